@@ -1,12 +1,42 @@
 ACLOCAL_AMFLAGS = -I m4
 
-SUBDIRS = \
-	src/common \
-	src/uct/cuda_ipc_rc \
-	test/emulator \
-	test/common \
-	test/conformance \
-	test/uct \
-	test/perf
+# This directory comes first, as every test needs the GPU probe.
+SUBDIRS = . src/common src/uct/cuda_ipc_rc test/emulator test/common
+if HAVE_CHECK
+SUBDIRS += test/conformance test/uct
+endif
+SUBDIRS += test/perf
 
-EXTRA_DIST = autogen.sh LICENSE README.md
+noinst_PROGRAMS           = config/gpu_probe
+config_gpu_probe_CPPFLAGS = $(CUDA_CPPFLAGS)
+config_gpu_probe_CFLAGS   = $(WARNING_FLAGS)
+config_gpu_probe_LDADD    = $(CUDA_LIBS)
+
+EXTRA_DIST = \
+	LICENSE \
+	README.md \
+	autogen.sh \
+	config/log-driver \
+	contrib/dependencies.sh \
+	contrib/quickstart \
+	docs
+
+AM_DISTCHECK_CONFIGURE_FLAGS = \
+	--with-ucx='$(UCX_PREFIX)' \
+	--with-cuda='$(CUDA_PREFIX)' \
+	--enable-asan=$(enable_asan) \
+	--enable-tsan=$(enable_tsan) \
+	CC='$(CC)' \
+	CXX='$(CXX)' \
+	NVCCFLAGS='$(NVCCFLAGS)' \
+	NVCC_ARCH_FLAGS='$(NVCC_ARCH_FLAGS)' \
+	PKG_CONFIG_PATH='$(PKG_CONFIG_PATH)'
+
+if !HAVE_CHECK
+check-local:
+	@echo 'The tests need Check 0.15 or later. Install the package "check"' \
+		'and run configure again.' >&2; exit 1
+endif
+
+distclean-local:
+	rm -rf link

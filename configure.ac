@@ -3,32 +3,31 @@ AC_INIT([ucx-cuda-rc], [0.1.0])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_HEADERS([config.h])
-AM_INIT_AUTOMAKE([1.14 foreign subdir-objects -Wall -Wno-portability])
+AC_REQUIRE_AUX_FILE([test-driver])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+m4_ifndef([PKG_PREREQ], [m4_fatal([pkg.m4 is missing: install pkg-config])])
+
 AC_PROG_CC
-AC_PROG_CXX
+CUDA_RC_PROG_CXX
 AM_PROG_AR
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
-AC_ARG_WITH([ucx], [AS_HELP_STRING([--with-ucx=DIR], [UCX prefix])])
-AC_SUBST([UCX_PREFIX], [$with_ucx])
-AC_SUBST([UCX_CPPFLAGS], ["-isystem $with_ucx/include"])
-AC_SUBST([UCX_LDFLAGS], ["-L$with_ucx/lib -Wl,-rpath-link,$with_ucx/lib"])
+CUDA_RC_UCX([1.22])
+CUDA_RC_CUDA([13])
+CUDA_RC_NVCC
+CUDA_RC_LIBCUDA_STUB
+CUDA_RC_CHECK
+CUDA_RC_WARNINGS
+CUDA_RC_SANITIZERS
 
-AC_ARG_WITH([cuda], [AS_HELP_STRING([--with-cuda=DIR], [CUDA toolkit])])
-AC_SUBST([CUDA_CPPFLAGS], ["-isystem $with_cuda/include"])
-AC_SUBST([CUDA_LIBS], ["-L$with_cuda/lib64/stubs -lcuda"])
-AC_SUBST([NVCC], [$with_cuda/bin/nvcc])
-AC_SUBST([BIN2C], [$with_cuda/bin/bin2c])
-AC_SUBST([NVCC_ARCH_FLAGS], [-arch=all-major])
-
-PKG_CHECK_MODULES([CHECK], [check])
-
-AC_SUBST([BASE_CPPFLAGS], ['-D_GNU_SOURCE -I$(top_srcdir)/src $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)'])
-AC_SUBST([BASE_CFLAGS], ["-std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter -Werror"])
-AC_SUBST([BASE_CXXFLAGS], ["-pthread -Wall -Wextra -Wno-unused-parameter -Werror"])
+AC_SUBST([BASE_CPPFLAGS],
+         ['-D_GNU_SOURCE -I$(top_srcdir)/src $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)'])
+AC_SUBST([BASE_CFLAGS],
+         ['-std=gnu11 -pthread $(WARNING_FLAGS) $(SANITIZER_FLAGS)'])
+AC_SUBST([BASE_CXXFLAGS], ['-pthread $(WARNING_FLAGS) $(SANITIZER_FLAGS)'])
 
 AC_CONFIG_FILES([Makefile
                  src/common/Makefile
@@ -38,5 +37,16 @@ AC_CONFIG_FILES([Makefile
                  test/conformance/Makefile
                  test/uct/Makefile
                  test/perf/Makefile])
-AC_CONFIG_FILES([test/run-test], [chmod +x test/run-test])
+AC_CONFIG_FILES([test/run-test
+                 test/stock/ucx_info:config/stock-program.in
+                 test/stock/ucx_perftest:config/stock-program.in],
+                [chmod +x "$ac_file"])
 AC_OUTPUT
+
+AC_MSG_NOTICE([configured with
+  UCX         $ucx_version in $UCX_PREFIX
+  CUDA        $cuda_version in $CUDA_PREFIX
+  Check       $have_check
+  -Werror     $enable_werror
+  Sanitizers  $sanitizers
+  Prefix      $prefix])
