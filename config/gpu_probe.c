@@ -3,9 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/*
- * Exits with 0 if this build can use a GPU, and otherwise says why not.
- */
+/* Exits with 0 if this build can use a GPU, and otherwise says why not. */
 
 #include <cuda.h>
 #include <stdio.h>
