@@ -1,1 +1,39 @@
 include $(top_srcdir)/config/common.am
+
+noinst_LTLIBRARIES = libperf.la
+libperf_la_SOURCES = \
+	buffer.c buffer.h \
+	conn.c conn.h \
+	evidence.c evidence.h \
+	export.c report.h table.c \
+	group.c group.h \
+	options.c options.h usage.c \
+	p2p.c p2p.h p2p_ops.c p2p_setup.c \
+	parse.c parse.h \
+	rank.c rank.h \
+	record.c record.h \
+	registry.c registry.h \
+	samples.c samples.h \
+	util.c util.h \
+	wire.c wire.h
+
+LDADD = libperf.la -lucp -luct -lucs $(CUDA_LIBS) -ldl -lm
+
+bin_PROGRAMS              = ucx_cuda_perftest
+ucx_cuda_perftest_SOURCES = main.c
+
+dist_man1_MANS = ../../man/ucx_cuda_perftest.1
+
+check_PROGRAMS = test_units faulty_perftest
+
+test_units_SOURCES = tests/test_units.c
+test_units_CFLAGS  = $(AM_CFLAGS) $(CHECK_CFLAGS)
+test_units_LDADD   = ../common/libtestcommon.la $(LDADD)
+
+faulty_perftest_SOURCES = main.c tests/faulty_put.c
+faulty_perftest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ucp_put_nbx
+
+scripts = tests/test_usage.sh tests/test_runs.sh tests/test_failures.sh
+
+TESTS      = test_units $(scripts)
+EXTRA_DIST = tests/common.sh $(scripts)

@@ -1,0 +1,167 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "buffer.h"
+#include "util.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PERF_BUFFER_CHUNK ((size_t)4 << 20)
+
+static size_t perf_buffer_chunk(const perf_buffer_t *buffer, size_t offset)
+{
+    size_t left = buffer->length - offset;
+
+    return (left < PERF_BUFFER_CHUNK) ? left : PERF_BUFFER_CHUNK;
+}
+
+size_t perf_buffer_stride(size_t size)
+{
+    size_t blocks = (size + PERF_BUFFER_GUARD - 1) / PERF_BUFFER_GUARD;
+
+    return (blocks + 1) * PERF_BUFFER_GUARD;
+}
+
+void perf_buffer_create(perf_buffer_t *buffer, size_t size, size_t num_slots)
+{
+    buffer->size      = size;
+    buffer->stride    = perf_buffer_stride(size);
+    buffer->num_slots = num_slots;
+    buffer->length    = perf_buffer_offset(buffer, num_slots);
+
+    PERF_CUDA(cuMemAlloc(&buffer->base, buffer->length));
+    PERF_CUDA(cuMemAllocHost(&buffer->staging, perf_buffer_chunk(buffer, 0)));
+    PERF_CUDA(cuStreamCreate(&buffer->stream, CU_STREAM_NON_BLOCKING));
+}
+
+void perf_buffer_destroy(perf_buffer_t *buffer)
+{
+    PERF_CUDA(cuStreamDestroy(buffer->stream));
+    PERF_CUDA(cuMemFreeHost(buffer->staging));
+    PERF_CUDA(cuMemFree(buffer->base));
+}
+
+/* Make the chunk at an offset: the pattern, with the bits of a mask flipped */
+static void perf_buffer_generate(const perf_buffer_t *buffer, size_t offset,
+                                 uint64_t seed, uint64_t mask, uint64_t *words)
+{
+    size_t count   = perf_buffer_chunk(buffer, offset) / sizeof(*words);
+    uint64_t first = perf_hash(seed) + (offset / sizeof(*words));
+    size_t i;
+
+    for (i = 0; i < count; ++i) {
+        words[i] = perf_hash(first + i) ^ mask;
+    }
+}
+
+static void perf_buffer_upload(const perf_buffer_t *buffer, uint64_t seed,
+                               uint64_t mask)
+{
+    size_t offset;
+
+    for (offset = 0; offset < buffer->length; offset += PERF_BUFFER_CHUNK) {
+        perf_buffer_generate(buffer, offset, seed, mask, buffer->staging);
+        PERF_CUDA(cuMemcpyHtoDAsync(buffer->base + offset, buffer->staging,
+                                    perf_buffer_chunk(buffer, offset),
+                                    buffer->stream));
+        PERF_CUDA(cuStreamSynchronize(buffer->stream));
+    }
+}
+
+void perf_buffer_fill(const perf_buffer_t *buffer, uint64_t seed)
+{
+    perf_buffer_upload(buffer, seed, 0);
+}
+
+void perf_buffer_poison(const perf_buffer_t *buffer, uint64_t seed)
+{
+    perf_buffer_upload(buffer, seed, UINT64_MAX);
+}
+
+/* Make what a destination's chunk should hold */
+static void perf_buffer_expect(const perf_buffer_t *buffer, size_t offset,
+                               uint64_t seed, size_t num_received,
+                               uint8_t *bytes)
+{
+    size_t end = offset + perf_buffer_chunk(buffer, offset);
+    size_t gap, gap_start, gap_end, i;
+
+    perf_buffer_generate(buffer, offset, seed, 0, (uint64_t *)bytes);
+
+    /* Gap n lies before message n, and the last one reaches to the end */
+    for (gap = 0; gap <= num_received; ++gap) {
+        gap_start = (gap == 0) ?
+                            0 :
+                            perf_buffer_offset(buffer, gap - 1) + buffer->size;
+        gap_end   = (gap == num_received) ? buffer->length :
+                                            perf_buffer_offset(buffer, gap);
+        for (i = (gap_start > offset) ? gap_start : offset;
+             (i < gap_end) && (i < end); ++i) {
+            bytes[i - offset] ^= UINT8_MAX;
+        }
+    }
+}
+
+static void perf_buffer_locate(const perf_buffer_t *buffer, size_t offset,
+                               const uint8_t *expected, const uint8_t *found,
+                               perf_mismatch_t *mismatch)
+{
+    size_t i = 0;
+
+    while (expected[i] == found[i]) {
+        ++i;
+    }
+
+    offset += i;
+    mismatch->slot     = (offset < PERF_BUFFER_GUARD) ?
+                                 0 :
+                                 (offset - PERF_BUFFER_GUARD) / buffer->stride;
+    mismatch->offset   = offset - perf_buffer_offset(buffer, mismatch->slot);
+    mismatch->expected = expected[i];
+    mismatch->found    = found[i];
+}
+
+int perf_buffer_check(const perf_buffer_t *buffer, uint64_t seed,
+                      size_t num_received, perf_mismatch_t *mismatch)
+{
+    uint8_t *expected = perf_alloc(perf_buffer_chunk(buffer, 0), 1);
+    int intact        = 1;
+    size_t offset, length;
+
+    for (offset = 0; intact && (offset < buffer->length); offset += length) {
+        length = perf_buffer_chunk(buffer, offset);
+        PERF_CUDA(cuMemcpyDtoHAsync(buffer->staging, buffer->base + offset,
+                                    length, buffer->stream));
+        perf_buffer_expect(buffer, offset, seed, num_received, expected);
+        PERF_CUDA(cuStreamSynchronize(buffer->stream));
+
+        intact = (memcmp(expected, buffer->staging, length) == 0);
+        if (!intact) {
+            perf_buffer_locate(buffer, offset, expected, buffer->staging,
+                               mismatch);
+        }
+    }
+
+    free(expected);
+    return intact;
+}
+
+void perf_buffer_verify(const perf_buffer_t *buffer, uint64_t seed,
+                        size_t num_received)
+{
+    perf_mismatch_t bad;
+    int in_message;
+
+    if (perf_buffer_check(buffer, seed, num_received, &bad)) {
+        return;
+    }
+
+    in_message = (bad.slot < num_received) && (bad.offset >= 0) &&
+                 ((size_t)bad.offset < buffer->size);
+    perf_fatal("wrong data: byte %td of slot %zu%s is 0x%02x, not 0x%02x",
+               bad.offset, bad.slot, in_message ? "" : ", outside any message,",
+               bad.found, bad.expected);
+}

@@ -1,0 +1,79 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef PERF_BUFFER_H_
+#define PERF_BUFFER_H_
+
+#include <cuda.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The least gap around a slot, and the alignment of slots */
+#define PERF_BUFFER_GUARD 256
+
+/**
+ * GPU memory with a slot for each outstanding message, and guard bytes around
+ * every slot.
+ *
+ * A source holds a pattern that depends on a seed and on the offset. The
+ * destination starts as its exact complement. So every byte that is lost, and
+ * every byte copied beyond a message, shows; and a message from another slot or
+ * another seed looks like noise.
+ */
+typedef struct {
+    CUdeviceptr base;
+    size_t length;
+    size_t size; /* Of a message */
+    size_t stride;
+    size_t num_slots;
+
+    /* Patterns are made and checked on the host, by other means than UCX's */
+    CUstream stream;
+    void *staging;
+} perf_buffer_t;
+
+typedef struct {
+    size_t slot;
+    ptrdiff_t offset; /* From the slot's start; outside it for a guard byte */
+    uint8_t expected;
+    uint8_t found;
+} perf_mismatch_t;
+
+/* GPU memory that one slot takes */
+size_t perf_buffer_stride(size_t size);
+
+void perf_buffer_create(perf_buffer_t *buffer, size_t size, size_t num_slots);
+
+void perf_buffer_destroy(perf_buffer_t *buffer);
+
+static inline size_t perf_buffer_offset(const perf_buffer_t *buffer,
+                                        size_t slot)
+{
+    return PERF_BUFFER_GUARD + (slot * buffer->stride);
+}
+
+static inline void *perf_buffer_at(const perf_buffer_t *buffer, size_t offset)
+{
+    return (void *)(uintptr_t)(buffer->base + offset);
+}
+
+/* These two return once the GPU has the data */
+void perf_buffer_fill(const perf_buffer_t *buffer, uint64_t seed);
+
+void perf_buffer_poison(const perf_buffer_t *buffer, uint64_t seed);
+
+/**
+ * Check that the first slots hold their messages, and that all else is poison.
+ *
+ * @return 1 if so; else 0 and the first wrong byte.
+ */
+int perf_buffer_check(const perf_buffer_t *buffer, uint64_t seed,
+                      size_t num_received, perf_mismatch_t *mismatch);
+
+/* The same check, which ends the process with a description of that byte */
+void perf_buffer_verify(const perf_buffer_t *buffer, uint64_t seed,
+                        size_t num_received);
+
+#endif

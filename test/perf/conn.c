@@ -1,0 +1,237 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "conn.h"
+#include "rank.h"
+#include "util.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <string.h>
+
+/* Empty polls in a row before a peer on the same CPU is given a turn */
+#define PERF_CONN_YIELD_POLLS 1024
+
+static void perf_conn_on_error(void *arg, ucp_ep_h ep, ucs_status_t status)
+{
+    const perf_conn_t *conn = arg;
+
+    if (!conn->closing) {
+        perf_fatal("lost the UCP peer: %s", ucs_status_string(status));
+    }
+}
+
+static void perf_conn_create_ep(perf_conn_t *conn, unsigned rank,
+                                const perf_msg_t *address)
+{
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+                              .address    = address->data};
+
+    if (conn->flags & PERF_FLAG_PEER_ERRORS) {
+        params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                             UCP_EP_PARAM_FIELD_ERR_HANDLER;
+        params.err_mode        = UCP_ERR_HANDLING_MODE_PEER;
+        params.err_handler.cb  = perf_conn_on_error;
+        params.err_handler.arg = conn;
+    }
+
+    PERF_UCX(ucp_ep_create(conn->worker, &params, &conn->eps[rank]));
+}
+
+static void perf_conn_flush_worker(perf_conn_t *conn)
+{
+    const ucp_request_param_t param = {0};
+
+    perf_conn_complete(conn, ucp_worker_flush_nbx(conn->worker, &param),
+                       "ucp_worker_flush_nbx");
+}
+
+static void perf_conn_connect(perf_conn_t *conn)
+{
+    ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
+    perf_msg_t addresses[PERF_MAX_RANKS];
+    unsigned rank;
+
+    PERF_UCX(ucp_worker_query(conn->worker, &attr));
+    perf_rank_gather_start(attr.address, attr.address_length);
+    perf_rank_gather_finish(addresses);
+    ucp_worker_release_address(conn->worker, attr.address);
+
+    for (rank = 0; rank < perf_rank_count(); ++rank) {
+        if (rank != perf_rank_index()) {
+            perf_conn_create_ep(conn, rank, &addresses[rank]);
+        }
+    }
+
+    perf_rank_gather_free(addresses);
+    perf_conn_flush_worker(conn);
+    perf_conn_barrier(conn);
+}
+
+void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
+                    uint64_t features, ucs_thread_mode_t thread_mode)
+{
+    ucp_params_t context_params       = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                                         .features   = features | UCP_FEATURE_TAG};
+    ucp_worker_params_t worker_params = {
+            .field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+            .thread_mode = thread_mode};
+
+    *conn = (perf_conn_t){.flags = params->flags, .event_fd = -1};
+    if (conn->flags & PERF_FLAG_WAKEUP) {
+        context_params.features |= UCP_FEATURE_WAKEUP;
+    }
+
+    PERF_UCX(ucp_init(&context_params, NULL, &conn->context));
+    PERF_UCX(ucp_worker_create(conn->context, &worker_params, &conn->worker));
+    if (conn->flags & PERF_FLAG_SLEEP) {
+        PERF_UCX(ucp_worker_get_efd(conn->worker, &conn->event_fd));
+    }
+
+    perf_conn_connect(conn);
+}
+
+void perf_conn_close(perf_conn_t *conn)
+{
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS};
+    unsigned rank;
+
+    /* A peer that closes first would fail an orderly close in this mode */
+    if (conn->flags & PERF_FLAG_PEER_ERRORS) {
+        param.flags = UCP_EP_CLOSE_FLAG_FORCE;
+    }
+
+    perf_conn_flush_worker(conn);
+    conn->closing = 1;
+    perf_conn_barrier(conn);
+
+    for (rank = 0; rank < perf_rank_count(); ++rank) {
+        if (conn->eps[rank] != NULL) {
+            perf_conn_complete(conn, ucp_ep_close_nbx(conn->eps[rank], &param),
+                               "ucp_ep_close_nbx");
+        }
+    }
+
+    perf_conn_barrier(conn);
+    ucp_worker_destroy(conn->worker);
+    ucp_cleanup(conn->context);
+}
+
+static int perf_conn_poll(struct pollfd *fds, unsigned count, int timeout)
+{
+    int ready = poll(fds, count, timeout);
+
+    if ((ready < 0) && (errno != EINTR)) {
+        perf_fatal("poll failed: %s", strerror(errno));
+    }
+
+    return ready > 0;
+}
+
+static void perf_conn_sleep(perf_conn_t *conn, int wake_fd)
+{
+    struct pollfd fds[] = {{conn->event_fd, POLLIN, 0}, {wake_fd, POLLIN, 0}};
+    ucs_status_t status = ucp_worker_arm(conn->worker);
+
+    if (status != UCS_ERR_BUSY) {
+        perf_check_ucx(status, "ucp_worker_arm");
+        perf_conn_poll(fds, 2, -1);
+    }
+}
+
+unsigned perf_conn_progress(perf_conn_t *conn, unsigned idle, int wake_fd)
+{
+    if ((idle > 0) && (conn->flags & PERF_FLAG_SLEEP)) {
+        perf_conn_sleep(conn, wake_fd);
+    } else if (idle == PERF_CONN_YIELD_POLLS) {
+        sched_yield();
+        idle = 0;
+    }
+
+    return (ucp_worker_progress(conn->worker) != 0) ? 0 : (idle + 1);
+}
+
+void perf_conn_gather(perf_conn_t *conn, const void *data, size_t length,
+                      perf_msg_t parts[PERF_MAX_RANKS])
+{
+    struct pollfd reply = {perf_rank_gather_start(data, length), POLLIN, 0};
+    unsigned idle       = 0;
+
+    /* Nothing is timed here, so an idle worker leaves the CPU to others */
+    while (!perf_conn_poll(&reply, 1, (idle > 0) ? 1 : 0)) {
+        idle = perf_conn_progress(conn, idle, reply.fd);
+    }
+
+    perf_rank_gather_finish(parts);
+}
+
+void perf_conn_gather_value(perf_conn_t *conn, uint64_t value,
+                            uint64_t values[PERF_MAX_RANKS])
+{
+    perf_msg_t parts[PERF_MAX_RANKS];
+    unsigned rank;
+
+    perf_conn_gather(conn, &value, sizeof(value), parts);
+    for (rank = 0; rank < perf_rank_count(); ++rank) {
+        if (parts[rank].length != sizeof(value)) {
+            perf_fatal("the %s is out of step", perf_rank_name(rank));
+        }
+
+        memcpy(&values[rank], parts[rank].data, sizeof(value));
+    }
+
+    perf_rank_gather_free(parts);
+}
+
+void perf_conn_barrier(perf_conn_t *conn)
+{
+    uint64_t values[PERF_MAX_RANKS];
+
+    perf_conn_gather_value(conn, 0, values);
+}
+
+void perf_conn_complete(perf_conn_t *conn, ucs_status_ptr_t request,
+                        const char *what)
+{
+    ucs_status_t status = UCS_PTR_STATUS(request);
+
+    if (UCS_PTR_IS_PTR(request)) {
+        PERF_CONN_WAIT(conn, (status = ucp_request_check_status(request)) !=
+                                     UCS_INPROGRESS);
+        ucp_request_free(request);
+    }
+
+    perf_check_ucx(status, what);
+}
+
+void perf_conn_flush(perf_conn_t *conn, unsigned rank)
+{
+    const ucp_request_param_t param = {0};
+
+    perf_conn_complete(conn, ucp_ep_flush_nbx(conn->eps[rank], &param),
+                       "ucp_ep_flush_nbx");
+}
+
+void perf_conn_send_token(perf_conn_t *conn, unsigned rank)
+{
+    const ucp_request_param_t param = {0};
+
+    perf_conn_complete(conn,
+                       ucp_tag_send_nbx(conn->eps[rank], NULL, 0,
+                                        PERF_CONN_TOKEN_TAG, &param),
+                       "ucp_tag_send_nbx");
+}
+
+void perf_conn_recv_token(perf_conn_t *conn)
+{
+    const ucp_request_param_t param = {0};
+
+    perf_conn_complete(conn,
+                       ucp_tag_recv_nbx(conn->worker, NULL, 0,
+                                        PERF_CONN_TOKEN_TAG, UINT64_MAX,
+                                        &param),
+                       "ucp_tag_recv_nbx");
+}

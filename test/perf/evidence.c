@@ -1,0 +1,234 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "evidence.h"
+#include "rank.h"
+#include "util.h"
+
+#include <uct/cuda_ipc_rc/cuda_ipc_rc.h>
+
+#include <ucp/api/ucp.h>
+#include <uct/api/uct.h>
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PERF_RC_MODULE "libuct_cudarc.so.0"
+
+#define PERF_RC_FUNCTION(_module, _name) \
+    ((__typeof__(&(_name)))perf_evidence_symbol(_module, #_name))
+
+/* Loading the module is left to UCX, as it is in any other program */
+static void *perf_evidence_find_module(void)
+{
+    return dlopen(PERF_RC_MODULE, RTLD_LAZY | RTLD_NOLOAD);
+}
+
+static void *perf_evidence_symbol(void *module, const char *name)
+{
+    void *symbol = dlsym(module, name);
+
+    if (symbol == NULL) {
+        perf_fatal(PERF_RC_MODULE " has no %s", name);
+    }
+
+    return symbol;
+}
+
+static void perf_evidence_explain_missing(const char *name)
+{
+    const char *directory = getenv("UCX_MODULE_DIR");
+
+    if (strcmp(name, PERF_RC_COMPONENT) != 0) {
+        perf_fatal("UCX %s has no %s component; is it built with CUDA?",
+                   ucp_get_version_string(), name);
+    }
+
+    if (perf_evidence_find_module() != NULL) {
+        perf_fatal(PERF_RC_MODULE " was loaded but did not register with "
+                                  "UCX %s; was it built for another version?",
+                   ucp_get_version_string());
+    }
+
+    perf_fatal("UCX %s did not load " PERF_RC_MODULE ". That takes UCX 1.22 "
+               "or later, and the module's directory in UCX_MODULE_DIR (now: "
+               "%s). UCX_MODULE_LOG_LEVEL=info shows where UCX looked.",
+               ucp_get_version_string(),
+               (directory != NULL) ? directory : "not set");
+}
+
+void perf_evidence_require_component(const char *name)
+{
+    uct_component_attr_t attr = {
+            .field_mask = UCT_COMPONENT_ATTR_FIELD_NAME |
+                          UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+    uct_component_h *components;
+    unsigned count, i;
+
+    PERF_UCX(uct_query_components(&components, &count));
+    for (i = 0; i < count; ++i) {
+        PERF_UCX(uct_component_query(components[i], &attr));
+        if (strcmp(attr.name, name) == 0) {
+            break;
+        }
+    }
+
+    uct_release_component_list(components);
+    if (i == count) {
+        perf_evidence_explain_missing(name);
+    } else if (attr.md_resource_count == 0) {
+        perf_fatal("%s offers no device; UCX_LOG_LEVEL=debug shows why", name);
+    }
+}
+
+void perf_evidence_read_counters(perf_record_t *counters)
+{
+    void *module = perf_evidence_find_module();
+    const char *name;
+    uint64_t value;
+    unsigned i;
+
+    if (module == NULL) {
+        return;
+    }
+
+    for (i = 0;; ++i) {
+        name = PERF_RC_FUNCTION(module, uct_cuda_ipc_rc_counter_name)(i);
+        if (name == NULL) {
+            break;
+        }
+
+        perf_check_ucx(PERF_RC_FUNCTION(module, uct_cuda_ipc_rc_counter_read)(
+                               name, &value),
+                       "uct_cuda_ipc_rc_counter_read");
+        perf_record_add_number(counters, name, value);
+    }
+
+    dlclose(module);
+}
+
+uint64_t perf_evidence_report_counters(perf_record_t *before,
+                                       perf_record_t *after,
+                                       perf_record_t *record)
+{
+    const char *self = perf_rank_name(perf_rank_index());
+    uint64_t bytes   = 0;
+    char group[PERF_NAME_MAX];
+    const perf_field_t *field;
+    double change;
+    size_t i;
+
+    snprintf(group, sizeof(group), "%s_counters", self);
+    for (i = 0; i < after->count; ++i) {
+        field  = &after->fields[i];
+        change = field->number - perf_record_number(before, field->name);
+        perf_record_add_to_group(record, group, field->name, change);
+        if (strcmp(field->name, "bytes") == 0) {
+            bytes = change;
+        }
+    }
+
+    /* Some counters are levels, whose change says little */
+    snprintf(group, sizeof(group), "%s_counter_totals", self);
+    for (i = 0; i < after->count; ++i) {
+        field = &after->fields[i];
+        perf_record_add_to_group(record, group, field->name, field->number);
+    }
+
+    perf_record_cleanup(before);
+    perf_record_cleanup(after);
+    return bytes;
+}
+
+void perf_evidence_query_protocol(void *request, char protocol[PERF_TEXT_MAX])
+{
+    char text[1024];
+    ucp_request_attr_t attr = {
+            .field_mask = UCP_REQUEST_ATTR_FIELD_INFO_STRING |
+                          UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE,
+            .debug_string      = text,
+            .debug_string_size = sizeof(text)};
+    char *start, *end;
+    int words;
+
+    /* It reads "{flags} OPERATION length N PROTOCOL X MB/s Y us" */
+    PERF_UCX(ucp_request_query(request, &attr));
+    start = strstr(text, "} ");
+    start = (start != NULL) ? (start + 2) : text;
+
+    /* Drop UCP's estimates, which could be taken for measurements */
+    end = strstr(start, " MB/s ");
+    for (words = 0; (end != NULL) && (words < 2); ++words) {
+        *end = '\0';
+        end  = strrchr(start, ' ');
+    }
+
+    snprintf(protocol, PERF_TEXT_MAX, "%.*s", PERF_TEXT_MAX - 1, start);
+}
+
+/* Join the transports of a protocol's TRANSPORT/DEVICE words with '+' */
+static void perf_evidence_list_lanes(const char *protocol,
+                                     char transports[PERF_TEXT_MAX])
+{
+    const char *word = strstr(protocol, " length ");
+    size_t used      = 0;
+    size_t length;
+
+    transports[0] = '\0';
+    for (; word != NULL; word = strchr(word, ' ')) {
+        length = strcspn(++word, " /");
+        if ((word[length] == '/') && (used + length + 1 < PERF_TEXT_MAX) &&
+            (memmem(transports, used, word, length) == NULL)) {
+            used += snprintf(transports + used, PERF_TEXT_MAX - used, "%s%.*s",
+                             (used > 0) ? "+" : "", (int)length, word);
+        }
+    }
+}
+
+static const char *perf_evidence_path(const char *protocol)
+{
+    int is_rma = (strncmp(protocol, "put", 3) == 0) ||
+                 (strncmp(protocol, "get", 3) == 0);
+
+    if (strstr(protocol, "frag cuda") != NULL) {
+        return "staged";
+    }
+
+    /* Any other zero-copy send still lands in the receiver's host buffers */
+    if (((strstr(protocol, "zero-copy") != NULL) &&
+         (is_rma || (strstr(protocol, " remote") != NULL))) ||
+        (strstr(protocol, "mapped remote memory") != NULL)) {
+        return "zero-copy";
+    }
+
+    return "host";
+}
+
+void perf_evidence_report_transport(const char *protocol, double rc_bytes,
+                                    double payload, perf_record_t *record)
+{
+    const char *path     = perf_evidence_path(protocol);
+    const char *evidence = "protocol";
+    char lanes[PERF_TEXT_MAX];
+    const char *transport = lanes;
+
+    perf_evidence_list_lanes(protocol, lanes);
+    if (rc_bytes >= payload) {
+        transport = PERF_RC_TRANSPORT;
+        evidence  = "counters";
+    } else if ((lanes[0] == '\0') || (strcmp(lanes, PERF_RC_TRANSPORT) == 0)) {
+        /* For a rendezvous, UCP names only what it expects the receiver to do
+         */
+        transport = path = "unknown";
+        evidence         = "none";
+    }
+
+    perf_record_add_text(record, "transport", transport);
+    perf_record_add_text(record, "path", path);
+    perf_record_add_text(record, "evidence", evidence);
+    perf_record_add_text(record, "protocol", protocol);
+}

@@ -1,0 +1,43 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef PERF_EVIDENCE_H_
+#define PERF_EVIDENCE_H_
+
+#include "record.h"
+
+/* Which transport carried the data, judged by what happened in this process */
+
+#define PERF_RC_TRANSPORT "cuda_rc"
+#define PERF_RC_COMPONENT "cuda_ipc_rc"
+
+/* Fail, with the reason, unless UCX has this component and it has a device */
+void perf_evidence_require_component(const char *name);
+
+/* Read all of cuda_rc's counters into an empty record; none if not loaded */
+void perf_evidence_read_counters(perf_record_t *counters);
+
+/**
+ * Add this rank's counters to a result, and release both readings.
+ *
+ * @return The bytes that cuda_rc copied between the readings.
+ */
+uint64_t perf_evidence_report_counters(perf_record_t *before,
+                                       perf_record_t *after,
+                                       perf_record_t *record);
+
+/* Ask UCP which protocol a send, put or get request uses */
+void perf_evidence_query_protocol(void *request, char protocol[PERF_TEXT_MAX]);
+
+/**
+ * Add the fields "transport", "path", "evidence" and "protocol".
+ *
+ * @param rc_bytes  What cuda_rc copied, on all ranks together.
+ * @param payload   What the test moved meanwhile.
+ */
+void perf_evidence_report_transport(const char *protocol, double rc_bytes,
+                                    double payload, perf_record_t *record);
+
+#endif

@@ -1,0 +1,85 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef PERF_P2P_H_
+#define PERF_P2P_H_
+
+#include "buffer.h"
+#include "conn.h"
+
+/*
+ * The two-process tests that ucx_perftest has too. p2p.c sets them up and times
+ * them, and p2p_ops.c holds what differs between the UCP operations.
+ */
+
+typedef struct perf_p2p perf_p2p_t;
+
+typedef enum {
+    PERF_P2P_TWO_SIDED,
+    PERF_P2P_PUT,
+    PERF_P2P_GET
+} perf_p2p_kind_t;
+
+typedef struct {
+    const char *call; /* Names post() in errors */
+    uint64_t features;
+    perf_p2p_kind_t kind;
+
+    /* Start the send, put or get of the message at an offset of the buffers */
+    ucs_status_ptr_t (*post)(perf_p2p_t *p2p, size_t offset,
+                             const ucp_request_param_t *param);
+
+    /* Start its receive; NULL if that takes no call */
+    void (*receive)(perf_p2p_t *p2p, size_t offset);
+
+    /* Optional; whatever it leaves in op_data is freed */
+    void (*prepare)(perf_p2p_t *p2p);
+} perf_p2p_op_t;
+
+struct perf_p2p {
+    const perf_p2p_op_t *op;
+    const perf_case_t *params;
+    int pingpong;
+    size_t window;
+
+    perf_conn_t conn;
+    unsigned peer;
+    ucp_ep_h ep;
+
+    /* A side that lacks one of these has a zero length there */
+    perf_buffer_t source;
+    perf_buffer_t destination;
+    ucp_mem_h source_memh;
+    ucp_mem_h destination_memh;
+    uint64_t remote_base;
+    ucp_rkey_h rkey;
+
+    ucp_request_param_t post_param;
+    uint32_t op_flags;
+    int64_t posts_pending;
+    int64_t receives_pending; /* Below zero if active messages come early */
+    char *protocol;           /* If set, the next post describes itself here */
+    void *op_data;
+};
+
+extern const perf_p2p_op_t perf_p2p_tag, perf_p2p_tag_sync, perf_p2p_put,
+        perf_p2p_get, perf_p2p_am, perf_p2p_stream;
+
+extern const perf_test_option_t perf_p2p_am_header;
+
+/* Both take a perf_p2p_op_t in test->arg */
+void perf_p2p_run_pingpong(const perf_test_t *test, const perf_case_t *params,
+                           perf_record_t *record);
+
+void perf_p2p_run_one_way(const perf_test_t *test, const perf_case_t *params,
+                          perf_record_t *record);
+
+/* Connect, and allocate and register the buffers (p2p_setup.c) */
+void perf_p2p_open(perf_p2p_t *p2p, const perf_test_t *test,
+                   const perf_case_t *params, int pingpong);
+
+void perf_p2p_close(perf_p2p_t *p2p);
+
+#endif

@@ -1,0 +1,196 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "parse.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Scanners move the cursor past what they have read */
+typedef const char *(*perf_item_scanner_t)(const char **cursor, uint64_t max,
+                                           perf_list_t *list);
+
+static const char *perf_scan_number(const char **cursor, uint64_t min,
+                                    uint64_t max, uint64_t *value_p)
+{
+    static _Thread_local char reason[64];
+    char *end;
+
+    if (**cursor == '-') {
+        return "must not be negative";
+    }
+
+    if (!isdigit((unsigned char)**cursor)) {
+        return "expected a whole number";
+    }
+
+    errno    = 0;
+    *value_p = strtoull(*cursor, &end, 10);
+    *cursor  = end;
+    if ((errno == ERANGE) || (*value_p > max)) {
+        snprintf(reason, sizeof(reason), "must be at most %" PRIu64, max);
+        return reason;
+    }
+
+    if (*value_p < min) {
+        snprintf(reason, sizeof(reason), "must be at least %" PRIu64, min);
+        return reason;
+    }
+
+    return (*end == '.') ? "expected a whole number" : NULL;
+}
+
+static const char *perf_scan_size(const char **cursor, uint64_t max,
+                                  uint64_t *size_p)
+{
+    static const char prefixes[] = "KMGT";
+    unsigned shift               = 0;
+    const char *error, *prefix;
+
+    error = perf_scan_number(cursor, 1, max, size_p);
+    if (error != NULL) {
+        return error;
+    }
+
+    prefix = memchr(prefixes, toupper((unsigned char)**cursor),
+                    sizeof(prefixes) - 1);
+    if (prefix != NULL) {
+        shift = 10 * (prefix - prefixes + 1);
+        *cursor += (tolower((unsigned char)(*cursor)[1]) == 'i') ? 2 : 1;
+    }
+
+    if (tolower((unsigned char)**cursor) == 'b') {
+        ++*cursor;
+    }
+
+    if (isalnum((unsigned char)**cursor)) {
+        return "unknown unit; use K, M, G or T";
+    }
+
+    if (*size_p > (max >> shift)) {
+        return "must be at most 1 TiB";
+    }
+
+    *size_p <<= shift;
+    return NULL;
+}
+
+static const char *perf_list_append(perf_list_t *list, uint64_t value)
+{
+    if (list->count == PERF_LIST_MAX) {
+        return "too many values";
+    }
+
+    list->values[list->count++] = value;
+    return NULL;
+}
+
+static const char *perf_scan_number_item(const char **cursor, uint64_t max,
+                                         perf_list_t *list)
+{
+    uint64_t value;
+    const char *error = perf_scan_number(cursor, 0, max, &value);
+
+    return (error != NULL) ? error : perf_list_append(list, value);
+}
+
+static const char *perf_scan_sweep_item(const char **cursor, uint64_t max,
+                                        perf_list_t *list)
+{
+    uint64_t factor = 2;
+    uint64_t size, last;
+    const char *error;
+
+    error = perf_scan_size(cursor, max, &size);
+    if (error != NULL) {
+        return error;
+    }
+
+    last = size;
+    if (**cursor == ':') {
+        ++*cursor;
+        error = perf_scan_size(cursor, max, &last);
+        if (error != NULL) {
+            return error;
+        }
+    }
+
+    if (**cursor == ':') {
+        ++*cursor;
+        if (perf_scan_number(cursor, 2, 1024, &factor) != NULL) {
+            return "a sweep's factor is a whole number from 2 to 1024";
+        }
+    }
+
+    if (last < size) {
+        return "a sweep is MIN:MAX[:FACTOR], with the smaller size first";
+    }
+
+    /* MAX itself is always measured, even if the steps pass over it */
+    for (; (size < last) && (error == NULL); size *= factor) {
+        error = perf_list_append(list, size);
+    }
+
+    return perf_list_append(list, last);
+}
+
+static const char *perf_parse_list(const char *text, perf_item_scanner_t scan,
+                                   uint64_t max, perf_list_t *list)
+{
+    const char *error;
+
+    list->count = 0;
+    for (;; ++text) {
+        error = scan(&text, max, list);
+        if ((error != NULL) || (*text == '\0')) {
+            return error;
+        }
+
+        if (*text != ',') {
+            return "expected a comma between values";
+        }
+    }
+}
+
+const char *perf_parse_number(const char *text, uint64_t min, uint64_t max,
+                              uint64_t *value_p)
+{
+    const char *error = perf_scan_number(&text, min, max, value_p);
+
+    if ((error == NULL) && (*text != '\0')) {
+        return "expected a whole number";
+    }
+
+    return error;
+}
+
+const char *perf_parse_numbers(const char *text, uint64_t max,
+                               perf_list_t *list)
+{
+    return perf_parse_list(text, perf_scan_number_item, max, list);
+}
+
+const char *perf_parse_sizes(const char *text, perf_list_t *list)
+{
+    return perf_parse_list(text, perf_scan_sweep_item, PERF_MAX_SIZE, list);
+}
+
+const char *perf_format_size(uint64_t size, char text[PERF_SIZE_TEXT_MAX])
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    unsigned unit                    = 0;
+
+    while ((size != 0) && ((size % 1024) == 0) && (unit < 4)) {
+        size /= 1024;
+        ++unit;
+    }
+
+    snprintf(text, PERF_SIZE_TEXT_MAX, "%" PRIu64 " %s", size, units[unit]);
+    return text;
+}

@@ -1,0 +1,39 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef PERF_PARSE_H_
+#define PERF_PARSE_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define PERF_MAX_SIZE      (UINT64_C(1) << 40)
+#define PERF_LIST_MAX      256
+#define PERF_SIZE_TEXT_MAX 24
+
+typedef struct {
+    unsigned count;
+    uint64_t values[PERF_LIST_MAX];
+} perf_list_t;
+
+/*
+ * Each parser returns NULL, or else what is wrong with the text. They do not
+ * use ucs_str_to_memunits(), which takes "-1" and "4kbx" and wraps around.
+ */
+
+const char *perf_parse_number(const char *text, uint64_t min, uint64_t max,
+                              uint64_t *value_p);
+
+/* Numbers from 0 to max, separated by commas */
+const char *perf_parse_numbers(const char *text, uint64_t max,
+                               perf_list_t *list);
+
+/* Sizes and MIN:MAX[:FACTOR] sweeps, separated by commas */
+const char *perf_parse_sizes(const char *text, perf_list_t *list);
+
+/* Write a size, exactly, in the largest unit that divides it */
+const char *perf_format_size(uint64_t size, char text[PERF_SIZE_TEXT_MAX]);
+
+#endif

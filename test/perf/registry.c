@@ -1,0 +1,109 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "registry.h"
+#include "p2p.h"
+#include "parse.h"
+
+#include <string.h>
+
+/* clang-format off */
+const perf_test_t perf_tests[] = {
+    {"tag_lat", "tag send and receive, ping-pong",
+     perf_p2p_run_pingpong, &perf_p2p_tag, 2, 1, {NULL}},
+    {"tag_bw", "tag send and receive, one way",
+     perf_p2p_run_one_way, &perf_p2p_tag, 2, 32, {NULL}},
+    {"tag_sync_lat", "synchronous tag send, ping-pong",
+     perf_p2p_run_pingpong, &perf_p2p_tag_sync, 2, 1, {NULL}},
+    {"tag_sync_bw", "synchronous tag send, one way",
+     perf_p2p_run_one_way, &perf_p2p_tag_sync, 2, 32, {NULL}},
+    {"ucp_put_lat", "put, flush and notify, ping-pong",
+     perf_p2p_run_pingpong, &perf_p2p_put, 2, 1, {NULL}},
+    {"ucp_put_bw", "put, one way",
+     perf_p2p_run_one_way, &perf_p2p_put, 2, 32, {NULL}},
+    {"ucp_get", "get: latency, or bandwidth with -O",
+     perf_p2p_run_one_way, &perf_p2p_get, 2, 1, {NULL}},
+    {"ucp_am_lat", "active messages, ping-pong",
+     perf_p2p_run_pingpong, &perf_p2p_am, 2, 1, {&perf_p2p_am_header}},
+    {"ucp_am_bw", "active messages, one way",
+     perf_p2p_run_one_way, &perf_p2p_am, 2, 32, {&perf_p2p_am_header}},
+    {"stream_lat", "UCP byte stream, ping-pong",
+     perf_p2p_run_pingpong, &perf_p2p_stream, 2, 1, {NULL}},
+    {"stream_bw", "UCP byte stream, one way",
+     perf_p2p_run_one_way, &perf_p2p_stream, 2, 1, {NULL}},
+    {NULL}
+};
+/* clang-format on */
+
+const perf_test_t *perf_test_find(const char *name)
+{
+    const perf_test_t *test;
+
+    for (test = perf_tests; test->name != NULL; ++test) {
+        if (strcmp(test->name, name) == 0) {
+            return test;
+        }
+    }
+
+    return NULL;
+}
+
+static int perf_in_range(uint64_t value, uint64_t min, uint64_t max)
+{
+    return (value >= min) && (value <= max);
+}
+
+static int perf_auto_or_in_range(uint64_t value, uint64_t min, uint64_t max)
+{
+    return (value == PERF_AUTO) || perf_in_range(value, min, max);
+}
+
+const char *perf_case_check(const perf_case_t *params)
+{
+    const perf_test_option_t *option;
+    const perf_test_t *test;
+    unsigned i;
+
+    if ((params->test[PERF_NAME_MAX - 1] != '\0') ||
+        ((test = perf_test_find(params->test)) == NULL)) {
+        return "test";
+    }
+
+    if (!perf_in_range(params->size, 1, PERF_MAX_SIZE)) {
+        return "size";
+    }
+
+    if (!perf_auto_or_in_range(params->iterations, 1, PERF_MAX_ITERATIONS)) {
+        return "iterations";
+    }
+
+    if (!perf_auto_or_in_range(params->warmup, 0, PERF_MAX_ITERATIONS)) {
+        return "warmup";
+    }
+
+    if (!perf_auto_or_in_range(params->window, 1, PERF_MAX_WINDOW)) {
+        return "window";
+    }
+
+    if (!perf_in_range(params->duration_ms, 1, PERF_MAX_DURATION_MS)) {
+        return "duration";
+    }
+
+    if ((params->flags & ~(uint64_t)PERF_FLAGS_ALL) ||
+        ((params->flags & PERF_FLAG_SLEEP) &&
+         !(params->flags & PERF_FLAG_WAKEUP))) {
+        return "flags";
+    }
+
+    for (i = 0; i < PERF_MAX_TEST_OPTIONS; ++i) {
+        option = test->options[i];
+        if ((option != NULL) &&
+            !perf_in_range(params->options[i], option->min, option->max)) {
+            return option->name;
+        }
+    }
+
+    return NULL;
+}

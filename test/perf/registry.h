@@ -1,0 +1,77 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef PERF_REGISTRY_H_
+#define PERF_REGISTRY_H_
+
+#include "record.h"
+
+#define PERF_MAX_ITERATIONS   UINT64_C(1000000000000)
+#define PERF_MAX_WINDOW       65536
+#define PERF_MAX_DURATION_MS  3600000
+#define PERF_MAX_TEST_OPTIONS 8
+
+/* The test chooses the value */
+#define PERF_AUTO UINT64_MAX
+
+enum {
+    PERF_FLAG_VERIFY      = 1 << 0,
+    PERF_FLAG_WAKEUP      = 1 << 1,
+    PERF_FLAG_SLEEP       = 1 << 2,
+    PERF_FLAG_PEER_ERRORS = 1 << 3,
+    PERF_FLAGS_ALL        = (1 << 4) - 1
+};
+
+/* One test at one size. Travels over the control socket as it is. */
+typedef struct {
+    char test[PERF_NAME_MAX];
+    uint64_t size;
+    uint64_t iterations;  /* Or PERF_AUTO */
+    uint64_t warmup;      /* Or PERF_AUTO */
+    uint64_t window;      /* Or PERF_AUTO */
+    uint64_t duration_ms; /* What automatic iterations aim for */
+    uint64_t flags;
+    uint64_t options[PERF_MAX_TEST_OPTIONS]; /* As perf_test_t::options */
+} perf_case_t;
+
+/* A numeric option that only some tests have; results list it by its field */
+typedef struct {
+    const char *name;
+    char letter; /* Or 0 */
+    const char *field;
+    const char *help;
+    uint64_t min;
+    uint64_t max;
+    uint64_t default_value;
+} perf_test_option_t;
+
+typedef struct perf_test perf_test_t;
+
+struct perf_test {
+    const char *name;
+    const char *summary;
+
+    /*
+     * Runs in each of the test's processes (rank.h), with a current CUDA
+     * context. Their records are joined, and one of them must hold "msg_rate".
+     */
+    void (*run)(const perf_test_t *test, const perf_case_t *params,
+                perf_record_t *record);
+    const void *arg; /* For run() */
+
+    unsigned num_ranks;
+    unsigned default_window;
+    const perf_test_option_t *options[PERF_MAX_TEST_OPTIONS];
+};
+
+/* Ends with a row whose name is NULL */
+extern const perf_test_t perf_tests[];
+
+const perf_test_t *perf_test_find(const char *name);
+
+/* Name the first member that is not valid, or return NULL */
+const char *perf_case_check(const perf_case_t *params);
+
+#endif

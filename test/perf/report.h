@@ -1,0 +1,30 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef PERF_REPORT_H_
+#define PERF_REPORT_H_
+
+#include "record.h"
+
+#include <stdio.h>
+
+/* For people, row by row as results come in (table.c) */
+
+void perf_table_print_header(const perf_record_t *first, int compare);
+
+void perf_table_print_row(const perf_record_t *record);
+
+void perf_table_print_comparison(const perf_record_t *stock,
+                                 const perf_record_t *rc);
+
+void perf_table_print_footer(const perf_record_t *records, size_t count);
+
+/* For programs, all at once, so that a failed run prints nothing (export.c) */
+
+void perf_export_json(FILE *stream, const perf_record_t *records, size_t count);
+
+void perf_export_csv(FILE *stream, const perf_record_t *records, size_t count);
+
+#endif

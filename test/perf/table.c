@@ -1,0 +1,111 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "report.h"
+#include "parse.h"
+
+#include <string.h>
+
+#define PERF_MIB 1048576.0
+
+static void perf_table_print_case(const perf_record_t *record)
+{
+    char size[PERF_SIZE_TEXT_MAX];
+
+    printf("%-12s %9s %5.0f", perf_record_text(record, "test"),
+           perf_format_size(perf_record_number(record, "size"), size),
+           perf_record_number(record, "window"));
+}
+
+static void perf_table_print_transport(const perf_record_t *record)
+{
+    const char *path = perf_record_text(record, "path");
+
+    printf("%s", perf_record_text(record, "transport"));
+    if (strcmp(path, "host") == 0) {
+        printf(" (through host memory)");
+    } else if (strcmp(path, "staged") == 0) {
+        printf(" (through GPU bounce buffers)");
+    }
+}
+
+void perf_table_print_header(const perf_record_t *first, int compare)
+{
+    printf("Client: GPU %.0f, %s\nServer: GPU %.0f, %s\nUCX %s, -E %s%s",
+           perf_record_number(first, "client_gpu_index"),
+           perf_record_text(first, "client_gpu"),
+           perf_record_number(first, "server_gpu_index"),
+           perf_record_text(first, "server_gpu"),
+           perf_record_text(first, "ucx_version"),
+           perf_record_text(first, "wait"),
+           (perf_record_number(first, "peer_errors") != 0) ?
+                   ", peer error mode" :
+                   "");
+    if (perf_record_number(first, "repeat") > 1) {
+        printf(", median of %.0f runs", perf_record_number(first, "repeat"));
+    }
+
+    if (compare) {
+        printf("\n\n%28s  %-31s  %s\n", "", "------- stock cuda_ipc --------",
+               "----------- cuda_rc -----------");
+        printf("%-12s %9s %5s  %9s %10s %10s  %9s %10s %10s %8s  %s\n", "test",
+               "size", "-O", "us/msg", "MiB/s", "msg/s", "us/msg", "MiB/s",
+               "msg/s", "speedup", "carried by");
+    } else {
+        printf("\n\n%-12s %9s %5s %10s %9s %9s  %9s %10s %10s  %s\n", "test",
+               "size", "-O", "iterations", "p50 us", "p99 us", "avg us",
+               "MiB/s", "msg/s", "carried by");
+    }
+}
+
+static void perf_table_print_speed(const perf_record_t *record)
+{
+    double mib_per_sec = perf_record_number(record, "bytes_per_sec") / PERF_MIB;
+
+    printf("  %9.3f %10.*f %10.0f",
+           perf_record_number(record, "latency_avg_us"),
+           (mib_per_sec < 100) ? 3 : 1, mib_per_sec,
+           perf_record_number(record, "msg_rate"));
+}
+
+void perf_table_print_row(const perf_record_t *record)
+{
+    perf_table_print_case(record);
+    printf(" %10.0f %9.3f %9.3f", perf_record_number(record, "iterations"),
+           perf_record_number(record, "latency_p50_us"),
+           perf_record_number(record, "latency_p99_us"));
+    perf_table_print_speed(record);
+    printf("  ");
+    perf_table_print_transport(record);
+    printf("\n");
+}
+
+void perf_table_print_comparison(const perf_record_t *stock,
+                                 const perf_record_t *rc)
+{
+    perf_table_print_case(rc);
+    perf_table_print_speed(stock);
+    perf_table_print_speed(rc);
+    printf(" %7.2fx  ", perf_record_number(rc, "speedup"));
+    perf_table_print_transport(stock);
+    printf(" / ");
+    perf_table_print_transport(rc);
+    printf("\n");
+}
+
+void perf_table_print_footer(const perf_record_t *records, size_t count)
+{
+    double messages = 0;
+    size_t i;
+
+    for (i = 0; i < count; ++i) {
+        messages += perf_record_number(&records[i], "verified_messages");
+    }
+
+    if (messages > 0) {
+        printf("\nData verified: every byte of %.0f messages is right.\n",
+               messages);
+    }
+}

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+# A bad command line is named and refused before anything starts.
+
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/common.sh"
+
+# refused REGEX ARGUMENT...
+refused()
+{
+    expect 2 ucx_cuda_perftest "${@:2}"
+    expect_text "$err" "$1"
+    [[ ! -s $out ]] || fail "a refusal printed on stdout"
+}
+
+refused "-t .*'tag_latt': no such test" -l -t tag_bw,tag_latt
+refused "-t .*'ucp_fadd'" -t ucp_fadd
+refused "choose a test" -l
+refused "-s .*'4q': unknown unit" -l -t tag_bw -s 4q
+refused "-s .*'-4': must not be negative" -l -t tag_bw -s -4
+refused "-s needs -t" --compare -s 4k
+refused "-n .*'0': must be at least 1" -l -t tag_bw -n 0
+refused "-w .*'ten'" -l -t tag_bw -w ten
+refused "-O .*must be at most" -l -t tag_bw -O 99999999999999999999
+refused "-p .*'65536'" -p 65536
+refused "-E .*'spin': expected poll or sleep" -E spin
+refused "-m .*'host'" -m host
+refused "--repeat '0'" --compare --repeat 0
+refused "--gpu '0,x'" --compare --gpu 0,x
+refused "-H .*must be at most" -l -t ucp_am_lat -H 5000
+refused "--am-header applies to none" -l -t tag_lat -H 8
+refused "-n needs a value" -l -t tag_bw -n
+refused "option --frobnicate" --frobnicate
+refused "--verify=yes: this option takes no value" --verify=yes
+refused "unknown option -j" -j
+refused "option -D is not supported" -D iov
+refused "option -a .*--gpu" -a cuda:0
+refused "--json and --csv" --compare --json -v
+refused "--compare .*takes no host" 127.0.0.1 --compare
+refused "--bind is for a server" --compare --bind 127.0.0.1
+refused "unexpected argument 'extra'" 127.0.0.1 extra -t tag_bw
+
+expect 0 ucx_cuda_perftest --help
+expect_text "$out" '^  tag_lat '
+expect_text "$out" '-H, --am-header'

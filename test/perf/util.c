@@ -1,0 +1,104 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "util.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PERF_MESSAGE_MAX 1024
+
+static perf_fatal_handler_t perf_fatal_handler;
+
+void perf_set_fatal_handler(perf_fatal_handler_t handler)
+{
+    perf_fatal_handler = handler;
+}
+
+void perf_fatal(const char *format, ...)
+{
+    char message[PERF_MESSAGE_MAX];
+    va_list ap;
+
+    va_start(ap, format);
+    vsnprintf(message, sizeof(message), format, ap);
+    va_end(ap);
+
+    fflush(stdout);
+    if (perf_fatal_handler != NULL) {
+        perf_fatal_handler(message);
+    } else {
+        perf_note("%s", message);
+    }
+
+    _exit(EXIT_FAILURE);
+}
+
+void perf_note(const char *format, ...)
+{
+    char message[PERF_MESSAGE_MAX];
+    va_list ap;
+
+    va_start(ap, format);
+    vsnprintf(message, sizeof(message), format, ap);
+    va_end(ap);
+
+    fprintf(stderr, PERF_PROGRAM ": %s\n", message);
+}
+
+void perf_check_cuda(CUresult result, const char *call)
+{
+    const char *text;
+
+    if (result == CUDA_SUCCESS) {
+        return;
+    }
+
+    if (cuGetErrorString(result, &text) != CUDA_SUCCESS) {
+        text = "unknown error";
+    }
+
+    perf_fatal("%.*s failed: %s (CUDA error %d)", (int)strcspn(call, "("), call,
+               text, result);
+}
+
+void perf_check_ucx(ucs_status_t status, const char *call)
+{
+    if (status != UCS_OK) {
+        perf_fatal("%.*s failed: %s", (int)strcspn(call, "("), call,
+                   ucs_status_string(status));
+    }
+}
+
+static void *perf_check_alloc(void *ptr)
+{
+    if (ptr == NULL) {
+        perf_fatal("out of host memory");
+    }
+
+    return ptr;
+}
+
+void *perf_alloc(size_t count, size_t size)
+{
+    return perf_check_alloc(calloc(count, size));
+}
+
+void *perf_realloc(void *ptr, size_t count, size_t size)
+{
+    return perf_check_alloc(reallocarray(ptr, count, size));
+}
+
+uint64_t perf_time_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (now.tv_sec * PERF_NSEC_PER_SEC) + now.tv_nsec;
+}

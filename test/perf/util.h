@@ -1,0 +1,58 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef PERF_UTIL_H_
+#define PERF_UTIL_H_
+
+#include <ucs/sys/compiler_def.h>
+#include <ucs/type/status.h>
+
+#include <cuda.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PERF_PROGRAM "ucx_cuda_perftest"
+
+#define PERF_NSEC_PER_SEC UINT64_C(1000000000)
+
+#define PERF_CUDA(_call) perf_check_cuda(_call, #_call)
+#define PERF_UCX(_call)  perf_check_ucx(_call, #_call)
+
+/* Delivers the last words of a process, and takes its helpers down */
+typedef void (*perf_fatal_handler_t)(const char *message);
+
+void perf_set_fatal_handler(perf_fatal_handler_t handler);
+
+/**
+ * End the process with status 1. No figure is worth having after an error, and
+ * an orderly shutdown could wait forever for a peer that is gone.
+ */
+void perf_fatal(const char *format, ...)
+        __attribute__((noreturn, format(printf, 1, 2)));
+
+/* Print one line on stderr */
+void perf_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+void perf_check_cuda(CUresult result, const char *call);
+
+void perf_check_ucx(ucs_status_t status, const char *call);
+
+/* Zeroed memory; never NULL */
+void *perf_alloc(size_t count, size_t size) __attribute__((returns_nonnull));
+
+void *perf_realloc(void *ptr, size_t count, size_t size)
+        __attribute__((returns_nonnull));
+
+uint64_t perf_time_ns(void);
+
+/* Scatter the bits of a number; no two numbers give the same result */
+static inline uint64_t perf_hash(uint64_t value)
+{
+    value = (value ^ (value >> 31)) * UINT64_C(0x9e3779b97f4a7c15);
+    value = (value ^ (value >> 29)) * UINT64_C(0xd6e8feb86659fd93);
+    return value ^ (value >> 32);
+}
+
+#endif
