@@ -7,7 +7,7 @@ libperf_la_SOURCES = \
 	evidence.c evidence.h \
 	export.c report.h table.c \
 	group.c group.h \
-	options.c options.h usage.c \
+	options.c options.h plan.c plan.h usage.c \
 	p2p.c p2p.h p2p_ops.c p2p_setup.c \
 	parse.c parse.h \
 	rank.c rank.h \

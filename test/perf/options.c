@@ -5,7 +5,7 @@
 
 #include "config.h"
 
-#include "options.h"
+#include "plan.h"
 #include "util.h"
 #include "wire.h"
 
@@ -18,18 +18,11 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#define PERF_MAX_OPTIONS 128
 #define PERF_MAX_REPEAT  1000
 #define PERF_MAX_TIMEOUT 86400
 
 /* Options of ucx_perftest that have no meaning here */
 #define PERF_FOREIGN_LETTERS "ABCDFGKLMNPRSTUWXYabdgioqrxyz"
-
-#define PERF_USAGE_ERROR(...) \
-    do { \
-        perf_note(__VA_ARGS__); \
-        exit(PERF_EXIT_USAGE); \
-    } while (0)
 
 enum {
     PERF_OPT_VERIFY = UCHAR_MAX + 1,
@@ -74,41 +67,17 @@ static const struct option perf_common_options[] = {
     {"version",           no_argument,       NULL, PERF_OPT_VERSION},
     {PERF_OPTION_RANK_FD, required_argument, NULL, PERF_OPT_RANK_FD}
 };
-
-/* What --compare runs when it is given no test */
-static const struct {
-    const char *test;
-    uint64_t   size;
-    uint64_t   window;
-} perf_default_set[] = {
-    {"ucp_put_bw", 4 << 10,  128},
-    {"ucp_get",    4 << 10,  128},
-    {"tag_bw",     4 << 10,  128},
-    {"tag_lat",    4 << 10,  1},
-    {"tag_bw",     1 << 20,  128},
-    {"tag_bw",     64 << 20, 4}
-};
 /* clang-format on */
-
-/* An option of getopt's table, and its value if it belongs to a test */
-typedef struct {
-    const perf_test_option_t *of_test;
-    uint64_t value;
-    int given;
-    int used;
-} perf_option_state_t;
 
 typedef struct {
     perf_options_t *options;
     struct option table[PERF_MAX_OPTIONS + 1];
-    perf_option_state_t states[PERF_MAX_OPTIONS];
+    const perf_test_option_t *of_test[PERF_MAX_OPTIONS]; /* Or NULL */
     char letters[(2 * PERF_MAX_OPTIONS) + 2];
     unsigned count;
 
     const struct option *current;
-    const char *tests;
-    perf_list_t sizes;
-    perf_case_t common; /* What all cases start from */
+    perf_plan_t plan;
     int local;
 } perf_parser_t;
 
@@ -123,16 +92,16 @@ static void perf_parser_add(perf_parser_t *parser, const struct option *option)
     }
 }
 
-static perf_option_state_t *perf_parser_state(perf_parser_t *parser,
-                                              const perf_test_option_t *option)
+static void perf_parser_add_of_test(perf_parser_t *parser,
+                                    const perf_test_option_t *option)
 {
     struct option entry = {option->name, required_argument, NULL,
                            option->letter};
     unsigned i;
 
     for (i = 0; i < parser->count; ++i) {
-        if (parser->states[i].of_test == option) {
-            return &parser->states[i];
+        if (parser->of_test[i] == option) {
+            return;
         }
     }
 
@@ -141,9 +110,7 @@ static perf_option_state_t *perf_parser_state(perf_parser_t *parser,
     }
 
     perf_parser_add(parser, &entry);
-    parser->states[i].of_test = option;
-    parser->states[i].value   = option->default_value;
-    return &parser->states[i];
+    parser->of_test[i] = option;
 }
 
 static void perf_parser_build_table(perf_parser_t *parser)
@@ -160,7 +127,7 @@ static void perf_parser_build_table(perf_parser_t *parser)
     for (test = perf_tests; test->name != NULL; ++test) {
         for (i = 0; i < PERF_MAX_TEST_OPTIONS; ++i) {
             if (test->options[i] != NULL) {
-                perf_parser_state(parser, test->options[i]);
+                perf_parser_add_of_test(parser, test->options[i]);
             }
         }
     }
@@ -203,17 +170,18 @@ static void perf_parser_set_format(perf_options_t *options,
 
 static void perf_parser_apply(perf_parser_t *parser, unsigned index)
 {
-    perf_option_state_t *state = &parser->states[index];
-    perf_options_t *options    = parser->options;
-    perf_case_t *common        = &parser->common;
+    const perf_test_option_t *of_test = parser->of_test[index];
+    perf_options_t *options           = parser->options;
+    perf_case_t *common               = &parser->plan.common;
 
     parser->current = &parser->table[index];
     switch (parser->current->val) {
     case 't':
-        parser->tests = optarg;
+        parser->plan.tests = optarg;
         break;
     case 's':
-        perf_parser_check(parser, perf_parse_sizes(optarg, &parser->sizes));
+        perf_parser_check(parser,
+                          perf_parse_sizes(optarg, &parser->plan.sizes));
         break;
     case 'n':
         common->iterations = perf_parser_number(parser, 1, PERF_MAX_ITERATIONS);
@@ -301,9 +269,9 @@ static void perf_parser_apply(perf_parser_t *parser, unsigned index)
         options->rank_fd = perf_parser_number(parser, 0, INT_MAX);
         break;
     default:
-        state->value = perf_parser_number(parser, state->of_test->min,
-                                          state->of_test->max);
-        state->given = 1;
+        parser->plan.settings[index] = (perf_setting_t){
+                of_test,
+                perf_parser_number(parser, of_test->min, of_test->max)};
         break;
     }
 }
@@ -332,94 +300,6 @@ static void perf_parser_refuse(const perf_parser_t *parser, int key,
     PERF_USAGE_ERROR("unknown option -%c; see --help", optopt);
 }
 
-static void perf_parser_add_case(perf_parser_t *parser, const perf_test_t *test,
-                                 uint64_t size, uint64_t default_window)
-{
-    perf_options_t *options = parser->options;
-    perf_case_t params      = parser->common;
-    perf_option_state_t *state;
-    unsigned i;
-
-    if ((options->host != NULL) && (test->num_ranks != 2)) {
-        PERF_USAGE_ERROR("-t %s runs only with --local", test->name);
-    }
-
-    snprintf(params.test, sizeof(params.test), "%s", test->name);
-    params.size  = size;
-    params.flags = options->flags;
-    if (params.window == PERF_AUTO) {
-        params.window = default_window;
-    }
-
-    for (i = 0; i < PERF_MAX_TEST_OPTIONS; ++i) {
-        if (test->options[i] != NULL) {
-            state             = perf_parser_state(parser, test->options[i]);
-            state->used       = 1;
-            params.options[i] = state->value;
-        }
-    }
-
-    options->cases = perf_realloc(options->cases, options->num_cases + 1,
-                                  sizeof(params));
-    options->cases[options->num_cases++] = params;
-}
-
-static void perf_parser_add_named_tests(perf_parser_t *parser)
-{
-    const char *list = parser->tests;
-    char name[PERF_NAME_MAX];
-    const perf_test_t *test;
-    unsigned i;
-    int length;
-
-    if (parser->sizes.count == 0) {
-        parser->sizes.values[parser->sizes.count++] = PERF_DEFAULT_SIZE;
-    }
-
-    do {
-        length = strcspn(list, ",");
-        snprintf(name, sizeof(name), "%.*s", length, list);
-        test = perf_test_find(name);
-        if (test == NULL) {
-            PERF_USAGE_ERROR("-t (--test) '%.*s': no such test; see --help",
-                             length, list);
-        }
-
-        for (i = 0; i < parser->sizes.count; ++i) {
-            perf_parser_add_case(parser, test, parser->sizes.values[i],
-                                 PERF_AUTO);
-        }
-
-        list += length;
-    } while (*list++ == ',');
-}
-
-static void perf_parser_make_cases(perf_parser_t *parser)
-{
-    unsigned i;
-
-    if (parser->tests != NULL) {
-        perf_parser_add_named_tests(parser);
-    } else if (!parser->options->compare) {
-        PERF_USAGE_ERROR("choose a test with -t; see --help");
-    } else if (parser->sizes.count > 0) {
-        PERF_USAGE_ERROR("-s needs -t: the default set has its own sizes");
-    } else {
-        for (i = 0; i < ucs_static_array_size(perf_default_set); ++i) {
-            perf_parser_add_case(
-                    parser, perf_test_find(perf_default_set[i].test),
-                    perf_default_set[i].size, perf_default_set[i].window);
-        }
-    }
-
-    for (i = 0; i < parser->count; ++i) {
-        if (parser->states[i].given && !parser->states[i].used) {
-            PERF_USAGE_ERROR("--%s applies to none of the chosen tests",
-                             parser->table[i].name);
-        }
-    }
-}
-
 static void perf_parser_choose_role(perf_parser_t *parser)
 {
     perf_options_t *options = parser->options;
@@ -436,25 +316,25 @@ static void perf_parser_choose_role(perf_parser_t *parser)
             PERF_USAGE_ERROR("--bind is for a server only");
         }
 
-        perf_parser_make_cases(parser);
+        perf_plan_make_cases(&parser->plan, options);
         return;
     }
 
     /* A server ignores the test, but a mistyped one should not sit waiting */
     options->role = PERF_ROLE_SERVER;
-    if (parser->tests != NULL) {
-        perf_parser_make_cases(parser);
+    if (parser->plan.tests != NULL) {
+        perf_plan_make_cases(&parser->plan, options);
     }
 }
 
 void perf_options_parse(int argc, char **argv, perf_options_t *options)
 {
     perf_parser_t parser = {
-            .options = options,
-            .common  = {.iterations  = PERF_AUTO,
-                        .warmup      = PERF_AUTO,
-                        .window      = PERF_AUTO,
-                        .duration_ms = PERF_DEFAULT_DURATION_MS}};
+            .options     = options,
+            .plan.common = {.iterations  = PERF_AUTO,
+                            .warmup      = PERF_AUTO,
+                            .window      = PERF_AUTO,
+                            .duration_ms = PERF_DEFAULT_DURATION_MS}};
     unsigned index;
     int key;
 

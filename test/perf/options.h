@@ -8,6 +8,9 @@
 
 #include "parse.h"
 #include "registry.h"
+#include "util.h"
+
+#include <stdlib.h>
 
 /* Hidden: how the program starts itself as a rank */
 #define PERF_OPTION_RANK_FD "rank-fd"
@@ -17,7 +20,11 @@
 #define PERF_DEFAULT_DURATION_MS 500
 #define PERF_DEFAULT_TIMEOUT     120
 
-#define PERF_EXIT_USAGE 2
+#define PERF_USAGE_ERROR(...) \
+    do { \
+        perf_note(__VA_ARGS__); \
+        exit(2); \
+    } while (0)
 
 typedef enum {
     PERF_ROLE_CONTROLLER,
