@@ -18,10 +18,11 @@
 #define EMU_DEVICE_NAME "CUDA emulator (no GPU)"
 
 /* Read by the first cuInit of a process */
-#define EMU_ENV_DEVICES     "CUDA_EMULATOR_DEVICES"     /* 1 to 8; default 1 */
-#define EMU_ENV_PEER_ACCESS "CUDA_EMULATOR_PEER_ACCESS" /* 0 or 1; default 1 \
-                                                         */
-#define EMU_ENV_MEMORY_MB "CUDA_EMULATOR_MEMORY_MB"     /* Default 16384 */
+#define EMU_ENV_DEVICES "CUDA_EMULATOR_DEVICES" /* 1 to 8; default 1 */
+#define EMU_ENV_PEER_ACCESS \
+    "CUDA_EMULATOR_PEER_ACCESS"                     /* 0 or 1; default 1 \
+                                                     */
+#define EMU_ENV_MEMORY_MB "CUDA_EMULATOR_MEMORY_MB" /* Default 16384 */
 #define EMU_ENV_FAIL      "CUDA_EMULATOR_FAIL" /* NAME:ERROR[:SKIP[:COUNT]] */
 
 #define EMU_FAIL_ALWAYS UINT_MAX

@@ -1,0 +1,110 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* What the emulated device may read and write */
+
+#include "region.h"
+
+/* Held for reading by whoever works on aliases without the driver's lock */
+static pthread_rwlock_t aliases_lock = PTHREAD_RWLOCK_INITIALIZER;
+
+#ifdef __SANITIZE_THREAD__
+/* Streams may write the same bytes at once, as those of a benchmark do. Taking
+ * turns leaves ThreadSanitizer to report races with the host alone. */
+static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
+#endif
+
+static bool is_allowed(const emu_region_t *region, CUcontext context,
+                       unsigned flags)
+{
+    const unsigned devices = (flags & EMU_ACCESS_WRITE) ? region->writers :
+                                                          region->readers;
+
+    switch (region->kind) {
+    case EMU_REGION_DEVICE:
+    case EMU_REGION_IMPORTED:
+        return (flags & EMU_ACCESS_COPY) ||
+               emu_context_reaches(context, region->context);
+    case EMU_REGION_POOL:
+    case EMU_REGION_VIRTUAL:
+        return (flags & EMU_ACCESS_COPY) ?
+                       (devices != 0) :
+                       ((devices & (1U << context->device)) != 0);
+    default:
+        return true;
+    }
+}
+
+/* The mapping that goes on where this one ends, in the same reservation */
+static const emu_region_t *continuation(const emu_region_t *region)
+{
+    const emu_region_t *next = emu_region_find(emu_range_end(&region->range));
+
+    return ((region->kind == EMU_REGION_VIRTUAL) && (next != NULL) &&
+            (next->kind == EMU_REGION_VIRTUAL) &&
+            (next->alias == region->alias + region->range.size)) ?
+                   next :
+                   NULL;
+}
+
+/* Without a context, checks only that the memory exists */
+static bool covers(const emu_region_t *region, CUdeviceptr address, size_t size,
+                   CUcontext context, unsigned flags)
+{
+    for (; region != NULL; region = continuation(region)) {
+        if ((context != NULL) && !is_allowed(region, context, flags)) {
+            return false;
+        }
+        if (size <= emu_range_end(&region->range) - address) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool emu_region_holds(CUdeviceptr address, size_t size)
+{
+    return covers(emu_region_find(address), address, size, NULL, 0);
+}
+
+void *emu_access(CUcontext context, CUdeviceptr address, size_t size,
+                 unsigned flags)
+{
+    const emu_region_t *region = emu_region_find_overlap(address, 1);
+
+    if (context->error != CUDA_SUCCESS) {
+        return NULL;
+    }
+    if (!covers(region, address, size, context, flags)) {
+        emu_context_fault(context, CUDA_ERROR_ILLEGAL_ADDRESS);
+        return NULL;
+    }
+    return region->alias + (address - region->range.start);
+}
+
+void emu_access_begin(void)
+{
+    pthread_rwlock_rdlock(&aliases_lock);
+    pthread_mutex_unlock(&emu_lock);
+#ifdef __SANITIZE_THREAD__
+    pthread_mutex_lock(&turn_lock);
+#endif
+}
+
+void emu_access_end(void)
+{
+#ifdef __SANITIZE_THREAD__
+    pthread_mutex_unlock(&turn_lock);
+#endif
+    pthread_rwlock_unlock(&aliases_lock);
+    pthread_mutex_lock(&emu_lock);
+}
+
+/* No new access can begin, as the caller holds the driver's lock */
+void emu_access_drain(void)
+{
+    pthread_rwlock_wrlock(&aliases_lock);
+    pthread_rwlock_unlock(&aliases_lock);
+}

@@ -1,0 +1,140 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Legacy IPC. A handle names the owner's descriptor of the backing, which the
+ * importer opens through /proc. A free closes that descriptor. */
+
+#include "backing.h"
+#include "device.h"
+#include "region.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define EMU_IPC_MAGIC 0x6370692d756d65ULL
+
+typedef struct {
+    uint64_t magic;
+    uint64_t inode; /* Tells the allocation from the descriptor's next use */
+    uint64_t file_system;
+    pid_t pid;
+    int fd;
+} ipc_handle_t;
+
+_Static_assert(sizeof(ipc_handle_t) <= CU_IPC_HANDLE_SIZE, "handle too large");
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle *opaque, CUdeviceptr address)
+{
+    EMU_CALL(cuIpcGetMemHandle, EMU_NEEDS_HEALTH);
+    const emu_region_t *region = emu_region_find(address);
+    ipc_handle_t handle;
+    struct stat file;
+
+    EMU_REQUIRE_ARG((opaque != NULL) && (region != NULL) &&
+                    (region->kind == EMU_REGION_DEVICE));
+    EMU_REQUIRE(fstat(region->fd, &file) == 0, CUDA_ERROR_OPERATING_SYSTEM);
+
+    handle = (ipc_handle_t){EMU_IPC_MAGIC, file.st_ino, file.st_dev, getpid(),
+                            region->fd};
+    memset(opaque, 0, sizeof(*opaque));
+    memcpy(opaque, &handle, sizeof(handle));
+    return CUDA_SUCCESS;
+}
+
+/* Returns -1 if the allocation is gone */
+static int open_backing(const ipc_handle_t *handle)
+{
+    struct stat file;
+    int located, fd = -1;
+    char path[64];
+
+    /* O_PATH opens nothing yet: by now the number may be a pipe or a device */
+    snprintf(path, sizeof(path), "/proc/%d/fd/%d", handle->pid, handle->fd);
+    located = open(path, O_PATH | O_CLOEXEC);
+    if (located < 0) {
+        return -1;
+    }
+
+    if ((fstat(located, &file) == 0) && (file.st_ino == handle->inode) &&
+        (file.st_dev == handle->file_system)) {
+        snprintf(path, sizeof(path), "/proc/self/fd/%d", located);
+        fd = open(path, O_RDWR | O_CLOEXEC);
+    }
+    close(located);
+    return fd;
+}
+
+static CUresult check_reachable(int gpu, unsigned flags)
+{
+    if (gpu == emu_machine.gpus[emu_context_current()->device]) {
+        return CUDA_SUCCESS;
+    }
+
+    EMU_REQUIRE(emu_machine.has_peer_access,
+                CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    EMU_REQUIRE(flags & CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS,
+                CUDA_ERROR_PEER_ACCESS_NOT_ENABLED);
+    return CUDA_SUCCESS;
+}
+
+static CUresult import(const ipc_handle_t *handle, unsigned flags,
+                       emu_region_t **region_p)
+{
+    const int fd = open_backing(handle);
+    CUresult result;
+    size_t size;
+    int gpu;
+
+    EMU_REQUIRE_ARG(fd >= 0);
+    result = emu_backing_identify(fd, &gpu, &size);
+    if (result == CUDA_SUCCESS) {
+        result = check_reachable(gpu, flags);
+    }
+
+    *region_p = emu_region_find_import(emu_context_current(), handle->inode);
+    if ((result != CUDA_SUCCESS) || (*region_p != NULL)) {
+        close(fd);
+        return result;
+    }
+
+    EMU_TRY(emu_region_add_backed(EMU_REGION_IMPORTED, fd, gpu, size,
+                                  region_p));
+    (*region_p)->inode = handle->inode;
+    if (emu_device_of_gpu(gpu) != CU_DEVICE_INVALID) {
+        (*region_p)->device = emu_device_of_gpu(gpu);
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *address_p, CUipcMemHandle opaque,
+                            unsigned flags)
+{
+    EMU_CALL(cuIpcOpenMemHandle, EMU_NEEDS_HEALTH | EMU_UNSAFE);
+    emu_region_t *region;
+    ipc_handle_t handle;
+
+    memcpy(&handle, &opaque, sizeof(handle));
+    EMU_REQUIRE_ARG((address_p != NULL) && (handle.magic == EMU_IPC_MAGIC) &&
+                    !(flags & ~CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+    EMU_REQUIRE(handle.pid != getpid(), CUDA_ERROR_INVALID_CONTEXT);
+
+    EMU_TRY(import(&handle, flags, &region));
+    ++region->num_opens;
+    *address_p = region->range.start;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr address)
+{
+    EMU_CALL(cuIpcCloseMemHandle, EMU_NEEDS_CONTEXT | EMU_UNSAFE);
+    emu_region_t *region = emu_region_find_start(address, EMU_REGION_IMPORTED);
+
+    EMU_REQUIRE_ARG((region != NULL) && (region->num_opens > 0));
+    return (--region->num_opens == 0) ? emu_region_stall_and_destroy(region) :
+                                        region->context->error;
+}

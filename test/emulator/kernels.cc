@@ -1,0 +1,141 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The project's kernels, from their own source, and an adapter for each */
+
+#include "kernel.h"
+#include "kernel_shim.h"
+
+/* NOLINTBEGIN(bugprone-suspicious-include) */
+#include "common/copy_kernel.cu"
+#include "../common/test_kernels.cu"
+/* NOLINTEND(bugprone-suspicious-include) */
+
+template <typename value_t>
+static value_t &param(const emu_launch_t *launch, unsigned index)
+{
+    return *static_cast<value_t *>(launch->params[index]);
+}
+
+template <typename thread_t>
+static void run_block(const emu_launch_t *launch, unsigned block,
+                      thread_t thread)
+{
+    gridDim.x  = launch->num_blocks;
+    blockDim.x = launch->num_threads;
+    blockIdx.x = block;
+    for (unsigned index = launch->num_threads; index > 0; --index) {
+        threadIdx.x = index - 1;
+        thread();
+    }
+}
+
+template <typename thread_t>
+static void run_grid(const emu_launch_t *launch, thread_t thread)
+{
+    for (unsigned block = 0; block < launch->num_blocks; ++block) {
+        run_block(launch, block, thread);
+    }
+}
+
+static void translate_copy(emu_launch_t *launch)
+{
+    auto &batch        = param<ucx_cuda_copy_batch_t>(launch, 0);
+    uint64_t num_tiles = 0;
+    bool is_consistent = (batch.num_segs <= UCX_CUDA_COPY_MAX_SEGS) &&
+                         (launch->num_threads == UCX_CUDA_COPY_THREADS);
+
+    for (uint32_t i = 0; is_consistent && (i < batch.num_segs); ++i) {
+        ucx_cuda_copy_seg_t &seg = batch.segs[i];
+
+        is_consistent = (seg.length > 0) && (seg.first_tile == num_tiles);
+        num_tiles += ucx_cuda_copy_num_tiles(seg.length);
+        emu_launch_translate(launch, &seg.dst, seg.length, 1, true);
+        emu_launch_translate(launch, &seg.src, seg.length, 1, false);
+    }
+
+    /* A block with no tile of its own would run past its segment */
+    if (!is_consistent || (launch->num_blocks > num_tiles)) {
+        batch.mark = 0;
+    }
+
+    emu_launch_translate(launch, &batch.blocks_done, sizeof(uint32_t),
+                         alignof(uint32_t), true);
+    emu_launch_translate(launch, &batch.mark, sizeof(uint32_t),
+                         alignof(uint32_t), true);
+}
+
+/* The kernel's volatile store is a release on a GPU and a data race on the
+ * host. So it goes to a stand-in, and is passed on after the block that made
+ * it. */
+static void run_copy(const emu_launch_t *launch)
+{
+    auto &batch       = param<ucx_cuda_copy_batch_t>(launch, 0);
+    auto *mark        = reinterpret_cast<uint32_t *>(batch.mark);
+    uint32_t stand_in = ~batch.mark_value;
+
+    batch.mark = reinterpret_cast<uintptr_t>(&stand_in);
+    for (unsigned block = 0; block < launch->num_blocks; ++block) {
+        run_block(launch, block, [&] { ucx_cuda_copy_batch(batch); });
+        if (stand_in != ~batch.mark_value) {
+            __atomic_store_n(mark, stand_in, __ATOMIC_RELEASE);
+            stand_in = ~batch.mark_value;
+        }
+    }
+}
+
+/* On a GPU the blocks spin side by side, so one stands for all */
+static void run_spin(const emu_launch_t *launch)
+{
+    run_block(launch, 0, [&] { test_spin(param<uint64_t>(launch, 0)); });
+}
+
+static void translate_fill(emu_launch_t *launch)
+{
+    emu_launch_translate(launch, launch->params[0], param<uint64_t>(launch, 1),
+                         1, true);
+}
+
+static void run_fill(const emu_launch_t *launch)
+{
+    run_grid(launch, [&] {
+        test_fill(param<uint8_t *>(launch, 0), param<uint64_t>(launch, 1),
+                  param<uint32_t>(launch, 2));
+    });
+}
+
+static void translate_count(emu_launch_t *launch)
+{
+    emu_launch_translate(launch, launch->params[0], param<uint64_t>(launch, 1),
+                         1, false);
+    emu_launch_translate(launch, launch->params[3], sizeof(uint64_t),
+                         alignof(uint64_t), true);
+}
+
+static void run_count(const emu_launch_t *launch)
+{
+    run_grid(launch, [&] {
+        test_count_mismatches(param<uint8_t *>(launch, 0),
+                              param<uint64_t>(launch, 1),
+                              param<uint32_t>(launch, 2),
+                              param<unsigned long long *>(launch, 3));
+    });
+}
+
+const emu_kernel_t emu_kernels[EMU_NUM_KERNELS] = {
+        {UCX_CUDA_COPY_KERNEL_NAME,
+         {sizeof(ucx_cuda_copy_batch_t)},
+         translate_copy,
+         run_copy},
+        {TEST_KERNEL_SPIN, {sizeof(uint64_t)}, nullptr, run_spin},
+        {TEST_KERNEL_FILL,
+         {sizeof(void *), sizeof(uint64_t), sizeof(uint32_t)},
+         translate_fill,
+         run_fill},
+        {TEST_KERNEL_COUNT,
+         {sizeof(void *), sizeof(uint64_t), sizeof(uint32_t), sizeof(void *)},
+         translate_count,
+         run_count},
+};

@@ -1,0 +1,209 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "region.h"
+#include "queue.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* The driver packs small allocations this closely, so that they may touch */
+#define EMU_SMALL_ALIGNMENT 512
+#define EMU_SMALL_SIZE      (1UL << 20)
+
+static emu_range_set_t regions;
+
+static emu_region_t *region_at(size_t index)
+{
+    return (emu_region_t *)regions.ranges[index];
+}
+
+static uint64_t *counter_of(const emu_region_t *region)
+{
+    if (region->kind == EMU_REGION_IMPORTED) {
+        return &emu_num_objects[EMU_OBJECT_IPC_MAPPING];
+    }
+    return &emu_num_objects[emu_region_is_host(region) ?
+                                    EMU_OBJECT_HOST_MEMORY :
+                                    EMU_OBJECT_DEVICE_MEMORY];
+}
+
+static void insert(emu_region_t *region, emu_region_kind_t kind, void *alias,
+                   void (*release)(emu_region_t *))
+{
+    CUcontext context = emu_context_current();
+
+    region->kind      = kind;
+    region->alias     = alias;
+    region->release   = release;
+    region->context   = context;
+    region->device    = (context != NULL) ? context->device : CU_DEVICE_INVALID;
+    region->gpu       = -1;
+    region->fd        = -1;
+    region->buffer_id = emu_new_id();
+    emu_range_set_add(&regions, &region->range);
+    ++*counter_of(region);
+}
+
+emu_region_t *emu_region_add(emu_region_kind_t kind, emu_range_t range,
+                             void *alias, void (*release)(emu_region_t *))
+{
+    emu_region_t *region = emu_new(sizeof(*region));
+
+    region->range = range;
+    insert(region, kind, alias, release);
+    return region;
+}
+
+static void release_alias(emu_region_t *region)
+{
+    munmap(region->alias, region->range.size);
+}
+
+static void release_backed(emu_region_t *region)
+{
+    release_alias(region);
+    emu_address_release(&region->range);
+    if (region->fd >= 0) {
+        close(region->fd);
+    }
+}
+
+CUresult emu_region_add_backed(emu_region_kind_t kind, int fd, int gpu,
+                               size_t size, emu_region_t **region_p)
+{
+    emu_region_t *region = emu_new(sizeof(*region));
+    void *alias;
+
+    region->range.size = size;
+    if (emu_address_reserve(&region->range, (size <= EMU_SMALL_SIZE) ?
+                                                    EMU_SMALL_ALIGNMENT :
+                                                    EMU_GRANULARITY) !=
+        CUDA_SUCCESS) {
+        goto err_free;
+    }
+
+    alias = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (alias == MAP_FAILED) {
+        goto err_release_address;
+    }
+
+    insert(region, kind, alias, release_backed);
+    region->gpu = gpu;
+
+    /* Only what can be exported needs its descriptor again */
+    if (kind == EMU_REGION_DEVICE) {
+        region->fd = fd;
+    } else {
+        close(fd);
+    }
+    *region_p = region;
+    return CUDA_SUCCESS;
+
+err_release_address:
+    emu_address_release(&region->range);
+err_free:
+    free(region);
+    close(fd);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult emu_region_add_anonymous(emu_region_kind_t kind, size_t size,
+                                  emu_region_t **region_p)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    EMU_REQUIRE(memory != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
+    if (emu_region_find_overlap((uintptr_t)memory, size) != NULL) {
+        emu_fatal("memory near %p was unmapped while registered", memory);
+    }
+
+    *region_p = emu_region_add(kind, (emu_range_t){(uintptr_t)memory, size},
+                               memory, release_alias);
+    return CUDA_SUCCESS;
+}
+
+void emu_region_destroy(emu_region_t *region)
+{
+    emu_access_drain();
+    emu_range_set_remove(&regions, &region->range);
+    --*counter_of(region);
+    if (region->release != NULL) {
+        region->release(region);
+    }
+    free(region);
+}
+
+void emu_region_destroy_all(CUcontext context)
+{
+    for (size_t i = regions.count; i > 0; --i) {
+        if (region_at(i - 1)->context == context) {
+            emu_region_destroy(region_at(i - 1));
+        }
+    }
+}
+
+CUresult emu_region_stall_and_destroy(emu_region_t *region)
+{
+    const CUdeviceptr start  = region->range.start;
+    const uint64_t buffer_id = region->buffer_id;
+    CUcontext context        = region->context;
+
+    emu_queue_stall(context);
+
+    /* Another thread may have freed it while we waited */
+    region = emu_region_find(start);
+    EMU_REQUIRE_ARG((region != NULL) && (region->buffer_id == buffer_id));
+    emu_region_destroy(region);
+    return context->error;
+}
+
+emu_region_t *emu_region_find_overlap(CUdeviceptr address, size_t size)
+{
+    return emu_range_set_find(&regions, address, size);
+}
+
+emu_region_t *emu_region_find(CUdeviceptr address)
+{
+    emu_region_t *region = emu_region_find_overlap(address, 1);
+
+    return ((region != NULL) && !region->is_freed) ? region : NULL;
+}
+
+emu_region_t *emu_region_find_start(CUdeviceptr address, emu_region_kind_t kind)
+{
+    emu_region_t *region = emu_region_find(address);
+
+    return ((region != NULL) && (region->range.start == address) &&
+            (region->kind == kind)) ?
+                   region :
+                   NULL;
+}
+
+emu_region_t *emu_region_find_import(CUcontext context, ino_t inode)
+{
+    for (size_t i = 0; i < regions.count; ++i) {
+        emu_region_t *region = region_at(i);
+
+        if ((region->kind == EMU_REGION_IMPORTED) &&
+            (region->context == context) && (region->inode == inode) &&
+            (region->num_opens > 0)) {
+            return region;
+        }
+    }
+    return NULL;
+}
+
+size_t emu_region_bytes_on_gpu(int gpu)
+{
+    size_t total = 0;
+
+    for (size_t i = 0; i < regions.count; ++i) {
+        total += (region_at(i)->gpu == gpu) ? region_at(i)->range.size : 0;
+    }
+    return total;
+}
