@@ -49,8 +49,11 @@ static void perf_p2p_on_posted(void *request, ucs_status_t status,
 
 static void perf_p2p_post_and_describe(perf_p2p_t *p2p, size_t offset)
 {
+    /* Without a datatype, such a stream send of UCX 1.22 sends nothing */
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL |
-                                                 p2p->op_flags};
+                                                 UCP_OP_ATTR_FIELD_DATATYPE |
+                                                 p2p->op_flags,
+                                 .datatype = ucp_dt_make_contig(1)};
     ucs_status_ptr_t request  = p2p->op->post(p2p, offset, &param);
 
     if (UCS_PTR_IS_PTR(request)) {

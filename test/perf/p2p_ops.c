@@ -106,16 +106,22 @@ static ucs_status_ptr_t perf_p2p_stream_post(perf_p2p_t *p2p, size_t offset,
 static void perf_p2p_stream_receive(perf_p2p_t *p2p, size_t offset)
 {
     ucp_request_param_t param = perf_p2p_receive_param(p2p);
+    ucs_status_ptr_t request;
     size_t length;
 
+    /* UCX 1.22 would leak the request of a receive that completes at once */
+    param.op_attr_mask &= ~UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
     param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     param.flags          = UCP_STREAM_RECV_FLAG_WAITALL;
     param.cb.recv_stream = perf_p2p_on_data;
-    perf_p2p_check_started(
-            ucp_stream_recv_nbx(p2p->ep,
-                                perf_buffer_at(&p2p->destination, offset),
-                                p2p->params->size, &length, &param),
-            "ucp_stream_recv_nbx");
+
+    request = ucp_stream_recv_nbx(p2p->ep,
+                                  perf_buffer_at(&p2p->destination, offset),
+                                  p2p->params->size, &length, &param);
+    perf_p2p_check_started(request, "ucp_stream_recv_nbx");
+    if (request == NULL) {
+        perf_p2p_received(p2p, length);
+    }
 }
 
 /* Active messages may overtake each other, so a header starts with its slot */

@@ -95,20 +95,18 @@ static void perf_p2p_exchange_keys(perf_p2p_t *p2p)
 {
     int is_put     = (p2p->op->kind == PERF_P2P_PUT);
     ucp_mem_h memh = is_put ? p2p->destination_memh : p2p->source_memh;
-    const ucp_memh_buffer_release_params_t release_params = {0};
-    const ucp_memh_pack_params_t pack_params              = {0};
     perf_msg_t keys[PERF_MAX_RANKS];
     uint64_t bases[PERF_MAX_RANKS];
     size_t key_length = 0;
     void *key         = NULL;
 
     if (memh != NULL) {
-        PERF_UCX(ucp_memh_pack(memh, &pack_params, &key, &key_length));
+        PERF_UCX(ucp_rkey_pack(p2p->conn.context, memh, &key, &key_length));
     }
 
     perf_conn_gather(&p2p->conn, key, key_length, keys);
     if (key != NULL) {
-        ucp_memh_buffer_release(key, &release_params);
+        ucp_rkey_buffer_release(key);
     }
 
     if (keys[p2p->peer].length > 0) {
