@@ -220,6 +220,9 @@ void perf_evidence_report_transport(const char *protocol, double rc_bytes,
     if (rc_bytes >= payload) {
         transport = PERF_RC_TRANSPORT;
         evidence  = "counters";
+    } else if ((lanes[0] == '\0') && (strstr(protocol, "cuda_copy") != NULL)) {
+        /* Into a bounce buffer that the peer has mapped: no lane takes part */
+        transport = "cuda_copy";
     } else if ((lanes[0] == '\0') || (strcmp(lanes, PERF_RC_TRANSPORT) == 0)) {
         /* For a rendezvous, UCP names only what it expects the receiver to do
          */

@@ -156,17 +156,20 @@ static void perf_p2p_pingpong(perf_p2p_t *p2p, perf_p2p_pass_t *pass)
 
 static void perf_p2p_one_way_client(perf_p2p_t *p2p, perf_p2p_pass_t *pass)
 {
-    int64_t window = p2p->window;
-    size_t slot    = 0;
-    uint64_t i;
+    int64_t window   = p2p->window;
+    uint64_t sampled = 0;
+    size_t slot      = 0;
+    uint64_t i, done;
 
     for (i = 0; i < pass->count; ++i, ++slot) {
         PERF_CONN_WAIT(&p2p->conn, p2p->posts_pending < window);
 
         /* Once a window: at millions of messages a second, the clock shows */
         if (slot == p2p->window) {
-            perf_p2p_lap(pass, slot, i);
-            slot = 0;
+            done = i - p2p->posts_pending;
+            perf_p2p_lap(pass, done - sampled, done);
+            sampled = done;
+            slot    = 0;
         }
 
         perf_p2p_post(p2p, slot);
@@ -180,7 +183,7 @@ static void perf_p2p_one_way_client(perf_p2p_t *p2p, perf_p2p_pass_t *pass)
         perf_conn_send_token(&p2p->conn, p2p->peer);
     }
 
-    perf_p2p_lap(pass, slot, i);
+    perf_p2p_lap(pass, i - sampled, i);
 }
 
 static void perf_p2p_one_way_server(perf_p2p_t *p2p, uint64_t count)

@@ -240,6 +240,8 @@ static const struct {
          0, "tcp+cma", "host"},
         {SEND "eager zero-copy copy-out rc_mlx5/mlx5_0:1", 0, "rc_mlx5",
          "host"},
+        {SEND "rendezvous cuda_copy, copy to attached, frag host", 0,
+         "cuda_copy", "host"},
         {"<no debug info>", 0, "unknown", "unknown"}};
 
 START_TEST(transport_follows_the_evidence)
