@@ -2,7 +2,9 @@ include $(top_srcdir)/config/common.am
 
 # The installed benchmark uses the kernels too, so they do without Check.
 noinst_LTLIBRARIES = libtestkernels.la
-check_LTLIBRARIES  = libtestcommon.la
+if HAVE_CHECK
+noinst_LTLIBRARIES += libtestcommon.la
+endif
 
 libtestkernels_la_SOURCES        = test_kernels.h test_kernels_launch.c \
                                    test_pattern.h

@@ -1,0 +1,173 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "conformance.h"
+
+#include <stdlib.h>
+
+/* Large enough to stand out from the driver's own use of memory */
+#define SHARED_SIZE (512 * MIB)
+
+static CUresult open_handle(CUdeviceptr *address_p, CUipcMemHandle handle)
+{
+    return cuIpcOpenMemHandle(address_p, handle,
+                              CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+}
+
+static CUipcMemHandle share(test_peer_t *importer, CUdeviceptr buffer)
+{
+    CUipcMemHandle handle;
+
+    CU_CHECK(cuIpcGetMemHandle(&handle, buffer));
+    test_peer_send(importer, &handle, sizeof(handle));
+    return handle;
+}
+
+static CUipcMemHandle receive_handle(test_peer_t *owner)
+{
+    CUipcMemHandle handle;
+
+    test_peer_recv(owner, &handle, sizeof(handle));
+    return handle;
+}
+
+static void own_then_free(test_peer_t *importer, void *unused)
+{
+    CUdeviceptr buffer, mapped;
+
+    test_use_device(0);
+    buffer = new_buffer(SHARED_SIZE);
+    test_write_pattern(buffer, MIB, 1);
+    ck_assert_int_ne(open_handle(&mapped, share(importer, buffer)),
+                     CUDA_SUCCESS);
+
+    test_peer_barrier(importer);
+    test_expect_pattern(buffer, MIB, 2);
+    CU_CHECK(cuMemFree(buffer));
+    test_peer_barrier(importer);
+    test_peer_barrier(importer);
+
+    /* Most likely at the same address */
+    new_buffer(SHARED_SIZE);
+    test_peer_barrier(importer);
+    test_peer_barrier(importer);
+}
+
+START_TEST(mapping_outlives_the_free)
+{
+    CUdeviceptr mapped, again, start;
+    size_t free_while_mapped, size;
+    CUipcMemHandle handle;
+    test_peer_t owner;
+
+    test_peer_start(&owner, own_then_free, NULL);
+    test_use_device(0);
+    handle = receive_handle(&owner);
+    CU_CHECK(open_handle(&mapped, handle));
+    CU_CHECK(cuMemGetAddressRange(&start, &size, mapped + 1));
+    ck_assert_uint_eq(start, mapped);
+    ck_assert_uint_eq(size, SHARED_SIZE);
+
+    /* Opens are counted */
+    CU_CHECK(open_handle(&again, handle));
+    ck_assert_uint_eq(again, mapped);
+    CU_CHECK(cuIpcCloseMemHandle(again));
+    test_expect_pattern(mapped, MIB, 1);
+    test_write_pattern(mapped, MIB, 2);
+
+    test_peer_barrier(&owner);
+    test_peer_barrier(&owner);
+    free_while_mapped = free_memory();
+    CU_CHECK(cuIpcCloseMemHandle(mapped));
+    ck_assert_uint_ge(free_memory(), free_while_mapped + (SHARED_SIZE / 2));
+    test_peer_barrier(&owner);
+
+    /* The driver leaves this undefined; the emulator makes it an error */
+    test_peer_barrier(&owner);
+    if (test_is_emulator()) {
+        CU_EXPECT(open_handle(&mapped, handle), CUDA_ERROR_INVALID_VALUE);
+    }
+    test_peer_barrier(&owner);
+    test_peer_join(&owner);
+}
+END_TEST
+
+static void own_until_killed(test_peer_t *importer, void *visible_devices)
+{
+    CUdeviceptr buffer;
+    char never_sent;
+
+    setenv("CUDA_VISIBLE_DEVICES", visible_devices, 1);
+    test_use_device(0);
+    buffer = new_buffer(SHARED_SIZE);
+    test_write_pattern(buffer, MIB, 3);
+    share(importer, buffer);
+    test_peer_recv(importer, &never_sent, sizeof(never_sent));
+}
+
+START_TEST(killed_owner_leaves_nothing)
+{
+    CUipcMemHandle handle;
+    CUdeviceptr mapped;
+    test_peer_t owner;
+    size_t at_start;
+
+    test_require_emulator();
+    test_peer_start(&owner, own_until_killed, "0");
+    test_use_device(0);
+    CU_CHECK(cuDeviceTotalMem(&at_start, 0));
+    handle = receive_handle(&owner);
+    ck_assert_uint_eq(free_memory(), at_start - SHARED_SIZE);
+    CU_CHECK(open_handle(&mapped, handle));
+
+    test_peer_kill(&owner);
+    test_expect_pattern(mapped, MIB, 3);
+    ck_assert_uint_eq(free_memory(), at_start - SHARED_SIZE);
+    CU_CHECK(cuIpcCloseMemHandle(mapped));
+    ck_assert_uint_eq(free_memory(), at_start);
+    CU_EXPECT(open_handle(&mapped, handle), CUDA_ERROR_INVALID_VALUE);
+}
+END_TEST
+
+START_TEST(other_gpu_needs_peer_access)
+{
+    const bool has_peer_access = _i;
+    CUipcMemHandle handle;
+    test_kernels_t kernels;
+    CUdeviceptr mapped;
+    test_peer_t owner;
+
+    test_require_emulator();
+    test_require_devices(2);
+    setenv(EMU_ENV_PEER_ACCESS, has_peer_access ? "1" : "0", 1);
+    test_peer_start(&owner, own_until_killed, "1");
+    test_use_device(0);
+    handle = receive_handle(&owner);
+
+    if (has_peer_access) {
+        CU_CHECK(open_handle(&mapped, handle));
+        CU_CHECK(test_kernels_load(&kernels));
+        CU_CHECK(test_kernels_fill(&kernels, mapped, MIB, 4, NULL));
+        test_expect_pattern(mapped, MIB, 4);
+    } else {
+        CU_EXPECT(open_handle(&mapped, handle),
+                  CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    }
+
+    test_use_device(1);
+    CU_CHECK(open_handle(&mapped, handle));
+    test_expect_pattern(mapped, MIB, has_peer_access ? 4 : 3);
+    test_peer_kill(&owner);
+}
+END_TEST
+
+void add_ipc_tests(Suite *suite)
+{
+    TCase *tcase = test_add_case(suite, "ipc", NULL, NULL);
+
+    tcase_add_test(tcase, mapping_outlives_the_free);
+    tcase_add_test(tcase, killed_owner_leaves_nothing);
+    tcase_add_loop_test(tcase, other_gpu_needs_peer_access, 0, 2);
+}
