@@ -1,1 +1,18 @@
 include $(top_srcdir)/config/common.am
+
+noinst_LTLIBRARIES = libcommon.la
+
+libcommon_la_CFLAGS  = $(AM_CFLAGS) -fvisibility=hidden
+libcommon_la_SOURCES = \
+	clock.h \
+	copy_batch.c \
+	copy_batch.h \
+	copy_kernel.h \
+	cuda_call.c \
+	cuda_call.h
+
+BUILT_SOURCES = copy_kernel.fatbin.h
+CLEANFILES    = $(BUILT_SOURCES)
+EXTRA_DIST    = copy_kernel.cu
+
+copy_kernel.fatbin.h: copy_kernel.h

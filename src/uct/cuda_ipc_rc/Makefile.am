@@ -1,1 +1,59 @@
 include $(top_srcdir)/config/common.am
+
+moduledir          = $(libdir)/ucx
+module_LTLIBRARIES = libuct_cudarc.la
+
+apidir      = $(includedir)/uct/cuda_ipc_rc
+api_HEADERS = cuda_ipc_rc.h
+
+libuct_cudarc_la_LIBADD  = $(top_builddir)/src/common/libcommon.la \
+                           -luct -lucs $(CUDA_LIBS) -ldl
+libuct_cudarc_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
+                           -Wl,--version-script=$(srcdir)/libuct_cudarc.map
+libuct_cudarc_la_SOURCES = \
+	address.c \
+	address.h \
+	caps.c \
+	caps.h \
+	component.c \
+	context.c \
+	context.h \
+	counters.c \
+	counters.h \
+	ep.c \
+	ep.h \
+	flush.c \
+	flush.h \
+	gpu.c \
+	gpu.h \
+	iface.c \
+	iface.h \
+	key.c \
+	key.h \
+	mapping.c \
+	mapping.h \
+	md.c \
+	md.h \
+	memh.c \
+	memh.h \
+	pending.c \
+	pending.h \
+	pointer.c \
+	pointer.h \
+	progress.c \
+	progress.h \
+	reaper.c \
+	reaper.h \
+	rkey.c \
+	rkey.h \
+	rma.c \
+	rma.h \
+	settings.c \
+	settings.h \
+	stream.c \
+	stream.h \
+	uct_private.h \
+	wakeup.c \
+	wakeup.h
+
+EXTRA_DIST = libuct_cudarc.map

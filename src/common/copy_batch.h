@@ -1,0 +1,54 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCX_CUDA_COPY_BATCH_H_
+#define UCX_CUDA_COPY_BATCH_H_
+
+#include "copy_kernel.h"
+#include "cuda_call.h"
+
+typedef struct {
+    CUmodule module;
+    CUfunction function;
+} ucx_cuda_copy_kernel_t;
+
+/* Loads the kernel into the current context, in full: a lazy load at the first
+ * launch would wait for all of that context's work */
+ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel);
+
+void ucx_cuda_copy_kernel_unload(ucx_cuda_copy_kernel_t *kernel);
+
+static inline uint32_t
+ucx_cuda_copy_batch_tiles(const ucx_cuda_copy_batch_t *batch)
+{
+    const ucx_cuda_copy_seg_t *last;
+
+    if (batch->num_segs == 0) {
+        return 0;
+    }
+
+    last = &batch->segs[batch->num_segs - 1];
+    return last->first_tile + ucx_cuda_copy_num_tiles(last->length);
+}
+
+/* The batch must have room, and the length must be above zero */
+static inline void ucx_cuda_copy_batch_add(ucx_cuda_copy_batch_t *batch,
+                                           CUdeviceptr dst, CUdeviceptr src,
+                                           uint32_t length)
+{
+    batch->segs[batch->num_segs] = (ucx_cuda_copy_seg_t){
+            .dst        = dst,
+            .src        = src,
+            .length     = length,
+            .first_tile = ucx_cuda_copy_batch_tiles(batch)};
+    ++batch->num_segs;
+}
+
+/* Empties the batch, whether or not the launch succeeds */
+ucs_status_t ucx_cuda_copy_batch_launch(ucx_cuda_copy_batch_t *batch,
+                                        const ucx_cuda_copy_kernel_t *kernel,
+                                        CUstream stream);
+
+#endif

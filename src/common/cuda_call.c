@@ -1,0 +1,63 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "cuda_call.h"
+
+atomic_uint_fast64_t ucx_cuda_num_calls;
+
+const char *ucx_cuda_error_name(CUresult result)
+{
+    const char *name;
+
+    return (cuGetErrorName(result, &name) == CUDA_SUCCESS) ?
+                   name :
+                   "unknown CUDA error";
+}
+
+void ucx_cuda_report(CUresult result, const char *call, ucs_log_level_t level,
+                     const char *file, unsigned line, const char *function)
+{
+    if (ucs_log_is_enabled(level)) {
+        ucs_log_dispatch(file, line, function, level,
+                         &ucs_global_opts.log_component, "%s failed: %s (%d)",
+                         call, ucx_cuda_error_name(result), result);
+    }
+}
+
+ucs_status_t ucx_cuda_enter(CUcontext context, ucx_cuda_scope_t *scope)
+{
+    ucs_status_t status;
+
+    status = UCX_CUDA_CALL(cuCtxPushCurrent, context);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    scope->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    status              = UCX_CUDA_CALL(cuThreadExchangeStreamCaptureMode,
+                                        &scope->capture_mode);
+    if (status != UCS_OK) {
+        UCX_CUDA_CLEANUP(cuCtxPopCurrent, &context);
+    }
+
+    return status;
+}
+
+void ucx_cuda_leave(ucx_cuda_scope_t *scope)
+{
+    CUcontext context;
+
+    UCX_CUDA_CLEANUP(cuThreadExchangeStreamCaptureMode, &scope->capture_mode);
+    UCX_CUDA_CLEANUP(cuCtxPopCurrent, &context);
+}
+
+int ucx_cuda_context_is_alive(CUcontext context, unsigned long long id)
+{
+    unsigned long long current_id;
+
+    return (UCX_CUDA_COUNTED(cuCtxGetId(context, &current_id)) ==
+            CUDA_SUCCESS) &&
+           (current_id == id);
+}

@@ -1,0 +1,84 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "address.h"
+#include "gpu.h"
+#include "key.h"
+#include "md.h"
+
+#include <ucs/sys/uid.h>
+
+#include <unistd.h>
+
+void uct_cuda_rc_iface_addr_init(uct_cuda_rc_iface_addr_t *addr)
+{
+    static atomic_uint num_ifaces;
+
+    addr->version    = UCT_CUDA_RC_WIRE_VERSION;
+    addr->user_id    = geteuid();
+    addr->iface_id   = num_ifaces++;
+    addr->process_id = uct_cuda_rc_process_id;
+    addr->gpu_id     = uct_cuda_rc_gpu_in_use();
+}
+
+const char *uct_cuda_rc_address_check(const uct_device_addr_t *device_addr,
+                                      const uct_iface_addr_t *iface_addr)
+{
+    const uct_cuda_rc_device_addr_t *device = (const void *)device_addr;
+    const uct_cuda_rc_iface_addr_t *iface   = (const void *)iface_addr;
+
+    if ((device == NULL) || (iface == NULL)) {
+        return "its address is missing";
+    }
+
+    if (iface->version != UCT_CUDA_RC_WIRE_VERSION) {
+        return "it runs another version of cuda_rc";
+    }
+
+    if (device->system_id != ucs_get_system_id()) {
+        return "it is on another machine";
+    }
+
+    return (iface->user_id != geteuid()) ? "it belongs to another user" : NULL;
+}
+
+ucs_status_t uct_cuda_rc_get_device_address(uct_iface_h iface,
+                                            uct_device_addr_t *addr)
+{
+    ((uct_cuda_rc_device_addr_t *)addr)->system_id = ucs_get_system_id();
+    return UCS_OK;
+}
+
+static const char *
+uct_cuda_rc_reach_check(const uct_iface_is_reachable_params_t *params)
+{
+    const uint64_t fields = params->field_mask;
+
+    if (!(fields & UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR) ||
+        !(fields & UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR)) {
+        return uct_cuda_rc_address_check(NULL, NULL);
+    }
+
+    if (((fields & UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR_LENGTH) &&
+         (params->device_addr_length < sizeof(uct_cuda_rc_device_addr_t))) ||
+        ((fields & UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH) &&
+         (params->iface_addr_length < sizeof(uct_cuda_rc_iface_addr_t)))) {
+        return "its address is too short";
+    }
+
+    return uct_cuda_rc_address_check(params->device_addr, params->iface_addr);
+}
+
+int uct_cuda_rc_is_reachable(uct_iface_h iface,
+                             const uct_iface_is_reachable_params_t *params)
+{
+    const char *obstacle = uct_cuda_rc_reach_check(params);
+
+    if (obstacle != NULL) {
+        uct_iface_fill_info_str_buf(params, "%s", obstacle);
+    }
+
+    return obstacle == NULL;
+}

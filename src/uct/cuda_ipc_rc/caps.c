@@ -1,0 +1,89 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "caps.h"
+#include "iface.h"
+
+/* UCP scores lanes by these, and both peers must pick the same lane. So they
+ * follow no setting, and beat stock cuda_ipc's 7 us. */
+#define UCT_CUDA_RC_LANE_OVERHEAD  1e-6
+#define UCT_CUDA_RC_LANE_LATENCY   1e-6
+#define UCT_CUDA_RC_LANE_BANDWIDTH 400e9
+
+/* Enough to make UCP's rendezvous write large messages rather than read them */
+#define UCT_CUDA_RC_SLOW_READ_SHARE 0.25
+
+ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
+{
+    *attr = (uct_iface_attr_t){
+            .cap.flags = UCT_IFACE_FLAG_CONNECT_TO_IFACE |
+                         UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY |
+                         UCT_IFACE_FLAG_PENDING |
+                         UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE,
+            /* Nothing is ever received, but a UCP that sleeps asks for that too
+             */
+            .cap.event_flags = UCT_IFACE_FLAG_EVENT_SEND_COMP |
+                               UCT_IFACE_FLAG_EVENT_RECV |
+                               UCT_IFACE_FLAG_EVENT_FD,
+            .cap.put          = {.max_zcopy       = SIZE_MAX,
+                                 .opt_zcopy_align = 1,
+                                 .align_mtu       = 1,
+                                 .max_iov         = UCT_CUDA_RC_MAX_IOV},
+            .cap.get          = {.max_zcopy       = SIZE_MAX,
+                                 .opt_zcopy_align = 1,
+                                 .align_mtu       = 1,
+                                 .max_iov         = UCT_CUDA_RC_MAX_IOV},
+            .device_addr_len  = sizeof(uct_cuda_rc_device_addr_t),
+            .iface_addr_len   = sizeof(uct_cuda_rc_iface_addr_t),
+            .overhead         = UCT_CUDA_RC_LANE_OVERHEAD,
+            .bandwidth.shared = UCT_CUDA_RC_LANE_BANDWIDTH,
+            .latency       = ucs_linear_func_make(UCT_CUDA_RC_LANE_LATENCY, 0),
+            .priority      = 1,
+            .max_num_eps   = SIZE_MAX,
+            .dev_num_paths = 1,
+            .ctl_device    = UCS_SYS_DEVICE_ID_UNKNOWN,
+    };
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
+                                             uct_perf_attr_t *attr)
+{
+    const uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+    uct_ppn_bandwidth_t bandwidth    = {.shared = iface->config.bandwidth};
+    const uint64_t fields            = attr->field_mask;
+
+    if (iface->has_slow_reads && (fields & UCT_PERF_ATTR_FIELD_OPERATION) &&
+        (attr->operation == UCT_EP_OP_GET_ZCOPY)) {
+        bandwidth.shared *= UCT_CUDA_RC_SLOW_READ_SHARE;
+    }
+
+    if (fields & UCT_PERF_ATTR_FIELD_BANDWIDTH) {
+        attr->bandwidth = bandwidth;
+    }
+    if (fields & UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH) {
+        attr->path_bandwidth = bandwidth;
+    }
+    if (fields & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {
+        attr->send_pre_overhead = iface->config.overhead;
+    }
+    if (fields & UCT_PERF_ATTR_FIELD_SEND_POST_OVERHEAD) {
+        attr->send_post_overhead = 0;
+    }
+    if (fields & UCT_PERF_ATTR_FIELD_RECV_OVERHEAD) {
+        attr->recv_overhead = 0;
+    }
+    if (fields & UCT_PERF_ATTR_FIELD_LATENCY) {
+        attr->latency = ucs_linear_func_make(iface->config.latency, 0);
+    }
+    if (fields & UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS) {
+        attr->max_inflight_eps = SIZE_MAX;
+    }
+    if (fields & UCT_PERF_ATTR_FIELD_FLAGS) {
+        attr->flags = 0;
+    }
+
+    return UCS_OK;
+}

@@ -1,0 +1,66 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_CONTEXT_H_
+#define UCT_CUDA_RC_CONTEXT_H_
+
+#include <common/copy_batch.h>
+#include <ucs/datastruct/list.h>
+
+/* The two words by which a stream tells the host how far it has come */
+typedef struct {
+    _Atomic uint32_t *host;  /* Progress reads this without a driver call */
+    CUdeviceptr device;      /* The same word, for the GPU */
+    CUdeviceptr blocks_done; /* The copy kernel's scratch word */
+    ucs_list_link_t link;    /* In the context's free_marks */
+} uct_cuda_rc_mark_t;
+
+/* What all workers share in one of the program's CUDA contexts. Freeing any of
+ * it waits for the GPU, so it stays until the last memory domain closes. */
+typedef struct uct_cuda_rc_context {
+    CUcontext handle;
+    unsigned long long id; /* Unlike the handle, never reused */
+    CUdevice device;
+    uint64_t gpu_id;
+    int is_retained;
+    ucx_cuda_copy_kernel_t kernel;
+    ucs_list_link_t mark_pages;
+    ucs_list_link_t free_marks;
+    struct uct_cuda_rc_context *next;
+} uct_cuda_rc_context_t;
+
+/* Sets the context up at its first use */
+ucs_status_t uct_cuda_rc_context_get(CUcontext handle,
+                                     uct_cuda_rc_context_t **context_p);
+
+/* UCS_ERR_NO_DEVICE if the calling thread has no usable context */
+ucs_status_t uct_cuda_rc_context_get_current(uct_cuda_rc_context_t **context_p);
+
+/* UCS_ERR_NO_DEVICE if the program does not use this primary context: starting
+ * one would cost it hundreds of megabytes */
+ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
+                                             uct_cuda_rc_context_t **context_p);
+
+void uct_cuda_rc_context_cleanup_all(void);
+
+static inline int
+uct_cuda_rc_context_is_alive(const uct_cuda_rc_context_t *context)
+{
+    return ucx_cuda_context_is_alive(context->handle, context->id);
+}
+
+/* Like ucx_cuda_enter(), but refuses a context that the program has destroyed,
+ * whose streams and events must not be passed to the driver */
+ucs_status_t uct_cuda_rc_context_enter(const uct_cuda_rc_context_t *context,
+                                       ucx_cuda_scope_t *scope);
+
+/* The context must be current. The mark's words hold any value. */
+ucs_status_t uct_cuda_rc_mark_get(uct_cuda_rc_context_t *context,
+                                  uct_cuda_rc_mark_t **mark_p);
+
+void uct_cuda_rc_mark_put(uct_cuda_rc_context_t *context,
+                          uct_cuda_rc_mark_t *mark);
+
+#endif

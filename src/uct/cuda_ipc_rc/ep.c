@@ -1,0 +1,154 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "ep.h"
+#include "gpu.h"
+#include "pending.h"
+#include "progress.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* An endpoint has a stream to itself while there are enough */
+static unsigned uct_cuda_rc_ep_pick_stream(const uct_cuda_rc_iface_t *iface)
+{
+    unsigned best = 0;
+
+    for (unsigned i = 1; i < iface->config.num_streams; ++i) {
+        if (iface->eps_per_stream[i] < iface->eps_per_stream[best]) {
+            best = i;
+        }
+    }
+
+    return best;
+}
+
+ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
+                                   uct_ep_h *ep_p)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(params->iface);
+    const char *obstacle;
+    uct_cuda_rc_ep_t *ep;
+
+    obstacle = uct_cuda_rc_address_check(
+            (params->field_mask & UCT_EP_PARAM_FIELD_DEV_ADDR) ?
+                    params->dev_addr :
+                    NULL,
+            (params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) ?
+                    params->iface_addr :
+                    NULL);
+    if (obstacle != NULL) {
+        ucs_error("cuda_rc cannot connect to a peer: %s", obstacle);
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    ep = calloc(1, sizeof(*ep));
+    if (ep == NULL) {
+        ucs_error("no memory for a cuda_rc endpoint");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    ep->super.iface  = params->iface;
+    ep->stream_index = uct_cuda_rc_ep_pick_stream(iface);
+    memcpy(&ep->peer, params->iface_addr, sizeof(ep->peer));
+    uct_cuda_rc_tracker_init(&ep->tracker);
+    ucs_list_head_init(&ep->pending);
+    ucs_list_head_init(&ep->failed_link);
+    ++iface->eps_per_stream[ep->stream_index];
+
+    /* UCP asks for estimates per interface, but after it has connected */
+    if (!iface->has_slow_reads) {
+        iface->has_slow_reads = !uct_cuda_rc_gpu_reads_are_fast(
+                iface->address.gpu_id, ep->peer.gpu_id);
+    }
+
+    *ep_p = &ep->super;
+    return UCS_OK;
+}
+
+/* A copy cannot be called back from the GPU, and its completion frees its
+ * buffers, so this waits */
+static void uct_cuda_rc_ep_cancel_ops(uct_cuda_rc_ep_t *ep,
+                                      uct_cuda_rc_stream_t *stream)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
+    const uint32_t first       = stream->completed;
+    const uint32_t end         = stream->posted;
+    int has_waited             = 0;
+
+    for (uint32_t number = first; number != end; ++number) {
+        uct_cuda_rc_op_t *slot    = uct_cuda_rc_stream_op(stream, number);
+        const uct_cuda_rc_op_t op = *slot;
+
+        /* A callback may have progressed the stream past this operation */
+        if ((op.ep != ep) || (number - stream->completed >=
+                              uct_cuda_rc_stream_outstanding(stream))) {
+            continue;
+        }
+
+        if (!has_waited) {
+            uct_cuda_rc_stream_wait(stream);
+            has_waited = 1;
+        }
+
+        slot->ep = NULL;
+        uct_cuda_rc_progress_complete(iface, &op, UCS_ERR_CANCELED);
+    }
+}
+
+void uct_cuda_rc_ep_destroy(uct_ep_h uct_ep)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_ep->iface);
+    uct_cuda_rc_ep_t *ep       = uct_cuda_rc_ep_of(uct_ep);
+    uct_cuda_rc_stream_t *stream;
+
+    ep->status = UCS_ERR_CANCELED;
+    ucs_list_del(&ep->failed_link);
+    uct_cuda_rc_pending_cleanup(ep);
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        if (stream->index == ep->stream_index) {
+            uct_cuda_rc_ep_cancel_ops(ep, stream);
+        }
+    }
+
+    --iface->eps_per_stream[ep->stream_index];
+    free(ep);
+}
+
+int uct_cuda_rc_ep_is_connected(uct_ep_h ep,
+                                const uct_ep_is_connected_params_t *params)
+{
+    return (params->field_mask & UCT_EP_IS_CONNECTED_FIELD_IFACE_ADDR) &&
+           (params->iface_addr != NULL) &&
+           (*(const uint8_t *)params->iface_addr == UCT_CUDA_RC_WIRE_VERSION) &&
+           (memcmp(&uct_cuda_rc_ep_of(ep)->peer, params->iface_addr,
+                   sizeof(uct_cuda_rc_iface_addr_t)) == 0);
+}
+
+ucs_status_t uct_cuda_rc_ep_flush(uct_ep_h uct_ep, unsigned flags,
+                                  uct_completion_t *comp)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_ep->iface);
+    uct_cuda_rc_ep_t *ep       = uct_cuda_rc_ep_of(uct_ep);
+    const int is_cancel        = flags & UCT_FLUSH_FLAG_CANCEL;
+    uct_cuda_rc_stream_t *stream;
+    ucs_status_t status;
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        if (stream->index == ep->stream_index) {
+            uct_cuda_rc_stream_launch(stream);
+        }
+    }
+
+    if (!is_cancel && !uct_cuda_rc_pending_take_turn(ep)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    status = uct_cuda_rc_tracker_flush(&ep->tracker, iface->next_sn, comp);
+
+    /* An operation without a completion has no other way to report failure */
+    return ((status == UCS_OK) && !is_cancel) ? ep->status : status;
+}

@@ -1,0 +1,49 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_EP_H_
+#define UCT_CUDA_RC_EP_H_
+
+#include "iface.h"
+
+struct uct_cuda_rc_ep {
+    uct_ep_t super;
+    ucs_status_t status; /* Once it is an error, nothing more is posted */
+    unsigned stream_index;
+    uct_cuda_rc_stream_t *stream; /* Of the last operation, posted or refused */
+    uct_cuda_rc_tracker_t tracker;
+
+    /* The local allocation that an outstanding operation uses. It cannot be
+     * freed meanwhile, which saves a burst one driver call per copy. */
+    struct {
+        uint64_t base;
+        uint64_t size;
+        uct_cuda_rc_context_t *context;
+        uint64_t sn; /* Of the last operation on it */
+    } local;
+
+    ucs_list_link_t pending;
+    ucs_list_link_t waiting_link; /* In the interface's waiting_eps */
+    ucs_list_link_t failed_link;  /* In its failed_eps, or linked to itself */
+    uct_cuda_rc_iface_addr_t peer;
+};
+
+static inline uct_cuda_rc_ep_t *uct_cuda_rc_ep_of(uct_ep_h ep)
+{
+    return ucs_derived_of(ep, uct_cuda_rc_ep_t);
+}
+
+ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
+                                   uct_ep_h *ep_p);
+
+void uct_cuda_rc_ep_destroy(uct_ep_h ep);
+
+int uct_cuda_rc_ep_is_connected(uct_ep_h ep,
+                                const uct_ep_is_connected_params_t *params);
+
+ucs_status_t uct_cuda_rc_ep_flush(uct_ep_h ep, unsigned flags,
+                                  uct_completion_t *comp);
+
+#endif

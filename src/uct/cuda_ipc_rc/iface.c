@@ -1,0 +1,220 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "iface.h"
+#include "caps.h"
+#include "ep.h"
+#include "pending.h"
+#include "progress.h"
+#include "rma.h"
+#include "wakeup.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+ucs_status_t
+uct_cuda_rc_query_devices(uct_md_h md,
+                          struct uct_tl_device_resource **devices_p,
+                          unsigned *count_p)
+{
+    /* Under stock cuda_ipc's device name, UCP keeps the better of the two
+     * transports. Under another, it would stripe over both. */
+    return uct_single_device_resource(md, "cuda", UCT_DEVICE_TYPE_SHM,
+                                      UCS_SYS_DEVICE_ID_UNKNOWN, devices_p,
+                                      count_p);
+}
+
+ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
+                                          uct_cuda_rc_context_t *context,
+                                          unsigned index,
+                                          uct_cuda_rc_stream_t **stream_p)
+{
+    uct_cuda_rc_stream_t *stream;
+    ucs_status_t status;
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        if ((stream->context == context) && (stream->index == index)) {
+            *stream_p = stream;
+            return UCS_OK;
+        }
+    }
+
+    status = uct_cuda_rc_stream_create(context, &iface->config, &stream);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    stream->index     = index;
+    stream->wakeup.fd = iface->event_fd;
+    ucs_list_add_tail(&iface->streams, &stream->link);
+    *stream_p = stream;
+    return UCS_OK;
+}
+
+void uct_cuda_rc_iface_launch(uct_cuda_rc_iface_t *iface)
+{
+    uct_cuda_rc_stream_t *stream;
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        uct_cuda_rc_stream_launch(stream);
+    }
+}
+
+static ucs_status_t uct_cuda_rc_iface_flush(uct_iface_h uct_iface,
+                                            unsigned flags,
+                                            uct_completion_t *comp)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+
+    uct_cuda_rc_iface_launch(iface);
+    if (!ucs_list_is_empty(&iface->waiting_eps)) {
+        /* UCP polls without a completion, and takes NO_RESOURCE for an error */
+        return (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
+    }
+
+    return uct_cuda_rc_tracker_flush(&iface->tracker, iface->next_sn, comp);
+}
+
+static ucs_status_t uct_cuda_rc_iface_fence(uct_iface_h uct_iface,
+                                            unsigned flags)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+
+    uct_cuda_rc_iface_launch(iface);
+    ++iface->epoch;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_cuda_rc_ep_fence(uct_ep_h ep, unsigned flags)
+{
+    return uct_cuda_rc_iface_fence(ep->iface, flags);
+}
+
+static ucs_status_t uct_cuda_rc_iface_get_address(uct_iface_h uct_iface,
+                                                  uct_iface_addr_t *addr)
+{
+    memcpy(addr, &uct_cuda_rc_iface_of(uct_iface)->address,
+           sizeof(uct_cuda_rc_iface_addr_t));
+    return UCS_OK;
+}
+
+static void uct_cuda_rc_iface_close(uct_iface_h uct_iface)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+    uct_cuda_rc_stream_t *stream, *next;
+
+    uct_worker_progress_unregister_safe(iface->worker, &iface->progress_id);
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        uct_cuda_rc_stream_wait(stream);
+        uct_cuda_rc_progress_stream(iface, stream);
+    }
+
+    ucs_list_for_each_safe (stream, next, &iface->streams, link) {
+        uct_cuda_rc_wakeup_cleanup(stream);
+        uct_cuda_rc_stream_destroy(stream);
+    }
+
+    close(iface->event_fd);
+    free(iface);
+}
+
+static const uct_iface_ops_t uct_cuda_rc_iface_ops = {
+        .ep_put_zcopy             = uct_cuda_rc_ep_put_zcopy,
+        .ep_get_zcopy             = uct_cuda_rc_ep_get_zcopy,
+        .ep_pending_add           = uct_cuda_rc_ep_pending_add,
+        .ep_pending_purge         = uct_cuda_rc_ep_pending_purge,
+        .ep_flush                 = uct_cuda_rc_ep_flush,
+        .ep_fence                 = uct_cuda_rc_ep_fence,
+        .ep_check                 = (uct_ep_check_func_t)UCT_OP_UNSUPPORTED,
+        .ep_create                = uct_cuda_rc_ep_create,
+        .ep_destroy               = uct_cuda_rc_ep_destroy,
+        .iface_flush              = uct_cuda_rc_iface_flush,
+        .iface_fence              = uct_cuda_rc_iface_fence,
+        .iface_progress_enable    = uct_cuda_rc_iface_progress_enable,
+        .iface_progress_disable   = uct_cuda_rc_iface_progress_disable,
+        .iface_progress           = uct_cuda_rc_iface_progress,
+        .iface_event_fd_get       = uct_cuda_rc_iface_event_fd_get,
+        .iface_event_arm          = uct_cuda_rc_iface_event_arm,
+        .iface_close              = uct_cuda_rc_iface_close,
+        .iface_query              = uct_cuda_rc_iface_query,
+        .iface_get_device_address = uct_cuda_rc_get_device_address,
+        .iface_get_address        = uct_cuda_rc_iface_get_address,
+        .iface_is_reachable       = uct_base_iface_is_reachable,
+};
+
+static uct_iface_internal_ops_t uct_cuda_rc_iface_internal_ops = {
+        .iface_query_v2        = uct_iface_base_query_v2,
+        .iface_estimate_perf   = uct_cuda_rc_iface_estimate_perf,
+        .iface_vfs_refresh     = UCT_OP_IGNORED,
+        .ep_query              = UCT_OP_UNSUPPORTED,
+        .ep_invalidate         = UCT_OP_UNSUPPORTED,
+        .ep_connect_to_ep_v2   = UCT_OP_UNSUPPORTED,
+        .iface_is_reachable_v2 = uct_cuda_rc_is_reachable,
+        .ep_is_connected       = uct_cuda_rc_ep_is_connected,
+        .ep_get_device_ep      = UCT_OP_UNSUPPORTED,
+        .ep_put_sgl_zcopy      = UCT_OP_UNSUPPORTED,
+};
+
+ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
+                                    const uct_iface_params_t *params,
+                                    const uct_iface_config_t *uct_config,
+                                    uct_iface_h *iface_p)
+{
+    const uct_cuda_rc_iface_config_t *config = (const void *)uct_config;
+    uct_cuda_rc_context_t *context;
+    uct_cuda_rc_iface_t *iface;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_iface_config_check(config);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Loading the kernel waits for the GPU, which is better now than at a
+     * transfer. A failure is logged, and tried again then: it should not cost
+     * the program its worker. */
+    (void)uct_cuda_rc_context_get_current(&context);
+
+    iface = calloc(1, sizeof(*iface));
+    if (iface == NULL) {
+        ucs_error("no memory for a cuda_rc interface");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    iface->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (iface->event_fd < 0) {
+        ucs_error("eventfd failed: %m");
+        free(iface);
+        return UCS_ERR_IO_ERROR;
+    }
+
+    iface->super.super.ops                = uct_cuda_rc_iface_ops;
+    iface->super.internal_ops             = &uct_cuda_rc_iface_internal_ops;
+    iface->super.md                       = md;
+    iface->super.config.num_alloc_methods = 1;
+    iface->super.config.alloc_methods[0]  = UCT_ALLOC_METHOD_HEAP;
+
+    iface->config      = *config;
+    iface->worker      = worker;
+    iface->progress_id = UCS_CALLBACKQ_ID_NULL;
+    uct_cuda_rc_iface_addr_init(&iface->address);
+    uct_cuda_rc_tracker_init(&iface->tracker);
+    ucs_list_head_init(&iface->streams);
+    ucs_list_head_init(&iface->waiting_eps);
+    ucs_list_head_init(&iface->failed_eps);
+
+    if (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) {
+        iface->err_handler = params->err_handler;
+    }
+    if (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG) {
+        iface->err_handler_arg = params->err_handler_arg;
+    }
+
+    *iface_p = &iface->super.super;
+    return UCS_OK;
+}

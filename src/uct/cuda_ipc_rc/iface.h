@@ -1,0 +1,73 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_IFACE_H_
+#define UCT_CUDA_RC_IFACE_H_
+
+#include "address.h"
+#include "flush.h"
+#include "stream.h"
+
+#define UCT_CUDA_RC_MAX_IOV 16
+
+/* UCT's caller lets one thread at a time into an interface */
+typedef struct {
+    uct_base_iface_t super;
+    uct_cuda_rc_iface_config_t config;
+    uct_cuda_rc_iface_addr_t address;
+    uct_worker_h worker;
+    uct_worker_cb_id_t progress_id;
+    unsigned progress_flags;
+
+    ucs_list_link_t streams; /* Only grows, so callbacks cannot upset a walk */
+    unsigned eps_per_stream[UCT_CUDA_RC_MAX_STREAMS];
+    uct_cuda_rc_tracker_t tracker;
+    uint64_t next_sn;
+
+    uint32_t epoch;         /* Counts the fences */
+    uint32_t settled_epoch; /* All operations of earlier epochs have ended */
+
+    ucs_list_link_t waiting_eps; /* Those with pending requests */
+    struct {
+        uct_cuda_rc_ep_t *ep; /* Whose pending request is being called */
+        uint32_t epoch;       /* Of that request */
+        int may_post;         /* It may pass the requests behind it, once */
+    } dispatch;
+
+    int event_fd;
+    int is_armed;
+
+    ucs_list_link_t failed_eps; /* Those that the error handler is owed */
+    uct_error_handler_t err_handler;
+    void *err_handler_arg;
+
+    int has_slow_reads; /* Of some peer's memory */
+} uct_cuda_rc_iface_t;
+
+static inline uct_cuda_rc_iface_t *uct_cuda_rc_iface_of(uct_iface_h iface)
+{
+    return ucs_container_of(iface, uct_cuda_rc_iface_t, super.super);
+}
+
+ucs_status_t
+uct_cuda_rc_query_devices(uct_md_h md,
+                          struct uct_tl_device_resource **devices_p,
+                          unsigned *count_p);
+
+ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
+                                    const uct_iface_params_t *params,
+                                    const uct_iface_config_t *config,
+                                    uct_iface_h *iface_p);
+
+/* Creates the stream at its first use */
+ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
+                                          uct_cuda_rc_context_t *context,
+                                          unsigned index,
+                                          uct_cuda_rc_stream_t **stream_p);
+
+/* Starts what is gathered on every stream */
+void uct_cuda_rc_iface_launch(uct_cuda_rc_iface_t *iface);
+
+#endif

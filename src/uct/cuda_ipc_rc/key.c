@@ -1,0 +1,55 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "key.h"
+#include "pointer.h"
+
+#include <string.h>
+
+/* Catches damage, not forgery: a peer is the same user. Every rendezvous
+ * message pays for it twice, which rules out UCS's bitwise CRC. */
+static uint64_t uct_cuda_rc_key_checksum(const uct_cuda_rc_key_t *key)
+{
+    uint64_t words[offsetof(uct_cuda_rc_key_t, checksum) / sizeof(uint64_t)];
+    uint64_t sum = 0;
+
+    memcpy(words, key, sizeof(words));
+    for (size_t i = 0; i < ucs_static_array_size(words); ++i) {
+        sum += (words[i] ^ (words[i] >> 32)) *
+               (0x9e3779b97f4a7c15ULL * ((2 * i) + 1));
+    }
+
+    return sum;
+}
+
+void uct_cuda_rc_key_write(uct_cuda_rc_key_t *key, void *buffer)
+{
+    key->version  = UCT_CUDA_RC_WIRE_VERSION;
+    key->checksum = uct_cuda_rc_key_checksum(key);
+    memcpy(buffer, key, sizeof(*key));
+}
+
+const char *uct_cuda_rc_key_read(const void *buffer, uct_cuda_rc_key_t *key)
+{
+    /* Another version's key may be shorter than ours */
+    memcpy(&key->version, buffer, sizeof(key->version));
+    if (key->version != UCT_CUDA_RC_WIRE_VERSION) {
+        return "it is from another version of cuda_rc";
+    }
+
+    memcpy(key, buffer, sizeof(*key));
+    if ((key->checksum != uct_cuda_rc_key_checksum(key)) ||
+        (key->kind >= UCT_CUDA_RC_KEY_NUM_KINDS)) {
+        return "it is corrupt";
+    }
+
+    if ((key->kind != UCT_CUDA_RC_KEY_PRIVATE) &&
+        !uct_cuda_rc_range_contains(key->allocation.base, key->allocation.size,
+                                    key->address, key->length)) {
+        return "its range lies outside its allocation";
+    }
+
+    return NULL;
+}

@@ -1,0 +1,48 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_KEY_H_
+#define UCT_CUDA_RC_KEY_H_
+
+#include <ucs/sys/compiler_def.h>
+
+#include <cuda.h>
+#include <stdint.h>
+
+/* Of keys and addresses. Peers whose versions differ are unreachable. */
+#define UCT_CUDA_RC_WIRE_VERSION 1
+
+typedef enum {
+    UCT_CUDA_RC_KEY_PRIVATE, /* Only its owner can use the memory */
+    UCT_CUDA_RC_KEY_LEGACY_IPC,
+    UCT_CUDA_RC_KEY_NUM_KINDS
+} uct_cuda_rc_key_kind_t;
+
+/* An allocation, as other processes know it */
+typedef struct {
+    uint64_t owner; /* Random, since process ids are reused */
+    uint64_t buffer_id;
+    uint64_t gpu_id;
+    uint64_t base;
+    uint64_t size;
+    CUipcMemHandle handle;
+} uct_cuda_rc_allocation_t;
+
+/* A packed key. UCP puts it at any alignment, so copy it in and out. */
+typedef struct {
+    uint32_t version;
+    uint32_t kind;
+    uint64_t address; /* The range that the key opens */
+    uint64_t length;
+    uct_cuda_rc_allocation_t allocation;
+    uint64_t checksum;
+} uct_cuda_rc_key_t;
+
+void uct_cuda_rc_key_write(uct_cuda_rc_key_t *key, void *buffer);
+
+/* Returns NULL, or what is wrong with the key */
+const char *uct_cuda_rc_key_read(const void *buffer, uct_cuda_rc_key_t *key);
+
+#endif

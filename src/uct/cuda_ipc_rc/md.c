@@ -1,0 +1,144 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "md.h"
+#include "counters.h"
+#include "gpu.h"
+#include "key.h"
+#include "mapping.h"
+#include "memh.h"
+#include "reaper.h"
+#include "settings.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+typedef struct {
+    struct uct_md super;
+    uct_cuda_rc_md_config_t config;
+} uct_cuda_rc_md_t;
+
+uint64_t uct_cuda_rc_process_id;
+
+/* Keys are unpacked without a memory domain, so all domains share mappings and
+ * contexts, from the first one's opening to the last one's closing */
+static pthread_mutex_t uct_cuda_rc_md_lock = PTHREAD_MUTEX_INITIALIZER;
+static unsigned uct_cuda_rc_num_mds;
+
+static ucs_status_t
+uct_cuda_rc_process_init(const uct_cuda_rc_md_config_t *config)
+{
+    if ((uct_cuda_rc_process_id == 0) &&
+        (getrandom(&uct_cuda_rc_process_id, sizeof(uct_cuda_rc_process_id), 0) <
+         0)) {
+        ucs_error("getrandom failed: %m");
+        return UCS_ERR_IO_ERROR;
+    }
+
+    uct_cuda_rc_reaper_init(config->close_mappings);
+    return UCS_OK;
+}
+
+static void uct_cuda_rc_process_cleanup(const uct_cuda_rc_md_config_t *config)
+{
+    if (config->print_counters) {
+        uct_cuda_rc_counters_print();
+    }
+
+    uct_cuda_rc_reaper_stop();
+    uct_cuda_rc_mapping_cleanup();
+    uct_cuda_rc_reaper_drain();
+    uct_cuda_rc_context_cleanup_all();
+}
+
+static void uct_cuda_rc_md_close(uct_md_h uct_md)
+{
+    uct_cuda_rc_md_t *md = ucs_derived_of(uct_md, uct_cuda_rc_md_t);
+
+    pthread_mutex_lock(&uct_cuda_rc_md_lock);
+    if (--uct_cuda_rc_num_mds == 0) {
+        uct_cuda_rc_process_cleanup(&md->config);
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_md_lock);
+    free(md);
+}
+
+static ucs_status_t uct_cuda_rc_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
+{
+    uct_md_base_md_query(attr);
+
+    /* Without RKEY_PTR, UCP would use us for its own copies to and from host
+     * memory. Without INVALIDATE_RMA, it would not use us in peer error mode.
+     */
+    attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_RKEY |
+                  UCT_MD_FLAG_RKEY_PTR | UCT_MD_FLAG_MEMTYPE_COPY |
+                  UCT_MD_FLAG_INVALIDATE | UCT_MD_FLAG_INVALIDATE_RMA |
+                  UCT_MD_FLAG_INVALIDATE_AMO;
+    attr->reg_mem_types    = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    attr->cache_mem_types  = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    attr->rkey_packed_size = sizeof(uct_cuda_rc_key_t);
+    return UCS_OK;
+}
+
+static struct uct_md_ops uct_cuda_rc_md_ops = {
+        .close              = uct_cuda_rc_md_close,
+        .query              = uct_cuda_rc_md_query,
+        .mem_alloc          = UCT_OP_UNSUPPORTED,
+        .mem_free           = UCT_OP_UNSUPPORTED,
+        .mem_advise         = UCT_OP_UNSUPPORTED,
+        .mem_reg            = uct_cuda_rc_mem_reg,
+        .mem_dereg          = uct_cuda_rc_mem_dereg,
+        .mem_query          = UCT_OP_UNSUPPORTED,
+        .mkey_pack          = uct_cuda_rc_mkey_pack,
+        .mem_attach         = UCT_OP_UNSUPPORTED,
+        .detect_memory_type = UCT_OP_UNSUPPORTED,
+        .mem_elem_pack      = UCT_OP_UNSUPPORTED,
+};
+
+ucs_status_t
+uct_cuda_rc_md_query_resources(uct_component_h component,
+                               uct_md_resource_desc_t **resources_p,
+                               unsigned *count_p)
+{
+    if (uct_cuda_rc_gpu_count() == 0) {
+        return uct_md_query_empty_md_resource(resources_p, count_p);
+    }
+
+    return uct_md_query_single_md_resource(component, resources_p, count_p);
+}
+
+ucs_status_t uct_cuda_rc_md_open(uct_component_h component, const char *name,
+                                 const uct_md_config_t *config, uct_md_h *md_p)
+{
+    ucs_status_t status = UCS_OK;
+    uct_cuda_rc_md_t *md;
+
+    md = malloc(sizeof(*md));
+    if (md == NULL) {
+        ucs_error("no memory for a cuda_rc memory domain");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    md->super.ops       = &uct_cuda_rc_md_ops;
+    md->super.component = component;
+    md->config          = *(const uct_cuda_rc_md_config_t *)config;
+
+    pthread_mutex_lock(&uct_cuda_rc_md_lock);
+    if (uct_cuda_rc_num_mds == 0) {
+        status = uct_cuda_rc_process_init(&md->config);
+    }
+    uct_cuda_rc_num_mds += (status == UCS_OK);
+    pthread_mutex_unlock(&uct_cuda_rc_md_lock);
+
+    if (status != UCS_OK) {
+        free(md);
+        return status;
+    }
+
+    *md_p = &md->super;
+    return UCS_OK;
+}

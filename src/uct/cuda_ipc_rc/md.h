@@ -1,0 +1,23 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_MD_H_
+#define UCT_CUDA_RC_MD_H_
+
+#include "uct_private.h"
+
+/* Names this process in keys and addresses. Set while a memory domain is open.
+ */
+extern uint64_t uct_cuda_rc_process_id;
+
+ucs_status_t
+uct_cuda_rc_md_query_resources(uct_component_h component,
+                               uct_md_resource_desc_t **resources_p,
+                               unsigned *count_p);
+
+ucs_status_t uct_cuda_rc_md_open(uct_component_h component, const char *name,
+                                 const uct_md_config_t *config, uct_md_h *md_p);
+
+#endif

@@ -1,0 +1,159 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "rkey.h"
+#include "counters.h"
+#include "md.h"
+#include "pointer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey,
+                                              const uct_cuda_rc_key_t *key)
+{
+    uct_cuda_rc_pointer_t pointer;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_pointer_query(key->address, &pointer);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (!pointer.is_device ||
+        (pointer.buffer_id != key->allocation.buffer_id) ||
+        !uct_cuda_rc_range_contains(pointer.base, pointer.size, key->address,
+                                    key->length)) {
+        ucs_diag("the key of 0x%" PRIx64 " names no live GPU allocation",
+                 key->address);
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    status = uct_cuda_rc_pointer_context(&pointer, &rkey->context);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    rkey->gpu_id = rkey->context->gpu_id;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_cuda_rc_rkey_init(uct_cuda_rc_rkey_t *rkey,
+                                          const void *buffer)
+{
+    uct_cuda_rc_key_t key;
+    const char *flaw;
+
+    flaw = uct_cuda_rc_key_read(buffer, &key);
+    if (flaw != NULL) {
+        ucs_error("refusing a cuda_rc key: %s", flaw);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    *rkey = (uct_cuda_rc_rkey_t){.address = key.address,
+                                 .length  = key.length,
+                                 .gpu_id  = key.allocation.gpu_id};
+    if (key.allocation.owner == uct_cuda_rc_process_id) {
+        return uct_cuda_rc_rkey_init_own(rkey, &key);
+    }
+
+    if (key.kind == UCT_CUDA_RC_KEY_PRIVATE) {
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    return uct_cuda_rc_import_get(&key.allocation, &rkey->import);
+}
+
+ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
+                                     const void *buffer, const void *params,
+                                     uct_rkey_t *rkey_p, void **handle_p)
+{
+    uct_cuda_rc_rkey_t *rkey = malloc(sizeof(*rkey));
+    ucs_status_t status;
+
+    if (rkey == NULL) {
+        ucs_error("no memory to unpack a key");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_cuda_rc_rkey_init(rkey, buffer);
+    if (status != UCS_OK) {
+        uct_cuda_rc_count(UCT_CUDA_RC_KEYS_UNREACHABLE,
+                          status == UCS_ERR_UNREACHABLE);
+        free(rkey);
+        return status;
+    }
+
+    *rkey_p   = (uct_rkey_t)rkey;
+    *handle_p = NULL;
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
+                                   uct_cuda_rc_context_t *preferred,
+                                   uct_cuda_rc_view_t *view)
+{
+    if (rkey->import == NULL) {
+        *view = (uct_cuda_rc_view_t){.context = rkey->context};
+        return UCS_OK;
+    }
+
+    if ((preferred != NULL) &&
+        (uct_cuda_rc_import_map(rkey->import, preferred, &view->shift) ==
+         UCS_OK)) {
+        view->context = preferred;
+        return UCS_OK;
+    }
+
+    return uct_cuda_rc_import_map_anywhere(rkey->import, &view->context,
+                                           &view->shift);
+}
+
+ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
+                                  uct_rkey_t uct_rkey, void *handle,
+                                  uint64_t remote_addr, void **local_addr_p)
+{
+    const uct_cuda_rc_rkey_t *rkey = (const uct_cuda_rc_rkey_t *)uct_rkey;
+    uct_cuda_rc_context_t *current = NULL;
+    uct_cuda_rc_view_t view;
+    ucs_status_t status;
+
+    if (!uct_cuda_rc_range_contains(rkey->address, rkey->length, remote_addr,
+                                    1)) {
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    status = uct_cuda_rc_context_get_current(&current);
+    if ((status != UCS_OK) && (status != UCS_ERR_NO_DEVICE)) {
+        return status;
+    }
+
+    status = uct_cuda_rc_rkey_view(rkey, current, &view);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* The caller's kernels would fault on another context's mapping */
+    if ((rkey->import != NULL) && (current != NULL) &&
+        (view.context != current)) {
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    *local_addr_p = (void *)(remote_addr + view.shift);
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_rkey_release(uct_component_h component,
+                                      uct_rkey_t uct_rkey, void *handle)
+{
+    uct_cuda_rc_rkey_t *rkey = (uct_cuda_rc_rkey_t *)uct_rkey;
+
+    if (rkey->import != NULL) {
+        uct_cuda_rc_import_put(rkey->import);
+    }
+
+    free(rkey);
+    return UCS_OK;
+}

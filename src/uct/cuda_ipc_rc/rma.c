@@ -1,0 +1,225 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "rma.h"
+#include "pending.h"
+#include "pointer.h"
+#include "rkey.h"
+#include "wakeup.h"
+
+#include <inttypes.h>
+
+typedef enum {
+    UCT_CUDA_RC_PUT,
+    UCT_CUDA_RC_GET
+} uct_cuda_rc_direction_t;
+
+/* A local buffer of an operation */
+typedef struct {
+    uint64_t address;
+    size_t length;
+    uint64_t base; /* Of its allocation */
+    uint64_t size;
+    uct_cuda_rc_context_t *context; /* NULL for host memory */
+} uct_cuda_rc_piece_t;
+
+static ucs_status_t uct_cuda_rc_piece_locate(const uct_cuda_rc_ep_t *ep,
+                                             uct_cuda_rc_piece_t *piece)
+{
+    uct_cuda_rc_pointer_t pointer;
+    ucs_status_t status;
+
+    if (ucs_likely(uct_cuda_rc_range_contains(ep->local.base, ep->local.size,
+                                              piece->address, piece->length))) {
+        piece->base    = ep->local.base;
+        piece->size    = ep->local.size;
+        piece->context = ep->local.context;
+        return UCS_OK;
+    }
+
+    status = uct_cuda_rc_pointer_query(piece->address, &pointer);
+    if ((status != UCS_OK) || !pointer.is_device) {
+        return status;
+    }
+
+    /* The kernel would fault, and take the program's context with it */
+    if (!uct_cuda_rc_range_contains(pointer.base, pointer.size, piece->address,
+                                    piece->length)) {
+        ucs_error("local buffer 0x%" PRIx64
+                  " of %zu bytes runs past its allocation 0x%llx of %zu bytes",
+                  piece->address, piece->length, pointer.base, pointer.size);
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    piece->base = pointer.base;
+    piece->size = pointer.size;
+    return uct_cuda_rc_pointer_context(&pointer, &piece->context);
+}
+
+/* Leaves out the empty elements, and checks the rest against the key */
+static ucs_status_t
+uct_cuda_rc_pieces_from_iov(const uct_cuda_rc_ep_t *ep, const uct_iov_t *iov,
+                            size_t iovcnt, uint64_t remote_addr,
+                            const uct_cuda_rc_rkey_t *rkey,
+                            uct_cuda_rc_piece_t *pieces, size_t *num_pieces_p)
+{
+    ucs_status_t status;
+    size_t length;
+
+    if (iovcnt > UCT_CUDA_RC_MAX_IOV) {
+        ucs_error("%zu iov elements, but cuda_rc takes at most %d", iovcnt,
+                  UCT_CUDA_RC_MAX_IOV);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    *num_pieces_p = 0;
+    for (size_t i = 0; i < iovcnt; ++i) {
+        if (__builtin_mul_overflow(iov[i].length, iov[i].count, &length) ||
+            ((iov[i].count > 1) && (iov[i].stride != 0) &&
+             (iov[i].stride != iov[i].length))) {
+            ucs_error("iov element %zu is strided or too long for cuda_rc", i);
+            return UCS_ERR_INVALID_PARAM;
+        }
+
+        if (length == 0) {
+            continue;
+        }
+
+        if ((iov[i].buffer == NULL) || (rkey == NULL) ||
+            ((uct_rkey_t)rkey == UCT_INVALID_RKEY)) {
+            ucs_error("a copy needs a local buffer and a cuda_rc key");
+            return UCS_ERR_INVALID_PARAM;
+        }
+
+        if (!uct_cuda_rc_range_contains(rkey->address, rkey->length,
+                                        remote_addr, length)) {
+            ucs_error("remote range 0x%" PRIx64
+                      " of %zu bytes is outside its key, 0x%" PRIx64
+                      " of %" PRIu64 " bytes",
+                      remote_addr, length, rkey->address, rkey->length);
+            return UCS_ERR_INVALID_ADDR;
+        }
+
+        pieces[*num_pieces_p] = (uct_cuda_rc_piece_t){
+                .address = (uintptr_t)iov[i].buffer, .length = length};
+        status = uct_cuda_rc_piece_locate(ep, &pieces[(*num_pieces_p)++]);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        remote_addr += length;
+    }
+
+    return UCS_OK;
+}
+
+/* Sets ep->stream, in the local buffer's context if it has one */
+static ucs_status_t uct_cuda_rc_rma_route(uct_cuda_rc_ep_t *ep,
+                                          const uct_cuda_rc_rkey_t *rkey,
+                                          uct_cuda_rc_context_t *context,
+                                          uct_cuda_rc_view_t *view)
+{
+    ucs_status_t status;
+
+    status = uct_cuda_rc_rkey_view(rkey, context, view);
+    if (status != UCS_OK) {
+        ucs_error("the memory at remote address 0x%" PRIx64
+                  " can no longer be mapped",
+                  rkey->address);
+        return status;
+    }
+
+    context = (context != NULL) ? context : view->context;
+    if (ucs_likely((ep->stream != NULL) && (ep->stream->context == context))) {
+        return UCS_OK;
+    }
+
+    return uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_of(ep->super.iface),
+                                        context, ep->stream_index, &ep->stream);
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
+                const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
+                const uct_cuda_rc_rkey_t *rkey, uct_completion_t *comp)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
+    uct_cuda_rc_op_t op        = {
+                   .ep = ep, .comp = comp, .epoch = uct_cuda_rc_pending_epoch(ep)};
+    uct_cuda_rc_piece_t pieces[UCT_CUDA_RC_MAX_IOV];
+    uct_cuda_rc_copy_t copies[UCT_CUDA_RC_MAX_IOV];
+    size_t num_pieces, kernel_max_size;
+    uct_cuda_rc_view_t view;
+    ucs_status_t status;
+
+    if (ucs_unlikely(ep->status != UCS_OK)) {
+        return ep->status;
+    }
+
+    if (ucs_unlikely(!uct_cuda_rc_pending_take_turn(ep))) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    status = uct_cuda_rc_pieces_from_iov(ep, iov, iovcnt, remote_addr, rkey,
+                                         pieces, &num_pieces);
+    if ((status != UCS_OK) || (num_pieces == 0)) {
+        return status;
+    }
+
+    status = uct_cuda_rc_rma_route(ep, rkey, pieces[0].context, &view);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (ucs_unlikely(
+                uct_cuda_rc_pending_must_wait(iface, ep->stream, op.epoch))) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    kernel_max_size = (rkey->gpu_id == view.context->gpu_id) ?
+                              iface->config.kernel_max_size :
+                              iface->config.peer_kernel_max_size;
+    remote_addr += view.shift;
+    for (size_t i = 0; i < num_pieces; ++i) {
+        copies[i] = (uct_cuda_rc_copy_t){
+                .dst    = (direction == UCT_CUDA_RC_PUT) ? remote_addr :
+                                                           pieces[i].address,
+                .src    = (direction == UCT_CUDA_RC_PUT) ? pieces[i].address :
+                                                           remote_addr,
+                .length = pieces[i].length,
+                .by_kernel = (pieces[i].length <= kernel_max_size) &&
+                             (pieces[i].context == view.context) &&
+                             (ep->stream->context == view.context)};
+        remote_addr += pieces[i].length;
+    }
+
+    op.import         = rkey->import;
+    op.sn             = iface->next_sn++;
+    ep->local.base    = pieces[0].base;
+    ep->local.size    = pieces[0].size;
+    ep->local.context = pieces[0].context;
+    ep->local.sn      = op.sn;
+    uct_cuda_rc_tracker_start(&ep->tracker);
+    uct_cuda_rc_tracker_start(&iface->tracker);
+    uct_cuda_rc_stream_post(ep->stream, &op, copies, num_pieces);
+    uct_cuda_rc_wakeup_on_post(iface);
+    return UCS_INPROGRESS;
+}
+
+ucs_status_t uct_cuda_rc_ep_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
+                                      size_t iovcnt, uint64_t remote_addr,
+                                      uct_rkey_t rkey, uct_completion_t *comp)
+{
+    return uct_cuda_rc_rma(uct_cuda_rc_ep_of(ep), UCT_CUDA_RC_PUT, iov, iovcnt,
+                           remote_addr, (const uct_cuda_rc_rkey_t *)rkey, comp);
+}
+
+ucs_status_t uct_cuda_rc_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
+                                      size_t iovcnt, uint64_t remote_addr,
+                                      uct_rkey_t rkey, uct_completion_t *comp)
+{
+    return uct_cuda_rc_rma(uct_cuda_rc_ep_of(ep), UCT_CUDA_RC_GET, iov, iovcnt,
+                           remote_addr, (const uct_cuda_rc_rkey_t *)rkey, comp);
+}

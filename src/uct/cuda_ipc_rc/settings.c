@@ -1,0 +1,125 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "settings.h"
+
+#include <common/copy_kernel.h>
+#include <ucs/debug/log_def.h>
+#include <ucs/sys/math.h>
+
+/* UCS's integer types would read "4k" as 4 */
+#define UCT_CUDA_RC_CONFIG_TYPE_COUNT \
+    { \
+        .read  = ucs_config_sscanf_memunits, \
+        .write = ucs_config_sprintf_ulunits, .clone = ucs_config_clone_ulong, \
+        .release = ucs_config_release_nop, .help = ucs_config_help_generic, \
+        .doc = ucs_config_doc_nop, .arg = "count: <number>[k|m]" \
+    }
+
+#define UCT_CUDA_RC_MD_FIELD(_field) \
+    ucs_offsetof(uct_cuda_rc_md_config_t, _field)
+#define UCT_CUDA_RC_IFACE_FIELD(_field) \
+    ucs_offsetof(uct_cuda_rc_iface_config_t, _field)
+
+ucs_config_field_t uct_cuda_rc_md_config_table[] = {
+        {"CLOSE_MAPPINGS", "y",
+         "Close the mapping of a buffer that its owner has freed, so that the "
+         "GPU\n"
+         "gets the memory back. A close holds up the process's CUDA calls "
+         "until\n"
+         "its queued GPU work ends, as cudaFree does.",
+         UCT_CUDA_RC_MD_FIELD(close_mappings), UCS_CONFIG_TYPE_BOOL},
+
+        {"PRINT_COUNTERS", "n",
+         "Print the transport's counters on stderr when UCX is cleaned up.",
+         UCT_CUDA_RC_MD_FIELD(print_counters), UCS_CONFIG_TYPE_BOOL},
+
+        {NULL}};
+
+ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
+        {"NUM_STREAMS", "16",
+         "CUDA streams that a worker spreads its endpoints over, in each CUDA\n"
+         "context (1 to 64). A stream is created at its first copy.",
+         UCT_CUDA_RC_IFACE_FIELD(num_streams), UCT_CUDA_RC_CONFIG_TYPE_COUNT},
+
+        {"MAX_OUTSTANDING", "4096",
+         "Operations in flight on one stream (1 to 1m). Later ones wait in "
+         "their\n"
+         "endpoint's pending queue.",
+         UCT_CUDA_RC_IFACE_FIELD(max_outstanding),
+         UCT_CUDA_RC_CONFIG_TYPE_COUNT},
+
+        {"BATCH_SIZE", "64",
+         "Gathered copies at which a kernel is launched (1 to 128).",
+         UCT_CUDA_RC_IFACE_FIELD(batch_size), UCT_CUDA_RC_CONFIG_TYPE_COUNT},
+
+        {"KERNEL_MAX_SIZE", "8m",
+         "Largest copy within one GPU that the kernel makes (0 to 1g). The\n"
+         "driver's memcpy makes the larger ones.",
+         UCT_CUDA_RC_IFACE_FIELD(kernel_max_size), UCS_CONFIG_TYPE_MEMUNITS},
+
+        {"PEER_KERNEL_MAX_SIZE", "128k",
+         "Largest copy between two GPUs that the kernel makes (0 to 1g).",
+         UCT_CUDA_RC_IFACE_FIELD(peer_kernel_max_size),
+         UCS_CONFIG_TYPE_MEMUNITS},
+
+        {"BW", "400GBs", "Bandwidth that UCP assumes when it picks a protocol.",
+         UCT_CUDA_RC_IFACE_FIELD(bandwidth), UCS_CONFIG_TYPE_BW},
+
+        {"LAT", "1.8us", "Latency that UCP assumes when it picks a protocol.",
+         UCT_CUDA_RC_IFACE_FIELD(latency), UCS_CONFIG_TYPE_TIME},
+
+        {"OVERHEAD", "0.2us",
+         "CPU time per operation that UCP assumes when it picks a protocol.",
+         UCT_CUDA_RC_IFACE_FIELD(overhead), UCS_CONFIG_TYPE_TIME},
+
+        {NULL}};
+
+static int uct_cuda_rc_config_in_range(const char *name, size_t value,
+                                       size_t min, size_t max)
+{
+    if ((value >= min) && (value <= max)) {
+        return 1;
+    }
+
+    ucs_error("UCX_" UCT_CUDA_RC_CONFIG_PREFIX "%s must be between %zu and %zu",
+              name, min, max);
+    return 0;
+}
+
+static int uct_cuda_rc_config_is_estimate(const char *name, double value,
+                                          double min)
+{
+    if ((value >= min) && isfinite(value)) {
+        return 1;
+    }
+
+    ucs_error("UCX_" UCT_CUDA_RC_CONFIG_PREFIX
+              "%s must be a number of at least %g",
+              name, min);
+    return 0;
+}
+
+ucs_status_t
+uct_cuda_rc_iface_config_check(const uct_cuda_rc_iface_config_t *config)
+{
+    const int valid =
+            uct_cuda_rc_config_in_range("NUM_STREAMS", config->num_streams, 1,
+                                        UCT_CUDA_RC_MAX_STREAMS) &&
+            uct_cuda_rc_config_in_range(
+                    "MAX_OUTSTANDING", config->max_outstanding, 1, UCS_MBYTE) &&
+            uct_cuda_rc_config_in_range("BATCH_SIZE", config->batch_size, 1,
+                                        UCX_CUDA_COPY_MAX_SEGS) &&
+            uct_cuda_rc_config_in_range(
+                    "KERNEL_MAX_SIZE", config->kernel_max_size, 0, UCS_GBYTE) &&
+            uct_cuda_rc_config_in_range("PEER_KERNEL_MAX_SIZE",
+                                        config->peer_kernel_max_size, 0,
+                                        UCS_GBYTE) &&
+            uct_cuda_rc_config_is_estimate("BW", config->bandwidth, 1) &&
+            uct_cuda_rc_config_is_estimate("LAT", config->latency, 0) &&
+            uct_cuda_rc_config_is_estimate("OVERHEAD", config->overhead, 0);
+
+    return valid ? UCS_OK : UCS_ERR_INVALID_PARAM;
+}

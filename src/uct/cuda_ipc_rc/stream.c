@@ -1,0 +1,368 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "stream.h"
+#include "counters.h"
+
+#include <common/clock.h>
+
+#include <sched.h>
+#include <stdlib.h>
+
+/* A driver call blocks once about 1,000 commands are queued */
+#define UCT_CUDA_RC_MAX_COMMANDS 512
+
+/* A trickle of copies keeps a batch growing, but no longer than this */
+#define UCT_CUDA_RC_MAX_GATHER_TIME (50 * UCX_CUDA_USEC)
+
+/* A kernel that faults never writes the mark, so ask the driver after this */
+#define UCT_CUDA_RC_OVERDUE_TIME (10 * UCX_CUDA_MSEC)
+
+static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
+{
+    int least_priority, top_priority;
+    ucs_status_t status;
+
+    status = UCX_CUDA_CALL(cuCtxGetStreamPriorityRange, &least_priority,
+                           &top_priority);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Ahead of the program's kernels, since a peer is waiting */
+    status = UCX_CUDA_CALL(cuStreamCreateWithPriority, &stream->handle,
+                           CU_STREAM_NON_BLOCKING, top_priority);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_cuda_rc_mark_get(stream->context, &stream->mark);
+    if (status != UCS_OK) {
+        goto err_destroy;
+    }
+
+    status = UCX_CUDA_CALL(cuStreamWriteValue32, stream->handle,
+                           stream->mark->blocks_done, 0, 0);
+    if (status != UCS_OK) {
+        goto err_put_mark;
+    }
+
+    atomic_store(stream->mark->host, 0);
+    stream->batch.mark        = stream->mark->device;
+    stream->batch.blocks_done = stream->mark->blocks_done;
+    return UCS_OK;
+
+err_put_mark:
+    uct_cuda_rc_mark_put(stream->context, stream->mark);
+err_destroy:
+    UCX_CUDA_CLEANUP(cuStreamDestroy, stream->handle);
+    return status;
+}
+
+ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
+                                       const uct_cuda_rc_iface_config_t *config,
+                                       uct_cuda_rc_stream_t **stream_p)
+{
+    uct_cuda_rc_stream_t *stream;
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+    size_t ring_size = 1;
+
+    while (ring_size < config->max_outstanding) {
+        ring_size *= 2;
+    }
+
+    stream = calloc(1, sizeof(*stream) + (ring_size * sizeof(stream->ops[0])));
+    if (stream == NULL) {
+        ucs_error("no memory for a stream of %zu operations", ring_size);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    stream->ops_mask = ring_size - 1;
+    stream->config   = config;
+    stream->context  = context;
+
+    status = uct_cuda_rc_context_enter(context, &scope);
+    if (status == UCS_OK) {
+        status = uct_cuda_rc_stream_open(stream);
+        ucx_cuda_leave(&scope);
+    }
+
+    if (status != UCS_OK) {
+        free(stream);
+        return status;
+    }
+
+    uct_cuda_rc_count(UCT_CUDA_RC_STREAMS_OPEN, 1);
+    *stream_p = stream;
+    return UCS_OK;
+}
+
+void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream)
+{
+    ucx_cuda_scope_t scope;
+
+    if (uct_cuda_rc_context_enter(stream->context, &scope) == UCS_OK) {
+        /* The mark's next user must find nothing still writing it */
+        UCX_CUDA_CLEANUP(cuStreamSynchronize, stream->handle);
+        UCX_CUDA_CLEANUP(cuStreamDestroy, stream->handle);
+        ucx_cuda_leave(&scope);
+    }
+
+    uct_cuda_rc_mark_put(stream->context, stream->mark);
+    uct_cuda_rc_count(UCT_CUDA_RC_STREAMS_OPEN, -1);
+    free(stream);
+}
+
+void uct_cuda_rc_stream_fail(uct_cuda_rc_stream_t *stream, ucs_status_t status)
+{
+    if (stream->status == UCS_OK) {
+        stream->status = status;
+    }
+
+    stream->batch.num_segs = 0;
+    stream->gathered_bytes = 0;
+    stream->launched       = stream->posted;
+}
+
+int uct_cuda_rc_stream_is_full(const uct_cuda_rc_stream_t *stream)
+{
+    return (uct_cuda_rc_stream_outstanding(stream) >=
+            stream->config->max_outstanding) ||
+           (stream->commands >= UCT_CUDA_RC_MAX_COMMANDS) ||
+           (stream->status != UCS_OK);
+}
+
+/* Makes the mark follow everything posted. The context must be current. */
+static ucs_status_t uct_cuda_rc_stream_submit(uct_cuda_rc_stream_t *stream)
+{
+    ucs_status_t status;
+
+    if (stream->batch.num_segs > 0) {
+        stream->batch.mark_value = stream->posted;
+        status                   = ucx_cuda_copy_batch_launch(
+                                  &stream->batch, &stream->context->kernel, stream->handle);
+        uct_cuda_rc_count(UCT_CUDA_RC_KERNEL_LAUNCHES, 1);
+    } else {
+        status = UCX_CUDA_CALL(cuStreamWriteValue32, stream->handle,
+                               stream->mark->device, stream->posted,
+                               CU_STREAM_WRITE_VALUE_DEFAULT);
+    }
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_cuda_rc_count(UCT_CUDA_RC_COPIES, stream->posted - stream->launched);
+    uct_cuda_rc_count(UCT_CUDA_RC_BYTES, stream->gathered_bytes);
+    ++uct_cuda_rc_stream_op(stream, stream->posted - 1)->commands;
+    ++stream->commands;
+    stream->gathered_bytes = 0;
+    stream->launched       = stream->posted;
+    return UCS_OK;
+}
+
+/* Enqueues the copies that the kernel does not make, then the batch */
+static void uct_cuda_rc_stream_start(uct_cuda_rc_stream_t *stream,
+                                     const uct_cuda_rc_copy_t *copies,
+                                     size_t num_copies)
+{
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_context_enter(stream->context, &scope);
+    if (status != UCS_OK) {
+        uct_cuda_rc_stream_fail(stream, status);
+        return;
+    }
+
+    for (size_t i = 0; (i < num_copies) && (status == UCS_OK); ++i) {
+        if (!copies[i].by_kernel) {
+            status = UCX_CUDA_CALL(cuMemcpyAsync, copies[i].dst, copies[i].src,
+                                   copies[i].length, stream->handle);
+            uct_cuda_rc_count(UCT_CUDA_RC_MEMCPY_LAUNCHES, 1);
+        }
+    }
+
+    if (status == UCS_OK) {
+        status = uct_cuda_rc_stream_submit(stream);
+    }
+
+    ucx_cuda_leave(&scope);
+    if (status != UCS_OK) {
+        uct_cuda_rc_stream_fail(stream, status);
+    }
+}
+
+void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream)
+{
+    if (stream->launched != stream->posted) {
+        uct_cuda_rc_stream_start(stream, NULL, 0);
+    }
+}
+
+static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
+                                    const uct_cuda_rc_op_t *op)
+{
+    uct_cuda_rc_op_t *previous = uct_cuda_rc_stream_op(stream,
+                                                       stream->posted - 1);
+
+    /* A run of operations on one buffer passes a single reference along */
+    if ((uct_cuda_rc_stream_outstanding(stream) > 0) &&
+        (previous->import == op->import)) {
+        previous->import = NULL;
+    } else if (op->import != NULL) {
+        uct_cuda_rc_import_hold(op->import);
+    }
+
+    *uct_cuda_rc_stream_op(stream, stream->posted++) = *op;
+}
+
+void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
+                             const uct_cuda_rc_op_t *op,
+                             const uct_cuda_rc_copy_t *copies,
+                             size_t num_copies)
+{
+    uint32_t num_memcpys = 0;
+    int is_first, is_lone;
+
+    for (size_t i = 0; i < num_copies; ++i) {
+        num_memcpys += !copies[i].by_kernel;
+    }
+
+    /* The copies of one kernel run in no order, so a fence ends the batch. So
+     * does a memcpy, which would hold the small copies up. */
+    if ((num_memcpys > 0) ||
+        (stream->batch.num_segs + num_copies > UCX_CUDA_COPY_MAX_SEGS) ||
+        (uct_cuda_rc_stream_op(stream, stream->posted - 1)->epoch !=
+         op->epoch)) {
+        uct_cuda_rc_stream_launch(stream);
+    }
+
+    is_first = (stream->launched == stream->posted);
+    is_lone  = is_first && (uct_cuda_rc_stream_ended(stream) == stream->posted);
+    uct_cuda_rc_stream_push(stream, op);
+    if (ucs_unlikely(stream->status != UCS_OK)) {
+        uct_cuda_rc_stream_fail(stream, stream->status);
+        return;
+    }
+
+    for (size_t i = 0; i < num_copies; ++i) {
+        stream->gathered_bytes += copies[i].length;
+        if (copies[i].by_kernel) {
+            ucx_cuda_copy_batch_add(&stream->batch, copies[i].dst,
+                                    copies[i].src, copies[i].length);
+        }
+    }
+
+    if (is_first) {
+        stream->gathered_at = ucx_cuda_now();
+    }
+    if (is_lone) {
+        stream->moved_at = stream->gathered_at;
+    }
+
+    if (is_lone || (num_memcpys > 0) ||
+        (stream->batch.num_segs >= stream->config->batch_size)) {
+        uct_cuda_rc_stream_op(stream, stream->posted - 1)->commands =
+                num_memcpys;
+        stream->commands += num_memcpys;
+        uct_cuda_rc_stream_start(stream, copies, num_copies);
+    }
+}
+
+/* UCS_INPROGRESS while the GPU still has work of this stream */
+static ucs_status_t uct_cuda_rc_stream_query(const uct_cuda_rc_stream_t *stream,
+                                             ucs_log_level_t level)
+{
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+    CUresult result;
+
+    status = uct_cuda_rc_context_enter(stream->context, &scope);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    result = UCX_CUDA_COUNTED(cuStreamQuery(stream->handle));
+    ucx_cuda_leave(&scope);
+    return (result == CUDA_ERROR_NOT_READY) ?
+                   UCS_INPROGRESS :
+                   UCX_CUDA_CHECK(level,
+                                  "a copy, or other work in its context,",
+                                  result);
+}
+
+int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
+{
+    const uint64_t now = ucx_cuda_now();
+    ucs_status_t status;
+
+    if ((stream->posted == stream->posted_at_progress) ||
+        (now - stream->gathered_at > UCT_CUDA_RC_MAX_GATHER_TIME)) {
+        uct_cuda_rc_stream_launch(stream);
+    }
+    stream->posted_at_progress = stream->posted;
+
+    if ((stream->status == UCS_OK) &&
+        ((now - stream->moved_at > UCT_CUDA_RC_OVERDUE_TIME) ||
+         stream->wakeup.saw_error)) {
+        stream->moved_at         = now;
+        stream->wakeup.saw_error = 0;
+        status = uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_ERROR);
+        if (UCS_STATUS_IS_ERR(status)) {
+            uct_cuda_rc_stream_fail(stream, status);
+        }
+    }
+
+    return stream->launched != stream->posted;
+}
+
+int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
+                           ucs_status_t *status_p)
+{
+    *status_p = UCS_OK;
+    if (uct_cuda_rc_stream_outstanding(stream) == 0) {
+        return 0;
+    }
+
+    if (uct_cuda_rc_stream_ended(stream) == stream->completed) {
+        /* What started before a failure may still be using its buffers */
+        if ((stream->status == UCS_OK) ||
+            (uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_DEBUG) ==
+             UCS_INPROGRESS)) {
+            return 0;
+        }
+
+        if (uct_cuda_rc_stream_ended(stream) == stream->completed) {
+            atomic_store(stream->mark->host, stream->completed + 1);
+            *status_p = stream->status;
+        }
+    }
+
+    *op = *uct_cuda_rc_stream_op(stream, stream->completed++);
+    stream->commands -= op->commands;
+    if (uct_cuda_rc_stream_outstanding(stream) == 0) {
+        /* Not every error is sticky, so give the next operation its chance */
+        stream->status = UCS_OK;
+    }
+
+    return 1;
+}
+
+void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream)
+{
+    ucs_status_t status;
+
+    uct_cuda_rc_stream_launch(stream);
+    while ((status = uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_DIAG)) ==
+           UCS_INPROGRESS) {
+        sched_yield();
+    }
+
+    if ((status != UCS_OK) && (uct_cuda_rc_stream_outstanding(stream) > 0)) {
+        uct_cuda_rc_stream_fail(stream, status);
+    }
+}

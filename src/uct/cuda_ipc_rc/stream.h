@@ -1,0 +1,118 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_STREAM_H_
+#define UCT_CUDA_RC_STREAM_H_
+
+#include "mapping.h"
+#include "settings.h"
+
+#include <uct/api/uct.h>
+
+typedef struct uct_cuda_rc_ep uct_cuda_rc_ep_t;
+
+/* A put or a get that has not been completed */
+typedef struct {
+    uct_cuda_rc_ep_t *ep; /* NULL once its endpoint's end has completed it */
+    uct_completion_t *comp;
+    uct_cuda_rc_import_t
+            *import;   /* A reference, or NULL if a later operation holds it */
+    uint64_t sn;       /* Its number in the interface */
+    uint32_t epoch;    /* Fences that came before it */
+    uint32_t commands; /* What it put in the driver's launch queue */
+} uct_cuda_rc_op_t;
+
+/* One piece of an operation */
+typedef struct {
+    CUdeviceptr dst;
+    CUdeviceptr src;
+    size_t length;
+    int by_kernel;
+} uct_cuda_rc_copy_t;
+
+/* A CUDA stream and its operations, which end in order. They are numbered as
+ * they come, modulo 2^32, and completed <= *mark <= launched <= posted. */
+typedef struct {
+    uint32_t completed;
+    uint32_t launched;
+    uint32_t posted;
+    uint32_t posted_at_progress; /* What the last progress call saw */
+    uint32_t commands;           /* Of all outstanding operations */
+    uint32_t ops_mask;
+    uct_cuda_rc_mark_t
+            *mark;       /* The GPU writes how many operations have ended */
+    ucs_status_t status; /* Why the operations past the mark will fail */
+    uint64_t gathered_bytes;
+    uint64_t gathered_at;
+    uint64_t moved_at; /* When it was last known to be alive */
+    const uct_cuda_rc_iface_config_t *config;
+    uct_cuda_rc_context_t *context;
+    unsigned index; /* Among the interface's streams in this context */
+    CUstream handle;
+    ucs_list_link_t link;
+
+    struct {
+        CUstream helper; /* Runs the callbacks, so that they delay no copy */
+        int fd;
+        atomic_int is_pending;
+        atomic_int in_flight; /* Callbacks that may still touch the stream */
+        atomic_int saw_error;
+    } wakeup;
+
+    ucx_cuda_copy_batch_t batch; /* Gathered copies */
+    uct_cuda_rc_op_t ops[];      /* A ring */
+} uct_cuda_rc_stream_t;
+
+ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
+                                       const uct_cuda_rc_iface_config_t *config,
+                                       uct_cuda_rc_stream_t **stream_p);
+
+/* The stream must have no outstanding operation, and no callback */
+void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream);
+
+static inline uint32_t
+uct_cuda_rc_stream_outstanding(const uct_cuda_rc_stream_t *stream)
+{
+    return stream->posted - stream->completed;
+}
+
+static inline uct_cuda_rc_op_t *
+uct_cuda_rc_stream_op(uct_cuda_rc_stream_t *stream, uint32_t number)
+{
+    return &stream->ops[number & stream->ops_mask];
+}
+
+static inline uint32_t
+uct_cuda_rc_stream_ended(const uct_cuda_rc_stream_t *stream)
+{
+    return atomic_load_explicit(stream->mark->host, memory_order_acquire);
+}
+
+int uct_cuda_rc_stream_is_full(const uct_cuda_rc_stream_t *stream);
+
+/* Takes the operation in any case. If it cannot start, the stream fails. */
+void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
+                             const uct_cuda_rc_op_t *op,
+                             const uct_cuda_rc_copy_t *copies,
+                             size_t num_copies);
+
+/* Starts whatever is gathered */
+void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream);
+
+/* Launches a batch that has stopped growing, and looks for a fault if the mark
+ * is overdue. Returns whether copies are still gathered. */
+int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream);
+
+/* Removes the oldest operation if the GPU is done with it, for better or worse
+ */
+int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
+                           ucs_status_t *status_p);
+
+/* Blocks until the GPU is done with every operation */
+void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream);
+
+void uct_cuda_rc_stream_fail(uct_cuda_rc_stream_t *stream, ucs_status_t status);
+
+#endif

@@ -1,0 +1,166 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "wakeup.h"
+#include "counters.h"
+#include "pending.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+
+void uct_cuda_rc_wakeup_signal(int fd)
+{
+    uct_cuda_rc_count(UCT_CUDA_RC_WAKEUPS, 1);
+    if (eventfd_write(fd, 1) != 0) {
+        ucs_error("writing eventfd %d failed: %m", fd);
+    }
+}
+
+/* Unlike a host function, a stream callback also runs after a CUDA error */
+static void CUDA_CB uct_cuda_rc_wakeup_callback(CUstream helper,
+                                                CUresult result, void *arg)
+{
+    uct_cuda_rc_stream_t *stream = arg;
+
+    if (result != CUDA_SUCCESS) {
+        stream->wakeup.saw_error = 1;
+    }
+
+    /* In this order: an arm that finds the callback pending counts on a signal
+     * that is still to come */
+    stream->wakeup.is_pending = 0;
+    uct_cuda_rc_wakeup_signal(stream->wakeup.fd);
+    --stream->wakeup.in_flight;
+}
+
+/* The helper waits for the mark rather than for an event, so that a batch pays
+ * nothing for a sleeper that may never come. The work that writes the mark is
+ * already enqueued, so the wait cannot hold it up. */
+static ucs_status_t uct_cuda_rc_wakeup_enqueue(uct_cuda_rc_stream_t *stream)
+{
+    ucs_status_t status;
+
+    if (stream->wakeup.helper == NULL) {
+        CUstream helper;
+
+        status = UCX_CUDA_CALL(cuStreamCreate, &helper, CU_STREAM_NON_BLOCKING);
+        if (status != UCS_OK) {
+            return status;
+        }
+        stream->wakeup.helper = helper;
+    }
+
+    status = UCX_CUDA_CALL(cuStreamWaitValue32, stream->wakeup.helper,
+                           stream->mark->device, stream->completed + 1,
+                           CU_STREAM_WAIT_VALUE_GEQ);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ++stream->wakeup.in_flight;
+    stream->wakeup.is_pending = 1;
+    status = UCX_CUDA_CALL(cuStreamAddCallback, stream->wakeup.helper,
+                           uct_cuda_rc_wakeup_callback, stream, 0);
+    if (status != UCS_OK) {
+        stream->wakeup.is_pending = 0;
+        --stream->wakeup.in_flight;
+        return status;
+    }
+
+    uct_cuda_rc_count(UCT_CUDA_RC_CALLBACKS_ARMED, 1);
+    return UCS_OK;
+}
+
+/* UCS_ERR_BUSY if the stream needs progress rather than a callback */
+static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
+{
+    /* Read first, as the callback sets saw_error before it clears this */
+    const int is_pending = stream->wakeup.is_pending;
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+
+    if ((stream->status != UCS_OK) || stream->wakeup.saw_error ||
+        (uct_cuda_rc_stream_ended(stream) != stream->completed)) {
+        return UCS_ERR_BUSY;
+    }
+
+    if (is_pending) {
+        return UCS_OK;
+    }
+
+    status = uct_cuda_rc_context_enter(stream->context, &scope);
+    if (status == UCS_OK) {
+        status = uct_cuda_rc_wakeup_enqueue(stream);
+        ucx_cuda_leave(&scope);
+    }
+
+    if (status != UCS_OK) {
+        /* UCP aborts on other errors. Progress finds out what became of the
+         * copies, and if they are fine the next arm tries again. */
+        stream->wakeup.saw_error = 1;
+        return UCS_ERR_BUSY;
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h uct_iface, int *fd_p)
+{
+    *fd_p = uct_cuda_rc_iface_of(uct_iface)->event_fd;
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+    uct_cuda_rc_stream_t *stream;
+    eventfd_t signals;
+
+    /* What the old signals stood for is looked at below */
+    if ((eventfd_read(iface->event_fd, &signals) != 0) && (errno != EAGAIN)) {
+        ucs_error("reading eventfd %d failed: %m", iface->event_fd);
+        return UCS_ERR_IO_ERROR;
+    }
+
+    /* Also when busy: another thread may be asleep on what was just read */
+    iface->is_armed = 1;
+    uct_cuda_rc_iface_launch(iface);
+
+    if (!ucs_list_is_empty(&iface->failed_eps) ||
+        uct_cuda_rc_pending_is_ready(iface)) {
+        return UCS_ERR_BUSY;
+    }
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        if ((uct_cuda_rc_stream_outstanding(stream) > 0) &&
+            (uct_cuda_rc_wakeup_arm_stream(stream) != UCS_OK)) {
+            return UCS_ERR_BUSY;
+        }
+    }
+
+    return UCS_OK;
+}
+
+void uct_cuda_rc_wakeup_cleanup(uct_cuda_rc_stream_t *stream)
+{
+    ucx_cuda_scope_t scope;
+
+    if (stream->wakeup.helper == NULL) {
+        return;
+    }
+
+    /* CUDA runs every callback exactly once, and the mark has let this one go
+     */
+    while (stream->wakeup.in_flight > 0) {
+        sched_yield();
+    }
+
+    if (uct_cuda_rc_context_enter(stream->context, &scope) == UCS_OK) {
+        UCX_CUDA_CLEANUP(cuStreamSynchronize, stream->wakeup.helper);
+        UCX_CUDA_CLEANUP(cuStreamDestroy, stream->wakeup.helper);
+        ucx_cuda_leave(&scope);
+    }
+}

@@ -1,0 +1,31 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_WAKEUP_H_
+#define UCT_CUDA_RC_WAKEUP_H_
+
+#include "iface.h"
+
+ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h iface, int *fd_p);
+
+ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h iface, unsigned events);
+
+/* Makes the interface's eventfd readable */
+void uct_cuda_rc_wakeup_signal(int fd);
+
+/* The sleeper has no callback for work that came after it armed. Wake it, and
+ * it will arm again. */
+static inline void uct_cuda_rc_wakeup_on_post(uct_cuda_rc_iface_t *iface)
+{
+    if (ucs_unlikely(iface->is_armed)) {
+        iface->is_armed = 0;
+        uct_cuda_rc_wakeup_signal(iface->event_fd);
+    }
+}
+
+/* Waits out the stream's callback. Its operations must have been completed. */
+void uct_cuda_rc_wakeup_cleanup(uct_cuda_rc_stream_t *stream);
+
+#endif
