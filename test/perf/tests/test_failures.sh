@@ -70,10 +70,11 @@ expect_exit 1 "$client"
 expect_text "$err" "lost the (server|client): signal 9"
 expect_no_orphan 2
 
-start_endless_run -l -E sleep --timeout 3
+# The timeout also has to cover the start of a real driver.
+start_endless_run -l -E sleep --timeout 8
 kill -STOP "${children[1]}"
 expect_exit 1 "$client"
-expect_text "$err" "no progress for 3 s"
+expect_text "$err" "no progress for 8 s"
 expect_no_orphan 2
 
 start_server
