@@ -1,1 +1,42 @@
 include $(top_srcdir)/config/common.am
+
+AM_CPPFLAGS += -I$(top_srcdir)/test/common -I$(srcdir) \
+               -DOLD_UCP_LIBRARY='"old_ucp/.libs/libucp.so.0"'
+AM_CFLAGS   += $(CHECK_CFLAGS)
+AM_LDFLAGS  += -no-install -export-dynamic
+LDADD        = librcfixture.la ../common/libtestcommon.la \
+               ../common/libtestkernels.la -luct -lucs $(CUDA_LIBS)
+
+check_LTLIBRARIES = librcfixture.la old_ucp/libucp.la
+
+librcfixture_la_SOURCES = \
+	rc_fixture.c rc_fixture.h \
+	rc_node.c rc_node.h \
+	rc_owner.c rc_owner.h \
+	test_ucp.c test_ucp.h \
+	test_ucx.c test_ucx.h
+
+# The -rpath makes libtool build a shared library. It is never installed.
+old_ucp_libucp_la_SOURCES = old_ucp.c
+old_ucp_libucp_la_LDFLAGS = -rpath $(abs_builddir)
+
+check_PROGRAMS = \
+	test_module \
+	test_copy \
+	test_order \
+	test_wakeup \
+	test_mapping \
+	test_devices \
+	test_over_ucp
+
+test_over_ucp_LDADD = $(LDADD) -lucp
+
+dist_check_SCRIPTS = check_layouts.sh stock_programs.sh
+TESTS              = $(check_PROGRAMS) $(dist_check_SCRIPTS)
+
+check_DATA = private_layouts.o
+EXTRA_DIST = private_layouts.c
+
+private_layouts.o: private_layouts.c $(top_srcdir)/src/uct/cuda_ipc_rc/uct_private.h
+	$(AM_V_CC)$(CC) $(AM_CPPFLAGS) -g -fno-eliminate-unused-debug-types \
+		-c -o $@ $<

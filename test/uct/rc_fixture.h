@@ -1,0 +1,45 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef RC_FIXTURE_H_
+#define RC_FIXTURE_H_
+
+/* A node that is connected to an owner, with a buffer on each side */
+
+#include "rc_owner.h"
+
+#define RC_BUFFER_SIZE (4u << 20)
+#define RC_LOCAL_SEED  1
+#define RC_REMOTE_SEED 2
+
+typedef struct {
+    CUcontext cuda;
+    rc_owner_t owner;
+    rc_node_t node;
+    uct_ep_h ep; /* A test that destroys it sets it to NULL */
+    CUdeviceptr local;
+    rc_remote_t remote;
+    uct_rkey_bundle_t rkey;
+} rc_fixture_t;
+
+extern rc_fixture_t rc;
+
+void rc_setup(void);
+
+/* Fails the test if UCX logged something that the test did not expect */
+void rc_teardown(void);
+
+/* Puts a range of the local buffer at the same offset of the remote one */
+ucs_status_t rc_put_at(uct_ep_h ep, size_t offset, size_t length,
+                       rc_completion_t *comp);
+
+/* Makes a new endpoint create its stream, and returns that. The endpoint must
+ * be the first on its stream. It rewrites the local buffer's last byte. */
+CUstream rc_find_stream(uct_ep_h ep);
+
+/* Holds the endpoint's later copies back until the gate opens */
+void rc_hold(uct_ep_h ep, test_gate_t *gate);
+
+#endif

@@ -1,0 +1,48 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef RC_OWNER_H_
+#define RC_OWNER_H_
+
+/* A second process, which owns GPU memory and does with it what it is told */
+
+#include "rc_node.h"
+
+typedef enum {
+    RC_MEMORY_PLAIN,
+    RC_MEMORY_POOL
+} rc_memory_t;
+
+typedef struct {
+    test_peer_t process;
+    rc_address_t address;
+} rc_owner_t;
+
+typedef struct {
+    uint64_t address;
+    size_t length;
+    char key[RC_KEY_MAX];
+} rc_remote_t;
+
+/* The owner uses the first device of `visible`, its CUDA_VISIBLE_DEVICES,
+ * which may be NULL. Call this before any CUDA call. */
+void rc_owner_start(rc_owner_t *owner, const char *visible);
+void rc_owner_stop(rc_owner_t *owner);
+
+/* The memory holds the seed's pattern */
+rc_remote_t rc_owner_alloc(rc_owner_t *owner, rc_memory_t memory, size_t length,
+                           uint32_t seed);
+void rc_owner_free(rc_owner_t *owner, const rc_remote_t *remote);
+
+/* A key for a part of an allocation */
+rc_remote_t rc_owner_pack(rc_owner_t *owner, uint64_t address, size_t length);
+
+void rc_owner_read(rc_owner_t *owner, uint64_t address, size_t length,
+                   void *data);
+
+void rc_owner_expect(rc_owner_t *owner, uint64_t address, size_t length,
+                     uint32_t seed);
+
+#endif

@@ -1,0 +1,155 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Peers on other GPUs, and programs with several contexts */
+
+#include "rc_fixture.h"
+
+#include <uct/cuda_ipc_rc/uct_private.h>
+
+#include <stdlib.h>
+
+#define LENGTH (1u << 20)
+
+ucs_status_t uct_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
+
+static void setup_two_gpus(const char *own_visible, const char *owner_visible)
+{
+    test_require_emulator();
+    setenv(EMU_ENV_DEVICES, "2", 1);
+    rc_owner_start(&rc.owner, owner_visible);
+    setenv("CUDA_VISIBLE_DEVICES", own_visible, 1);
+    test_use_device(0);
+    rc_node_open(&rc.node);
+    rc.ep     = rc_node_connect(&rc.node, &rc.owner.address);
+    rc.remote = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN, LENGTH,
+                               RC_REMOTE_SEED);
+}
+
+/* With a buffer of the current context: a copy for the kernel, and a large one
+ */
+static void round_trip(uint32_t seed)
+{
+    const size_t lengths[] = {1000, LENGTH};
+
+    for (size_t i = 0; i < TEST_ARRAY_SIZE(lengths); ++i) {
+        const CUdeviceptr out  = test_alloc_pattern(lengths[i], seed + i);
+        const CUdeviceptr back = test_alloc_pattern(lengths[i], 0);
+
+        UCS_EXPECT(rc_put(rc.ep, out, lengths[i], rc.remote.address, &rc.rkey,
+                          NULL),
+                   UCS_INPROGRESS);
+        rc_node_flush(&rc.node);
+        rc_owner_expect(&rc.owner, rc.remote.address, lengths[i], seed + i);
+        UCS_EXPECT(rc_get(rc.ep, back, lengths[i], rc.remote.address, &rc.rkey,
+                          NULL),
+                   UCS_INPROGRESS);
+        rc_node_flush(&rc.node);
+        test_expect_pattern(back, lengths[i], seed + i);
+    }
+}
+
+static double bandwidth_of(uct_ep_operation_t operation)
+{
+    uct_perf_attr_t attr = {.field_mask = UCT_PERF_ATTR_FIELD_OPERATION |
+                                          UCT_PERF_ATTR_FIELD_BANDWIDTH,
+                            .operation = operation};
+
+    UCS_CHECK(uct_iface_estimate_perf(rc.node.iface, &attr));
+    return attr.bandwidth.shared;
+}
+
+static const struct {
+    const char *own;
+    const char *owner;
+} visible[] = {{"0,1", "1,0"}, {"1,0", "0,1"}, {"0", "1"}, {"1", "1,0"}};
+
+START_TEST(ordinals_do_not_matter)
+{
+    setup_two_gpus(visible[_i].own, visible[_i].owner);
+    UCS_CHECK(uct_rkey_unpack(rc.node.component, rc.remote.key, &rc.rkey));
+    round_trip(10);
+    rc_teardown();
+}
+END_TEST
+
+START_TEST(reads_are_slower_only_from_another_gpu)
+{
+    const bool is_same_gpu = _i;
+
+    setup_two_gpus("0", is_same_gpu ? "0" : "1");
+    UCS_CHECK(uct_rkey_unpack(rc.node.component, rc.remote.key, &rc.rkey));
+    ck_assert_int_eq(bandwidth_of(UCT_EP_OP_GET_ZCOPY) <
+                             bandwidth_of(UCT_EP_OP_PUT_ZCOPY),
+                     !is_same_gpu);
+    rc_teardown();
+}
+END_TEST
+
+START_TEST(one_key_serves_buffers_on_two_gpus)
+{
+    setup_two_gpus("0,1", "0");
+    UCS_CHECK(uct_rkey_unpack(rc.node.component, rc.remote.key, &rc.rkey));
+    round_trip(10);
+    test_use_device(1);
+    round_trip(20);
+    ck_assert_uint_eq(test_rc_counter("mappings_open"), 2);
+    rc_teardown();
+}
+END_TEST
+
+START_TEST(without_peer_access_the_key_is_unreachable)
+{
+    setenv(EMU_ENV_PEER_ACCESS, "0", 1);
+    setup_two_gpus("0,1", "1");
+    UCS_EXPECT(uct_rkey_unpack(rc.node.component, rc.remote.key, &rc.rkey),
+               UCS_ERR_UNREACHABLE);
+
+    /* A context on the owner's GPU can map it, and memcpy does the rest */
+    test_use_device(1);
+    test_use_device(0);
+    UCS_CHECK(uct_rkey_unpack(rc.node.component, rc.remote.key, &rc.rkey));
+    round_trip(10);
+    ck_assert_uint_eq(test_rc_counter("kernel_launches"), 0);
+    rc_teardown();
+}
+END_TEST
+
+START_TEST(a_second_context_works_and_stays_current)
+{
+    CUcontext second, current;
+    CUdevice device;
+
+    rc_setup();
+    CU_CHECK(cuCtxGetDevice(&device));
+#if CUDA_VERSION >= 13000
+    CU_CHECK(cuCtxCreate(&second, NULL, 0, device));
+#else
+    CU_CHECK(cuCtxCreate(&second, 0, device));
+#endif
+    round_trip(10);
+    UCS_EXPECT(rc_put_at(rc.ep, 0, LENGTH, NULL), UCS_INPROGRESS);
+    rc_node_flush(&rc.node);
+    rc_owner_expect(&rc.owner, rc.remote.address, LENGTH, RC_LOCAL_SEED);
+
+    CU_CHECK(cuCtxGetCurrent(&current));
+    ck_assert_ptr_eq(current, second);
+    rc_teardown();
+}
+END_TEST
+
+int main(void)
+{
+    Suite *suite   = suite_create("devices");
+    TCase *devices = test_add_case(suite, "devices", NULL, NULL);
+
+    tcase_add_loop_test(devices, ordinals_do_not_matter, 0,
+                        TEST_ARRAY_SIZE(visible));
+    tcase_add_loop_test(devices, reads_are_slower_only_from_another_gpu, 0, 2);
+    tcase_add_test(devices, one_key_serves_buffers_on_two_gpus);
+    tcase_add_test(devices, without_peer_access_the_key_is_unreachable);
+    tcase_add_test(devices, a_second_context_works_and_stays_current);
+    return test_run_suite(suite);
+}

@@ -1,0 +1,114 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Loading the module, and its settings */
+
+#include "rc_node.h"
+
+#include <uct/cuda_ipc_rc/cuda_ipc_rc.h>
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+START_TEST(without_a_gpu_it_offers_no_device)
+{
+    uct_component_attr_t attr = {
+            .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    test_log_capture();
+    UCS_CHECK(uct_component_query(rc_find_component(), &attr));
+    ck_assert_uint_eq(attr.md_resource_count, 0);
+    test_log_expect_none();
+}
+END_TEST
+
+START_TEST(in_another_ucx_it_stays_out)
+{
+    ck_assert_msg(dlopen(OLD_UCP_LIBRARY, RTLD_NOW) != NULL, "%s", dlerror());
+    test_log_capture();
+    ck_assert_ptr_null(rc_find_component());
+    test_log_expect("cuda_rc stays out: it was built for UCX 1.");
+}
+END_TEST
+
+START_TEST(a_worker_starts_no_context)
+{
+    CUdevice device;
+    rc_node_t node;
+    unsigned flags;
+    int is_active;
+
+    rc_node_open(&node);
+    CU_CHECK(cuDeviceGet(&device, 0));
+    CU_CHECK(cuDevicePrimaryCtxGetState(device, &flags, &is_active));
+    ck_assert(!is_active);
+    rc_node_close(&node);
+}
+END_TEST
+
+static const struct {
+    const char *name;
+    const char *value;
+    bool is_valid;
+} settings[] = {
+        {"MAX_OUTSTANDING", "4k", true},   {"MAX_OUTSTANDING", "0", false},
+        {"NUM_STREAMS", "1k", false},      {"NUM_STREAMS", "-1", false},
+        {"BATCH_SIZE", "128", true},       {"BATCH_SIZE", "129", false},
+        {"KERNEL_MAX_SIZE", "4K", true},   {"KERNEL_MAX_SIZE", "lots", false},
+        {"KERNEL_MAX_SIZE", "inf", false}, {"BW", "auto", false}};
+
+START_TEST(a_bad_setting_is_named)
+{
+    char variable[64];
+    rc_node_t node;
+
+    snprintf(variable, sizeof(variable), "UCX_CUDA_IPC_RC_%s",
+             settings[_i].name);
+    setenv(variable, settings[_i].value, 1);
+    test_log_capture();
+    UCS_EXPECT(rc_node_try_open(&node),
+               settings[_i].is_valid ? UCS_OK : UCS_ERR_INVALID_PARAM);
+    if (!settings[_i].is_valid) {
+        test_log_expect(settings[_i].name);
+    }
+    rc_node_close(&node);
+}
+END_TEST
+
+START_TEST(counters_are_found_by_name)
+{
+    __typeof__(uct_cuda_ipc_rc_counter_name) *counter_name;
+    __typeof__(uct_cuda_ipc_rc_counter_read) *counter_read;
+    unsigned count = 0;
+    uint64_t value;
+    void *module;
+
+    ck_assert_ptr_nonnull(rc_find_component());
+    module       = dlopen("libuct_cudarc.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    counter_name = dlsym(module, "uct_cuda_ipc_rc_counter_name");
+    counter_read = dlsym(module, "uct_cuda_ipc_rc_counter_read");
+    for (; counter_name(count) != NULL; ++count) {
+        UCS_CHECK(counter_read(counter_name(count), &value));
+    }
+
+    ck_assert_uint_gt(count, 0);
+    UCS_EXPECT(counter_read("no such counter", &value), UCS_ERR_NO_ELEM);
+}
+END_TEST
+
+int main(void)
+{
+    Suite *suite  = suite_create("module");
+    TCase *module = test_add_case(suite, "module", NULL, NULL);
+
+    tcase_add_test(module, without_a_gpu_it_offers_no_device);
+    tcase_add_test(module, in_another_ucx_it_stays_out);
+    tcase_add_test(module, a_worker_starts_no_context);
+    tcase_add_loop_test(module, a_bad_setting_is_named, 0,
+                        TEST_ARRAY_SIZE(settings));
+    tcase_add_test(module, counters_are_found_by_name);
+    return test_run_suite(suite);
+}

@@ -1,0 +1,255 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Plain UCP programs, which know nothing of cuda_rc, move their data by it */
+
+#include <test_ucp.h>
+
+#include <poll.h>
+#include <unistd.h>
+
+#define TAG    7
+#define AM_ID  3
+#define LENGTH ((1u << 20) + 3)
+
+static const test_ucp_options_t setups[] = {
+        {.tls = "sm,cuda_copy,cuda_rc"},
+        {.tls = "tcp,cuda_copy,cuda_rc", .peer_error_mode = true},
+        {.tls = NULL},
+        {.tls = NULL, .peer_error_mode = true}};
+
+/* Either side may have done the copying */
+static uint64_t bytes_by_cuda_rc(test_ucp_t *ucp)
+{
+    uint64_t own, peer;
+
+    test_ucp_barrier(ucp);
+    own = test_rc_counter("bytes");
+    test_peer_send(ucp->peer, &own, sizeof(own));
+    test_peer_recv(ucp->peer, &peer, sizeof(peer));
+    return own + peer;
+}
+
+static ucs_status_ptr_t tag_start(test_ucp_t *ucp, CUdeviceptr buffer,
+                                  size_t length)
+{
+    return ucp->is_first ?
+                   ucp_tag_send_nbx(ucp->ep, (void *)buffer, length, TAG,
+                                    &test_ucp_no_param) :
+                   ucp_tag_recv_nbx(ucp->worker, (void *)buffer, length, TAG,
+                                    UINT64_MAX, &test_ucp_no_param);
+}
+
+static void tag_transfer(test_ucp_t *ucp, CUdeviceptr buffer, size_t length,
+                         uint32_t seed)
+{
+    test_write_pattern(buffer, length, ucp->is_first ? seed : 0);
+    UCS_CHECK(test_ucp_wait(ucp, tag_start(ucp, buffer, length)));
+    test_expect_pattern(buffer, length, seed);
+}
+
+static void expect_tags(test_ucp_t *ucp)
+{
+    const CUdeviceptr buffer = test_alloc_pattern(LENGTH, 0);
+
+    tag_transfer(ucp, buffer, LENGTH, 1);
+    ck_assert_uint_eq(bytes_by_cuda_rc(ucp), LENGTH);
+    for (size_t length = 1; length < LENGTH; length = (length * 5) + 1) {
+        tag_transfer(ucp, buffer + 1, length, length + 1);
+    }
+}
+
+typedef struct {
+    test_ucp_t *ucp;
+    CUdeviceptr buffer;
+    ucs_status_ptr_t request;
+    bool has_arrived;
+} inbox_t;
+
+static ucs_status_t on_message(void *arg, const void *header,
+                               size_t header_length, void *data, size_t length,
+                               const ucp_am_recv_param_t *param)
+{
+    inbox_t *inbox = arg;
+
+    ck_assert(param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV);
+    inbox->request     = ucp_am_recv_data_nbx(inbox->ucp->worker, data,
+                                              (void *)inbox->buffer, length,
+                                              &test_ucp_no_param);
+    inbox->has_arrived = true;
+    return UCS_INPROGRESS;
+}
+
+static void expect_active_message(test_ucp_t *ucp)
+{
+    inbox_t inbox                        = {.ucp    = ucp,
+                                            .buffer = test_alloc_pattern(LENGTH, ucp->is_first)};
+    const ucp_am_handler_param_t handler = {
+            .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
+                          UCP_AM_HANDLER_PARAM_FIELD_CB |
+                          UCP_AM_HANDLER_PARAM_FIELD_ARG,
+            .id  = AM_ID,
+            .cb  = on_message,
+            .arg = &inbox};
+
+    UCS_CHECK(ucp_worker_set_am_recv_handler(ucp->worker, &handler));
+    test_ucp_barrier(ucp);
+    if (ucp->is_first) {
+        inbox.request = ucp_am_send_nbx(ucp->ep, AM_ID, NULL, 0,
+                                        (void *)inbox.buffer, LENGTH,
+                                        &test_ucp_no_param);
+    }
+    while (!ucp->is_first && !inbox.has_arrived) {
+        ucp_worker_progress(ucp->worker);
+    }
+
+    UCS_CHECK(test_ucp_wait(ucp, inbox.request));
+    test_expect_pattern(inbox.buffer, LENGTH, 1);
+    ck_assert_uint_eq(bytes_by_cuda_rc(ucp), LENGTH);
+}
+
+static void expect_put_and_get(test_ucp_t *ucp)
+{
+    const size_t block = 512, num_blocks = 10000, length = block * num_blocks;
+    const CUdeviceptr buffer = test_alloc_pattern(length, ucp->is_first);
+    const CUdeviceptr back   = test_alloc_pattern(length, 0);
+    test_ucp_window_t window;
+    void *pointer;
+
+    test_ucp_window_open(ucp, buffer, length, &window);
+    if (ucp->is_first) {
+        /* More than a stream takes, so UCP uses the pending queue */
+        for (size_t offset = 0; offset < length; offset += block) {
+            void *request = ucp_put_nbx(ucp->ep, (void *)(buffer + offset),
+                                        block, window.address + offset,
+                                        window.rkey, &test_ucp_no_param);
+
+            ck_assert(UCS_PTR_IS_PTR(request));
+            ucp_request_free(request);
+        }
+        UCS_CHECK(test_ucp_wait(
+                ucp, ucp_worker_flush_nbx(ucp->worker, &test_ucp_no_param)));
+        UCS_CHECK(test_ucp_wait(ucp, ucp_get_nbx(ucp->ep, (void *)back, length,
+                                                 window.address, window.rkey,
+                                                 &test_ucp_no_param)));
+        test_expect_pattern(back, length, 1);
+        UCS_CHECK(ucp_rkey_ptr(window.rkey, window.address, &pointer));
+        test_expect_pattern((CUdeviceptr)pointer, length, 1);
+    }
+
+    ck_assert_uint_eq(bytes_by_cuda_rc(ucp), 2 * length);
+    test_expect_pattern(buffer, length, 1);
+    test_ucp_window_close(ucp, &window);
+}
+
+static void expect_sleepers_to_wake(test_ucp_t *ucp)
+{
+    const CUdeviceptr buffer = test_alloc_pattern(LENGTH, ucp->is_first);
+    struct pollfd event      = {.events = POLLIN};
+
+    UCS_CHECK(ucp_worker_get_efd(ucp->worker, &event.fd));
+    for (int i = 0; i < 100; ++i) {
+        void *request = tag_start(ucp, buffer, LENGTH);
+
+        while (UCS_PTR_IS_PTR(request) &&
+               (ucp_request_check_status(request) == UCS_INPROGRESS)) {
+            if ((ucp_worker_progress(ucp->worker) == 0) &&
+                (ucp_request_check_status(request) == UCS_INPROGRESS) &&
+                (ucp_worker_arm(ucp->worker) == UCS_OK)) {
+                ck_assert_int_eq(poll(&event, 1, 10000), 1);
+            }
+        }
+        UCS_CHECK(test_ucp_wait(ucp, request));
+    }
+
+    test_expect_pattern(buffer, LENGTH, 1);
+    ck_assert_uint_eq(bytes_by_cuda_rc(ucp), 100 * LENGTH);
+}
+
+static void expect_fresh_data_at_a_reused_address(test_ucp_t *ucp)
+{
+    for (uint32_t seed = 1; seed <= 10; ++seed) {
+        const CUdeviceptr buffer = test_alloc_pattern(LENGTH, 0);
+
+        tag_transfer(ucp, buffer, LENGTH, seed);
+        CU_CHECK(cuMemFree(buffer));
+    }
+    ck_assert_uint_eq(bytes_by_cuda_rc(ucp), 10 * LENGTH);
+}
+
+static void expect_unshareable_memory_to_arrive(test_ucp_t *ucp)
+{
+    const CUmemAllocationProp properties = {
+            .type          = CU_MEM_ALLOCATION_TYPE_PINNED,
+            .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    const CUmemAccessDesc access = {properties.location,
+                                    CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    const size_t chunk           = 2u << 20;
+    CUmemGenericAllocationHandle handle;
+    CUdeviceptr buffers[4];
+
+    buffers[0] = test_alloc_pattern(LENGTH, 0);
+    CU_CHECK(cuMemAllocAsync(&buffers[1], LENGTH, NULL));
+    CU_CHECK(cuMemAllocManaged(&buffers[2], LENGTH, CU_MEM_ATTACH_GLOBAL));
+    CU_CHECK(cuMemCreate(&handle, chunk, &properties, 0));
+    CU_CHECK(cuMemAddressReserve(&buffers[3], chunk, 0, 0, 0));
+    CU_CHECK(cuMemMap(buffers[3], chunk, 0, handle, 0));
+    CU_CHECK(cuMemSetAccess(buffers[3], chunk, &access, 1));
+
+    /* Every kind to every kind */
+    for (uint32_t pair = 0; pair < 16; ++pair) {
+        tag_transfer(ucp, buffers[ucp->is_first ? (pair / 4) : (pair % 4)],
+                     LENGTH, pair + 1);
+    }
+}
+
+static void (*const scenarios[])(test_ucp_t *) = {
+        expect_tags,
+        expect_active_message,
+        expect_put_and_get,
+        expect_sleepers_to_wake,
+        expect_fresh_data_at_a_reused_address,
+        expect_unshareable_memory_to_arrive};
+
+START_TEST(scenario_passes_in_each_setup)
+{
+    test_ucp_run_pair(&setups[_i % TEST_ARRAY_SIZE(setups)],
+                      scenarios[_i / TEST_ARRAY_SIZE(setups)]);
+}
+END_TEST
+
+static void expect_an_error_from_a_dead_peer(test_ucp_t *ucp)
+{
+    const CUdeviceptr buffer = test_alloc_pattern(LENGTH, 0);
+    void *request;
+
+    tag_transfer(ucp, buffer, LENGTH, 1);
+    test_ucp_barrier(ucp);
+    while (!ucp->is_first) {
+        pause();
+    }
+
+    request = tag_start(ucp, buffer, LENGTH);
+    test_ucp_kill_peer(ucp);
+    ck_assert(UCS_STATUS_IS_ERR(test_ucp_wait(ucp, request)));
+    ck_assert(UCS_STATUS_IS_ERR(ucp->error));
+}
+
+START_TEST(a_dead_peer_fails_the_send)
+{
+    test_ucp_run_pair(&setups[1], expect_an_error_from_a_dead_peer);
+}
+END_TEST
+
+int main(void)
+{
+    Suite *suite = suite_create("ucp");
+    TCase *ucp   = test_add_case(suite, "ucp", NULL, NULL);
+
+    tcase_add_loop_test(ucp, scenario_passes_in_each_setup, 0,
+                        TEST_ARRAY_SIZE(setups) * TEST_ARRAY_SIZE(scenarios));
+    tcase_add_test(ucp, a_dead_peer_fails_the_send);
+    return test_run_suite(suite);
+}
