@@ -42,8 +42,8 @@ libcuda_la_SOURCES = \
 	value.c \
 	virtual_memory.c
 
-# Even in a debug build: each thread of each block runs in turn.
-%kernels.lo: override CXXFLAGS += -O2
+# For the kernels, even in a debug build: each thread of each block runs in turn.
+%.lo: override CXXFLAGS += -O2
 
 libcudart_la_SOURCES            = cudart.c
 libcudart_la_LIBADD             = libcuda.la
