@@ -55,7 +55,7 @@ install_programs()
 install_build_packages()
 {
     install_programs gcc g++ make autoconf automake libtoolize:libtool \
-        pkg-config pahole:dwarves
+        pkg-config pahole:dwarves jq
     pkg-config --exists check || install_packages check
 }
 
