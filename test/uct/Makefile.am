@@ -4,17 +4,16 @@ AM_CPPFLAGS += -I$(top_srcdir)/test/common -I$(srcdir) \
                -DOLD_UCP_LIBRARY='"old_ucp/.libs/libucp.so.0"'
 AM_CFLAGS   += $(CHECK_CFLAGS)
 AM_LDFLAGS  += -no-install -export-dynamic
-LDADD        = librcfixture.la ../common/libtestcommon.la \
-               ../common/libtestkernels.la -luct -lucs $(CUDA_LIBS)
+LDADD        = librcfixture.la ../common/libtestucx.la \
+               ../common/libtestcommon.la ../common/libtestkernels.la \
+               -luct -lucs $(CUDA_LIBS)
 
 check_LTLIBRARIES = librcfixture.la old_ucp/libucp.la
 
 librcfixture_la_SOURCES = \
 	rc_fixture.c rc_fixture.h \
 	rc_node.c rc_node.h \
-	rc_owner.c rc_owner.h \
-	test_ucp.c test_ucp.h \
-	test_ucx.c test_ucx.h
+	rc_owner.c rc_owner.h
 
 # The -rpath makes libtool build a shared library. It is never installed.
 old_ucp_libucp_la_SOURCES = old_ucp.c

@@ -9,6 +9,7 @@
 
 #include <uct/cuda_ipc_rc/uct_private.h>
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #define LENGTH (1u << 20)
@@ -117,18 +118,74 @@ START_TEST(without_peer_access_the_key_is_unreachable)
 }
 END_TEST
 
+static CUcontext create_context(void)
+{
+    CUcontext context;
+    CUdevice device;
+
+    CU_CHECK(cuInit(0));
+    CU_CHECK(cuDeviceGet(&device, 0));
+    CU_CHECK(cuCtxCreate(&context, NULL, 0, device));
+    return context;
+}
+
+static void *unpack_key(void *unused)
+{
+    UCS_CHECK(uct_rkey_unpack(rc.node.component, rc.remote.key, &rc.rkey));
+    return NULL;
+}
+
+START_TEST(a_bare_thread_finds_a_created_context)
+{
+    pthread_t thread;
+
+    rc_owner_start(&rc.owner, NULL);
+    create_context();
+    rc_node_open(&rc.node);
+    rc.ep     = rc_node_connect(&rc.node, &rc.owner.address);
+    rc.remote = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN, LENGTH,
+                               RC_REMOTE_SEED);
+    ck_assert_int_eq(pthread_create(&thread, NULL, unpack_key, NULL), 0);
+    ck_assert_int_eq(pthread_join(thread, NULL), 0);
+    round_trip(10);
+    rc_teardown();
+}
+END_TEST
+
+START_TEST(a_refused_second_mapping_is_not_tried_again)
+{
+    const emu_control_t *emulator = test_require_emulator();
+
+    rc_setup();
+    create_context();
+    emulator->fail_call("cuIpcOpenMemHandle", CUDA_ERROR_INVALID_CONTEXT, 0,
+                        EMU_FAIL_ALWAYS);
+    round_trip(10);
+    ck_assert_uint_eq(emulator->num_calls("cuIpcOpenMemHandle"), 2);
+    rc_teardown();
+}
+END_TEST
+
+START_TEST(packing_a_key_loads_no_kernel)
+{
+    const emu_control_t *emulator = test_require_emulator();
+
+    rc_node_open(&rc.node);
+    test_use_device(0);
+    rc_node_pack_key(&rc.node, test_alloc_pattern(LENGTH, 0), LENGTH,
+                     rc.remote.key);
+    ck_assert_uint_eq(emulator->num_calls("cuIpcGetMemHandle"), 1);
+    ck_assert_uint_eq(emulator->num_objects(EMU_OBJECT_MODULE), 0);
+    rc_node_close(&rc.node);
+}
+END_TEST
+
 START_TEST(a_second_context_works_and_stays_current)
 {
     CUcontext second, current;
-    CUdevice device;
 
     rc_setup();
-    CU_CHECK(cuCtxGetDevice(&device));
-#if CUDA_VERSION >= 13000
-    CU_CHECK(cuCtxCreate(&second, NULL, 0, device));
-#else
-    CU_CHECK(cuCtxCreate(&second, 0, device));
-#endif
+    second = create_context();
     round_trip(10);
     UCS_EXPECT(rc_put_at(rc.ep, 0, LENGTH, NULL), UCS_INPROGRESS);
     rc_node_flush(&rc.node);
@@ -151,5 +208,8 @@ int main(void)
     tcase_add_test(devices, one_key_serves_buffers_on_two_gpus);
     tcase_add_test(devices, without_peer_access_the_key_is_unreachable);
     tcase_add_test(devices, a_second_context_works_and_stays_current);
+    tcase_add_test(devices, a_bare_thread_finds_a_created_context);
+    tcase_add_test(devices, a_refused_second_mapping_is_not_tried_again);
+    tcase_add_test(devices, packing_a_key_loads_no_kernel);
     return test_run_suite(suite);
 }

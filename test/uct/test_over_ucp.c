@@ -8,6 +8,8 @@
 #include <test_ucp.h>
 
 #include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define TAG    7
@@ -243,6 +245,93 @@ START_TEST(a_dead_peer_fails_the_send)
 }
 END_TEST
 
+START_TEST(rendezvous_works_by_put)
+{
+    setenv("UCX_RNDV_SCHEME", "put_zcopy", 1);
+    test_ucp_run_pair(&setups[0], expect_tags);
+}
+END_TEST
+
+#define NUM_THREADS   4
+#define THREAD_ROUNDS 50
+
+typedef struct {
+    test_ucp_t *ucp;
+    CUdeviceptr buffer;
+    pthread_t thread;
+} job_t;
+
+/* With no current context */
+static void *transfer_repeatedly(void *arg)
+{
+    job_t *job = arg;
+
+    for (int i = 0; i < THREAD_ROUNDS; ++i) {
+        UCS_CHECK(test_ucp_wait(job->ucp,
+                                tag_start(job->ucp, job->buffer, LENGTH)));
+    }
+    return NULL;
+}
+
+static void expect_threads_to_share_a_worker(test_ucp_t *ucp)
+{
+    job_t jobs[NUM_THREADS];
+
+    for (int i = 0; i < NUM_THREADS; ++i) {
+        jobs[i] = (job_t){.ucp    = ucp,
+                          .buffer = test_alloc_pattern(LENGTH, ucp->is_first)};
+        ck_assert_int_eq(pthread_create(&jobs[i].thread, NULL,
+                                        transfer_repeatedly, &jobs[i]),
+                         0);
+    }
+    for (int i = 0; i < NUM_THREADS; ++i) {
+        ck_assert_int_eq(pthread_join(jobs[i].thread, NULL), 0);
+        test_expect_pattern(jobs[i].buffer, LENGTH, 1);
+    }
+    ck_assert_uint_eq(bytes_by_cuda_rc(ucp),
+                      NUM_THREADS * THREAD_ROUNDS * LENGTH);
+}
+
+START_TEST(threads_share_a_worker)
+{
+    const test_ucp_options_t options = {.tls = setups[0].tls, .threads = true};
+
+    test_ucp_run_pair(&options, expect_threads_to_share_a_worker);
+}
+END_TEST
+
+static void expect_a_forced_close_to_complete_every_put(test_ucp_t *ucp)
+{
+    const ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                       .flags        = UCP_EP_CLOSE_FLAG_FORCE};
+    const CUdeviceptr buffer        = test_alloc_pattern(LENGTH, 0);
+    test_ucp_window_t window;
+    void *requests[100];
+
+    test_ucp_window_open(ucp, buffer, LENGTH, &window);
+    if (ucp->is_first) {
+        for (size_t i = 0; i < TEST_ARRAY_SIZE(requests); ++i) {
+            requests[i] = ucp_put_nbx(ucp->ep, (void *)buffer, LENGTH,
+                                      window.address, window.rkey,
+                                      &test_ucp_no_param);
+        }
+        UCS_CHECK(test_ucp_wait(ucp, ucp_ep_close_nbx(ucp->ep, &force)));
+        ucp->ep = NULL;
+        for (size_t i = 0; i < TEST_ARRAY_SIZE(requests); ++i) {
+            const ucs_status_t status = test_ucp_wait(ucp, requests[i]);
+
+            ck_assert((status == UCS_OK) || (status == UCS_ERR_CANCELED));
+        }
+    }
+    test_ucp_window_close(ucp, &window);
+}
+
+START_TEST(a_forced_close_completes_every_put)
+{
+    test_ucp_run_pair(&setups[1], expect_a_forced_close_to_complete_every_put);
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("ucp");
@@ -251,5 +340,8 @@ int main(void)
     tcase_add_loop_test(ucp, scenario_passes_in_each_setup, 0,
                         TEST_ARRAY_SIZE(setups) * TEST_ARRAY_SIZE(scenarios));
     tcase_add_test(ucp, a_dead_peer_fails_the_send);
+    tcase_add_test(ucp, rendezvous_works_by_put);
+    tcase_add_test(ucp, threads_share_a_worker);
+    tcase_add_test(ucp, a_forced_close_completes_every_put);
     return test_run_suite(suite);
 }

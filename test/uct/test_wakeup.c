@@ -179,22 +179,37 @@ START_TEST(a_cuda_error_ends_the_wait)
 }
 END_TEST
 
+static void CUDA_CB hold_callbacks_up(void *has_started)
+{
+    *(atomic_int *)has_started = 1;
+    test_sleep_ms(300);
+}
+
 START_TEST(no_callback_outlives_its_interface)
 {
-    test_kernels_t kernels;
+    atomic_int has_started = 0;
     uint64_t wakeups;
+    test_gate_t gate;
+    CUstream stream;
 
-    CU_CHECK(test_kernels_load(&kernels));
-    CU_CHECK(test_kernels_spin(&kernels, 300000000, 1, rc_find_stream(rc.ep)));
+    rc_hold(rc.ep, &gate);
     UCS_EXPECT(rc_put_at(rc.ep, 0, 4096, NULL), UCS_INPROGRESS);
+    UCS_CHECK(rc_node_arm(&rc.node));
     wakeups = test_rc_counter("wakeups");
-    (void)rc_node_arm(&rc.node);
+
+    /* Host functions share a thread, so ours comes well after its copy */
+    CU_CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    CU_CHECK(cuLaunchHostFunc(stream, hold_callbacks_up, &has_started));
+    while (!has_started) {
+        test_sleep_ms(1);
+    }
+    test_gate_open(&gate);
 
     uct_ep_destroy(rc.ep);
     rc.ep = NULL;
     rc_node_close_iface(&rc.node);
-    ck_assert_uint_eq(test_rc_counter("wakeups") - wakeups,
-                      test_rc_counter("callbacks_armed"));
+    ck_assert_uint_eq(test_rc_counter("wakeups"), wakeups + 1);
+    test_gate_cleanup(&gate);
 }
 END_TEST
 

@@ -331,6 +331,11 @@ ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
     return status;
 }
 
+uct_cuda_rc_context_t *uct_cuda_rc_context_first(void)
+{
+    return uct_cuda_rc_contexts;
+}
+
 void uct_cuda_rc_context_cleanup_all(void)
 {
     while (uct_cuda_rc_contexts != NULL) {

@@ -60,8 +60,12 @@ ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
 
     /* UCP asks for estimates per interface, but after it has connected */
     if (!iface->has_slow_reads) {
+        const uint64_t gpu_id = uct_cuda_rc_gpu_in_use();
+
         iface->has_slow_reads = !uct_cuda_rc_gpu_reads_are_fast(
-                iface->address.gpu_id, ep->peer.gpu_id);
+                (gpu_id != UCT_CUDA_RC_GPU_UNKNOWN) ? gpu_id :
+                                                      iface->address.gpu_id,
+                ep->peer.gpu_id);
     }
 
     *ep_p = &ep->super;
@@ -76,7 +80,7 @@ static void uct_cuda_rc_ep_cancel_ops(uct_cuda_rc_ep_t *ep,
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
     const uint32_t first       = stream->completed;
     const uint32_t end         = stream->posted;
-    int has_waited             = 0;
+
 
     for (uint32_t number = first; number != end; ++number) {
         uct_cuda_rc_op_t *slot    = uct_cuda_rc_stream_op(stream, number);
@@ -88,10 +92,7 @@ static void uct_cuda_rc_ep_cancel_ops(uct_cuda_rc_ep_t *ep,
             continue;
         }
 
-        if (!has_waited) {
-            uct_cuda_rc_stream_wait(stream);
-            has_waited = 1;
-        }
+        uct_cuda_rc_stream_wait(stream, number + 1);
 
         slot->ep = NULL;
         uct_cuda_rc_progress_complete(iface, &op, UCS_ERR_CANCELED);

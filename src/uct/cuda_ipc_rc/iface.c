@@ -110,7 +110,7 @@ static void uct_cuda_rc_iface_close(uct_iface_h uct_iface)
     uct_worker_progress_unregister_safe(iface->worker, &iface->progress_id);
 
     ucs_list_for_each (stream, &iface->streams, link) {
-        uct_cuda_rc_stream_wait(stream);
+        uct_cuda_rc_stream_wait(stream, stream->posted);
         uct_cuda_rc_progress_stream(iface, stream);
     }
 

@@ -15,7 +15,7 @@
 
 typedef struct uct_cuda_rc_mapping {
     uct_cuda_rc_context_t *context;
-    CUdeviceptr base; /* Zero if this context has no way to the owner's GPU */
+    CUdeviceptr base; /* Zero if this context cannot map it */
     struct uct_cuda_rc_mapping *next;
 } uct_cuda_rc_mapping_t;
 
@@ -123,6 +123,21 @@ uct_cuda_rc_mapping_find(const uct_cuda_rc_import_t *import,
     return mapping;
 }
 
+/* CUDA may refuse to map an allocation into a second context of one device */
+static int uct_cuda_rc_import_is_on_device(const uct_cuda_rc_import_t *import,
+                                           CUdevice device)
+{
+    for (const uct_cuda_rc_mapping_t *mapping = import->mappings;
+         mapping != NULL; mapping             = mapping->next) {
+        if ((mapping->base != 0) && (mapping->context->device == device) &&
+            uct_cuda_rc_context_is_alive(mapping->context)) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
 static CUresult
 uct_cuda_rc_mapping_open_handle(const uct_cuda_rc_import_t *import,
                                 CUdeviceptr *base_p)
@@ -166,7 +181,8 @@ static void uct_cuda_rc_mapping_open(uct_cuda_rc_import_t *import,
         UCS_OK) {
         uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, 1);
         uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_CREATED, 1);
-    } else if (result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED) {
+    } else if ((result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED) ||
+               uct_cuda_rc_import_is_on_device(import, context->device)) {
         /* That will not change, so spare later messages the attempt */
         mapping->base = 0;
     } else {
@@ -223,6 +239,13 @@ ucs_status_t uct_cuda_rc_import_map_anywhere(uct_cuda_rc_import_t *import,
     if ((uct_cuda_rc_context_get_current(context_p) == UCS_OK) &&
         (uct_cuda_rc_import_map(import, *context_p, shift_p) == UCS_OK)) {
         return UCS_OK;
+    }
+
+    for (*context_p = uct_cuda_rc_context_first(); *context_p != NULL;
+         *context_p = (*context_p)->next) {
+        if (uct_cuda_rc_import_map(import, *context_p, shift_p) == UCS_OK) {
+            return UCS_OK;
+        }
     }
 
     for (int i = 0, count = uct_cuda_rc_gpu_count(); i < count; ++i) {

@@ -4,6 +4,7 @@
  */
 
 #include "memh.h"
+#include "gpu.h"
 #include "key.h"
 #include "md.h"
 #include "pointer.h"
@@ -62,24 +63,23 @@ ucs_status_t uct_cuda_rc_mem_dereg(uct_md_h md,
     return UCS_OK;
 }
 
+/* An owner may never copy, so this sets nothing up in its context */
 static ucs_status_t uct_cuda_rc_export(const uct_cuda_rc_pointer_t *pointer,
                                        uct_cuda_rc_allocation_t *allocation)
 {
-    uct_cuda_rc_context_t *context;
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
-    status = uct_cuda_rc_pointer_context(pointer, &context);
+    status = uct_cuda_rc_gpu_id(pointer->device, &allocation->gpu_id);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = ucx_cuda_enter(context->handle, &scope);
+    status = ucx_cuda_enter(pointer->context, &scope);
     if (status != UCS_OK) {
         return status;
     }
 
-    allocation->gpu_id = context->gpu_id;
     status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuIpcGetMemHandle,
                                &allocation->handle, pointer->base);
     ucx_cuda_leave(&scope);

@@ -7,6 +7,7 @@
 #include "counters.h"
 
 #include <common/clock.h>
+#include <ucs/sys/math.h>
 
 #include <sched.h>
 #include <stdlib.h>
@@ -352,17 +353,18 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
     return 1;
 }
 
-void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream)
+void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
 {
-    ucs_status_t status;
+    ucs_status_t status = UCS_INPROGRESS;
 
     uct_cuda_rc_stream_launch(stream);
-    while ((status = uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_DIAG)) ==
-           UCS_INPROGRESS) {
+    while ((status == UCS_INPROGRESS) &&
+           UCS_CIRCULAR_COMPARE32(uct_cuda_rc_stream_ended(stream), <, end)) {
         sched_yield();
+        status = uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_DIAG);
     }
 
-    if ((status != UCS_OK) && (uct_cuda_rc_stream_outstanding(stream) > 0)) {
+    if (UCS_STATUS_IS_ERR(status)) {
         uct_cuda_rc_stream_fail(stream, status);
     }
 }

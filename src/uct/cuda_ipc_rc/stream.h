@@ -110,8 +110,8 @@ int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream);
 int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
                            ucs_status_t *status_p);
 
-/* Blocks until the GPU is done with every operation */
-void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream);
+/* Blocks until the GPU is done with the operations numbered below `end` */
+void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end);
 
 void uct_cuda_rc_stream_fail(uct_cuda_rc_stream_t *stream, ucs_status_t status);
 
