@@ -1,11 +1,12 @@
 ACLOCAL_AMFLAGS = -I m4
 
 # This directory comes first, as every test needs the GPU probe.
-SUBDIRS = . src/common src/uct/cuda_ipc_rc test/emulator test/common
+SUBDIRS = . src/common src/uct/cuda_ipc_rc src/ucp_ext man test/emulator \
+	test/common
 if HAVE_CHECK
-SUBDIRS += test/conformance test/uct
+SUBDIRS += test/conformance test/uct test/ucp_ext
 endif
-SUBDIRS += test/perf
+SUBDIRS += test/perf examples
 
 noinst_PROGRAMS           = config/gpu_probe
 config_gpu_probe_CPPFLAGS = $(CUDA_CPPFLAGS)

@@ -32,10 +32,15 @@ AC_SUBST([BASE_CXXFLAGS], ['-pthread $(WARNING_FLAGS) $(SANITIZER_FLAGS)'])
 AC_CONFIG_FILES([Makefile
                  src/common/Makefile
                  src/uct/cuda_ipc_rc/Makefile
+                 src/ucp_ext/Makefile
+                 src/ucp_ext/ucx-ucp-ext.pc
+                 examples/Makefile
+                 man/Makefile
                  test/emulator/Makefile
                  test/common/Makefile
                  test/conformance/Makefile
                  test/uct/Makefile
+                 test/ucp_ext/Makefile
                  test/perf/Makefile])
 AC_CONFIG_FILES([test/run-test
                  test/stock/ucx_info:config/stock-program.in

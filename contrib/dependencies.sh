@@ -167,6 +167,6 @@ provide_cuda()
         ;;
     esac
 
-    fetch_wheels "$1" nvidia-{cuda-{cccl,crt,nvcc,runtime},nvml-dev,nvvm}"$version"
+    fetch_wheels "$1" nvidia-{cuda-{cccl,crt,nvcc,runtime},nvml-dev,nvtx,nvvm}"$version"
     echo "$1/nvidia/cu$cuda_major"
 }

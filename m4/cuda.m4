@@ -32,6 +32,9 @@ done
 AS_IF([test -z "$cuda_includedir"],
     [AC_MSG_ERROR([no cuda.h in $CUDA_PREFIX/include. $cuda_remedy])])
 
+AS_IF([test ! -f "$cuda_includedir/nvtx3/nvToolsExt.h"],
+    [AC_MSG_ERROR([no nvtx3/nvToolsExt.h in $cuda_includedir. $cuda_remedy])])
+
 AC_MSG_CHECKING([the version of CUDA])
 cuda_number=`$SED -n 's/^#define CUDA_VERSION  *//p' "$cuda_includedir/cuda.h"`
 cuda_version=$((cuda_number / 1000)).$((cuda_number % 1000 / 10))
