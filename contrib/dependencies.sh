@@ -108,9 +108,21 @@ ucx_is_usable()
         ucx_libdir_of "$1" > /dev/null
 }
 
+# A conda prefix has the headers under targets/ only.
+cuda_has_header()
+{
+    local directory
+
+    for directory in "$1"/include "$1"/targets/*/include; do
+        [[ ! -f $directory/$2 ]] || return 0
+    done
+    return 1
+}
+
 cuda_is_usable()
 {
     [[ -x $1/bin/nvcc && -x $1/bin/bin2c ]] &&
+        cuda_has_header "$1" nvtx3/nvToolsExt.h &&
         [[ $("$1/bin/nvcc" --version) =~ release\ ([0-9]+) ]] &&
         ((BASH_REMATCH[1] >= cuda_major))
 }
@@ -163,7 +175,7 @@ provide_cuda()
         ;;
     *)
         first_usable cuda_is_usable "$WITH_CUDA" && return
-        fail "WITH_CUDA: no CUDA toolkit of version $cuda_major or later in $WITH_CUDA"
+        fail "WITH_CUDA: no CUDA toolkit of version $cuda_major or later, with NVTX headers, in $WITH_CUDA"
         ;;
     esac
 
