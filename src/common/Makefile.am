@@ -9,7 +9,11 @@ libcommon_la_SOURCES = \
 	copy_batch.h \
 	copy_kernel.h \
 	cuda_call.c \
-	cuda_call.h
+	cuda_call.h \
+	thread.c \
+	thread.h \
+	trace.c \
+	trace.h
 
 BUILT_SOURCES = copy_kernel.fatbin.h
 CLEANFILES    = $(BUILT_SOURCES)

@@ -61,3 +61,14 @@ int ucx_cuda_context_is_alive(CUcontext context, unsigned long long id)
             CUDA_SUCCESS) &&
            (current_id == id);
 }
+
+ucs_status_t ucx_cuda_enter_if_alive(CUcontext context, unsigned long long id,
+                                     ucx_cuda_scope_t *scope)
+{
+    if (!ucx_cuda_context_is_alive(context, id)) {
+        ucs_diag("CUDA context %llu is gone", id);
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    return ucx_cuda_enter(context, scope);
+}

@@ -70,4 +70,9 @@ void ucx_cuda_leave(ucx_cuda_scope_t *scope);
 /* False once the context that had this id has been destroyed or reset */
 int ucx_cuda_context_is_alive(CUcontext context, unsigned long long id);
 
+/* Like ucx_cuda_enter(), but refuses a context that is not alive, whose streams
+ * and events must not be passed to the driver */
+ucs_status_t ucx_cuda_enter_if_alive(CUcontext context, unsigned long long id,
+                                     ucx_cuda_scope_t *scope);
+
 #endif

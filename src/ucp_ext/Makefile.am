@@ -1,1 +1,40 @@
 include $(top_srcdir)/config/common.am
+
+lib_LTLIBRARIES = libucp_ext.la
+
+apidir      = $(includedir)/ucp_ext
+api_HEADERS = ucp_ext.h
+
+pkgconfigdir   = $(libdir)/pkgconfig
+pkgconfig_DATA = ucx-ucp-ext.pc
+
+# It never unloads, as a CUDA callback may come after the last worker is gone.
+libucp_ext_la_LIBADD  = $(top_builddir)/src/common/libcommon.la \
+                        -lucp -lucs $(CUDA_LIBS) -ldl
+libucp_ext_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
+                        -Wl,--version-script=$(srcdir)/libucp_ext.map
+libucp_ext_la_SOURCES = \
+	alarm.c \
+	alarm.h \
+	am.c \
+	am.h \
+	calls.c \
+	check.h \
+	order.c \
+	order.h \
+	request.c \
+	request.h \
+	schedule.c \
+	schedule.h \
+	sleep.c \
+	sleep.h \
+	transfer.c \
+	transfer.h \
+	wait.c \
+	wait.h \
+	waiter.c \
+	waiter.h \
+	worker.c \
+	worker.h
+
+EXTRA_DIST = libucp_ext.map

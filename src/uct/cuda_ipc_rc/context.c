@@ -107,16 +107,6 @@ void uct_cuda_rc_mark_put(uct_cuda_rc_context_t *context,
     pthread_mutex_unlock(&uct_cuda_rc_contexts_lock);
 }
 
-ucs_status_t uct_cuda_rc_context_enter(const uct_cuda_rc_context_t *context,
-                                       ucx_cuda_scope_t *scope)
-{
-    if (!uct_cuda_rc_context_is_alive(context)) {
-        ucs_diag("CUDA context %llu is gone", context->id);
-        return UCS_ERR_NO_DEVICE;
-    }
-
-    return ucx_cuda_enter(context->handle, scope);
-}
 
 /* UCS_ERR_NO_DEVICE if the context is not active */
 static ucs_status_t uct_cuda_rc_primary_retain(CUdevice device,

@@ -54,10 +54,12 @@ uct_cuda_rc_context_is_alive(const uct_cuda_rc_context_t *context)
     return ucx_cuda_context_is_alive(context->handle, context->id);
 }
 
-/* Like ucx_cuda_enter(), but refuses a context that the program has destroyed,
- * whose streams and events must not be passed to the driver */
-ucs_status_t uct_cuda_rc_context_enter(const uct_cuda_rc_context_t *context,
-                                       ucx_cuda_scope_t *scope);
+static inline ucs_status_t
+uct_cuda_rc_context_enter(const uct_cuda_rc_context_t *context,
+                          ucx_cuda_scope_t *scope)
+{
+    return ucx_cuda_enter_if_alive(context->handle, context->id, scope);
+}
 
 /* The context must be current. The mark's words hold any value. */
 ucs_status_t uct_cuda_rc_mark_get(uct_cuda_rc_context_t *context,

@@ -6,11 +6,7 @@
 #include "reaper.h"
 
 #include <common/clock.h>
-#include <ucs/debug/log_def.h>
-
-#include <pthread.h>
-#include <signal.h>
-#include <string.h>
+#include <common/thread.h>
 
 /* Closes that fall within this time share one wait for the GPU */
 #define UCT_CUDA_RC_REAPER_DELAY (100 * UCX_CUDA_MSEC)
@@ -51,7 +47,7 @@ void uct_cuda_rc_reaper_drain(void)
 /* False once the reaper is stopped */
 static int uct_cuda_rc_reaper_await_batch(void)
 {
-    struct timespec until;
+
     uint64_t due;
     int is_enabled;
 
@@ -62,13 +58,11 @@ static int uct_cuda_rc_reaper_await_batch(void)
                           &uct_cuda_rc_reaper.lock);
     }
 
-    due   = ucx_cuda_now() + UCT_CUDA_RC_REAPER_DELAY;
-    until = (struct timespec){.tv_sec  = due / UCX_CUDA_SEC,
-                              .tv_nsec = due % UCX_CUDA_SEC};
+    due = ucx_cuda_now() + UCT_CUDA_RC_REAPER_DELAY;
+
     while (uct_cuda_rc_reaper.is_enabled && (ucx_cuda_now() < due)) {
-        pthread_cond_clockwait(&uct_cuda_rc_reaper.changed,
-                               &uct_cuda_rc_reaper.lock, CLOCK_MONOTONIC,
-                               &until);
+        ucx_cuda_cond_wait_until(&uct_cuda_rc_reaper.changed,
+                                 &uct_cuda_rc_reaper.lock, due);
     }
 
     is_enabled = uct_cuda_rc_reaper.is_enabled;
@@ -85,24 +79,6 @@ static void *uct_cuda_rc_reaper_main(void *arg)
     return NULL;
 }
 
-static void uct_cuda_rc_reaper_start(void)
-{
-    sigset_t all, previous;
-    int error;
-
-    /* The program's signals are not for our thread */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    error = pthread_create(&uct_cuda_rc_reaper.thread, NULL,
-                           uct_cuda_rc_reaper_main, NULL);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-
-    uct_cuda_rc_reaper.has_thread = (error == 0);
-    if (error != 0) {
-        ucs_diag("cannot start the thread that closes mappings: %s",
-                 strerror(error));
-    }
-}
 
 void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage,
                             void (*release)(uct_cuda_rc_garbage_t *garbage))
@@ -111,7 +87,11 @@ void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage,
 
     pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
     if (uct_cuda_rc_reaper.is_enabled && !uct_cuda_rc_reaper.has_thread) {
-        uct_cuda_rc_reaper_start();
+        uct_cuda_rc_reaper.has_thread = ucx_cuda_thread_create(
+                                                &uct_cuda_rc_reaper.thread,
+                                                "cuda_rc reaper",
+                                                uct_cuda_rc_reaper_main,
+                                                NULL) == UCS_OK;
     }
     if (ucs_list_is_empty(&uct_cuda_rc_reaper.garbage)) {
         pthread_cond_signal(&uct_cuda_rc_reaper.changed);

@@ -7,6 +7,7 @@
 #include "counters.h"
 
 #include <common/clock.h>
+#include <common/trace.h>
 #include <ucs/sys/math.h>
 
 #include <sched.h>
@@ -179,6 +180,7 @@ static void uct_cuda_rc_stream_start(uct_cuda_rc_stream_t *stream,
         return;
     }
 
+    ucx_cuda_trace_push("cuda_rc batch", stream->posted - stream->launched);
     for (size_t i = 0; (i < num_copies) && (status == UCS_OK); ++i) {
         if (!copies[i].by_kernel) {
             status = UCX_CUDA_CALL(cuMemcpyAsync, copies[i].dst, copies[i].src,
@@ -190,6 +192,7 @@ static void uct_cuda_rc_stream_start(uct_cuda_rc_stream_t *stream,
     if (status == UCS_OK) {
         status = uct_cuda_rc_stream_submit(stream);
     }
+    ucx_cuda_trace_pop();
 
     ucx_cuda_leave(&scope);
     if (status != UCS_OK) {

@@ -1,0 +1,42 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCP_EXT_ALARM_H_
+#define UCP_EXT_ALARM_H_
+
+/* Waking a sleeper from a CUDA callback. The callback may come long after its
+ * waiter has been destroyed, so what it touches is reference-counted. */
+
+#include "wait.h"
+
+/* The way to wake one waiter's sleeper */
+typedef struct ucp_ext_bell {
+    pthread_mutex_t lock;
+    ucp_worker_h worker; /* Signalled if it is not NULL */
+    int fd;              /* Written if it is not -1 */
+    atomic_uint refs;
+    atomic_uint_fast64_t num_rings;
+} ucp_ext_bell_t;
+
+/* A CUDA callback that rings a bell */
+typedef struct ucp_ext_alarm ucp_ext_alarm_t;
+
+/* With an eventfd of its own if the worker is NULL */
+ucs_status_t ucp_ext_bell_create(ucp_worker_h worker, ucp_ext_bell_t **bell_p);
+
+void ucp_ext_bell_ring(ucp_ext_bell_t *bell);
+
+/* Later rings are silent */
+void ucp_ext_bell_close(ucp_ext_bell_t *bell);
+
+/* UCS_ERR_NO_RESOURCE if the process has as many pending as the GPU can bear */
+ucs_status_t ucp_ext_alarm_set(ucp_ext_bell_t *bell, const ucp_ext_wait_t *wait,
+                               ucp_ext_alarm_t **alarm_p);
+
+/* If true, the bell is still to ring. Both of these take NULL. */
+int ucp_ext_alarm_is_pending(const ucp_ext_alarm_t *alarm);
+void ucp_ext_alarm_release(ucp_ext_alarm_t *alarm);
+
+#endif

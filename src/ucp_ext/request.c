@@ -1,0 +1,192 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "request.h"
+#include "check.h"
+
+#include <common/clock.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The requests whose callbacks this thread is in, innermost first */
+typedef struct ucp_ext_callback_frame {
+    const ucp_ext_request_t *request;
+    const struct ucp_ext_callback_frame *outer;
+} ucp_ext_callback_frame_t;
+
+static _Thread_local const ucp_ext_callback_frame_t *ucp_ext_callback_frames;
+
+ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
+                                          const ucp_ext_op_t *op,
+                                          const ucp_request_param_t *param)
+{
+    const int copies_header = (op->kind == UCP_EXT_OP_AM_SEND) &&
+                              (op->am.header_length > 0) &&
+                              (ucp_ext_param_flags(param) &
+                               UCP_AM_SEND_FLAG_COPY_HEADER);
+    ucp_ext_request_t *request;
+
+    request = malloc(sizeof(*request) +
+                     (copies_header ? op->am.header_length : 0));
+    if (request == NULL) {
+        ucs_error("no memory for a request");
+        return NULL;
+    }
+
+    request->ext          = ext;
+    request->op           = *op;
+    request->param        = (param != NULL) ? *param : (ucp_request_param_t){0};
+    request->state        = UCP_EXT_REQUEST_WAITING;
+    request->ucp_request  = NULL;
+    request->num_cancels  = 0;
+    request->wants_cancel = 0;
+    request->result       = UCS_INPROGRESS;
+    request->received     = (ucp_tag_recv_info_t){0};
+    request->posted_at    = ucx_cuda_now();
+    atomic_init(&request->refs, 1);
+    atomic_init(&request->status, UCS_INPROGRESS);
+    atomic_init(&request->is_freed, 0);
+    atomic_init(&request->started_at, 0);
+    ucp_ext_ticket_init(&request->ticket);
+    ucs_list_head_init(&request->link);
+    if (copies_header) {
+        request->op.am.header = memcpy(request->header, op->am.header,
+                                       op->am.header_length);
+    }
+
+    ++ext->refs;
+    return request;
+}
+
+void ucp_ext_request_release(ucp_ext_request_t *request)
+{
+    if (--request->refs == 0) {
+        ucp_ext_worker_release(request->ext);
+        free(request);
+    }
+}
+
+static void ucp_ext_request_call_back(ucp_ext_request_t *request)
+{
+    const ucp_request_param_t *param = &request->param;
+    void *user_data = (param->op_attr_mask & UCP_OP_ATTR_FIELD_USER_DATA) ?
+                              param->user_data :
+                              NULL;
+    const ucp_ext_callback_frame_t frame = {request, ucp_ext_callback_frames};
+
+    ucp_ext_callback_frames = &frame;
+    if (request->op.kind == UCP_EXT_OP_TAG_RECV) {
+        param->cb.recv(request, request->result, &request->received, user_data);
+    } else if (request->op.kind == UCP_EXT_OP_AM_RECV) {
+        param->cb.recv_am(request, request->result, request->received.length,
+                          user_data);
+    } else {
+        param->cb.send(request, request->result, user_data);
+    }
+    ucp_ext_callback_frames = frame.outer;
+}
+
+void ucp_ext_request_complete(ucp_ext_request_t *request)
+{
+    request->ended_at = ucx_cuda_now();
+    if ((request->param.op_attr_mask & UCP_OP_ATTR_FIELD_CALLBACK) &&
+        (request->param.cb.send != NULL) && !request->is_freed) {
+        ucp_ext_request_call_back(request);
+    }
+
+    /* Only now, as a thread that sees it may free what the callback uses */
+    request->status = request->result;
+    ucp_ext_request_release(request);
+}
+
+ucs_status_ptr_t ucp_ext_request_complete_at_once(ucp_ext_request_t *request)
+{
+    const ucp_request_param_t *param = &request->param;
+    const ucs_status_t result        = request->result;
+
+    if ((param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+        ((result == UCS_OK) || (request->ucp_request != NULL))) {
+        ++request->refs;
+        ucp_ext_request_complete(request);
+        return request;
+    }
+
+    if (param->op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO) {
+        if (request->op.kind == UCP_EXT_OP_TAG_RECV) {
+            *param->recv_info.tag_info = request->received;
+        } else if (request->op.kind == UCP_EXT_OP_AM_RECV) {
+            *param->recv_info.length = request->received.length;
+        }
+    }
+
+    ucp_ext_request_release(request);
+    return UCS_STATUS_PTR(result);
+}
+
+ucs_status_t ucp_ext_request_check_status(void *request)
+{
+    const ucp_ext_request_t *self = request;
+
+    if (!UCP_EXT_REQUIRE(UCS_PTR_IS_PTR(request))) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    for (const ucp_ext_callback_frame_t *frame = ucp_ext_callback_frames;
+         frame != NULL; frame                  = frame->outer) {
+        if (frame->request == self) {
+            return self->result;
+        }
+    }
+
+    return self->status;
+}
+
+ucs_status_t ucp_ext_request_query(void *request, ucp_ext_request_attr_t *attr)
+{
+    const ucp_ext_request_t *self = request;
+    uint64_t started_at, until;
+    ucs_status_t status;
+    int has_ended;
+
+    if (!UCP_EXT_REQUIRE(UCS_PTR_IS_PTR(request)) ||
+        !UCP_EXT_REQUIRE(attr != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status     = ucp_ext_request_check_status(request);
+    has_ended  = (status != UCS_INPROGRESS);
+    started_at = self->started_at;
+    until      = has_ended ? self->ended_at : ucx_cuda_now();
+    started_at = (started_at != 0) ? started_at : until;
+
+    if (attr->field_mask & UCP_EXT_REQUEST_ATTR_FIELD_STATUS) {
+        attr->status = status;
+    }
+    if (attr->field_mask & UCP_EXT_REQUEST_ATTR_FIELD_WAIT_TIME) {
+        attr->wait_time = (double)(started_at - self->posted_at) / UCX_CUDA_SEC;
+    }
+    if (attr->field_mask & UCP_EXT_REQUEST_ATTR_FIELD_TRANSFER_TIME) {
+        attr->transfer_time = (double)(until - started_at) / UCX_CUDA_SEC;
+    }
+    if (attr->field_mask & UCP_EXT_REQUEST_ATTR_FIELD_LENGTH) {
+        attr->length = has_ended ? self->received.length : 0;
+    }
+    if (attr->field_mask & UCP_EXT_REQUEST_ATTR_FIELD_SENDER_TAG) {
+        attr->sender_tag = has_ended ? self->received.sender_tag : 0;
+    }
+
+    return UCS_OK;
+}
+
+void ucp_ext_request_free(void *request)
+{
+    ucp_ext_request_t *self = request;
+
+    if (UCP_EXT_REQUIRE(UCS_PTR_IS_PTR(request))) {
+        self->is_freed = 1;
+        ucp_ext_request_release(self);
+    }
+}

@@ -1,0 +1,333 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "schedule.h"
+#include "am.h"
+#include "check.h"
+#include "sleep.h"
+#include "transfer.h"
+
+#define UCP_EXT_STARTS_PER_PROGRESS 256
+
+static ucp_ext_request_t *ucp_ext_request_of(ucp_ext_ticket_t *ticket)
+{
+    return ucs_container_of(ticket, ucp_ext_request_t, ticket);
+}
+
+/* Two operations keep their order if a receiver could not tell them apart. A
+ * flush or a close comes after all that it covers. */
+static void ucp_ext_schedule_set_places(ucp_ext_request_t *request,
+                                        CUstream stream,
+                                        unsigned long long stream_id)
+{
+    ucp_ext_ticket_t *ticket = &request->ticket;
+    const ucp_ext_op_t *op   = &request->op;
+    const int is_ordered     = request->ext->is_ordered;
+    const uintptr_t ep       = (uintptr_t)op->ep;
+
+    if (stream != UCP_EXT_STREAM_NONE) {
+        ucp_ext_ticket_add_place(ticket, UCP_EXT_QUEUE_STREAM, stream_id, 0, 1);
+    }
+
+    if (is_ordered && (op->kind == UCP_EXT_OP_TAG_SEND)) {
+        ucp_ext_ticket_add_place(ticket, UCP_EXT_QUEUE_TAG_SEND, ep,
+                                 op->tag.value, 1);
+    } else if (is_ordered && (op->kind == UCP_EXT_OP_AM_SEND)) {
+        ucp_ext_ticket_add_place(ticket, UCP_EXT_QUEUE_AM_SEND, ep, op->am.id,
+                                 1);
+    } else if (is_ordered && (op->kind == UCP_EXT_OP_TAG_RECV)) {
+        ucp_ext_ticket_add_receive(ticket, op->tag.value, op->tag.mask);
+    }
+
+    if (op->ep != NULL) {
+        ucp_ext_ticket_add_place(ticket, UCP_EXT_QUEUE_EP, ep, 0,
+                                 (op->kind == UCP_EXT_OP_EP_FLUSH) ||
+                                         (op->kind == UCP_EXT_OP_EP_CLOSE));
+    }
+    if ((op->ep != NULL) || (op->kind == UCP_EXT_OP_WORKER_FLUSH)) {
+        ucp_ext_ticket_add_place(ticket, UCP_EXT_QUEUE_ALL_EPS, 0, 0,
+                                 op->kind == UCP_EXT_OP_WORKER_FLUSH);
+    }
+}
+
+/* Operations that another thread's call has made startable need a progress */
+static void ucp_ext_schedule_wake(ucp_ext_worker_h ext)
+{
+    if (ext->has_startable) {
+        ucp_ext_sleep_interrupt(ext->waiter);
+    }
+}
+
+/* The worker must be locked. ucp_ext_schedule_abandon() is to follow. */
+static void ucp_ext_schedule_withdraw(ucp_ext_request_t *request,
+                                      ucs_status_t result)
+{
+    ucp_ext_order_leave(&request->ext->order, &request->ticket);
+    ucp_ext_transfer_set_ended(request, result);
+}
+
+static void ucp_ext_schedule_abandon(ucp_ext_request_t *request)
+{
+    if (request->op.kind == UCP_EXT_OP_AM_RECV) {
+        ucp_ext_am_discard(request->ext, request->op.data_desc);
+    }
+
+    ucp_ext_schedule_wake(request->ext);
+    ucp_ext_request_complete(request);
+}
+
+static void ucp_ext_schedule_on_stream(void *arg, ucs_status_t status)
+{
+    ucp_ext_request_t *request = arg;
+    int has_failed             = 0;
+
+    ucp_ext_worker_lock(request->ext);
+    if (request->state != UCP_EXT_REQUEST_WAITING) {
+        /* It was cancelled */
+    } else if (status == UCS_OK) {
+        ucp_ext_order_set_ready(&request->ext->order, &request->ticket);
+    } else {
+        ucp_ext_schedule_withdraw(request, status);
+        has_failed = 1;
+    }
+    ucp_ext_worker_unlock(request->ext);
+
+    if (has_failed) {
+        ucp_ext_schedule_abandon(request);
+    }
+    ucp_ext_request_release(request);
+}
+
+static int ucp_ext_schedule_ep_is_closing(ucp_ext_worker_h ext, ucp_ep_h ep)
+{
+    ucp_ext_ticket_t *last = (ep != NULL) ? ucp_ext_order_previous_on_ep(
+                                                    &ext->order, ep, NULL) :
+                                            NULL;
+
+    return (last != NULL) &&
+           (ucp_ext_request_of(last)->op.kind == UCP_EXT_OP_EP_CLOSE) &&
+           (ucp_ext_request_of(last)->state == UCP_EXT_REQUEST_WAITING);
+}
+
+/* UCS_OK if the request is to start now, or UCS_INPROGRESS if it now waits. The
+ * worker must be locked. */
+static ucs_status_t ucp_ext_schedule_admit(ucp_ext_request_t *request,
+                                           int is_ready)
+{
+    ucp_ext_worker_h ext     = request->ext;
+    ucp_ext_ticket_t *ticket = &request->ticket;
+    ucs_status_t status;
+
+    if (ext->is_destroyed) {
+        return UCS_ERR_CANCELED;
+    }
+
+    /* With nothing to overtake, the common case skips the queues */
+    if (is_ready && ucp_ext_order_is_empty(&ext->order)) {
+        return UCS_OK;
+    }
+
+    if (ucp_ext_schedule_ep_is_closing(ext, request->op.ep)) {
+        return UCS_ERR_NOT_CONNECTED;
+    }
+
+    status = ucp_ext_order_join(&ext->order, ticket);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (is_ready) {
+        ucp_ext_order_set_ready(&ext->order, ticket);
+    }
+
+    if (ticket->is_released) {
+        ucp_ext_order_claim(ticket);
+        return UCS_OK;
+    }
+
+    if (request->param.op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) {
+        ucp_ext_order_leave(&ext->order, ticket);
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    return UCS_INPROGRESS;
+}
+
+static ucs_status_ptr_t ucp_ext_schedule_start_now(ucp_ext_request_t *request)
+{
+    const int has_ended = ucp_ext_transfer_start(request);
+
+    ucp_ext_schedule_wake(request->ext);
+    if (!has_ended) {
+        return request;
+    }
+
+    --request->refs;
+    return ucp_ext_request_complete_at_once(request);
+}
+
+ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
+                                  CUstream stream,
+                                  const ucp_request_param_t *param)
+{
+    unsigned long long stream_id = 0;
+    ucp_ext_wait_t *wait         = NULL;
+    ucp_ext_request_t *request;
+    ucs_status_t status;
+
+    request = ucp_ext_request_create(ext, op, param);
+    if (request == NULL) {
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+
+    status = ucp_ext_wait_for_stream(&ext->waiter->pool, stream, &stream_id,
+                                     &wait);
+    if (UCS_STATUS_IS_ERR(status)) {
+        goto err_release;
+    }
+
+    ucp_ext_schedule_set_places(request, stream, stream_id);
+
+    ucp_ext_worker_lock(ext);
+    status = ucp_ext_schedule_admit(request, wait == NULL);
+    if (!UCS_STATUS_IS_ERR(status)) {
+        /* Other threads can reach it from here on */
+        atomic_store_explicit(&request->refs, (wait != NULL) ? 3 : 2,
+                              memory_order_relaxed);
+        request->state = (status == UCS_OK) ? UCP_EXT_REQUEST_STARTING :
+                                              UCP_EXT_REQUEST_WAITING;
+        ucs_list_add_tail(&ext->requests, &request->link);
+    }
+    ucp_ext_worker_unlock(ext);
+
+    if (status == UCS_OK) {
+        return ucp_ext_schedule_start_now(request);
+    }
+
+    if (status == UCS_INPROGRESS) {
+        if (wait != NULL) {
+            ucp_ext_waiter_enqueue(ext->waiter, wait,
+                                   ucp_ext_schedule_on_stream, request);
+        }
+        return request;
+    }
+
+    if (status == UCS_ERR_NOT_CONNECTED) {
+        ucs_error("endpoint %p is being closed", op->ep);
+    }
+    if (wait != NULL) {
+        ucp_ext_wait_release(&ext->waiter->pool, wait);
+    }
+err_release:
+    ucp_ext_request_release(request);
+    return UCS_STATUS_PTR(status);
+}
+
+static ucp_ext_request_t *ucp_ext_schedule_claim_next(ucp_ext_worker_h ext)
+{
+    ucp_ext_request_t *request = NULL;
+
+    ucp_ext_worker_lock(ext);
+    if (!ucs_list_is_empty(&ext->order.startable) && !ext->is_destroyed) {
+        request = ucp_ext_request_of(
+                ucs_list_head(&ext->order.startable, ucp_ext_ticket_t, link));
+        request->state = UCP_EXT_REQUEST_STARTING;
+        ucp_ext_order_claim(&request->ticket);
+    }
+    ucp_ext_worker_unlock(ext);
+    return request;
+}
+
+unsigned ucp_ext_schedule_progress(ucp_ext_worker_h ext)
+{
+    ucp_ext_request_t *request;
+    unsigned count = 0;
+
+    /* UCP's progress gets its turn, even if other threads keep posting */
+    while ((count < UCP_EXT_STARTS_PER_PROGRESS) && ext->has_startable &&
+           ((request = ucp_ext_schedule_claim_next(ext)) != NULL)) {
+        if (ucp_ext_transfer_start(request)) {
+            ucp_ext_request_complete(request);
+        }
+        ++count;
+    }
+
+    ucp_ext_schedule_wake(ext);
+    return count;
+}
+
+static void ucp_ext_schedule_cancel(ucp_ext_request_t *request)
+{
+    int is_waiting;
+
+    ucp_ext_worker_lock(request->ext);
+    is_waiting = (request->state == UCP_EXT_REQUEST_WAITING);
+    if (is_waiting) {
+        ucp_ext_schedule_withdraw(request, UCS_ERR_CANCELED);
+    }
+    ucp_ext_worker_unlock(request->ext);
+
+    if (is_waiting) {
+        ucp_ext_schedule_abandon(request);
+    } else {
+        ucp_ext_transfer_cancel(request);
+    }
+}
+
+void ucp_ext_request_cancel(ucp_ext_worker_h ext, void *request)
+{
+    ucp_ext_request_t *self = request;
+
+    if (UCP_EXT_REQUIRE(UCS_PTR_IS_PTR(request)) &&
+        UCP_EXT_REQUIRE(self->ext == ext) &&
+        (self->op.kind != UCP_EXT_OP_EP_CLOSE)) {
+        /* The callback may free it */
+        ++self->refs;
+        ucp_ext_schedule_cancel(self);
+        ucp_ext_request_release(self);
+    }
+}
+
+void ucp_ext_schedule_cancel_ep(ucp_ext_worker_h ext, ucp_ep_h ep)
+{
+    ucp_ext_ticket_t *ticket, *earlier;
+    ucp_ext_request_t *request, *next;
+    UCS_LIST_HEAD(cancelled);
+
+    ucp_ext_worker_lock(ext);
+    for (ticket = ucp_ext_order_previous_on_ep(&ext->order, ep, NULL);
+         ticket != NULL; ticket = earlier) {
+        earlier = ucp_ext_order_previous_on_ep(&ext->order, ep, ticket);
+        request = ucp_ext_request_of(ticket);
+        if ((request->state == UCP_EXT_REQUEST_WAITING) &&
+            (request->op.kind != UCP_EXT_OP_EP_CLOSE)) {
+            ucp_ext_schedule_withdraw(request, UCS_ERR_CANCELED);
+            ucs_list_add_head(&cancelled, &request->link);
+        }
+    }
+    ucp_ext_worker_unlock(ext);
+
+    ucs_list_for_each_safe (request, next, &cancelled, link) {
+        ucp_ext_schedule_abandon(request);
+    }
+}
+
+void ucp_ext_schedule_shut_down(ucp_ext_worker_h ext)
+{
+    ucp_ext_worker_lock(ext);
+    ext->is_destroyed = 1;
+    while (!ucs_list_is_empty(&ext->requests)) {
+        ucp_ext_request_t *request = ucs_list_extract_head(
+                &ext->requests, ucp_ext_request_t, link);
+
+        ucs_list_head_init(&request->link);
+        ++request->refs;
+        ucp_ext_worker_unlock(ext);
+        ucp_ext_schedule_cancel(request);
+        ucp_ext_request_release(request);
+        ucp_ext_worker_lock(ext);
+    }
+    ucp_ext_worker_unlock(ext);
+}

@@ -1,0 +1,264 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "wait.h"
+
+#include <stdlib.h>
+
+void ucp_ext_wait_pool_init(ucp_ext_wait_pool_t *pool)
+{
+    pool->lock = UCP_EXT_SHORT_LOCK;
+    ucs_list_head_init(&pool->contexts);
+}
+
+static void ucp_ext_context_destroy(ucp_ext_context_t *context)
+{
+    ucp_ext_wait_t *wait, *next;
+    ucx_cuda_scope_t scope;
+    const int is_entered = ucp_ext_context_enter(context, &scope) == UCS_OK;
+
+    ucs_list_for_each_safe (wait, next, &context->free_waits, link) {
+        if (is_entered) {
+            UCX_CUDA_CLEANUP(cuEventDestroy, wait->event);
+        }
+        free(wait);
+    }
+
+    if (is_entered) {
+        ucx_cuda_leave(&scope);
+    }
+    free(context);
+}
+
+void ucp_ext_wait_pool_cleanup(ucp_ext_wait_pool_t *pool)
+{
+    ucp_ext_context_t *context, *next;
+
+    ucs_list_for_each_safe (context, next, &pool->contexts, link) {
+        ucp_ext_context_destroy(context);
+    }
+}
+
+/* The pool must be locked */
+static ucp_ext_context_t *ucp_ext_context_get(ucp_ext_wait_pool_t *pool,
+                                              CUcontext handle,
+                                              unsigned long long id)
+{
+    ucp_ext_context_t *context;
+
+    ucs_list_for_each (context, &pool->contexts, link) {
+        if (context->id == id) {
+            return context;
+        }
+    }
+
+    context = malloc(sizeof(*context));
+    if (context != NULL) {
+        context->handle = handle;
+        context->id     = id;
+        ucs_list_head_init(&context->free_waits);
+        ucs_list_add_tail(&pool->contexts, &context->link);
+    }
+
+    return context;
+}
+
+/* With the caller's event, or with one of ours if that is NULL. The context
+ * must be current. */
+static ucs_status_t ucp_ext_wait_get(ucp_ext_wait_pool_t *pool,
+                                     CUcontext handle, CUevent event,
+                                     ucp_ext_wait_t **wait_p)
+{
+    ucp_ext_context_t *context;
+    ucp_ext_wait_t *wait = NULL;
+    unsigned long long id;
+    ucs_status_t status;
+
+    status = UCX_CUDA_CALL(cuCtxGetId, handle, &id);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    pthread_mutex_lock(&pool->lock);
+    context = ucp_ext_context_get(pool, handle, id);
+    if ((context != NULL) && (event == NULL) &&
+        !ucs_list_is_empty(&context->free_waits)) {
+        wait = ucs_list_extract_head(&context->free_waits, ucp_ext_wait_t,
+                                     link);
+    }
+    pthread_mutex_unlock(&pool->lock);
+
+    if (wait == NULL) {
+        wait = (context != NULL) ? malloc(sizeof(*wait)) : NULL;
+        if (wait == NULL) {
+            ucs_error("no memory to wait for the GPU");
+            return UCS_ERR_NO_MEMORY;
+        }
+
+        /* Any other flag makes a record take a place in the launch queue */
+        *wait  = (ucp_ext_wait_t){.context          = context,
+                                  .event            = event,
+                                  .is_callers_event = (event != NULL)};
+        status = (event != NULL) ? UCS_OK :
+                                   UCX_CUDA_CALL(cuEventCreate, &wait->event,
+                                                 CU_EVENT_DISABLE_TIMING);
+        if (status != UCS_OK) {
+            free(wait);
+            return status;
+        }
+    }
+
+    *wait_p = wait;
+    return UCS_OK;
+}
+
+void ucp_ext_wait_release(ucp_ext_wait_pool_t *pool, ucp_ext_wait_t *wait)
+{
+    if (wait->is_callers_event) {
+        free(wait);
+        return;
+    }
+
+    pthread_mutex_lock(&pool->lock);
+    ucs_list_add_head(&wait->context->free_waits, &wait->link);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static ucs_status_t ucp_ext_event_query(CUevent event)
+{
+    const CUresult result = UCX_CUDA_COUNTED(cuEventQuery(event));
+
+    return (result == CUDA_ERROR_NOT_READY) ?
+                   UCS_INPROGRESS :
+                   UCX_CUDA_CHECK(UCS_LOG_LEVEL_ERROR, "waiting for the GPU",
+                                  result);
+}
+
+ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait)
+{
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+
+    status = ucp_ext_context_enter(wait->context, &scope);
+    if (status == UCS_OK) {
+        status = ucp_ext_event_query(wait->event);
+        ucx_cuda_leave(&scope);
+    }
+
+    return status;
+}
+
+/* For the caller's event, or for the stream if that is NULL */
+static ucs_status_t ucp_ext_wait_begin(ucp_ext_wait_pool_t *pool,
+                                       CUcontext context, CUstream stream,
+                                       CUevent event, ucp_ext_wait_t **wait_p)
+{
+    ucx_cuda_scope_t scope;
+    ucp_ext_wait_t *wait;
+    ucs_status_t status;
+
+    status = ucx_cuda_enter(context, &scope);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ucp_ext_wait_get(pool, context, event, &wait);
+    if (status != UCS_OK) {
+        goto out_leave;
+    }
+
+    if (event == NULL) {
+        status = UCX_CUDA_CALL(cuEventRecord, wait->event, stream);
+    }
+    if (status == UCS_OK) {
+        status = ucp_ext_event_query(wait->event);
+    }
+
+    if (status == UCS_INPROGRESS) {
+        *wait_p = wait;
+    } else {
+        ucp_ext_wait_release(pool, wait);
+    }
+
+out_leave:
+    ucx_cuda_leave(&scope);
+    return status;
+}
+
+/* First of all, as most other calls would invalidate a capture */
+static ucs_status_t ucp_ext_stream_check(CUstream stream)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    const CUresult result         = UCX_CUDA_COUNTED(
+                    cuStreamIsCapturing(stream, &capture));
+
+    if ((capture != CU_STREAM_CAPTURE_STATUS_NONE) ||
+        (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)) {
+        ucs_error("stream %p is part of a graph capture, so its work has no "
+                  "end to wait for",
+                  stream);
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    if ((result == CUDA_ERROR_INVALID_CONTEXT) ||
+        (result == CUDA_ERROR_NOT_INITIALIZED) ||
+        (result == CUDA_ERROR_INVALID_HANDLE)) {
+        ucs_error("stream %p is not valid, or is a default stream and the "
+                  "thread has no current context: %s",
+                  stream, ucx_cuda_error_name(result));
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    return UCX_CUDA_CHECK(UCS_LOG_LEVEL_ERROR, "cuStreamIsCapturing", result);
+}
+
+ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
+                                     unsigned long long *stream_id_p,
+                                     ucp_ext_wait_t **wait_p)
+{
+    ucs_status_t status;
+    CUcontext context;
+
+    if (stream == UCP_EXT_STREAM_NONE) {
+        return UCS_OK;
+    }
+
+    status = ucp_ext_stream_check(stream);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCX_CUDA_CALL(cuStreamGetId, stream, stream_id_p);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCX_CUDA_CALL(cuStreamGetCtx, stream, &context);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ucp_ext_wait_begin(pool, context, stream, NULL, wait_p);
+    if (status == UCS_INPROGRESS) {
+        (*wait_p)->stream_id = *stream_id_p;
+    }
+
+    return status;
+}
+
+ucs_status_t ucp_ext_wait_for_event(ucp_ext_wait_pool_t *pool, CUevent event,
+                                    ucp_ext_wait_t **wait_p)
+{
+    CUcontext context;
+
+    if ((event == NULL) ||
+        (UCX_CUDA_COUNTED(cuCtxGetCurrent(&context)) != CUDA_SUCCESS) ||
+        (context == NULL)) {
+        ucs_error("waiting for an event takes an event and a current context");
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    return ucp_ext_wait_begin(pool, context, NULL, event, wait_p);
+}

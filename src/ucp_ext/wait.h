@@ -1,0 +1,70 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCP_EXT_WAIT_H_
+#define UCP_EXT_WAIT_H_
+
+#include "ucp_ext.h"
+
+#include <common/cuda_call.h>
+#include <ucs/datastruct/list.h>
+
+#include <pthread.h>
+
+/* For a lock that is held for a few instructions, and that a caller who must
+ * not sleep shares with the progress thread */
+#define UCP_EXT_SHORT_LOCK \
+    ((pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP)
+
+/* One of the program's CUDA contexts, with the events made in it */
+typedef struct {
+    CUcontext handle;
+    unsigned long long id;
+    ucs_list_link_t free_waits;
+    ucs_list_link_t link;
+} ucp_ext_context_t;
+
+typedef struct {
+    pthread_mutex_t lock;
+    ucs_list_link_t contexts;
+} ucp_ext_wait_pool_t;
+
+/* A point in the GPU's work that has not been reached */
+typedef struct {
+    ucp_ext_context_t *context;
+    CUevent event;
+    int is_callers_event;
+    unsigned long long stream_id; /* Unless the event is the caller's */
+    ucp_ext_waiter_callback_t callback;
+    void *arg;
+    ucs_status_t status;
+    uint64_t trace_range;
+    ucs_list_link_t link;
+} ucp_ext_wait_t;
+
+void ucp_ext_wait_pool_init(ucp_ext_wait_pool_t *pool);
+
+void ucp_ext_wait_pool_cleanup(ucp_ext_wait_pool_t *pool);
+
+/* These give a wait only with UCS_INPROGRESS. UCS_OK says that there is nothing
+ * to wait for. */
+ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
+                                     unsigned long long *stream_id_p,
+                                     ucp_ext_wait_t **wait_p);
+ucs_status_t ucp_ext_wait_for_event(ucp_ext_wait_pool_t *pool, CUevent event,
+                                    ucp_ext_wait_t **wait_p);
+
+/* UCS_INPROGRESS until the point is reached */
+ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait);
+
+void ucp_ext_wait_release(ucp_ext_wait_pool_t *pool, ucp_ext_wait_t *wait);
+
+static inline ucs_status_t
+ucp_ext_context_enter(const ucp_ext_context_t *context, ucx_cuda_scope_t *scope)
+{
+    return ucx_cuda_enter_if_alive(context->handle, context->id, scope);
+}
+
+#endif

@@ -1,0 +1,343 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "waiter.h"
+#include "alarm.h"
+#include "check.h"
+#include "sleep.h"
+
+#include <common/trace.h>
+#include <ucs/sys/math.h>
+
+#include <stdlib.h>
+
+/* Keeps a progress call short, however many streams are waited for */
+#define UCP_EXT_LANES_PER_PROGRESS 8
+
+ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker, ucp_ext_waiter_h *waiter_p)
+{
+    ucp_ext_waiter_h waiter = calloc(1, sizeof(*waiter));
+    ucs_status_t status;
+
+    if (waiter == NULL) {
+        ucs_error("no memory for a waiter");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = ucp_ext_bell_create(worker, &waiter->bell);
+    if (status != UCS_OK) {
+        free(waiter);
+        return status;
+    }
+
+    ucp_ext_wait_pool_init(&waiter->pool);
+    waiter->incoming_lock  = UCP_EXT_SHORT_LOCK;
+    waiter->sweep_lock     = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    waiter->poller.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    ucs_list_head_init(&waiter->incoming);
+    ucs_list_head_init(&waiter->lanes);
+    ucs_list_head_init(&waiter->ended);
+    *waiter_p = waiter;
+    return UCS_OK;
+}
+
+ucs_status_t ucp_ext_waiter_create(const ucp_ext_waiter_params_t *params,
+                                   ucp_ext_waiter_h *waiter_p)
+{
+    if (!UCP_EXT_REQUIRE(waiter_p != NULL) ||
+        !UCP_EXT_REQUIRE((params == NULL) || (params->field_mask == 0))) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    return ucp_ext_waiter_new(NULL, waiter_p);
+}
+
+void ucp_ext_waiter_enqueue(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
+                            ucp_ext_waiter_callback_t callback, void *arg)
+{
+    wait->callback    = callback;
+    wait->arg         = arg;
+    wait->trace_range = ucx_cuda_trace_start("ucp_ext wait");
+    ++waiter->num_waits;
+    ++waiter->num_waiting;
+
+    pthread_mutex_lock(&waiter->incoming_lock);
+    ucs_list_add_tail(&waiter->incoming, &wait->link);
+    waiter->has_incoming = 1;
+    pthread_mutex_unlock(&waiter->incoming_lock);
+
+    ucp_ext_sleep_interrupt(waiter);
+}
+
+ucs_status_t ucp_ext_waiter_add_stream(ucp_ext_waiter_h waiter, CUstream stream,
+                                       ucp_ext_waiter_callback_t callback,
+                                       void *arg)
+{
+    unsigned long long stream_id;
+    ucp_ext_wait_t *wait;
+    ucs_status_t status;
+
+    if (!UCP_EXT_REQUIRE(waiter != NULL) ||
+        !UCP_EXT_REQUIRE(callback != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = ucp_ext_wait_for_stream(&waiter->pool, stream, &stream_id, &wait);
+    if (status == UCS_INPROGRESS) {
+        ucp_ext_waiter_enqueue(waiter, wait, callback, arg);
+    }
+
+    return status;
+}
+
+ucs_status_t ucp_ext_waiter_add_event(ucp_ext_waiter_h waiter, CUevent event,
+                                      ucp_ext_waiter_callback_t callback,
+                                      void *arg)
+{
+    ucp_ext_wait_t *wait;
+    ucs_status_t status;
+
+    if (!UCP_EXT_REQUIRE(waiter != NULL) ||
+        !UCP_EXT_REQUIRE(callback != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = ucp_ext_wait_for_event(&waiter->pool, event, &wait);
+    if (status == UCS_INPROGRESS) {
+        ucp_ext_waiter_enqueue(waiter, wait, callback, arg);
+    }
+
+    return status;
+}
+
+/* NULL without memory */
+static ucp_ext_lane_t *ucp_ext_lane_get(ucp_ext_waiter_h waiter,
+                                        const ucp_ext_wait_t *wait)
+{
+    khash_t(ucp_ext_lanes) *by_stream = &waiter->lanes_by_stream;
+    ucp_ext_lane_t *lane;
+    khiter_t iter;
+    int result;
+
+    iter = wait->is_callers_event ?
+                   kh_end(by_stream) :
+                   kh_get(ucp_ext_lanes, by_stream, wait->stream_id);
+    if (iter != kh_end(by_stream)) {
+        return kh_val(by_stream, iter);
+    }
+
+    lane = calloc(1, sizeof(*lane));
+    if (lane == NULL) {
+        return NULL;
+    }
+
+    if (!wait->is_callers_event) {
+        iter = kh_put(ucp_ext_lanes, by_stream, wait->stream_id, &result);
+        if (result == UCS_KH_PUT_FAILED) {
+            free(lane);
+            return NULL;
+        }
+        kh_val(by_stream, iter) = lane;
+    }
+
+    ucs_list_head_init(&lane->waits);
+    ucs_list_add_tail(&waiter->lanes, &lane->link);
+    ++waiter->num_lanes;
+    return lane;
+}
+
+static void ucp_ext_waiter_end(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
+                               ucs_status_t status)
+{
+    wait->status = status;
+    ucx_cuda_trace_end(wait->trace_range);
+    ucs_list_add_tail(&waiter->ended, &wait->link);
+}
+
+/* The lane is gone after its last wait, and then this returns zero */
+static int ucp_ext_lane_end_oldest(ucp_ext_waiter_h waiter,
+                                   ucp_ext_lane_t *lane, ucs_status_t status)
+{
+    ucp_ext_wait_t *wait = ucs_list_extract_head(&lane->waits, ucp_ext_wait_t,
+                                                 link);
+    khash_t(ucp_ext_lanes) *by_stream = &waiter->lanes_by_stream;
+
+    ucp_ext_waiter_end(waiter, wait, status);
+    if (!ucs_list_is_empty(&lane->waits)) {
+        return 1;
+    }
+
+    if (!wait->is_callers_event) {
+        const khiter_t iter = kh_get(ucp_ext_lanes, by_stream, wait->stream_id);
+
+        kh_del(ucp_ext_lanes, by_stream, iter);
+    }
+
+    ucp_ext_alarm_release(lane->alarm);
+    ucs_list_del(&lane->link);
+    --waiter->num_lanes;
+    free(lane);
+    return 0;
+}
+
+static void ucp_ext_lane_fail(ucp_ext_waiter_h waiter, ucp_ext_lane_t *lane,
+                              ucs_status_t status)
+{
+    while (ucp_ext_lane_end_oldest(waiter, lane, status)) {
+    }
+}
+
+static void ucp_ext_lane_query(ucp_ext_waiter_h waiter, ucp_ext_lane_t *lane)
+{
+    ucs_status_t status;
+
+    do {
+        ++waiter->num_queries;
+        status = ucp_ext_wait_query(ucp_ext_lane_oldest(lane));
+    } while ((status == UCS_OK) &&
+             ucp_ext_lane_end_oldest(waiter, lane, UCS_OK));
+
+    if (UCS_STATUS_IS_ERR(status)) {
+        ucp_ext_lane_fail(waiter, lane, status);
+    }
+}
+
+static void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter)
+{
+    ucp_ext_wait_t *wait, *next;
+    ucp_ext_lane_t *lane;
+    UCS_LIST_HEAD(waits);
+
+    if (!waiter->has_incoming) {
+        return;
+    }
+
+    pthread_mutex_lock(&waiter->incoming_lock);
+    ucs_list_splice_tail(&waits, &waiter->incoming);
+    ucs_list_head_init(&waiter->incoming);
+    waiter->has_incoming = 0;
+    pthread_mutex_unlock(&waiter->incoming_lock);
+
+    ucs_list_for_each_safe (wait, next, &waits, link) {
+        lane = ucp_ext_lane_get(waiter, wait);
+        if (lane != NULL) {
+            ucs_list_add_tail(&lane->waits, &wait->link);
+        } else {
+            ucs_error("no memory to wait for another stream");
+            ucp_ext_waiter_end(waiter, wait, UCS_ERR_NO_MEMORY);
+        }
+    }
+}
+
+static ucp_ext_lane_t *ucp_ext_waiter_next_lane(ucp_ext_waiter_h waiter)
+{
+    ucp_ext_lane_t *lane = ucs_list_extract_head(&waiter->lanes, ucp_ext_lane_t,
+                                                 link);
+
+    ucs_list_add_tail(&waiter->lanes, &lane->link);
+    return lane;
+}
+
+void ucp_ext_waiter_sweep_unwatched(ucp_ext_waiter_h waiter)
+{
+    ucp_ext_lane_t *lane, *next;
+
+    ucp_ext_waiter_admit(waiter);
+    ucs_list_for_each_safe (lane, next, &waiter->lanes, link) {
+        if (!ucp_ext_alarm_is_pending(lane->alarm)) {
+            ucp_ext_lane_query(waiter, lane);
+        }
+    }
+}
+
+/* Unlocks the sweep lock first, since a callback may call the waiter */
+static unsigned ucp_ext_waiter_call_ended(ucp_ext_waiter_h waiter)
+{
+    ucp_ext_wait_t *wait, *next;
+    UCS_LIST_HEAD(ended);
+    unsigned count = 0;
+
+    ucs_list_splice_tail(&ended, &waiter->ended);
+    ucs_list_head_init(&waiter->ended);
+    pthread_mutex_unlock(&waiter->sweep_lock);
+
+    ucs_list_for_each_safe (wait, next, &ended, link) {
+        --waiter->num_waiting;
+        wait->callback(wait->arg, wait->status);
+        ucp_ext_wait_release(&waiter->pool, wait);
+        ++count;
+    }
+
+    return count;
+}
+
+unsigned ucp_ext_waiter_progress(ucp_ext_waiter_h waiter)
+{
+    if ((waiter->num_waiting == 0) ||
+        (pthread_mutex_trylock(&waiter->sweep_lock) != 0)) {
+        return 0;
+    }
+
+    ucp_ext_waiter_admit(waiter);
+    for (size_t left =
+                 ucs_min(waiter->num_lanes, (size_t)UCP_EXT_LANES_PER_PROGRESS);
+         left > 0; --left) {
+        ucp_ext_lane_query(waiter, ucp_ext_waiter_next_lane(waiter));
+    }
+
+    return ucp_ext_waiter_call_ended(waiter);
+}
+
+void ucp_ext_waiter_destroy(ucp_ext_waiter_h waiter)
+{
+    ucp_ext_lane_t *lane, *next;
+
+    if (waiter == NULL) {
+        return;
+    }
+
+    /* A callback may add another wait, or even arm */
+    while (waiter->num_waiting > 0) {
+        pthread_mutex_lock(&waiter->sweep_lock);
+        ucp_ext_waiter_admit(waiter);
+        ucs_list_for_each_safe (lane, next, &waiter->lanes, link) {
+            ucp_ext_lane_fail(waiter, lane, UCS_ERR_CANCELED);
+        }
+        ucp_ext_waiter_call_ended(waiter);
+    }
+
+    ucp_ext_sleep_cleanup(waiter);
+    ucp_ext_bell_close(waiter->bell);
+    ucp_ext_wait_pool_cleanup(&waiter->pool);
+    kh_destroy_inplace(ucp_ext_lanes, &waiter->lanes_by_stream);
+    free(waiter);
+}
+
+ucs_status_t ucp_ext_waiter_query(ucp_ext_waiter_h waiter,
+                                  ucp_ext_counters_t *counters)
+{
+    if (!UCP_EXT_REQUIRE(waiter != NULL) ||
+        !UCP_EXT_REQUIRE(counters != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    if (counters->field_mask & UCP_EXT_COUNTERS_FIELD_WAITING) {
+        counters->waiting = waiter->num_waiting;
+    }
+    if (counters->field_mask & UCP_EXT_COUNTERS_FIELD_WAITS) {
+        counters->waits = waiter->num_waits;
+    }
+    if (counters->field_mask & UCP_EXT_COUNTERS_FIELD_CALLBACKS_ARMED) {
+        counters->callbacks_armed = waiter->num_callbacks;
+    }
+    if (counters->field_mask & UCP_EXT_COUNTERS_FIELD_WAKEUPS) {
+        counters->wakeups = waiter->bell->num_rings;
+    }
+    if (counters->field_mask & UCP_EXT_COUNTERS_FIELD_QUERIES) {
+        counters->queries = waiter->num_queries;
+    }
+
+    return UCS_OK;
+}
