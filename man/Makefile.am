@@ -1,1 +1,38 @@
 include $(top_srcdir)/config/common.am
+
+dist_man_MANS = \
+	ucp_ext.7 \
+	ucp_ext_am_recv_data_nbx.3 \
+	ucp_ext_am_send_nbx.3 \
+	ucp_ext_ep_close_nbx.3 \
+	ucp_ext_ep_flush_nbx.3 \
+	ucp_ext_put_nbx.3 \
+	ucp_ext_request_cancel.3 \
+	ucp_ext_request_check_status.3 \
+	ucp_ext_tag_send_nbx.3 \
+	ucp_ext_waiter_add_stream.3 \
+	ucp_ext_waiter_create.3 \
+	ucp_ext_waiter_progress.3 \
+	ucp_ext_worker_create.3 \
+	ucp_ext_worker_progress.3 \
+	ucp_ext_worker_query.3
+
+# Links to the pages above
+dist_man_MANS += \
+	ucp_ext_get_nbx.3 \
+	ucp_ext_request_free.3 \
+	ucp_ext_request_query.3 \
+	ucp_ext_tag_recv_nbx.3 \
+	ucp_ext_waiter_add_event.3 \
+	ucp_ext_waiter_arm.3 \
+	ucp_ext_waiter_destroy.3 \
+	ucp_ext_waiter_get_efd.3 \
+	ucp_ext_waiter_query.3 \
+	ucp_ext_worker_arm.3 \
+	ucp_ext_worker_destroy.3 \
+	ucp_ext_worker_flush_nbx.3 \
+	ucp_ext_worker_set_am_recv_handler.3
+
+AM_TESTS_ENVIRONMENT = export NM='$(NM)' PAGES='$(dist_man_MANS)';
+dist_check_SCRIPTS   = check_symbols.sh
+TESTS                = $(dist_check_SCRIPTS)
