@@ -1,1 +1,10 @@
 include $(top_srcdir)/config/common.am
+
+AM_LDFLAGS += -no-install
+LDADD       = ../src/ucp_ext/libucp_ext.la -lucp -lucs $(CUDA_LIBS)
+
+# An example has no time limit of its own.
+AM_LOG_FLAGS = timeout 60
+
+check_PROGRAMS = send_after_gpu_work
+TESTS          = $(check_PROGRAMS)
