@@ -2,6 +2,7 @@ include $(top_srcdir)/config/common.am
 
 noinst_LTLIBRARIES = libperf.la
 libperf_la_SOURCES = \
+	beside_kernel.c compute_send.c many_waiting.c send_call.c stream_tests.h \
 	buffer.c buffer.h \
 	conn.c conn.h \
 	evidence.c evidence.h \
@@ -9,6 +10,7 @@ libperf_la_SOURCES = \
 	group.c group.h \
 	options.c options.h plan.c plan.h usage.c \
 	p2p.c p2p.h p2p_ops.c p2p_setup.c \
+	pair.c pair.h pair_receive.c \
 	parse.c parse.h \
 	rank.c rank.h \
 	record.c record.h \
@@ -17,7 +19,9 @@ libperf_la_SOURCES = \
 	util.c util.h \
 	wire.c wire.h
 
-LDADD = libperf.la -lucp -luct -lucs $(CUDA_LIBS) -ldl -lm
+LDADD = libperf.la ../common/libtestkernels.la \
+	$(top_builddir)/src/ucp_ext/libucp_ext.la \
+	-lucp -luct -lucs $(CUDA_LIBS) -ldl -lm
 
 bin_PROGRAMS              = ucx_cuda_perftest
 ucx_cuda_perftest_SOURCES = main.c
@@ -30,10 +34,12 @@ test_units_SOURCES = tests/test_units.c
 test_units_CFLAGS  = $(AM_CFLAGS) $(CHECK_CFLAGS)
 test_units_LDADD   = ../common/libtestcommon.la $(LDADD)
 
-faulty_perftest_SOURCES = main.c tests/faulty_put.c
-faulty_perftest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ucp_put_nbx
+faulty_perftest_SOURCES = main.c tests/faulty_put.c tests/faulty_send.c
+faulty_perftest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ucp_put_nbx \
+	-Wl,--wrap=ucp_ext_tag_send_nbx
 
-scripts = tests/test_usage.sh tests/test_runs.sh tests/test_failures.sh
+scripts = tests/test_usage.sh tests/test_runs.sh tests/test_failures.sh \
+	tests/test_streams.sh
 
 TESTS      = test_units $(scripts)
 EXTRA_DIST = tests/common.sh $(scripts)

@@ -79,6 +79,7 @@ void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
     ucp_worker_params_t worker_params = {
             .field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
             .thread_mode = thread_mode};
+    ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE};
 
     *conn = (perf_conn_t){.flags = params->flags, .event_fd = -1};
     if (conn->flags & PERF_FLAG_WAKEUP) {
@@ -87,6 +88,11 @@ void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
 
     PERF_UCX(ucp_init(&context_params, NULL, &conn->context));
     PERF_UCX(ucp_worker_create(conn->context, &worker_params, &conn->worker));
+    PERF_UCX(ucp_worker_query(conn->worker, &attr));
+    if (attr.thread_mode < thread_mode) {
+        perf_fatal("this test needs a UCX that was built with --enable-mt");
+    }
+
     if (conn->flags & PERF_FLAG_SLEEP) {
         PERF_UCX(ucp_worker_get_efd(conn->worker, &conn->event_fd));
     }
@@ -134,7 +140,8 @@ static int perf_conn_poll(struct pollfd *fds, unsigned count, int timeout)
 static void perf_conn_sleep(perf_conn_t *conn, int wake_fd)
 {
     struct pollfd fds[] = {{conn->event_fd, POLLIN, 0}, {wake_fd, POLLIN, 0}};
-    ucs_status_t status = ucp_worker_arm(conn->worker);
+    ucs_status_t status = (conn->ext != NULL) ? ucp_ext_worker_arm(conn->ext) :
+                                                ucp_worker_arm(conn->worker);
 
     if (status != UCS_ERR_BUSY) {
         perf_check_ucx(status, "ucp_worker_arm");
@@ -144,6 +151,8 @@ static void perf_conn_sleep(perf_conn_t *conn, int wake_fd)
 
 unsigned perf_conn_progress(perf_conn_t *conn, unsigned idle, int wake_fd)
 {
+    unsigned events;
+
     if ((idle > 0) && (conn->flags & PERF_FLAG_SLEEP)) {
         perf_conn_sleep(conn, wake_fd);
     } else if (idle == PERF_CONN_YIELD_POLLS) {
@@ -151,7 +160,9 @@ unsigned perf_conn_progress(perf_conn_t *conn, unsigned idle, int wake_fd)
         idle = 0;
     }
 
-    return (ucp_worker_progress(conn->worker) != 0) ? 0 : (idle + 1);
+    events = (conn->ext != NULL) ? ucp_ext_worker_progress(conn->ext) :
+                                   ucp_worker_progress(conn->worker);
+    return (events != 0) ? 0 : (idle + 1);
 }
 
 void perf_conn_gather(perf_conn_t *conn, const void *data, size_t length,
@@ -205,6 +216,43 @@ void perf_conn_complete(perf_conn_t *conn, ucs_status_ptr_t request,
     }
 
     perf_check_ucx(status, what);
+}
+
+void perf_conn_complete_ext(perf_conn_t *conn, ucs_status_ptr_t request,
+                            const char *what)
+{
+    ucs_status_t status = UCS_PTR_STATUS(request);
+
+    if (UCS_PTR_IS_PTR(request)) {
+        PERF_CONN_WAIT(conn, (status = ucp_ext_request_check_status(request)) !=
+                                     UCS_INPROGRESS);
+        ucp_ext_request_free(request);
+    }
+
+    perf_check_ucx(status, what);
+}
+
+ucp_mem_h perf_conn_map_gpu_memory(perf_conn_t *conn, void *address,
+                                   size_t length)
+{
+    ucp_mem_map_params_t params = {
+            .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                          UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+            .address = address,
+            .length  = length};
+    ucp_mem_attr_t attr = {.field_mask = UCP_MEM_ATTR_FIELD_MEM_TYPE};
+    ucp_mem_h memh;
+
+    PERF_UCX(ucp_mem_map(conn->context, &params, &memh));
+
+    /* UCX would go on to crash in a memcpy */
+    PERF_UCX(ucp_mem_query(memh, &attr));
+    if (attr.mem_type == UCS_MEMORY_TYPE_HOST) {
+        perf_fatal("UCX takes GPU memory for host memory: it needs its CUDA "
+                   "modules, and cuda_copy in UCX_TLS");
+    }
+
+    return memh;
 }
 
 void perf_conn_flush(perf_conn_t *conn, unsigned rank)

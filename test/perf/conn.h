@@ -9,7 +9,7 @@
 #include "registry.h"
 #include "wire.h"
 
-#include <ucp/api/ucp.h>
+#include <ucp_ext/ucp_ext.h>
 
 /* Tests may use every tag but this one */
 #define PERF_CONN_TOKEN_TAG UINT64_MAX
@@ -24,6 +24,7 @@
 typedef struct {
     ucp_context_h context;
     ucp_worker_h worker;
+    ucp_ext_worker_h ext; /* If set, progress and sleep go through it */
     ucp_ep_h eps[PERF_MAX_RANKS];
     uint64_t flags; /* Of the case */
     int event_fd;
@@ -57,6 +58,13 @@ unsigned perf_conn_progress(perf_conn_t *conn, unsigned idle, int wake_fd);
 /* Wait for what a UCP call returned, check its status and free it */
 void perf_conn_complete(perf_conn_t *conn, ucs_status_ptr_t request,
                         const char *what);
+
+/* The same for what a stream-aware call returned */
+void perf_conn_complete_ext(perf_conn_t *conn, ucs_status_ptr_t request,
+                            const char *what);
+
+ucp_mem_h perf_conn_map_gpu_memory(perf_conn_t *conn, void *address,
+                                   size_t length);
 
 void perf_conn_flush(perf_conn_t *conn, unsigned rank);
 

@@ -44,6 +44,7 @@ static void perf_describe_case(const perf_case_t *params,
                                perf_record_t *record)
 {
     const perf_test_t *test = perf_test_find(params->test);
+    const perf_test_option_t *option;
     unsigned i;
 
     perf_record_add_text(record, "test", params->test);
@@ -58,9 +59,12 @@ static void perf_describe_case(const perf_case_t *params,
     perf_record_add_bool(record, "peer_errors",
                          params->flags & PERF_FLAG_PEER_ERRORS);
     for (i = 0; i < PERF_MAX_TEST_OPTIONS; ++i) {
-        if (test->options[i] != NULL) {
-            perf_record_add_number(record, test->options[i]->field,
-                                   params->options[i]);
+        option = test->options[i];
+        if ((option != NULL) && (option->words != NULL)) {
+            perf_record_add_text(record, option->field,
+                                 option->words[params->options[i]]);
+        } else if (option != NULL) {
+            perf_record_add_number(record, option->field, params->options[i]);
         }
     }
 }
@@ -117,16 +121,11 @@ static void perf_finish_case(perf_results_t *results, size_t case_index)
     }
 
     if (case_index == 0) {
-        perf_table_print_header(row, options->compare);
+        perf_table_print_header(row);
     }
 
-    if (options->compare) {
-        perf_table_print_comparison(&row[PERF_VARIANT_STOCK],
-                                    &row[PERF_VARIANT_RC]);
-    } else {
-        perf_table_print_row(row);
-    }
-
+    perf_table_print_case(row, options->compare,
+                          (case_index == 0) ? NULL : (row - 1));
     fflush(stdout);
 }
 

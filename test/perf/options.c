@@ -22,7 +22,7 @@
 #define PERF_MAX_TIMEOUT 86400
 
 /* Options of ucx_perftest that have no meaning here */
-#define PERF_FOREIGN_LETTERS "ABCDFGKLMNPRSTUWXYabdgioqrxyz"
+#define PERF_FOREIGN_LETTERS "ABCDFGKLMNPRSUWXYabdgioqrxyz"
 
 enum {
     PERF_OPT_VERIFY = UCHAR_MAX + 1,
@@ -269,9 +269,11 @@ static void perf_parser_apply(perf_parser_t *parser, unsigned index)
         options->rank_fd = perf_parser_number(parser, 0, INT_MAX);
         break;
     default:
-        parser->plan.settings[index] = (perf_setting_t){
-                of_test,
-                perf_parser_number(parser, of_test->min, of_test->max)};
+        parser->plan.settings[index].option = of_test;
+        perf_parser_check(
+                parser,
+                perf_plan_parse_values(of_test, optarg,
+                                       &parser->plan.settings[index].values));
         break;
     }
 }

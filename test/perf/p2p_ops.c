@@ -195,11 +195,12 @@ static void perf_p2p_am_prepare(perf_p2p_t *p2p)
 }
 
 const perf_test_option_t perf_p2p_am_header = {
-        .name   = "am-header",
-        .letter = 'H',
-        .field  = "am_header",
-        .help   = "bytes added to the active message header",
-        .max    = 4096};
+        .name     = "am-header",
+        .letter   = 'H',
+        .field    = "am_header",
+        .help     = "bytes added to the active message header",
+        .max      = 4096,
+        .defaults = "0"};
 
 const perf_p2p_op_t perf_p2p_tag = {.call    = "ucp_tag_send_nbx",
                                     .post    = perf_p2p_tag_post,

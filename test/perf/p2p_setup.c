@@ -70,25 +70,9 @@ static size_t perf_p2p_choose_window(perf_p2p_t *p2p, const perf_test_t *test)
 
 static ucp_mem_h perf_p2p_create_buffer(perf_p2p_t *p2p, perf_buffer_t *buffer)
 {
-    ucp_mem_map_params_t params = {
-            .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
-                          UCP_MEM_MAP_PARAM_FIELD_LENGTH};
-    ucp_mem_attr_t attr = {.field_mask = UCP_MEM_ATTR_FIELD_MEM_TYPE};
-    ucp_mem_h memh;
-
     perf_buffer_create(buffer, p2p->params->size, p2p->window);
-    params.address = perf_buffer_at(buffer, 0);
-    params.length  = buffer->length;
-    PERF_UCX(ucp_mem_map(p2p->conn.context, &params, &memh));
-
-    /* UCX would go on to crash in a memcpy */
-    PERF_UCX(ucp_mem_query(memh, &attr));
-    if (attr.mem_type == UCS_MEMORY_TYPE_HOST) {
-        perf_fatal("UCX takes GPU memory for host memory: it needs its CUDA "
-                   "modules, and cuda_copy in UCX_TLS");
-    }
-
-    return memh;
+    return perf_conn_map_gpu_memory(&p2p->conn, perf_buffer_at(buffer, 0),
+                                    buffer->length);
 }
 
 static void perf_p2p_exchange_keys(perf_p2p_t *p2p)

@@ -176,6 +176,46 @@ const char *perf_parse_numbers(const char *text, uint64_t max,
     return perf_parse_list(text, perf_scan_number_item, max, list);
 }
 
+static const char *perf_expected_words(const char *const *words, uint64_t max)
+{
+    static _Thread_local char reason[128];
+    size_t used = 0;
+    uint64_t i;
+
+    for (i = 0; (i <= max) && (used < sizeof(reason)); ++i) {
+        used += snprintf(reason + used, sizeof(reason) - used, "%s%s",
+                         (i == 0) ? "expected " : ((i == max) ? " or " : ", "),
+                         words[i]);
+    }
+
+    return reason;
+}
+
+const char *perf_parse_words(const char *text, const char *const *words,
+                             uint64_t max, perf_list_t *list)
+{
+    const char *error;
+    size_t length;
+    uint64_t i;
+
+    list->count = 0;
+    do {
+        length = strcspn(text, ",");
+        for (i = 0; (strlen(words[i]) != length) ||
+                    (strncmp(words[i], text, length) != 0);
+             ++i) {
+            if (i == max) {
+                return perf_expected_words(words, max);
+            }
+        }
+
+        error = perf_list_append(list, i);
+        text += length;
+    } while ((error == NULL) && (*text++ == ','));
+
+    return error;
+}
+
 const char *perf_parse_sizes(const char *text, perf_list_t *list)
 {
     return perf_parse_list(text, perf_scan_sweep_item, PERF_MAX_SIZE, list);

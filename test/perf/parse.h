@@ -30,6 +30,10 @@ const char *perf_parse_number(const char *text, uint64_t min, uint64_t max,
 const char *perf_parse_numbers(const char *text, uint64_t max,
                                perf_list_t *list);
 
+/* Words, separated by commas; each value is the word's index, up to max */
+const char *perf_parse_words(const char *text, const char *const *words,
+                             uint64_t max, perf_list_t *list);
+
 /* Sizes and MIN:MAX[:FACTOR] sweeps, separated by commas */
 const char *perf_parse_sizes(const char *text, perf_list_t *list);
 

@@ -6,8 +6,11 @@
 #include "plan.h"
 #include "util.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+#define PERF_PLAN_MAX_CASES 65536
 
 /* What --compare runs when it is given no test */
 /* clang-format off */
@@ -25,27 +28,85 @@ static const struct {
 };
 /* clang-format on */
 
-static uint64_t perf_plan_value(const perf_plan_t *plan,
-                                const perf_test_option_t *option)
+const char *perf_plan_parse_values(const perf_test_option_t *option,
+                                   const char *text, perf_list_t *values)
 {
+    static _Thread_local char reason[64];
+    const char *error;
+    unsigned i;
+
+    if (option->words != NULL) {
+        return perf_parse_words(text, option->words, option->max, values);
+    }
+
+    error = perf_parse_numbers(text, option->max, values);
+    for (i = 0; (error == NULL) && (i < values->count); ++i) {
+        if (values->values[i] < option->min) {
+            snprintf(reason, sizeof(reason), "must be at least %" PRIu64,
+                     option->min);
+            error = reason;
+        }
+    }
+
+    return error;
+}
+
+static void perf_plan_values(const perf_plan_t *plan,
+                             const perf_test_option_t *option,
+                             perf_list_t *values)
+{
+    const char *error;
     unsigned i;
 
     for (i = 0; i < PERF_MAX_OPTIONS; ++i) {
         if (plan->settings[i].option == option) {
-            return plan->settings[i].value;
+            *values = plan->settings[i].values;
+            return;
         }
     }
 
-    return option->default_value;
+    error = perf_plan_parse_values(option, option->defaults, values);
+    if (error != NULL) {
+        perf_fatal("the default of --%s: %s", option->name, error);
+    }
 }
 
+/* Add a case for each combination of the test's options from `first` on */
+static void perf_plan_sweep(const perf_plan_t *plan, const perf_test_t *test,
+                            unsigned first, perf_case_t *params,
+                            perf_options_t *options)
+{
+    perf_list_t values;
+    unsigned i;
+
+    if ((first < PERF_MAX_TEST_OPTIONS) && (test->options[first] != NULL)) {
+        perf_plan_values(plan, test->options[first], &values);
+        for (i = 0; i < values.count; ++i) {
+            params->options[first] = values.values[i];
+            perf_plan_sweep(plan, test, first + 1, params, options);
+        }
+
+        return;
+    }
+
+    if (options->num_cases == PERF_PLAN_MAX_CASES) {
+        PERF_USAGE_ERROR("the lists of -t, -s and the tests' options make more "
+                         "than %d runs",
+                         PERF_PLAN_MAX_CASES);
+    }
+
+    options->cases = perf_realloc(options->cases, options->num_cases + 1,
+                                  sizeof(*params));
+    options->cases[options->num_cases++] = *params;
+}
+
+/* A size of 0 means the test's default */
 static void perf_plan_add_case(const perf_plan_t *plan, const char *name,
                                uint64_t size, uint64_t default_window,
                                perf_options_t *options)
 {
     const perf_test_t *test = perf_test_find(name);
     perf_case_t params      = plan->common;
-    unsigned i;
 
     if (test == NULL) {
         PERF_USAGE_ERROR("-t (--test) '%s': no such test; see --help", name);
@@ -55,6 +116,11 @@ static void perf_plan_add_case(const perf_plan_t *plan, const char *name,
         PERF_USAGE_ERROR("-t %s runs only with --local", name);
     }
 
+    if (size == 0) {
+        size = (test->default_size != 0) ? test->default_size :
+                                           PERF_DEFAULT_SIZE;
+    }
+
     snprintf(params.test, sizeof(params.test), "%s", test->name);
     params.size  = size;
     params.flags = options->flags;
@@ -62,21 +128,13 @@ static void perf_plan_add_case(const perf_plan_t *plan, const char *name,
         params.window = default_window;
     }
 
-    for (i = 0; i < PERF_MAX_TEST_OPTIONS; ++i) {
-        if (test->options[i] != NULL) {
-            params.options[i] = perf_plan_value(plan, test->options[i]);
-        }
-    }
-
-    options->cases = perf_realloc(options->cases, options->num_cases + 1,
-                                  sizeof(params));
-    options->cases[options->num_cases++] = params;
+    perf_plan_sweep(plan, test, 0, &params, options);
 }
 
 static void perf_plan_add_named_tests(const perf_plan_t *plan,
                                       perf_options_t *options)
 {
-    static const perf_list_t default_sizes = {1, {PERF_DEFAULT_SIZE}};
+    static const perf_list_t default_sizes = {1, {0}};
     const perf_list_t *sizes = (plan->sizes.count > 0) ? &plan->sizes :
                                                          &default_sizes;
     const char *list         = plan->tests;

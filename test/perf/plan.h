@@ -12,7 +12,7 @@
 
 typedef struct {
     const perf_test_option_t *option; /* NULL if it was not given */
-    uint64_t value;
+    perf_list_t values;
 } perf_setting_t;
 
 /* What the command line says about the cases to run */
@@ -25,5 +25,9 @@ typedef struct {
 
 /* Fill options->cases, or exit if the plan makes no sense */
 void perf_plan_make_cases(const perf_plan_t *plan, perf_options_t *options);
+
+/* Read the list that a test's option takes; returns as in parse.h */
+const char *perf_plan_parse_values(const perf_test_option_t *option,
+                                   const char *text, perf_list_t *values);
 
 #endif

@@ -6,33 +6,49 @@
 #include "registry.h"
 #include "p2p.h"
 #include "parse.h"
+#include "stream_tests.h"
 
 #include <string.h>
 
 /* clang-format off */
 const perf_test_t perf_tests[] = {
     {"tag_lat", "tag send and receive, ping-pong",
-     perf_p2p_run_pingpong, &perf_p2p_tag, 2, 1, {NULL}},
+     perf_p2p_run_pingpong, &perf_p2p_tag, 2, 1, {NULL}, 0, NULL},
     {"tag_bw", "tag send and receive, one way",
-     perf_p2p_run_one_way, &perf_p2p_tag, 2, 32, {NULL}},
+     perf_p2p_run_one_way, &perf_p2p_tag, 2, 32, {NULL}, 0, NULL},
     {"tag_sync_lat", "synchronous tag send, ping-pong",
-     perf_p2p_run_pingpong, &perf_p2p_tag_sync, 2, 1, {NULL}},
+     perf_p2p_run_pingpong, &perf_p2p_tag_sync, 2, 1, {NULL}, 0, NULL},
     {"tag_sync_bw", "synchronous tag send, one way",
-     perf_p2p_run_one_way, &perf_p2p_tag_sync, 2, 32, {NULL}},
+     perf_p2p_run_one_way, &perf_p2p_tag_sync, 2, 32, {NULL}, 0, NULL},
     {"ucp_put_lat", "put, flush and notify, ping-pong",
-     perf_p2p_run_pingpong, &perf_p2p_put, 2, 1, {NULL}},
+     perf_p2p_run_pingpong, &perf_p2p_put, 2, 1, {NULL}, 0, NULL},
     {"ucp_put_bw", "put, one way",
-     perf_p2p_run_one_way, &perf_p2p_put, 2, 32, {NULL}},
+     perf_p2p_run_one_way, &perf_p2p_put, 2, 32, {NULL}, 0, NULL},
     {"ucp_get", "get: latency, or bandwidth with -O",
-     perf_p2p_run_one_way, &perf_p2p_get, 2, 1, {NULL}},
+     perf_p2p_run_one_way, &perf_p2p_get, 2, 1, {NULL}, 0, NULL},
     {"ucp_am_lat", "active messages, ping-pong",
-     perf_p2p_run_pingpong, &perf_p2p_am, 2, 1, {&perf_p2p_am_header}},
+     perf_p2p_run_pingpong, &perf_p2p_am, 2, 1, {&perf_p2p_am_header}, 0, NULL},
     {"ucp_am_bw", "active messages, one way",
-     perf_p2p_run_one_way, &perf_p2p_am, 2, 32, {&perf_p2p_am_header}},
+     perf_p2p_run_one_way, &perf_p2p_am, 2, 32, {&perf_p2p_am_header}, 0, NULL},
     {"stream_lat", "UCP byte stream, ping-pong",
-     perf_p2p_run_pingpong, &perf_p2p_stream, 2, 1, {NULL}},
+     perf_p2p_run_pingpong, &perf_p2p_stream, 2, 1, {NULL}, 0, NULL},
     {"stream_bw", "UCP byte stream, one way",
-     perf_p2p_run_one_way, &perf_p2p_stream, 2, 1, {NULL}},
+     perf_p2p_run_one_way, &perf_p2p_stream, 2, 1, {NULL}, 0, NULL},
+    {"compute_send", "threads run kernels and send their output",
+     perf_compute_send_run, NULL, 2, 32,
+     {&perf_compute_threads, &perf_compute_kernel, &perf_compute_uneven,
+      &perf_compute_streams, &perf_compute_sync},
+     64 << 10, perf_compute_send_fields},
+    {"send_call", "host time of a stream-aware and of a plain send call",
+     perf_send_call_run, NULL, 2, 0, {NULL},
+     64 << 10, perf_send_call_fields},
+    {"beside_kernel", "a message beside the sender's unrelated long kernel",
+     perf_beside_kernel_run, NULL, 2, 0, {&perf_beside_kernel_length},
+     1 << 20, perf_beside_kernel_fields},
+    {"many_waiting", "the cost of sends that wait for their streams",
+     perf_many_waiting_run, NULL, 2, 0,
+     {&perf_waiting_streams, &perf_waiting_operations},
+     0, perf_many_waiting_fields},
     {NULL}
 };
 /* clang-format on */

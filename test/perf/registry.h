@@ -36,7 +36,10 @@ typedef struct {
     uint64_t options[PERF_MAX_TEST_OPTIONS]; /* As perf_test_t::options */
 } perf_case_t;
 
-/* A numeric option that only some tests have; results list it by its field */
+/*
+ * An option that only some tests have; results list it by its field. It takes
+ * a list, and the test runs with each value.
+ */
 typedef struct {
     const char *name;
     char letter; /* Or 0 */
@@ -44,7 +47,8 @@ typedef struct {
     const char *help;
     uint64_t min;
     uint64_t max;
-    uint64_t default_value;
+    const char *defaults;     /* As they would be typed */
+    const char *const *words; /* Names of the values 0 to max; or NULL */
 } perf_test_option_t;
 
 typedef struct perf_test perf_test_t;
@@ -62,14 +66,24 @@ struct perf_test {
     const void *arg; /* For run() */
 
     unsigned num_ranks;
-    unsigned default_window;
+    unsigned default_window; /* 0 if the test has no use for -O */
     const perf_test_option_t *options[PERF_MAX_TEST_OPTIONS];
+    uint64_t default_size; /* Or 0 for the common one */
+
+    /* What the table shows, up to a NULL; or NULL for the common columns */
+    const char *const *table_fields;
 };
 
 /* Ends with a row whose name is NULL */
 extern const perf_test_t perf_tests[];
 
 const perf_test_t *perf_test_find(const char *name);
+
+/* A count from the command line, or the test's own choice */
+static inline uint64_t perf_count_or(uint64_t count, uint64_t automatic)
+{
+    return (count == PERF_AUTO) ? automatic : count;
+}
 
 /* Name the first member that is not valid, or return NULL */
 const char *perf_case_check(const perf_case_t *params);

@@ -12,12 +12,14 @@
 
 /* For people, row by row as results come in (table.c) */
 
-void perf_table_print_header(const perf_record_t *first, int compare);
+void perf_table_print_header(const perf_record_t *first);
 
-void perf_table_print_row(const perf_record_t *record);
-
-void perf_table_print_comparison(const perf_record_t *stock,
-                                 const perf_record_t *rc);
+/**
+ * @param records   One; or for a comparison, stock's and then cuda_rc's.
+ * @param previous  One of the case before, or NULL.
+ */
+void perf_table_print_case(const perf_record_t *records, int compare,
+                           const perf_record_t *previous);
 
 void perf_table_print_footer(const perf_record_t *records, size_t count);
 

@@ -60,15 +60,28 @@ static void perf_samples_add_field(perf_record_t *record, const char *prefix,
     perf_record_add_number(record, name, nsec / 1e3);
 }
 
+/* Returns the number of values */
+static size_t perf_samples_sort(perf_samples_t *samples)
+{
+    size_t count = (samples->seen < PERF_SAMPLES_MAX) ? samples->seen :
+                                                        PERF_SAMPLES_MAX;
+
+    qsort(samples->values, count, sizeof(double), perf_samples_compare);
+    return count;
+}
+
+double perf_samples_median(perf_samples_t *samples)
+{
+    return samples->values[(perf_samples_sort(samples) - 1) / 2];
+}
+
 void perf_samples_report(perf_samples_t *samples, const char *prefix,
                          perf_record_t *record)
 {
-    size_t count   = (samples->seen < PERF_SAMPLES_MAX) ? samples->seen :
-                                                          PERF_SAMPLES_MAX;
+    size_t count   = perf_samples_sort(samples);
     double *values = samples->values;
 
     /* The nearest rank, so that each percentile is a time that was measured */
-    qsort(values, count, sizeof(*values), perf_samples_compare);
     perf_samples_add_field(record, prefix, "min", samples->min);
     perf_samples_add_field(record, prefix, "p50",
                            values[(count * 50 - 1) / 100]);

@@ -24,6 +24,9 @@ void perf_samples_cleanup(perf_samples_t *samples);
 
 void perf_samples_add(perf_samples_t *samples, double nsec);
 
+/* In nanoseconds; needs a sample */
+double perf_samples_median(perf_samples_t *samples);
+
 /* Add PREFIX_min_us, _p50_us, _p90_us, _p99_us and _max_us; needs a sample */
 void perf_samples_report(perf_samples_t *samples, const char *prefix,
                          perf_record_t *record);

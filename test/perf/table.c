@@ -5,12 +5,20 @@
 
 #include "report.h"
 #include "parse.h"
+#include "registry.h"
 
+#include <math.h>
 #include <string.h>
 
 #define PERF_MIB 1048576.0
 
-static void perf_table_print_case(const perf_record_t *record)
+/* A test that shows more fields gets a line for each */
+#define PERF_TABLE_MAX_COLUMNS 12
+
+/* The least width of a column for one of a test's own fields */
+#define PERF_TABLE_FIELD_WIDTH 10
+
+static void perf_table_print_name(const perf_record_t *record)
 {
     char size[PERF_SIZE_TEXT_MAX];
 
@@ -31,7 +39,7 @@ static void perf_table_print_transport(const perf_record_t *record)
     }
 }
 
-void perf_table_print_header(const perf_record_t *first, int compare)
+void perf_table_print_header(const perf_record_t *first)
 {
     printf("Client: GPU %.0f, %s\nServer: GPU %.0f, %s\nUCX %s, -E %s%s",
            perf_record_number(first, "client_gpu_index"),
@@ -47,14 +55,19 @@ void perf_table_print_header(const perf_record_t *first, int compare)
         printf(", median of %.0f runs", perf_record_number(first, "repeat"));
     }
 
+    printf("\n");
+}
+
+static void perf_table_print_titles(int compare)
+{
     if (compare) {
-        printf("\n\n%28s  %-31s  %s\n", "", "------- stock cuda_ipc --------",
+        printf("\n%28s  %-31s  %s\n", "", "------- stock cuda_ipc --------",
                "----------- cuda_rc -----------");
         printf("%-12s %9s %5s  %9s %10s %10s  %9s %10s %10s %8s  %s\n", "test",
                "size", "-O", "us/msg", "MiB/s", "msg/s", "us/msg", "MiB/s",
                "msg/s", "speedup", "carried by");
     } else {
-        printf("\n\n%-12s %9s %5s %10s %9s %9s  %9s %10s %10s  %s\n", "test",
+        printf("\n%-12s %9s %5s %10s %9s %9s  %9s %10s %10s  %s\n", "test",
                "size", "-O", "iterations", "p50 us", "p99 us", "avg us",
                "MiB/s", "msg/s", "carried by");
     }
@@ -70,9 +83,9 @@ static void perf_table_print_speed(const perf_record_t *record)
            perf_record_number(record, "msg_rate"));
 }
 
-void perf_table_print_row(const perf_record_t *record)
+static void perf_table_print_row(const perf_record_t *record)
 {
-    perf_table_print_case(record);
+    perf_table_print_name(record);
     printf(" %10.0f %9.3f %9.3f", perf_record_number(record, "iterations"),
            perf_record_number(record, "latency_p50_us"),
            perf_record_number(record, "latency_p99_us"));
@@ -82,10 +95,10 @@ void perf_table_print_row(const perf_record_t *record)
     printf("\n");
 }
 
-void perf_table_print_comparison(const perf_record_t *stock,
-                                 const perf_record_t *rc)
+static void perf_table_print_comparison(const perf_record_t *stock,
+                                        const perf_record_t *rc)
 {
-    perf_table_print_case(rc);
+    perf_table_print_name(rc);
     perf_table_print_speed(stock);
     perf_table_print_speed(rc);
     printf(" %7.2fx  ", perf_record_number(rc, "speedup"));
@@ -93,6 +106,99 @@ void perf_table_print_comparison(const perf_record_t *stock,
     printf(" / ");
     perf_table_print_transport(rc);
     printf("\n");
+}
+
+static int perf_table_width(const char *name)
+{
+    int length = strlen(name);
+
+    return (length > PERF_TABLE_FIELD_WIDTH) ? length : PERF_TABLE_FIELD_WIDTH;
+}
+
+static void perf_table_print_field(const perf_record_t *record,
+                                   const char *name, int width)
+{
+    const char *text = perf_record_text(record, name);
+    double number    = perf_record_number(record, name);
+
+    if (text[0] != '\0') {
+        printf(" %*s", width, text);
+    } else {
+        printf(" %*.*f", width,
+               ((number == floor(number)) || (number >= 1000)) ? 0 : 3, number);
+    }
+}
+
+static void perf_table_print_own_fields(const perf_record_t *record,
+                                        const char *const *fields,
+                                        int with_titles)
+{
+    const char *test    = perf_record_text(record, "test");
+    const char *variant = perf_record_text(record, "variant");
+    unsigned count      = 0;
+    unsigned i;
+
+    while (fields[count] != NULL) {
+        ++count;
+    }
+
+    if (count > PERF_TABLE_MAX_COLUMNS) {
+        printf("\n%s %s\n", test, variant);
+        for (i = 0; i < count; ++i) {
+            printf("  %-30s", fields[i]);
+            perf_table_print_field(record, fields[i], PERF_TABLE_FIELD_WIDTH);
+            printf("\n");
+        }
+
+        return;
+    }
+
+    if (with_titles) {
+        printf("\n%s\n", test);
+        for (i = 0; i < count; ++i) {
+            printf(" %*s", perf_table_width(fields[i]), fields[i]);
+        }
+
+        printf("\n");
+    }
+
+    for (i = 0; i < count; ++i) {
+        perf_table_print_field(record, fields[i], perf_table_width(fields[i]));
+    }
+
+    printf("%s%s\n", (variant[0] != '\0') ? "  " : "", variant);
+}
+
+static const char *const *perf_table_fields(const perf_record_t *record)
+{
+    return perf_test_find(perf_record_text(record, "test"))->table_fields;
+}
+
+void perf_table_print_case(const perf_record_t *records, int compare,
+                           const perf_record_t *previous)
+{
+    const char *const *fields = perf_table_fields(records);
+    int with_titles           = (previous == NULL) ||
+                      (perf_table_fields(previous) != fields);
+
+    if (fields != NULL) {
+        perf_table_print_own_fields(&records[0], fields, with_titles);
+        if (compare) {
+            perf_table_print_own_fields(&records[1], fields, 0);
+        }
+
+        return;
+    }
+
+    if (with_titles) {
+        perf_table_print_titles(compare);
+    }
+
+    if (compare) {
+        perf_table_print_comparison(&records[0], &records[1]);
+    } else {
+        perf_table_print_row(records);
+    }
 }
 
 void perf_table_print_footer(const perf_record_t *records, size_t count)

@@ -6,16 +6,25 @@
 #include "options.h"
 #include "util.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 static void perf_print_test(const perf_test_t *test)
 {
     const perf_test_option_t *option;
+    char size[PERF_SIZE_TEXT_MAX];
     unsigned i;
 
-    printf("  %-14s %s (-O %u)\n", test->name, test->summary,
-           test->default_window);
+    printf("  %-14s %s", test->name, test->summary);
+    if (test->default_window != 0) {
+        printf(" (-O %u)", test->default_window);
+    }
+
+    printf("\n");
+    if (test->default_size != 0) {
+        printf("%19s-s is %s by default\n", "",
+               perf_format_size(test->default_size, size));
+    }
+
     for (i = 0; i < PERF_MAX_TEST_OPTIONS; ++i) {
         option = test->options[i];
         if (option == NULL) {
@@ -27,8 +36,8 @@ static void perf_print_test(const perf_test_t *test)
             printf("-%c, ", option->letter);
         }
 
-        printf("--%s N: %s (%" PRIu64 ")\n", option->name, option->help,
-               option->default_value);
+        printf("--%s LIST: %s (%s)\n", option->name, option->help,
+               option->defaults);
     }
 }
 
@@ -78,7 +87,7 @@ void perf_print_usage(void)
 "  -h, --help            print this help\n"
 "      --version         print the version\n"
 "\n"
-"Tests:\n",
+"Tests, which run with every combination of the values in their lists:\n",
            PERF_DEFAULT_SIZE, PERF_DEFAULT_DURATION_MS, PERF_DEFAULT_PORT,
            PERF_DEFAULT_TIMEOUT);
     /* clang-format on */

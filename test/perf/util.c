@@ -76,6 +76,14 @@ void perf_check_ucx(ucs_status_t status, const char *call)
     }
 }
 
+void perf_check_errno(int error, const char *call)
+{
+    if (error != 0) {
+        perf_fatal("%.*s failed: %s", (int)strcspn(call, "("), call,
+                   strerror(error));
+    }
+}
+
 static void *perf_check_alloc(void *ptr)
 {
     if (ptr == NULL) {

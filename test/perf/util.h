@@ -10,6 +10,7 @@
 #include <ucs/type/status.h>
 
 #include <cuda.h>
+#include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,8 +18,10 @@
 
 #define PERF_NSEC_PER_SEC UINT64_C(1000000000)
 
-#define PERF_CUDA(_call) perf_check_cuda(_call, #_call)
-#define PERF_UCX(_call)  perf_check_ucx(_call, #_call)
+#define PERF_CUDA(_call)    perf_check_cuda(_call, #_call)
+#define PERF_UCX(_call)     perf_check_ucx(_call, #_call)
+#define PERF_PTHREAD(_call) perf_check_errno(_call, #_call)
+#define PERF_SYSCALL(_call) perf_check_errno(((_call) < 0) ? errno : 0, #_call)
 
 /* Delivers the last words of a process, and takes its helpers down */
 typedef void (*perf_fatal_handler_t)(const char *message);
@@ -38,6 +41,8 @@ void perf_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void perf_check_cuda(CUresult result, const char *call);
 
 void perf_check_ucx(ucs_status_t status, const char *call);
+
+void perf_check_errno(int error, const char *call);
 
 /* Zeroed memory; never NULL */
 void *perf_alloc(size_t count, size_t size) __attribute__((returns_nonnull));

@@ -44,6 +44,20 @@ expect_text()
     grep -Eq -- "$2" "$1" || fail "no '$2' in $1"
 }
 
+require_jq()
+{
+    if ! command -v jq > /dev/null; then
+        echo "SKIP: reading the results takes jq"
+        exit 77
+    fi
+}
+
+# expect_json FILTER: it must be true of the array of results.
+expect_json()
+{
+    jq -e ".results | $1" "$out" > /dev/null || fail "not true: $1"
+}
+
 # eventually COMMAND...
 eventually()
 {

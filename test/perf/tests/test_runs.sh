@@ -7,16 +7,7 @@
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/common.sh"
 
-if ! command -v jq > /dev/null; then
-    echo "SKIP: reading the results takes jq"
-    exit 77
-fi
-
-# expect_json FILTER: it must be true of the array of results.
-expect_json()
-{
-    jq -e ".results | $1" "$out" > /dev/null || fail "not true: $1"
-}
+require_jq
 
 all_tests=tag_lat,tag_bw,tag_sync_lat,tag_sync_bw,ucp_put_lat,ucp_put_bw,ucp_get
 all_tests+=,ucp_am_lat,ucp_am_bw,stream_lat,stream_bw

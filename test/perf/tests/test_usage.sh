@@ -31,6 +31,12 @@ refused "--repeat '0'" --compare --repeat 0
 refused "--gpu '0,x'" --compare --gpu 0,x
 refused "-H .*must be at most" -l -t ucp_am_lat -H 5000
 refused "--am-header applies to none" -l -t tag_lat -H 8
+refused "-T .*'1,0': must be at least 1" -l -t compute_send -T 1,0
+refused "--sync 'device,': expected device, stream or aware" \
+    -l -t compute_send --sync device,
+refused "--streams 'per': expected legacy or per-thread" \
+    -l -t compute_send --streams per
+refused "--operations applies to none" -l -t compute_send --operations 5
 refused "-n needs a value" -l -t tag_bw -n
 refused "option --frobnicate" --frobnicate
 refused "--verify=yes: this option takes no value" --verify=yes

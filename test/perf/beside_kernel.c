@@ -1,0 +1,149 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* How soon a message arrives while another stream runs a long kernel */
+
+#include "pair.h"
+#include "rank.h"
+#include "samples.h"
+#include "stream_tests.h"
+#include "util.h"
+
+#define PERF_BESIDE_ITERATIONS 3
+#define PERF_BESIDE_WARMUP     3
+
+/* clang-format off */
+const perf_test_option_t perf_beside_kernel_length = {
+    "long-kernel", 0, "long_kernel_ms", "its milliseconds", 1, 60000, "1000",
+    NULL};
+
+const char *const perf_beside_kernel_fields[] = {
+    "size", "long_kernel_ms", "device_p50_us", "stream_p50_us", "aware_p50_us",
+    "times_sooner", "transport", NULL};
+/* clang-format on */
+
+typedef struct {
+    perf_pair_t pair;
+    CUstream unrelated;
+    CUstream producer;
+    perf_samples_t arrival[PERF_SYNC_LAST];
+    uint64_t overtaken; /* Long kernels that a stream-aware message beat */
+} perf_beside_t;
+
+/* From the launch of the producer until the server says that it has the data */
+static uint64_t perf_beside_deliver(perf_beside_t *beside, perf_sync_t sync)
+{
+    const ucp_request_param_t param = {0};
+    perf_pair_t *pair               = &beside->pair;
+    uint64_t start_ns               = perf_time_ns();
+
+    /* Each way has its slot, so none waits for the check of another's data */
+    perf_pair_produce(pair, sync, beside->producer);
+    perf_pair_synchronize(sync, beside->producer);
+    perf_pair_complete(
+            pair, sync,
+            perf_pair_send(pair, sync, sync, beside->producer, &param));
+    perf_conn_recv_token(&pair->conn);
+    return perf_time_ns() - start_ns;
+}
+
+/* A kernel of length 0 makes it a warm-up */
+static void perf_beside_pass(perf_beside_t *beside, uint64_t count,
+                             uint64_t kernel_ns)
+{
+    perf_pair_t *pair = &beside->pair;
+    uint64_t i, elapsed_ns;
+    int sync;
+
+    if (!pair->is_client) {
+        perf_pair_receive_pass(pair,
+                               PERF_PAIR_ACKNOWLEDGE |
+                                       ((pair->conn.flags & PERF_FLAG_VERIFY) ?
+                                                PERF_PAIR_CHECK :
+                                                0));
+        return;
+    }
+
+    perf_pair_begin_pass(pair);
+    for (i = 1; i <= count; ++i) {
+        PERF_CUDA(test_kernels_spin(&pair->kernels, kernel_ns, 1,
+                                    beside->unrelated));
+
+        /* One kernel serves all ways, as only the last one waits for its end */
+        for (sync = PERF_SYNC_AWARE; sync >= PERF_SYNC_DEVICE; --sync) {
+            elapsed_ns = perf_beside_deliver(beside, sync);
+            if (kernel_ns == 0) {
+                continue;
+            }
+
+            perf_samples_add(&beside->arrival[sync], elapsed_ns);
+            if (sync == PERF_SYNC_AWARE) {
+                beside->overtaken += perf_stream_is_busy(beside->unrelated);
+            }
+        }
+
+        perf_rank_progress((kernel_ns == 0) ? "warm-up" : "iteration", i, count,
+                           perf_time_ns());
+    }
+
+    perf_pair_end_pass(pair);
+}
+
+static void perf_beside_report(perf_beside_t *beside, uint64_t iterations,
+                               perf_record_t *record)
+{
+    double aware_ns = perf_samples_median(&beside->arrival[PERF_SYNC_AWARE]);
+    unsigned sync;
+
+    perf_record_add_number(record, "iterations", iterations);
+    perf_record_add_number(record, "msg_rate", 1e9 / aware_ns);
+    for (sync = 0; sync < PERF_SYNC_LAST; ++sync) {
+        perf_samples_report(&beside->arrival[sync], perf_sync_words[sync],
+                            record);
+    }
+
+    perf_record_add_number(
+            record, "times_sooner",
+            perf_samples_median(&beside->arrival[PERF_SYNC_DEVICE]) / aware_ns);
+    perf_record_add_number(record, "kernels_overtaken", beside->overtaken);
+}
+
+void perf_beside_kernel_run(const perf_test_t *test, const perf_case_t *params,
+                            perf_record_t *record)
+{
+    uint64_t iterations  = perf_count_or(params->iterations,
+                                         PERF_BESIDE_ITERATIONS);
+    perf_beside_t beside = {0};
+    unsigned sync;
+
+    perf_pair_open(&beside.pair, params, PERF_SYNC_LAST,
+                   UCS_THREAD_MODE_SINGLE);
+    PERF_CUDA(cuStreamCreate(&beside.unrelated, CU_STREAM_NON_BLOCKING));
+    PERF_CUDA(cuStreamCreate(&beside.producer, CU_STREAM_NON_BLOCKING));
+    for (sync = 0; sync < PERF_SYNC_LAST; ++sync) {
+        perf_samples_init(&beside.arrival[sync]);
+    }
+
+    perf_beside_pass(&beside, perf_count_or(params->warmup, PERF_BESIDE_WARMUP),
+                     0);
+    perf_pair_start_counting(&beside.pair);
+    perf_beside_pass(&beside, iterations, params->options[0] * 1000000);
+    if (beside.pair.is_client) {
+        perf_beside_report(&beside, iterations, record);
+    } else {
+        perf_record_add_number(record, "verified_messages",
+                               beside.pair.verified);
+    }
+
+    perf_pair_report_transport(&beside.pair, iterations * PERF_SYNC_LAST,
+                               record);
+    for (sync = 0; sync < PERF_SYNC_LAST; ++sync) {
+        perf_samples_cleanup(&beside.arrival[sync]);
+    }
+
+    PERF_CUDA(cuStreamDestroy(beside.producer));
+    PERF_CUDA(cuStreamDestroy(beside.unrelated));
+    perf_pair_close(&beside.pair);
+}

@@ -1,0 +1,295 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * What a send costs when many wait for their streams. The messages are in host
+ * memory, as the cost of a GPU copy would hide that of the waiting.
+ */
+
+#include "pair.h"
+#include "rank.h"
+#include "samples.h"
+#include "stream_tests.h"
+#include "util.h"
+
+#include <stdlib.h>
+
+#define PERF_WAITING_ITERATIONS     5
+#define PERF_WAITING_WARMUP         1
+#define PERF_WAITING_PROGRESS_CALLS 1000
+#define PERF_WAITING_MAX_BYTES      (UINT64_C(1) << 30)
+
+/* The kernels' length doubles until they outlast the measurement */
+#define PERF_WAITING_HOLD_NS     (PERF_NSEC_PER_SEC / 16)
+#define PERF_WAITING_MAX_HOLD_NS (4 * PERF_NSEC_PER_SEC)
+
+enum {
+    PERF_WAITING_POST,
+    PERF_WAITING_DRAIN,
+    PERF_WAITING_EMPTY_PROGRESS,
+    PERF_WAITING_IDLE_PROGRESS,
+    PERF_WAITING_LAST
+};
+
+/* clang-format off */
+static const char *const perf_waiting_names[PERF_WAITING_LAST] = {
+    "post", "drain", "empty_progress", "idle_progress"};
+
+const perf_test_option_t perf_waiting_streams = {
+    "busy-streams", 0, "busy_streams", "streams that they wait for", 1, 128,
+    "64", NULL};
+const perf_test_option_t perf_waiting_operations = {
+    "operations", 0, "operations", "sends that wait", 1, 1000000, "1000,10000",
+    NULL};
+
+const char *const perf_many_waiting_fields[] = {
+    "size", "busy_streams", "operations", "post_p50_us", "drain_p50_us",
+    "empty_progress_p50_us", "idle_progress_p50_us", NULL};
+/* clang-format on */
+
+typedef struct {
+    perf_pair_t pair;
+    size_t size;
+    size_t num_streams;
+    size_t num_operations;
+    CUstream *streams;
+    uint8_t *data;
+    void **requests;
+    uint32_t round;
+    uint64_t hold_ns;
+    size_t completed;
+} perf_waiting_t;
+
+static void perf_waiting_on_sent(void *request, ucs_status_t status,
+                                 void *user_data)
+{
+    perf_waiting_t *waiting = user_data;
+
+    perf_check_ucx(status, "ucp_ext_tag_send_nbx");
+    ++waiting->completed;
+    ucp_ext_request_free(request);
+}
+
+static void perf_waiting_post(perf_waiting_t *waiting)
+{
+    const ucp_request_param_t param = {
+            .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
+                            UCP_OP_ATTR_FIELD_USER_DATA,
+            .cb.send   = perf_waiting_on_sent,
+            .user_data = waiting};
+    perf_conn_t *conn = &waiting->pair.conn;
+    ucs_status_ptr_t request;
+    size_t i;
+
+    for (i = 0; i < waiting->num_operations; ++i) {
+        request = ucp_ext_tag_send_nbx(
+                conn->ext, conn->eps[PERF_RANK_SERVER],
+                waiting->data + (i * waiting->size), waiting->size, i,
+                waiting->streams[i % waiting->num_streams], &param);
+        if (!UCS_PTR_IS_PTR(request)) {
+            perf_check_ucx(UCS_PTR_STATUS(request), "ucp_ext_tag_send_nbx");
+            ++waiting->completed;
+        }
+    }
+}
+
+static double perf_waiting_time_progress(perf_waiting_t *waiting)
+{
+    uint64_t start_ns = perf_time_ns();
+    unsigned i;
+
+    for (i = 0; i < PERF_WAITING_PROGRESS_CALLS; ++i) {
+        ucp_ext_worker_progress(waiting->pair.conn.ext);
+    }
+
+    return (double)(perf_time_ns() - start_ns) / PERF_WAITING_PROGRESS_CALLS;
+}
+
+/* Returns whether every send was still waiting when the progress was timed */
+static int perf_waiting_send_round(perf_waiting_t *waiting,
+                                   double times_ns[PERF_WAITING_LAST])
+{
+    uint64_t start_ns;
+    int all_waited;
+    size_t i;
+
+    for (i = 0; i < waiting->num_operations * waiting->size; ++i) {
+        waiting->data[i] = test_pattern_byte(waiting->round, i);
+    }
+
+    waiting->completed = 0;
+    perf_conn_recv_token(&waiting->pair.conn);
+    times_ns[PERF_WAITING_IDLE_PROGRESS] = perf_waiting_time_progress(waiting);
+
+    /* Kernels, since a few streams parked on wait-values stall all others */
+    for (i = 0; i < waiting->num_streams; ++i) {
+        PERF_CUDA(test_kernels_spin(&waiting->pair.kernels, waiting->hold_ns, 1,
+                                    waiting->streams[i]));
+    }
+
+    start_ns = perf_time_ns();
+    perf_waiting_post(waiting);
+    times_ns[PERF_WAITING_POST] = (double)(perf_time_ns() - start_ns) /
+                                  waiting->num_operations;
+    times_ns[PERF_WAITING_EMPTY_PROGRESS] = perf_waiting_time_progress(waiting);
+
+    all_waited = (waiting->completed == 0);
+    for (i = 0; i < waiting->num_streams; ++i) {
+        all_waited = all_waited && perf_stream_is_busy(waiting->streams[i]);
+    }
+
+    /* Not cuCtxSynchronize(), after which the driver's queries are cheaper */
+    for (i = 0; i < waiting->num_streams; ++i) {
+        PERF_CUDA(cuStreamSynchronize(waiting->streams[i]));
+    }
+
+    start_ns = perf_time_ns();
+    PERF_CONN_WAIT(&waiting->pair.conn,
+                   waiting->completed == waiting->num_operations);
+    times_ns[PERF_WAITING_DRAIN] = (double)(perf_time_ns() - start_ns) /
+                                   waiting->num_operations;
+    return all_waited;
+}
+
+static void perf_waiting_receive_round(perf_waiting_t *waiting)
+{
+    const ucp_request_param_t param = {0};
+    perf_conn_t *conn               = &waiting->pair.conn;
+    size_t i;
+
+    for (i = 0; i < waiting->num_operations; ++i) {
+        waiting->requests[i] = ucp_tag_recv_nbx(
+                conn->worker, waiting->data + (i * waiting->size),
+                waiting->size, i, UINT64_MAX, &param);
+    }
+
+    perf_conn_send_token(conn, PERF_RANK_CLIENT);
+    for (i = 0; i < waiting->num_operations; ++i) {
+        perf_conn_complete(conn, waiting->requests[i], "ucp_tag_recv_nbx");
+    }
+
+    if (!(conn->flags & PERF_FLAG_VERIFY)) {
+        return;
+    }
+
+    for (i = 0; i < waiting->num_operations * waiting->size; ++i) {
+        if (waiting->data[i] != test_pattern_byte(waiting->round, i)) {
+            perf_fatal("wrong data: byte %zu of message %zu", i % waiting->size,
+                       i / waiting->size);
+        }
+    }
+
+    waiting->pair.verified += waiting->num_operations;
+}
+
+/* Both sides repeat the round until the client's kernels were long enough */
+static void perf_waiting_round(perf_waiting_t *waiting,
+                               double times_ns[PERF_WAITING_LAST])
+{
+    uint64_t all_waited[PERF_MAX_RANKS] = {0};
+
+    for (;; waiting->hold_ns *= 2) {
+        ++waiting->round;
+        if (waiting->pair.is_client) {
+            all_waited[0] = perf_waiting_send_round(waiting, times_ns);
+        } else {
+            perf_waiting_receive_round(waiting);
+        }
+
+        perf_conn_gather_value(&waiting->pair.conn, all_waited[0], all_waited);
+        if (all_waited[PERF_RANK_CLIENT]) {
+            return;
+        }
+
+        if (waiting->pair.is_client &&
+            (waiting->hold_ns >= PERF_WAITING_MAX_HOLD_NS)) {
+            perf_fatal("--operations: %zu sends never all waited at once. If "
+                       "the driver's queues are full, "
+                       "CUDA_DEVICE_MAX_CONNECTIONS=32 makes more of them.",
+                       waiting->num_operations);
+        }
+    }
+}
+
+static void perf_waiting_measure(perf_waiting_t *waiting,
+                                 const perf_case_t *params,
+                                 perf_record_t *record)
+{
+    uint64_t warmup     = perf_count_or(params->warmup, PERF_WAITING_WARMUP);
+    uint64_t iterations = perf_count_or(params->iterations,
+                                        PERF_WAITING_ITERATIONS);
+    double times_ns[PERF_WAITING_LAST] = {0};
+    perf_samples_t samples[PERF_WAITING_LAST];
+    uint64_t i;
+    unsigned j;
+
+    for (j = 0; j < PERF_WAITING_LAST; ++j) {
+        perf_samples_init(&samples[j]);
+    }
+
+    for (i = 0; i < warmup + iterations; ++i) {
+        perf_waiting_round(waiting, times_ns);
+        for (j = 0; (i >= warmup) && (j < PERF_WAITING_LAST); ++j) {
+            perf_samples_add(&samples[j], times_ns[j]);
+        }
+
+        if (waiting->pair.is_client) {
+            perf_rank_progress("round", i + 1, warmup + iterations,
+                               perf_time_ns());
+        }
+    }
+
+    if (waiting->pair.is_client) {
+        perf_record_add_number(record, "iterations", iterations);
+        perf_record_add_number(record, "hold_ms", waiting->hold_ns / 1e6);
+        perf_record_add_number(
+                record, "msg_rate",
+                1e9 / (perf_samples_median(&samples[PERF_WAITING_POST]) +
+                       perf_samples_median(&samples[PERF_WAITING_DRAIN])));
+        for (j = 0; j < PERF_WAITING_LAST; ++j) {
+            perf_samples_report(&samples[j], perf_waiting_names[j], record);
+        }
+    } else {
+        perf_record_add_number(record, "verified_messages",
+                               waiting->pair.verified);
+    }
+
+    for (j = 0; j < PERF_WAITING_LAST; ++j) {
+        perf_samples_cleanup(&samples[j]);
+    }
+}
+
+void perf_many_waiting_run(const perf_test_t *test, const perf_case_t *params,
+                           perf_record_t *record)
+{
+    perf_waiting_t waiting = {.size           = params->size,
+                              .num_streams    = params->options[0],
+                              .num_operations = params->options[1],
+                              .hold_ns        = PERF_WAITING_HOLD_NS};
+    size_t i;
+
+    if (waiting.size * waiting.num_operations > PERF_WAITING_MAX_BYTES) {
+        perf_fatal("-s times --operations must be at most 1 GiB");
+    }
+
+    perf_pair_open(&waiting.pair, params, 0, UCS_THREAD_MODE_SINGLE);
+    waiting.data     = perf_alloc(waiting.num_operations, waiting.size);
+    waiting.requests = perf_alloc(waiting.num_operations, sizeof(void *));
+    waiting.streams  = perf_alloc(waiting.num_streams, sizeof(CUstream));
+    for (i = 0; waiting.pair.is_client && (i < waiting.num_streams); ++i) {
+        PERF_CUDA(cuStreamCreate(&waiting.streams[i], CU_STREAM_NON_BLOCKING));
+    }
+
+    perf_waiting_measure(&waiting, params, record);
+
+    for (i = 0; waiting.pair.is_client && (i < waiting.num_streams); ++i) {
+        PERF_CUDA(cuStreamDestroy(waiting.streams[i]));
+    }
+
+    perf_pair_close(&waiting.pair);
+    free(waiting.streams);
+    free(waiting.requests);
+    free(waiting.data);
+}
