@@ -32,15 +32,20 @@ static void *exchange(test_ucp_t *ucp, const void *data, size_t length)
 
 static void on_error(void *arg, ucp_ep_h ep, ucs_status_t status)
 {
-    ((test_ucp_t *)arg)->error = status;
+    test_ucp_t *ucp = arg;
+
+    ucp->error = status;
+    if (ucp->on_error != NULL) {
+        ucp->on_error();
+    }
 }
 
 static void open_worker(test_ucp_t *ucp, const test_ucp_options_t *options)
 {
-    const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                                 .features = UCP_FEATURE_TAG | UCP_FEATURE_AM |
-                                             UCP_FEATURE_RMA |
-                                             UCP_FEATURE_WAKEUP};
+    const ucp_params_t params = {
+            .field_mask = UCP_PARAM_FIELD_FEATURES,
+            .features   = UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_RMA |
+                        (options->no_wakeup ? 0 : UCP_FEATURE_WAKEUP)};
     const ucp_worker_params_t worker_params = {
             .field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
             .thread_mode = options->threads ? UCS_THREAD_MODE_MULTI :
@@ -50,28 +55,47 @@ static void open_worker(test_ucp_t *ucp, const test_ucp_options_t *options)
     UCS_CHECK(ucp_worker_create(ucp->context, &worker_params, &ucp->worker));
 }
 
-static void connect_to_peer(test_ucp_t *ucp, const test_ucp_options_t *options)
+static ucp_ep_h connect_to(test_ucp_t *ucp, const ucp_address_t *address)
 {
-    ucp_ep_params_t params = {
+    const ucp_ep_params_t params = {
             .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                           UCP_EP_PARAM_FIELD_ERR_HANDLER |
                           UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
+            .address     = address,
             .err_handler = {.cb = on_error, .arg = ucp},
-            .err_mode = options->peer_error_mode ? UCP_ERR_HANDLING_MODE_PEER :
-                                                   UCP_ERR_HANDLING_MODE_NONE};
+            .err_mode    = ucp->options->peer_error_mode ?
+                                   UCP_ERR_HANDLING_MODE_PEER :
+                                   UCP_ERR_HANDLING_MODE_NONE};
+    ucp_ep_h ep;
+
+    UCS_CHECK(ucp_ep_create(ucp->worker, &params, &ep));
+    UCS_CHECK(test_ucp_wait(ucp, ucp_ep_flush_nbx(ep, &test_ucp_no_param)));
+    return ep;
+}
+
+static void connect_to_peer(test_ucp_t *ucp)
+{
     ucp_address_t *own, *peer;
     size_t length;
 
     UCS_CHECK(ucp_worker_get_address(ucp->worker, &own, &length));
-    peer           = exchange(ucp, own, length);
-    params.address = peer;
-    UCS_CHECK(ucp_ep_create(ucp->worker, &params, &ucp->ep));
+    peer    = exchange(ucp, own, length);
+    ucp->ep = connect_to(ucp, peer);
     free(peer);
     ucp_worker_release_address(ucp->worker, own);
-
-    UCS_CHECK(
-            test_ucp_wait(ucp, ucp_ep_flush_nbx(ucp->ep, &test_ucp_no_param)));
     test_ucp_barrier(ucp);
+}
+
+ucp_ep_h test_ucp_connect_to_self(test_ucp_t *ucp)
+{
+    ucp_address_t *own;
+    size_t length;
+    ucp_ep_h ep;
+
+    UCS_CHECK(ucp_worker_get_address(ucp->worker, &own, &length));
+    ep = connect_to(ucp, own);
+    ucp_worker_release_address(ucp->worker, own);
+    return ep;
 }
 
 static void disconnect(test_ucp_t *ucp)
@@ -92,11 +116,17 @@ static void disconnect(test_ucp_t *ucp)
 
 static bool run_side(test_peer_t *peer, const pair_t *pair, bool is_first)
 {
-    test_ucp_t ucp = {
-            .is_first = is_first, .peer = peer, .cuda = test_use_device(0)};
+    test_ucp_t ucp = {.is_first = is_first,
+                      .options  = pair->options,
+                      .peer     = peer,
+                      .cuda     = test_use_device(0)};
 
     open_worker(&ucp, pair->options);
-    connect_to_peer(&ucp, pair->options);
+    if (peer != NULL) {
+        connect_to_peer(&ucp);
+    } else {
+        ucp.ep = test_ucp_connect_to_self(&ucp);
+    }
     pair->func(&ucp);
     disconnect(&ucp);
     ucp_worker_destroy(ucp.worker);
@@ -109,16 +139,28 @@ static void run_second(test_peer_t *first, void *pair)
     run_side(first, pair, false);
 }
 
+static void choose_transports(const test_ucp_options_t *options)
+{
+    ck_assert_int_eq((options->tls != NULL) ?
+                             setenv("UCX_TLS", options->tls, 1) :
+                             unsetenv("UCX_TLS"),
+                     0);
+}
+
+void test_ucp_run_alone(const test_ucp_options_t *options,
+                        void (*func)(test_ucp_t *ucp))
+{
+    choose_transports(options);
+    run_side(NULL, &(pair_t){options, func}, true);
+}
+
 void test_ucp_run_pair(const test_ucp_options_t *options,
                        void (*func)(test_ucp_t *ucp))
 {
     pair_t pair = {options, func};
     test_peer_t peer;
 
-    ck_assert_int_eq((options->tls != NULL) ?
-                             setenv("UCX_TLS", options->tls, 1) :
-                             unsetenv("UCX_TLS"),
-                     0);
+    choose_transports(options);
     test_peer_start(&peer, run_second, &pair);
     if (run_side(&peer, &pair, true)) {
         test_peer_join(&peer);
@@ -127,13 +169,14 @@ void test_ucp_run_pair(const test_ucp_options_t *options,
 
 void test_ucp_barrier(test_ucp_t *ucp)
 {
-    struct pollfd peer = {.fd = ucp->peer->socket, .events = POLLIN};
+    struct pollfd peer = {.events = POLLIN};
     char token         = 0;
 
-    if (ucp->peer_is_dead) {
+    if ((ucp->peer == NULL) || ucp->peer_is_dead) {
         return;
     }
 
+    peer.fd = ucp->peer->socket;
     test_peer_send(ucp->peer, &token, 1);
     while (poll(&peer, 1, 0) <= 0) {
         if (ucp_worker_progress(ucp->worker) == 0) {

@@ -15,17 +15,20 @@
 typedef struct {
     const char *tls; /* UCX_TLS; NULL leaves it unset */
     bool peer_error_mode;
-    bool threads; /* UCS_THREAD_MODE_MULTI */
+    bool threads;   /* UCS_THREAD_MODE_MULTI */
+    bool no_wakeup; /* The "self" transport has none */
 } test_ucp_options_t;
 
 typedef struct {
     bool is_first; /* The test's own process, not the one that it started */
-    test_peer_t *peer;
+    const test_ucp_options_t *options;
+    test_peer_t *peer; /* NULL if there is only one process */
     CUcontext cuda;
     ucp_context_h context;
     ucp_worker_h worker;
-    ucp_ep_h ep;        /* A test that closes it sets it to NULL */
-    ucs_status_t error; /* What the error handler was told */
+    ucp_ep_h ep;            /* A test that closes it sets it to NULL */
+    ucs_status_t error;     /* What the error handler was told */
+    void (*on_error)(void); /* If set, the error handler calls it */
     bool peer_is_dead;
 } test_ucp_t;
 
@@ -38,6 +41,13 @@ typedef struct {
 
 void test_ucp_run_pair(const test_ucp_options_t *options,
                        void (*func)(test_ucp_t *ucp));
+
+/* One process, whose endpoint leads to its own worker */
+void test_ucp_run_alone(const test_ucp_options_t *options,
+                        void (*func)(test_ucp_t *ucp));
+
+/* One more endpoint to this process's worker. The caller closes it. */
+ucp_ep_h test_ucp_connect_to_self(test_ucp_t *ucp);
 
 /* Progresses until both processes have called it */
 void test_ucp_barrier(test_ucp_t *ucp);
