@@ -19,6 +19,8 @@ EXTRA_DIST = \
 	autogen.sh \
 	config/log-driver \
 	contrib/dependencies.sh \
+	contrib/plots/plot_perftest.py \
+	contrib/plots/test_plot_perftest.py \
 	contrib/quickstart \
 	docs
 
