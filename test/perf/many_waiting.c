@@ -80,14 +80,16 @@ static void perf_waiting_post(perf_waiting_t *waiting)
             .cb.send   = perf_waiting_on_sent,
             .user_data = waiting};
     perf_conn_t *conn = &waiting->pair.conn;
+    size_t stream     = 0;
     ucs_status_ptr_t request;
     size_t i;
 
     for (i = 0; i < waiting->num_operations; ++i) {
-        request = ucp_ext_tag_send_nbx(
-                conn->ext, conn->eps[PERF_RANK_SERVER],
-                waiting->data + (i * waiting->size), waiting->size, i,
-                waiting->streams[i % waiting->num_streams], &param);
+        request = ucp_ext_tag_send_nbx(conn->ext, conn->eps[PERF_RANK_SERVER],
+                                       waiting->data + (i * waiting->size),
+                                       waiting->size, i,
+                                       waiting->streams[stream], &param);
+        stream  = (stream + 1 == waiting->num_streams) ? 0 : (stream + 1);
         if (!UCS_PTR_IS_PTR(request)) {
             perf_check_ucx(UCS_PTR_STATUS(request), "ucp_ext_tag_send_nbx");
             ++waiting->completed;

@@ -143,7 +143,7 @@ static void perf_table_print_own_fields(const perf_record_t *record,
     }
 
     if (count > PERF_TABLE_MAX_COLUMNS) {
-        printf("\n%s %s\n", test, variant);
+        printf("\n%s%s%s\n", test, (variant[0] != '\0') ? " " : "", variant);
         for (i = 0; i < count; ++i) {
             printf("  %-30s", fields[i]);
             perf_table_print_field(record, fields[i], PERF_TABLE_FIELD_WIDTH);
