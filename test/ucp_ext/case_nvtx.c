@@ -74,8 +74,9 @@ static void a_put_shows_as_ranges(void)
 
 START_TEST(waits_transfers_and_batches_are_ranges)
 {
-    static const test_ucp_options_t options = {.tls = "sm,cuda_copy,cuda_rc"};
-    static const ext_step_t steps[]         = {a_put_shows_as_ranges, NULL};
+    static const test_ucp_options_t options = {
+            .tls = "posix,cuda_copy,cuda_rc"};
+    static const ext_step_t steps[] = {a_put_shows_as_ranges, NULL};
 
     setenv("NVTX_INJECTION64_PATH", NVTX_SPY_LIBRARY, 1);
     ext_run_pair(&options, steps);

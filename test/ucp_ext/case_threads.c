@@ -168,7 +168,7 @@ static void the_progress_thread_sleeps(void)
 START_TEST(threads_use_their_own_streams)
 {
     static const test_ucp_options_t setups[] = {
-            {.tls = "sm,cuda_copy,cuda_rc", .threads = true},
+            {.tls = "posix,cuda_copy,cuda_rc", .threads = true},
             {.tls = "tcp,cuda_copy", .threads = true}};
     static const ext_step_t steps[] = {the_progress_thread_polls,
                                        the_progress_thread_sleeps, NULL};

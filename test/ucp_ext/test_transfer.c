@@ -10,9 +10,10 @@
 
 #include <string.h>
 
+/* Not "sm": the probe of its cma transport crashes AddressSanitizer */
 static const test_ucp_options_t setups[] = {
-        {.tls = "sm,cuda_copy,cuda_rc"},
-        {.tls = "sm,cuda_copy,cuda_ipc"},
+        {.tls = "posix,cuda_copy,cuda_rc"},
+        {.tls = "posix,cuda_copy,cuda_ipc"},
         {.tls = "tcp,cuda_copy", .peer_error_mode = true}};
 
 /* What both sides know of one transfer */

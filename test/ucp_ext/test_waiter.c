@@ -246,12 +246,12 @@ START_TEST(each_wait_ends_once)
 END_TEST
 
 #define NUM_SPINNERS 32
-#define LONG_SPIN_MS 2500
+#define LONG_SPIN_MS 3000
 
 /* Whichever streams get the few CUDA callbacks, one of these has none */
 static unsigned spin_ms(int index)
 {
-    return ((index % 6) == 1) ? (600 + (20 * (NUM_SPINNERS - index))) :
+    return ((index % 6) == 1) ? (1000 + (20 * (NUM_SPINNERS - index))) :
                                 LONG_SPIN_MS;
 }
 
@@ -261,8 +261,12 @@ START_TEST(a_sleeper_on_many_streams_stalls_no_other)
     result_t results[NUM_SPINNERS];
 
     for (int i = 0; i < NUM_SPINNERS; ++i) {
+        /* A stream's first launch is slow, and would eat into the spins */
         streams[i] = ext_stream_create();
+        CU_CHECK(test_kernels_spin(&ext_kernels, 0, 1, streams[i]));
     }
+    CU_CHECK(test_kernels_spin(&ext_kernels, 0, 1, other));
+    CU_CHECK(cuCtxSynchronize());
     for (int i = 0; i < NUM_SPINNERS; ++i) {
         CU_CHECK(test_kernels_spin(&ext_kernels, spin_ms(i) * EXT_NS_PER_MS, 1,
                                    streams[i]));
