@@ -46,5 +46,6 @@ AS_IF([test "${cuda_version%.*}" -lt $1],
 AS_IF([test "$cuda_includedir" != /usr/include],
       [CUDA_CPPFLAGS="-isystem $cuda_includedir"])
 AC_SUBST([CUDA_PREFIX])
+AC_SUBST([CUDA_INCLUDEDIR], [$cuda_includedir])
 AC_SUBST([CUDA_CPPFLAGS])
 ])

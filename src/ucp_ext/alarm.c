@@ -5,12 +5,15 @@
 
 #include "alarm.h"
 
+#include <ucs/sys/math.h>
+
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* CUDA_DEVICE_MAX_CONNECTIONS, when it is not set */
+/* The default and the limit of CUDA_DEVICE_MAX_CONNECTIONS */
 #define UCP_EXT_DEFAULT_HARDWARE_QUEUES 8
+#define UCP_EXT_MAX_HARDWARE_QUEUES     32L
 
 struct ucp_ext_alarm {
     ucp_ext_bell_t *bell;
@@ -105,11 +108,11 @@ static void CUDA_CB ucp_ext_alarm_callback(CUstream helper, CUresult result,
  * With all of them blocked, every stream of the program would stall. */
 static long ucp_ext_max_alarms(void)
 {
-    const char *queues = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    const long queues   = (setting != NULL) ? strtol(setting, NULL, 10) :
+                                              UCP_EXT_DEFAULT_HARDWARE_QUEUES;
 
-    return ((queues != NULL) ? strtol(queues, NULL, 10) :
-                               UCP_EXT_DEFAULT_HARDWARE_QUEUES) /
-           2;
+    return ucs_min(queues, UCP_EXT_MAX_HARDWARE_QUEUES) / 2;
 }
 
 /* On the program's own stream, the callback would hold later work up */

@@ -40,6 +40,7 @@ ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
     request->op           = *op;
     request->param        = (param != NULL) ? *param : (ucp_request_param_t){0};
     request->state        = UCP_EXT_REQUEST_WAITING;
+    request->wait         = NULL;
     request->ucp_request  = NULL;
     request->num_cancels  = 0;
     request->wants_cancel = 0;

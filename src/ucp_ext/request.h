@@ -59,6 +59,7 @@ typedef struct {
 
     /* Under the worker's lock */
     ucp_ext_request_state_t state;
+    ucp_ext_wait_t *wait; /* Until its callback */
     void *ucp_request;
     unsigned num_cancels; /* Under way, and using ucp_request */
     int wants_cancel;     /* Once its UCP call has returned */

@@ -64,6 +64,10 @@ static void ucp_ext_schedule_wake(ucp_ext_worker_h ext)
 static void ucp_ext_schedule_withdraw(ucp_ext_request_t *request,
                                       ucs_status_t result)
 {
+    if (request->wait != NULL) {
+        request->wait->is_abandoned = 1;
+    }
+
     ucp_ext_order_leave(&request->ext->order, &request->ticket);
     ucp_ext_transfer_set_ended(request, result);
 }
@@ -84,6 +88,7 @@ static void ucp_ext_schedule_on_stream(void *arg, ucs_status_t status)
     int has_failed             = 0;
 
     ucp_ext_worker_lock(request->ext);
+    request->wait = NULL;
     if (request->state != UCP_EXT_REQUEST_WAITING) {
         /* It was cancelled */
     } else if (status == UCS_OK) {
@@ -198,6 +203,7 @@ ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
                               memory_order_relaxed);
         request->state = (status == UCS_OK) ? UCP_EXT_REQUEST_STARTING :
                                               UCP_EXT_REQUEST_WAITING;
+        request->wait  = wait;
         ucs_list_add_tail(&ext->requests, &request->link);
     }
     ucp_ext_worker_unlock(ext);

@@ -174,7 +174,7 @@ ucs_status_t
 ucp_ext_worker_set_am_recv_handler(ucp_ext_worker_h ext,
                                    const ucp_am_handler_param_t *param);
 
-/** Takes the descriptor over, unless it refuses its arguments or its stream */
+/** Takes the descriptor over, unless it fails before it gets to UCP */
 ucs_status_ptr_t ucp_ext_am_recv_data_nbx(ucp_ext_worker_h ext, void *data_desc,
                                           void *buffer, size_t count,
                                           CUstream stream,
@@ -203,7 +203,8 @@ ucs_status_ptr_t ucp_ext_worker_flush_nbx(ucp_ext_worker_h ext,
 
 /**
  * Lets the endpoint's waiting operations start first, or with
- * UCP_EP_CLOSE_FLAG_FORCE cancels them. A close cannot be cancelled.
+ * UCP_EP_CLOSE_FLAG_FORCE cancels them. ucp_ext_request_cancel() ignores a
+ * close.
  */
 ucs_status_ptr_t ucp_ext_ep_close_nbx(ucp_ext_worker_h ext, ucp_ep_h ep,
                                       const ucp_request_param_t *param);

@@ -110,6 +110,7 @@ static ucs_status_t ucp_ext_wait_get(ucp_ext_wait_pool_t *pool,
         }
     }
 
+    atomic_store_explicit(&wait->is_abandoned, 0, memory_order_relaxed);
     *wait_p = wait;
     return UCS_OK;
 }
@@ -140,6 +141,10 @@ ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait)
 {
     ucx_cuda_scope_t scope;
     ucs_status_t status;
+
+    if (wait->is_abandoned) {
+        return UCS_OK;
+    }
 
     status = ucp_ext_context_enter(wait->context, &scope);
     if (status == UCS_OK) {

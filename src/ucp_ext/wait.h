@@ -39,6 +39,7 @@ typedef struct {
     unsigned long long stream_id; /* Unless the event is the caller's */
     ucp_ext_waiter_callback_t callback;
     void *arg;
+    atomic_int is_abandoned; /* So it may end without the GPU */
     ucs_status_t status;
     uint64_t trace_range;
     ucs_list_link_t link;
