@@ -26,6 +26,18 @@ void ucx_cuda_report(CUresult result, const char *call, ucs_log_level_t level,
     }
 }
 
+ucs_status_t ucx_cuda_relax(ucx_cuda_scope_t *scope)
+{
+    scope->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    return UCX_CUDA_CALL(cuThreadExchangeStreamCaptureMode,
+                         &scope->capture_mode);
+}
+
+void ucx_cuda_unrelax(ucx_cuda_scope_t *scope)
+{
+    UCX_CUDA_CLEANUP(cuThreadExchangeStreamCaptureMode, &scope->capture_mode);
+}
+
 ucs_status_t ucx_cuda_enter(CUcontext context, ucx_cuda_scope_t *scope)
 {
     ucs_status_t status;
@@ -35,9 +47,7 @@ ucs_status_t ucx_cuda_enter(CUcontext context, ucx_cuda_scope_t *scope)
         return status;
     }
 
-    scope->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    status              = UCX_CUDA_CALL(cuThreadExchangeStreamCaptureMode,
-                                        &scope->capture_mode);
+    status = ucx_cuda_relax(scope);
     if (status != UCS_OK) {
         UCX_CUDA_CLEANUP(cuCtxPopCurrent, &context);
     }
@@ -49,7 +59,7 @@ void ucx_cuda_leave(ucx_cuda_scope_t *scope)
 {
     CUcontext context;
 
-    UCX_CUDA_CLEANUP(cuThreadExchangeStreamCaptureMode, &scope->capture_mode);
+    ucx_cuda_unrelax(scope);
     UCX_CUDA_CLEANUP(cuCtxPopCurrent, &context);
 }
 

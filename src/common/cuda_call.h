@@ -67,6 +67,11 @@ ucs_status_t ucx_cuda_enter(CUcontext context, ucx_cuda_scope_t *scope);
 
 void ucx_cuda_leave(ucx_cuda_scope_t *scope);
 
+/* The same without a context, for calls that need none */
+ucs_status_t ucx_cuda_relax(ucx_cuda_scope_t *scope);
+
+void ucx_cuda_unrelax(ucx_cuda_scope_t *scope);
+
 /* False once the context that had this id has been destroyed or reset */
 int ucx_cuda_context_is_alive(CUcontext context, unsigned long long id);
 

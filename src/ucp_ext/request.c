@@ -11,13 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The requests whose callbacks this thread is in, innermost first */
-typedef struct ucp_ext_callback_frame {
-    const ucp_ext_request_t *request;
-    const struct ucp_ext_callback_frame *outer;
-} ucp_ext_callback_frame_t;
-
-static _Thread_local const ucp_ext_callback_frame_t *ucp_ext_callback_frames;
 
 ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
                                           const ucp_ext_op_t *op,
@@ -76,9 +69,8 @@ static void ucp_ext_request_call_back(ucp_ext_request_t *request)
     void *user_data = (param->op_attr_mask & UCP_OP_ATTR_FIELD_USER_DATA) ?
                               param->user_data :
                               NULL;
-    const ucp_ext_callback_frame_t frame = {request, ucp_ext_callback_frames};
 
-    ucp_ext_callback_frames = &frame;
+
     if (request->op.kind == UCP_EXT_OP_TAG_RECV) {
         param->cb.recv(request, request->result, &request->received, user_data);
     } else if (request->op.kind == UCP_EXT_OP_AM_RECV) {
@@ -87,19 +79,18 @@ static void ucp_ext_request_call_back(ucp_ext_request_t *request)
     } else {
         param->cb.send(request, request->result, user_data);
     }
-    ucp_ext_callback_frames = frame.outer;
 }
 
 void ucp_ext_request_complete(ucp_ext_request_t *request)
 {
     request->ended_at = ucx_cuda_now();
+    request->status   = request->result;
     if ((request->param.op_attr_mask & UCP_OP_ATTR_FIELD_CALLBACK) &&
         (request->param.cb.send != NULL) && !request->is_freed) {
         ucp_ext_request_call_back(request);
     }
 
-    /* Only now, as a thread that sees it may free what the callback uses */
-    request->status = request->result;
+
     ucp_ext_request_release(request);
 }
 
@@ -135,12 +126,6 @@ ucs_status_t ucp_ext_request_check_status(void *request)
         return UCS_ERR_INVALID_PARAM;
     }
 
-    for (const ucp_ext_callback_frame_t *frame = ucp_ext_callback_frames;
-         frame != NULL; frame                  = frame->outer) {
-        if (frame->request == self) {
-            return self->result;
-        }
-    }
 
     return self->status;
 }

@@ -68,7 +68,7 @@ typedef struct {
     ucp_ext_ticket_t ticket;
     ucs_list_link_t link;
 
-    _Atomic ucs_status_t status; /* The result, once the callback is over */
+    _Atomic ucs_status_t status; /* The result, for any thread */
     atomic_int is_freed;
     uint64_t posted_at;
     atomic_uint_fast64_t started_at; /* Or zero */

@@ -9,6 +9,8 @@
 #include "sleep.h"
 #include "transfer.h"
 
+#include <common/clock.h>
+
 #define UCP_EXT_STARTS_PER_PROGRESS 256
 
 static ucp_ext_request_t *ucp_ext_request_of(ucp_ext_ticket_t *ticket)
@@ -129,10 +131,6 @@ static ucs_status_t ucp_ext_schedule_admit(ucp_ext_request_t *request,
         return UCS_ERR_CANCELED;
     }
 
-    /* With nothing to overtake, the common case skips the queues */
-    if (is_ready && ucp_ext_order_is_empty(&ext->order)) {
-        return UCS_OK;
-    }
 
     if (ucp_ext_schedule_ep_is_closing(ext, request->op.ep)) {
         return UCS_ERR_NOT_CONNECTED;
@@ -162,7 +160,7 @@ static ucs_status_t ucp_ext_schedule_admit(ucp_ext_request_t *request,
 
 static ucs_status_ptr_t ucp_ext_schedule_start_now(ucp_ext_request_t *request)
 {
-    const int has_ended = ucp_ext_transfer_start(request);
+    const int has_ended = ucp_ext_transfer_start(request, request->posted_at);
 
     ucp_ext_schedule_wake(request->ext);
     if (!has_ended) {
@@ -187,9 +185,23 @@ ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
         return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
     }
 
-    status = ucp_ext_wait_for_stream(&ext->waiter->pool, stream, &stream_id,
-                                     &wait);
+    status = ucp_ext_wait_for_stream(&ext->waiter->pool, stream, &wait);
     if (UCS_STATUS_IS_ERR(status)) {
+        goto err_release;
+    }
+
+    /* With nothing to overtake, the common case skips the queues */
+    if ((wait == NULL) && !ext->has_queued && !ext->is_destroyed) {
+        atomic_store_explicit(&request->refs, 2, memory_order_relaxed);
+        request->state = UCP_EXT_REQUEST_STARTING;
+        return ucp_ext_schedule_start_now(request);
+    }
+
+    if (wait != NULL) {
+        stream_id = wait->stream_id;
+    } else if ((stream != UCP_EXT_STREAM_NONE) &&
+               ((status = UCX_CUDA_CALL(cuStreamGetId, stream, &stream_id)) !=
+                UCS_OK)) {
         goto err_release;
     }
 
@@ -254,7 +266,7 @@ unsigned ucp_ext_schedule_progress(ucp_ext_worker_h ext)
     /* UCP's progress gets its turn, even if other threads keep posting */
     while ((count < UCP_EXT_STARTS_PER_PROGRESS) && ext->has_startable &&
            ((request = ucp_ext_schedule_claim_next(ext)) != NULL)) {
-        if (ucp_ext_transfer_start(request)) {
+        if (ucp_ext_transfer_start(request, ucx_cuda_now())) {
             ucp_ext_request_complete(request);
         }
         ++count;

@@ -5,7 +5,7 @@
 
 #include "transfer.h"
 
-#include <common/clock.h>
+
 #include <common/trace.h>
 
 void ucp_ext_transfer_set_ended(ucp_ext_request_t *request, ucs_status_t result)
@@ -109,13 +109,13 @@ static ucs_status_ptr_t ucp_ext_transfer_call(ucp_ext_request_t *request)
     return ucp_ep_close_nbx(op->ep, &param);
 }
 
-int ucp_ext_transfer_start(ucp_ext_request_t *request)
+int ucp_ext_transfer_start(ucp_ext_request_t *request, uint64_t now)
 {
     ucs_status_ptr_t outcome;
     int has_ended, wants_cancel;
 
-    atomic_store_explicit(&request->started_at, ucx_cuda_now(),
-                          memory_order_relaxed);
+
+    atomic_store_explicit(&request->started_at, now, memory_order_relaxed);
     request->trace_range = ucx_cuda_trace_start("ucp_ext transfer");
     outcome              = ucp_ext_transfer_call(request);
 
@@ -134,6 +134,8 @@ int ucp_ext_transfer_start(ucp_ext_request_t *request)
         ucp_ext_transfer_set_ended(request, request->result);
     } else {
         request->state = UCP_EXT_REQUEST_STARTED;
+        ucs_list_del(&request->link);
+        ucs_list_add_tail(&request->ext->requests, &request->link);
     }
     if (wants_cancel) {
         ++request->refs;

@@ -13,7 +13,7 @@
 /* Makes the UCP call of a request that is STARTING. Returns true if it has
  * ended already, and then the caller completes it. If not, UCP's callback will,
  * perhaps at once on another thread. */
-int ucp_ext_transfer_start(ucp_ext_request_t *request);
+int ucp_ext_transfer_start(ucp_ext_request_t *request, uint64_t now);
 
 /* For a request that has left WAITING. The caller holds a reference. */
 void ucp_ext_transfer_cancel(ucp_ext_request_t *request);

@@ -127,14 +127,17 @@ void ucp_ext_wait_release(ucp_ext_wait_pool_t *pool, ucp_ext_wait_t *wait)
     pthread_mutex_unlock(&pool->lock);
 }
 
-static ucs_status_t ucp_ext_event_query(CUevent event)
+static ucs_status_t ucp_ext_query_status(CUresult result)
 {
-    const CUresult result = UCX_CUDA_COUNTED(cuEventQuery(event));
-
     return (result == CUDA_ERROR_NOT_READY) ?
                    UCS_INPROGRESS :
                    UCX_CUDA_CHECK(UCS_LOG_LEVEL_ERROR, "waiting for the GPU",
                                   result);
+}
+
+static ucs_status_t ucp_ext_event_query(CUevent event)
+{
+    return ucp_ext_query_status(UCX_CUDA_COUNTED(cuEventQuery(event)));
 }
 
 ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait)
@@ -158,7 +161,8 @@ ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait)
 /* For the caller's event, or for the stream if that is NULL */
 static ucs_status_t ucp_ext_wait_begin(ucp_ext_wait_pool_t *pool,
                                        CUcontext context, CUstream stream,
-                                       CUevent event, ucp_ext_wait_t **wait_p)
+                                       CUevent event, int is_known_busy,
+                                       ucp_ext_wait_t **wait_p)
 {
     ucx_cuda_scope_t scope;
     ucp_ext_wait_t *wait;
@@ -178,7 +182,8 @@ static ucs_status_t ucp_ext_wait_begin(ucp_ext_wait_pool_t *pool,
         status = UCX_CUDA_CALL(cuEventRecord, wait->event, stream);
     }
     if (status == UCS_OK) {
-        status = ucp_ext_event_query(wait->event);
+        status = is_known_busy ? UCS_INPROGRESS :
+                                 ucp_ext_event_query(wait->event);
     }
 
     if (status == UCS_INPROGRESS) {
@@ -219,12 +224,27 @@ static ucs_status_t ucp_ext_stream_check(CUstream stream)
     return UCX_CUDA_CHECK(UCS_LOG_LEVEL_ERROR, "cuStreamIsCapturing", result);
 }
 
+static ucs_status_t ucp_ext_stream_query(CUstream stream)
+{
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+
+    status = ucx_cuda_relax(&scope);
+    if (status == UCS_OK) {
+        status = ucp_ext_query_status(UCX_CUDA_COUNTED(cuStreamQuery(stream)));
+        ucx_cuda_unrelax(&scope);
+    }
+
+    return status;
+}
+
 ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
-                                     unsigned long long *stream_id_p,
                                      ucp_ext_wait_t **wait_p)
 {
+    unsigned long long stream_id;
     ucs_status_t status;
     CUcontext context;
+    unsigned flags;
 
     if (stream == UCP_EXT_STREAM_NONE) {
         return UCS_OK;
@@ -235,7 +255,19 @@ ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
         return status;
     }
 
-    status = UCX_CUDA_CALL(cuStreamGetId, stream, stream_id_p);
+    status = UCX_CUDA_CALL(cuStreamGetFlags, stream, &flags);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Asking the stream is cheaper than recording an event. But only an event
+     * also waits for the streams that a blocking one is synchronized with. */
+    if ((flags & CU_STREAM_NON_BLOCKING) &&
+        ((status = ucp_ext_stream_query(stream)) != UCS_INPROGRESS)) {
+        return status;
+    }
+
+    status = UCX_CUDA_CALL(cuStreamGetId, stream, &stream_id);
     if (status != UCS_OK) {
         return status;
     }
@@ -245,9 +277,10 @@ ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
         return status;
     }
 
-    status = ucp_ext_wait_begin(pool, context, stream, NULL, wait_p);
+    status = ucp_ext_wait_begin(pool, context, stream, NULL,
+                                flags & CU_STREAM_NON_BLOCKING, wait_p);
     if (status == UCS_INPROGRESS) {
-        (*wait_p)->stream_id = *stream_id_p;
+        (*wait_p)->stream_id = stream_id;
     }
 
     return status;
@@ -265,5 +298,5 @@ ucs_status_t ucp_ext_wait_for_event(ucp_ext_wait_pool_t *pool, CUevent event,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    return ucp_ext_wait_begin(pool, context, NULL, event, wait_p);
+    return ucp_ext_wait_begin(pool, context, NULL, event, 0, wait_p);
 }

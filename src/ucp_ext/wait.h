@@ -52,7 +52,6 @@ void ucp_ext_wait_pool_cleanup(ucp_ext_wait_pool_t *pool);
 /* These give a wait only with UCS_INPROGRESS. UCS_OK says that there is nothing
  * to wait for. */
 ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
-                                     unsigned long long *stream_id_p,
                                      ucp_ext_wait_t **wait_p);
 ucs_status_t ucp_ext_wait_for_event(ucp_ext_wait_pool_t *pool, CUevent event,
                                     ucp_ext_wait_t **wait_p);

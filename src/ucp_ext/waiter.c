@@ -75,7 +75,7 @@ ucs_status_t ucp_ext_waiter_add_stream(ucp_ext_waiter_h waiter, CUstream stream,
                                        ucp_ext_waiter_callback_t callback,
                                        void *arg)
 {
-    unsigned long long stream_id;
+
     ucp_ext_wait_t *wait;
     ucs_status_t status;
 
@@ -84,7 +84,7 @@ ucs_status_t ucp_ext_waiter_add_stream(ucp_ext_waiter_h waiter, CUstream stream,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    status = ucp_ext_wait_for_stream(&waiter->pool, stream, &stream_id, &wait);
+    status = ucp_ext_wait_for_stream(&waiter->pool, stream, &wait);
     if (status == UCS_INPROGRESS) {
         ucp_ext_waiter_enqueue(waiter, wait, callback, arg);
     }

@@ -18,10 +18,11 @@ struct ucp_ext_worker {
     /* Never held across a call into UCP or a callback */
     pthread_mutex_t lock;
     ucp_ext_order_t order;
-    atomic_int has_startable; /* Lets an empty progress call skip the lock */
+    atomic_int has_queued; /* These two let common cases skip the lock */
+    atomic_int has_startable;
     ucs_list_link_t requests; /* Those that have not completed */
     ucs_list_link_t am_handlers;
-    int is_destroyed;
+    atomic_int is_destroyed;
 };
 
 static inline void ucp_ext_worker_lock(ucp_ext_worker_h ext)
@@ -31,8 +32,12 @@ static inline void ucp_ext_worker_lock(ucp_ext_worker_h ext)
 
 static inline void ucp_ext_worker_unlock(ucp_ext_worker_h ext)
 {
+    const int has_queued    = !ucp_ext_order_is_empty(&ext->order);
     const int has_startable = !ucs_list_is_empty(&ext->order.startable);
 
+    if (has_queued != ext->has_queued) {
+        ext->has_queued = has_queued;
+    }
     if (has_startable != ext->has_startable) {
         ext->has_startable = has_startable;
     }

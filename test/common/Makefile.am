@@ -21,4 +21,4 @@ test_kernels.fatbin.h: test_pattern.h
 
 BUILT_SOURCES = test_kernels.fatbin.h
 CLEANFILES    = test_kernels.fatbin.h
-EXTRA_DIST    = test_kernels.cu asan.supp
+EXTRA_DIST    = test_kernels.cu

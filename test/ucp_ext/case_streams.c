@@ -66,6 +66,32 @@ static void the_legacy_stream_waits_for_blocking_streams(void)
     ck_assert(arrives(&message));
 }
 
+static void a_blocking_stream_waits_for_the_legacy_stream(void)
+{
+    message_t message = new_message();
+
+    test_gate_park(&message.gate, CU_STREAM_LEGACY);
+    ext_buffer_fill(message.out, 1, CU_STREAM_LEGACY);
+    message.send = ext_send(message.out, CU_STREAM_PER_THREAD, NULL);
+    ck_assert(ext_is_held(message.send));
+    ck_assert(arrives(&message));
+}
+
+static void a_cancelled_operation_is_not_waited_for(void)
+{
+    ucp_ext_counters_t counters = {
+            .field_mask = UCP_EXT_COUNTERS_FIELD_WAITING};
+    message_t message = new_message();
+
+    send_behind_gate(&message, CU_STREAM_PER_THREAD);
+    ucp_ext_request_cancel(ext, message.send);
+    UCS_EXPECT(ext_wait(message.send), UCS_ERR_CANCELED);
+    ucp_ext_worker_progress(ext);
+    UCS_CHECK(ucp_ext_worker_query(ext, &counters));
+    ck_assert_uint_eq(counters.waiting, 0);
+    test_gate_cleanup(&message.gate);
+}
+
 static void a_stream_may_be_destroyed(void)
 {
     message_t message = new_message();
@@ -178,6 +204,8 @@ START_TEST(every_kind_of_stream_works)
     static const ext_step_t steps[] = {
             default_streams_are_waited_for,
             the_legacy_stream_waits_for_blocking_streams,
+            a_blocking_stream_waits_for_the_legacy_stream,
+            a_cancelled_operation_is_not_waited_for,
             a_stream_may_be_destroyed,
             a_thread_may_exit,
             the_program_may_stall_the_context,

@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-/* Not "sm": the probe of its cma transport crashes AddressSanitizer */
+
 static const test_ucp_options_t setups[] = {
         {.tls = "posix,cuda_copy,cuda_rc"},
         {.tls = "posix,cuda_copy,cuda_ipc"},
