@@ -7,18 +7,23 @@
 from __future__ import annotations
 
 import argparse
-import json
-import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullLocator
-
-FORMATS = (".png", ".svg")
+from matplotlib.ticker import EngFormatter
+from plot_common import (
+    MARKERS,
+    InputError,
+    Record,
+    check_figure_name,
+    format_size,
+    read_json,
+    save_figure,
+    set_x_ticks,
+)
 
 # These give single figures, so there is no curve to draw.
 UNPLOTTED_TESTS = ("send_call", "beside_kernel", "many_waiting")
@@ -62,35 +67,10 @@ AXIS_LABELS = {
 
 PANELS_PER_ROW = 3
 MAX_TICKS = 8
-MARKERS = "os^Dv<>"
 
 
-class InputError(Exception):
-    """What is wrong with the input, in words for the user."""
-
-
-@dataclass(frozen=True)
-class Result:
+class Result(Record):
     """One run of the benchmark."""
-
-    origin: str
-    fields: dict[str, object]
-
-    def number(self, name: str) -> float:
-        """Return a field that must be a finite number, zero or more."""
-        if name not in self.fields:
-            raise InputError(f'{self.origin} has no "{name}"')
-        value = self.fields[name]
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, (int, float))
-            or not 0 <= value <= sys.float_info.max
-        ):
-            raise InputError(
-                f'{self.origin}: "{name}" is {json.dumps(value)}, '
-                "not a number of zero or more"
-            )
-        return float(value)
 
     def describe(self, name: str) -> str:
         """Return a setting as a legend shows it."""
@@ -102,26 +82,9 @@ class Result:
         return f"{name}={value}"
 
 
-def format_size(size: float) -> str:
-    """Write a size in the largest unit that divides it."""
-    units = ["B", "KiB", "MiB", "GiB", "TiB"]
-    while size > 0 and size % 1024 == 0 and len(units) > 1:
-        size /= 1024
-        units.pop(0)
-    return f"{size:.0f} {units[0]}"
-
-
 def read_results(path: Path) -> list[Result]:
     """Read one output of the benchmark."""
-    try:
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not the JSON of one ucx_cuda_perftest --json: {error}"
-        ) from error
-
+    document = read_json(path, "ucx_cuda_perftest --json")
     rows = document.get("results") if isinstance(document, dict) else None
     if not isinstance(rows, list) or not rows:
         raise InputError(f'{path} has no list of "results"')
@@ -184,12 +147,7 @@ def draw_panel(
     else:
         axes.set_ylim(0, 1.1 * max(all_y) or 1)
 
-    ticks = sorted(all_x)[:: math.ceil(len(all_x) / MAX_TICKS)]
-    if x_field == "size":
-        axes.set_xticks(ticks, [format_size(x) for x in ticks], rotation=30)
-    else:
-        axes.set_xticks(ticks, [f"{x:.0f}" for x in ticks])
-    axes.xaxis.set_minor_locator(NullLocator())
+    set_x_ticks(axes, all_x, MAX_TICKS, sizes=x_field == "size")
     if not y_field.endswith("_us"):
         axes.yaxis.set_major_formatter(EngFormatter())
     axes.set_xlabel(AXIS_LABELS[x_field])
@@ -252,17 +210,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         "-o", "--output", required=True, type=Path, help="a .png or .svg file"
     )
     args = parser.parse_args(argv)
-    if args.output.suffix.lower() not in FORMATS:
-        parser.error(f"-o '{args.output}': the name must end in .png or .svg")
+    check_figure_name(parser, args.output)
 
     try:
         results = [result for path in args.inputs for result in read_results(path)]
-        make_figure(results).savefig(args.output, dpi=120)
+        save_figure(make_figure(results), args.output)
     except InputError as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
-        return 1
-    except OSError as error:
-        print(f"{parser.prog}: cannot write {args.output}: {error}", file=sys.stderr)
         return 1
     return 0
 
