@@ -3,8 +3,7 @@ include $(top_srcdir)/config/common.am
 AM_LDFLAGS += -no-install
 LDADD       = ../src/ucp_ext/libucp_ext.la -lucp -lucs $(CUDA_LIBS)
 
-# Not cma, whose probe of a peer crashes ThreadSanitizer.
-AM_TESTS_ENVIRONMENT = export UCX_TLS=tcp,cuda_copy,cuda_rc;
+AM_TESTS_ENVIRONMENT = export UCX_TLS=sm,cuda_copy,cuda_rc;
 
 # An example has no time limit of its own.
 AM_LOG_FLAGS = timeout 60

@@ -11,7 +11,7 @@
 
 typedef struct {
     CUmodule module;
-    CUfunction function;
+    CUfunction functions[UCX_CUDA_COPY_NUM_CAPACITIES];
 } ucx_cuda_copy_kernel_t;
 
 /* Loads the kernel into the current context, in full: a lazy load at the first

@@ -8,11 +8,16 @@
 
 #include <stdint.h>
 
-#define UCX_CUDA_COPY_KERNEL_NAME "ucx_cuda_copy_batch"
 
 /* A batch is the kernel's one parameter, which CUDA limits to 4 KiB */
 #define UCX_CUDA_COPY_MAX_SEGS 128
 #define UCX_CUDA_COPY_THREADS  256
+
+/* A launch takes longer the larger its parameter is, so the kernel comes in
+ * several capacities, each for a prefix of the largest batch */
+#define UCX_CUDA_COPY_FOR_EACH_CAPACITY(_macro) _macro(4) _macro(64) _macro(128)
+#define UCX_CUDA_COPY_NUM_CAPACITIES            3
+#define UCX_CUDA_COPY_KERNEL_NAME(_capacity)    "ucx_cuda_copy_" #_capacity
 
 /* Bytes that one block copies */
 #define UCX_CUDA_COPY_TILE 32768u
@@ -24,14 +29,21 @@ typedef struct {
     uint32_t first_tile; /* Tiles of all the segments before this one */
 } ucx_cuda_copy_seg_t;
 
-typedef struct {
-    uint64_t blocks_done; /* Device address of a uint32_t that is zero between
-                             launches */
-    uint64_t mark;        /* Device address of a uint32_t in host memory */
-    uint32_t mark_value;  /* Written to the mark after the last byte */
-    uint32_t num_segs;
-    ucx_cuda_copy_seg_t segs[UCX_CUDA_COPY_MAX_SEGS];
-} ucx_cuda_copy_batch_t;
+/* blocks_done: device address of a uint32_t that is zero between launches.
+ * mark: device address of a uint32_t in host memory, which gets mark_value
+ * after the last byte. */
+#define UCX_CUDA_COPY_DECLARE_BATCH(_capacity) \
+    typedef struct { \
+        uint64_t blocks_done; \
+        uint64_t mark; \
+        uint32_t mark_value; \
+        uint32_t num_segs; \
+        ucx_cuda_copy_seg_t segs[_capacity]; \
+    } ucx_cuda_copy_batch_##_capacity##_t;
+
+UCX_CUDA_COPY_FOR_EACH_CAPACITY(UCX_CUDA_COPY_DECLARE_BATCH)
+
+typedef ucx_cuda_copy_batch_128_t ucx_cuda_copy_batch_t;
 
 static inline uint32_t ucx_cuda_copy_num_tiles(uint32_t length)
 {

@@ -31,6 +31,11 @@ extern atomic_uint_fast64_t ucx_cuda_num_calls;
     UCX_CUDA_CHECK(UCS_LOG_LEVEL_ERROR, #_func, \
                    UCX_CUDA_COUNTED(_func(__VA_ARGS__)))
 
+/* For a query, whose "not ready" is UCS_INPROGRESS */
+#define UCX_CUDA_QUERY(_level, _subject, _call) \
+    ucx_cuda_check_query(UCX_CUDA_COUNTED(_call), _subject, _level, __FILE__, \
+                         __LINE__, __func__)
+
 /* For clean-up, which goes on regardless. A context that has faulted fails
  * every call, and its first error has been logged already. */
 #define UCX_CUDA_CLEANUP(_func, ...) \
@@ -59,6 +64,17 @@ static inline ucs_status_t ucx_cuda_check(CUresult result, const char *call,
     ucx_cuda_report(result, call, level, file, line, function);
     return (result == CUDA_ERROR_OUT_OF_MEMORY) ? UCS_ERR_NO_MEMORY :
                                                   UCS_ERR_IO_ERROR;
+}
+
+static inline ucs_status_t ucx_cuda_check_query(CUresult result,
+                                                const char *subject,
+                                                ucs_log_level_t level,
+                                                const char *file, unsigned line,
+                                                const char *function)
+{
+    return (result == CUDA_ERROR_NOT_READY) ?
+                   UCS_INPROGRESS :
+                   ucx_cuda_check(result, subject, level, file, line, function);
 }
 
 /* Makes a context current until ucx_cuda_leave(), and meanwhile keeps this

@@ -127,17 +127,11 @@ void ucp_ext_wait_release(ucp_ext_wait_pool_t *pool, ucp_ext_wait_t *wait)
     pthread_mutex_unlock(&pool->lock);
 }
 
-static ucs_status_t ucp_ext_query_status(CUresult result)
-{
-    return (result == CUDA_ERROR_NOT_READY) ?
-                   UCS_INPROGRESS :
-                   UCX_CUDA_CHECK(UCS_LOG_LEVEL_ERROR, "waiting for the GPU",
-                                  result);
-}
 
 static ucs_status_t ucp_ext_event_query(CUevent event)
 {
-    return ucp_ext_query_status(UCX_CUDA_COUNTED(cuEventQuery(event)));
+    return UCX_CUDA_QUERY(UCS_LOG_LEVEL_ERROR, "waiting for the GPU",
+                          cuEventQuery(event));
 }
 
 ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait)
@@ -231,7 +225,8 @@ static ucs_status_t ucp_ext_stream_query(CUstream stream)
 
     status = ucx_cuda_relax(&scope);
     if (status == UCS_OK) {
-        status = ucp_ext_query_status(UCX_CUDA_COUNTED(cuStreamQuery(stream)));
+        status = UCX_CUDA_QUERY(UCS_LOG_LEVEL_ERROR, "waiting for the GPU",
+                                cuStreamQuery(stream));
         ucx_cuda_unrelax(&scope);
     }
 

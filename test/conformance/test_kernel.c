@@ -64,7 +64,8 @@ static void check_copy_kernel(void)
     CU_CHECK(cuModuleLoadData(&module, copy_kernel_fatbin));
     CU_EXPECT(cuModuleGetFunction(&function, module, "absent"),
               CUDA_ERROR_NOT_FOUND);
-    CU_CHECK(cuModuleGetFunction(&function, module, UCX_CUDA_COPY_KERNEL_NAME));
+    CU_CHECK(cuModuleGetFunction(&function, module,
+                                 UCX_CUDA_COPY_KERNEL_NAME(128)));
     CU_CHECK(cuMemsetD32(batch.blocks_done, 0, 1));
     for (uint32_t i = 0; i < batch.num_segs; ++i) {
         batch.segs[i] = (ucx_cuda_copy_seg_t){

@@ -20,8 +20,8 @@
 #define __grid_constant__
 #define __launch_bounds__(...)
 
-struct alignas(16) uint4 {
-    uint32_t x, y, z, w;
+struct alignas(16) ulonglong2 {
+    unsigned long long x, y;
 };
 
 struct emu_index_t {

@@ -40,11 +40,12 @@ static void run_grid(const emu_launch_t *launch, thread_t thread)
     }
 }
 
-static void translate_copy(emu_launch_t *launch)
+template <typename batch_t> static void translate_copy(emu_launch_t *launch)
 {
-    auto &batch        = param<ucx_cuda_copy_batch_t>(launch, 0);
+    auto &batch        = param<batch_t>(launch, 0);
     uint64_t num_tiles = 0;
-    bool is_consistent = (batch.num_segs <= UCX_CUDA_COPY_MAX_SEGS) &&
+    bool is_consistent = (batch.num_segs <=
+                          sizeof(batch.segs) / sizeof(batch.segs[0])) &&
                          (launch->num_threads == UCX_CUDA_COPY_THREADS);
 
     for (uint32_t i = 0; is_consistent && (i < batch.num_segs); ++i) {
@@ -70,15 +71,16 @@ static void translate_copy(emu_launch_t *launch)
 /* The kernel's volatile store is a release on a GPU and a data race on the
  * host. So it goes to a stand-in, and is passed on after the block that made
  * it. */
+template <typename batch_t, void (*kernel)(batch_t)>
 static void run_copy(const emu_launch_t *launch)
 {
-    auto &batch       = param<ucx_cuda_copy_batch_t>(launch, 0);
+    auto &batch       = param<batch_t>(launch, 0);
     auto *mark        = reinterpret_cast<uint32_t *>(batch.mark);
     uint32_t stand_in = ~batch.mark_value;
 
     batch.mark = reinterpret_cast<uintptr_t>(&stand_in);
     for (unsigned block = 0; block < launch->num_blocks; ++block) {
-        run_block(launch, block, [&] { ucx_cuda_copy_batch(batch); });
+        run_block(launch, block, [&] { kernel(batch); });
         if (stand_in != ~batch.mark_value) {
             __atomic_store_n(mark, stand_in, __ATOMIC_RELEASE);
             stand_in = ~batch.mark_value;
@@ -124,11 +126,14 @@ static void run_count(const emu_launch_t *launch)
     });
 }
 
+#define COPY_KERNEL(_capacity) \
+    {UCX_CUDA_COPY_KERNEL_NAME(_capacity), \
+     {sizeof(ucx_cuda_copy_batch_##_capacity##_t)}, \
+     translate_copy<ucx_cuda_copy_batch_##_capacity##_t>, \
+     run_copy<ucx_cuda_copy_batch_##_capacity##_t, \
+              ucx_cuda_copy_##_capacity>},
+
 const emu_kernel_t emu_kernels[EMU_NUM_KERNELS] = {
-        {UCX_CUDA_COPY_KERNEL_NAME,
-         {sizeof(ucx_cuda_copy_batch_t)},
-         translate_copy,
-         run_copy},
         {TEST_KERNEL_SPIN, {sizeof(uint64_t)}, nullptr, run_spin},
         {TEST_KERNEL_FILL,
          {sizeof(void *), sizeof(uint64_t), sizeof(uint32_t)},
@@ -138,4 +143,4 @@ const emu_kernel_t emu_kernels[EMU_NUM_KERNELS] = {
          {sizeof(void *), sizeof(uint64_t), sizeof(uint32_t), sizeof(void *)},
          translate_count,
          run_count},
-};
+        UCX_CUDA_COPY_FOR_EACH_CAPACITY(COPY_KERNEL)};

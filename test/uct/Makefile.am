@@ -22,6 +22,7 @@ old_ucp_libucp_la_LDFLAGS = -rpath $(abs_builddir)
 check_PROGRAMS = \
 	test_module \
 	test_copy \
+	test_detour \
 	test_order \
 	test_wakeup \
 	test_mapping \

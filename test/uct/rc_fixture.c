@@ -6,6 +6,7 @@
 #include "rc_fixture.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 
 rc_fixture_t rc;
 
@@ -24,6 +25,8 @@ CUresult CUDAAPI cuStreamCreateWithPriority(CUstream *stream, unsigned flags,
 
 void rc_setup(void)
 {
+    /* Unless the test asks, so that counts do not depend on timing */
+    setenv("UCX_CUDA_IPC_RC_DETOUR", "off", 0);
     rc_owner_start(&rc.owner, NULL);
     test_log_capture();
     rc.cuda = test_use_device(0);

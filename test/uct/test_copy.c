@@ -52,14 +52,22 @@ static void model_copy(model_t *model, bool is_put, size_t local, size_t remote,
            is_put ? &model->local[local] : &model->remote[remote], length);
 }
 
-/* The last setting mixes the kernel and memcpy in one burst */
-static const char *const kernel_limits[] = {"8m", "0", "1000"};
+/* A limit of 1000 mixes memcpy with the other way in one burst */
+static const struct {
+    const char *kernel_max_size;
+    const char *detour;
+} ways[] = {{"8m", "off"},
+            {"0", "off"},
+            {"1000", "off"},
+            {"8m", "on"},
+            {"1000", "auto"}};
 
 START_TEST(any_length_and_alignment_arrives)
 {
     uint64_t random = _i;
 
-    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", kernel_limits[_i], 1);
+    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", ways[_i].kernel_max_size, 1);
+    setenv("UCX_CUDA_IPC_RC_DETOUR", ways[_i].detour, 1);
     rc_setup();
     for (int round = 0; round < 12; ++round) {
         model_t *model = model_create();
@@ -94,6 +102,23 @@ START_TEST(lone_copies_of_every_short_length_arrive)
         rc_node_flush(&rc.node);
         offset += length + 33;
     }
+    model_check_and_free(model);
+}
+END_TEST
+
+START_TEST(every_pair_of_alignments_arrives)
+{
+    const size_t lengths[] = {15, 31, 48, 63, 1000};
+    model_t *model         = model_create();
+    size_t slot            = 0;
+
+    for (size_t pair = 0; pair < 16 * 16; ++pair) {
+        for (size_t i = 0; i < TEST_ARRAY_SIZE(lengths); ++i, slot += 2048) {
+            model_copy(model, true, slot + (pair / 16), slot + (pair % 16),
+                       lengths[i]);
+        }
+    }
+    rc_node_flush(&rc.node);
     model_check_and_free(model);
 }
 END_TEST
@@ -317,9 +342,10 @@ int main(void)
     TCase *copy     = test_add_case(suite, "defaults", rc_setup, rc_teardown);
 
     tcase_add_loop_test(settings, any_length_and_alignment_arrives, 0,
-                        TEST_ARRAY_SIZE(kernel_limits));
+                        TEST_ARRAY_SIZE(ways));
     tcase_add_test(copy, lone_copies_of_every_short_length_arrive);
     tcase_add_loop_test(copy, iov_is_gathered_and_scattered, 0, 2);
+    tcase_add_test(copy, every_pair_of_alignments_arrives);
     tcase_add_test(copy, a_burst_leaves_in_batches);
     tcase_add_test(copy, a_lone_copy_needs_no_progress);
     tcase_add_test(copy, a_large_copy_goes_by_memcpy);

@@ -20,6 +20,7 @@ static void setup_two_gpus(const char *own_visible, const char *owner_visible)
 {
     test_require_emulator();
     setenv(EMU_ENV_DEVICES, "2", 1);
+    setenv("UCX_CUDA_IPC_RC_DETOUR", "on", 1);
     rc_owner_start(&rc.owner, owner_visible);
     setenv("CUDA_VISIBLE_DEVICES", own_visible, 1);
     test_use_device(0);
@@ -72,6 +73,10 @@ START_TEST(ordinals_do_not_matter)
     setup_two_gpus(visible[_i].own, visible[_i].owner);
     UCS_CHECK(uct_rkey_unpack(rc.node.component, rc.remote.key, &rc.rkey));
     round_trip(10);
+
+    /* Only the last pair shares a GPU */
+    ck_assert_int_eq(test_rc_counter("detours") > 0,
+                     _i == TEST_ARRAY_SIZE(visible) - 1);
     rc_teardown();
 }
 END_TEST

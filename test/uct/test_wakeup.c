@@ -11,11 +11,39 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define NUM_STREAMS 16
 #define LONG_MS     10000
 #define SHORT_MS    30
+
+static void setup_kernel(void)
+{
+    setenv("UCX_CUDA_IPC_RC_SPIN_TIME", "0", 1);
+    rc_setup();
+}
+
+/* Such copies end with an event, not with the mark */
+static void setup_memcpy(void)
+{
+    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", "0", 1);
+    setup_kernel();
+}
+
+static void setup_mixed(void)
+{
+    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", "64k", 1);
+    setenv("UCX_CUDA_IPC_RC_DETOUR", "auto", 1);
+    setenv("UCX_CUDA_IPC_RC_SPIN_TIME", "5us", 1);
+    rc_setup();
+}
+
+static void setup_long_spin(void)
+{
+    setenv("UCX_CUDA_IPC_RC_SPIN_TIME", "20s", 1);
+    rc_setup();
+}
 
 static uint64_t driver_calls(void)
 {
@@ -213,6 +241,19 @@ START_TEST(no_callback_outlives_its_interface)
 }
 END_TEST
 
+START_TEST(a_copy_that_ends_soon_needs_no_callback)
+{
+    test_kernels_t kernels;
+
+    CU_CHECK(test_kernels_load(&kernels));
+    CU_CHECK(test_kernels_spin(&kernels, 20000000, 1, rc_find_stream(rc.ep)));
+    UCS_EXPECT(rc_put_at(rc.ep, 0, 4096, NULL), UCS_INPROGRESS);
+    UCS_EXPECT(rc_node_arm(&rc.node), UCS_ERR_BUSY);
+    ck_assert_uint_eq(uct_iface_progress(rc.node.iface), 1);
+    ck_assert_uint_eq(test_rc_counter("callbacks_armed"), 0);
+}
+END_TEST
+
 #define STRESS_POSTERS 3
 #define STRESS_ROUNDS  400
 
@@ -319,7 +360,11 @@ END_TEST
 int main(void)
 {
     Suite *suite  = suite_create("wakeup");
-    TCase *wakeup = test_add_case(suite, "wakeup", rc_setup, rc_teardown);
+    TCase *wakeup = test_add_case(suite, "kernel", setup_kernel, rc_teardown);
+    TCase *by_memcpy = test_add_case(suite, "memcpy", setup_memcpy,
+                                     rc_teardown);
+    TCase *mixed     = test_add_case(suite, "mixed", setup_mixed, rc_teardown);
+    TCase *spin = test_add_case(suite, "spin", setup_long_spin, rc_teardown);
 
     tcase_add_test(wakeup, an_idle_interface_makes_no_cuda_call);
     tcase_add_test(wakeup, one_busy_stream_of_16_gets_one_callback);
@@ -329,5 +374,10 @@ int main(void)
     tcase_add_test(wakeup, no_callback_outlives_its_interface);
     tcase_add_loop_test(wakeup, no_wakeup_is_lost_under_stress, 0,
                         STRESS_POSTERS);
+    tcase_add_test(by_memcpy, the_oldest_operation_wakes_the_sleeper);
+    tcase_add_loop_test(by_memcpy, a_cuda_error_ends_the_wait, 0, 2);
+    tcase_add_loop_test(mixed, no_wakeup_is_lost_under_stress, 1,
+                        STRESS_POSTERS);
+    tcase_add_test(spin, a_copy_that_ends_soon_needs_no_callback);
     return test_run_suite(suite);
 }

@@ -20,6 +20,8 @@ libuct_cudarc_la_SOURCES = \
 	context.h \
 	counters.c \
 	counters.h \
+	detour.c \
+	detour.h \
 	ep.c \
 	ep.h \
 	flush.c \
@@ -30,6 +32,8 @@ libuct_cudarc_la_SOURCES = \
 	iface.h \
 	key.c \
 	key.h \
+	launch.c \
+	launch.h \
 	mapping.c \
 	mapping.h \
 	md.c \
@@ -38,6 +42,8 @@ libuct_cudarc_la_SOURCES = \
 	memh.h \
 	pending.c \
 	pending.h \
+	pinned.c \
+	pinned.h \
 	pointer.c \
 	pointer.h \
 	progress.c \

@@ -6,107 +6,14 @@
 #include "context.h"
 #include "gpu.h"
 
-#include <ucs/sys/math.h>
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#define UCT_CUDA_RC_MARKS_PER_PAGE 64
-
-/* Streams of different threads should not share a cache line */
-#define UCT_CUDA_RC_MARK_STRIDE 64
-
-typedef struct {
-    char *host; /* Ours, not the driver's, so that it outlives the context */
-    CUdeviceptr scratch;
-    uct_cuda_rc_mark_t marks[UCT_CUDA_RC_MARKS_PER_PAGE];
-    ucs_list_link_t link;
-} uct_cuda_rc_mark_page_t;
 
 /* The list only grows while it is in use, so readers take no lock */
 static uct_cuda_rc_context_t *_Atomic uct_cuda_rc_contexts;
 static pthread_mutex_t uct_cuda_rc_contexts_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static ucs_status_t uct_cuda_rc_mark_page_add(uct_cuda_rc_context_t *context)
-{
-    const size_t size = UCT_CUDA_RC_MARKS_PER_PAGE * UCT_CUDA_RC_MARK_STRIDE;
-    const size_t page_size = sysconf(_SC_PAGESIZE);
-    uct_cuda_rc_mark_page_t *page;
-    ucs_status_t status;
-    CUdeviceptr device;
-
-    page = calloc(1, sizeof(*page));
-    if ((page == NULL) || (posix_memalign((void **)&page->host, page_size,
-                                          ucs_max(size, page_size)) != 0)) {
-        ucs_error("no memory for completion marks");
-        status = UCS_ERR_NO_MEMORY;
-        goto err_free_page;
-    }
-
-    status = UCX_CUDA_CALL(cuMemHostRegister, page->host, size,
-                           CU_MEMHOSTREGISTER_DEVICEMAP);
-    if (status != UCS_OK) {
-        goto err_free_host;
-    }
-
-    status = UCX_CUDA_CALL(cuMemHostGetDevicePointer, &device, page->host, 0);
-    if (status != UCS_OK) {
-        goto err_unregister;
-    }
-
-    status = UCX_CUDA_CALL(cuMemAlloc, &page->scratch, size);
-    if (status != UCS_OK) {
-        goto err_unregister;
-    }
-
-    for (size_t i = 0; i < UCT_CUDA_RC_MARKS_PER_PAGE; ++i) {
-        const size_t offset      = i * UCT_CUDA_RC_MARK_STRIDE;
-        uct_cuda_rc_mark_t *mark = &page->marks[i];
-
-        mark->host        = (_Atomic uint32_t *)(page->host + offset);
-        mark->device      = device + offset;
-        mark->blocks_done = page->scratch + offset;
-        ucs_list_add_tail(&context->free_marks, &mark->link);
-    }
-
-    ucs_list_add_tail(&context->mark_pages, &page->link);
-    return UCS_OK;
-
-err_unregister:
-    UCX_CUDA_CLEANUP(cuMemHostUnregister, page->host);
-err_free_host:
-    free(page->host);
-err_free_page:
-    free(page);
-    return status;
-}
-
-ucs_status_t uct_cuda_rc_mark_get(uct_cuda_rc_context_t *context,
-                                  uct_cuda_rc_mark_t **mark_p)
-{
-    ucs_status_t status = UCS_OK;
-
-    pthread_mutex_lock(&uct_cuda_rc_contexts_lock);
-    if (ucs_list_is_empty(&context->free_marks)) {
-        status = uct_cuda_rc_mark_page_add(context);
-    }
-    if (status == UCS_OK) {
-        *mark_p = ucs_list_extract_head(&context->free_marks,
-                                        uct_cuda_rc_mark_t, link);
-    }
-    pthread_mutex_unlock(&uct_cuda_rc_contexts_lock);
-    return status;
-}
-
-void uct_cuda_rc_mark_put(uct_cuda_rc_context_t *context,
-                          uct_cuda_rc_mark_t *mark)
-{
-    pthread_mutex_lock(&uct_cuda_rc_contexts_lock);
-    ucs_list_add_tail(&context->free_marks, &mark->link);
-    pthread_mutex_unlock(&uct_cuda_rc_contexts_lock);
-}
-
 
 /* UCS_ERR_NO_DEVICE if the context is not active */
 static ucs_status_t uct_cuda_rc_primary_retain(CUdevice device,
@@ -149,21 +56,14 @@ static ucs_status_t uct_cuda_rc_context_retain(uct_cuda_rc_context_t *context)
 
 static void uct_cuda_rc_context_destroy(uct_cuda_rc_context_t *context)
 {
-    uct_cuda_rc_mark_page_t *page, *next;
+
     ucx_cuda_scope_t scope;
     const int is_entered = uct_cuda_rc_context_enter(context, &scope) == UCS_OK;
 
-    ucs_list_for_each_safe (page, next, &context->mark_pages, link) {
-        if (is_entered) {
-            UCX_CUDA_CLEANUP(cuMemFree, page->scratch);
-            UCX_CUDA_CLEANUP(cuMemHostUnregister, page->host);
-        }
-        free(page->host);
-        free(page);
-    }
+    uct_cuda_rc_pinned_cleanup(&context->pinned, is_entered);
 
     if (is_entered) {
-        if (context->kernel.function != NULL) {
+        if (context->kernel.module != NULL) {
             ucx_cuda_copy_kernel_unload(&context->kernel);
         }
         ucx_cuda_leave(&scope);
@@ -202,7 +102,7 @@ static ucs_status_t uct_cuda_rc_context_init(uct_cuda_rc_context_t *context)
     }
 
     context->kernel = kernel;
-    return uct_cuda_rc_mark_page_add(context);
+    return uct_cuda_rc_mark_page_add(&context->pinned);
 }
 
 static ucs_status_t uct_cuda_rc_context_create(CUcontext handle,
@@ -220,8 +120,7 @@ static ucs_status_t uct_cuda_rc_context_create(CUcontext handle,
 
     context->handle = handle;
     context->id     = id;
-    ucs_list_head_init(&context->mark_pages);
-    ucs_list_head_init(&context->free_marks);
+    uct_cuda_rc_pinned_init(&context->pinned);
 
     status = ucx_cuda_enter(handle, &scope);
     if (status == UCS_OK) {

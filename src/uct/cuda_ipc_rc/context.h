@@ -6,16 +6,9 @@
 #ifndef UCT_CUDA_RC_CONTEXT_H_
 #define UCT_CUDA_RC_CONTEXT_H_
 
-#include <common/copy_batch.h>
-#include <ucs/datastruct/list.h>
+#include "pinned.h"
 
-/* The two words by which a stream tells the host how far it has come */
-typedef struct {
-    _Atomic uint32_t *host;  /* Progress reads this without a driver call */
-    CUdeviceptr device;      /* The same word, for the GPU */
-    CUdeviceptr blocks_done; /* The copy kernel's scratch word */
-    ucs_list_link_t link;    /* In the context's free_marks */
-} uct_cuda_rc_mark_t;
+#include <common/copy_batch.h>
 
 /* What all workers share in one of the program's CUDA contexts. Freeing any of
  * it waits for the GPU, so it stays until the last memory domain closes. */
@@ -26,8 +19,7 @@ typedef struct uct_cuda_rc_context {
     uint64_t gpu_id;
     int is_retained;
     ucx_cuda_copy_kernel_t kernel;
-    ucs_list_link_t mark_pages;
-    ucs_list_link_t free_marks;
+    uct_cuda_rc_pinned_t pinned;
     struct uct_cuda_rc_context *next;
 } uct_cuda_rc_context_t;
 
@@ -60,12 +52,5 @@ uct_cuda_rc_context_enter(const uct_cuda_rc_context_t *context,
 {
     return ucx_cuda_enter_if_alive(context->handle, context->id, scope);
 }
-
-/* The context must be current. The mark's words hold any value. */
-ucs_status_t uct_cuda_rc_mark_get(uct_cuda_rc_context_t *context,
-                                  uct_cuda_rc_mark_t **mark_p);
-
-void uct_cuda_rc_mark_put(uct_cuda_rc_context_t *context,
-                          uct_cuda_rc_mark_t *mark);
 
 #endif

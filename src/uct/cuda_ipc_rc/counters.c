@@ -21,6 +21,7 @@ static const char *const uct_cuda_rc_counter_names[] = {
         [UCT_CUDA_RC_BYTES]            = "bytes",
         [UCT_CUDA_RC_KERNEL_LAUNCHES]  = "kernel_launches",
         [UCT_CUDA_RC_MEMCPY_LAUNCHES]  = "memcpy_launches",
+        [UCT_CUDA_RC_DETOURS]          = "detours",
         [UCT_CUDA_RC_CALLBACKS_ARMED]  = "callbacks_armed",
         [UCT_CUDA_RC_WAKEUPS]          = "wakeups",
         [UCT_CUDA_RC_MAPPINGS_OPEN]    = "mappings_open",

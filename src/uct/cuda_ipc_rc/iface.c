@@ -48,8 +48,9 @@ ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
         return status;
     }
 
-    stream->index     = index;
-    stream->wakeup.fd = iface->event_fd;
+    stream->index                = index;
+    stream->wakeup.fd            = iface->event_fd;
+    stream->detour.stagings_left = &iface->stagings_left;
     ucs_list_add_tail(&iface->streams, &stream->link);
     *stream_p = stream;
     return UCS_OK;
@@ -199,9 +200,10 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
     iface->super.config.num_alloc_methods = 1;
     iface->super.config.alloc_methods[0]  = UCT_ALLOC_METHOD_HEAP;
 
-    iface->config      = *config;
-    iface->worker      = worker;
-    iface->progress_id = UCS_CALLBACKQ_ID_NULL;
+    iface->config        = *config;
+    iface->worker        = worker;
+    iface->stagings_left = UCT_CUDA_RC_MAX_STAGINGS;
+    iface->progress_id   = UCS_CALLBACKQ_ID_NULL;
     uct_cuda_rc_iface_addr_init(&iface->address);
     uct_cuda_rc_tracker_init(&iface->tracker);
     ucs_list_head_init(&iface->streams);

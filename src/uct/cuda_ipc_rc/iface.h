@@ -12,6 +12,9 @@
 
 #define UCT_CUDA_RC_MAX_IOV 16
 
+/* With the marks, that keeps a worker within 16 MiB of pinned memory */
+#define UCT_CUDA_RC_MAX_STAGINGS 15
+
 /* UCT's caller lets one thread at a time into an interface */
 typedef struct {
     uct_base_iface_t super;
@@ -23,6 +26,7 @@ typedef struct {
 
     ucs_list_link_t streams; /* Only grows, so callbacks cannot upset a walk */
     unsigned eps_per_stream[UCT_CUDA_RC_MAX_STREAMS];
+    unsigned stagings_left;
     uct_cuda_rc_tracker_t tracker;
     uint64_t next_sn;
 

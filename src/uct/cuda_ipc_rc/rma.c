@@ -151,6 +151,7 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
     uct_cuda_rc_piece_t pieces[UCT_CUDA_RC_MAX_IOV];
     uct_cuda_rc_copy_t copies[UCT_CUDA_RC_MAX_IOV];
     size_t num_pieces, kernel_max_size;
+    int is_on_one_gpu;
     uct_cuda_rc_view_t view;
     ucs_status_t status;
 
@@ -178,9 +179,9 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
         return UCS_ERR_NO_RESOURCE;
     }
 
-    kernel_max_size = (rkey->gpu_id == view.context->gpu_id) ?
-                              iface->config.kernel_max_size :
-                              iface->config.peer_kernel_max_size;
+    is_on_one_gpu   = (rkey->gpu_id == view.context->gpu_id);
+    kernel_max_size = is_on_one_gpu ? iface->config.kernel_max_size :
+                                      iface->config.peer_kernel_max_size;
     remote_addr += view.shift;
     for (size_t i = 0; i < num_pieces; ++i) {
         copies[i] = (uct_cuda_rc_copy_t){
@@ -189,7 +190,8 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
                 .src    = (direction == UCT_CUDA_RC_PUT) ? pieces[i].address :
                                                            remote_addr,
                 .length = pieces[i].length,
-                .by_kernel = (pieces[i].length <= kernel_max_size) &&
+                .is_on_one_gpu = is_on_one_gpu,
+                .by_kernel     = (pieces[i].length <= kernel_max_size) &&
                              (pieces[i].context == view.context) &&
                              (ep->stream->context == view.context)};
         remote_addr += pieces[i].length;

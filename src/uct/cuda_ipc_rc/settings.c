@@ -65,6 +65,20 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          UCT_CUDA_RC_IFACE_FIELD(peer_kernel_max_size),
          UCS_CONFIG_TYPE_MEMUNITS},
 
+        {"DETOUR", "auto",
+         "Make the kernel's copies within one GPU through pinned host memory "
+         "instead,\n"
+         "which needs no turn at the compute engine. \"auto\" does so for a "
+         "while\n"
+         "after a kernel has had to wait.",
+         UCT_CUDA_RC_IFACE_FIELD(detour), UCS_CONFIG_TYPE_ON_OFF_AUTO},
+
+        {"SPIN_TIME", "100us",
+         "How long after a launch arming watches for its end, before it adds "
+         "a\n"
+         "callback, which wakes a sleeper about that much later.",
+         UCT_CUDA_RC_IFACE_FIELD(spin_time), UCS_CONFIG_TYPE_TIME},
+
         {"BW", "400GBs", "Bandwidth that UCP assumes when it picks a protocol.",
          UCT_CUDA_RC_IFACE_FIELD(bandwidth), UCS_CONFIG_TYPE_BW},
 
@@ -89,8 +103,8 @@ static int uct_cuda_rc_config_in_range(const char *name, size_t value,
     return 0;
 }
 
-static int uct_cuda_rc_config_is_estimate(const char *name, double value,
-                                          double min)
+static int uct_cuda_rc_config_at_least(const char *name, double value,
+                                       double min)
 {
     if ((value >= min) && isfinite(value)) {
         return 1;
@@ -117,9 +131,10 @@ uct_cuda_rc_iface_config_check(const uct_cuda_rc_iface_config_t *config)
             uct_cuda_rc_config_in_range("PEER_KERNEL_MAX_SIZE",
                                         config->peer_kernel_max_size, 0,
                                         UCS_GBYTE) &&
-            uct_cuda_rc_config_is_estimate("BW", config->bandwidth, 1) &&
-            uct_cuda_rc_config_is_estimate("LAT", config->latency, 0) &&
-            uct_cuda_rc_config_is_estimate("OVERHEAD", config->overhead, 0);
+            uct_cuda_rc_config_at_least("SPIN_TIME", config->spin_time, 0) &&
+            uct_cuda_rc_config_at_least("BW", config->bandwidth, 1) &&
+            uct_cuda_rc_config_at_least("LAT", config->latency, 0) &&
+            uct_cuda_rc_config_at_least("OVERHEAD", config->overhead, 0);
 
     return valid ? UCS_OK : UCS_ERR_INVALID_PARAM;
 }

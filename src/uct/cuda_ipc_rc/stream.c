@@ -5,16 +5,17 @@
 
 #include "stream.h"
 #include "counters.h"
+#include "launch.h"
 
 #include <common/clock.h>
-#include <common/trace.h>
+
 #include <ucs/sys/math.h>
 
 #include <sched.h>
 #include <stdlib.h>
 
-/* A driver call blocks once about 1,000 commands are queued */
-#define UCT_CUDA_RC_MAX_COMMANDS 512
+/* The oldest copy of a batch completes only with the whole */
+#define UCT_CUDA_RC_MAX_BATCH_BYTES (64 * UCS_MBYTE)
 
 /* A trickle of copies keeps a batch growing, but no longer than this */
 #define UCT_CUDA_RC_MAX_GATHER_TIME (50 * UCX_CUDA_USEC)
@@ -40,7 +41,7 @@ static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
         return status;
     }
 
-    status = uct_cuda_rc_mark_get(stream->context, &stream->mark);
+    status = uct_cuda_rc_mark_get(&stream->context->pinned, &stream->mark);
     if (status != UCS_OK) {
         goto err_destroy;
     }
@@ -57,7 +58,7 @@ static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
     return UCS_OK;
 
 err_put_mark:
-    uct_cuda_rc_mark_put(stream->context, stream->mark);
+    uct_cuda_rc_mark_put(&stream->context->pinned, stream->mark);
 err_destroy:
     UCX_CUDA_CLEANUP(cuStreamDestroy, stream->handle);
     return status;
@@ -82,9 +83,10 @@ ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
         return UCS_ERR_NO_MEMORY;
     }
 
-    stream->ops_mask = ring_size - 1;
-    stream->config   = config;
-    stream->context  = context;
+    stream->ops_mask    = ring_size - 1;
+    stream->config      = config;
+    stream->context     = context;
+    stream->detour.mode = config->detour;
 
     status = uct_cuda_rc_context_enter(context, &scope);
     if (status == UCS_OK) {
@@ -110,10 +112,17 @@ void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream)
         /* The mark's next user must find nothing still writing it */
         UCX_CUDA_CLEANUP(cuStreamSynchronize, stream->handle);
         UCX_CUDA_CLEANUP(cuStreamDestroy, stream->handle);
+        for (size_t i = 0; (i < ucs_static_array_size(stream->events)) &&
+                           (stream->events[i] != NULL);
+             ++i) {
+            UCX_CUDA_CLEANUP(cuEventDestroy, stream->events[i]);
+        }
         ucx_cuda_leave(&scope);
     }
 
-    uct_cuda_rc_mark_put(stream->context, stream->mark);
+    uct_cuda_rc_detour_cleanup(&stream->detour, stream->context);
+
+    uct_cuda_rc_mark_put(&stream->context->pinned, stream->mark);
     uct_cuda_rc_count(UCT_CUDA_RC_STREAMS_OPEN, -1);
     free(stream);
 }
@@ -129,81 +138,10 @@ void uct_cuda_rc_stream_fail(uct_cuda_rc_stream_t *stream, ucs_status_t status)
     stream->launched       = stream->posted;
 }
 
-int uct_cuda_rc_stream_is_full(const uct_cuda_rc_stream_t *stream)
-{
-    return (uct_cuda_rc_stream_outstanding(stream) >=
-            stream->config->max_outstanding) ||
-           (stream->commands >= UCT_CUDA_RC_MAX_COMMANDS) ||
-           (stream->status != UCS_OK);
-}
-
-/* Makes the mark follow everything posted. The context must be current. */
-static ucs_status_t uct_cuda_rc_stream_submit(uct_cuda_rc_stream_t *stream)
-{
-    ucs_status_t status;
-
-    if (stream->batch.num_segs > 0) {
-        stream->batch.mark_value = stream->posted;
-        status                   = ucx_cuda_copy_batch_launch(
-                                  &stream->batch, &stream->context->kernel, stream->handle);
-        uct_cuda_rc_count(UCT_CUDA_RC_KERNEL_LAUNCHES, 1);
-    } else {
-        status = UCX_CUDA_CALL(cuStreamWriteValue32, stream->handle,
-                               stream->mark->device, stream->posted,
-                               CU_STREAM_WRITE_VALUE_DEFAULT);
-    }
-
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    uct_cuda_rc_count(UCT_CUDA_RC_COPIES, stream->posted - stream->launched);
-    uct_cuda_rc_count(UCT_CUDA_RC_BYTES, stream->gathered_bytes);
-    ++uct_cuda_rc_stream_op(stream, stream->posted - 1)->commands;
-    ++stream->commands;
-    stream->gathered_bytes = 0;
-    stream->launched       = stream->posted;
-    return UCS_OK;
-}
-
-/* Enqueues the copies that the kernel does not make, then the batch */
-static void uct_cuda_rc_stream_start(uct_cuda_rc_stream_t *stream,
-                                     const uct_cuda_rc_copy_t *copies,
-                                     size_t num_copies)
-{
-    ucx_cuda_scope_t scope;
-    ucs_status_t status;
-
-    status = uct_cuda_rc_context_enter(stream->context, &scope);
-    if (status != UCS_OK) {
-        uct_cuda_rc_stream_fail(stream, status);
-        return;
-    }
-
-    ucx_cuda_trace_push("cuda_rc batch", stream->posted - stream->launched);
-    for (size_t i = 0; (i < num_copies) && (status == UCS_OK); ++i) {
-        if (!copies[i].by_kernel) {
-            status = UCX_CUDA_CALL(cuMemcpyAsync, copies[i].dst, copies[i].src,
-                                   copies[i].length, stream->handle);
-            uct_cuda_rc_count(UCT_CUDA_RC_MEMCPY_LAUNCHES, 1);
-        }
-    }
-
-    if (status == UCS_OK) {
-        status = uct_cuda_rc_stream_submit(stream);
-    }
-    ucx_cuda_trace_pop();
-
-    ucx_cuda_leave(&scope);
-    if (status != UCS_OK) {
-        uct_cuda_rc_stream_fail(stream, status);
-    }
-}
-
 void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream)
 {
     if (stream->launched != stream->posted) {
-        uct_cuda_rc_stream_start(stream, NULL, 0);
+        uct_cuda_rc_launch(stream, NULL, 0);
     }
 }
 
@@ -253,8 +191,10 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
         return;
     }
 
+    stream->may_detour |= is_first;
     for (size_t i = 0; i < num_copies; ++i) {
         stream->gathered_bytes += copies[i].length;
+        stream->may_detour &= copies[i].by_kernel && copies[i].is_on_one_gpu;
         if (copies[i].by_kernel) {
             ucx_cuda_copy_batch_add(&stream->batch, copies[i].dst,
                                     copies[i].src, copies[i].length);
@@ -269,11 +209,9 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
     }
 
     if (is_lone || (num_memcpys > 0) ||
-        (stream->batch.num_segs >= stream->config->batch_size)) {
-        uct_cuda_rc_stream_op(stream, stream->posted - 1)->commands =
-                num_memcpys;
-        stream->commands += num_memcpys;
-        uct_cuda_rc_stream_start(stream, copies, num_copies);
+        (stream->batch.num_segs >= stream->config->batch_size) ||
+        (stream->gathered_bytes >= UCT_CUDA_RC_MAX_BATCH_BYTES)) {
+        uct_cuda_rc_launch(stream, copies, num_copies);
     }
 }
 
@@ -283,20 +221,27 @@ static ucs_status_t uct_cuda_rc_stream_query(const uct_cuda_rc_stream_t *stream,
 {
     ucx_cuda_scope_t scope;
     ucs_status_t status;
-    CUresult result;
+
 
     status = uct_cuda_rc_context_enter(stream->context, &scope);
     if (status != UCS_OK) {
         return status;
     }
 
-    result = UCX_CUDA_COUNTED(cuStreamQuery(stream->handle));
+    status = UCX_CUDA_QUERY(level, UCT_CUDA_RC_FAULT_SUBJECT,
+                            cuStreamQuery(stream->handle));
     ucx_cuda_leave(&scope);
-    return (result == CUDA_ERROR_NOT_READY) ?
-                   UCS_INPROGRESS :
-                   UCX_CUDA_CHECK(level,
-                                  "a copy, or other work in its context,",
-                                  result);
+    return status;
+}
+
+int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now)
+{
+    uint32_t ended;
+
+    uct_cuda_rc_launch_check_event(stream);
+    ended = uct_cuda_rc_stream_ended(stream);
+    uct_cuda_rc_detour_observe(&stream->detour, now, ended);
+    return ended != stream->completed;
 }
 
 int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
@@ -304,6 +249,7 @@ int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
     const uint64_t now = ucx_cuda_now();
     ucs_status_t status;
 
+    uct_cuda_rc_stream_look(stream, now);
     if ((stream->posted == stream->posted_at_progress) ||
         (now - stream->gathered_at > UCT_CUDA_RC_MAX_GATHER_TIME)) {
         uct_cuda_rc_stream_launch(stream);
@@ -340,6 +286,7 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
             return 0;
         }
 
+        uct_cuda_rc_launch_check_event(stream);
         if (uct_cuda_rc_stream_ended(stream) == stream->completed) {
             atomic_store(stream->mark->host, stream->completed + 1);
             *status_p = stream->status;
@@ -358,16 +305,21 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
 
 void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
 {
-    ucs_status_t status = UCS_INPROGRESS;
+    ucs_status_t status;
 
     uct_cuda_rc_stream_launch(stream);
-    while ((status == UCS_INPROGRESS) &&
-           UCS_CIRCULAR_COMPARE32(uct_cuda_rc_stream_ended(stream), <, end)) {
-        sched_yield();
+    while (UCS_CIRCULAR_COMPARE32(uct_cuda_rc_stream_ended(stream), <, end)) {
         status = uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_DIAG);
-    }
+        if (UCS_STATUS_IS_ERR(status)) {
+            uct_cuda_rc_stream_fail(stream, status);
+        }
 
-    if (UCS_STATUS_IS_ERR(status)) {
-        uct_cuda_rc_stream_fail(stream, status);
+        /* The mark of a failed stream goes no further */
+        if ((status != UCS_INPROGRESS) && (stream->status != UCS_OK)) {
+            return;
+        }
+
+        uct_cuda_rc_launch_check_event(stream);
+        sched_yield();
     }
 }

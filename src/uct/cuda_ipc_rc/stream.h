@@ -6,10 +6,17 @@
 #ifndef UCT_CUDA_RC_STREAM_H_
 #define UCT_CUDA_RC_STREAM_H_
 
+#include "detour.h"
 #include "mapping.h"
 #include "settings.h"
 
 #include <uct/api/uct.h>
+
+/* A driver call blocks once about 1,000 commands are queued */
+#define UCT_CUDA_RC_MAX_COMMANDS 512
+
+/* What is said to have failed when a query finds an error */
+#define UCT_CUDA_RC_FAULT_SUBJECT "a copy, or other work in its context,"
 
 typedef struct uct_cuda_rc_ep uct_cuda_rc_ep_t;
 
@@ -19,6 +26,7 @@ typedef struct {
     uct_completion_t *comp;
     uct_cuda_rc_import_t
             *import;   /* A reference, or NULL if a later operation holds it */
+    CUevent event;     /* If that tells of its end, and not the mark */
     uint64_t sn;       /* Its number in the interface */
     uint32_t epoch;    /* Fences that came before it */
     uint32_t commands; /* What it put in the driver's launch queue */
@@ -30,6 +38,7 @@ typedef struct {
     CUdeviceptr src;
     size_t length;
     int by_kernel;
+    int is_on_one_gpu;
 } uct_cuda_rc_copy_t;
 
 /* A CUDA stream and its operations, which end in order. They are numbered as
@@ -46,6 +55,9 @@ typedef struct {
     ucs_status_t status; /* Why the operations past the mark will fail */
     uint64_t gathered_bytes;
     uint64_t gathered_at;
+    uint64_t launched_at;
+    int may_detour; /* With the gathered copies */
+    uct_cuda_rc_detour_t detour;
     uint64_t moved_at; /* When it was last known to be alive */
     const uct_cuda_rc_iface_config_t *config;
     uct_cuda_rc_context_t *context;
@@ -60,6 +72,10 @@ typedef struct {
         atomic_int in_flight; /* Callbacks that may still touch the stream */
         atomic_int saw_error;
     } wakeup;
+
+    /* A ring. An operation with an event takes two commands or more. */
+    CUevent events[UCT_CUDA_RC_MAX_COMMANDS / 2];
+    unsigned next_event;
 
     ucx_cuda_copy_batch_t batch; /* Gathered copies */
     uct_cuda_rc_op_t ops[];      /* A ring */
@@ -90,7 +106,13 @@ uct_cuda_rc_stream_ended(const uct_cuda_rc_stream_t *stream)
     return atomic_load_explicit(stream->mark->host, memory_order_acquire);
 }
 
-int uct_cuda_rc_stream_is_full(const uct_cuda_rc_stream_t *stream);
+static inline int uct_cuda_rc_stream_is_full(const uct_cuda_rc_stream_t *stream)
+{
+    return (uct_cuda_rc_stream_outstanding(stream) >=
+            stream->config->max_outstanding) ||
+           (stream->commands >= UCT_CUDA_RC_MAX_COMMANDS) ||
+           (stream->status != UCS_OK);
+}
 
 /* Takes the operation in any case. If it cannot start, the stream fails. */
 void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
@@ -100,6 +122,9 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
 
 /* Starts whatever is gathered */
 void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream);
+
+/* Brings the mark up to date, and returns whether an operation has ended */
+int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now);
 
 /* Launches a batch that has stopped growing, and looks for a fault if the mark
  * is overdue. Returns whether copies are still gathered. */

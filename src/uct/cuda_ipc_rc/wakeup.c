@@ -7,6 +7,8 @@
 #include "counters.h"
 #include "pending.h"
 
+#include <common/clock.h>
+
 #include <errno.h>
 #include <sched.h>
 #include <sys/eventfd.h>
@@ -36,11 +38,12 @@ static void CUDA_CB uct_cuda_rc_wakeup_callback(CUstream helper,
     --stream->wakeup.in_flight;
 }
 
-/* The helper waits for the mark rather than for an event, so that a batch pays
- * nothing for a sleeper that may never come. The work that writes the mark is
- * already enqueued, so the wait cannot hold it up. */
+/* For a batch the helper waits on the mark rather than on an event, so that it
+ * pays nothing for a sleeper that may never come. The work that writes the mark
+ * is already enqueued, so the wait cannot hold it up. */
 static ucs_status_t uct_cuda_rc_wakeup_enqueue(uct_cuda_rc_stream_t *stream)
 {
+    CUevent event = uct_cuda_rc_stream_op(stream, stream->completed)->event;
     ucs_status_t status;
 
     if (stream->wakeup.helper == NULL) {
@@ -53,9 +56,14 @@ static ucs_status_t uct_cuda_rc_wakeup_enqueue(uct_cuda_rc_stream_t *stream)
         stream->wakeup.helper = helper;
     }
 
-    status = UCX_CUDA_CALL(cuStreamWaitValue32, stream->wakeup.helper,
-                           stream->mark->device, stream->completed + 1,
-                           CU_STREAM_WAIT_VALUE_GEQ);
+    if (event != NULL) {
+        status = UCX_CUDA_CALL(cuStreamWaitEvent, stream->wakeup.helper, event,
+                               0);
+    } else {
+        status = UCX_CUDA_CALL(cuStreamWaitValue32, stream->wakeup.helper,
+                               stream->mark->device, stream->completed + 1,
+                               CU_STREAM_WAIT_VALUE_GEQ);
+    }
     if (status != UCS_OK) {
         return status;
     }
@@ -82,8 +90,7 @@ static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
-    if ((stream->status != UCS_OK) || stream->wakeup.saw_error ||
-        (uct_cuda_rc_stream_ended(stream) != stream->completed)) {
+    if ((stream->status != UCS_OK) || stream->wakeup.saw_error) {
         return UCS_ERR_BUSY;
     }
 
@@ -105,6 +112,31 @@ static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
     }
 
     return UCS_OK;
+}
+
+/* Most copies end sooner than a callback could tell of it */
+static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
+{
+    const double spin_time = iface->config.spin_time * UCX_CUDA_SEC;
+    uct_cuda_rc_stream_t *stream;
+    int is_recent;
+
+    do {
+        is_recent = 0;
+        ucs_list_for_each (stream, &iface->streams, link) {
+            if ((uct_cuda_rc_stream_outstanding(stream) > 0) &&
+                (stream->status == UCS_OK)) {
+                const uint64_t now = ucx_cuda_now();
+
+                if (uct_cuda_rc_stream_look(stream, now)) {
+                    return 1;
+                }
+                is_recent |= (now - stream->launched_at < spin_time);
+            }
+        }
+    } while (is_recent);
+
+    return 0;
 }
 
 ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h uct_iface, int *fd_p)
@@ -130,7 +162,8 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
     uct_cuda_rc_iface_launch(iface);
 
     if (!ucs_list_is_empty(&iface->failed_eps) ||
-        uct_cuda_rc_pending_is_ready(iface)) {
+        uct_cuda_rc_pending_is_ready(iface) ||
+        uct_cuda_rc_wakeup_ends_soon(iface)) {
         return UCS_ERR_BUSY;
     }
 

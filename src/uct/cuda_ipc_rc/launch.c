@@ -1,0 +1,164 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "launch.h"
+#include "counters.h"
+
+#include <common/clock.h>
+#include <common/trace.h>
+
+static uct_cuda_rc_op_t *uct_cuda_rc_launch_newest(uct_cuda_rc_stream_t *stream)
+{
+    return uct_cuda_rc_stream_op(stream, stream->posted - 1);
+}
+
+static void uct_cuda_rc_launch_count_commands(uct_cuda_rc_stream_t *stream,
+                                              unsigned commands)
+{
+    uct_cuda_rc_launch_newest(stream)->commands += commands;
+    stream->commands += commands;
+}
+
+/* A write of the mark would idle the GPU for 3 us between two copies */
+static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
+{
+    CUevent *event = &stream->events[stream->next_event];
+    ucs_status_t status;
+
+    if (*event == NULL) {
+        CUevent created;
+
+        status = UCX_CUDA_CALL(cuEventCreate, &created,
+                               CU_EVENT_DISABLE_TIMING);
+        if (status != UCS_OK) {
+            return status;
+        }
+        *event = created;
+    }
+
+    status = UCX_CUDA_CALL(cuEventRecord, *event, stream->handle);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_cuda_rc_launch_count_commands(stream, 1);
+    uct_cuda_rc_launch_newest(stream)->event = *event;
+    stream->next_event                       = (stream->next_event + 1) %
+                         ucs_static_array_size(stream->events);
+    return UCS_OK;
+}
+
+static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
+                                             int *is_probe_p)
+{
+    const uint32_t ended     = uct_cuda_rc_stream_ended(stream);
+    unsigned detour_commands = 0;
+
+    stream->batch.mark_value = stream->posted;
+    if (stream->may_detour && (stream->commands < UCT_CUDA_RC_MAX_COMMANDS)) {
+        detour_commands = uct_cuda_rc_detour_choose(
+                &stream->detour, stream->context, &stream->batch, ended,
+                UCT_CUDA_RC_MAX_COMMANDS - stream->commands);
+    }
+
+    if (detour_commands > 0) {
+        uct_cuda_rc_launch_count_commands(stream, detour_commands);
+        uct_cuda_rc_count(UCT_CUDA_RC_DETOURS, stream->batch.num_segs);
+        return uct_cuda_rc_detour_launch(&stream->detour, &stream->batch,
+                                         stream->handle);
+    }
+
+    *is_probe_p = stream->may_detour && (ended == stream->launched);
+    uct_cuda_rc_launch_count_commands(stream, 1);
+    uct_cuda_rc_count(UCT_CUDA_RC_KERNEL_LAUNCHES, 1);
+    return ucx_cuda_copy_batch_launch(&stream->batch, &stream->context->kernel,
+                                      stream->handle);
+}
+
+static ucs_status_t uct_cuda_rc_launch_memcpys(uct_cuda_rc_stream_t *stream,
+                                               const uct_cuda_rc_copy_t *copies,
+                                               size_t num_copies)
+{
+    ucs_status_t status = UCS_OK;
+
+    for (size_t i = 0; (i < num_copies) && (status == UCS_OK); ++i) {
+        if (!copies[i].by_kernel) {
+            status = UCX_CUDA_CALL(cuMemcpyAsync, copies[i].dst, copies[i].src,
+                                   copies[i].length, stream->handle);
+            uct_cuda_rc_launch_count_commands(stream, 1);
+            uct_cuda_rc_count(UCT_CUDA_RC_MEMCPY_LAUNCHES, 1);
+        }
+    }
+
+    return status;
+}
+
+void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
+                        const uct_cuda_rc_copy_t *copies, size_t num_copies)
+{
+    const uint32_t num_ops = stream->posted - stream->launched;
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+    int is_probe = 0;
+
+    status = uct_cuda_rc_context_enter(stream->context, &scope);
+    if (status == UCS_OK) {
+        ucx_cuda_trace_push("cuda_rc batch", num_ops);
+        status = uct_cuda_rc_launch_memcpys(stream, copies, num_copies);
+        if (status == UCS_OK) {
+            status = (stream->batch.num_segs > 0) ?
+                             uct_cuda_rc_launch_batch(stream, &is_probe) :
+                             uct_cuda_rc_launch_event(stream);
+        }
+        ucx_cuda_trace_pop();
+        ucx_cuda_leave(&scope);
+    }
+
+    if (status != UCS_OK) {
+        uct_cuda_rc_stream_fail(stream, status);
+        return;
+    }
+
+    stream->launched    = stream->posted;
+    stream->launched_at = ucx_cuda_now();
+    if (is_probe) {
+        uct_cuda_rc_detour_start_probe(&stream->detour, stream->posted,
+                                       stream->gathered_bytes,
+                                       stream->launched_at);
+    }
+
+    uct_cuda_rc_count(UCT_CUDA_RC_COPIES, num_ops);
+    uct_cuda_rc_count(UCT_CUDA_RC_BYTES, stream->gathered_bytes);
+    stream->gathered_bytes = 0;
+}
+
+void uct_cuda_rc_launch_check_event(uct_cuda_rc_stream_t *stream)
+{
+    uint32_t ended = uct_cuda_rc_stream_ended(stream);
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+
+    if ((ended == stream->launched) ||
+        (uct_cuda_rc_stream_op(stream, ended)->event == NULL)) {
+        return;
+    }
+
+    status = uct_cuda_rc_context_enter(stream->context, &scope);
+    if (status == UCS_OK) {
+        status = UCX_CUDA_QUERY(
+                (stream->status == UCS_OK) ? UCS_LOG_LEVEL_ERROR :
+                                             UCS_LOG_LEVEL_DEBUG,
+                UCT_CUDA_RC_FAULT_SUBJECT,
+                cuEventQuery(uct_cuda_rc_stream_op(stream, ended)->event));
+        ucx_cuda_leave(&scope);
+    }
+
+    if (status == UCS_OK) {
+        /* A later kernel may have written a higher mark meanwhile */
+        atomic_compare_exchange_strong(stream->mark->host, &ended, ended + 1);
+    } else if (status != UCS_INPROGRESS) {
+        uct_cuda_rc_stream_fail(stream, status);
+    }
+}

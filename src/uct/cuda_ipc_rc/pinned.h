@@ -1,0 +1,62 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_PINNED_H_
+#define UCT_CUDA_RC_PINNED_H_
+
+/* Pools of pinned memory in one context. Freeing it would wait for the GPU, so
+ * streams hand it on. */
+
+#include <common/cuda_call.h>
+#include <ucs/datastruct/list.h>
+
+#include <pthread.h>
+
+/* The two words by which a stream tells the host how far it has come */
+typedef struct {
+    _Atomic uint32_t *host;  /* Progress reads this without a driver call */
+    CUdeviceptr device;      /* The same word, for the GPU */
+    CUdeviceptr blocks_done; /* The copy kernel's scratch word */
+    ucs_list_link_t link;    /* In the pool's free_marks */
+} uct_cuda_rc_mark_t;
+
+#define UCT_CUDA_RC_STAGING_SIZE (1u << 20)
+
+/* Pinned memory for a stream's detours */
+typedef struct {
+    void *host;
+    ucs_list_link_t link; /* In the pool's free_stagings */
+} uct_cuda_rc_staging_t;
+
+typedef struct {
+    pthread_mutex_t lock;
+    ucs_list_link_t mark_pages;
+    ucs_list_link_t free_marks;
+    ucs_list_link_t free_stagings;
+} uct_cuda_rc_pinned_t;
+
+void uct_cuda_rc_pinned_init(uct_cuda_rc_pinned_t *pinned);
+
+/* The context must be current, or else gone */
+void uct_cuda_rc_pinned_cleanup(uct_cuda_rc_pinned_t *pinned, int has_context);
+
+/* Ahead of the first need. The context must be current. */
+ucs_status_t uct_cuda_rc_mark_page_add(uct_cuda_rc_pinned_t *pinned);
+
+/* The context must be current. The mark's words hold any value. */
+ucs_status_t uct_cuda_rc_mark_get(uct_cuda_rc_pinned_t *pinned,
+                                  uct_cuda_rc_mark_t **mark_p);
+
+void uct_cuda_rc_mark_put(uct_cuda_rc_pinned_t *pinned,
+                          uct_cuda_rc_mark_t *mark);
+
+/* The context must be current */
+ucs_status_t uct_cuda_rc_staging_get(uct_cuda_rc_pinned_t *pinned,
+                                     uct_cuda_rc_staging_t **staging_p);
+
+void uct_cuda_rc_staging_put(uct_cuda_rc_pinned_t *pinned,
+                             uct_cuda_rc_staging_t *staging);
+
+#endif
