@@ -27,12 +27,21 @@ size_t perf_buffer_stride(size_t size)
 
 void perf_buffer_create(perf_buffer_t *buffer, size_t size, size_t num_slots)
 {
+    perf_buffer_create_shifted(buffer, size, num_slots, 0);
+}
+
+void perf_buffer_create_shifted(perf_buffer_t *buffer, size_t size,
+                                size_t num_slots, size_t shift)
+{
+    buffer->sizes     = NULL;
+    buffer->shift     = shift;
     buffer->size      = size;
     buffer->stride    = perf_buffer_stride(size);
     buffer->num_slots = num_slots;
     buffer->length    = perf_buffer_offset(buffer, num_slots);
 
-    PERF_CUDA(cuMemAlloc(&buffer->base, buffer->length));
+    PERF_CUDA(cuMemAlloc(&buffer->base, shift + buffer->length));
+    buffer->base += shift;
     PERF_CUDA(cuMemAllocHost(&buffer->staging, perf_buffer_chunk(buffer, 0)));
     PERF_CUDA(cuStreamCreate(&buffer->stream, CU_STREAM_NON_BLOCKING));
 }
@@ -41,7 +50,7 @@ void perf_buffer_destroy(perf_buffer_t *buffer)
 {
     PERF_CUDA(cuStreamDestroy(buffer->stream));
     PERF_CUDA(cuMemFreeHost(buffer->staging));
-    PERF_CUDA(cuMemFree(buffer->base));
+    PERF_CUDA(cuMemFree(buffer->base - buffer->shift));
 }
 
 /* Make the chunk at an offset: the pattern, with the bits of a mask flipped */
@@ -95,7 +104,8 @@ static void perf_buffer_expect(const perf_buffer_t *buffer, size_t offset,
     for (gap = 0; gap <= num_received; ++gap) {
         gap_start = (gap == 0) ?
                             0 :
-                            perf_buffer_offset(buffer, gap - 1) + buffer->size;
+                            perf_buffer_offset(buffer, gap - 1) +
+                                    perf_buffer_message_size(buffer, gap - 1);
         gap_end   = (gap == num_received) ? buffer->length :
                                             perf_buffer_offset(buffer, gap);
         for (i = (gap_start > offset) ? gap_start : offset;
@@ -160,7 +170,8 @@ void perf_buffer_verify(const perf_buffer_t *buffer, uint64_t seed,
     }
 
     in_message = (bad.slot < num_received) && (bad.offset >= 0) &&
-                 ((size_t)bad.offset < buffer->size);
+                 ((size_t)bad.offset <
+                  perf_buffer_message_size(buffer, bad.slot));
     perf_fatal("wrong data: byte %td of slot %zu%s is 0x%02x, not 0x%02x",
                bad.offset, bad.slot, in_message ? "" : ", outside any message,",
                bad.found, bad.expected);

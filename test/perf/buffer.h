@@ -25,7 +25,9 @@
 typedef struct {
     CUdeviceptr base;
     size_t length;
-    size_t size; /* Of a message */
+    size_t size;         /* Of a message */
+    const size_t *sizes; /* If set, each slot's own, up to that */
+    size_t shift;        /* From the allocation to the base */
     size_t stride;
     size_t num_slots;
 
@@ -46,12 +48,22 @@ size_t perf_buffer_stride(size_t size);
 
 void perf_buffer_create(perf_buffer_t *buffer, size_t size, size_t num_slots);
 
+/* The same, with every slot so many bytes past its alignment */
+void perf_buffer_create_shifted(perf_buffer_t *buffer, size_t size,
+                                size_t num_slots, size_t shift);
+
 void perf_buffer_destroy(perf_buffer_t *buffer);
 
 static inline size_t perf_buffer_offset(const perf_buffer_t *buffer,
                                         size_t slot)
 {
     return PERF_BUFFER_GUARD + (slot * buffer->stride);
+}
+
+static inline size_t perf_buffer_message_size(const perf_buffer_t *buffer,
+                                              size_t slot)
+{
+    return (buffer->sizes != NULL) ? buffer->sizes[slot] : buffer->size;
 }
 
 static inline void *perf_buffer_at(const perf_buffer_t *buffer, size_t offset)

@@ -10,6 +10,8 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Empty polls in a row before a peer on the same CPU is given a turn */
@@ -71,22 +73,14 @@ static void perf_conn_connect(perf_conn_t *conn)
     perf_conn_barrier(conn);
 }
 
-void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
-                    uint64_t features, ucs_thread_mode_t thread_mode)
+static void perf_conn_open_worker(perf_conn_t *conn,
+                                  ucs_thread_mode_t thread_mode)
 {
-    ucp_params_t context_params       = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                                         .features   = features | UCP_FEATURE_TAG};
     ucp_worker_params_t worker_params = {
             .field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
             .thread_mode = thread_mode};
     ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE};
 
-    *conn = (perf_conn_t){.flags = params->flags, .event_fd = -1};
-    if (conn->flags & PERF_FLAG_WAKEUP) {
-        context_params.features |= UCP_FEATURE_WAKEUP;
-    }
-
-    PERF_UCX(ucp_init(&context_params, NULL, &conn->context));
     PERF_UCX(ucp_worker_create(conn->context, &worker_params, &conn->worker));
     PERF_UCX(ucp_worker_query(conn->worker, &attr));
     if (attr.thread_mode < thread_mode) {
@@ -98,6 +92,51 @@ void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
     }
 
     perf_conn_connect(conn);
+}
+
+/* Shared memory does not serve peer error mode by default */
+static void perf_conn_add_tcp(ucp_config_t *config)
+{
+    const char *transports = getenv("UCX_TLS");
+    char list[PERF_TEXT_MAX];
+
+    if (transports != NULL) {
+        snprintf(list, sizeof(list), "%s,tcp", transports);
+        PERF_UCX(ucp_config_modify(config, "TLS", list));
+    }
+}
+
+void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
+                    uint64_t features, ucs_thread_mode_t thread_mode)
+{
+    ucp_params_t context_params = {
+            .field_mask = UCP_PARAM_FIELD_FEATURES |
+                          UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+            .features          = features | UCP_FEATURE_TAG,
+            .mt_workers_shared = (thread_mode == UCS_THREAD_MODE_SERIALIZED)};
+    ucp_config_t *config;
+
+    *conn = (perf_conn_t){
+            .flags = params->flags, .event_fd = -1, .owns_context = 1};
+    if (conn->flags & PERF_FLAG_WAKEUP) {
+        context_params.features |= UCP_FEATURE_WAKEUP;
+    }
+
+    PERF_UCX(ucp_config_read(NULL, NULL, &config));
+    if ((conn->flags & PERF_FLAG_PEER_ERRORS) && perf_rank_is_compared()) {
+        perf_conn_add_tcp(config);
+    }
+
+    PERF_UCX(ucp_init(&context_params, config, &conn->context));
+    ucp_config_release(config);
+    perf_conn_open_worker(conn, thread_mode);
+}
+
+void perf_conn_open_sibling(perf_conn_t *conn, const perf_conn_t *first)
+{
+    *conn = (perf_conn_t){
+            .context = first->context, .flags = first->flags, .event_fd = -1};
+    perf_conn_open_worker(conn, UCS_THREAD_MODE_SERIALIZED);
 }
 
 void perf_conn_close(perf_conn_t *conn)
@@ -123,7 +162,9 @@ void perf_conn_close(perf_conn_t *conn)
 
     perf_conn_barrier(conn);
     ucp_worker_destroy(conn->worker);
-    ucp_cleanup(conn->context);
+    if (conn->owns_context) {
+        ucp_cleanup(conn->context);
+    }
 }
 
 static int perf_conn_poll(struct pollfd *fds, unsigned count, int timeout)

@@ -29,11 +29,15 @@ typedef struct {
     uint64_t flags; /* Of the case */
     int event_fd;
     int closing;
+    int owns_context;
 } perf_conn_t;
 
 /* All ranks call open, close, gather and the like together */
 void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
                     uint64_t features, ucs_thread_mode_t thread_mode);
+
+/* Another worker in the context of a serialized one; close it first */
+void perf_conn_open_sibling(perf_conn_t *conn, const perf_conn_t *first);
 
 void perf_conn_close(perf_conn_t *conn);
 

@@ -63,11 +63,11 @@ static size_t perf_json_group(FILE *stream, const perf_record_t *record,
     for (i = first;
          (i < record->count) && (strcmp(record->fields[i].group, group) == 0);
          ++i) {
-        fputs((i == first) ? ": {" : ", ", stream);
+        fputs((i == first) ? ": {\n        " : ",\n        ", stream);
         perf_json_member(stream, &record->fields[i]);
     }
 
-    fputc('}', stream);
+    fputs("\n      }", stream);
     return i - 1;
 }
 

@@ -115,16 +115,13 @@ static void perf_group_send(unsigned rank, perf_msg_type_t type,
 static int perf_group_set_environment(void)
 {
     const perf_variant_t *variant = perf_group.variant;
-    int peer_errors = perf_group.options->flags & PERF_FLAG_PEER_ERRORS;
     char tls[64];
 
     if (variant == NULL) {
         return 0;
     }
 
-    /* Shared memory does not serve peer error mode by default */
-    snprintf(tls, sizeof(tls), "sm,%scuda_copy,%s", peer_errors ? "tcp," : "",
-             variant->transport);
+    snprintf(tls, sizeof(tls), "sm,cuda_copy,%s", variant->transport);
     return (setenv("UCX_TLS", tls, 1) != 0) ||
            ((variant->setting != NULL) &&
             (setenv(variant->setting, "on", 1) != 0));

@@ -4,6 +4,7 @@
  */
 
 #include "plan.h"
+#include "program.h"
 #include "util.h"
 
 #include <inttypes.h>
@@ -112,7 +113,8 @@ static void perf_plan_add_case(const perf_plan_t *plan, const char *name,
         PERF_USAGE_ERROR("-t (--test) '%s': no such test; see --help", name);
     }
 
-    if ((options->host != NULL) && (test->num_ranks != 2)) {
+    if ((options->host != NULL) &&
+        ((test->num_ranks != 2) || test->needs_one_clock)) {
         PERF_USAGE_ERROR("-t %s runs only with --local", name);
     }
 
@@ -123,7 +125,7 @@ static void perf_plan_add_case(const perf_plan_t *plan, const char *name,
 
     snprintf(params.test, sizeof(params.test), "%s", test->name);
     params.size  = size;
-    params.flags = options->flags;
+    params.flags = options->flags | test->flags;
     if (params.window == PERF_AUTO) {
         params.window = default_window;
     }
@@ -131,23 +133,45 @@ static void perf_plan_add_case(const perf_plan_t *plan, const char *name,
     perf_plan_sweep(plan, test, 0, &params, options);
 }
 
-static void perf_plan_add_named_tests(const perf_plan_t *plan,
-                                      perf_options_t *options)
+static void perf_plan_add_sizes(const perf_plan_t *plan, const char *name,
+                                perf_options_t *options)
 {
     static const perf_list_t default_sizes = {1, {0}};
     const perf_list_t *sizes = (plan->sizes.count > 0) ? &plan->sizes :
                                                          &default_sizes;
-    const char *list         = plan->tests;
-    char name[PERF_NAME_MAX];
     unsigned i;
+
+    for (i = 0; i < sizes->count; ++i) {
+        perf_plan_add_case(plan, name, sizes->values[i], PERF_AUTO, options);
+    }
+}
+
+static void perf_plan_add_programs(const perf_plan_t *plan,
+                                   perf_options_t *options)
+{
+    const perf_test_t *test;
+
+    for (test = perf_tests; test->name != NULL; ++test) {
+        if (test->run == perf_program_run) {
+            perf_plan_add_sizes(plan, test->name, options);
+        }
+    }
+}
+
+static void perf_plan_add_named_tests(const perf_plan_t *plan,
+                                      perf_options_t *options)
+{
+    const char *list = plan->tests;
+    char name[PERF_NAME_MAX];
     int length;
 
     do {
         length = strcspn(list, ",");
         snprintf(name, sizeof(name), "%.*s", length, list);
-        for (i = 0; i < sizes->count; ++i) {
-            perf_plan_add_case(plan, name, sizes->values[i], PERF_AUTO,
-                               options);
+        if (strcmp(name, PERF_ALL_PROGRAMS) == 0) {
+            perf_plan_add_programs(plan, options);
+        } else {
+            perf_plan_add_sizes(plan, name, options);
         }
 
         list += length;

@@ -40,6 +40,11 @@ unsigned perf_rank_count(void)
     return perf_rank.setup.num_ranks;
 }
 
+int perf_rank_is_compared(void)
+{
+    return perf_rank.setup.component[0] != '\0';
+}
+
 const char *perf_rank_name(unsigned index)
 {
     static _Thread_local char name[16];
@@ -274,7 +279,7 @@ void perf_rank_main(int fd, const perf_options_t *options)
     }
 
     device = perf_rank_open_gpu(perf_rank.setup.gpu);
-    if (perf_rank.setup.component[0] != '\0') {
+    if (perf_rank_is_compared()) {
         perf_evidence_require_component(perf_rank.setup.component);
     }
 

@@ -13,6 +13,9 @@
 #define PERF_MAX_DURATION_MS  3600000
 #define PERF_MAX_TEST_OPTIONS 8
 
+/* For -t: every test that perf_program_run() runs */
+#define PERF_ALL_PROGRAMS "programs"
+
 /* The test chooses the value */
 #define PERF_AUTO UINT64_MAX
 
@@ -72,6 +75,9 @@ struct perf_test {
 
     /* What the table shows, up to a NULL; or NULL for the common columns */
     const char *const *table_fields;
+
+    uint64_t flags;      /* Set whatever the command line says */
+    int needs_one_clock; /* Its processes compare their times */
 };
 
 /* Ends with a row whose name is NULL */

@@ -166,7 +166,11 @@ static void perf_table_print_own_fields(const perf_record_t *record,
         perf_table_print_field(record, fields[i], perf_table_width(fields[i]));
     }
 
-    printf("%s%s\n", (variant[0] != '\0') ? "  " : "", variant);
+    if (variant[0] != '\0') {
+        printf("  %-8s %7.2fx", variant, perf_record_number(record, "speedup"));
+    }
+
+    printf("\n");
 }
 
 static const char *const *perf_table_fields(const perf_record_t *record)
@@ -182,6 +186,10 @@ void perf_table_print_case(const perf_record_t *records, int compare,
                       (perf_table_fields(previous) != fields);
 
     if (fields != NULL) {
+        /* Tests may share their fields, and the titles name the test */
+        with_titles = with_titles ||
+                      (strcmp(perf_record_text(previous, "test"),
+                              perf_record_text(records, "test")) != 0);
         perf_table_print_own_fields(&records[0], fields, with_titles);
         if (compare) {
             perf_table_print_own_fields(&records[1], fields, 0);

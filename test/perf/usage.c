@@ -95,4 +95,6 @@ void perf_print_usage(void)
     for (test = perf_tests; test->name != NULL; ++test) {
         perf_print_test(test);
     }
+
+    printf("  %-14s every test from both_ways on\n", PERF_ALL_PROGRAMS);
 }

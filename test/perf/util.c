@@ -110,3 +110,16 @@ uint64_t perf_time_ns(void)
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (now.tv_sec * PERF_NSEC_PER_SEC) + now.tv_nsec;
 }
+
+void perf_sleep_until(uint64_t time_ns)
+{
+    const struct timespec end = {time_ns / PERF_NSEC_PER_SEC,
+                                 time_ns % PERF_NSEC_PER_SEC};
+    int error;
+
+    do {
+        error = clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL);
+    } while (error == EINTR);
+
+    perf_check_errno(error, "clock_nanosleep");
+}

@@ -16,7 +16,8 @@
 
 #define PERF_PROGRAM "ucx_cuda_perftest"
 
-#define PERF_NSEC_PER_SEC UINT64_C(1000000000)
+#define PERF_NSEC_PER_SEC  UINT64_C(1000000000)
+#define PERF_NSEC_PER_MSEC UINT64_C(1000000)
 
 #define PERF_CUDA(_call)    perf_check_cuda(_call, #_call)
 #define PERF_UCX(_call)     perf_check_ucx(_call, #_call)
@@ -51,6 +52,8 @@ void *perf_realloc(void *ptr, size_t count, size_t size)
         __attribute__((returns_nonnull));
 
 uint64_t perf_time_ns(void);
+
+void perf_sleep_until(uint64_t time_ns);
 
 /* Scatter the bits of a number; no two numbers give the same result */
 static inline uint64_t perf_hash(uint64_t value)

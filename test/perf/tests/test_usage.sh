@@ -37,6 +37,10 @@ refused "--sync 'device,': expected device, stream or aware" \
 refused "--streams 'per': expected legacy or per-thread" \
     -l -t compute_send --streams per
 refused "--operations applies to none" -l -t compute_send --operations 5
+refused "--blocks .0.: must be at least 1" -l -t paged_put --blocks 0
+refused "--op .am.: expected tag, put or get" -l -t programs --op am
+refused "--source-offset .*must be at most" -l -t unaligned --source-offset 256
+refused "-t lone_put runs only with --local" 127.0.0.1 -t lone_put
 refused "-n needs a value" -l -t tag_bw -n
 refused "option --frobnicate" --frobnicate
 refused "--verify=yes: this option takes no value" --verify=yes

@@ -1,0 +1,123 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Copies while a kernel runs: the peer's, or one that leaves no SM free */
+
+#include "program.h"
+#include "util.h"
+
+/* Time for a launched kernel to take its place on the GPU */
+#define PERF_BUSY_SETTLE_NS PERF_NSEC_PER_MSEC
+
+/* clang-format off */
+const perf_test_option_t perf_peer_kernel_length = {
+    "peer-kernel", 0, "kernel_ms", "its milliseconds", 2, 60000, "200", NULL};
+
+const perf_test_option_t perf_full_gpu_length = {
+    "full-kernel", 0, "kernel_ms", "its milliseconds", 2, 60000, "20", NULL};
+
+const char *const perf_busy_gpu_fields[] = {
+    "size", "op", "window", "kernel_ms", "samples", "latency_p50_us",
+    "latency_max_us", "transport", NULL};
+/* clang-format on */
+
+typedef struct {
+    int on_copier; /* Which side runs the kernel */
+    unsigned num_blocks;
+    uint64_t length_ms;
+    size_t batch; /* Messages that are posted and timed together */
+} perf_busy_t;
+
+static void perf_busy_plan(perf_program_t *program)
+{
+    program->needs_kernels = 1;
+}
+
+/* In a tag rendezvous it is the receiver that copies */
+static int perf_busy_is_copier(const perf_program_t *program)
+{
+    return program->is_client != (program->shape.op == PERF_FLOW_TAG);
+}
+
+/* Returns the time until the data is known to be at its destination */
+static uint64_t perf_busy_deliver(perf_flow_t *flow, size_t first, size_t count)
+{
+    uint64_t start_ns = perf_time_ns();
+
+    perf_flow_post_slots(flow, first, count);
+    perf_flow_finish(flow);
+
+    /* An eager send completes before its data has arrived */
+    if ((flow->shape->op == PERF_FLOW_TAG) && flow->is_initiator) {
+        perf_conn_recv_token(flow->conn);
+    } else if (flow->shape->op == PERF_FLOW_TAG) {
+        perf_conn_send_token(flow->conn, flow->peer);
+    }
+
+    return perf_time_ns() - start_ns;
+}
+
+static void perf_busy_round(perf_program_t *program, const perf_busy_t *busy)
+{
+    perf_flow_t *flow = program->flows;
+    CUstream stream   = flow->buffer.stream;
+    uint64_t kernel_end_ns, elapsed_ns;
+    int is_beside;
+    size_t slot;
+
+    /* The launch follows the second meeting, so the kernel lasts until then */
+    perf_flow_meet(flow, 1);
+    kernel_end_ns = perf_time_ns() + (busy->length_ms * PERF_NSEC_PER_MSEC);
+    perf_flow_meet(flow, 1);
+
+    /* The warm-up has none, as mapping and loading may wait for a kernel */
+    if ((program->phase != PERF_PHASE_WARMUP) &&
+        (busy->on_copier == perf_busy_is_copier(program))) {
+        PERF_CUDA(test_kernels_spin(&program->kernels,
+                                    busy->length_ms * PERF_NSEC_PER_MSEC,
+                                    busy->num_blocks, stream));
+        perf_sleep_until(perf_time_ns() + PERF_BUSY_SETTLE_NS);
+    }
+
+    perf_flow_meet(flow, 1);
+    for (slot = 0; slot < program->shape.num_slots; slot += busy->batch) {
+        is_beside  = (slot == 0) || (perf_time_ns() < kernel_end_ns);
+        elapsed_ns = perf_busy_deliver(flow, slot, busy->batch);
+        if (is_beside) {
+            perf_program_sample(program, &program->latency,
+                                (double)elapsed_ns / busy->batch);
+        }
+    }
+
+    perf_flow_meet(flow, 1);
+    PERF_CUDA(cuStreamSynchronize(stream));
+}
+
+static void perf_peer_kernel_round(perf_program_t *program)
+{
+    const perf_busy_t busy = {.num_blocks = 1,
+                              .length_ms  = perf_program_option(
+                                       program, &perf_peer_kernel_length, 0),
+                              .batch = 1};
+
+    perf_busy_round(program, &busy);
+}
+
+static void perf_full_gpu_round(perf_program_t *program)
+{
+    const perf_busy_t busy = {
+            .on_copier  = 1,
+            .num_blocks = program->kernels.blocks_to_fill_gpu,
+            .length_ms = perf_program_option(program, &perf_full_gpu_length, 0),
+            .batch     = program->shape.num_slots};
+
+    perf_busy_round(program, &busy);
+}
+
+const perf_scenario_t perf_peer_kernel = {
+        .rounds = 1, .plan = perf_busy_plan, .round = perf_peer_kernel_round};
+
+const perf_scenario_t perf_full_gpu = {
+        .rounds = 5, .plan = perf_busy_plan, .round = perf_full_gpu_round};

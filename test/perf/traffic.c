@@ -1,0 +1,186 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Batches on every flow at once, with a thread for each worker */
+
+#include "program.h"
+#include "rank.h"
+#include "util.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#define PERF_TRAFFIC_ROUNDS 5
+
+/* clang-format off */
+const perf_test_option_t perf_traffic_batches = {
+    "batches", 0, "batches", "windows in a round", 1, 1000000, "16", NULL};
+
+const perf_test_option_t perf_source_offset = {
+    "source-offset", 0, "source_offset", "bytes past alignment", 0,
+    PERF_BUFFER_GUARD - 1, "1", NULL};
+
+const perf_test_option_t perf_destination_offset = {
+    "destination-offset", 0, "destination_offset", "the same", 0,
+    PERF_BUFFER_GUARD - 1, "6", NULL};
+
+const char *const perf_traffic_fields[] = {
+    "size", "op", "window", "latency_p50_us", "msg_rate", "bytes_per_sec",
+    "transport", NULL};
+
+const char *const perf_unaligned_fields[] = {
+    "size", "op", "source_offset", "destination_offset", "latency_p50_us",
+    "bytes_per_sec", "transport", NULL};
+
+const char *const perf_threads_fields[] = {
+    "size", "op", "threads", "latency_p50_us", "msg_rate", "bytes_per_sec",
+    "transport", NULL};
+/* clang-format on */
+
+typedef struct {
+    perf_flow_t *flows;
+    size_t num_flows;
+    uint64_t batches;
+    CUcontext context;
+    pthread_barrier_t *start;
+    pthread_t thread;
+    uint64_t start_ns;
+    uint64_t end_ns;
+} perf_traffic_worker_t;
+
+static void perf_traffic_shift(perf_program_t *program)
+{
+    program->shape.source_shift      = perf_program_option(program,
+                                                           &perf_source_offset, 0);
+    program->shape.destination_shift = perf_program_option(
+            program, &perf_destination_offset, 0);
+}
+
+/* Sizes from 1 byte to -s, with each order of magnitude equally likely */
+static void perf_traffic_mix(perf_program_t *program)
+{
+    perf_flow_shape_t *shape = &program->shape;
+    size_t *sizes            = perf_alloc(shape->num_slots, sizeof(*sizes));
+    size_t slot;
+
+    sizes[0] = shape->size;
+    for (slot = 1; slot < shape->num_slots; ++slot) {
+        sizes[slot] = pow(shape->size, ldexp(perf_hash(slot) >> 32, -32));
+    }
+
+    shape->sizes             = sizes;
+    program->scenario_memory = sizes;
+}
+
+static void *perf_traffic_work(void *arg)
+{
+    perf_traffic_worker_t *worker = arg;
+    perf_flow_t *flows            = worker->flows;
+    uint64_t batch;
+    size_t i;
+    int error;
+
+    PERF_CUDA(cuCtxSetCurrent(worker->context));
+    error = pthread_barrier_wait(worker->start);
+    perf_check_errno((error == PTHREAD_BARRIER_SERIAL_THREAD) ? 0 : error,
+                     "pthread_barrier_wait");
+
+    perf_flow_meet(flows, worker->num_flows);
+    worker->start_ns = perf_time_ns();
+    for (batch = 0; batch < worker->batches; ++batch) {
+        for (i = 0; i < worker->num_flows; ++i) {
+            perf_flow_post_slots(&flows[i], 0, flows[i].shape->num_slots);
+        }
+
+        for (i = 0; i < worker->num_flows; ++i) {
+            perf_flow_finish(&flows[i]);
+        }
+    }
+
+    perf_flow_meet(flows, worker->num_flows);
+    worker->end_ns = perf_time_ns();
+    return NULL;
+}
+
+/* Returns the time from the first worker's start to the last one's end */
+static uint64_t perf_traffic_run_workers(perf_program_t *program,
+                                         uint64_t batches)
+{
+    size_t count                   = program->num_conns;
+    perf_traffic_worker_t *workers = perf_alloc(count, sizeof(*workers));
+    uint64_t start_ns = UINT64_MAX, end_ns = 0;
+    perf_traffic_worker_t *worker;
+    pthread_barrier_t start;
+    size_t i;
+
+    /* The first worker comes last, and stays on this thread */
+    PERF_PTHREAD(pthread_barrier_init(&start, NULL, count));
+    for (i = count; i-- > 0;) {
+        worker            = &workers[i];
+        worker->flows     = &program->flows[i * program->flows_per_conn];
+        worker->num_flows = program->flows_per_conn;
+        worker->batches   = batches;
+        worker->start     = &start;
+        PERF_CUDA(cuCtxGetCurrent(&worker->context));
+        if (i > 0) {
+            PERF_PTHREAD(pthread_create(&worker->thread, NULL,
+                                        perf_traffic_work, worker));
+        } else {
+            perf_traffic_work(worker);
+        }
+    }
+
+    for (worker = workers; worker < workers + count; ++worker) {
+        if (worker != workers) {
+            PERF_PTHREAD(pthread_join(worker->thread, NULL));
+        }
+
+        start_ns = (worker->start_ns < start_ns) ? worker->start_ns : start_ns;
+        end_ns   = (worker->end_ns > end_ns) ? worker->end_ns : end_ns;
+    }
+
+    PERF_PTHREAD(pthread_barrier_destroy(&start));
+    free(workers);
+    return end_ns - start_ns;
+}
+
+static void perf_traffic_round(perf_program_t *program)
+{
+    /* Every flow has two ends */
+    size_t num_flows = program->num_conns * program->flows_per_conn *
+                       perf_rank_count() / 2;
+    uint64_t batches = perf_program_option(program, &perf_traffic_batches, 0);
+    uint64_t elapsed_ns[PERF_MAX_RANKS];
+    double slowest_ns = 0;
+    unsigned rank;
+
+    if (program->phase == PERF_PHASE_VERIFY) {
+        batches = 1;
+    }
+
+    perf_conn_gather_value(program->conns,
+                           perf_traffic_run_workers(program, batches),
+                           elapsed_ns);
+    for (rank = 0; rank < perf_rank_count(); ++rank) {
+        slowest_ns = fmax(slowest_ns, elapsed_ns[rank]);
+    }
+
+    perf_program_sample(
+            program, &program->latency,
+            slowest_ns / (num_flows * batches * program->shape.num_slots));
+}
+
+const perf_scenario_t perf_one_way_traffic = {.rounds = PERF_TRAFFIC_ROUNDS,
+                                              .plan   = perf_traffic_shift,
+                                              .round  = perf_traffic_round};
+
+const perf_scenario_t perf_mutual_traffic = {.all_initiate = 1,
+                                             .rounds = PERF_TRAFFIC_ROUNDS,
+                                             .round  = perf_traffic_round};
+
+const perf_scenario_t perf_mixed_traffic = {.rounds = PERF_TRAFFIC_ROUNDS,
+                                            .plan   = perf_traffic_mix,
+                                            .round  = perf_traffic_round};
