@@ -208,8 +208,9 @@ START_TEST(exports_quote_and_align)
     perf_export_json(stream, records, 2);
     ck_assert_int_eq(fclose(stream), 0);
     ck_assert_ptr_nonnull(strstr(text, "\"a\": \"x,\\u0022y\\u0022\","));
-    ck_assert_ptr_nonnull(
-            strstr(text, "\"g\": {\"m\": 1, \"n\": 1000000000000000},"));
+    ck_assert_ptr_nonnull(strstr(text,
+                                 "\"g\": {\n        \"m\": 1,\n"
+                                 "        \"n\": 1000000000000000\n      },"));
     ck_assert_ptr_nonnull(strstr(text, "\"b\": null\n"));
 
     free(text);
