@@ -19,7 +19,13 @@ EXTRA_DIST = \
 	autogen.sh \
 	config/log-driver \
 	contrib/dependencies.sh \
+	contrib/plots/plot_common.py \
 	contrib/plots/plot_perftest.py \
+	contrib/plots/stock_plan.py \
+	contrib/plots/stock_report.py \
+	contrib/plots/stock_run.py \
+	contrib/plots/stock_table.py \
+	contrib/plots/test_stock_table.py \
 	contrib/plots/test_plot_perftest.py \
 	contrib/quickstart \
 	docs

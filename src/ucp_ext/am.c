@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+/* Kept to the end, as two threads may replace one handler in either order */
 typedef struct {
     unsigned id;
     ucp_am_recv_callback_t callback;
@@ -61,21 +62,6 @@ void ucp_ext_am_discard(ucp_ext_worker_h ext, void *data_desc)
     (void)ucp_am_recv_data_nbx(ext->worker, data_desc, NULL, 0, &param);
 }
 
-/* The worker must be locked */
-static ucp_ext_am_handler_t *ucp_ext_am_handler_take(ucp_ext_worker_h ext,
-                                                     unsigned id)
-{
-    ucp_ext_am_handler_t *handler;
-
-    ucs_list_for_each (handler, &ext->am_handlers, link) {
-        if (handler->id == id) {
-            ucs_list_del(&handler->link);
-            return handler;
-        }
-    }
-
-    return NULL;
-}
 
 ucs_status_t
 ucp_ext_worker_set_am_recv_handler(ucp_ext_worker_h ext,
@@ -124,7 +110,7 @@ ucp_ext_worker_set_am_recv_handler(ucp_ext_worker_h ext,
     }
 
     ucp_ext_worker_lock(ext);
-    free(ucp_ext_am_handler_take(ext, param->id));
+
     ucs_list_add_tail(&ext->am_handlers, &handler->link);
     ucp_ext_worker_unlock(ext);
     return UCS_OK;

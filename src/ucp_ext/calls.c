@@ -164,7 +164,7 @@ ucs_status_ptr_t ucp_ext_ep_close_nbx(ucp_ext_worker_h ext, ucp_ep_h ep,
     }
 
     if (ucp_ext_param_flags(param) & UCP_EP_CLOSE_FLAG_FORCE) {
-        ucp_ext_schedule_cancel_ep(ext, ep);
+        return ucp_ext_schedule_forced_close(ext, &op, param);
     }
 
     return ucp_ext_schedule(ext, &op, UCP_EXT_STREAM_NONE, param);

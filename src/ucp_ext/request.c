@@ -83,10 +83,15 @@ static void ucp_ext_request_call_back(ucp_ext_request_t *request)
 
 void ucp_ext_request_complete(ucp_ext_request_t *request)
 {
+    /* Before the status, which another thread may answer with a free */
+    const int calls_back = (request->param.op_attr_mask &
+                            UCP_OP_ATTR_FIELD_CALLBACK) &&
+                           (request->param.cb.send != NULL) &&
+                           !request->is_freed;
+
     request->ended_at = ucx_cuda_now();
     request->status   = request->result;
-    if ((request->param.op_attr_mask & UCP_OP_ATTR_FIELD_CALLBACK) &&
-        (request->param.cb.send != NULL) && !request->is_freed) {
+    if (calls_back) {
         ucp_ext_request_call_back(request);
     }
 

@@ -107,15 +107,20 @@ static void ucp_ext_schedule_on_stream(void *arg, ucs_status_t status)
     ucp_ext_request_release(request);
 }
 
-static int ucp_ext_schedule_ep_is_closing(ucp_ext_worker_h ext, ucp_ep_h ep)
+/* The endpoint's close, if one waits. The worker must be locked. */
+static ucp_ext_request_t *ucp_ext_schedule_find_close(ucp_ext_worker_h ext,
+                                                      ucp_ep_h ep)
 {
-    ucp_ext_ticket_t *last = (ep != NULL) ? ucp_ext_order_previous_on_ep(
-                                                    &ext->order, ep, NULL) :
-                                            NULL;
+    ucp_ext_ticket_t *ticket = (ep != NULL) ? ucp_ext_order_previous_on_ep(
+                                                      &ext->order, ep, NULL) :
+                                              NULL;
+    ucp_ext_request_t *last  = (ticket != NULL) ? ucp_ext_request_of(ticket) :
+                                                  NULL;
 
-    return (last != NULL) &&
-           (ucp_ext_request_of(last)->op.kind == UCP_EXT_OP_EP_CLOSE) &&
-           (ucp_ext_request_of(last)->state == UCP_EXT_REQUEST_WAITING);
+    return ((last != NULL) && (last->op.kind == UCP_EXT_OP_EP_CLOSE) &&
+            (last->state == UCP_EXT_REQUEST_WAITING)) ?
+                   last :
+                   NULL;
 }
 
 /* UCS_OK if the request is to start now, or UCS_INPROGRESS if it now waits. The
@@ -127,12 +132,8 @@ static ucs_status_t ucp_ext_schedule_admit(ucp_ext_request_t *request,
     ucp_ext_ticket_t *ticket = &request->ticket;
     ucs_status_t status;
 
-    if (ext->is_destroyed) {
-        return UCS_ERR_CANCELED;
-    }
 
-
-    if (ucp_ext_schedule_ep_is_closing(ext, request->op.ep)) {
+    if (ucp_ext_schedule_find_close(ext, request->op.ep) != NULL) {
         return UCS_ERR_NOT_CONNECTED;
     }
 
@@ -160,9 +161,11 @@ static ucs_status_t ucp_ext_schedule_admit(ucp_ext_request_t *request,
 
 static ucs_status_ptr_t ucp_ext_schedule_start_now(ucp_ext_request_t *request)
 {
-    const int has_ended = ucp_ext_transfer_start(request, request->posted_at);
+    /* Once it has started, a callback on another thread may free it */
+    ucp_ext_worker_h ext = request->ext;
+    const int has_ended  = ucp_ext_transfer_start(request, request->posted_at);
 
-    ucp_ext_schedule_wake(request->ext);
+    ucp_ext_schedule_wake(ext);
     if (!has_ended) {
         return request;
     }
@@ -180,6 +183,11 @@ ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
     ucp_ext_request_t *request;
     ucs_status_t status;
 
+    /* From the callback of an operation that has outlived the worker */
+    if (ext->is_destroyed) {
+        return UCS_STATUS_PTR(UCS_ERR_CANCELED);
+    }
+
     request = ucp_ext_request_create(ext, op, param);
     if (request == NULL) {
         return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
@@ -191,7 +199,7 @@ ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
     }
 
     /* With nothing to overtake, the common case skips the queues */
-    if ((wait == NULL) && !ext->has_queued && !ext->is_destroyed) {
+    if ((wait == NULL) && !ext->has_queued) {
         atomic_store_explicit(&request->refs, 2, memory_order_relaxed);
         request->state = UCP_EXT_REQUEST_STARTING;
         return ucp_ext_schedule_start_now(request);
@@ -267,6 +275,12 @@ unsigned ucp_ext_schedule_progress(ucp_ext_worker_h ext)
     while ((count < UCP_EXT_STARTS_PER_PROGRESS) && ext->has_startable &&
            ((request = ucp_ext_schedule_claim_next(ext)) != NULL)) {
         if (ucp_ext_transfer_start(request, ucx_cuda_now())) {
+            /* UCP has refused the receive, and its caller has let the
+             * descriptor go */
+            if ((request->op.kind == UCP_EXT_OP_AM_RECV) &&
+                (request->ucp_request == NULL)) {
+                ucp_ext_am_discard(ext, request->op.data_desc);
+            }
             ucp_ext_request_complete(request);
         }
         ++count;
@@ -308,28 +322,88 @@ void ucp_ext_request_cancel(ucp_ext_worker_h ext, void *request)
     }
 }
 
-void ucp_ext_schedule_cancel_ep(ucp_ext_worker_h ext, ucp_ep_h ep)
+/* The worker must be locked */
+static void ucp_ext_schedule_withdraw_ep(ucp_ext_worker_h ext, ucp_ep_h ep,
+                                         ucs_list_link_t *withdrawn)
 {
     ucp_ext_ticket_t *ticket, *earlier;
-    ucp_ext_request_t *request, *next;
-    UCS_LIST_HEAD(cancelled);
 
-    ucp_ext_worker_lock(ext);
     for (ticket = ucp_ext_order_previous_on_ep(&ext->order, ep, NULL);
          ticket != NULL; ticket = earlier) {
+        ucp_ext_request_t *request = ucp_ext_request_of(ticket);
+
         earlier = ucp_ext_order_previous_on_ep(&ext->order, ep, ticket);
-        request = ucp_ext_request_of(ticket);
         if ((request->state == UCP_EXT_REQUEST_WAITING) &&
             (request->op.kind != UCP_EXT_OP_EP_CLOSE)) {
             ucp_ext_schedule_withdraw(request, UCS_ERR_CANCELED);
-            ucs_list_add_head(&cancelled, &request->link);
+            ucs_list_add_head(withdrawn, &request->link);
         }
+    }
+}
+
+/* Starts a request that has joined the order, if nothing holds it back */
+static ucs_status_ptr_t ucp_ext_schedule_set_ready(ucp_ext_request_t *request)
+{
+    ucp_ext_worker_h ext = request->ext;
+    int starts;
+
+    ucp_ext_worker_lock(ext);
+    ucp_ext_order_set_ready(&ext->order, &request->ticket);
+    starts = request->ticket.is_released;
+    if (starts) {
+        ucp_ext_order_claim(&request->ticket);
+        request->state = UCP_EXT_REQUEST_STARTING;
+    }
+    ucp_ext_worker_unlock(ext);
+    return starts ? ucp_ext_schedule_start_now(request) : request;
+}
+
+ucs_status_ptr_t ucp_ext_schedule_forced_close(ucp_ext_worker_h ext,
+                                               const ucp_ext_op_t *op,
+                                               const ucp_request_param_t *param)
+{
+    ucp_ext_request_t *request, *earlier_close, *cancelled, *next;
+    UCS_LIST_HEAD(withdrawn);
+    ucs_status_t status = UCS_OK;
+    int has_joined      = 0;
+
+    request = ucp_ext_request_create(ext, op, param);
+    if (request == NULL) {
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+
+    ucp_ext_schedule_set_places(request, UCP_EXT_STREAM_NONE, 0);
+
+    /* The close takes its place first, so that the callbacks below can neither
+     * post on the endpoint nor close it again */
+    ucp_ext_worker_lock(ext);
+    earlier_close = ucp_ext_schedule_find_close(ext, op->ep);
+    if (ext->is_destroyed) {
+        status = UCS_ERR_CANCELED;
+    } else if (earlier_close != NULL) {
+        earlier_close->param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+        earlier_close->param.flags = UCP_EP_CLOSE_FLAG_FORCE;
+    } else if ((status = ucp_ext_order_join(&ext->order, &request->ticket)) ==
+               UCS_OK) {
+        has_joined = 1;
+        ++request->refs;
+        ucs_list_add_tail(&ext->requests, &request->link);
+    }
+    if (status == UCS_OK) {
+        ucp_ext_schedule_withdraw_ep(ext, op->ep, &withdrawn);
     }
     ucp_ext_worker_unlock(ext);
 
-    ucs_list_for_each_safe (request, next, &cancelled, link) {
-        ucp_ext_schedule_abandon(request);
+    ucs_list_for_each_safe (cancelled, next, &withdrawn, link) {
+        ucp_ext_schedule_abandon(cancelled);
     }
+
+    if (has_joined) {
+        return ucp_ext_schedule_set_ready(request);
+    }
+
+    request->result = status;
+    return ucp_ext_request_complete_at_once(request);
 }
 
 void ucp_ext_schedule_shut_down(ucp_ext_worker_h ext)

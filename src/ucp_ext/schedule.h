@@ -19,8 +19,11 @@ ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
 /* Starts the operations whose time has come, and counts them */
 unsigned ucp_ext_schedule_progress(ucp_ext_worker_h ext);
 
-/* Cancels the operations that wait to use the endpoint, but not a close */
-void ucp_ext_schedule_cancel_ep(ucp_ext_worker_h ext, ucp_ep_h ep);
+/* Cancels the operations that wait to use the endpoint, and closes it. If a
+ * close already waits, that one becomes forced and does the job. */
+ucs_status_ptr_t
+ucp_ext_schedule_forced_close(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
+                              const ucp_request_param_t *param);
 
 /* Cancels all that can be, and refuses new operations */
 void ucp_ext_schedule_shut_down(ucp_ext_worker_h ext);

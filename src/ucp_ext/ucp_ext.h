@@ -70,7 +70,8 @@ ucs_status_t ucp_ext_waiter_create(const ucp_ext_waiter_params_t *params,
 void ucp_ext_waiter_destroy(ucp_ext_waiter_h waiter);
 
 /**
- * Wait for the work that is in the stream now.
+ * Wait for the work that is in the stream now. The waits of one stream end in
+ * the order of their calls, if one thread progresses.
  *
  * @return UCS_INPROGRESS if a progress call will call the callback, once.
  *         UCS_OK if the work has already ended, or an error; then it will not.

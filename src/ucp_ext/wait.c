@@ -155,7 +155,7 @@ ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait)
 /* For the caller's event, or for the stream if that is NULL */
 static ucs_status_t ucp_ext_wait_begin(ucp_ext_wait_pool_t *pool,
                                        CUcontext context, CUstream stream,
-                                       CUevent event, int is_known_busy,
+                                       CUevent event, int skips_query,
                                        ucp_ext_wait_t **wait_p)
 {
     ucx_cuda_scope_t scope;
@@ -176,8 +176,8 @@ static ucs_status_t ucp_ext_wait_begin(ucp_ext_wait_pool_t *pool,
         status = UCX_CUDA_CALL(cuEventRecord, wait->event, stream);
     }
     if (status == UCS_OK) {
-        status = is_known_busy ? UCS_INPROGRESS :
-                                 ucp_ext_event_query(wait->event);
+        status = skips_query ? UCS_INPROGRESS :
+                               ucp_ext_event_query(wait->event);
     }
 
     if (status == UCS_INPROGRESS) {
@@ -233,12 +233,44 @@ static ucs_status_t ucp_ext_stream_query(CUstream stream)
     return status;
 }
 
-ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
-                                     ucp_ext_wait_t **wait_p)
+static ucs_status_t ucp_ext_wait_begin_on_stream(ucp_ext_wait_pool_t *pool,
+                                                 CUstream stream,
+                                                 int skips_query,
+                                                 ucp_ext_wait_t **wait_p)
 {
     unsigned long long stream_id;
     ucs_status_t status;
     CUcontext context;
+
+    status = UCX_CUDA_CALL(cuStreamGetId, stream, &stream_id);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCX_CUDA_CALL(cuStreamGetCtx, stream, &context);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ucp_ext_wait_begin(pool, context, stream, NULL, skips_query,
+                                wait_p);
+    if (status == UCS_INPROGRESS) {
+        (*wait_p)->stream_id = stream_id;
+    }
+
+    return status;
+}
+
+ucs_status_t ucp_ext_wait_record(ucp_ext_wait_pool_t *pool, CUstream stream,
+                                 ucp_ext_wait_t **wait_p)
+{
+    return ucp_ext_wait_begin_on_stream(pool, stream, 1, wait_p);
+}
+
+ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
+                                     ucp_ext_wait_t **wait_p)
+{
+    ucs_status_t status;
     unsigned flags;
 
     if (stream == UCP_EXT_STREAM_NONE) {
@@ -262,23 +294,8 @@ ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
         return status;
     }
 
-    status = UCX_CUDA_CALL(cuStreamGetId, stream, &stream_id);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = UCX_CUDA_CALL(cuStreamGetCtx, stream, &context);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = ucp_ext_wait_begin(pool, context, stream, NULL,
-                                flags & CU_STREAM_NON_BLOCKING, wait_p);
-    if (status == UCS_INPROGRESS) {
-        (*wait_p)->stream_id = stream_id;
-    }
-
-    return status;
+    return ucp_ext_wait_begin_on_stream(pool, stream,
+                                        flags & CU_STREAM_NON_BLOCKING, wait_p);
 }
 
 ucs_status_t ucp_ext_wait_for_event(ucp_ext_wait_pool_t *pool, CUevent event,

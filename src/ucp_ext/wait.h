@@ -59,6 +59,11 @@ ucs_status_t ucp_ext_wait_for_event(ucp_ext_wait_pool_t *pool, CUevent event,
 /* UCS_INPROGRESS until the point is reached */
 ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait);
 
+/* Gives a wait even if the stream is idle. The stream must have been checked.
+ */
+ucs_status_t ucp_ext_wait_record(ucp_ext_wait_pool_t *pool, CUstream stream,
+                                 ucp_ext_wait_t **wait_p);
+
 void ucp_ext_wait_release(ucp_ext_wait_pool_t *pool, ucp_ext_wait_t *wait);
 
 static inline ucs_status_t

@@ -54,12 +54,20 @@ ucs_status_t ucp_ext_waiter_create(const ucp_ext_waiter_params_t *params,
     return ucp_ext_waiter_new(NULL, waiter_p);
 }
 
+static atomic_uint *ucp_ext_waiter_undelivered(ucp_ext_waiter_h waiter,
+                                               unsigned long long stream_id)
+{
+    return &waiter->undelivered[stream_id % UCP_EXT_STREAM_BUCKETS];
+}
+
 void ucp_ext_waiter_enqueue(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
                             ucp_ext_waiter_callback_t callback, void *arg)
 {
     wait->callback    = callback;
     wait->arg         = arg;
     wait->trace_range = ucx_cuda_trace_start("ucp_ext wait");
+    *ucp_ext_waiter_undelivered(waiter,
+                                wait->stream_id) += !wait->is_callers_event;
     ++waiter->num_waits;
     ++waiter->num_waiting;
 
@@ -69,6 +77,28 @@ void ucp_ext_waiter_enqueue(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
     pthread_mutex_unlock(&waiter->incoming_lock);
 
     ucp_ext_sleep_interrupt(waiter);
+}
+
+/* A caller who acts at once on an idle stream must not overtake its callbacks
+ */
+static ucs_status_t ucp_ext_waiter_keep_order(ucp_ext_waiter_h waiter,
+                                              CUstream stream,
+                                              ucp_ext_wait_t **wait_p)
+{
+    unsigned long long stream_id;
+    ucs_status_t status;
+
+    if (stream == UCP_EXT_STREAM_NONE) {
+        return UCS_OK;
+    }
+
+    status = UCX_CUDA_CALL(cuStreamGetId, stream, &stream_id);
+    if ((status != UCS_OK) ||
+        (*ucp_ext_waiter_undelivered(waiter, stream_id) == 0)) {
+        return status;
+    }
+
+    return ucp_ext_wait_record(&waiter->pool, stream, wait_p);
 }
 
 ucs_status_t ucp_ext_waiter_add_stream(ucp_ext_waiter_h waiter, CUstream stream,
@@ -85,6 +115,9 @@ ucs_status_t ucp_ext_waiter_add_stream(ucp_ext_waiter_h waiter, CUstream stream,
     }
 
     status = ucp_ext_wait_for_stream(&waiter->pool, stream, &wait);
+    if (status == UCS_OK) {
+        status = ucp_ext_waiter_keep_order(waiter, stream, &wait);
+    }
     if (status == UCS_INPROGRESS) {
         ucp_ext_waiter_enqueue(waiter, wait, callback, arg);
     }
@@ -266,6 +299,8 @@ static unsigned ucp_ext_waiter_call_ended(ucp_ext_waiter_h waiter)
     ucs_list_for_each_safe (wait, next, &ended, link) {
         --waiter->num_waiting;
         wait->callback(wait->arg, wait->status);
+        *ucp_ext_waiter_undelivered(waiter,
+                                    wait->stream_id) -= !wait->is_callers_event;
         ucp_ext_wait_release(&waiter->pool, wait);
         ++count;
     }

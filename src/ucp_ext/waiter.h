@@ -18,6 +18,8 @@ typedef struct {
     struct ucp_ext_alarm *alarm; /* The last callback added for it */
 } ucp_ext_lane_t;
 
+#define UCP_EXT_STREAM_BUCKETS 256
+
 KHASH_MAP_INIT_INT64(ucp_ext_lanes, ucp_ext_lane_t *)
 
 /* Those who add waits share only a short lock with those who query them, so
@@ -47,6 +49,9 @@ struct ucp_ext_waiter {
             UCP_EXT_POLLER_STOPPING
         } state;
     } poller;
+
+    /* Waits whose callback has not returned, by a hash of their stream */
+    atomic_uint undelivered[UCP_EXT_STREAM_BUCKETS];
 
     atomic_uint_fast64_t num_waiting;
     atomic_uint_fast64_t num_waits;

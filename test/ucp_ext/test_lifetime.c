@@ -7,6 +7,8 @@
 
 #include "ext_fixture.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 static const ucp_request_param_t force = {
@@ -170,6 +172,83 @@ static void a_forced_close_cancels_its_endpoints_operations(void)
     UCS_EXPECT(finish(&flush), UCS_ERR_CANCELED);
 }
 
+/* What a callback does with the endpoint of its operation */
+typedef struct {
+    ucp_ep_h ep;
+    CUstream stream;
+    ucs_status_t repost;
+    bool closes;
+} reaction_t;
+
+static void react(void *request, ucs_status_t status, void *user_data)
+{
+    reaction_t *reaction = user_data;
+
+    reaction->repost = UCS_PTR_STATUS(ucp_ext_tag_send_nbx(
+            ext, reaction->ep, NULL, 0, EXT_TAG, reaction->stream, NULL));
+    if (reaction->closes) {
+        ck_assert_ptr_null(ucp_ext_ep_close_nbx(ext, reaction->ep, &force));
+    }
+}
+
+static ucp_request_param_t reacting(reaction_t *reaction)
+{
+    return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
+                                                 UCP_OP_ATTR_FIELD_USER_DATA,
+                                 .cb.send   = react,
+                                 .user_data = reaction};
+}
+
+static void callbacks_of_a_forced_close_find_it_closing(void)
+{
+    ext_slow_t slow     = ext_slow_create();
+    reaction_t reaction = {test_ucp_connect_to_self(ucp), slow.stream,
+                           .closes = true};
+    const ucp_request_param_t param = reacting(&reaction);
+    void *send = ucp_ext_tag_send_nbx(ext, reaction.ep, NULL, 0, EXT_TAG,
+                                      slow.stream, &param);
+
+    UCS_CHECK(ext_wait(ucp_ext_ep_close_nbx(ext, reaction.ep, &force)));
+    UCS_EXPECT(ext_wait(send), UCS_ERR_CANCELED);
+    UCS_EXPECT(reaction.repost, UCS_ERR_NOT_CONNECTED);
+    test_log_expect("being closed");
+    ext_slow_finish(&slow);
+}
+
+static void a_forced_close_hurries_one_that_waits(void)
+{
+    ucp_ep_h ep     = test_ucp_connect_to_self(ucp);
+    ext_slow_t slow = ext_slow_create();
+    op_t send, closing;
+
+    post_send(&send, ep, slow.stream);
+    closing.request = ucp_ext_ep_close_nbx(ext, ep,
+                                           ext_on_send(&closing.outcome));
+    UCS_CHECK(ext_wait(ucp_ext_ep_close_nbx(ext, ep, &force)));
+    UCS_EXPECT(finish(&send), UCS_ERR_CANCELED);
+    UCS_CHECK(finish(&closing));
+    ext_slow_finish(&slow);
+}
+
+static void a_callback_after_destroying_cannot_post(void)
+{
+    ext_buffer_t *out   = ext_buffer_create(EXT_MEMORY_PINNED, EXT_LARGE);
+    ext_buffer_t *in    = ext_buffer_create(EXT_MEMORY_PINNED, EXT_LARGE);
+    reaction_t reaction = {ucp->ep, CU_STREAM_PER_THREAD, UCS_INPROGRESS,
+                           false};
+    const ucp_request_param_t param = reacting(&reaction);
+    void *send = ext_send(out, UCP_EXT_STREAM_NONE, &param);
+
+    ucp_ext_worker_destroy(ext);
+    UCS_CHECK(test_ucp_wait(ucp, ext_plain_recv(in)));
+    while (reaction.repost == UCS_INPROGRESS) {
+        ucp_worker_progress(ucp->worker);
+    }
+    ext = NULL;
+    UCS_EXPECT(reaction.repost, UCS_ERR_CANCELED);
+    UCS_CHECK(ext_wait(send));
+}
+
 static void destroying_cancels_what_has_not_started(void)
 {
     ext_buffer_t *out = ext_buffer_create(EXT_MEMORY_PINNED, EXT_LARGE);
@@ -219,10 +298,67 @@ START_TEST(cancel_flush_close_and_destroy)
             a_flush_covers_earlier_operations_only,
             a_close_lets_operations_start_first,
             a_forced_close_cancels_its_endpoints_operations,
+            callbacks_of_a_forced_close_find_it_closing,
+            a_forced_close_hurries_one_that_waits,
+            a_callback_after_destroying_cannot_post,
             destroying_cancels_what_has_not_started,
             NULL};
 
     ext_run_alone(&ext_over_tcp, steps);
+}
+END_TEST
+
+static atomic_uint num_freed;
+
+static void free_request(void *request, ucs_status_t status,
+                         const ucp_tag_recv_info_t *info, void *user_data)
+{
+    ucp_ext_request_free(request);
+    ++num_freed;
+}
+
+static void *send_and_progress(void *count)
+{
+    for (unsigned sent = 0; sent < *(unsigned *)count; ++sent) {
+        UCS_CHECK(test_ucp_wait(ucp, ucp_tag_send_nbx(ucp->ep, NULL, 0, EXT_TAG,
+                                                      &test_ucp_no_param)));
+        while (num_freed <= sent) {
+            ext_progress();
+        }
+    }
+    return NULL;
+}
+
+/* The call that posted may still be returning. It takes a sanitizer to see it
+ * touch the request. */
+static void another_threads_callback_may_free_the_request(void)
+{
+    const ucp_request_param_t param = {
+            .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
+                            UCP_OP_ATTR_FLAG_NO_IMM_CMPL,
+            .cb.recv = free_request};
+    unsigned count = 200;
+    pthread_t thread;
+
+    ck_assert_int_eq(pthread_create(&thread, NULL, send_and_progress, &count),
+                     0);
+    for (unsigned i = 0; i < count; ++i) {
+        ck_assert(UCS_PTR_IS_PTR(
+                ucp_ext_tag_recv_nbx(ext, NULL, 0, EXT_TAG, EXT_FULL_TAG,
+                                     UCP_EXT_STREAM_NONE, &param)));
+        test_sleep_ms(i % 2);
+    }
+    ck_assert_int_eq(pthread_join(thread, NULL), 0);
+    ck_assert_uint_eq(num_freed, count);
+}
+
+START_TEST(requests_pass_between_threads)
+{
+    static const test_ucp_options_t options = {.tls = "tcp", .threads = true};
+    static const ext_step_t steps[]         = {
+                    another_threads_callback_may_free_the_request, NULL};
+
+    ext_run_alone(&options, steps);
 }
 END_TEST
 
@@ -331,6 +467,7 @@ int main(void)
     TCase *tcase = test_add_case(suite, "lifetime", NULL, NULL);
 
     tcase_add_test(tcase, cancel_flush_close_and_destroy);
+    tcase_add_test(tcase, requests_pass_between_threads);
     tcase_add_test(tcase, a_failed_stream_sends_nothing);
     tcase_add_loop_test(tcase, a_dead_peer_leaves_nothing_hanging, 0, 2);
     return test_run_suite(suite);

@@ -233,10 +233,25 @@ static void a_fault_wakes_with_an_error(void)
     (void)cuStreamDestroy(slow.stream);
 }
 
+static void an_idle_stream_does_not_overtake_its_callbacks(void)
+{
+    ext_slow_t slow = ext_slow_create();
+    result_t first, second;
+
+    add_busy_stream(slow.stream, &first);
+    test_gate_open(&slow.gate);
+    CU_CHECK(cuStreamSynchronize(slow.stream));
+    add_busy_stream(slow.stream, &second);
+    UCS_CHECK(sleep_until(&second));
+    ck_assert_uint_eq(first.calls, 1);
+    ext_slow_finish(&slow);
+}
+
 START_TEST(each_wait_ends_once)
 {
     finished_work_needs_no_wait();
     a_wait_covers_only_earlier_work();
+    an_idle_stream_does_not_overtake_its_callbacks();
     a_wait_added_after_arming_wakes();
     a_callback_may_call_the_waiter();
     destroying_does_not_wait_for_the_gpu();
