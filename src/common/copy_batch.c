@@ -7,6 +7,8 @@
 
 #include "copy_kernel.fatbin.h"
 
+#include <ucs/sys/math.h>
+
 #define UCX_CUDA_COPY_VARIANT(_capacity) \
     {_capacity, UCX_CUDA_COPY_KERNEL_NAME(_capacity)},
 
@@ -15,6 +17,16 @@ static const struct {
     const char *name;
 } ucx_cuda_copy_variants[UCX_CUDA_COPY_NUM_CAPACITIES] = {
         UCX_CUDA_COPY_FOR_EACH_CAPACITY(UCX_CUDA_COPY_VARIANT)};
+
+static ucs_status_t ucx_cuda_copy_function_load(CUmodule module,
+                                                const char *name,
+                                                CUfunction *function_p)
+{
+    const ucs_status_t status = UCX_CUDA_CALL(cuModuleGetFunction, function_p,
+                                              module, name);
+
+    return (status == UCS_OK) ? UCX_CUDA_CALL(cuFuncLoad, *function_p) : status;
+}
 
 ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel)
 {
@@ -26,13 +38,14 @@ ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel)
         return status;
     }
 
+    status = ucx_cuda_copy_function_load(kernel->module,
+                                         UCX_CUDA_COPY_TABLE_KERNEL_NAME,
+                                         &kernel->table_function);
     for (int i = 0; (i < UCX_CUDA_COPY_NUM_CAPACITIES) && (status == UCS_OK);
          ++i) {
-        status = UCX_CUDA_CALL(cuModuleGetFunction, &kernel->functions[i],
-                               kernel->module, ucx_cuda_copy_variants[i].name);
-        if (status == UCS_OK) {
-            status = UCX_CUDA_CALL(cuFuncLoad, kernel->functions[i]);
-        }
+        status = ucx_cuda_copy_function_load(kernel->module,
+                                             ucx_cuda_copy_variants[i].name,
+                                             &kernel->functions[i]);
     }
 
     if (status != UCS_OK) {
@@ -45,6 +58,64 @@ ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel)
 void ucx_cuda_copy_kernel_unload(ucx_cuda_copy_kernel_t *kernel)
 {
     UCX_CUDA_CLEANUP(cuModuleUnload, kernel->module);
+}
+
+ucs_status_t ucx_cuda_copy_graph_create(const ucx_cuda_copy_kernel_t *kernel,
+                                        ucx_cuda_copy_table_t table,
+                                        CUgraphExec *graph_p)
+{
+    void *params[]                       = {&table};
+    const CUDA_KERNEL_NODE_PARAMS launch = {
+            .func         = kernel->table_function,
+            .gridDimX     = UCX_CUDA_COPY_TABLE_ROWS,
+            .gridDimY     = 1,
+            .gridDimZ     = 1,
+            .blockDimX    = UCX_CUDA_COPY_THREADS,
+            .blockDimY    = 1,
+            .blockDimZ    = 1,
+            .kernelParams = params};
+    ucs_status_t status;
+    CUgraphNode node;
+    CUgraph graph;
+
+    status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuGraphCreate, &graph, 0);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuGraphAddKernelNode, &node,
+                               graph, NULL, 0, &launch);
+    if (status == UCS_OK) {
+        status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG,
+                                   cuGraphInstantiateWithFlags, graph_p, graph,
+                                   0);
+    }
+
+    UCX_CUDA_CLEANUP(cuGraphDestroy, graph);
+    return status;
+}
+
+void ucx_cuda_copy_batch_to_rows(ucx_cuda_copy_batch_t *batch,
+                                 ucx_cuda_copy_row_t *rows)
+{
+    ucx_cuda_copy_row_t *row = rows;
+
+    for (const ucx_cuda_copy_seg_t *seg = batch->segs;
+         seg < batch->segs + batch->num_segs; ++seg) {
+        for (uint32_t offset = 0; offset < seg->length;
+             offset += UCX_CUDA_COPY_TILE) {
+            *row++ = (ucx_cuda_copy_row_t){
+                    .dst    = seg->dst + offset,
+                    .src    = seg->src + offset,
+                    .length = ucs_min(seg->length - offset, UCX_CUDA_COPY_TILE),
+                    .mark_value = batch->mark_value};
+        }
+    }
+
+    while (row < rows + UCX_CUDA_COPY_TABLE_ROWS) {
+        *row++ = (ucx_cuda_copy_row_t){.mark_value = batch->mark_value};
+    }
+    batch->num_segs = 0;
 }
 
 ucs_status_t ucx_cuda_copy_batch_launch(ucx_cuda_copy_batch_t *batch,

@@ -12,6 +12,7 @@
 typedef struct {
     CUmodule module;
     CUfunction functions[UCX_CUDA_COPY_NUM_CAPACITIES];
+    CUfunction table_function;
 } ucx_cuda_copy_kernel_t;
 
 /* Loads the kernel into the current context, in full: a lazy load at the first
@@ -45,6 +46,16 @@ static inline void ucx_cuda_copy_batch_add(ucx_cuda_copy_batch_t *batch,
             .first_tile = ucx_cuda_copy_batch_tiles(batch)};
     ++batch->num_segs;
 }
+
+/* A graph that copies what the table holds at each launch. The context must be
+ * current. */
+ucs_status_t ucx_cuda_copy_graph_create(const ucx_cuda_copy_kernel_t *kernel,
+                                        ucx_cuda_copy_table_t table,
+                                        CUgraphExec *graph_p);
+
+/* Moves the batch, which must have no more tiles than a table has rows */
+void ucx_cuda_copy_batch_to_rows(ucx_cuda_copy_batch_t *batch,
+                                 ucx_cuda_copy_row_t *rows);
 
 /* Empties the batch, whether or not the launch succeeds */
 ucs_status_t ucx_cuda_copy_batch_launch(ucx_cuda_copy_batch_t *batch,

@@ -131,6 +131,28 @@ static __device__ bool is_last_block(uint64_t blocks_done)
     return atomicInc((unsigned *)blocks_done, gridDim.x - 1) == gridDim.x - 1;
 }
 
+static __device__ void end_block(uint64_t blocks_done, uint64_t mark,
+                                 uint32_t mark_value)
+{
+    __syncthreads();
+    if ((threadIdx.x == 0) && is_last_block(blocks_done)) {
+        __threadfence_system();
+        *(volatile uint32_t *)mark = mark_value;
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(UCX_CUDA_COPY_THREADS)
+        ucx_cuda_copy_table(const ucx_cuda_copy_table_t table)
+{
+    const ucx_cuda_copy_row_t row =
+            ((const ucx_cuda_copy_row_t *)table.rows)[blockIdx.x];
+
+    if (row.length > 0) {
+        copy_bytes((char *)row.dst, (const char *)row.src, row.length);
+    }
+    end_block(table.blocks_done, table.mark, row.mark_value);
+}
+
 /* One block per tile, so that uneven lengths spread evenly over the GPU */
 template <typename batch_t>
 static __device__ void copy_tile(const batch_t &batch)
@@ -143,11 +165,7 @@ static __device__ void copy_tile(const batch_t &batch)
     copy_bytes((char *)seg->dst + offset, (const char *)seg->src + offset,
                (left < UCX_CUDA_COPY_TILE) ? left : UCX_CUDA_COPY_TILE);
 
-    __syncthreads();
-    if ((threadIdx.x == 0) && is_last_block(batch.blocks_done)) {
-        __threadfence_system();
-        *(volatile uint32_t *)batch.mark = batch.mark_value;
-    }
+    end_block(batch.blocks_done, batch.mark, batch.mark_value);
 }
 
 #define DEFINE_KERNEL(_capacity) \

@@ -26,12 +26,13 @@ libcuda_la_SOURCES = \
 	emulator.h \
 	error.c \
 	event.c \
+	graph.c graph.h \
 	handle.c handle.h \
 	host_memory.c \
 	ipc.c \
 	kernel.h kernel_shim.h kernels.cc \
 	memset.c \
-	module.c \
+	module.c module.h \
 	pointer.c \
 	pool.c \
 	queue.c queue.h \

@@ -4,14 +4,11 @@
  */
 
 #include "capture.h"
+#include "graph.h"
 #include "stream.h"
 
 #include <stdlib.h>
 
-struct CUgraph_st {
-    emu_handle_t handle;
-    size_t num_nodes;
-};
 
 typedef bool (*capture_filter_t)(const emu_capture_t *capture, CUcontext);
 
@@ -143,10 +140,6 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
     return CUDA_SUCCESS;
 }
 
-static void destroy_graph(emu_handle_t *handle)
-{
-    free(handle);
-}
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph_p)
 {
@@ -166,10 +159,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph_p)
     } else if (capture->is_invalid) {
         result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     } else {
-        *graph_p              = emu_new(sizeof(**graph_p));
-        (*graph_p)->num_nodes = capture->num_nodes;
-        emu_handle_add(&(*graph_p)->handle, EMU_HANDLE_GRAPH, NULL,
-                       destroy_graph);
+        *graph_p = emu_graph_new(capture->num_nodes);
     }
 
     emu_capture_drop(stream);
@@ -201,26 +191,5 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status_p)
     } else {
         *status_p = CU_STREAM_CAPTURE_STATUS_ACTIVE;
     }
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count_p)
-{
-    EMU_CALL(cuGraphGetNodes, EMU_NEEDS_INIT);
-
-    EMU_REQUIRE_ARG(
-            (count_p != NULL) &&
-            (emu_handle_check(graph, EMU_HANDLE_GRAPH) == CUDA_SUCCESS));
-    EMU_REQUIRE(nodes == NULL, CUDA_ERROR_NOT_SUPPORTED);
-    *count_p = graph->num_nodes;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphDestroy(CUgraph graph)
-{
-    EMU_CALL(cuGraphDestroy, EMU_NEEDS_INIT);
-
-    EMU_REQUIRE_ARG(emu_handle_check(graph, EMU_HANDLE_GRAPH) == CUDA_SUCCESS);
-    emu_handle_destroy(&graph->handle);
     return CUDA_SUCCESS;
 }

@@ -33,6 +33,7 @@ typedef enum {
     EMU_OBJECT_STREAM,         /* Not the default streams */
     EMU_OBJECT_EVENT,
     EMU_OBJECT_MODULE,
+    EMU_OBJECT_GRAPH_EXEC,
     EMU_OBJECT_DEVICE_MEMORY, /* Plain, managed, pool and mapped virtual */
     EMU_OBJECT_HOST_MEMORY,   /* Pinned or registered */
     EMU_OBJECT_IPC_MAPPING,

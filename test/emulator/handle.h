@@ -18,6 +18,7 @@ typedef enum {
     EMU_HANDLE_MODULE,
     EMU_HANDLE_FUNCTION,
     EMU_HANDLE_GRAPH,
+    EMU_HANDLE_GRAPH_EXEC,
     EMU_HANDLE_CHUNK
 } emu_handle_kind_t;
 

@@ -8,6 +8,8 @@
 #include "kernel.h"
 #include "kernel_shim.h"
 
+#include <string.h>
+
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "common/copy_kernel.cu"
 #include "../common/test_kernels.cu"
@@ -40,6 +42,15 @@ static void run_grid(const emu_launch_t *launch, thread_t thread)
     }
 }
 
+template <typename batch_t>
+static void translate_marks(emu_launch_t *launch, batch_t &batch)
+{
+    emu_launch_translate(launch, &batch.blocks_done, sizeof(uint32_t),
+                         alignof(uint32_t), true);
+    emu_launch_translate(launch, &batch.mark, sizeof(uint32_t),
+                         alignof(uint32_t), true);
+}
+
 template <typename batch_t> static void translate_copy(emu_launch_t *launch)
 {
     auto &batch        = param<batch_t>(launch, 0);
@@ -62,30 +73,64 @@ template <typename batch_t> static void translate_copy(emu_launch_t *launch)
         batch.mark = 0;
     }
 
-    emu_launch_translate(launch, &batch.blocks_done, sizeof(uint32_t),
-                         alignof(uint32_t), true);
-    emu_launch_translate(launch, &batch.mark, sizeof(uint32_t),
-                         alignof(uint32_t), true);
+    translate_marks(launch, batch);
 }
 
 /* The kernel's volatile store is a release on a GPU and a data race on the
  * host. So it goes to a stand-in, and is passed on after the block that made
  * it. */
 template <typename batch_t, void (*kernel)(batch_t)>
-static void run_copy(const emu_launch_t *launch)
+static void run_marking(const emu_launch_t *launch, uint32_t mark_value)
 {
     auto &batch       = param<batch_t>(launch, 0);
     auto *mark        = reinterpret_cast<uint32_t *>(batch.mark);
-    uint32_t stand_in = ~batch.mark_value;
+    uint32_t stand_in = ~mark_value;
 
     batch.mark = reinterpret_cast<uintptr_t>(&stand_in);
     for (unsigned block = 0; block < launch->num_blocks; ++block) {
         run_block(launch, block, [&] { kernel(batch); });
-        if (stand_in != ~batch.mark_value) {
+        if (stand_in != ~mark_value) {
             __atomic_store_n(mark, stand_in, __ATOMIC_RELEASE);
-            stand_in = ~batch.mark_value;
+            stand_in = ~mark_value;
         }
     }
+}
+
+template <typename batch_t, void (*kernel)(batch_t)>
+static void run_copy(const emu_launch_t *launch)
+{
+    run_marking<batch_t, kernel>(launch, param<batch_t>(launch, 0).mark_value);
+}
+
+/* The table holds device addresses too, so the kernel gets a translated copy */
+static thread_local ucx_cuda_copy_row_t table_rows[UCX_CUDA_COPY_TABLE_ROWS];
+
+static void translate_table(emu_launch_t *launch)
+{
+    auto &table = param<ucx_cuda_copy_table_t>(launch, 0);
+
+    translate_marks(launch, table);
+    emu_launch_translate(launch, &table.rows, sizeof(table_rows),
+                         alignof(ucx_cuda_copy_row_t), false);
+    if (table.rows == 0) {
+        return;
+    }
+
+    memcpy(table_rows, reinterpret_cast<void *>(table.rows),
+           sizeof(table_rows));
+    table.rows = reinterpret_cast<uintptr_t>(table_rows);
+    for (ucx_cuda_copy_row_t &row : table_rows) {
+        if (row.length > 0) {
+            emu_launch_translate(launch, &row.dst, row.length, 1, true);
+            emu_launch_translate(launch, &row.src, row.length, 1, false);
+        }
+    }
+}
+
+static void run_table(const emu_launch_t *launch)
+{
+    run_marking<ucx_cuda_copy_table_t, ucx_cuda_copy_table>(
+            launch, table_rows[0].mark_value);
 }
 
 /* On a GPU the blocks spin side by side, so one stands for all */
@@ -143,4 +188,8 @@ const emu_kernel_t emu_kernels[EMU_NUM_KERNELS] = {
          {sizeof(void *), sizeof(uint64_t), sizeof(uint32_t), sizeof(void *)},
          translate_count,
          run_count},
+        {UCX_CUDA_COPY_TABLE_KERNEL_NAME,
+         {sizeof(ucx_cuda_copy_table_t)},
+         translate_table,
+         run_table},
         UCX_CUDA_COPY_FOR_EACH_CAPACITY(COPY_KERNEL)};

@@ -6,6 +6,7 @@
 /* Modules and launches. An image is not read: every module offers the kernels
  * of kernels.cc by name. */
 
+#include "module.h"
 #include "device.h"
 #include "kernel.h"
 #include "region.h"
@@ -180,7 +181,7 @@ static size_t words_for(size_t size)
     return (size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
 }
 
-static launch_op_t *new_launch(const emu_kernel_t *kernel, void **params)
+static launch_op_t *new_launch(const emu_kernel_t *kernel, void *const *params)
 {
     const size_t *sizes = kernel->param_sizes;
     size_t num_words    = 0;
@@ -201,31 +202,70 @@ static launch_op_t *new_launch(const emu_kernel_t *kernel, void **params)
     return op;
 }
 
+CUresult emu_launch_op_new(const CUDA_KERNEL_NODE_PARAMS *launch,
+                           emu_op_t **op_p)
+{
+    launch_op_t *op;
+
+    EMU_REQUIRE_ARG((launch->gridDimX > 0) && (launch->gridDimX <= INT_MAX) &&
+                    (launch->blockDimX > 0) &&
+                    (launch->blockDimX <= EMU_MAX_THREADS));
+    EMU_REQUIRE((launch->gridDimY == 1) && (launch->gridDimZ == 1) &&
+                        (launch->blockDimY == 1) && (launch->blockDimZ == 1) &&
+                        (launch->extra == NULL),
+                CUDA_ERROR_NOT_SUPPORTED);
+    EMU_REQUIRE_ARG(launch->kernelParams != NULL);
+    EMU_TRY(load_function(launch->func));
+
+    op                 = new_launch(launch->func->kernel, launch->kernelParams);
+    op->launch.context = launch->func->handle.context;
+    op->launch.num_blocks  = launch->gridDimX;
+    op->launch.num_threads = launch->blockDimX;
+    *op_p                  = &op->op;
+    return CUDA_SUCCESS;
+}
+
+emu_op_t *emu_launch_op_clone(const emu_op_t *op)
+{
+    const launch_op_t *original = (const launch_op_t *)op;
+    launch_op_t *clone = new_launch(original->kernel, original->launch.params);
+
+    clone->launch.context     = original->launch.context;
+    clone->launch.num_blocks  = original->launch.num_blocks;
+    clone->launch.num_threads = original->launch.num_threads;
+    return &clone->op;
+}
+
+CUresult emu_launch_op_push(emu_op_t *op, CUstream stream)
+{
+    CUresult result = emu_stream_admit(&stream);
+
+    if ((result == CUDA_SUCCESS) &&
+        (((launch_op_t *)op)->launch.context != stream->handle.context)) {
+        result = CUDA_ERROR_INVALID_HANDLE;
+    }
+
+    if (result == CUDA_SUCCESS) {
+        emu_queue_push(stream, op);
+    } else {
+        free(op);
+    }
+    return result;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
                         unsigned grid_z, unsigned block_x, unsigned block_y,
                         unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **params, void **extra)
 {
     EMU_CALL(cuLaunchKernel, EMU_NEEDS_CONTEXT);
-    launch_op_t *op;
+    const CUDA_KERNEL_NODE_PARAMS launch = {
+            function,      grid_x,       grid_y,
+            grid_z,        block_x,      block_y,
+            block_z,       shared_bytes, .kernelParams = params,
+            .extra = extra};
+    emu_op_t *op;
 
-    EMU_REQUIRE_ARG((grid_x > 0) && (grid_x <= INT_MAX) && (block_x > 0) &&
-                    (block_x <= EMU_MAX_THREADS));
-    EMU_REQUIRE((grid_y == 1) && (grid_z == 1) && (block_y == 1) &&
-                        (block_z == 1) && (extra == NULL),
-                CUDA_ERROR_NOT_SUPPORTED);
-    EMU_REQUIRE_ARG(params != NULL);
-
-    EMU_TRY(load_function(function));
-    EMU_TRY(emu_stream_admit(&stream));
-    EMU_TRY(emu_handle_check(function, EMU_HANDLE_FUNCTION));
-    EMU_REQUIRE(function->handle.context == stream->handle.context,
-                CUDA_ERROR_INVALID_HANDLE);
-
-    op                     = new_launch(function->kernel, params);
-    op->launch.context     = stream->handle.context;
-    op->launch.num_blocks  = grid_x;
-    op->launch.num_threads = block_x;
-    emu_queue_push(stream, &op->op);
-    return CUDA_SUCCESS;
+    EMU_TRY(emu_launch_op_new(&launch, &op));
+    return emu_launch_op_push(op, stream);
 }

@@ -54,6 +54,7 @@ void rc_teardown(void)
     ck_assert_uint_eq(test_rc_counter("streams_open"), 0);
     if (emulator != NULL) {
         ck_assert_uint_eq(emulator->num_objects(EMU_OBJECT_CALLBACK), 0);
+        ck_assert_uint_eq(emulator->num_objects(EMU_OBJECT_GRAPH_EXEC), 0);
     }
 }
 

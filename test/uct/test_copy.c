@@ -179,6 +179,48 @@ START_TEST(a_burst_leaves_in_batches)
 }
 END_TEST
 
+static void setup_graphs(void)
+{
+    setenv("UCX_CUDA_IPC_RC_GRAPH_AFTER", "0", 1);
+    rc_setup();
+}
+
+/* Also shows that making a graph does not wait for the GPU */
+START_TEST(a_table_is_not_rewritten_while_the_gpu_needs_it)
+{
+    model_t *model;
+    test_gate_t gate;
+    CUstream stream = rc_find_stream(rc.ep);
+
+    model = model_create();
+    test_gate_init(&gate);
+    test_gate_park(&gate, stream);
+    for (size_t i = 0; i < 10; ++i) {
+        model_copy(model, true, i * 100000, (i * 100000) + i, 70000);
+        UCS_EXPECT(uct_ep_flush(rc.ep, 0, NULL), UCS_INPROGRESS);
+    }
+    ck_assert_uint_eq(test_rc_counter("graph_launches"), 1 + 4);
+
+    test_gate_cleanup(&gate);
+    rc_node_flush(&rc.node);
+    model_copy(model, false, 2000000, 2000000, 1);
+    rc_node_flush(&rc.node);
+    ck_assert_uint_eq(test_rc_counter("graph_launches"), 1 + 4 + 1);
+    model_check_and_free(model);
+}
+END_TEST
+
+START_TEST(without_graphs_the_kernel_is_launched)
+{
+    test_require_emulator()->fail_call("cuGraphInstantiateWithFlags",
+                                       CUDA_ERROR_OUT_OF_MEMORY, 0, 1);
+    UCS_EXPECT(rc_put_at(rc.ep, 0, 4096, NULL), UCS_INPROGRESS);
+    rc_node_flush(&rc.node);
+    rc_owner_expect(&rc.owner, rc.remote.address, 4096, RC_LOCAL_SEED);
+    ck_assert_uint_eq(test_rc_counter("graph_launches"), 0);
+}
+END_TEST
+
 START_TEST(a_lone_copy_needs_no_progress)
 {
     UCS_EXPECT(rc_put_at(rc.ep, 0, 4096, NULL), UCS_INPROGRESS);
@@ -340,6 +382,7 @@ int main(void)
     Suite *suite    = suite_create("copy");
     TCase *settings = test_add_case(suite, "settings", NULL, NULL);
     TCase *copy     = test_add_case(suite, "defaults", rc_setup, rc_teardown);
+    TCase *graphs   = test_add_case(suite, "graphs", setup_graphs, rc_teardown);
 
     tcase_add_loop_test(settings, any_length_and_alignment_arrives, 0,
                         TEST_ARRAY_SIZE(ways));
@@ -354,5 +397,9 @@ int main(void)
     tcase_add_test(copy, a_thread_needs_no_context);
     tcase_add_test(copy, a_graph_capture_survives);
     tcase_add_test(copy, the_legacy_stream_holds_nothing_up);
+    tcase_add_test(graphs, every_pair_of_alignments_arrives);
+    tcase_add_test(graphs, a_table_is_not_rewritten_while_the_gpu_needs_it);
+    tcase_add_test(graphs, without_graphs_the_kernel_is_launched);
+    tcase_add_test(graphs, a_graph_capture_survives);
     return test_run_suite(suite);
 }

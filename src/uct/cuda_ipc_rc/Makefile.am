@@ -50,6 +50,8 @@ libuct_cudarc_la_SOURCES = \
 	progress.h \
 	reaper.c \
 	reaper.h \
+	replay.c \
+	replay.h \
 	rkey.c \
 	rkey.h \
 	rma.c \

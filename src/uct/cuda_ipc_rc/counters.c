@@ -20,6 +20,7 @@ static const char *const uct_cuda_rc_counter_names[] = {
         [UCT_CUDA_RC_COPIES]           = "copies",
         [UCT_CUDA_RC_BYTES]            = "bytes",
         [UCT_CUDA_RC_KERNEL_LAUNCHES]  = "kernel_launches",
+        [UCT_CUDA_RC_GRAPH_LAUNCHES]   = "graph_launches",
         [UCT_CUDA_RC_MEMCPY_LAUNCHES]  = "memcpy_launches",
         [UCT_CUDA_RC_DETOURS]          = "detours",
         [UCT_CUDA_RC_CALLBACKS_ARMED]  = "callbacks_armed",

@@ -73,6 +73,14 @@ static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
     *is_probe_p = stream->may_detour && (ended == stream->launched);
     uct_cuda_rc_launch_count_commands(stream, 1);
     uct_cuda_rc_count(UCT_CUDA_RC_KERNEL_LAUNCHES, 1);
+    if (uct_cuda_rc_replay_is_ready(&stream->replay, stream->context,
+                                    stream->mark, &stream->batch, ended,
+                                    stream->launched)) {
+        uct_cuda_rc_count(UCT_CUDA_RC_GRAPH_LAUNCHES, 1);
+        return uct_cuda_rc_replay_launch(&stream->replay, stream->mark,
+                                         &stream->batch, stream->handle);
+    }
+
     return ucx_cuda_copy_batch_launch(&stream->batch, &stream->context->kernel,
                                       stream->handle);
 }
@@ -134,31 +142,54 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
     stream->gathered_bytes = 0;
 }
 
-void uct_cuda_rc_launch_check_event(uct_cuda_rc_stream_t *stream)
+static ucs_status_t uct_cuda_rc_launch_query_event(uct_cuda_rc_stream_t *stream,
+                                                   uint32_t number)
 {
-    uint32_t ended = uct_cuda_rc_stream_ended(stream);
+    CUevent event = uct_cuda_rc_stream_op(stream, number)->event;
+
+    return (event == NULL) ? UCS_INPROGRESS :
+                             UCX_CUDA_QUERY((stream->status == UCS_OK) ?
+                                                    UCS_LOG_LEVEL_ERROR :
+                                                    UCS_LOG_LEVEL_DEBUG,
+                                            UCT_CUDA_RC_FAULT_SUBJECT,
+                                            cuEventQuery(event));
+}
+
+void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
+{
+    uint32_t mark  = uct_cuda_rc_stream_ended(stream);
+    uint32_t ended = mark, limit = stream->launched;
+    uint32_t number = mark;
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
-    if ((ended == stream->launched) ||
+    if ((ended == limit) ||
         (uct_cuda_rc_stream_op(stream, ended)->event == NULL)) {
         return;
     }
 
     status = uct_cuda_rc_context_enter(stream->context, &scope);
-    if (status == UCS_OK) {
-        status = UCX_CUDA_QUERY(
-                (stream->status == UCS_OK) ? UCS_LOG_LEVEL_ERROR :
-                                             UCS_LOG_LEVEL_DEBUG,
-                UCT_CUDA_RC_FAULT_SUBJECT,
-                cuEventQuery(uct_cuda_rc_stream_op(stream, ended)->event));
-        ucx_cuda_leave(&scope);
+    if (status != UCS_OK) {
+        uct_cuda_rc_stream_fail(stream, status);
+        return;
     }
 
-    if (status == UCS_OK) {
-        /* A later kernel may have written a higher mark meanwhile */
-        atomic_compare_exchange_strong(stream->mark->host, &ended, ended + 1);
-    } else if (status != UCS_INPROGRESS) {
+    /* A query that succeeds takes 1.5 us, so bisect the rest after the oldest
+     */
+    while ((ended != limit) && !UCS_STATUS_IS_ERR(status)) {
+        status = uct_cuda_rc_launch_query_event(stream, number);
+        if (status == UCS_OK) {
+            ended = number + 1;
+        } else {
+            limit = number;
+        }
+        number = ended + ((limit - ended) / 2);
+    }
+    ucx_cuda_leave(&scope);
+
+    /* This fails only if a kernel has moved the mark on meanwhile */
+    atomic_compare_exchange_strong(stream->mark->host, &mark, ended);
+    if (UCS_STATUS_IS_ERR(status)) {
         uct_cuda_rc_stream_fail(stream, status);
     }
 }

@@ -14,8 +14,7 @@
 void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
                         const uct_cuda_rc_copy_t *copies, size_t num_copies);
 
-/* Moves the mark past the next operation, if that has an event and it has
- * passed */
-void uct_cuda_rc_launch_check_event(uct_cuda_rc_stream_t *stream);
+/* Moves the mark past the operations whose events have passed */
+void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream);
 
 #endif

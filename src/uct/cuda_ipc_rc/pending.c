@@ -172,6 +172,15 @@ int uct_cuda_rc_pending_is_ready(uct_cuda_rc_iface_t *iface)
     return uct_cuda_rc_pending_find_ready(iface) != NULL;
 }
 
+/* A long queue has left the cache. Each request is part of a larger one of the
+ * caller's, which its callback reads. */
+static void uct_cuda_rc_pending_prefetch(const void *pending)
+{
+    for (int offset = -256; offset <= 0; offset += 64) {
+        ucs_write_prefetch(UCS_PTR_BYTE_OFFSET(pending, offset));
+    }
+}
+
 static ucs_status_t uct_cuda_rc_pending_call(uct_cuda_rc_iface_t *iface,
                                              uct_cuda_rc_ep_t *ep)
 {
@@ -184,6 +193,7 @@ static ucs_status_t uct_cuda_rc_pending_call(uct_cuda_rc_iface_t *iface,
     if (!ucs_list_is_empty(&ep->pending)) {
         ucs_list_del(&ep->waiting_link);
         ucs_list_add_tail(&iface->waiting_eps, &ep->waiting_link);
+        uct_cuda_rc_pending_prefetch(uct_cuda_rc_pending_first(ep)->link.next);
     }
 
     iface->dispatch.ep       = ep;

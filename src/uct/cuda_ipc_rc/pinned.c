@@ -10,13 +10,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define UCT_CUDA_RC_MARKS_PER_PAGE 64
+#define UCT_CUDA_RC_MARKS_PER_PAGE 16
 
 /* Streams of different threads should not share a cache line */
 #define UCT_CUDA_RC_MARK_STRIDE 64
 
 typedef struct {
-    char *host; /* Ours, not the driver's, so that it outlives the context */
+    _Alignas(UCT_CUDA_RC_MARK_STRIDE) _Atomic uint32_t word;
+    _Alignas(UCT_CUDA_RC_MARK_STRIDE)
+            uct_cuda_rc_table_t tables[UCT_CUDA_RC_NUM_TABLES];
+} uct_cuda_rc_mark_memory_t;
+
+typedef struct {
+    uct_cuda_rc_mark_memory_t
+            *host; /* Ours, not the driver's, so that it outlives the context */
     CUdeviceptr scratch;
     uct_cuda_rc_mark_t marks[UCT_CUDA_RC_MARKS_PER_PAGE];
     ucs_list_link_t link;
@@ -24,15 +31,17 @@ typedef struct {
 
 ucs_status_t uct_cuda_rc_mark_page_add(uct_cuda_rc_pinned_t *pinned)
 {
-    const size_t size = UCT_CUDA_RC_MARKS_PER_PAGE * UCT_CUDA_RC_MARK_STRIDE;
+    const size_t size = UCT_CUDA_RC_MARKS_PER_PAGE *
+                        sizeof(uct_cuda_rc_mark_memory_t);
     const size_t page_size = sysconf(_SC_PAGESIZE);
     uct_cuda_rc_mark_page_t *page;
     ucs_status_t status;
     CUdeviceptr device;
 
     page = calloc(1, sizeof(*page));
-    if ((page == NULL) || (posix_memalign((void **)&page->host, page_size,
-                                          ucs_max(size, page_size)) != 0)) {
+    if ((page == NULL) ||
+        (posix_memalign((void **)&page->host, page_size,
+                        ucs_div_round_up(size, page_size) * page_size) != 0)) {
         ucs_error("no memory for completion marks");
         status = UCS_ERR_NO_MEMORY;
         goto err_free_page;
@@ -49,18 +58,23 @@ ucs_status_t uct_cuda_rc_mark_page_add(uct_cuda_rc_pinned_t *pinned)
         goto err_unregister;
     }
 
-    status = UCX_CUDA_CALL(cuMemAlloc, &page->scratch, size);
+    status = UCX_CUDA_CALL(cuMemAlloc, &page->scratch,
+                           UCT_CUDA_RC_MARKS_PER_PAGE *
+                                   UCT_CUDA_RC_MARK_STRIDE);
     if (status != UCS_OK) {
         goto err_unregister;
     }
 
     for (size_t i = 0; i < UCT_CUDA_RC_MARKS_PER_PAGE; ++i) {
-        const size_t offset      = i * UCT_CUDA_RC_MARK_STRIDE;
+
         uct_cuda_rc_mark_t *mark = &page->marks[i];
 
-        mark->host        = (_Atomic uint32_t *)(page->host + offset);
-        mark->device      = device + offset;
-        mark->blocks_done = page->scratch + offset;
+        mark->host          = &page->host[i].word;
+        mark->device        = device + (i * sizeof(page->host[i]));
+        mark->blocks_done   = page->scratch + (i * UCT_CUDA_RC_MARK_STRIDE);
+        mark->tables        = page->host[i].tables;
+        mark->device_tables = mark->device +
+                              offsetof(uct_cuda_rc_mark_memory_t, tables);
         ucs_list_add_tail(&pinned->free_marks, &mark->link);
     }
 

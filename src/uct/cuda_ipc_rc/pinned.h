@@ -9,17 +9,25 @@
 /* Pools of pinned memory in one context. Freeing it would wait for the GPU, so
  * streams hand it on. */
 
+#include <common/copy_kernel.h>
 #include <common/cuda_call.h>
 #include <ucs/datastruct/list.h>
 
 #include <pthread.h>
 
-/* The two words by which a stream tells the host how far it has come */
+#define UCT_CUDA_RC_NUM_TABLES 4
+
+typedef ucx_cuda_copy_row_t uct_cuda_rc_table_t[UCX_CUDA_COPY_TABLE_ROWS];
+
+/* The two words by which a stream tells the host how far it has come, and
+ * the tables by which the host gives it work */
 typedef struct {
     _Atomic uint32_t *host;  /* Progress reads this without a driver call */
     CUdeviceptr device;      /* The same word, for the GPU */
     CUdeviceptr blocks_done; /* The copy kernel's scratch word */
-    ucs_list_link_t link;    /* In the pool's free_marks */
+    uct_cuda_rc_table_t *tables;
+    CUdeviceptr device_tables;
+    ucs_list_link_t link; /* In the pool's free_marks */
 } uct_cuda_rc_mark_t;
 
 #define UCT_CUDA_RC_STAGING_SIZE (1u << 20)

@@ -55,6 +55,12 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          "Gathered copies at which a kernel is launched (1 to 128).",
          UCT_CUDA_RC_IFACE_FIELD(batch_size), UCT_CUDA_RC_CONFIG_TYPE_COUNT},
 
+        {"GRAPH_AFTER", "32",
+         "Small batches after which a stream launches such batches as CUDA "
+         "graphs,\n"
+         "which costs less per launch but more at first. \"inf\" is never.",
+         UCT_CUDA_RC_IFACE_FIELD(graph_after), UCT_CUDA_RC_CONFIG_TYPE_COUNT},
+
         {"KERNEL_MAX_SIZE", "8m",
          "Largest copy within one GPU that the kernel makes (0 to 1g). The\n"
          "driver's memcpy makes the larger ones.",

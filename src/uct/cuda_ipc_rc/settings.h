@@ -20,6 +20,7 @@ typedef struct {
     size_t num_streams;
     size_t max_outstanding;
     size_t batch_size;
+    size_t graph_after;
     size_t kernel_max_size;
     size_t peer_kernel_max_size;
     ucs_on_off_auto_value_t detour;

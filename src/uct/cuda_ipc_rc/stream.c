@@ -17,16 +17,19 @@
 /* The oldest copy of a batch completes only with the whole */
 #define UCT_CUDA_RC_MAX_BATCH_BYTES (64 * UCS_MBYTE)
 
+#define UCT_CUDA_RC_PREFETCH_DISTANCE 8
+
 /* A trickle of copies keeps a batch growing, but no longer than this */
 #define UCT_CUDA_RC_MAX_GATHER_TIME (50 * UCX_CUDA_USEC)
 
 /* A kernel that faults never writes the mark, so ask the driver after this */
 #define UCT_CUDA_RC_OVERDUE_TIME (10 * UCX_CUDA_MSEC)
 
-static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
+ucs_status_t uct_cuda_rc_stream_create_handle(CUstream *handle_p)
 {
     int least_priority, top_priority;
     ucs_status_t status;
+    CUstream handle;
 
     status = UCX_CUDA_CALL(cuCtxGetStreamPriorityRange, &least_priority,
                            &top_priority);
@@ -35,8 +38,20 @@ static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
     }
 
     /* Ahead of the program's kernels, since a peer is waiting */
-    status = UCX_CUDA_CALL(cuStreamCreateWithPriority, &stream->handle,
+    status = UCX_CUDA_CALL(cuStreamCreateWithPriority, &handle,
                            CU_STREAM_NON_BLOCKING, top_priority);
+    if (status == UCS_OK) {
+        *handle_p = handle;
+    }
+
+    return status;
+}
+
+static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
+{
+    ucs_status_t status;
+
+    status = uct_cuda_rc_stream_create_handle(&stream->handle);
     if (status != UCS_OK) {
         return status;
     }
@@ -83,10 +98,11 @@ ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
         return UCS_ERR_NO_MEMORY;
     }
 
-    stream->ops_mask    = ring_size - 1;
-    stream->config      = config;
-    stream->context     = context;
-    stream->detour.mode = config->detour;
+    stream->ops_mask              = ring_size - 1;
+    stream->config                = config;
+    stream->context               = context;
+    stream->detour.mode           = config->detour;
+    stream->replay.launches_to_go = config->graph_after;
 
     status = uct_cuda_rc_context_enter(context, &scope);
     if (status == UCS_OK) {
@@ -112,6 +128,7 @@ void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream)
         /* The mark's next user must find nothing still writing it */
         UCX_CUDA_CLEANUP(cuStreamSynchronize, stream->handle);
         UCX_CUDA_CLEANUP(cuStreamDestroy, stream->handle);
+        uct_cuda_rc_replay_cleanup(&stream->replay);
         for (size_t i = 0; (i < ucs_static_array_size(stream->events)) &&
                            (stream->events[i] != NULL);
              ++i) {
@@ -238,7 +255,7 @@ int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now)
 {
     uint32_t ended;
 
-    uct_cuda_rc_launch_check_event(stream);
+    uct_cuda_rc_launch_check_events(stream);
     ended = uct_cuda_rc_stream_ended(stream);
     uct_cuda_rc_detour_observe(&stream->detour, now, ended);
     return ended != stream->completed;
@@ -286,12 +303,18 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
             return 0;
         }
 
-        uct_cuda_rc_launch_check_event(stream);
+        uct_cuda_rc_launch_check_events(stream);
         if (uct_cuda_rc_stream_ended(stream) == stream->completed) {
             atomic_store(stream->mark->host, stream->completed + 1);
             *status_p = stream->status;
         }
     }
+
+    /* After a long burst, the caller's requests have left the cache */
+    ucs_write_prefetch(
+            uct_cuda_rc_stream_op(stream, stream->completed +
+                                                  UCT_CUDA_RC_PREFETCH_DISTANCE)
+                    ->comp);
 
     *op = *uct_cuda_rc_stream_op(stream, stream->completed++);
     stream->commands -= op->commands;
@@ -319,7 +342,7 @@ void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
             return;
         }
 
-        uct_cuda_rc_launch_check_event(stream);
+        uct_cuda_rc_launch_check_events(stream);
         sched_yield();
     }
 }

@@ -8,6 +8,7 @@
 
 #include "detour.h"
 #include "mapping.h"
+#include "replay.h"
 #include "settings.h"
 
 #include <uct/api/uct.h>
@@ -58,6 +59,7 @@ typedef struct {
     uint64_t launched_at;
     int may_detour; /* With the gathered copies */
     uct_cuda_rc_detour_t detour;
+    uct_cuda_rc_replay_t replay;
     uint64_t moved_at; /* When it was last known to be alive */
     const uct_cuda_rc_iface_config_t *config;
     uct_cuda_rc_context_t *context;
@@ -84,6 +86,9 @@ typedef struct {
 ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
                                        const uct_cuda_rc_iface_config_t *config,
                                        uct_cuda_rc_stream_t **stream_p);
+
+/* A CUDA stream of top priority, in the current context */
+ucs_status_t uct_cuda_rc_stream_create_handle(CUstream *handle_p);
 
 /* The stream must have no outstanding operation, and no callback */
 void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream);

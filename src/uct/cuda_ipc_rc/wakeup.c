@@ -47,13 +47,10 @@ static ucs_status_t uct_cuda_rc_wakeup_enqueue(uct_cuda_rc_stream_t *stream)
     ucs_status_t status;
 
     if (stream->wakeup.helper == NULL) {
-        CUstream helper;
-
-        status = UCX_CUDA_CALL(cuStreamCreate, &helper, CU_STREAM_NON_BLOCKING);
+        status = uct_cuda_rc_stream_create_handle(&stream->wakeup.helper);
         if (status != UCS_OK) {
             return status;
         }
-        stream->wakeup.helper = helper;
     }
 
     if (event != NULL) {
