@@ -11,6 +11,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+ucs_status_t ucp_ext_request_pool_init(ucs_mpool_t *pool)
+{
+    static ucs_mpool_ops_t ops = {.chunk_alloc   = ucs_mpool_chunk_malloc,
+                                  .chunk_release = ucs_mpool_chunk_free};
+    ucs_mpool_params_t params;
+
+    ucs_mpool_params_reset(&params);
+    params.elem_size = sizeof(ucp_ext_request_t);
+    params.ops       = &ops;
+    params.name      = "ucp_ext_requests";
+    return ucs_mpool_init(&params, pool);
+}
+
 
 ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
                                           const ucp_ext_op_t *op,
@@ -20,12 +33,17 @@ ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
                               (op->am.header_length > 0) &&
                               (ucp_ext_param_flags(param) &
                                UCP_AM_SEND_FLAG_COPY_HEADER);
-    ucp_ext_request_t *request;
+    void *header = copies_header ? malloc(op->am.header_length) : NULL;
+    ucp_ext_request_t *request = NULL;
 
-    request = malloc(sizeof(*request) +
-                     (copies_header ? op->am.header_length : 0));
+    if (!copies_header || (header != NULL)) {
+        pthread_mutex_lock(&ext->pool_lock);
+        request = ucs_mpool_get(&ext->request_pool);
+        pthread_mutex_unlock(&ext->pool_lock);
+    }
     if (request == NULL) {
         ucs_error("no memory for a request");
+        free(header);
         return NULL;
     }
 
@@ -34,6 +52,7 @@ ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
     request->param        = (param != NULL) ? *param : (ucp_request_param_t){0};
     request->state        = UCP_EXT_REQUEST_WAITING;
     request->wait         = NULL;
+    request->header       = header;
     request->ucp_request  = NULL;
     request->num_cancels  = 0;
     request->wants_cancel = 0;
@@ -47,7 +66,7 @@ ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
     ucp_ext_ticket_init(&request->ticket);
     ucs_list_head_init(&request->link);
     if (copies_header) {
-        request->op.am.header = memcpy(request->header, op->am.header,
+        request->op.am.header = memcpy(header, op->am.header,
                                        op->am.header_length);
     }
 
@@ -57,9 +76,14 @@ ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
 
 void ucp_ext_request_release(ucp_ext_request_t *request)
 {
+    ucp_ext_worker_h ext = request->ext;
+
     if (--request->refs == 0) {
-        ucp_ext_worker_release(request->ext);
-        free(request);
+        free(request->header);
+        pthread_mutex_lock(&ext->pool_lock);
+        ucs_mpool_put(request);
+        pthread_mutex_unlock(&ext->pool_lock);
+        ucp_ext_worker_release(ext);
     }
 }
 

@@ -9,11 +9,16 @@
 #include "order.h"
 #include "waiter.h"
 
+#include <ucs/datastruct/mpool.h>
+
 struct ucp_ext_worker {
     ucp_worker_h worker;
     ucp_ext_waiter_h waiter;
     int is_ordered;
     atomic_uint refs; /* The program and the requests */
+
+    pthread_mutex_t pool_lock;
+    ucs_mpool_t request_pool;
 
     /* Never held across a call into UCP or a callback */
     pthread_mutex_t lock;

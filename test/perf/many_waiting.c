@@ -133,6 +133,8 @@ static int perf_waiting_send_round(perf_waiting_t *waiting,
 
     start_ns = perf_time_ns();
     perf_waiting_post(waiting);
+    /* This call takes the new sends in, so it is no empty one */
+    ucp_ext_worker_progress(waiting->pair.conn.ext);
     times_ns[PERF_WAITING_POST] = (double)(perf_time_ns() - start_ns) /
                                   waiting->num_operations;
     times_ns[PERF_WAITING_EMPTY_PROGRESS] = perf_waiting_time_progress(waiting);
