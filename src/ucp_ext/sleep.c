@@ -8,15 +8,15 @@
 #include "check.h"
 
 #include <common/clock.h>
+#include <common/lookout.h>
 #include <common/thread.h>
-#include <ucs/sys/math.h>
+
 
 #include <errno.h>
 #include <sys/eventfd.h>
 
-/* The poller's interval doubles, so a long wait costs little */
-#define UCP_EXT_POLL_FIRST_INTERVAL (50 * UCX_CUDA_USEC)
-#define UCP_EXT_POLL_MAX_INTERVAL   UCX_CUDA_MSEC
+/* For as long as a lane has no alarm, the poller is its only wake-up */
+#define UCP_EXT_POLL_MAX_INTERVAL UCX_CUDA_MSEC
 
 void ucp_ext_sleep_interrupt(ucp_ext_waiter_h waiter)
 {
@@ -25,39 +25,38 @@ void ucp_ext_sleep_interrupt(ucp_ext_waiter_h waiter)
     }
 }
 
-/* Watches, on the sleeper's behalf, the lanes that got no alarm */
+/* Watches the lanes on the sleeper's behalf, since alarms are few and may be
+ * late */
 static void *ucp_ext_poller_main(void *arg)
 {
-    uint64_t interval       = UCP_EXT_POLL_FIRST_INTERVAL;
     ucp_ext_waiter_h waiter = arg;
 
     pthread_mutex_lock(&waiter->sweep_lock);
     while (waiter->poller.state != UCP_EXT_POLLER_STOPPING) {
         if (waiter->poller.state == UCP_EXT_POLLER_IDLE) {
             pthread_cond_wait(&waiter->poller.changed, &waiter->sweep_lock);
-            interval = UCP_EXT_POLL_FIRST_INTERVAL;
             continue;
         }
 
-        ucp_ext_waiter_sweep_unwatched(waiter);
+        ucp_ext_waiter_sweep(waiter, 1);
         if (!ucs_list_is_empty(&waiter->ended)) {
             waiter->poller.state = UCP_EXT_POLLER_IDLE;
             ucp_ext_bell_ring(waiter->bell);
         } else if (waiter->num_lanes == 0) {
             waiter->poller.state = UCP_EXT_POLLER_IDLE;
         } else {
-            ucx_cuda_cond_wait_until(&waiter->poller.changed,
-                                     &waiter->sweep_lock,
-                                     ucx_cuda_now() + interval);
-            interval = ucs_min(2 * interval,
-                               (uint64_t)UCP_EXT_POLL_MAX_INTERVAL);
+            ucx_cuda_cond_wait_until(
+                    &waiter->poller.changed, &waiter->sweep_lock,
+                    ucx_cuda_lookout_next(waiter->poller.since,
+                                          waiter->poller.max_interval));
         }
     }
     pthread_mutex_unlock(&waiter->sweep_lock);
     return NULL;
 }
 
-static ucs_status_t ucp_ext_poller_start(ucp_ext_waiter_h waiter)
+static ucs_status_t ucp_ext_poller_start(ucp_ext_waiter_h waiter,
+                                         uint64_t max_interval)
 {
     ucs_status_t status;
 
@@ -70,11 +69,14 @@ static ucs_status_t ucp_ext_poller_start(ucp_ext_waiter_h waiter)
         }
     }
 
-    if (waiter->poller.state != UCP_EXT_POLLER_POLLING) {
+    if ((waiter->poller.state != UCP_EXT_POLLER_POLLING) ||
+        (max_interval < waiter->poller.max_interval)) {
         waiter->poller.state = UCP_EXT_POLLER_POLLING;
+        waiter->poller.since = ucx_cuda_now();
         pthread_cond_signal(&waiter->poller.changed);
     }
 
+    waiter->poller.max_interval = max_interval;
     return UCS_OK;
 }
 
@@ -95,7 +97,7 @@ void ucp_ext_sleep_cleanup(ucp_ext_waiter_h waiter)
 
 static ucs_status_t ucp_ext_sleep_watch_lanes(ucp_ext_waiter_h waiter)
 {
-    ucs_status_t status = UCS_OK;
+    ucs_status_t status;
     ucp_ext_lane_t *lane;
 
     ucs_list_for_each (lane, &waiter->lanes, link) {
@@ -108,16 +110,14 @@ static ucs_status_t ucp_ext_sleep_watch_lanes(ucp_ext_waiter_h waiter)
         status      = ucp_ext_alarm_set(waiter->bell, ucp_ext_lane_oldest(lane),
                                         &lane->alarm);
         if (status != UCS_OK) {
-            return ucp_ext_poller_start(waiter);
+            return ucp_ext_poller_start(waiter, UCP_EXT_POLL_MAX_INTERVAL);
         }
         ++waiter->num_callbacks;
     }
 
-    if (waiter->poller.state == UCP_EXT_POLLER_POLLING) {
-        waiter->poller.state = UCP_EXT_POLLER_IDLE;
-    }
-
-    return status;
+    return (waiter->num_lanes == 0) ?
+                   UCS_OK :
+                   ucp_ext_poller_start(waiter, UCX_CUDA_LOOKOUT_MAX_INTERVAL);
 }
 
 ucs_status_t ucp_ext_waiter_arm(ucp_ext_waiter_h waiter)
@@ -140,7 +140,7 @@ ucs_status_t ucp_ext_waiter_arm(ucp_ext_waiter_h waiter)
     waiter->is_armed = 1;
 
     pthread_mutex_lock(&waiter->sweep_lock);
-    ucp_ext_waiter_sweep_unwatched(waiter);
+    ucp_ext_waiter_sweep(waiter, 0);
     status = ucs_list_is_empty(&waiter->ended) ?
                      ucp_ext_sleep_watch_lanes(waiter) :
                      UCS_ERR_BUSY;

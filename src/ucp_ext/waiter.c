@@ -273,13 +273,13 @@ static ucp_ext_lane_t *ucp_ext_waiter_next_lane(ucp_ext_waiter_h waiter)
     return lane;
 }
 
-void ucp_ext_waiter_sweep_unwatched(ucp_ext_waiter_h waiter)
+void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_lanes)
 {
     ucp_ext_lane_t *lane, *next;
 
     ucp_ext_waiter_admit(waiter);
     ucs_list_for_each_safe (lane, next, &waiter->lanes, link) {
-        if (!ucp_ext_alarm_is_pending(lane->alarm)) {
+        if (all_lanes || !ucp_ext_alarm_is_pending(lane->alarm)) {
             ucp_ext_lane_query(waiter, lane);
         }
     }

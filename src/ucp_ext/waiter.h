@@ -42,6 +42,8 @@ struct ucp_ext_waiter {
     struct {
         pthread_t thread;
         pthread_cond_t changed; /* With the sweep lock */
+        uint64_t since;
+        uint64_t max_interval;
         enum {
             UCP_EXT_POLLER_ABSENT,
             UCP_EXT_POLLER_IDLE,
@@ -66,9 +68,9 @@ ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker,
 void ucp_ext_waiter_enqueue(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
                             ucp_ext_waiter_callback_t callback, void *arg);
 
-/* Moves to `ended` what has passed in the lanes that no callback watches. The
- * sweep lock must be held. */
-void ucp_ext_waiter_sweep_unwatched(ucp_ext_waiter_h waiter);
+/* Moves to `ended` what has passed, in all lanes or in those without an alarm.
+ * The sweep lock must be held. */
+void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_lanes);
 
 static inline ucp_ext_wait_t *ucp_ext_lane_oldest(const ucp_ext_lane_t *lane)
 {

@@ -90,6 +90,12 @@ void test_gate_open(test_gate_t *gate);
 /* Opens the gate, and waits for the context's work */
 void test_gate_cleanup(test_gate_t *gate);
 
+/* Callbacks share one thread. This occupies it for so long, or until released.
+ */
+void test_hold_callbacks(unsigned milliseconds);
+void test_release_callbacks(void);
+bool test_callbacks_are_held(void);
+
 
 /* A second process, which may use Check's assertions */
 typedef struct {

@@ -7,6 +7,7 @@
 #include "test_pattern.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -136,4 +137,39 @@ void test_gate_cleanup(test_gate_t *gate)
     /* Unchecked, as a test may have faulted the context on purpose */
     cuCtxSynchronize();
     cuMemFreeHost(gate->word);
+}
+
+static atomic_bool test_is_holding;
+static double test_hold_deadline;
+
+static void CUDA_CB test_hold(void *unused)
+{
+    test_is_holding = true;
+    while (test_is_holding && (test_time_seconds() < test_hold_deadline)) {
+        test_sleep_ms(1);
+    }
+    test_is_holding = false;
+}
+
+void test_hold_callbacks(unsigned milliseconds)
+{
+    CUstream stream;
+
+    test_hold_deadline = test_time_seconds() + (milliseconds / 1e3);
+    CU_CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    CU_CHECK(cuLaunchHostFunc(stream, test_hold, NULL));
+    CU_CHECK(cuStreamDestroy(stream));
+    while (!test_is_holding && (test_time_seconds() < test_hold_deadline)) {
+        test_sleep_ms(1);
+    }
+}
+
+void test_release_callbacks(void)
+{
+    test_is_holding = false;
+}
+
+bool test_callbacks_are_held(void)
+{
+    return test_is_holding;
 }

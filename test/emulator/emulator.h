@@ -33,10 +33,10 @@ typedef enum {
     EMU_OBJECT_STREAM,         /* Not the default streams */
     EMU_OBJECT_EVENT,
     EMU_OBJECT_MODULE,
-    EMU_OBJECT_GRAPH_EXEC,
     EMU_OBJECT_DEVICE_MEMORY, /* Plain, managed, pool and mapped virtual */
     EMU_OBJECT_HOST_MEMORY,   /* Pinned or registered */
     EMU_OBJECT_IPC_MAPPING,
+    EMU_OBJECT_GRAPH_EXEC,
     EMU_OBJECT_CALLBACK, /* Enqueued, and not yet returned */
     EMU_OBJECT_LAST
 } emu_object_t;

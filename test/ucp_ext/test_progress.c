@@ -28,11 +28,11 @@ static void cancel(void *request)
 
 static void only_waiting_streams_get_a_callback(void)
 {
-    const emu_control_t *emulator = test_emulator();
-    CUstream idle                 = ext_stream_create();
-    ext_slow_t slow               = ext_slow_create();
-    void *requests[3]             = {post_recv(0, idle)};
-    uint64_t queries, calls;
+    CUstream idle     = ext_stream_create();
+    ext_slow_t slow   = ext_slow_create();
+    void *requests[3] = {post_recv(0, idle)};
+    uint64_t queries;
+    double start;
     int fd;
 
     ext_arm();
@@ -45,14 +45,13 @@ static void only_waiting_streams_get_a_callback(void)
         ck_assert_uint_eq(ext_counters().callbacks_armed, 1);
     }
 
-    /* Nobody polls on the sleeper's behalf */
+    /* The poller's intervals soon reach 20 ms */
+    ck_assert(!ext_is_readable(fd, 200));
+    start   = test_time_seconds();
     queries = ext_counters().queries;
-    calls   = (emulator != NULL) ? emulator->num_calls("cuEventQuery") : 0;
-    ck_assert(!ext_is_readable(fd, 5 * EXT_GRACE_MS));
-    ck_assert_uint_eq(ext_counters().queries, queries);
-    if (emulator != NULL) {
-        ck_assert_uint_eq(emulator->num_calls("cuEventQuery"), calls);
-    }
+    ck_assert(!ext_is_readable(fd, 100));
+    queries = ext_counters().queries - queries;
+    ck_assert_double_le(queries, 2 + (test_time_seconds() - start) / 0.02);
 
     ext_slow_finish(&slow);
     ck_assert(ext_is_readable(fd, EXT_PATIENCE_MS));
@@ -65,6 +64,20 @@ static void only_waiting_streams_get_a_callback(void)
         cancel(requests[i]);
     }
     CU_CHECK(cuStreamDestroy(idle));
+}
+
+static void a_late_callback_does_not_delay_the_sleeper(void)
+{
+    ext_slow_t slow = ext_slow_create();
+    void *request   = post_recv(0, slow.stream);
+    const int fd    = ext_arm();
+
+    test_hold_callbacks(2 * EXT_PATIENCE_MS);
+    test_gate_open(&slow.gate);
+    ck_assert(ext_is_readable(fd, EXT_PATIENCE_MS));
+    test_release_callbacks();
+    ext_slow_finish(&slow);
+    cancel(request);
 }
 
 static void arming_sees_a_stream_that_got_there(void)
@@ -168,8 +181,11 @@ START_TEST(a_sleeper_wakes_for_its_streams)
 {
     static const ext_step_t steps[] = {
             only_waiting_streams_get_a_callback,
-            arming_sees_a_stream_that_got_there, a_post_after_arming_wakes,
-            a_cancelled_wait_does_not_hide_the_next, NULL};
+            arming_sees_a_stream_that_got_there,
+            a_post_after_arming_wakes,
+            a_cancelled_wait_does_not_hide_the_next,
+            a_late_callback_does_not_delay_the_sleeper,
+            NULL};
 
     ext_run_alone(&ext_over_tcp, steps);
 }

@@ -30,7 +30,7 @@ static void put_alone(uct_ep_h ep, size_t length)
 }
 
 /* To the transport, a gate looks like another process's kernel */
-static void make_a_kernel_wait(bool is_watched)
+static CUstream make_a_kernel_wait(bool is_watched)
 {
     test_gate_t gate;
     CUstream stream;
@@ -47,6 +47,7 @@ static void make_a_kernel_wait(bool is_watched)
     }
     test_gate_cleanup(&gate);
     rc_node_flush(&rc.node);
+    return stream;
 }
 
 START_TEST(a_waiting_kernel_brings_detours_for_a_while)
@@ -63,6 +64,23 @@ START_TEST(a_waiting_kernel_brings_detours_for_a_while)
         put_alone(rc.ep, MIB);
     }
     ck_assert_uint_lt(test_rc_counter("detours"), 1000);
+}
+END_TEST
+
+START_TEST(a_burst_takes_the_kernel)
+{
+    test_gate_t gate;
+
+    test_gate_init(&gate);
+    test_gate_park(&gate, make_a_kernel_wait(true));
+    for (size_t i = 0; i < 20; ++i) {
+        UCS_EXPECT(rc_put_at(rc.ep, i * 64, 64, NULL), UCS_INPROGRESS);
+        UCS_EXPECT(uct_ep_flush(rc.ep, 0, NULL), UCS_INPROGRESS);
+    }
+
+    ck_assert_uint_eq(test_rc_counter("detours"), 8);
+    test_gate_cleanup(&gate);
+    rc_node_flush(&rc.node);
 }
 END_TEST
 
@@ -154,6 +172,7 @@ int main(void)
     TCase *forced = test_add_case(suite, "on", setup_on, rc_teardown);
 
     tcase_add_test(chosen, a_waiting_kernel_brings_detours_for_a_while);
+    tcase_add_test(chosen, a_burst_takes_the_kernel);
     tcase_add_test(chosen, a_late_progress_call_brings_none);
     tcase_add_test(forced, each_length_arrives_and_no_byte_more);
     tcase_add_test(forced, a_worker_pins_less_than_16_mib);

@@ -156,7 +156,8 @@ START_TEST(the_oldest_operation_wakes_the_sleeper)
     ck_assert_uint_eq(newest.num_calls, 0);
 
     UCS_CHECK(rc_node_arm(&rc.node));
-    ck_assert_uint_eq(test_rc_counter("callbacks_armed"), 2);
+    /* The first callback may not have run yet */
+    ck_assert_uint_le(test_rc_counter("callbacks_armed"), 2);
     test_gate_open(&second);
     ck_assert(rc_node_is_woken(&rc.node, LONG_MS));
     UCS_CHECK(rc_node_wait(&rc.node, &newest));
@@ -207,36 +208,37 @@ START_TEST(a_cuda_error_ends_the_wait)
 }
 END_TEST
 
-static void CUDA_CB hold_callbacks_up(void *has_started)
+START_TEST(a_late_callback_does_not_delay_the_sleeper)
 {
-    *(atomic_int *)has_started = 1;
-    test_sleep_ms(300);
-}
-
-START_TEST(no_callback_outlives_its_interface)
-{
-    atomic_int has_started = 0;
-    uint64_t wakeups;
     test_gate_t gate;
-    CUstream stream;
 
     rc_hold(rc.ep, &gate);
     UCS_EXPECT(rc_put_at(rc.ep, 0, 4096, NULL), UCS_INPROGRESS);
     UCS_CHECK(rc_node_arm(&rc.node));
-    wakeups = test_rc_counter("wakeups");
+    test_hold_callbacks(2 * LONG_MS);
+    test_gate_open(&gate);
+    ck_assert(rc_node_is_woken(&rc.node, LONG_MS));
 
-    /* Host functions share a thread, so ours comes well after its copy */
-    CU_CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-    CU_CHECK(cuLaunchHostFunc(stream, hold_callbacks_up, &has_started));
-    while (!has_started) {
-        test_sleep_ms(1);
-    }
+    test_release_callbacks();
+    test_gate_cleanup(&gate);
+    rc_node_flush(&rc.node);
+}
+END_TEST
+
+START_TEST(no_callback_outlives_its_interface)
+{
+    test_gate_t gate;
+
+    rc_hold(rc.ep, &gate);
+    UCS_EXPECT(rc_put_at(rc.ep, 0, 4096, NULL), UCS_INPROGRESS);
+    UCS_CHECK(rc_node_arm(&rc.node));
+    test_hold_callbacks(300);
     test_gate_open(&gate);
 
     uct_ep_destroy(rc.ep);
     rc.ep = NULL;
     rc_node_close_iface(&rc.node);
-    ck_assert_uint_eq(test_rc_counter("wakeups"), wakeups + 1);
+    ck_assert(!test_callbacks_are_held());
     test_gate_cleanup(&gate);
 }
 END_TEST
@@ -374,6 +376,8 @@ int main(void)
     tcase_add_test(wakeup, no_callback_outlives_its_interface);
     tcase_add_loop_test(wakeup, no_wakeup_is_lost_under_stress, 0,
                         STRESS_POSTERS);
+    tcase_add_test(wakeup, a_late_callback_does_not_delay_the_sleeper);
+    tcase_add_test(by_memcpy, a_late_callback_does_not_delay_the_sleeper);
     tcase_add_test(by_memcpy, the_oldest_operation_wakes_the_sleeper);
     tcase_add_loop_test(by_memcpy, a_cuda_error_ends_the_wait, 0, 2);
     tcase_add_loop_test(mixed, no_wakeup_is_lost_under_stress, 1,

@@ -34,6 +34,8 @@ libuct_cudarc_la_SOURCES = \
 	key.h \
 	launch.c \
 	launch.h \
+	lookout.c \
+	lookout.h \
 	mapping.c \
 	mapping.h \
 	md.c \

@@ -24,6 +24,10 @@
  * cost a 32nd of what the detours do */
 #define UCT_CUDA_RC_MAX_STREAK 5
 
+/* A burst shares one turn at the compute engine, whereas detours take turns at
+ * the copy engines with every other process's */
+#define UCT_CUDA_RC_MAX_DETOUR_BURST 8
+
 /* The driver makes shorter uploads by the compute engine, unless they have two
  * rows. That is not documented, so only speed depends on it. */
 #define UCT_CUDA_RC_PLAIN_UPLOAD_MIN 32768
@@ -63,6 +67,10 @@ static int uct_cuda_rc_detour_pays(uct_cuda_rc_detour_t *detour,
 {
     uint64_t cost = (batch->num_segs * UCT_CUDA_RC_DETOUR_COPY_TIME) -
                     UCT_CUDA_RC_LAUNCH_TIME;
+
+    if (*detour->outstanding > UCT_CUDA_RC_MAX_DETOUR_BURST) {
+        return 0;
+    }
 
     for (uint32_t i = 0; (i < batch->num_segs) && (cost < detour->saving);
          ++i) {

@@ -18,7 +18,8 @@
 
 typedef struct {
     ucs_on_off_auto_value_t mode;
-    unsigned *stagings_left; /* Of the worker */
+    unsigned *stagings_left;   /* Of the worker */
+    const size_t *outstanding; /* Operations of the worker */
     uct_cuda_rc_staging_t *staging;
     uint64_t saving; /* Nanoseconds that the last slow kernel waited */
     uint64_t

@@ -51,6 +51,7 @@ ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
     stream->index                = index;
     stream->wakeup.fd            = iface->event_fd;
     stream->detour.stagings_left = &iface->stagings_left;
+    stream->detour.outstanding   = &iface->tracker.outstanding;
     ucs_list_add_tail(&iface->streams, &stream->link);
     *stream_p = stream;
     return UCS_OK;
@@ -115,6 +116,7 @@ static void uct_cuda_rc_iface_close(uct_iface_h uct_iface)
         uct_cuda_rc_progress_stream(iface, stream);
     }
 
+    uct_cuda_rc_lookout_cleanup(&iface->lookout);
     ucs_list_for_each_safe (stream, next, &iface->streams, link) {
         uct_cuda_rc_wakeup_cleanup(stream);
         uct_cuda_rc_stream_destroy(stream);
@@ -206,6 +208,7 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
     iface->progress_id   = UCS_CALLBACKQ_ID_NULL;
     uct_cuda_rc_iface_addr_init(&iface->address);
     uct_cuda_rc_tracker_init(&iface->tracker);
+    uct_cuda_rc_lookout_init(&iface->lookout, iface->event_fd);
     ucs_list_head_init(&iface->streams);
     ucs_list_head_init(&iface->waiting_eps);
     ucs_list_head_init(&iface->failed_eps);

@@ -42,6 +42,7 @@ typedef struct {
 
     int event_fd;
     int is_armed;
+    uct_cuda_rc_lookout_t lookout;
 
     ucs_list_link_t failed_eps; /* Those that the error handler is owed */
     uct_error_handler_t err_handler;

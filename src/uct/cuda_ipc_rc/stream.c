@@ -68,6 +68,9 @@ static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
     }
 
     atomic_store(stream->mark->host, 0);
+    stream->wakeup.sighting.context = stream->context;
+    stream->wakeup.sighting.mark    = stream->mark;
+    ucs_list_head_init(&stream->wakeup.sighting.link);
     stream->batch.mark        = stream->mark->device;
     stream->batch.blocks_done = stream->mark->blocks_done;
     return UCS_OK;

@@ -7,6 +7,7 @@
 #define UCT_CUDA_RC_STREAM_H_
 
 #include "detour.h"
+#include "lookout.h"
 #include "mapping.h"
 #include "replay.h"
 #include "settings.h"
@@ -73,6 +74,7 @@ typedef struct {
         atomic_int is_pending;
         atomic_int in_flight; /* Callbacks that may still touch the stream */
         atomic_int saw_error;
+        uct_cuda_rc_sighting_t sighting;
     } wakeup;
 
     /* A ring. An operation with an event takes two commands or more. */

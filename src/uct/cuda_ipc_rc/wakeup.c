@@ -34,7 +34,10 @@ static void CUDA_CB uct_cuda_rc_wakeup_callback(CUstream helper,
     /* In this order: an arm that finds the callback pending counts on a signal
      * that is still to come */
     stream->wakeup.is_pending = 0;
-    uct_cuda_rc_wakeup_signal(stream->wakeup.fd);
+    if (atomic_exchange(&stream->wakeup.sighting.is_wanted, 0) ||
+        (result != CUDA_SUCCESS)) {
+        uct_cuda_rc_wakeup_signal(stream->wakeup.fd);
+    }
     --stream->wakeup.in_flight;
 }
 
@@ -165,8 +168,14 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
     }
 
     ucs_list_for_each (stream, &iface->streams, link) {
-        if ((uct_cuda_rc_stream_outstanding(stream) > 0) &&
-            (uct_cuda_rc_wakeup_arm_stream(stream) != UCS_OK)) {
+        if (uct_cuda_rc_stream_outstanding(stream) == 0) {
+            continue;
+        }
+
+        uct_cuda_rc_lookout_watch(
+                &iface->lookout, &stream->wakeup.sighting, stream->completed,
+                uct_cuda_rc_stream_op(stream, stream->completed)->event);
+        if (uct_cuda_rc_wakeup_arm_stream(stream) != UCS_OK) {
             return UCS_ERR_BUSY;
         }
     }

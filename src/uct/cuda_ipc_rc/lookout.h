@@ -1,0 +1,44 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_LOOKOUT_H_
+#define UCT_CUDA_RC_LOOKOUT_H_
+
+/* A worker's thread, which wakes its sleeper when a callback is late */
+
+#include "context.h"
+
+/* The end of an operation that a sleeper waits for */
+typedef struct {
+    const uct_cuda_rc_context_t *context;
+    const uct_cuda_rc_mark_t *mark;
+    uint32_t number;
+    CUevent event; /* Or NULL */
+    uint64_t since;
+    atomic_int is_wanted; /* Until the sleeper is woken, by either way */
+    ucs_list_link_t link; /* To itself until its first use */
+} uct_cuda_rc_sighting_t;
+
+typedef struct {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    ucs_list_link_t sightings;
+    int fd;
+    pthread_t thread;
+    pid_t pid; /* Of the process that has the thread, if any does */
+    int is_stopping;
+} uct_cuda_rc_lookout_t;
+
+void uct_cuda_rc_lookout_init(uct_cuda_rc_lookout_t *lookout, int fd);
+
+/* The sightings must live until this returns */
+void uct_cuda_rc_lookout_cleanup(uct_cuda_rc_lookout_t *lookout);
+
+/* In place of what the sighting stood for before */
+void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
+                               uct_cuda_rc_sighting_t *sighting,
+                               uint32_t number, CUevent event);
+
+#endif
