@@ -6,7 +6,8 @@ if HAVE_CHECK
 noinst_LTLIBRARIES += libtestcommon.la libtestucx.la
 endif
 
-libtestkernels_la_SOURCES        = test_kernels.h test_kernels_launch.c \
+libtestkernels_la_SOURCES        = test_alloc.c test_alloc.h \
+                                   test_kernels.h test_kernels_launch.c \
                                    test_pattern.h
 nodist_libtestkernels_la_SOURCES = test_kernels.fatbin.h
 
