@@ -34,12 +34,15 @@ libcuda_la_SOURCES = \
 	memset.c \
 	module.c module.h \
 	pointer.c \
-	pool.c \
+	pool.c pool.h \
+	pool_block.c \
+	pool_sharing.c \
 	queue.c queue.h \
 	range_set.c range_set.h \
 	region.c region.h \
 	settings.c settings.h \
 	stream.c stream.h \
+	usage.c \
 	value.c \
 	virtual_memory.c
 

@@ -5,7 +5,8 @@
 
 /* What the emulated device may read and write */
 
-#include "region.h"
+#include "device.h"
+#include "pool.h"
 
 /* Held for reading by whoever works on aliases without the driver's lock */
 static pthread_rwlock_t aliases_lock = PTHREAD_RWLOCK_INITIALIZER;
@@ -16,22 +17,56 @@ static pthread_rwlock_t aliases_lock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
 #endif
 
+CUresult emu_rights_set(emu_rights_t *rights, CUdevice owner,
+                        const CUmemAccessDesc *descs, size_t count)
+{
+    emu_rights_t changed = *rights;
+
+    EMU_REQUIRE_ARG((descs != NULL) && (count > 0));
+    for (const CUmemAccessDesc *desc = descs; desc < descs + count; ++desc) {
+        unsigned bit;
+
+        EMU_TRY(emu_device_check_location(&desc->location));
+        EMU_REQUIRE((desc->location.id == owner) || emu_machine.has_peer_access,
+                    CUDA_ERROR_INVALID_DEVICE);
+
+        bit = 1U << desc->location.id;
+        changed.readers &= ~bit;
+        changed.writers &= ~bit;
+        if (desc->flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) {
+            changed.readers |= bit;
+        }
+        if (desc->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
+            changed.writers |= bit;
+        }
+    }
+
+    *rights = changed;
+    return CUDA_SUCCESS;
+}
+
+static bool has_right(const emu_rights_t *rights, CUcontext context,
+                      unsigned flags)
+{
+    return ((flags & EMU_ACCESS_WRITE) ? rights->writers : rights->readers) &
+           (1U << context->device);
+}
+
 static bool is_allowed(const emu_region_t *region, CUcontext context,
                        unsigned flags)
 {
-    const unsigned devices = (flags & EMU_ACCESS_WRITE) ? region->writers :
-                                                          region->readers;
-
     switch (region->kind) {
     case EMU_REGION_DEVICE:
     case EMU_REGION_IMPORTED:
         return (flags & EMU_ACCESS_COPY) ||
                emu_context_reaches(context, region->context);
     case EMU_REGION_POOL:
+        return (flags & EMU_ACCESS_COPY) ||
+               has_right(&region->block->pool->rights, context, flags);
+    case EMU_REGION_POOL_IMPORT:
+        return has_right(&region->block->pool->rights, context, flags);
     case EMU_REGION_VIRTUAL:
-        return (flags & EMU_ACCESS_COPY) ?
-                       (devices != 0) :
-                       ((devices & (1U << context->device)) != 0);
+        return has_right(&region->rights, context, flags);
     default:
         return true;
     }

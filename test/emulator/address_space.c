@@ -31,11 +31,6 @@ bool emu_address_is_device(CUdeviceptr address)
     return address - space.start < space.size;
 }
 
-static CUdeviceptr align_up(CUdeviceptr address, size_t alignment)
-{
-    return (address + alignment - 1) / alignment * alignment;
-}
-
 CUresult emu_address_reserve(emu_range_t *range, size_t alignment)
 {
     CUdeviceptr start;
@@ -43,11 +38,11 @@ CUresult emu_address_reserve(emu_range_t *range, size_t alignment)
     EMU_REQUIRE((range->size <= space.size) && (alignment <= space.size),
                 CUDA_ERROR_OUT_OF_MEMORY);
 
-    start = align_up(space.start, alignment);
+    start = emu_align_up(space.start, alignment);
     for (size_t i = 0; (i < reserved.count) &&
                        (reserved.ranges[i]->start < start + range->size);
          ++i) {
-        start = align_up(emu_range_end(reserved.ranges[i]), alignment);
+        start = emu_align_up(emu_range_end(reserved.ranges[i]), alignment);
     }
 
     EMU_REQUIRE(start + range->size <= emu_range_end(&space),

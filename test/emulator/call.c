@@ -87,13 +87,15 @@ uint64_t emu_time_ns(void)
     return (now.tv_sec * 1000000000ULL) + now.tv_nsec;
 }
 
+static size_t num_known_calls(void)
+{
+    return ((uintptr_t)__stop_emu_calls - (uintptr_t)__start_emu_calls) /
+           sizeof(emu_call_t *);
+}
+
 static emu_call_t *find_call(const char *name)
 {
-    const size_t count = ((uintptr_t)__stop_emu_calls -
-                          (uintptr_t)__start_emu_calls) /
-                         sizeof(emu_call_t *);
-
-    for (size_t i = 0; i < count; ++i) {
+    for (size_t i = 0; i < num_known_calls(); ++i) {
         if (strcmp(__start_emu_calls[i]->name, name) == 0) {
             return __start_emu_calls[i];
         }
@@ -273,9 +275,15 @@ static void control_raise_error(CUcontext context, CUresult error)
     pthread_mutex_unlock(&emu_lock);
 }
 
+static const char *control_call_name(unsigned index)
+{
+    return (index < num_known_calls()) ? __start_emu_calls[index]->name : NULL;
+}
+
 const emu_control_t cuda_emulator_control = {
         .fail_call   = control_fail_call,
         .num_calls   = control_num_calls,
         .num_objects = control_num_objects,
         .raise_error = control_raise_error,
+        .call_name   = control_call_name,
 };

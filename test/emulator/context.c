@@ -6,8 +6,8 @@
 #include "context.h"
 #include "capture.h"
 #include "device.h"
+#include "pool.h"
 #include "queue.h"
-#include "region.h"
 
 #include <stdlib.h>
 
@@ -323,7 +323,9 @@ CUresult cuCtxSynchronize(void)
     EMU_CALL(cuCtxSynchronize, EMU_NEEDS_HEALTH);
 
     EMU_TRY(emu_capture_check_context_wait(emu_context_current()));
-    return emu_queue_wait_context(emu_context_current());
+    EMU_TRY(emu_queue_wait_context(emu_context_current()));
+    emu_pool_trim_all();
+    return CUDA_SUCCESS;
 }
 
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags)

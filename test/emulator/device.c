@@ -49,6 +49,8 @@ static const struct {
         {CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, 1},
         {CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR, 1},
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
+        {CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES,
+         CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR},
         {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
         {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 1},
 };
@@ -63,6 +65,13 @@ CUresult emu_device_check(CUdevice device)
     return ((device >= 0) && (device < emu_machine.num_devices)) ?
                    CUDA_SUCCESS :
                    CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult emu_device_check_location(const CUmemLocation *location)
+{
+    EMU_REQUIRE(location->type == CU_MEM_LOCATION_TYPE_DEVICE,
+                CUDA_ERROR_NOT_SUPPORTED);
+    return emu_device_check(location->id);
 }
 
 CUdevice emu_device_of_gpu(int gpu)

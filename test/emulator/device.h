@@ -23,6 +23,7 @@ extern emu_machine_t emu_machine;
 bool emu_is_initialized(void);
 
 CUresult emu_device_check(CUdevice device);
+CUresult emu_device_check_location(const CUmemLocation *location);
 
 /* CU_DEVICE_INVALID if this process cannot see that GPU */
 CUdevice emu_device_of_gpu(int gpu);

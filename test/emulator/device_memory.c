@@ -7,7 +7,7 @@
 
 #include "backing.h"
 #include "device.h"
-#include "region.h"
+#include "pool.h"
 #include "stream.h"
 
 typedef struct {
@@ -15,24 +15,16 @@ typedef struct {
     emu_region_t *region;
 } free_op_t;
 
-static CUresult allocate(emu_region_kind_t kind, CUdevice device, size_t size,
-                         emu_region_t **region_p)
-{
-    const int gpu = emu_machine.gpus[device];
-    int fd;
-
-    EMU_TRY(emu_backing_create(gpu, size, &fd));
-    return emu_region_add_backed(kind, fd, gpu, size, region_p);
-}
-
 EMU_PATCHABLE(cuMemAlloc)(CUdeviceptr *address_p, size_t size)
 {
     EMU_CALL(cuMemAlloc, EMU_NEEDS_HEALTH | EMU_UNSAFE);
+    const int gpu = emu_machine.gpus[emu_context_current()->device];
     emu_region_t *region;
+    int fd;
 
     EMU_REQUIRE_ARG((address_p != NULL) && (size > 0));
-    EMU_TRY(allocate(EMU_REGION_DEVICE, emu_context_current()->device, size,
-                     &region));
+    EMU_TRY(emu_backing_create(gpu, size, &fd));
+    EMU_TRY(emu_region_add_backed(EMU_REGION_DEVICE, fd, gpu, size, &region));
     *address_p = region->range.start;
     return CUDA_SUCCESS;
 }
@@ -67,6 +59,7 @@ EMU_PATCHABLE(cuMemFree)(CUdeviceptr address)
     case EMU_REGION_MANAGED:
         return emu_region_stall_and_destroy(region);
     case EMU_REGION_POOL:
+    case EMU_REGION_POOL_IMPORT:
         /* The driver does not wait for the work that uses pool memory */
         emu_region_destroy(region);
         return CUDA_SUCCESS;
@@ -83,28 +76,35 @@ static CUresult admit_uncaptured(CUstream *stream_p)
     return CUDA_SUCCESS;
 }
 
-EMU_PATCHABLE(cuMemAllocAsync)
-(CUdeviceptr *address_p, size_t size, CUstream stream)
+static CUresult allocate_from(CUmemoryPool pool, size_t size,
+                              CUdeviceptr *address_p)
 {
-    EMU_CALL(cuMemAllocAsync, EMU_NEEDS_INIT);
-    emu_region_t *region;
-    CUdevice device;
-
-    EMU_REQUIRE_ARG(address_p != NULL);
-    EMU_TRY(admit_uncaptured(&stream));
+    EMU_REQUIRE_ARG((address_p != NULL) && !pool->is_imported);
     if (size == 0) {
         *address_p = 0;
         return CUDA_SUCCESS;
     }
+    return emu_block_allocate(pool, size, address_p);
+}
 
-    device = stream->handle.context->device;
-    EMU_TRY(allocate(EMU_REGION_POOL, device, size, &region));
-    region->context = NULL;
-    region->device  = device;
-    region->readers = 1U << device;
-    region->writers = 1U << device;
-    *address_p      = region->range.start;
-    return CUDA_SUCCESS;
+EMU_PATCHABLE(cuMemAllocAsync)
+(CUdeviceptr *address_p, size_t size, CUstream stream)
+{
+    EMU_CALL(cuMemAllocAsync, EMU_NEEDS_INIT);
+
+    EMU_TRY(admit_uncaptured(&stream));
+    return allocate_from(emu_pool_default(stream->handle.context->device), size,
+                         address_p);
+}
+
+EMU_PATCHABLE(cuMemAllocFromPoolAsync)
+(CUdeviceptr *address_p, size_t size, CUmemoryPool pool, CUstream stream)
+{
+    EMU_CALL(cuMemAllocFromPoolAsync, EMU_NEEDS_INIT);
+
+    EMU_TRY(admit_uncaptured(&stream));
+    EMU_TRY(emu_pool_check(pool));
+    return allocate_from(pool, size, address_p);
 }
 
 static void run_free(emu_op_t *op, CUcontext context)
@@ -128,8 +128,9 @@ EMU_PATCHABLE(cuMemFreeAsync)(CUdeviceptr address, CUstream stream)
         return emu_region_stall_and_destroy(region);
     }
 
-    region = emu_region_find_start(address, EMU_REGION_POOL);
-    EMU_REQUIRE_ARG(region != NULL);
+    region = emu_region_find(address);
+    EMU_REQUIRE_ARG((region != NULL) && (region->range.start == address) &&
+                    (region->block != NULL));
     if (emu_queue_is_idle(stream)) {
         emu_region_destroy(region);
         return CUDA_SUCCESS;
@@ -145,10 +146,11 @@ EMU_PATCHABLE(cuMemFreeAsync)(CUdeviceptr address, CUstream stream)
 CUresult cuMemGetInfo(size_t *free_p, size_t *total_p)
 {
     EMU_CALL(cuMemGetInfo, EMU_NEEDS_HEALTH);
-    const size_t total  = emu_machine.memory_size;
-    const size_t in_use = emu_backing_in_use(
-            emu_machine.gpus[emu_context_current()->device]);
+    const size_t total = emu_machine.memory_size;
+    size_t in_use;
 
+    EMU_TRY(emu_usage_of_gpu(emu_machine.gpus[emu_context_current()->device],
+                             &in_use));
     if (free_p != NULL) {
         *free_p = (in_use < total) ? (total - in_use) : 0;
     }

@@ -33,11 +33,17 @@ typedef enum {
     EMU_OBJECT_STREAM,         /* Not the default streams */
     EMU_OBJECT_EVENT,
     EMU_OBJECT_MODULE,
-    EMU_OBJECT_DEVICE_MEMORY, /* Plain, managed, pool and mapped virtual */
+    EMU_OBJECT_DEVICE_MEMORY, /* Plain, managed, or from a pool */
     EMU_OBJECT_HOST_MEMORY,   /* Pinned or registered */
     EMU_OBJECT_IPC_MAPPING,
+    EMU_OBJECT_GRAPH,
     EMU_OBJECT_GRAPH_EXEC,
-    EMU_OBJECT_CALLBACK, /* Enqueued, and not yet returned */
+    EMU_OBJECT_CALLBACK,   /* Enqueued, and not yet returned */
+    EMU_OBJECT_VMM_HANDLE, /* Each create, import or retain not yet released */
+    EMU_OBJECT_VMM_MAPPING,
+    EMU_OBJECT_RESERVATION,
+    EMU_OBJECT_POOL,        /* Each create or import not yet destroyed */
+    EMU_OBJECT_POOL_IMPORT, /* Imported pointers */
     EMU_OBJECT_LAST
 } emu_object_t;
 
@@ -58,6 +64,9 @@ typedef struct {
     /* Faults the context as a bad kernel does: its queued work is dropped, its
      * stream callbacks get the error, and so do later calls. */
     void (*raise_error)(CUcontext context, CUresult error);
+
+    /* Every call's name in turn; NULL past the last */
+    const char *(*call_name)(unsigned index);
 } emu_control_t;
 
 #endif

@@ -4,6 +4,7 @@
  */
 
 #include "capture.h"
+#include "pool.h"
 #include "stream.h"
 
 #include <stdlib.h>
@@ -151,6 +152,7 @@ CUresult cuEventSynchronize(CUevent event)
     point  = emu_point_copy(event->point);
     result = emu_point_wait(point, event->handle.context);
     emu_point_release(point);
+    emu_pool_trim_all();
     return result;
 }
 

@@ -23,14 +23,11 @@ struct CUgraphExec_st {
 
 static void destroy_graph(emu_handle_t *handle)
 {
+    --emu_num_objects[(handle->kind == EMU_HANDLE_GRAPH) ?
+                              EMU_OBJECT_GRAPH :
+                              EMU_OBJECT_GRAPH_EXEC];
     free(((CUgraph)handle)->launch);
     free(handle);
-}
-
-static void destroy_exec(emu_handle_t *handle)
-{
-    --emu_num_objects[EMU_OBJECT_GRAPH_EXEC];
-    destroy_graph(handle);
 }
 
 static bool is_graph(CUgraph graph)
@@ -44,6 +41,7 @@ CUgraph emu_graph_new(size_t num_nodes)
 
     graph->num_nodes = num_nodes;
     emu_handle_add(&graph->handle, EMU_HANDLE_GRAPH, NULL, destroy_graph);
+    ++emu_num_objects[EMU_OBJECT_GRAPH];
     return graph;
 }
 
@@ -102,7 +100,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec_p, CUgraph graph,
     *exec_p                 = emu_new(sizeof(**exec_p));
     (*exec_p)->graph.launch = emu_launch_op_clone(graph->launch);
     emu_handle_add(&(*exec_p)->graph.handle, EMU_HANDLE_GRAPH_EXEC,
-                   emu_context_current(), destroy_exec);
+                   emu_context_current(), destroy_graph);
     ++emu_num_objects[EMU_OBJECT_GRAPH_EXEC];
     return CUDA_SUCCESS;
 }

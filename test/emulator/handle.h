@@ -19,7 +19,8 @@ typedef enum {
     EMU_HANDLE_FUNCTION,
     EMU_HANDLE_GRAPH,
     EMU_HANDLE_GRAPH_EXEC,
-    EMU_HANDLE_CHUNK
+    EMU_HANDLE_CHUNK,
+    EMU_HANDLE_POOL
 } emu_handle_kind_t;
 
 /* The first member of the object that a handle points to */

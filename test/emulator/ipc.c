@@ -46,27 +46,34 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *opaque, CUdeviceptr address)
     return CUDA_SUCCESS;
 }
 
-/* Returns -1 if the allocation is gone */
-static int open_backing(const ipc_handle_t *handle)
+/* A lack of descriptors must not pass for a freed allocation */
+static CUresult open_path(const char *path, int flags, int *fd_p)
 {
+    *fd_p = open(path, flags | O_CLOEXEC);
+    EMU_REQUIRE(*fd_p >= 0, emu_backing_lacks_descriptors() ?
+                                    CUDA_ERROR_OPERATING_SYSTEM :
+                                    CUDA_ERROR_INVALID_VALUE);
+    return CUDA_SUCCESS;
+}
+
+static CUresult open_backing(const ipc_handle_t *handle, int *fd_p)
+{
+    CUresult result = CUDA_ERROR_INVALID_VALUE;
     struct stat file;
-    int located, fd = -1;
     char path[64];
+    int located;
 
     /* O_PATH opens nothing yet: by now the number may be a pipe or a device */
     snprintf(path, sizeof(path), "/proc/%d/fd/%d", handle->pid, handle->fd);
-    located = open(path, O_PATH | O_CLOEXEC);
-    if (located < 0) {
-        return -1;
-    }
+    EMU_TRY(open_path(path, O_PATH, &located));
 
     if ((fstat(located, &file) == 0) && (file.st_ino == handle->inode) &&
         (file.st_dev == handle->file_system)) {
         snprintf(path, sizeof(path), "/proc/self/fd/%d", located);
-        fd = open(path, O_RDWR | O_CLOEXEC);
+        result = open_path(path, O_RDWR, fd_p);
     }
     close(located);
-    return fd;
+    return result;
 }
 
 static CUresult check_reachable(int gpu, unsigned flags)
@@ -85,12 +92,11 @@ static CUresult check_reachable(int gpu, unsigned flags)
 static CUresult import(const ipc_handle_t *handle, unsigned flags,
                        emu_region_t **region_p)
 {
-    const int fd = open_backing(handle);
     CUresult result;
     size_t size;
-    int gpu;
+    int gpu, fd;
 
-    EMU_REQUIRE_ARG(fd >= 0);
+    EMU_TRY(open_backing(handle, &fd));
     result = emu_backing_identify(fd, &gpu, &size);
     if (result == CUDA_SUCCESS) {
         result = check_reachable(gpu, flags);

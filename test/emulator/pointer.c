@@ -5,8 +5,7 @@
 
 /* What the driver tells of an address */
 
-#include "device.h"
-#include "region.h"
+#include "pool.h"
 
 #include <string.h>
 
@@ -16,11 +15,6 @@
         memcpy(data, &value, sizeof(value)); \
         return CUDA_SUCCESS; \
     } while (0)
-
-/* Each device has its default pool and no other, so a pool is just a name */
-static struct CUmemPoolHandle_st {
-    char unused;
-} default_pools[EMU_MAX_GPUS];
 
 static bool cpu_can_access(const emu_region_t *region)
 {
@@ -76,9 +70,10 @@ static CUresult get_attribute(const emu_region_t *region, CUdeviceptr address,
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
         PUT(uint64_t, region->handle_types);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-        PUT(CUmemoryPool, (region->kind == EMU_REGION_POOL) ?
-                                  &default_pools[region->device] :
-                                  NULL);
+        PUT(CUmemoryPool, (region->block != NULL) ? region->block->pool : NULL);
+    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
+        PUT(uint64_t,
+            (region->block != NULL) ? region->block->id : region->buffer_id);
     default:
         return CUDA_ERROR_NOT_SUPPORTED;
     }
@@ -152,14 +147,4 @@ CUresult cuMemRangeGetAttribute(void *data, size_t data_size,
     EMU_REQUIRE_ARG((region != NULL) && (region->kind == EMU_REGION_MANAGED) &&
                     emu_region_holds(address, size));
     PUT(int, CU_DEVICE_INVALID);
-}
-
-CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool_p, CUdevice device)
-{
-    EMU_CALL(cuDeviceGetDefaultMemPool, EMU_NEEDS_INIT);
-
-    EMU_REQUIRE_ARG(pool_p != NULL);
-    EMU_TRY(emu_device_check(device));
-    *pool_p = &default_pools[device];
-    return CUDA_SUCCESS;
 }

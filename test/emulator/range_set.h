@@ -28,6 +28,11 @@ static inline CUdeviceptr emu_range_end(const emu_range_t *range)
     return range->start + range->size;
 }
 
+static inline CUdeviceptr emu_align_up(CUdeviceptr value, size_t alignment)
+{
+    return (value + alignment - 1) / alignment * alignment;
+}
+
 void emu_range_set_add(emu_range_set_t *set, emu_range_t *range);
 void emu_range_set_remove(emu_range_set_t *set, const emu_range_t *range);
 

@@ -10,9 +10,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* The driver packs small allocations this closely, so that they may touch */
-#define EMU_SMALL_ALIGNMENT 512
-#define EMU_SMALL_SIZE      (1UL << 20)
+/* Up to this size, an allocation shares its page */
+#define EMU_SMALL_SIZE (1UL << 20)
 
 static emu_range_set_t regions;
 
@@ -23,12 +22,19 @@ static emu_region_t *region_at(size_t index)
 
 static uint64_t *counter_of(const emu_region_t *region)
 {
-    if (region->kind == EMU_REGION_IMPORTED) {
+    switch (region->kind) {
+    case EMU_REGION_IMPORTED:
         return &emu_num_objects[EMU_OBJECT_IPC_MAPPING];
+    case EMU_REGION_POOL_IMPORT:
+        return &emu_num_objects[EMU_OBJECT_POOL_IMPORT];
+    case EMU_REGION_VIRTUAL:
+        return &emu_num_objects[EMU_OBJECT_VMM_MAPPING];
+    case EMU_REGION_PINNED:
+    case EMU_REGION_REGISTERED:
+        return &emu_num_objects[EMU_OBJECT_HOST_MEMORY];
+    default:
+        return &emu_num_objects[EMU_OBJECT_DEVICE_MEMORY];
     }
-    return &emu_num_objects[emu_region_is_host(region) ?
-                                    EMU_OBJECT_HOST_MEMORY :
-                                    EMU_OBJECT_DEVICE_MEMORY];
 }
 
 static void insert(emu_region_t *region, emu_region_kind_t kind, void *alias,

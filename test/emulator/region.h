@@ -17,9 +17,19 @@
 /* The page of the GPU's address space */
 #define EMU_GRANULARITY (2UL << 20)
 
+/* The driver packs small allocations this closely, so that they may touch */
+#define EMU_SMALL_ALIGNMENT 512
+
+/* A bit for each device */
+typedef struct {
+    unsigned readers;
+    unsigned writers;
+} emu_rights_t;
+
 typedef enum {
     EMU_REGION_DEVICE,
     EMU_REGION_POOL,
+    EMU_REGION_POOL_IMPORT,
     EMU_REGION_IMPORTED, /* By legacy IPC */
     EMU_REGION_VIRTUAL,
     EMU_REGION_MANAGED,
@@ -46,14 +56,16 @@ typedef struct emu_region {
     ino_t inode;
     unsigned num_opens;
 
-    /* Pool and virtual: a bit for each device */
-    unsigned readers;
-    unsigned writers;
+    /* Pool and virtual */
+    unsigned handle_types;
+
+    /* Pool, imported or not; NULL for the other kinds */
+    struct emu_block *block;
 
     /* Virtual */
     struct emu_chunk *chunk;
     emu_range_t reservation;
-    unsigned handle_types;
+    emu_rights_t rights;
 } emu_region_t;
 
 enum {
@@ -108,6 +120,10 @@ static inline bool emu_region_is_host(const emu_region_t *region)
 
 size_t emu_region_bytes_on_gpu(int gpu);
 
+
+/* Changes nothing unless every device may reach the memory of `owner` */
+CUresult emu_rights_set(emu_rights_t *rights, CUdevice owner,
+                        const CUmemAccessDesc *descs, size_t count);
 
 /* Returns the alias by which the device reaches a range. If it may not, faults
  * the context; in a faulted context it returns NULL. */

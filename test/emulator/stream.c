@@ -5,6 +5,7 @@
 
 #include "stream.h"
 #include "capture.h"
+#include "pool.h"
 
 static bool is_legacy(CUstream stream)
 {
@@ -259,6 +260,9 @@ CUresult cuStreamSynchronize(CUstream stream)
     EMU_CALL(cuStreamSynchronize, EMU_NEEDS_INIT | EMU_UNSAFE);
 
     EMU_TRY(resolve_for_wait(&stream));
-    return is_legacy(stream) ? emu_queue_wait_blocking(stream->handle.context) :
-                               emu_queue_wait_stream(stream);
+    EMU_TRY(is_legacy(stream) ?
+                    emu_queue_wait_blocking(stream->handle.context) :
+                    emu_queue_wait_stream(stream));
+    emu_pool_trim_all();
+    return CUDA_SUCCESS;
 }

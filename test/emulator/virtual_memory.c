@@ -10,7 +10,6 @@
 #include "device.h"
 #include "region.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -25,7 +24,6 @@ typedef struct emu_chunk {
     size_t size;
     int gpu;
     int fd;
-    void *witness; /* A mapping, by which cuMemGetInfo finds the chunk */
 } emu_chunk_t;
 
 typedef struct {
@@ -40,13 +38,6 @@ static bool is_granular(size_t value)
     return (value % EMU_GRANULARITY) == 0;
 }
 
-static CUresult check_location(const CUmemLocation *location)
-{
-    EMU_REQUIRE(location->type == CU_MEM_LOCATION_TYPE_DEVICE,
-                CUDA_ERROR_NOT_SUPPORTED);
-    return emu_device_check(location->id);
-}
-
 CUresult cuMemGetAllocationGranularity(size_t *granularity_p,
                                        const CUmemAllocationProp *properties,
                                        CUmemAllocationGranularity_flags option)
@@ -58,36 +49,29 @@ CUresult cuMemGetAllocationGranularity(size_t *granularity_p,
     return CUDA_SUCCESS;
 }
 
-/* Takes over the descriptor */
-static CUresult add_chunk(int fd, int gpu, size_t size,
-                          const CUmemAllocationProp *properties,
-                          CUmemGenericAllocationHandle *handle_p)
+static CUmemGenericAllocationHandle new_handle(emu_chunk_t *chunk)
 {
-    void *witness = mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0);
-    emu_chunk_t *chunk;
+    ++chunk->num_handles;
+    ++emu_num_objects[EMU_OBJECT_VMM_HANDLE];
+    return (uintptr_t)chunk;
+}
 
-    if (witness == MAP_FAILED) {
-        close(fd);
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
+/* Takes over the descriptor */
+static CUmemGenericAllocationHandle
+add_chunk(int fd, int gpu, size_t size, const CUmemAllocationProp *properties)
+{
+    emu_chunk_t *chunk = emu_new(sizeof(*chunk));
 
-    chunk  = emu_new(sizeof(*chunk));
-    *chunk = (emu_chunk_t){.num_handles = 1,
-                           .properties  = *properties,
-                           .size        = size,
-                           .gpu         = gpu,
-                           .fd          = fd,
-                           .witness     = witness};
+    *chunk = (emu_chunk_t){
+            .properties = *properties, .size = size, .gpu = gpu, .fd = fd};
     emu_handle_add(&chunk->handle, EMU_HANDLE_CHUNK, NULL, NULL);
-    *handle_p = (uintptr_t)chunk;
-    return CUDA_SUCCESS;
+    return new_handle(chunk);
 }
 
 static void destroy_if_unused(emu_chunk_t *chunk)
 {
     if ((chunk->num_handles == 0) && (chunk->num_mappings == 0)) {
         emu_handle_destroy(&chunk->handle);
-        munmap(chunk->witness, 1);
         close(chunk->fd);
         free(chunk);
     }
@@ -113,14 +97,13 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle_p, size_t size,
     EMU_REQUIRE_ARG((handle_p != NULL) && (properties != NULL) && (flags == 0));
     EMU_REQUIRE_ARG((size > 0) && is_granular(size) &&
                     (properties->type == CU_MEM_ALLOCATION_TYPE_PINNED));
-    EMU_TRY(check_location(&properties->location));
-    EMU_REQUIRE(!(properties->requestedHandleTypes &
-                  ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
-                CUDA_ERROR_NOT_SUPPORTED);
+    EMU_TRY(emu_device_check_location(&properties->location));
+    EMU_TRY(emu_backing_check_handle_types(properties->requestedHandleTypes));
 
     gpu = emu_machine.gpus[properties->location.id];
     EMU_TRY(emu_backing_create(gpu, size, &fd));
-    return add_chunk(fd, gpu, size, properties, handle_p);
+    *handle_p = add_chunk(fd, gpu, size, properties);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
@@ -130,6 +113,7 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
 
     EMU_TRY(find_chunk(handle, &chunk));
     --chunk->num_handles;
+    --emu_num_objects[EMU_OBJECT_VMM_HANDLE];
     destroy_if_unused(chunk);
     return CUDA_SUCCESS;
 }
@@ -142,8 +126,7 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle_p,
 
     EMU_REQUIRE_ARG((handle_p != NULL) && (region != NULL) &&
                     (region->kind == EMU_REGION_VIRTUAL));
-    ++region->chunk->num_handles;
-    *handle_p = (uintptr_t)region->chunk;
+    *handle_p = new_handle(region->chunk);
     return CUDA_SUCCESS;
 }
 
@@ -167,14 +150,13 @@ CUresult cuMemExportToShareableHandle(void *shareable,
 {
     EMU_CALL(cuMemExportToShareableHandle, EMU_NEEDS_INIT);
     emu_chunk_t *chunk;
-    int *fd_p = shareable;
 
     EMU_TRY(find_chunk(handle, &chunk));
-    EMU_REQUIRE_ARG((fd_p != NULL) && (flags == 0) &&
+    EMU_TRY(emu_backing_check_handle_types(type));
+    EMU_REQUIRE_ARG((shareable != NULL) && (flags == 0) &&
                     (type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) &&
                     (type == chunk->properties.requestedHandleTypes));
-    *fd_p = fcntl(chunk->fd, F_DUPFD_CLOEXEC, 0);
-    return (*fd_p >= 0) ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
+    return emu_backing_duplicate(chunk->fd, shareable);
 }
 
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle_p,
@@ -189,16 +171,15 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle_p,
     int gpu, fd = (int)(intptr_t)shareable;
     size_t size;
 
-    EMU_REQUIRE_ARG(handle_p != NULL);
-    EMU_REQUIRE(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-                CUDA_ERROR_NOT_SUPPORTED);
+    EMU_TRY(emu_backing_check_handle_types(type));
+    EMU_REQUIRE_ARG((handle_p != NULL) && (type != CU_MEM_HANDLE_TYPE_NONE));
     EMU_TRY(emu_backing_identify(fd, &gpu, &size));
     properties.location.id = emu_device_of_gpu(gpu);
-    EMU_TRY(check_location(&properties.location));
+    EMU_TRY(emu_device_check_location(&properties.location));
 
-    fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    EMU_REQUIRE(fd >= 0, CUDA_ERROR_OPERATING_SYSTEM);
-    return add_chunk(fd, gpu, size, &properties, handle_p);
+    EMU_TRY(emu_backing_duplicate(fd, &fd));
+    *handle_p = add_chunk(fd, gpu, size, &properties);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemAddressReserve(CUdeviceptr *address_p, size_t size,
@@ -224,6 +205,7 @@ CUresult cuMemAddressReserve(CUdeviceptr *address_p, size_t size,
     }
 
     emu_range_set_add(&reservations, &reservation->range);
+    ++emu_num_objects[EMU_OBJECT_RESERVATION];
     *address_p = reservation->range.start;
     return CUDA_SUCCESS;
 }
@@ -238,6 +220,7 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t size)
                     (reservation->range.size == size) &&
                     (emu_region_find_overlap(address, size) == NULL));
     emu_range_set_remove(&reservations, &reservation->range);
+    --emu_num_objects[EMU_OBJECT_RESERVATION];
     emu_address_release(&reservation->range);
     munmap(reservation->alias, size);
     free(reservation);
@@ -316,40 +299,16 @@ EMU_PATCHABLE(cuMemUnmap)(CUdeviceptr address, size_t size)
     return CUDA_SUCCESS;
 }
 
-static CUresult set_access(emu_region_t *region, const CUmemAccessDesc *desc)
-{
-    unsigned bit;
-
-    EMU_TRY(check_location(&desc->location));
-    EMU_REQUIRE((desc->location.id == region->device) ||
-                        emu_machine.has_peer_access,
-                CUDA_ERROR_INVALID_DEVICE);
-
-    bit = 1U << desc->location.id;
-    region->readers &= ~bit;
-    region->writers &= ~bit;
-    if (desc->flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) {
-        region->readers |= bit;
-    }
-    if (desc->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
-        region->writers |= bit;
-    }
-    return CUDA_SUCCESS;
-}
-
 CUresult cuMemSetAccess(CUdeviceptr address, size_t size,
                         const CUmemAccessDesc *descs, size_t count)
 {
     EMU_CALL(cuMemSetAccess, EMU_NEEDS_INIT);
 
-    EMU_REQUIRE_ARG((descs != NULL) && (count > 0));
     EMU_TRY(check_whole_mappings(address, size));
     for (CUdeviceptr next = address; next < address + size;) {
         emu_region_t *region = emu_region_find(next);
 
-        for (size_t i = 0; i < count; ++i) {
-            EMU_TRY(set_access(region, &descs[i]));
-        }
+        EMU_TRY(emu_rights_set(&region->rights, region->device, descs, count));
         next = emu_range_end(&region->range);
     }
     return CUDA_SUCCESS;
