@@ -158,6 +158,17 @@ static uint64_t perf_parser_number(const perf_parser_t *parser, uint64_t min,
     return value;
 }
 
+static uint64_t perf_parser_duration(const perf_parser_t *parser,
+                                     uint64_t unit_ns, uint64_t min,
+                                     uint64_t max)
+{
+    uint64_t value = 0;
+
+    perf_parser_check(parser,
+                      perf_parse_duration(optarg, unit_ns, min, max, &value));
+    return value;
+}
+
 static void perf_parser_set_format(perf_options_t *options,
                                    perf_format_t format)
 {
@@ -193,8 +204,8 @@ static void perf_parser_apply(perf_parser_t *parser, unsigned index)
         common->window = perf_parser_number(parser, 1, PERF_MAX_WINDOW);
         break;
     case PERF_OPT_DURATION:
-        common->duration_ms = perf_parser_number(parser, 1,
-                                                 PERF_MAX_DURATION_MS);
+        common->duration_ms = perf_parser_duration(parser, PERF_NSEC_PER_MSEC,
+                                                   1, PERF_MAX_DURATION_MS);
         break;
     case 'E':
         if (strcmp(optarg, "sleep") == 0) {
@@ -247,7 +258,8 @@ static void perf_parser_apply(perf_parser_t *parser, unsigned index)
                                                      &options->cpus));
         break;
     case PERF_OPT_TIMEOUT:
-        options->timeout = perf_parser_number(parser, 0, PERF_MAX_TIMEOUT);
+        options->timeout = perf_parser_duration(parser, PERF_NSEC_PER_SEC, 0,
+                                                PERF_MAX_TIMEOUT);
         break;
     case PERF_OPT_JSON:
         perf_parser_set_format(options, PERF_FORMAT_JSON);

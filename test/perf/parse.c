@@ -4,13 +4,24 @@
  */
 
 #include "parse.h"
+#include "util.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+static const struct {
+    const char *name;
+    uint64_t nsec;
+} perf_time_units[] = {
+        {"us", PERF_NSEC_PER_USEC},     {"ms", PERF_NSEC_PER_MSEC},
+        {"s", PERF_NSEC_PER_SEC},       {"sec", PERF_NSEC_PER_SEC},
+        {"m", 60 * PERF_NSEC_PER_SEC},  {"min", 60 * PERF_NSEC_PER_SEC},
+        {"h", 3600 * PERF_NSEC_PER_SEC}};
 
 /* Scanners move the cursor past what they have read */
 typedef const char *(*perf_item_scanner_t)(const char **cursor, uint64_t max,
@@ -176,6 +187,97 @@ const char *perf_parse_numbers(const char *text, uint64_t max,
     return perf_parse_list(text, perf_scan_number_item, max, list);
 }
 
+/* Returns 0 for an unknown name */
+static uint64_t perf_time_unit_ns(const char *name, size_t length)
+{
+    size_t i;
+
+    for (i = 0; i < ucs_static_array_size(perf_time_units); ++i) {
+        if ((strlen(perf_time_units[i].name) == length) &&
+            (strncasecmp(perf_time_units[i].name, name, length) == 0)) {
+            return perf_time_units[i].nsec;
+        }
+    }
+
+    return 0;
+}
+
+static const char *perf_expected_time(const char *rule, uint64_t count,
+                                      uint64_t unit_ns)
+{
+    static _Thread_local char reason[64];
+    size_t i = 0;
+
+    while (perf_time_units[i].nsec != unit_ns) {
+        ++i;
+    }
+
+    snprintf(reason, sizeof(reason), "must be %s %" PRIu64 "%s", rule, count,
+             perf_time_units[i].name);
+    return reason;
+}
+
+/* Reads up to the next comma */
+static const char *perf_scan_duration(const char **cursor, uint64_t unit_ns,
+                                      uint64_t min, uint64_t max,
+                                      uint64_t *value_p)
+{
+    size_t digits = strspn(*cursor, "0123456789.");
+    char *unit;
+    double value  = strtod(*cursor, &unit);
+    size_t length = strcspn(unit, ",");
+    uint64_t typed_ns;
+
+    /* strtod() alone would take signs, exponents and "inf" */
+    if ((digits == 0) || (unit != *cursor + digits)) {
+        return "expected a time, as in 2s or 500ms";
+    }
+
+    typed_ns = (length == 0) ? unit_ns : perf_time_unit_ns(unit, length);
+    if (typed_ns == 0) {
+        return "unknown unit; use us, ms, s, min or h";
+    }
+
+    value = value * typed_ns / unit_ns;
+    if (value > max) {
+        return perf_expected_time("at most", max, unit_ns);
+    }
+
+    if (fabs(value - round(value)) > value * 1e-12) {
+        return perf_expected_time("a multiple of", 1, unit_ns);
+    }
+
+    *cursor  = unit + length;
+    *value_p = llround(value);
+    return (*value_p < min) ? perf_expected_time("at least", min, unit_ns) :
+                              NULL;
+}
+
+const char *perf_parse_duration(const char *text, uint64_t unit_ns,
+                                uint64_t min, uint64_t max, uint64_t *value_p)
+{
+    const char *error = perf_scan_duration(&text, unit_ns, min, max, value_p);
+
+    return ((error == NULL) && (*text != '\0')) ? "expected one time" : error;
+}
+
+const char *perf_parse_durations(const char *text, uint64_t unit_ns,
+                                 uint64_t min, uint64_t max, perf_list_t *list)
+{
+    uint64_t value = 0;
+    const char *error;
+
+    list->count = 0;
+    do {
+        error = perf_scan_duration(&text, unit_ns, min, max, &value);
+        if (error == NULL) {
+            error = perf_list_append(list, value);
+        }
+    } while ((error == NULL) && (*text++ == ','));
+
+    return error;
+}
+
 static const char *perf_expected_words(const char *const *words, uint64_t max)
 {
     static _Thread_local char reason[128];
@@ -214,6 +316,13 @@ const char *perf_parse_words(const char *text, const char *const *words,
     } while ((error == NULL) && (*text++ == ','));
 
     return error;
+}
+
+const char *perf_parse_size(const char *text, uint64_t *size_p)
+{
+    const char *error = perf_scan_size(&text, PERF_MAX_SIZE, size_p);
+
+    return ((error == NULL) && (*text != '\0')) ? "expected one size" : error;
 }
 
 const char *perf_parse_sizes(const char *text, perf_list_t *list)

@@ -30,9 +30,22 @@ const char *perf_parse_number(const char *text, uint64_t min, uint64_t max,
 const char *perf_parse_numbers(const char *text, uint64_t max,
                                perf_list_t *list);
 
+/**
+ * A time such as 2s, 1.5s or 500ms. The result, its bounds and a bare number
+ * are in units of unit_ns, which is a microsecond, a millisecond or a second.
+ */
+const char *perf_parse_duration(const char *text, uint64_t unit_ns,
+                                uint64_t min, uint64_t max, uint64_t *value_p);
+
+/* The same, separated by commas */
+const char *perf_parse_durations(const char *text, uint64_t unit_ns,
+                                 uint64_t min, uint64_t max, perf_list_t *list);
+
 /* Words, separated by commas; each value is the word's index, up to max */
 const char *perf_parse_words(const char *text, const char *const *words,
                              uint64_t max, perf_list_t *list);
+
+const char *perf_parse_size(const char *text, uint64_t *size_p);
 
 /* Sizes and MIN:MAX[:FACTOR] sweeps, separated by commas */
 const char *perf_parse_sizes(const char *text, perf_list_t *list);

@@ -29,15 +29,37 @@ static const struct {
 };
 /* clang-format on */
 
+/* Returns 0 unless the option's values are times */
+static uint64_t perf_plan_unit_ns(const perf_test_option_t *option)
+{
+    const char *suffix = strrchr(option->field, '_');
+
+    if (suffix == NULL) {
+        return 0;
+    }
+
+    if (strcmp(suffix, "_ms") == 0) {
+        return PERF_NSEC_PER_MSEC;
+    }
+
+    return (strcmp(suffix, "_us") == 0) ? PERF_NSEC_PER_USEC : 0;
+}
+
 const char *perf_plan_parse_values(const perf_test_option_t *option,
                                    const char *text, perf_list_t *values)
 {
     static _Thread_local char reason[64];
+    uint64_t unit_ns = perf_plan_unit_ns(option);
     const char *error;
     unsigned i;
 
     if (option->words != NULL) {
         return perf_parse_words(text, option->words, option->max, values);
+    }
+
+    if (unit_ns != 0) {
+        return perf_parse_durations(text, unit_ns, option->min, option->max,
+                                    values);
     }
 
     error = perf_parse_numbers(text, option->max, values);

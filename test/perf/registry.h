@@ -41,7 +41,8 @@ typedef struct {
 
 /*
  * An option that only some tests have; results list it by its field. It takes
- * a list, and the test runs with each value.
+ * a list, and the test runs with each value. If the field ends in _ms or _us,
+ * the values are times, which may be typed in any unit.
  */
 typedef struct {
     const char *name;

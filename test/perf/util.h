@@ -18,6 +18,7 @@
 
 #define PERF_NSEC_PER_SEC  UINT64_C(1000000000)
 #define PERF_NSEC_PER_MSEC UINT64_C(1000000)
+#define PERF_NSEC_PER_USEC UINT64_C(1000)
 
 #define PERF_CUDA(_call)    perf_check_cuda(_call, #_call)
 #define PERF_UCX(_call)     perf_check_ucx(_call, #_call)

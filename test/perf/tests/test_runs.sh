@@ -46,7 +46,7 @@ expect_json 'all(.path == "host" and (.transport | test("cuda") | not))'
 # A server serves several cases and repetitions, of a length chosen at run time.
 start_server
 expect 0 ucx_cuda_perftest 127.0.0.1 -p "$port" --verify --json -E sleep \
-    -t ucp_get,tag_lat -s 4k --duration 20 --repeat 3
+    -t ucp_get,tag_lat -s 4k --duration 0.02s --repeat 3
 expect_exit 0 "$server"
 expect_json "length == 2 and $consistent"
 expect_json 'all(.repeat == 3 and .msg_rate_min <= .msg_rate and

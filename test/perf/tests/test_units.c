@@ -10,6 +10,7 @@
 #include "../registry.h"
 #include "../report.h"
 #include "../samples.h"
+#include "../util.h"
 #include "../wire.h"
 
 #include <math.h>
@@ -95,6 +96,39 @@ START_TEST(numbers_keep_their_bounds)
     ck_assert_str_eq(perf_format_size(1025, text), "1025 B");
     ck_assert_str_eq(perf_format_size(1536 * KIB, text), "1536 KiB");
     ck_assert_str_eq(perf_format_size(MIB * MIB, text), "1 TiB");
+}
+END_TEST
+
+static const struct {
+    const char *text;
+    uint64_t msec;
+    const char *error;
+} durations[] = {{"250", 250, NULL},
+                 {"500ms", 500, NULL},
+                 {"2s", 2000, NULL},
+                 {"1.1S", 1100, NULL},
+                 {".5min", 30000, NULL},
+                 {"3000us", 3, NULL},
+                 {"", 0, "expected a time, as in 2s or 500ms"},
+                 {"-1s", 0, "expected a time, as in 2s or 500ms"},
+                 {"1e3", 0, "expected a time, as in 2s or 500ms"},
+                 {"1.2.3s", 0, "expected a time, as in 2s or 500ms"},
+                 {"2k", 0, "unknown unit; use us, ms, s, min or h"},
+                 {"1s,2s", 0, "expected one time"},
+                 {"1500us", 0, "must be a multiple of 1ms"},
+                 {"0s", 0, "must be at least 1ms"},
+                 {"1h", 0, "must be at most 60000ms"}};
+
+START_TEST(durations_are_read)
+{
+    uint64_t msec = 0;
+
+    ck_assert_pstr_eq(perf_parse_duration(durations[_i].text,
+                                          PERF_NSEC_PER_MSEC, 1, 60000, &msec),
+                      durations[_i].error);
+    if (durations[_i].error == NULL) {
+        ck_assert_uint_eq(msec, durations[_i].msec);
+    }
 }
 END_TEST
 
@@ -331,6 +365,8 @@ int main(void)
     tcase_add_loop_test(tests, bad_sizes_are_explained, 0,
                         TEST_ARRAY_SIZE(bad_sizes));
     tcase_add_test(tests, numbers_keep_their_bounds);
+    tcase_add_loop_test(tests, durations_are_read, 0,
+                        TEST_ARRAY_SIZE(durations));
     tcase_add_test(tests, cases_from_the_socket_are_checked);
     tcase_add_test(tests, malformed_messages_are_refused);
     tcase_add_loop_test(tests, percentiles_are_right, 0, 2);

@@ -28,6 +28,9 @@ refused "-p .*'65536'" -p 65536
 refused "-E .*'spin': expected poll or sleep" -E spin
 refused "-m .*'host'" -m host
 refused "--repeat '0'" --compare --repeat 0
+refused "--duration '2x': unknown unit" --compare --duration 2x
+refused "--timeout '500ms': must be a multiple of 1s" --compare --timeout 500ms
+refused "--pause '1s,2h': must be at most" -l -t lone_put --pause 1s,2h
 refused "--gpu '0,x'" --compare --gpu 0,x
 refused "-H .*must be at most" -l -t ucp_am_lat -H 5000
 refused "--am-header applies to none" -l -t tag_lat -H 8
