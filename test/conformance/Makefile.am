@@ -11,14 +11,17 @@ TESTS              = $(check_PROGRAMS) $(dist_check_SCRIPTS)
 
 conformance_SOURCES = \
 	conformance.c conformance.h \
+	sharing.c sharing.h \
 	test_capture.c \
 	test_context.c \
 	test_control.c \
 	test_ipc.c \
 	test_kernel.c \
 	test_memory.c \
+	test_sharing.c \
 	test_stall.c \
-	test_stream.c
+	test_stream.c \
+	test_strict_sharing.c
 
 ucm_hooks_LDADD = $(LDADD) -lucp -lucm -lucs
 

@@ -97,6 +97,8 @@ int main(void)
     add_context_tests(suite);
     add_memory_tests(suite);
     add_ipc_tests(suite);
+    add_sharing_tests(suite);
+    add_strict_sharing_tests(suite);
     add_stream_tests(suite);
     add_capture_tests(suite);
     add_kernel_tests(suite);

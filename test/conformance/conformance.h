@@ -32,6 +32,8 @@ void run_in_thread(void *(*function)(void *), void *arg);
 void add_context_tests(Suite *suite);
 void add_memory_tests(Suite *suite);
 void add_ipc_tests(Suite *suite);
+void add_sharing_tests(Suite *suite);
+void add_strict_sharing_tests(Suite *suite);
 void add_stream_tests(Suite *suite);
 void add_capture_tests(Suite *suite);
 void add_kernel_tests(Suite *suite);

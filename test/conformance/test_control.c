@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct {
     CUuuid uuid;
@@ -62,8 +63,13 @@ START_TEST(objects_are_counted_and_end_with_their_context)
 {
     test_kernels_t kernels;
     CUstream stream;
+    CUgraph graph;
 
     test_use_device(0);
+    CU_CHECK(cuGraphCreate(&graph, 0));
+    ck_assert_uint_eq(emulator->num_objects(EMU_OBJECT_GRAPH), 1);
+    CU_CHECK(cuGraphDestroy(graph));
+
     stream = new_stream(0);
     new_event(0);
     new_buffer(1);
@@ -79,6 +85,51 @@ START_TEST(objects_are_counted_and_end_with_their_context)
     }
     CU_EXPECT(cuStreamQuery(stream), CUDA_ERROR_INVALID_HANDLE);
     CU_EXPECT(cuCtxSynchronize(), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+}
+END_TEST
+
+START_TEST(every_call_is_listed)
+{
+    unsigned num_found = 0;
+    const char *name;
+
+    for (unsigned i = 0; (name = emulator->call_name(i)) != NULL; ++i) {
+        emulator->fail_call(name, CUDA_ERROR_UNKNOWN, 0, 1);
+        num_found += strcmp(name, "cuMemPoolImportPointer") == 0;
+    }
+    ck_assert_uint_eq(num_found, 1);
+    CU_EXPECT(cuInit(0), CUDA_ERROR_UNKNOWN);
+    CU_CHECK(cuInit(0));
+}
+END_TEST
+
+static void call_after_fork(test_peer_t *parent, void *stream)
+{
+    CUdeviceptr buffer;
+
+    CU_EXPECT(cuInit(0), CUDA_ERROR_NOT_INITIALIZED);
+    CU_EXPECT(cuMemAlloc(&buffer, 1), CUDA_ERROR_NOT_INITIALIZED);
+    CU_EXPECT(cuStreamSynchronize(stream), CUDA_ERROR_NOT_INITIALIZED);
+    CU_EXPECT(cuDevicePrimaryCtxRelease(0), CUDA_ERROR_NOT_INITIALIZED);
+
+    /* A leak checker would miss the parent's threads */
+    _exit(EXIT_SUCCESS);
+}
+
+START_TEST(calls_fail_in_a_forked_child)
+{
+    test_peer_t child;
+    test_gate_t gate;
+    CUstream stream;
+
+    test_use_device(0);
+    stream = new_stream(0);
+    test_gate_init(&gate);
+    test_gate_park(&gate, stream);
+    test_peer_start(&child, call_after_fork, stream);
+    test_peer_join(&child);
+    test_gate_open(&gate);
+    CU_CHECK(cuStreamSynchronize(stream));
 }
 END_TEST
 
@@ -207,6 +258,8 @@ void add_control_tests(Suite *suite)
 
     tcase_add_test(tcase, calls_fail_on_request_and_are_counted);
     tcase_add_test(tcase, objects_are_counted_and_end_with_their_context);
+    tcase_add_test(tcase, every_call_is_listed);
+    tcase_add_test(tcase, calls_fail_in_a_forked_child);
     tcase_add_test(tcase, raised_error_releases_a_parked_stream);
     tcase_add_test(tcase, gpus_keep_their_identity_in_any_order);
     tcase_add_test(tcase, copies_cross_gpus_without_peer_access);
