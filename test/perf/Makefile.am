@@ -4,6 +4,7 @@ noinst_LTLIBRARIES = libperf.la
 libperf_la_SOURCES = \
 	beside_kernel.c compute_send.c many_waiting.c send_call.c stream_tests.h \
 	busy_gpu.c lone_put.c paged_cache.c sleeper.c traffic.c \
+	allocator.c allocator.h \
 	buffer.c buffer.h \
 	conn.c conn.h \
 	evidence.c evidence.h \

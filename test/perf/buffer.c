@@ -27,12 +27,13 @@ size_t perf_buffer_stride(size_t size)
 
 void perf_buffer_create(perf_buffer_t *buffer, size_t size, size_t num_slots)
 {
-    perf_buffer_create_shifted(buffer, size, num_slots, 0);
+    perf_buffer_create_from(buffer, NULL, size, num_slots, 0);
 }
 
-void perf_buffer_create_shifted(perf_buffer_t *buffer, size_t size,
-                                size_t num_slots, size_t shift)
+void perf_buffer_create_from(perf_buffer_t *buffer, test_allocator_t *allocator,
+                             size_t size, size_t num_slots, size_t shift)
 {
+    buffer->allocator = allocator;
     buffer->sizes     = NULL;
     buffer->shift     = shift;
     buffer->size      = size;
@@ -40,17 +41,52 @@ void perf_buffer_create_shifted(perf_buffer_t *buffer, size_t size,
     buffer->num_slots = num_slots;
     buffer->length    = perf_buffer_offset(buffer, num_slots);
 
-    PERF_CUDA(cuMemAlloc(&buffer->base, shift + buffer->length));
-    buffer->base += shift;
     PERF_CUDA(cuMemAllocHost(&buffer->staging, perf_buffer_chunk(buffer, 0)));
     PERF_CUDA(cuStreamCreate(&buffer->stream, CU_STREAM_NON_BLOCKING));
+    perf_buffer_acquire(buffer);
+}
+
+void perf_buffer_acquire(perf_buffer_t *buffer)
+{
+    test_allocator_t *allocator = buffer->allocator;
+    size_t length               = buffer->shift + buffer->length;
+
+    if (allocator == NULL) {
+        PERF_CUDA(cuMemAlloc(&buffer->base, length));
+    } else {
+        PERF_CUDA(test_alloc(allocator, length, &buffer->base));
+    }
+
+    /* Managed memory has no pages until it is used; put them on the GPU */
+    if ((allocator != NULL) && (allocator->kind == TEST_ALLOC_MANAGED)) {
+        PERF_CUDA(cuMemsetD8Async(buffer->base, 0, length, buffer->stream));
+        PERF_CUDA(cuStreamSynchronize(buffer->stream));
+    }
+
+    buffer->base += buffer->shift;
+}
+
+void perf_buffer_release(perf_buffer_t *buffer)
+{
+    CUdeviceptr address = buffer->base - buffer->shift;
+
+    if (buffer->allocator == NULL) {
+        PERF_CUDA(cuMemFree(address));
+    } else {
+        PERF_CUDA(test_free(buffer->allocator, address,
+                            buffer->shift + buffer->length));
+    }
+
+    buffer->base = 0;
 }
 
 void perf_buffer_destroy(perf_buffer_t *buffer)
 {
     PERF_CUDA(cuStreamDestroy(buffer->stream));
     PERF_CUDA(cuMemFreeHost(buffer->staging));
-    PERF_CUDA(cuMemFree(buffer->base - buffer->shift));
+    if (buffer->base != 0) {
+        perf_buffer_release(buffer);
+    }
 }
 
 /* Make the chunk at an offset: the pattern, with the bits of a mask flipped */

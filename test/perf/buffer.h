@@ -6,6 +6,8 @@
 #ifndef PERF_BUFFER_H_
 #define PERF_BUFFER_H_
 
+#include "../common/test_alloc.h"
+
 #include <cuda.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -30,6 +32,7 @@ typedef struct {
     size_t shift;        /* From the allocation to the base */
     size_t stride;
     size_t num_slots;
+    test_allocator_t *allocator; /* Or NULL for cuMemAlloc */
 
     /* Patterns are made and checked on the host, by other means than UCX's */
     CUstream stream;
@@ -48,9 +51,14 @@ size_t perf_buffer_stride(size_t size);
 
 void perf_buffer_create(perf_buffer_t *buffer, size_t size, size_t num_slots);
 
-/* The same, with every slot so many bytes past its alignment */
-void perf_buffer_create_shifted(perf_buffer_t *buffer, size_t size,
-                                size_t num_slots, size_t shift);
+/* The same from an allocator, with every slot `shift` past its alignment */
+void perf_buffer_create_from(perf_buffer_t *buffer, test_allocator_t *allocator,
+                             size_t size, size_t num_slots, size_t shift);
+
+/* Free only the GPU memory, and allocate it anew. The base is 0 in between. */
+void perf_buffer_release(perf_buffer_t *buffer);
+
+void perf_buffer_acquire(perf_buffer_t *buffer);
 
 void perf_buffer_destroy(perf_buffer_t *buffer);
 

@@ -4,6 +4,7 @@
  */
 
 #include "conn.h"
+#include "evidence.h"
 #include "rank.h"
 #include "util.h"
 
@@ -248,11 +249,25 @@ void perf_conn_barrier(perf_conn_t *conn)
 void perf_conn_complete(perf_conn_t *conn, ucs_status_ptr_t request,
                         const char *what)
 {
+    perf_conn_complete_described(conn, request, what, NULL);
+}
+
+void perf_conn_complete_described(perf_conn_t *conn, ucs_status_ptr_t request,
+                                  const char *what, char *protocol)
+{
     ucs_status_t status = UCS_PTR_STATUS(request);
 
     if (UCS_PTR_IS_PTR(request)) {
+        if (protocol != NULL) {
+            perf_evidence_query_protocol(request, protocol);
+        }
+
         PERF_CONN_WAIT(conn, (status = ucp_request_check_status(request)) !=
                                      UCS_INPROGRESS);
+        if ((protocol != NULL) && (status == UCS_OK)) {
+            perf_evidence_update_protocol(request, protocol);
+        }
+
         ucp_request_free(request);
     }
 

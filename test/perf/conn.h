@@ -63,6 +63,10 @@ unsigned perf_conn_progress(perf_conn_t *conn, unsigned idle, int wake_fd);
 void perf_conn_complete(perf_conn_t *conn, ucs_status_ptr_t request,
                         const char *what);
 
+/* The same for a send, put or get, which names its protocol unless NULL */
+void perf_conn_complete_described(perf_conn_t *conn, ucs_status_ptr_t request,
+                                  const char *what, char *protocol);
+
 /* The same for what a stream-aware call returned */
 void perf_conn_complete_ext(perf_conn_t *conn, ucs_status_ptr_t request,
                             const char *what);

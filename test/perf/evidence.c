@@ -19,6 +19,9 @@
 
 #define PERF_RC_MODULE "libuct_cudarc.so.0"
 
+/* Ends the description of a send whose receiver did not read as planned */
+#define PERF_READ_REFUSED " instead of a read"
+
 #define PERF_RC_FUNCTION(_module, _name) \
     ((__typeof__(&(_name)))perf_evidence_symbol(_module, #_name))
 
@@ -170,6 +173,19 @@ void perf_evidence_query_protocol(void *request, char protocol[PERF_TEXT_MAX])
     snprintf(protocol, PERF_TEXT_MAX, "%.*s", PERF_TEXT_MAX - 1, start);
 }
 
+void perf_evidence_update_protocol(void *request, char protocol[PERF_TEXT_MAX])
+{
+    static const char reading[] = "read from remote";
+    int planned_read            = (strstr(protocol, reading) != NULL);
+    size_t used;
+
+    perf_evidence_query_protocol(request, protocol);
+    if (planned_read && (strstr(protocol, reading) == NULL)) {
+        used = strlen(protocol);
+        snprintf(protocol + used, PERF_TEXT_MAX - used, PERF_READ_REFUSED);
+    }
+}
+
 /* Join the transports of a protocol's TRANSPORT/DEVICE words with '+' */
 static void perf_evidence_list_lanes(const char *protocol,
                                      char transports[PERF_TEXT_MAX])
@@ -195,6 +211,16 @@ static const char *perf_evidence_path(const char *protocol)
                  (strncmp(protocol, "get", 3) == 0);
 
     if (strstr(protocol, "frag cuda") != NULL) {
+        return "staged";
+    }
+
+    /*
+     * Both buffers are of one kind. If the source cannot be mapped, neither can
+     * the destination, so the sender writes to a bounce buffer.
+     */
+    if ((strstr(protocol, PERF_READ_REFUSED) != NULL) &&
+        (strstr(protocol, "zero-copy") != NULL) &&
+        (strstr(protocol, "write to remote") != NULL)) {
         return "staged";
     }
 

@@ -24,9 +24,9 @@ void perf_flow_open(perf_flow_t *flow)
     }
 
     flow->is_source = (flow->is_initiator != (shape->op == PERF_FLOW_GET));
-    perf_buffer_create_shifted(&flow->buffer, shape->size, shape->num_slots,
-                               flow->is_source ? shape->source_shift :
-                                                 shape->destination_shift);
+    perf_buffer_create_from(
+            &flow->buffer, shape->allocator, shape->size, shape->num_slots,
+            flow->is_source ? shape->source_shift : shape->destination_shift);
     flow->buffer.sizes = shape->sizes;
     flow->memh         = perf_conn_map_gpu_memory(
                     flow->conn, perf_buffer_at(&flow->buffer, 0), flow->buffer.length);
@@ -88,6 +88,12 @@ static void perf_flow_on_done(void *request, ucs_status_t status, void *arg)
     perf_check_ucx(status, flow->is_initiator ?
                                    perf_flow_calls[flow->shape->op] :
                                    "ucp_tag_recv_nbx");
+    if (request == flow->described) {
+        perf_evidence_update_protocol(request, flow->protocol);
+        flow->protocol  = NULL;
+        flow->described = NULL;
+    }
+
     --flow->pending;
     ucp_request_free(request);
 }
@@ -148,9 +154,9 @@ void perf_flow_post(perf_flow_t *flow, size_t slot)
                        flow->is_initiator ? perf_flow_calls[flow->shape->op] :
                                             "ucp_tag_recv_nbx");
         --flow->pending;
-    } else if (flow->protocol != NULL) {
+    } else if ((flow->protocol != NULL) && (flow->described == NULL)) {
         perf_evidence_query_protocol(request, flow->protocol);
-        flow->protocol = NULL;
+        flow->described = request;
     }
 }
 

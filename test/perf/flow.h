@@ -24,6 +24,7 @@ typedef struct {
     const size_t *sizes; /* Of each slot's message; or NULL */
     size_t source_shift;
     size_t destination_shift;
+    test_allocator_t *allocator; /* Or NULL for cuMemAlloc */
 } perf_flow_shape_t;
 
 /**
@@ -47,7 +48,8 @@ typedef struct {
     uint64_t pending;
     uint64_t messages; /* These two count what the initiator has posted */
     uint64_t bytes;
-    char *protocol; /* If set, the next request describes itself here */
+    char *protocol;  /* If set, the next request describes itself here */
+    void *described; /* That request, until it completes */
 } perf_flow_t;
 
 /* Allocate the buffer of a flow that has its shape, conn, peer and role */

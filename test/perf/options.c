@@ -29,6 +29,7 @@ enum {
     PERF_OPT_COMPARE,
     PERF_OPT_REPEAT,
     PERF_OPT_DURATION,
+    PERF_OPT_CHUNK,
     PERF_OPT_GPU,
     PERF_OPT_BIND,
     PERF_OPT_TIMEOUT,
@@ -50,6 +51,7 @@ static const struct option perf_common_options[] = {
     {"wakeup",            no_argument,       NULL, 'I'},
     {"peer-errors",       no_argument,       NULL, 'e'},
     {"memory",            required_argument, NULL, 'm'},
+    {"chunk",             required_argument, NULL, PERF_OPT_CHUNK},
     {"verify",            no_argument,       NULL, PERF_OPT_VERIFY},
     {"compare",           no_argument,       NULL, PERF_OPT_COMPARE},
     {"repeat",            required_argument, NULL, PERF_OPT_REPEAT},
@@ -228,6 +230,9 @@ static void perf_parser_apply(perf_parser_t *parser, unsigned index)
             perf_parser_check(parser, "only cuda memory is measured");
         }
         break;
+    case PERF_OPT_CHUNK:
+        perf_parser_check(parser, perf_parse_size(optarg, &common->chunk));
+        break;
     case PERF_OPT_VERIFY:
         options->flags |= PERF_FLAG_VERIFY;
         break;
@@ -348,6 +353,7 @@ void perf_options_parse(int argc, char **argv, perf_options_t *options)
             .plan.common = {.iterations  = PERF_AUTO,
                             .warmup      = PERF_AUTO,
                             .window      = PERF_AUTO,
+                            .chunk       = PERF_AUTO,
                             .duration_ms = PERF_DEFAULT_DURATION_MS}};
     unsigned index;
     int key;

@@ -56,11 +56,8 @@ static void perf_p2p_post_and_describe(perf_p2p_t *p2p, size_t offset)
                                  .datatype = ucp_dt_make_contig(1)};
     ucs_status_ptr_t request  = p2p->op->post(p2p, offset, &param);
 
-    if (UCS_PTR_IS_PTR(request)) {
-        perf_evidence_query_protocol(request, p2p->protocol);
-    }
-
-    perf_conn_complete(&p2p->conn, request, p2p->op->call);
+    perf_conn_complete_described(&p2p->conn, request, p2p->op->call,
+                                 p2p->protocol);
     p2p->protocol = NULL;
 }
 
@@ -405,6 +402,7 @@ static void perf_p2p_run(const perf_test_t *test, const perf_case_t *params,
 
     if (perf_p2p_is_client(&p2p)) {
         perf_p2p_report_speed(&p2p, &timed, record);
+        perf_allocator_report(&p2p.allocator, record);
         perf_record_add_number(record, "warmup", warmup);
         perf_record_add_number(record, "verified_messages", checked);
     }

@@ -6,6 +6,7 @@
 #ifndef PERF_P2P_H_
 #define PERF_P2P_H_
 
+#include "allocator.h"
 #include "buffer.h"
 #include "conn.h"
 
@@ -47,6 +48,8 @@ struct perf_p2p {
     perf_conn_t conn;
     unsigned peer;
     ucp_ep_h ep;
+
+    test_allocator_t allocator;
 
     /* A side that lacks one of these has a zero length there */
     perf_buffer_t source;

@@ -70,7 +70,8 @@ static size_t perf_p2p_choose_window(perf_p2p_t *p2p, const perf_test_t *test)
 
 static ucp_mem_h perf_p2p_create_buffer(perf_p2p_t *p2p, perf_buffer_t *buffer)
 {
-    perf_buffer_create(buffer, p2p->params->size, p2p->window);
+    perf_buffer_create_from(buffer, &p2p->allocator, p2p->params->size,
+                            p2p->window, 0);
     return perf_conn_map_gpu_memory(&p2p->conn, perf_buffer_at(buffer, 0),
                                     buffer->length);
 }
@@ -118,6 +119,7 @@ void perf_p2p_open(perf_p2p_t *p2p, const perf_test_t *test,
                         /* The hint that ucx_perftest gives UCP too */
                         .op_flags = pingpong ? 0 : UCP_OP_ATTR_FLAG_MULTI_SEND};
 
+    perf_allocator_open(&p2p->allocator, params);
     perf_conn_open(&p2p->conn, params, op->features, UCS_THREAD_MODE_SINGLE);
     p2p->ep     = p2p->conn.eps[p2p->peer];
     p2p->window = perf_p2p_choose_window(p2p, test);
@@ -165,5 +167,6 @@ void perf_p2p_close(perf_p2p_t *p2p)
         perf_buffer_destroy(&p2p->destination);
     }
 
+    PERF_CUDA(test_allocator_cleanup(&p2p->allocator));
     free(p2p->op_data);
 }

@@ -95,11 +95,8 @@ static void perf_pair_probe_protocol(perf_pair_t *pair,
     perf_pair_synchronize(PERF_SYNC_STREAM, CU_STREAM_LEGACY);
     request = perf_pair_send(pair, 0, PERF_SYNC_STREAM, CU_STREAM_LEGACY,
                              &param);
-    if (request != NULL) {
-        perf_evidence_query_protocol(request, protocol);
-    }
-
-    perf_pair_complete(pair, PERF_SYNC_STREAM, request);
+    perf_conn_complete_described(&pair->conn, request, "ucp_tag_send_nbx",
+                                 protocol);
     perf_pair_end_pass(pair);
 }
 

@@ -4,6 +4,7 @@
  */
 
 #include "plan.h"
+#include "allocator.h"
 #include "program.h"
 #include "util.h"
 
@@ -218,6 +219,19 @@ static void perf_plan_check_used(const perf_test_option_t *option,
     PERF_USAGE_ERROR("--%s applies to none of the chosen tests", option->name);
 }
 
+static void perf_plan_check_chunk_used(const perf_options_t *options)
+{
+    size_t i;
+
+    for (i = 0; i < options->num_cases; ++i) {
+        if (perf_allocator_has_chunks(&options->cases[i])) {
+            return;
+        }
+    }
+
+    PERF_USAGE_ERROR("--chunk needs --alloc vmm or vmm-private");
+}
+
 void perf_plan_make_cases(const perf_plan_t *plan, perf_options_t *options)
 {
     unsigned i;
@@ -240,5 +254,9 @@ void perf_plan_make_cases(const perf_plan_t *plan, perf_options_t *options)
         if (plan->settings[i].option != NULL) {
             perf_plan_check_used(plan->settings[i].option, options);
         }
+    }
+
+    if (plan->common.chunk != PERF_AUTO) {
+        perf_plan_check_chunk_used(options);
     }
 }

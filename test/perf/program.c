@@ -32,15 +32,7 @@ typedef struct {
 uint64_t perf_program_option(const perf_program_t *program,
                              const perf_test_option_t *option, uint64_t absent)
 {
-    unsigned i;
-
-    for (i = 0; i < PERF_MAX_TEST_OPTIONS; ++i) {
-        if (program->test->options[i] == option) {
-            return program->params->options[i];
-        }
-    }
-
-    return absent;
+    return perf_case_option(program->params, option, absent);
 }
 
 void perf_program_sample(perf_program_t *program, perf_samples_t *samples,

@@ -4,6 +4,7 @@
  */
 
 #include "registry.h"
+#include "allocator.h"
 #include "p2p.h"
 #include "parse.h"
 #include "program.h"
@@ -14,29 +15,38 @@
 /* clang-format off */
 const perf_test_t perf_tests[] = {
     {"tag_lat", "tag send and receive, ping-pong",
-     perf_p2p_run_pingpong, &perf_p2p_tag, 2, 1, {NULL}, 0, NULL, 0, 0},
+     perf_p2p_run_pingpong, &perf_p2p_tag, 2, 1, {&perf_alloc_kind},
+     0, NULL, 0, 0},
     {"tag_bw", "tag send and receive, one way",
-     perf_p2p_run_one_way, &perf_p2p_tag, 2, 32, {NULL}, 0, NULL, 0, 0},
+     perf_p2p_run_one_way, &perf_p2p_tag, 2, 32, {&perf_alloc_kind},
+     0, NULL, 0, 0},
     {"tag_sync_lat", "synchronous tag send, ping-pong",
-     perf_p2p_run_pingpong, &perf_p2p_tag_sync, 2, 1, {NULL}, 0, NULL, 0, 0},
+     perf_p2p_run_pingpong, &perf_p2p_tag_sync, 2, 1, {&perf_alloc_kind},
+     0, NULL, 0, 0},
     {"tag_sync_bw", "synchronous tag send, one way",
-     perf_p2p_run_one_way, &perf_p2p_tag_sync, 2, 32, {NULL}, 0, NULL, 0, 0},
+     perf_p2p_run_one_way, &perf_p2p_tag_sync, 2, 32, {&perf_alloc_kind},
+     0, NULL, 0, 0},
     {"ucp_put_lat", "put, flush and notify, ping-pong",
-     perf_p2p_run_pingpong, &perf_p2p_put, 2, 1, {NULL}, 0, NULL, 0, 0},
+     perf_p2p_run_pingpong, &perf_p2p_put, 2, 1, {&perf_alloc_kind},
+     0, NULL, 0, 0},
     {"ucp_put_bw", "put, one way",
-     perf_p2p_run_one_way, &perf_p2p_put, 2, 32, {NULL}, 0, NULL, 0, 0},
+     perf_p2p_run_one_way, &perf_p2p_put, 2, 32, {&perf_alloc_kind},
+     0, NULL, 0, 0},
     {"ucp_get", "get: latency, or bandwidth with -O",
-     perf_p2p_run_one_way, &perf_p2p_get, 2, 1, {NULL}, 0, NULL, 0, 0},
+     perf_p2p_run_one_way, &perf_p2p_get, 2, 1, {&perf_alloc_kind},
+     0, NULL, 0, 0},
     {"ucp_am_lat", "active messages, ping-pong",
-     perf_p2p_run_pingpong, &perf_p2p_am, 2, 1, {&perf_p2p_am_header},
-     0, NULL, 0, 0},
+     perf_p2p_run_pingpong, &perf_p2p_am, 2, 1,
+     {&perf_p2p_am_header, &perf_alloc_kind}, 0, NULL, 0, 0},
     {"ucp_am_bw", "active messages, one way",
-     perf_p2p_run_one_way, &perf_p2p_am, 2, 32, {&perf_p2p_am_header},
-     0, NULL, 0, 0},
+     perf_p2p_run_one_way, &perf_p2p_am, 2, 32,
+     {&perf_p2p_am_header, &perf_alloc_kind}, 0, NULL, 0, 0},
     {"stream_lat", "UCP byte stream, ping-pong",
-     perf_p2p_run_pingpong, &perf_p2p_stream, 2, 1, {NULL}, 0, NULL, 0, 0},
+     perf_p2p_run_pingpong, &perf_p2p_stream, 2, 1, {&perf_alloc_kind},
+     0, NULL, 0, 0},
     {"stream_bw", "UCP byte stream, one way",
-     perf_p2p_run_one_way, &perf_p2p_stream, 2, 1, {NULL}, 0, NULL, 0, 0},
+     perf_p2p_run_one_way, &perf_p2p_stream, 2, 1, {&perf_alloc_kind},
+     0, NULL, 0, 0},
     {"compute_send", "threads run kernels and send their output",
      perf_compute_send_run, NULL, 2, 32,
      {&perf_compute_threads, &perf_compute_kernel, &perf_compute_uneven,
@@ -111,6 +121,21 @@ const perf_test_t *perf_test_find(const char *name)
     return NULL;
 }
 
+uint64_t perf_case_option(const perf_case_t *params,
+                          const perf_test_option_t *option, uint64_t absent)
+{
+    const perf_test_t *test = perf_test_find(params->test);
+    unsigned i;
+
+    for (i = 0; (test != NULL) && (i < PERF_MAX_TEST_OPTIONS); ++i) {
+        if (test->options[i] == option) {
+            return params->options[i];
+        }
+    }
+
+    return absent;
+}
+
 static int perf_in_range(uint64_t value, uint64_t min, uint64_t max)
 {
     return (value >= min) && (value <= max);
@@ -150,6 +175,10 @@ const char *perf_case_check(const perf_case_t *params)
 
     if (!perf_in_range(params->duration_ms, 1, PERF_MAX_DURATION_MS)) {
         return "duration";
+    }
+
+    if (!perf_auto_or_in_range(params->chunk, 1, PERF_MAX_SIZE)) {
+        return "chunk";
     }
 
     if ((params->flags & ~(uint64_t)PERF_FLAGS_ALL) ||

@@ -35,6 +35,7 @@ typedef struct {
     uint64_t warmup;      /* Or PERF_AUTO */
     uint64_t window;      /* Or PERF_AUTO */
     uint64_t duration_ms; /* What automatic iterations aim for */
+    uint64_t chunk;       /* Or PERF_AUTO */
     uint64_t flags;
     uint64_t options[PERF_MAX_TEST_OPTIONS]; /* As perf_test_t::options */
 } perf_case_t;
@@ -91,6 +92,10 @@ static inline uint64_t perf_count_or(uint64_t count, uint64_t automatic)
 {
     return (count == PERF_AUTO) ? automatic : count;
 }
+
+/* The value of an option; or `absent`, if the case's test does not have it */
+uint64_t perf_case_option(const perf_case_t *params,
+                          const perf_test_option_t *option, uint64_t absent);
 
 /* Name the first member that is not valid, or return NULL */
 const char *perf_case_check(const perf_case_t *params);

@@ -39,6 +39,17 @@ static void perf_table_print_transport(const perf_record_t *record)
     }
 }
 
+static void perf_table_end_row(const perf_record_t *record)
+{
+    const char *kind = perf_record_text(record, "alloc");
+
+    if (strcmp(kind, "plain") != 0) {
+        printf(", from %s memory", kind);
+    }
+
+    printf("\n");
+}
+
 void perf_table_print_header(const perf_record_t *first)
 {
     printf("Client: GPU %.0f, %s\nServer: GPU %.0f, %s\nUCX %s, -E %s%s",
@@ -92,7 +103,7 @@ static void perf_table_print_row(const perf_record_t *record)
     perf_table_print_speed(record);
     printf("  ");
     perf_table_print_transport(record);
-    printf("\n");
+    perf_table_end_row(record);
 }
 
 static void perf_table_print_comparison(const perf_record_t *stock,
@@ -105,7 +116,7 @@ static void perf_table_print_comparison(const perf_record_t *stock,
     perf_table_print_transport(stock);
     printf(" / ");
     perf_table_print_transport(rc);
-    printf("\n");
+    perf_table_end_row(rc);
 }
 
 static int perf_table_width(const char *name)

@@ -3,6 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "allocator.h"
 #include "options.h"
 #include "util.h"
 
@@ -66,6 +67,9 @@ void perf_print_usage(void)
 "  -I, --wakeup          enable UCP's wake-up feature; -E sleep implies it\n"
 "  -e, --peer-errors     create endpoints in peer error mode\n"
 "  -m, --memory cuda     the only memory type\n"
+"      --alloc LIST      in the tests that list it: plain, vmm, vmm-private,\n"
+"                        pool, default-pool or managed memory (plain)\n"
+"      --chunk SIZE      the physical chunks behind a vmm range (%d MiB)\n"
 "      --verify          check the data, outside the timed run\n"
 "      --compare         run over stock cuda_ipc and over cuda_rc, and print\n"
 "                        the ratio; without -t, run a short default set\n"
@@ -88,8 +92,8 @@ void perf_print_usage(void)
 "      --version         print the version\n"
 "\n"
 "Tests, which run with every combination of the values in their lists:\n",
-           PERF_DEFAULT_SIZE, PERF_DEFAULT_DURATION_MS, PERF_DEFAULT_PORT,
-           PERF_DEFAULT_TIMEOUT);
+           PERF_DEFAULT_SIZE, PERF_DEFAULT_DURATION_MS, PERF_DEFAULT_CHUNK_MIB,
+           PERF_DEFAULT_PORT, PERF_DEFAULT_TIMEOUT);
     /* clang-format on */
 
     for (test = perf_tests; test->name != NULL; ++test) {

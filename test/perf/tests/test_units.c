@@ -145,6 +145,7 @@ START_TEST(cases_from_the_socket_are_checked)
                                .size        = 1,
                                .iterations  = PERF_AUTO,
                                .window      = 1,
+                               .chunk       = PERF_AUTO,
                                .duration_ms = 1};
 
     ck_assert_pstr_eq(perf_case_check(&valid), NULL);
@@ -156,6 +157,7 @@ START_TEST(cases_from_the_socket_are_checked)
     EXPECT_INVALID(warmup, PERF_MAX_ITERATIONS + 1, "warmup");
     EXPECT_INVALID(window, 0, "window");
     EXPECT_INVALID(duration_ms, 0, "duration");
+    EXPECT_INVALID(chunk, 0, "chunk");
     EXPECT_INVALID(flags, PERF_FLAGS_ALL + 1, "flags");
     EXPECT_INVALID(flags, PERF_FLAG_SLEEP, "flags");
     EXPECT_INVALID(options[0], 4097, "am-header");
@@ -277,6 +279,9 @@ static const struct {
          "host"},
         {SEND "rendezvous cuda_copy, copy to attached, frag host", 0,
          "cuda_copy", "host"},
+        {SEND
+         "zero-copy flushed write to remote cuda_rc/cuda instead of a read",
+         100, "cuda_rc", "staged"},
         {"<no debug info>", 0, "unknown", "unknown"}};
 
 START_TEST(transport_follows_the_evidence)
