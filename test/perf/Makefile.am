@@ -4,13 +4,16 @@ noinst_LTLIBRARIES = libperf.la
 libperf_la_SOURCES = \
 	beside_kernel.c compute_send.c many_waiting.c send_call.c stream_tests.h \
 	busy_gpu.c lone_put.c paged_cache.c sleeper.c traffic.c \
+	alloc_send_free.c one_process.c peer_frees.c memory_tests.h \
 	allocator.c allocator.h \
 	buffer.c buffer.h \
+	churn.c churn.h \
 	conn.c conn.h \
 	evidence.c evidence.h \
 	export.c report.h table.c \
 	flow.c flow.h \
 	group.c group.h \
+	launcher.c launcher.h \
 	options.c options.h plan.c plan.h usage.c \
 	p2p.c p2p.h p2p_ops.c p2p_setup.c \
 	pair.c pair.h pair_receive.c \
@@ -43,7 +46,7 @@ faulty_perftest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ucp_put_nbx \
 	-Wl,--wrap=ucp_ext_tag_send_nbx
 
 scripts = tests/test_usage.sh tests/test_runs.sh tests/test_failures.sh \
-	tests/test_streams.sh tests/test_programs.sh
+	tests/test_streams.sh tests/test_programs.sh tests/test_memory.sh
 
 TESTS      = test_units $(scripts)
 EXTRA_DIST = tests/common.sh $(scripts)

@@ -25,6 +25,18 @@ size_t perf_buffer_stride(size_t size)
     return (blocks + 1) * PERF_BUFFER_GUARD;
 }
 
+void perf_buffer_check_room(size_t size, size_t num_slots)
+{
+    size_t available, total;
+
+    PERF_CUDA(cuMemGetInfo(&available, &total));
+    if (num_slots > available / perf_buffer_stride(size)) {
+        perf_fatal("-s and -O: %zu buffers of this size do not fit; the GPU "
+                   "has %zu MiB free",
+                   num_slots, available >> 20);
+    }
+}
+
 void perf_buffer_create(perf_buffer_t *buffer, size_t size, size_t num_slots)
 {
     perf_buffer_create_from(buffer, NULL, size, num_slots, 0);

@@ -49,6 +49,9 @@ typedef struct {
 /* GPU memory that one slot takes */
 size_t perf_buffer_stride(size_t size);
 
+/* Fail, and name the options to change, unless the GPU has that much free */
+void perf_buffer_check_room(size_t size, size_t num_slots);
+
 void perf_buffer_create(perf_buffer_t *buffer, size_t size, size_t num_slots);
 
 /* The same from an allocator, with every slot `shift` past its alignment */

@@ -28,10 +28,10 @@ static void perf_conn_on_error(void *arg, ucp_ep_h ep, ucs_status_t status)
 }
 
 static void perf_conn_create_ep(perf_conn_t *conn, unsigned rank,
-                                const perf_msg_t *address)
+                                const ucp_address_t *address)
 {
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
-                              .address    = address->data};
+                              .address    = address};
 
     if (conn->flags & PERF_FLAG_PEER_ERRORS) {
         params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -65,7 +65,7 @@ static void perf_conn_connect(perf_conn_t *conn)
 
     for (rank = 0; rank < perf_rank_count(); ++rank) {
         if (rank != perf_rank_index()) {
-            perf_conn_create_ep(conn, rank, &addresses[rank]);
+            perf_conn_create_ep(conn, rank, addresses[rank].data);
         }
     }
 
@@ -140,7 +140,7 @@ void perf_conn_open_sibling(perf_conn_t *conn, const perf_conn_t *first)
     perf_conn_open_worker(conn, UCS_THREAD_MODE_SERIALIZED);
 }
 
-void perf_conn_close(perf_conn_t *conn)
+static void perf_conn_close_eps(perf_conn_t *conn)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS};
     unsigned rank;
@@ -150,22 +150,54 @@ void perf_conn_close(perf_conn_t *conn)
         param.flags = UCP_EP_CLOSE_FLAG_FORCE;
     }
 
-    perf_conn_flush_worker(conn);
-    conn->closing = 1;
-    perf_conn_barrier(conn);
-
     for (rank = 0; rank < perf_rank_count(); ++rank) {
         if (conn->eps[rank] != NULL) {
             perf_conn_complete(conn, ucp_ep_close_nbx(conn->eps[rank], &param),
                                "ucp_ep_close_nbx");
+            conn->eps[rank] = NULL;
         }
     }
+}
 
+void perf_conn_close(perf_conn_t *conn)
+{
+    perf_conn_flush_worker(conn);
+    conn->closing = 1;
+    perf_conn_barrier(conn);
+    perf_conn_close_eps(conn);
     perf_conn_barrier(conn);
     ucp_worker_destroy(conn->worker);
     if (conn->owns_context) {
         ucp_cleanup(conn->context);
     }
+}
+
+static void perf_conn_set_partner(perf_conn_t *conn, perf_conn_t *partner)
+{
+    ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
+
+    PERF_UCX(ucp_worker_query(partner->worker, &attr));
+    perf_conn_create_ep(conn, perf_rank_index(), attr.address);
+    ucp_worker_release_address(partner->worker, attr.address);
+    conn->partner = partner;
+}
+
+void perf_conn_link(perf_conn_t *first, perf_conn_t *second)
+{
+    perf_conn_set_partner(first, second);
+    perf_conn_set_partner(second, first);
+    perf_conn_flush_worker(first);
+    perf_conn_flush_worker(second);
+}
+
+void perf_conn_unlink(perf_conn_t *first, perf_conn_t *second)
+{
+    perf_conn_flush_worker(first);
+    perf_conn_flush_worker(second);
+    first->closing = second->closing = 1;
+    perf_conn_close_eps(first);
+    perf_conn_close_eps(second);
+    first->partner = second->partner = NULL;
 }
 
 static int perf_conn_poll(struct pollfd *fds, unsigned count, int timeout)
@@ -179,15 +211,30 @@ static int perf_conn_poll(struct pollfd *fds, unsigned count, int timeout)
     return ready > 0;
 }
 
-static void perf_conn_sleep(perf_conn_t *conn, int wake_fd)
+/* Returns 0 if the worker has events to handle first */
+static int perf_conn_arm(perf_conn_t *conn)
 {
-    struct pollfd fds[] = {{conn->event_fd, POLLIN, 0}, {wake_fd, POLLIN, 0}};
     ucs_status_t status = (conn->ext != NULL) ? ucp_ext_worker_arm(conn->ext) :
                                                 ucp_worker_arm(conn->worker);
 
-    if (status != UCS_ERR_BUSY) {
-        perf_check_ucx(status, "ucp_worker_arm");
-        perf_conn_poll(fds, 2, -1);
+    if (status == UCS_ERR_BUSY) {
+        return 0;
+    }
+
+    perf_check_ucx(status, "ucp_worker_arm");
+    return 1;
+}
+
+static void perf_conn_sleep(perf_conn_t *conn, int wake_fd)
+{
+    perf_conn_t *partner = conn->partner;
+    struct pollfd fds[]  = {
+             {conn->event_fd, POLLIN, 0},
+             {wake_fd, POLLIN, 0},
+             {(partner != NULL) ? partner->event_fd : -1, POLLIN, 0}};
+
+    if (perf_conn_arm(conn) && ((partner == NULL) || perf_conn_arm(partner))) {
+        perf_conn_poll(fds, ucs_static_array_size(fds), -1);
     }
 }
 
@@ -204,6 +251,10 @@ unsigned perf_conn_progress(perf_conn_t *conn, unsigned idle, int wake_fd)
 
     events = (conn->ext != NULL) ? ucp_ext_worker_progress(conn->ext) :
                                    ucp_worker_progress(conn->worker);
+    if (conn->partner != NULL) {
+        events += ucp_worker_progress(conn->partner->worker);
+    }
+
     return (events != 0) ? 0 : (idle + 1);
 }
 

@@ -21,12 +21,13 @@
     }
 
 /* A UCP worker with an endpoint to every other rank */
-typedef struct {
+typedef struct perf_conn {
     ucp_context_h context;
     ucp_worker_h worker;
     ucp_ext_worker_h ext; /* If set, progress and sleep go through it */
     ucp_ep_h eps[PERF_MAX_RANKS];
-    uint64_t flags; /* Of the case */
+    struct perf_conn *partner; /* If set, progress and sleep cover it too */
+    uint64_t flags;            /* Of the case */
     int event_fd;
     int closing;
     int owns_context;
@@ -40,6 +41,12 @@ void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
 void perf_conn_open_sibling(perf_conn_t *conn, const perf_conn_t *first);
 
 void perf_conn_close(perf_conn_t *conn);
+
+/* Connect two workers that one thread drives, each as the other's own rank */
+void perf_conn_link(perf_conn_t *first, perf_conn_t *second);
+
+/* Before either is closed */
+void perf_conn_unlink(perf_conn_t *first, perf_conn_t *second);
 
 /* Gather as in rank.h, while serving the peers that are not there yet */
 void perf_conn_gather(perf_conn_t *conn, const void *data, size_t length,

@@ -14,15 +14,8 @@ static const char *const perf_flow_calls[PERF_FLOW_OP_LAST] = {
 void perf_flow_open(perf_flow_t *flow)
 {
     const perf_flow_shape_t *shape = flow->shape;
-    size_t available, total;
 
-    PERF_CUDA(cuMemGetInfo(&available, &total));
-    if (shape->num_slots > available / perf_buffer_stride(shape->size)) {
-        perf_fatal("-s and -O: %zu buffers of this size do not fit; the GPU "
-                   "has %zu MiB free",
-                   shape->num_slots, available >> 20);
-    }
-
+    perf_buffer_check_room(shape->size, shape->num_slots);
     flow->is_source = (flow->is_initiator != (shape->op == PERF_FLOW_GET));
     perf_buffer_create_from(
             &flow->buffer, shape->allocator, shape->size, shape->num_slots,

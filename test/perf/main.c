@@ -144,7 +144,8 @@ static void perf_run_cases(perf_results_t *results, unsigned variant_index,
 
     for (i = 0; i < options->num_cases; ++i) {
         num_ranks = perf_test_find(options->cases[i].test)->num_ranks;
-        if (perf_group_size() != num_ranks) {
+        if ((perf_group_size() != num_ranks) ||
+            (options->cases[i].flags & PERF_FLAG_FRESH)) {
             perf_group_stop();
             perf_group_start(options, variant, num_ranks);
         }

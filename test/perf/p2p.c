@@ -331,16 +331,11 @@ static void perf_p2p_report_speed(const perf_p2p_t *p2p,
                                   const perf_p2p_pass_t *pass,
                                   perf_record_t *record)
 {
-    double seconds = pass->elapsed_ns / 1e9;
-    double rate = pass->count * perf_p2p_messages_per_iteration(p2p) / seconds;
-
     perf_record_add_number(record, "window", p2p->window);
     perf_record_add_number(record, "iterations", pass->count);
-    perf_record_add_number(record, "seconds", seconds);
-    perf_record_add_number(record, "msg_rate", rate);
-    perf_record_add_number(record, "bytes_per_sec", rate * p2p->params->size);
-    perf_record_add_number(record, "latency_avg_us", 1e6 / rate);
-    perf_samples_report(pass->samples, "latency", record);
+    perf_samples_report_speed(
+            pass->samples, pass->count * perf_p2p_messages_per_iteration(p2p),
+            p2p->params->size, pass->elapsed_ns, record);
 }
 
 static void perf_p2p_report_transport(perf_p2p_t *p2p, uint64_t iterations,

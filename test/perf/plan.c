@@ -137,7 +137,8 @@ static void perf_plan_add_case(const perf_plan_t *plan, const char *name,
     }
 
     if ((options->host != NULL) &&
-        ((test->num_ranks != 2) || test->needs_one_clock)) {
+        ((test->num_ranks != 2) || test->needs_one_clock ||
+         (test->flags & PERF_FLAG_FRESH))) {
         PERF_USAGE_ERROR("-t %s runs only with --local", name);
     }
 

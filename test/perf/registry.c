@@ -5,10 +5,12 @@
 
 #include "registry.h"
 #include "allocator.h"
+#include "memory_tests.h"
 #include "p2p.h"
 #include "parse.h"
 #include "program.h"
 #include "stream_tests.h"
+#include "util.h"
 
 #include <string.h>
 
@@ -62,6 +64,17 @@ const perf_test_t perf_tests[] = {
      perf_many_waiting_run, NULL, 2, 0,
      {&perf_waiting_streams, &perf_waiting_operations},
      0, perf_many_waiting_fields, 0, 0},
+    {"alloc_send_free", "both sides allocate and free for each message",
+     perf_alloc_send_free_run, NULL, 2, 0, {&perf_alloc_kind},
+     64 << 10, perf_alloc_send_free_fields, 0, 0},
+    {"one_process", "tag send and receive between two workers of one process",
+     perf_one_process_run, NULL, 1, 8, {&perf_alloc_kind},
+     64 << 20, perf_one_process_fields, 0, 0},
+    {"peer_frees", "the receiver runs kernels while the sender frees buffers",
+     perf_peer_frees_run, NULL, 2, 0,
+     {&perf_alloc_kind, &perf_frees_kernel, &perf_frees_period,
+      &perf_frees_give_up},
+     64 << 20, perf_peer_frees_fields, PERF_FLAG_FRESH, 0},
     {"both_ways", "both directions at once",
      perf_program_run, &perf_mutual_traffic, 2, 32,
      {&perf_program_op, &perf_traffic_batches},
@@ -134,6 +147,14 @@ uint64_t perf_case_option(const perf_case_t *params,
     }
 
     return absent;
+}
+
+int perf_case_is_over(const perf_case_t *params, uint64_t iterations,
+                      uint64_t elapsed_ns)
+{
+    return (params->iterations != PERF_AUTO) ?
+                   (iterations >= params->iterations) :
+                   (elapsed_ns >= params->duration_ms * PERF_NSEC_PER_MSEC);
 }
 
 static int perf_in_range(uint64_t value, uint64_t min, uint64_t max)

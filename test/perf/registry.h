@@ -24,7 +24,8 @@ enum {
     PERF_FLAG_WAKEUP      = 1 << 1,
     PERF_FLAG_SLEEP       = 1 << 2,
     PERF_FLAG_PEER_ERRORS = 1 << 3,
-    PERF_FLAGS_ALL        = (1 << 4) - 1
+    PERF_FLAG_FRESH = 1 << 4, /* Needs processes that have run nothing else */
+    PERF_FLAGS_ALL  = (1 << 5) - 1
 };
 
 /* One test at one size. Travels over the control socket as it is. */
@@ -96,6 +97,10 @@ static inline uint64_t perf_count_or(uint64_t count, uint64_t automatic)
 /* The value of an option; or `absent`, if the case's test does not have it */
 uint64_t perf_case_option(const perf_case_t *params,
                           const perf_test_option_t *option, uint64_t absent);
+
+/* Whether a run is complete with so many iterations: by -n, or by --duration */
+int perf_case_is_over(const perf_case_t *params, uint64_t iterations,
+                      uint64_t elapsed_ns);
 
 /* Name the first member that is not valid, or return NULL */
 const char *perf_case_check(const perf_case_t *params);

@@ -91,3 +91,17 @@ void perf_samples_report(perf_samples_t *samples, const char *prefix,
                            values[(count * 99 - 1) / 100]);
     perf_samples_add_field(record, prefix, "max", samples->max);
 }
+
+void perf_samples_report_speed(perf_samples_t *samples, uint64_t messages,
+                               size_t size, uint64_t elapsed_ns,
+                               perf_record_t *record)
+{
+    double seconds = elapsed_ns / 1e9;
+    double rate    = messages / seconds;
+
+    perf_record_add_number(record, "seconds", seconds);
+    perf_record_add_number(record, "msg_rate", rate);
+    perf_record_add_number(record, "bytes_per_sec", rate * size);
+    perf_record_add_number(record, "latency_avg_us", 1e6 / rate);
+    perf_samples_report(samples, "latency", record);
+}

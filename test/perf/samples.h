@@ -31,4 +31,9 @@ double perf_samples_median(perf_samples_t *samples);
 void perf_samples_report(perf_samples_t *samples, const char *prefix,
                          perf_record_t *record);
 
+/* Add "seconds", the rates, and the samples as the latencies */
+void perf_samples_report_speed(perf_samples_t *samples, uint64_t messages,
+                               size_t size, uint64_t elapsed_ns,
+                               perf_record_t *record);
+
 #endif

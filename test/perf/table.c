@@ -52,12 +52,16 @@ static void perf_table_end_row(const perf_record_t *record)
 
 void perf_table_print_header(const perf_record_t *first)
 {
-    printf("Client: GPU %.0f, %s\nServer: GPU %.0f, %s\nUCX %s, -E %s%s",
+    printf("Client: GPU %.0f, %s\n",
            perf_record_number(first, "client_gpu_index"),
-           perf_record_text(first, "client_gpu"),
-           perf_record_number(first, "server_gpu_index"),
-           perf_record_text(first, "server_gpu"),
-           perf_record_text(first, "ucx_version"),
+           perf_record_text(first, "client_gpu"));
+    if (perf_record_find(first, "server_gpu") != NULL) {
+        printf("Server: GPU %.0f, %s\n",
+               perf_record_number(first, "server_gpu_index"),
+               perf_record_text(first, "server_gpu"));
+    }
+
+    printf("UCX %s, -E %s%s", perf_record_text(first, "ucx_version"),
            perf_record_text(first, "wait"),
            (perf_record_number(first, "peer_errors") != 0) ?
                    ", peer error mode" :
@@ -129,11 +133,16 @@ static int perf_table_width(const char *name)
 static void perf_table_print_field(const perf_record_t *record,
                                    const char *name, int width)
 {
-    const char *text = perf_record_text(record, name);
-    double number    = perf_record_number(record, name);
+    const perf_field_t *field = perf_record_find(record, name);
+    const char *text          = perf_record_text(record, name);
+    double number             = perf_record_number(record, name);
 
     if (text[0] != '\0') {
         printf(" %*s", width, text);
+    } else if ((field == NULL) || isnan(number)) {
+        printf(" %*s", width, "-");
+    } else if (field->type == PERF_FIELD_BOOL) {
+        printf(" %*s", width, (number != 0) ? "yes" : "no");
     } else {
         printf(" %*.*f", width,
                ((number == floor(number)) || (number >= 1000)) ? 0 : 3, number);

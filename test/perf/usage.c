@@ -15,14 +15,14 @@ static void perf_print_test(const perf_test_t *test)
     char size[PERF_SIZE_TEXT_MAX];
     unsigned i;
 
-    printf("  %-14s %s", test->name, test->summary);
+    printf("  %-15s %s", test->name, test->summary);
     if (test->default_window != 0) {
         printf(" (-O %u)", test->default_window);
     }
 
     printf("\n");
     if (test->default_size != 0) {
-        printf("%19s-s is %s by default\n", "",
+        printf("%20s-s is %s by default\n", "",
                perf_format_size(test->default_size, size));
     }
 
@@ -32,7 +32,7 @@ static void perf_print_test(const perf_test_t *test)
             continue;
         }
 
-        printf("%19s", "");
+        printf("%20s", "");
         if (option->letter != 0) {
             printf("-%c, ", option->letter);
         }
@@ -100,5 +100,5 @@ void perf_print_usage(void)
         perf_print_test(test);
     }
 
-    printf("  %-14s every test from both_ways on\n", PERF_ALL_PROGRAMS);
+    printf("  %-15s every test from both_ways on\n", PERF_ALL_PROGRAMS);
 }

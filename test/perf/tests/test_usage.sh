@@ -48,6 +48,8 @@ refused "--blocks .0.: must be at least 1" -l -t paged_put --blocks 0
 refused "--op .am.: expected tag, put or get" -l -t programs --op am
 refused "--source-offset .*must be at most" -l -t unaligned --source-offset 256
 refused "-t lone_put runs only with --local" 127.0.0.1 -t lone_put
+refused "-t peer_frees runs only with --local" 127.0.0.1 -t peer_frees
+refused "-t one_process runs only with --local" 127.0.0.1 -t one_process
 refused "-n needs a value" -l -t tag_bw -n
 refused "option --frobnicate" --frobnicate
 refused "--verify=yes: this option takes no value" --verify=yes

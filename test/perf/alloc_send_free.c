@@ -1,0 +1,96 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Every message leaves a new allocation, and arrives in one */
+
+#include "churn.h"
+#include "memory_tests.h"
+#include "rank.h"
+#include "samples.h"
+#include "util.h"
+
+#define PERF_ALLOC_WARMUP   8
+#define PERF_ALLOC_VERIFIED 16
+
+/* clang-format off */
+const char *const perf_alloc_send_free_fields[] = {
+    "size", "alloc", "iterations", "latency_avg_us", "latency_p50_us",
+    "latency_p99_us", "transport", "path", NULL};
+/* clang-format on */
+
+/* These two return the number of messages */
+static uint64_t perf_alloc_time_sends(perf_churn_t *churn,
+                                      perf_record_t *record)
+{
+    const perf_case_t *params = churn->params;
+    uint64_t count            = 0;
+    uint64_t start_ns, lap_ns, now_ns;
+    perf_samples_t samples;
+    int is_last;
+
+    perf_samples_init(&samples);
+    perf_conn_recv_token(&churn->conn);
+    start_ns = lap_ns = perf_time_ns();
+    do {
+        is_last = perf_case_is_over(params, ++count, lap_ns - start_ns);
+        perf_churn_move(churn, is_last);
+
+        /* Eager sends run ahead of the receiver */
+        if (is_last) {
+            perf_conn_recv_token(&churn->conn);
+        }
+
+        now_ns = perf_time_ns();
+        perf_samples_add(&samples, now_ns - lap_ns);
+        perf_rank_progress("iteration", count,
+                           perf_count_or(params->iterations, count), now_ns);
+        lap_ns = now_ns;
+    } while (!is_last);
+
+    perf_samples_report_speed(&samples, count, params->size, lap_ns - start_ns,
+                              record);
+    perf_samples_cleanup(&samples);
+    return count;
+}
+
+static uint64_t perf_alloc_receive_all(perf_churn_t *churn)
+{
+    uint64_t count = 1;
+
+    perf_conn_send_token(&churn->conn, PERF_RANK_CLIENT);
+    while (!perf_churn_move(churn, 0)) {
+        ++count;
+    }
+
+    perf_conn_send_token(&churn->conn, PERF_RANK_CLIENT);
+    return count;
+}
+
+void perf_alloc_send_free_run(const perf_test_t *test,
+                              const perf_case_t *params, perf_record_t *record)
+{
+    uint64_t warmup = perf_count_or(params->warmup, PERF_ALLOC_WARMUP);
+    perf_churn_t churn;
+    uint64_t count;
+
+    perf_churn_open(&churn, params);
+
+    /* As frameworks do; else a pool would shrink and grow for every message */
+    PERF_CUDA(test_allocator_keep_memory(&churn.allocator));
+    perf_buffer_release(&churn.buffer);
+    perf_churn_warm_up(&churn, warmup);
+
+    perf_churn_start_counting(&churn);
+    if (churn.is_client) {
+        count = perf_alloc_time_sends(&churn, record);
+        perf_record_add_number(record, "warmup", warmup);
+    } else {
+        count = perf_alloc_receive_all(&churn);
+    }
+
+    perf_churn_report(&churn, count, record);
+    perf_churn_verify(&churn, PERF_ALLOC_VERIFIED, record);
+    perf_churn_close(&churn);
+}

@@ -1,0 +1,209 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * What closing the mappings of freed buffers costs a busy importer (the
+ * server), and how soon the owner (the client) sees the memory again
+ */
+
+#include "churn.h"
+#include "launcher.h"
+#include "memory_tests.h"
+#include "rank.h"
+#include "util.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define PERF_FREES_ROUNDS   4
+#define PERF_FREES_VERIFIED 2
+
+/* clang-format off */
+const perf_test_option_t perf_frees_kernel = {
+    "busy-kernel", 0, "kernel_ms", "milliseconds of each", 1, 10000, "5", NULL};
+
+const perf_test_option_t perf_frees_period = {
+    "period", 0, "period_ms", "milliseconds per buffer", 1, 60000, "200", NULL};
+
+const perf_test_option_t perf_frees_give_up = {
+    "give-up", 0, "give_up_ms", "the wait for freed memory", 1, 60000, "2s",
+    NULL};
+
+const char *const perf_peer_frees_fields[] = {
+    "size", "alloc", "kernel_ms", "kernels_per_sec", "launch_max_us",
+    "memory_returned", "memory_return_ms", "transport", "path", NULL};
+/* clang-format on */
+
+typedef struct {
+    size_t size;
+    size_t free_at_start;
+    uint64_t freed_ns;
+    size_t held;      /* What the GPU lacked at the latest look */
+    double return_ms; /* NAN until the memory is back */
+} perf_frees_watch_t;
+
+/* The importer's kernels up to a moment */
+typedef struct {
+    uint64_t kernels;
+    uint64_t time_ns;
+} perf_frees_mark_t;
+
+static uint64_t perf_frees_option_ns(const perf_churn_t *churn,
+                                     const perf_test_option_t *option)
+{
+    return perf_case_option(churn->params, option, 0) * PERF_NSEC_PER_MSEC;
+}
+
+static size_t perf_frees_available(void)
+{
+    size_t available, total;
+
+    PERF_CUDA(cuMemGetInfo(&available, &total));
+    return available;
+}
+
+static void perf_frees_watch(perf_frees_watch_t *watch, uint64_t end_ns)
+{
+    size_t available;
+    uint64_t now_ns;
+
+    while (isnan(watch->return_ms)) {
+        available   = perf_frees_available();
+        now_ns      = perf_time_ns();
+        watch->held = (available < watch->free_at_start) ?
+                              (watch->free_at_start - available) :
+                              0;
+
+        /* Not zero, as the driver and UCX take a little for themselves */
+        if (watch->held <= watch->size / 2) {
+            watch->return_ms = (now_ns - watch->freed_ns) / 1e6;
+        } else if (now_ns >= end_ns) {
+            return;
+        } else {
+            perf_rank_progress("ms since the last free",
+                               (now_ns - watch->freed_ns) / PERF_NSEC_PER_MSEC,
+                               (end_ns - watch->freed_ns) / PERF_NSEC_PER_MSEC,
+                               now_ns);
+            perf_sleep_until(now_ns + PERF_NSEC_PER_MSEC);
+        }
+    }
+}
+
+static void perf_frees_report_memory(const perf_frees_watch_t *watch,
+                                     uint64_t give_up_ns, perf_record_t *record)
+{
+    int returned = !isnan(watch->return_ms);
+
+    perf_record_add_bool(record, "memory_returned", returned);
+    perf_record_add_number(record, "memory_return_ms", watch->return_ms);
+    perf_record_add_number(record, "memory_held_bytes", watch->held);
+    if (!returned) {
+        perf_note("peer_frees: gave up %" PRIu64
+                  " ms after the last free; the GPU still lacks %zu MiB",
+                  give_up_ns / PERF_NSEC_PER_MSEC, watch->held >> 20);
+    }
+}
+
+static void perf_frees_own(perf_churn_t *churn, uint64_t rounds,
+                           perf_record_t *record)
+{
+    uint64_t period_ns       = perf_frees_option_ns(churn, &perf_frees_period);
+    uint64_t give_up_ns      = perf_frees_option_ns(churn, &perf_frees_give_up);
+    perf_frees_watch_t watch = {.size = churn->buffer.size, .return_ms = NAN};
+    uint64_t values[PERF_MAX_RANKS];
+    uint64_t next_ns, give_up_at_ns, i;
+
+    perf_conn_recv_token(&churn->conn);
+    watch.free_at_start = perf_frees_available();
+    next_ns             = perf_time_ns();
+    for (i = 1; i <= rounds; ++i, next_ns += period_ns) {
+        perf_sleep_until(next_ns);
+        perf_churn_move(churn, i == rounds);
+        watch.freed_ns = perf_time_ns();
+        perf_rank_progress("buffer", i, rounds, watch.freed_ns);
+    }
+
+    give_up_at_ns = watch.freed_ns + give_up_ns;
+    perf_frees_watch(&watch,
+                     (next_ns < give_up_at_ns) ? next_ns : give_up_at_ns);
+    perf_sleep_until(next_ns);
+    perf_conn_send_token(&churn->conn, PERF_RANK_SERVER);
+
+    if (next_ns < give_up_at_ns) {
+        perf_frees_watch(&watch, give_up_at_ns);
+    }
+
+    perf_conn_gather_value(&churn->conn, !isnan(watch.return_ms), values);
+    perf_frees_report_memory(&watch, give_up_ns, record);
+}
+
+static perf_frees_mark_t perf_frees_mark(const perf_launcher_t *launcher)
+{
+    return (perf_frees_mark_t){perf_launcher_finished(launcher),
+                               perf_time_ns()};
+}
+
+static void perf_frees_import(perf_churn_t *churn, perf_record_t *record)
+{
+    uint64_t returned[PERF_MAX_RANKS];
+    perf_frees_mark_t start, end;
+    perf_launcher_t launcher;
+    double seconds, rate;
+
+    perf_launcher_start(&launcher,
+                        perf_frees_option_ns(churn, &perf_frees_kernel));
+    perf_conn_send_token(&churn->conn, PERF_RANK_CLIENT);
+    start = perf_frees_mark(&launcher);
+    while (!perf_churn_move(churn, 0)) {
+    }
+
+    perf_conn_recv_token(&churn->conn);
+    end = perf_frees_mark(&launcher);
+
+    /* A late clean-up counts, but a wait in vain would only dilute the rate */
+    perf_conn_gather_value(&churn->conn, 0, returned);
+    if (returned[PERF_RANK_CLIENT]) {
+        end = perf_frees_mark(&launcher);
+    }
+
+    perf_launcher_stop(&launcher, record);
+    seconds = (end.time_ns - start.time_ns) / 1e9;
+    rate    = (end.kernels - start.kernels) / seconds;
+    perf_record_add_number(record, "seconds", seconds);
+    perf_record_add_number(record, "kernels", end.kernels - start.kernels);
+    perf_record_add_number(record, "kernels_per_sec", rate);
+    perf_record_add_number(record, "msg_rate", rate);
+}
+
+void perf_peer_frees_run(const perf_test_t *test, const perf_case_t *params,
+                         perf_record_t *record)
+{
+    uint64_t rounds = perf_count_or(params->iterations, PERF_FREES_ROUNDS);
+    uint64_t warmup = perf_count_or(params->warmup, 1);
+    perf_buffer_t first;
+    perf_churn_t churn;
+
+    perf_churn_open(&churn, params);
+    perf_churn_warm_up(&churn, warmup);
+    perf_churn_start_counting(&churn);
+
+    /*
+     * The warm-up's buffer stays allocated. Freed, it might come back during
+     * the run, and hide a later one that does not.
+     */
+    first = churn.buffer;
+    if (churn.is_client) {
+        churn.buffer.base = 0;
+        perf_frees_own(&churn, rounds, record);
+        perf_record_add_number(record, "warmup", warmup);
+    } else {
+        perf_frees_import(&churn, record);
+    }
+
+    perf_churn_report(&churn, rounds, record);
+    perf_churn_verify(&churn, PERF_FREES_VERIFIED, record);
+    churn.buffer = first;
+    perf_churn_close(&churn);
+}
