@@ -18,6 +18,7 @@ libperf_la_SOURCES = \
 	p2p.c p2p.h p2p_ops.c p2p_setup.c \
 	pair.c pair.h pair_receive.c \
 	parse.c parse.h \
+	probe.c probe.h \
 	program.c program.h \
 	rank.c rank.h \
 	record.c record.h \

@@ -62,12 +62,15 @@ void perf_buffer_acquire(perf_buffer_t *buffer)
 {
     test_allocator_t *allocator = buffer->allocator;
     size_t length               = buffer->shift + buffer->length;
+    CUresult result;
 
-    if (allocator == NULL) {
-        PERF_CUDA(cuMemAlloc(&buffer->base, length));
-    } else {
-        PERF_CUDA(test_alloc(allocator, length, &buffer->base));
+    result = (allocator == NULL) ? cuMemAlloc(&buffer->base, length) :
+                                   test_alloc(allocator, length, &buffer->base);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+        perf_fatal("-s, -O or --chunk: the buffers do not fit in GPU memory");
     }
+
+    perf_check_cuda(result, "allocating GPU memory");
 
     /* Managed memory has no pages until it is used; put them on the GPU */
     if ((allocator != NULL) && (allocator->kind == TEST_ALLOC_MANAGED)) {

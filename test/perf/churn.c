@@ -5,6 +5,7 @@
 
 #include "churn.h"
 #include "evidence.h"
+#include "probe.h"
 #include "rank.h"
 #include "util.h"
 
@@ -128,6 +129,25 @@ void perf_churn_start_counting(perf_churn_t *churn)
     perf_evidence_read_counters(&churn->counters_before);
 }
 
+/* More messages, outside the timing, that UCP is asked about */
+static void perf_churn_describe(perf_churn_t *churn,
+                                char protocol[PERF_TEXT_MAX])
+{
+    int allocates = (churn->buffer.base == 0);
+
+    if (allocates) {
+        perf_buffer_acquire(&churn->buffer);
+    }
+
+    churn->protocol = protocol;
+    perf_churn_move(churn, 0);
+    churn->protocol = NULL;
+    perf_probe_fragments(&churn->conn, &churn->buffer, 0, protocol);
+    if (allocates) {
+        perf_buffer_release(&churn->buffer);
+    }
+}
+
 void perf_churn_report(perf_churn_t *churn, uint64_t messages,
                        perf_record_t *record)
 {
@@ -141,11 +161,7 @@ void perf_churn_report(perf_churn_t *churn, uint64_t messages,
                                    &churn->counters_before, &after, record),
                            rc_bytes);
 
-    /* One more message, outside the timing, that UCP is asked about */
-    churn->protocol = protocol;
-    perf_churn_move(churn, 0);
-    churn->protocol = NULL;
-
+    perf_churn_describe(churn, protocol);
     if (churn->is_client) {
         perf_record_add_number(record, "iterations", messages);
         perf_allocator_report(&churn->allocator, record);

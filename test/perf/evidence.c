@@ -19,9 +19,6 @@
 
 #define PERF_RC_MODULE "libuct_cudarc.so.0"
 
-/* Ends the description of a send whose receiver did not read as planned */
-#define PERF_READ_REFUSED " instead of a read"
-
 #define PERF_RC_FUNCTION(_module, _name) \
     ((__typeof__(&(_name)))perf_evidence_symbol(_module, #_name))
 
@@ -175,12 +172,11 @@ void perf_evidence_query_protocol(void *request, char protocol[PERF_TEXT_MAX])
 
 void perf_evidence_update_protocol(void *request, char protocol[PERF_TEXT_MAX])
 {
-    static const char reading[] = "read from remote";
-    int planned_read            = (strstr(protocol, reading) != NULL);
+    int planned_read = (strstr(protocol, PERF_READ_PLANNED) != NULL);
     size_t used;
 
     perf_evidence_query_protocol(request, protocol);
-    if (planned_read && (strstr(protocol, reading) == NULL)) {
+    if (planned_read && (strstr(protocol, PERF_READ_PLANNED) == NULL)) {
         used = strlen(protocol);
         snprintf(protocol + used, PERF_TEXT_MAX - used, PERF_READ_REFUSED);
     }

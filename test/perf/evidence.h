@@ -13,6 +13,10 @@
 #define PERF_RC_TRANSPORT "cuda_rc"
 #define PERF_RC_COMPONENT "cuda_ipc_rc"
 
+/* In a protocol: the receiver is expected to read; or it was, and did not */
+#define PERF_READ_PLANNED "read from remote"
+#define PERF_READ_REFUSED " instead of a read"
+
 /* Fail, with the reason, unless UCX has this component and it has a device */
 void perf_evidence_require_component(const char *name);
 

@@ -140,6 +140,25 @@ static uint64_t perf_twins_verify(perf_twins_t *twins)
     return perf_flow_verify(&twins->receiver, 1);
 }
 
+/* One more message, outside the timing, that UCP is asked about */
+static void perf_twins_describe(perf_twins_t *twins,
+                                char protocol[PERF_TEXT_MAX])
+{
+    const ucp_request_param_t param = {
+            .op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
+    const perf_flow_t *sender = &twins->sender;
+    void *message             = perf_buffer_at(&sender->buffer,
+                                               perf_buffer_offset(&sender->buffer, 0));
+
+    perf_flow_post(&twins->receiver, 0);
+    perf_conn_complete_described(
+            sender->conn,
+            ucp_tag_send_nbx(sender->conn->eps[sender->peer], message,
+                             twins->shape.size, sender->id, &param),
+            "ucp_tag_send_nbx", protocol);
+    perf_twins_finish(twins);
+}
+
 void perf_one_process_run(const perf_test_t *test, const perf_case_t *params,
                           perf_record_t *record)
 {
@@ -151,7 +170,6 @@ void perf_one_process_run(const perf_test_t *test, const perf_case_t *params,
     uint64_t count, rc_bytes;
 
     perf_twins_open(&twins, window);
-    twins.sender.protocol = protocol;
     perf_twins_move(&twins, "warm-up", warmup);
 
     perf_evidence_read_counters(&before);
@@ -165,6 +183,7 @@ void perf_one_process_run(const perf_test_t *test, const perf_case_t *params,
             record, "verified_messages",
             (params->flags & PERF_FLAG_VERIFY) ? perf_twins_verify(&twins) : 0);
     perf_allocator_report(&twins.allocator, record);
+    perf_twins_describe(&twins, protocol);
     perf_evidence_report_transport(protocol, rc_bytes,
                                    (double)count * params->size, record);
     perf_twins_close(&twins);

@@ -5,6 +5,7 @@
 
 #include "p2p.h"
 #include "evidence.h"
+#include "probe.h"
 #include "rank.h"
 #include "samples.h"
 #include "util.h"
@@ -350,6 +351,12 @@ static void perf_p2p_report_transport(perf_p2p_t *p2p, uint64_t iterations,
     p2p->protocol = perf_p2p_is_client(p2p) ? protocol : NULL;
     perf_p2p_run_pass(p2p, &pass);
     p2p->protocol = NULL;
+    if (p2p->op->kind == PERF_P2P_TWO_SIDED) {
+        perf_probe_fragments(&p2p->conn,
+                             perf_p2p_is_client(p2p) ? &p2p->source :
+                                                       &p2p->destination,
+                             p2p->op_flags, protocol);
+    }
 
     perf_conn_gather_value(&p2p->conn, own_rc_bytes, rc_bytes);
     if (perf_p2p_is_client(p2p)) {

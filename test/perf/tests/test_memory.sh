@@ -22,6 +22,11 @@ expect_json 'map(select(.alloc == "plain")) |
 expect_json 'map(select(.alloc | test("private|default|managed"))) |
     all(.path != "zero-copy")'
 
+# Nor does a message of several fragments pass for a direct copy.
+expect 0 ucx_cuda_perftest --compare --json -t tag_bw,alloc_send_free -s 5m \
+    -O 1 -n 1 -w 0 --alloc vmm-private --chunk 2m
+expect_json 'all(.path == "staged" or .path == "host")'
+
 for mode in -Esleep -e; do
     expect 0 ucx_cuda_perftest --compare --verify --json "$mode" -s 70001 -O 3 \
         -t one_process --alloc plain,vmm --duration 10ms
