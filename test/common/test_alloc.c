@@ -213,6 +213,18 @@ static CUresult alloc_chunks(const test_allocator_t *allocator, size_t reserved,
     return result;
 }
 
+CUresult test_alloc_refill(test_allocator_t *allocator, CUdeviceptr address)
+{
+    const CUmemAccessDesc access = {location_of(allocator),
+                                    CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    size_t mapped                = 0;
+    const CUresult result        = map_chunk(allocator, address, &mapped);
+
+    return (result == CUDA_SUCCESS) ?
+                   cuMemSetAccess(address, mapped, &access, 1) :
+                   result;
+}
+
 static CUresult alloc_from_pool(const test_allocator_t *allocator, size_t size,
                                 CUdeviceptr *address_p)
 {

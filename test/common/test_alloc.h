@@ -53,6 +53,10 @@ size_t test_alloc_footprint(const test_allocator_t *allocator, size_t size);
 CUresult test_alloc(test_allocator_t *allocator, size_t size,
                     CUdeviceptr *address_p);
 
+/* Puts a new chunk into a hole of a VMM allocation, which cuMemUnmap has made
+ */
+CUresult test_alloc_refill(test_allocator_t *allocator, CUdeviceptr address);
+
 /* The work that uses the memory must have ended */
 CUresult test_free(test_allocator_t *allocator, CUdeviceptr address,
                    size_t size);

@@ -26,6 +26,8 @@ check_PROGRAMS = \
 	test_order \
 	test_wakeup \
 	test_mapping \
+	test_allocators \
+	test_reclaim \
 	test_devices \
 	test_over_ucp
 

@@ -10,6 +10,12 @@
 
 rc_fixture_t rc;
 
+/* Kinds of which only the transport leaves any to the end of a test */
+static const emu_object_t transport_objects[] = {
+        EMU_OBJECT_CALLBACK,   EMU_OBJECT_GRAPH_EXEC,  EMU_OBJECT_IPC_MAPPING,
+        EMU_OBJECT_VMM_HANDLE, EMU_OBJECT_VMM_MAPPING, EMU_OBJECT_RESERVATION,
+        EMU_OBJECT_POOL,       EMU_OBJECT_POOL_IMPORT};
+
 static CUstream last_created_stream;
 
 /* The module's calls come here first, which shows the tests its streams */
@@ -33,9 +39,9 @@ void rc_setup(void)
     rc_node_open(&rc.node);
     rc.ep     = rc_node_connect(&rc.node, &rc.owner.address);
     rc.local  = test_alloc_pattern(RC_BUFFER_SIZE, RC_LOCAL_SEED);
-    rc.remote = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN, RC_BUFFER_SIZE,
+    rc.remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN, RC_BUFFER_SIZE,
                                RC_REMOTE_SEED);
-    UCS_CHECK(uct_rkey_unpack(rc.node.component, rc.remote.key, &rc.rkey));
+    rc.rkey   = rc_unpack(&rc.remote);
 }
 
 void rc_teardown(void)
@@ -45,16 +51,20 @@ void rc_teardown(void)
     if (rc.ep != NULL) {
         uct_ep_destroy(rc.ep);
     }
-    UCS_CHECK(uct_rkey_release(rc.node.component, &rc.rkey));
+    rc_release(&rc.rkey);
     rc_node_close(&rc.node);
-    rc_owner_stop(&rc.owner);
+    if (!rc.owner_is_gone) {
+        rc_owner_stop(&rc.owner);
+    }
 
     test_log_expect_none();
     ck_assert_uint_eq(test_rc_counter("mappings_open"), 0);
     ck_assert_uint_eq(test_rc_counter("streams_open"), 0);
     if (emulator != NULL) {
-        ck_assert_uint_eq(emulator->num_objects(EMU_OBJECT_CALLBACK), 0);
-        ck_assert_uint_eq(emulator->num_objects(EMU_OBJECT_GRAPH_EXEC), 0);
+        for (size_t i = 0; i < TEST_ARRAY_SIZE(transport_objects); ++i) {
+            ck_assert_msg(emulator->num_objects(transport_objects[i]) == 0,
+                          "objects of kind %d are left", transport_objects[i]);
+        }
     }
 }
 
@@ -63,6 +73,38 @@ ucs_status_t rc_put_at(uct_ep_h ep, size_t offset, size_t length,
 {
     return rc_put(ep, rc.local + offset, length, rc.remote.address + offset,
                   &rc.rkey, comp);
+}
+
+uct_rkey_bundle_t rc_unpack(const rc_remote_t *remote)
+{
+    uct_rkey_bundle_t rkey;
+
+    UCS_CHECK(uct_rkey_unpack(rc.node.component, remote->key, &rkey));
+    return rkey;
+}
+
+void rc_release(uct_rkey_bundle_t *rkey)
+{
+    UCS_CHECK(uct_rkey_release(rc.node.component, rkey));
+}
+
+void rc_expect_remote(const rc_remote_t *remote, uint32_t seed)
+{
+    uct_rkey_bundle_t rkey = rc_unpack(remote);
+
+    UCS_EXPECT(rc_get(rc.ep, rc.local, remote->length, remote->address, &rkey,
+                      NULL),
+               UCS_INPROGRESS);
+    rc_node_flush(&rc.node);
+    rc_release(&rkey);
+    test_expect_pattern(rc.local, remote->length, seed);
+}
+
+void rc_await_open_mappings(uint64_t count)
+{
+    while (test_rc_counter("mappings_open") > count) {
+        test_sleep_ms(10);
+    }
 }
 
 CUstream rc_find_stream(uct_ep_h ep)

@@ -17,6 +17,7 @@
 typedef struct {
     CUcontext cuda;
     rc_owner_t owner;
+    bool owner_is_gone; /* Set by a test that ends it */
     rc_node_t node;
     uct_ep_h ep; /* A test that destroys it sets it to NULL */
     CUdeviceptr local;
@@ -34,6 +35,16 @@ void rc_teardown(void);
 /* Puts a range of the local buffer at the same offset of the remote one */
 ucs_status_t rc_put_at(uct_ep_h ep, size_t offset, size_t length,
                        rc_completion_t *comp);
+
+uct_rkey_bundle_t rc_unpack(const rc_remote_t *remote);
+void rc_release(uct_rkey_bundle_t *rkey);
+
+/* Unpacks the key, gets all of its memory into the local buffer, and checks it
+ */
+void rc_expect_remote(const rc_remote_t *remote, uint32_t seed);
+
+/* Sleeps until no more are open, and makes no UCT call */
+void rc_await_open_mappings(uint64_t count);
 
 /* Makes a new endpoint create its stream, and returns that. The endpoint must
  * be the first on its stream. It rewrites the local buffer's last byte. */

@@ -11,28 +11,51 @@ typedef struct {
     enum {
         ALLOC,
         FREE,
+        UNMAP_CHUNK,
+        MAP_CHUNK,
         PACK,
+        WRITE,
         READ,
         EXPECT,
+        EXIT,
         STOP
     } verb;
-    rc_memory_t memory;
+    test_alloc_kind_t memory;
     uint32_t seed;
     uint64_t address;
     size_t length;
 } command_t;
 
+static struct {
+    test_allocator_t allocator;
+    unsigned num_buffers;
+} kinds[TEST_ALLOC_LAST];
+
 static CUdeviceptr allocate(const command_t *command)
 {
+    test_allocator_t *allocator = &kinds[command->memory].allocator;
     CUdeviceptr buffer;
 
-    if (command->memory == RC_MEMORY_PLAIN) {
-        return test_alloc_pattern(command->length, command->seed);
+    if (kinds[command->memory].num_buffers++ == 0) {
+        CU_CHECK(
+                test_allocator_init(allocator, command->memory, RC_CHUNK_SIZE));
     }
 
-    CU_CHECK(cuMemAllocAsync(&buffer, command->length, NULL));
-    test_write_pattern(buffer, command->length, command->seed);
+    CU_CHECK(test_alloc(allocator, command->length, &buffer));
+    if (command->seed != RC_NO_PATTERN) {
+        test_write_pattern(buffer, command->length, command->seed);
+    }
     return buffer;
+}
+
+static void release(const command_t *command)
+{
+    test_allocator_t *allocator = &kinds[command->memory].allocator;
+
+    CU_CHECK(test_free(allocator, command->address, command->length));
+    if (--kinds[command->memory].num_buffers == 0) {
+        CU_CHECK(test_allocator_cleanup(allocator));
+    }
 }
 
 static void send_contents(test_peer_t *parent, const command_t *command)
@@ -47,7 +70,7 @@ static void send_contents(test_peer_t *parent, const command_t *command)
 static void serve(test_peer_t *parent, void *visible)
 {
     command_t command;
-    rc_node_t node;
+    static rc_node_t node; /* So that an exit leaks nothing */
 
     if (visible != NULL) {
         setenv("CUDA_VISIBLE_DEVICES", visible, 1);
@@ -63,11 +86,19 @@ static void serve(test_peer_t *parent, void *visible)
         reply.address = (command.verb == ALLOC) ? allocate(&command) :
                                                   command.address;
         reply.length  = command.length;
+        reply.kind    = command.memory;
 
         if ((command.verb == ALLOC) || (command.verb == PACK)) {
             rc_node_pack_key(&node, reply.address, reply.length, reply.key);
         } else if (command.verb == FREE) {
-            CU_CHECK(cuMemFree(command.address));
+            release(&command);
+        } else if (command.verb == UNMAP_CHUNK) {
+            CU_CHECK(cuMemUnmap(command.address, RC_CHUNK_SIZE));
+        } else if (command.verb == MAP_CHUNK) {
+            CU_CHECK(test_alloc_refill(&kinds[TEST_ALLOC_VMM].allocator,
+                                       command.address));
+        } else if (command.verb == WRITE) {
+            test_write_pattern(command.address, command.length, command.seed);
         } else if (command.verb == EXPECT) {
             test_expect_pattern(command.address, command.length, command.seed);
         }
@@ -76,9 +107,11 @@ static void serve(test_peer_t *parent, void *visible)
         if (command.verb == READ) {
             send_contents(parent, &command);
         }
-    } while (command.verb != STOP);
+    } while ((command.verb != STOP) && (command.verb != EXIT));
 
-    rc_node_close(&node);
+    if (command.verb == STOP) {
+        rc_node_close(&node);
+    }
 }
 
 static rc_remote_t tell(rc_owner_t *owner, command_t command)
@@ -102,8 +135,14 @@ void rc_owner_stop(rc_owner_t *owner)
     test_peer_join(&owner->process);
 }
 
-rc_remote_t rc_owner_alloc(rc_owner_t *owner, rc_memory_t memory, size_t length,
-                           uint32_t seed)
+void rc_owner_exit(rc_owner_t *owner)
+{
+    tell(owner, (command_t){.verb = EXIT});
+    test_peer_join(&owner->process);
+}
+
+rc_remote_t rc_owner_alloc(rc_owner_t *owner, test_alloc_kind_t memory,
+                           size_t length, uint32_t seed)
 {
     return tell(owner, (command_t){.verb   = ALLOC,
                                    .memory = memory,
@@ -113,7 +152,29 @@ rc_remote_t rc_owner_alloc(rc_owner_t *owner, rc_memory_t memory, size_t length,
 
 void rc_owner_free(rc_owner_t *owner, const rc_remote_t *remote)
 {
-    tell(owner, (command_t){.verb = FREE, .address = remote->address});
+    tell(owner, (command_t){.verb    = FREE,
+                            .memory  = remote->kind,
+                            .address = remote->address,
+                            .length  = remote->length});
+}
+
+void rc_owner_unmap_chunk(rc_owner_t *owner, uint64_t address)
+{
+    tell(owner, (command_t){.verb = UNMAP_CHUNK, .address = address});
+}
+
+void rc_owner_map_chunk(rc_owner_t *owner, uint64_t address)
+{
+    tell(owner, (command_t){.verb = MAP_CHUNK, .address = address});
+}
+
+void rc_owner_write(rc_owner_t *owner, uint64_t address, size_t length,
+                    uint32_t seed)
+{
+    tell(owner, (command_t){.verb    = WRITE,
+                            .address = address,
+                            .length  = length,
+                            .seed    = seed});
 }
 
 rc_remote_t rc_owner_pack(rc_owner_t *owner, uint64_t address, size_t length)

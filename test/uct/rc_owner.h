@@ -10,10 +10,10 @@
 
 #include "rc_node.h"
 
-typedef enum {
-    RC_MEMORY_PLAIN,
-    RC_MEMORY_POOL
-} rc_memory_t;
+#include <test_alloc.h>
+
+#define RC_CHUNK_SIZE ((size_t)2 << 20) /* Of virtual memory ranges */
+#define RC_NO_PATTERN 0 /* A seed that leaves new memory unwritten */
 
 typedef struct {
     test_peer_t process;
@@ -24,6 +24,7 @@ typedef struct {
     uint64_t address;
     size_t length;
     char key[RC_KEY_MAX];
+    test_alloc_kind_t kind;
 } rc_remote_t;
 
 /* The owner uses the first device of `visible`, its CUDA_VISIBLE_DEVICES,
@@ -31,13 +32,25 @@ typedef struct {
 void rc_owner_start(rc_owner_t *owner, const char *visible);
 void rc_owner_stop(rc_owner_t *owner);
 
+/* The owner calls exit(), and cleans nothing up */
+void rc_owner_exit(rc_owner_t *owner);
+
 /* The memory holds the seed's pattern */
-rc_remote_t rc_owner_alloc(rc_owner_t *owner, rc_memory_t memory, size_t length,
-                           uint32_t seed);
+rc_remote_t rc_owner_alloc(rc_owner_t *owner, test_alloc_kind_t memory,
+                           size_t length, uint32_t seed);
+
+/* A pool goes with its last allocation, since only that returns its memory */
 void rc_owner_free(rc_owner_t *owner, const rc_remote_t *remote);
+
+/* These shrink and grow a virtual memory range. Leave no hole for the free. */
+void rc_owner_unmap_chunk(rc_owner_t *owner, uint64_t address);
+void rc_owner_map_chunk(rc_owner_t *owner, uint64_t address);
 
 /* A key for a part of an allocation */
 rc_remote_t rc_owner_pack(rc_owner_t *owner, uint64_t address, size_t length);
+
+void rc_owner_write(rc_owner_t *owner, uint64_t address, size_t length,
+                    uint32_t seed);
 
 void rc_owner_read(rc_owner_t *owner, uint64_t address, size_t length,
                    void *data);

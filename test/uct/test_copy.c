@@ -234,7 +234,7 @@ START_TEST(a_large_copy_goes_by_memcpy)
 {
     const size_t length      = (24u << 20) + 1;
     const CUdeviceptr local  = test_alloc_pattern(length, 7);
-    const rc_remote_t remote = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN,
+    const rc_remote_t remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN,
                                               length, 8);
     uct_rkey_bundle_t rkey;
 
@@ -332,7 +332,7 @@ static void *put_without_a_context(void *remote_arg)
 
 START_TEST(a_thread_needs_no_context)
 {
-    rc_remote_t remote = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN,
+    rc_remote_t remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN,
                                         RC_BUFFER_SIZE, 9);
     pthread_t thread;
 
@@ -345,7 +345,7 @@ END_TEST
 
 START_TEST(a_graph_capture_survives)
 {
-    rc_remote_t remote = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN,
+    rc_remote_t remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN,
                                         RC_BUFFER_SIZE, 9);
     CUstream stream;
     pthread_t thread;

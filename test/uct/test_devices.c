@@ -26,7 +26,7 @@ static void setup_two_gpus(const char *own_visible, const char *owner_visible)
     test_use_device(0);
     rc_node_open(&rc.node);
     rc.ep     = rc_node_connect(&rc.node, &rc.owner.address);
-    rc.remote = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN, LENGTH,
+    rc.remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN, LENGTH,
                                RC_REMOTE_SEED);
 }
 
@@ -148,7 +148,7 @@ START_TEST(a_bare_thread_finds_a_created_context)
     create_context();
     rc_node_open(&rc.node);
     rc.ep     = rc_node_connect(&rc.node, &rc.owner.address);
-    rc.remote = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN, LENGTH,
+    rc.remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN, LENGTH,
                                RC_REMOTE_SEED);
     ck_assert_int_eq(pthread_create(&thread, NULL, unpack_key, NULL), 0);
     ck_assert_int_eq(pthread_join(thread, NULL), 0);

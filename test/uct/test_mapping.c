@@ -9,26 +9,6 @@
 
 #include <stdlib.h>
 
-/* Reads all of the memory into the local buffer */
-static void expect_remote(const rc_remote_t *remote, uint32_t seed)
-{
-    uct_rkey_bundle_t rkey;
-
-    UCS_CHECK(uct_rkey_unpack(rc.node.component, remote->key, &rkey));
-    UCS_EXPECT(rc_get(rc.ep, rc.local, remote->length, remote->address, &rkey,
-                      NULL),
-               UCS_INPROGRESS);
-    rc_node_flush(&rc.node);
-    UCS_CHECK(uct_rkey_release(rc.node.component, &rkey));
-    test_expect_pattern(rc.local, remote->length, seed);
-}
-
-static void await_open_mappings(uint64_t count)
-{
-    while (test_rc_counter("mappings_open") > count) {
-        test_sleep_ms(10);
-    }
-}
 
 START_TEST(an_allocation_is_mapped_once)
 {
@@ -36,7 +16,7 @@ START_TEST(an_allocation_is_mapped_once)
         const rc_remote_t part = rc_owner_pack(&rc.owner, rc.remote.address,
                                                length);
 
-        expect_remote(&part, RC_REMOTE_SEED);
+        rc_expect_remote(&part, RC_REMOTE_SEED);
     }
     ck_assert_uint_eq(test_rc_counter("mappings_created"), 1);
 }
@@ -51,24 +31,25 @@ START_TEST(a_reused_address_gets_a_new_mapping)
     unsigned num_reused = 0;
 
     for (uint32_t seed = 10; seed < 30; ++seed) {
-        const rc_remote_t remote = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN,
+        const rc_remote_t remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN,
                                                   reused_lengths[_i], seed);
 
-        expect_remote(&remote, seed);
+        rc_expect_remote(&remote, seed);
         rc_owner_free(&rc.owner, &remote);
         num_reused += (remote.address == previous);
         previous = remote.address;
     }
 
     ck_assert_uint_gt(num_reused, 0);
-    await_open_mappings(1 + 20 - num_reused);
+    rc_await_open_mappings(1);
 }
 END_TEST
 
 START_TEST(a_registration_follows_its_address)
 {
     CUdeviceptr first = test_alloc_pattern(RC_BUFFER_SIZE, 3), second;
-    rc_remote_t stale = {first, RC_BUFFER_SIZE, {0}}, fresh = stale;
+    rc_remote_t stale = {.address = first, .length = RC_BUFFER_SIZE},
+                fresh = stale;
     uct_rkey_bundle_t rkey;
     uct_mem_h memh;
 
@@ -83,69 +64,28 @@ START_TEST(a_registration_follows_its_address)
 
     UCS_EXPECT(uct_rkey_unpack(rc.node.component, stale.key, &rkey),
                UCS_ERR_UNREACHABLE);
-    expect_remote(&fresh, 4);
+    rc_expect_remote(&fresh, 4);
 }
 END_TEST
 
-START_TEST(a_mapping_stays_while_a_copy_uses_it)
-{
-    rc_remote_t old = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN, RC_BUFFER_SIZE,
-                                     3),
-                replacement;
-    uct_rkey_bundle_t rkey;
-    rc_completion_t comp;
-    test_gate_t gate;
-
-    rc_hold(rc.ep, &gate);
-    rc_completion_init(&comp, 2);
-    UCS_CHECK(uct_rkey_unpack(rc.node.component, old.key, &rkey));
-    UCS_EXPECT(rc_get(rc.ep, rc.local, 64, old.address, &rkey, &comp),
-               UCS_INPROGRESS);
-    UCS_EXPECT(rc_get(rc.ep, rc.local + 64, 64, old.address + 64, &rkey, &comp),
-               UCS_INPROGRESS);
-    UCS_CHECK(uct_rkey_release(rc.node.component, &rkey));
-
-    rc_owner_free(&rc.owner, &old);
-    replacement = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN, RC_BUFFER_SIZE, 4);
-    UCS_CHECK(uct_rkey_unpack(rc.node.component, replacement.key, &rkey));
-    UCS_CHECK(uct_rkey_release(rc.node.component, &rkey));
-
-    /* The second get is still gathered, so a close would not wait for it */
-    test_gate_cleanup(&gate);
-    test_sleep_ms(300);
-    UCS_CHECK(rc_node_wait(&rc.node, &comp));
-    await_open_mappings(2);
-}
-END_TEST
 
 START_TEST(closing_can_be_turned_off)
 {
     setenv("UCX_CUDA_IPC_RC_CLOSE_MAPPINGS", "n", 1);
     rc_setup();
     for (uint32_t seed = 10; seed < 13; ++seed) {
-        const rc_remote_t remote = rc_owner_alloc(&rc.owner, RC_MEMORY_PLAIN,
+        const rc_remote_t remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN,
                                                   RC_BUFFER_SIZE, seed);
 
-        expect_remote(&remote, seed);
+        rc_expect_remote(&remote, seed);
         rc_owner_free(&rc.owner, &remote);
     }
-    test_sleep_ms(300);
+    test_sleep_ms(700);
     ck_assert_uint_eq(test_rc_counter("mappings_open"), 4);
     rc_teardown();
 }
 END_TEST
 
-START_TEST(memory_that_cannot_be_exported_is_unreachable)
-{
-    const rc_remote_t remote = rc_owner_alloc(&rc.owner, RC_MEMORY_POOL, 4096,
-                                              3);
-    uct_rkey_bundle_t rkey;
-
-    UCS_EXPECT(uct_rkey_unpack(rc.node.component, remote.key, &rkey),
-               UCS_ERR_UNREACHABLE);
-    ck_assert_uint_eq(test_rc_counter("keys_unreachable"), 1);
-}
-END_TEST
 
 START_TEST(a_damaged_key_is_refused)
 {
@@ -205,8 +145,8 @@ int main(void)
     tcase_add_loop_test(mapping, a_reused_address_gets_a_new_mapping, 0,
                         TEST_ARRAY_SIZE(reused_lengths));
     tcase_add_test(mapping, a_registration_follows_its_address);
-    tcase_add_test(mapping, a_mapping_stays_while_a_copy_uses_it);
-    tcase_add_test(mapping, memory_that_cannot_be_exported_is_unreachable);
+
+
     tcase_add_test(mapping, a_damaged_key_is_refused);
     tcase_add_test(mapping, a_foreign_address_is_unreachable);
     tcase_add_test(mapping, rkey_ptr_points_into_the_peer);

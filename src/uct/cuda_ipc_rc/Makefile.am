@@ -15,6 +15,8 @@ libuct_cudarc_la_SOURCES = \
 	address.h \
 	caps.c \
 	caps.h \
+	client.c \
+	client.h \
 	component.c \
 	context.c \
 	context.h \
@@ -24,12 +26,21 @@ libuct_cudarc_la_SOURCES = \
 	detour.h \
 	ep.c \
 	ep.h \
+	export.c \
+	export.h \
+	exporter.c \
+	exporter.h \
 	flush.c \
 	flush.h \
 	gpu.c \
 	gpu.h \
 	iface.c \
 	iface.h \
+	import.c \
+	import.h \
+	import_legacy.c \
+	import_pool.c \
+	import_vmm.c \
 	key.c \
 	key.h \
 	launch.c \
@@ -42,14 +53,25 @@ libuct_cudarc_la_SOURCES = \
 	md.h \
 	memh.c \
 	memh.h \
+	message.c \
+	message.h \
+	mirror.c \
+	mirror.h \
+	owner.c \
+	owner.h \
+	peer.c \
+	peer.h \
 	pending.c \
 	pending.h \
 	pinned.c \
 	pinned.h \
 	pointer.c \
 	pointer.h \
+	process.c \
+	process.h \
 	progress.c \
 	progress.h \
+	range.h \
 	reaper.c \
 	reaper.h \
 	replay.c \
@@ -60,6 +82,10 @@ libuct_cudarc_la_SOURCES = \
 	rma.h \
 	settings.c \
 	settings.h \
+	slow_path.c \
+	slow_path.h \
+	socket.c \
+	socket.h \
 	stream.c \
 	stream.h \
 	uct_private.h \

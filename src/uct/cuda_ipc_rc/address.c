@@ -6,7 +6,7 @@
 #include "address.h"
 #include "gpu.h"
 #include "key.h"
-#include "md.h"
+
 
 #include <ucs/sys/uid.h>
 
@@ -19,8 +19,18 @@ void uct_cuda_rc_iface_addr_init(uct_cuda_rc_iface_addr_t *addr)
     addr->version    = UCT_CUDA_RC_WIRE_VERSION;
     addr->user_id    = geteuid();
     addr->iface_id   = num_ifaces++;
-    addr->process_id = uct_cuda_rc_process_id;
+    addr->process_id = uct_cuda_rc_process.id;
+    addr->namespaces = uct_cuda_rc_process.namespaces;
     addr->gpu_id     = uct_cuda_rc_gpu_in_use();
+}
+
+/* Containers that share any of these have been set up to work together */
+static int uct_cuda_rc_is_walled_off(uct_cuda_rc_namespaces_t theirs)
+{
+    const uct_cuda_rc_namespaces_t ours = uct_cuda_rc_process.namespaces;
+
+    return (ours.net != 0) && (theirs.net != 0) && (ours.net != theirs.net) &&
+           (ours.ipc != theirs.ipc) && (ours.pid != theirs.pid);
 }
 
 const char *uct_cuda_rc_address_check(const uct_device_addr_t *device_addr,
@@ -39,6 +49,10 @@ const char *uct_cuda_rc_address_check(const uct_device_addr_t *device_addr,
 
     if (device->system_id != ucs_get_system_id()) {
         return "it is on another machine";
+    }
+
+    if (uct_cuda_rc_is_walled_off(iface->namespaces)) {
+        return "it is in a container that shares no namespace with this one";
     }
 
     return (iface->user_id != geteuid()) ? "it belongs to another user" : NULL;

@@ -6,6 +6,7 @@
 #ifndef UCT_CUDA_RC_ADDRESS_H_
 #define UCT_CUDA_RC_ADDRESS_H_
 
+#include "process.h"
 #include "uct_private.h"
 
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
     uint32_t iface_id; /* Within the process */
     uint64_t process_id;
     uint64_t gpu_id; /* The GPU that the worker is likely to use */
+    uct_cuda_rc_namespaces_t namespaces;
 } UCS_S_PACKED uct_cuda_rc_iface_addr_t;
 
 typedef struct {

@@ -121,6 +121,8 @@ static ucs_status_t uct_cuda_rc_context_create(CUcontext handle,
     context->handle = handle;
     context->id     = id;
     uct_cuda_rc_pinned_init(&context->pinned);
+    context->queues_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    ucs_list_head_init(&context->queues);
 
     status = ucx_cuda_enter(handle, &scope);
     if (status == UCS_OK) {
@@ -223,6 +225,42 @@ ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void)
 {
     return uct_cuda_rc_contexts;
+}
+
+void uct_cuda_rc_context_add_queue(uct_cuda_rc_context_t *context,
+                                   uct_cuda_rc_queue_t *queue)
+{
+    pthread_mutex_lock(&context->queues_lock);
+    ucs_list_add_tail(&context->queues, &queue->link);
+    pthread_mutex_unlock(&context->queues_lock);
+}
+
+void uct_cuda_rc_context_remove_queue(uct_cuda_rc_context_t *context,
+                                      uct_cuda_rc_queue_t *queue)
+{
+    pthread_mutex_lock(&context->queues_lock);
+    ucs_list_del(&queue->link);
+    pthread_mutex_unlock(&context->queues_lock);
+}
+
+void uct_cuda_rc_context_await_copies(void)
+{
+    const uct_cuda_rc_queue_t *queue;
+    ucx_cuda_scope_t scope;
+
+    for (uct_cuda_rc_context_t *context = uct_cuda_rc_contexts; context != NULL;
+         context                        = context->next) {
+        if (uct_cuda_rc_context_enter(context, &scope) != UCS_OK) {
+            continue;
+        }
+
+        pthread_mutex_lock(&context->queues_lock);
+        ucs_list_for_each (queue, &context->queues, link) {
+            UCX_CUDA_CLEANUP(cuStreamSynchronize, queue->handle);
+        }
+        pthread_mutex_unlock(&context->queues_lock);
+        ucx_cuda_leave(&scope);
+    }
 }
 
 void uct_cuda_rc_context_cleanup_all(void)

@@ -20,8 +20,16 @@ typedef struct uct_cuda_rc_context {
     int is_retained;
     ucx_cuda_copy_kernel_t kernel;
     uct_cuda_rc_pinned_t pinned;
+    pthread_mutex_t queues_lock;
+    ucs_list_link_t queues;
     struct uct_cuda_rc_context *next;
 } uct_cuda_rc_context_t;
+
+/* A CUDA stream on which copies run */
+typedef struct {
+    CUstream handle;
+    ucs_list_link_t link;
+} uct_cuda_rc_queue_t;
 
 /* Sets the context up at its first use */
 ucs_status_t uct_cuda_rc_context_get(CUcontext handle,
@@ -39,6 +47,16 @@ ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void);
 
 void uct_cuda_rc_context_cleanup_all(void);
+
+void uct_cuda_rc_context_add_queue(uct_cuda_rc_context_t *context,
+                                   uct_cuda_rc_queue_t *queue);
+
+void uct_cuda_rc_context_remove_queue(uct_cuda_rc_context_t *context,
+                                      uct_cuda_rc_queue_t *queue);
+
+/* Blocks until the copies that any worker has enqueued so far have ended.
+ * Synchronizing a context instead would break a graph capture in it. */
+void uct_cuda_rc_context_await_copies(void);
 
 static inline int
 uct_cuda_rc_context_is_alive(const uct_cuda_rc_context_t *context)

@@ -37,6 +37,12 @@ static inline void uct_cuda_rc_count(uct_cuda_rc_counter_t counter,
                               memory_order_relaxed);
 }
 
+static inline void uct_cuda_rc_count_mapping(int is_created)
+{
+    uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, is_created);
+    uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_CREATED, is_created);
+}
+
 /* One line on stderr */
 void uct_cuda_rc_counters_print(void);
 

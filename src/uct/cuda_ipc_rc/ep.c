@@ -119,6 +119,15 @@ void uct_cuda_rc_ep_destroy(uct_ep_h uct_ep)
     free(ep);
 }
 
+void uct_cuda_rc_ep_fail(uct_cuda_rc_ep_t *ep, ucs_status_t status)
+{
+    if (ep->status == UCS_OK) {
+        ep->status = status;
+        ucs_list_add_tail(&uct_cuda_rc_iface_of(ep->super.iface)->failed_eps,
+                          &ep->failed_link);
+    }
+}
+
 int uct_cuda_rc_ep_is_connected(uct_ep_h ep,
                                 const uct_ep_is_connected_params_t *params)
 {

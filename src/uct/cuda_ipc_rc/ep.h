@@ -21,6 +21,7 @@ struct uct_cuda_rc_ep {
         uint64_t base;
         uint64_t size;
         uct_cuda_rc_context_t *context;
+        int suits_kernel;
         uint64_t sn; /* Of the last operation on it */
     } local;
 
@@ -39,6 +40,9 @@ ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
                                    uct_ep_h *ep_p);
 
 void uct_cuda_rc_ep_destroy(uct_ep_h ep);
+
+/* Nothing more is posted, and the next progress calls the error handler */
+void uct_cuda_rc_ep_fail(uct_cuda_rc_ep_t *ep, ucs_status_t status);
 
 int uct_cuda_rc_ep_is_connected(uct_ep_h ep,
                                 const uct_ep_is_connected_params_t *params);

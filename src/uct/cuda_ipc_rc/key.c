@@ -4,8 +4,9 @@
  */
 
 #include "key.h"
-#include "pointer.h"
+#include "range.h"
 
+#include <stddef.h>
 #include <string.h>
 
 /* Catches damage, not forgery: a peer is the same user. Every rendezvous
@@ -31,6 +32,28 @@ void uct_cuda_rc_key_write(uct_cuda_rc_key_t *key, void *buffer)
     memcpy(buffer, key, sizeof(*key));
 }
 
+static const char *uct_cuda_rc_key_check_ranges(const uct_cuda_rc_key_t *key)
+{
+    const uct_cuda_rc_allocation_t *allocation = &key->allocation;
+
+    if (!uct_cuda_rc_range_is_valid(allocation->base, allocation->size) ||
+        !uct_cuda_rc_range_contains(allocation->base, allocation->size,
+                                    key->address, key->length)) {
+        return "its range lies outside its allocation";
+    }
+
+    if ((allocation->kind == UCT_CUDA_RC_KEY_VMM) &&
+        (!uct_cuda_rc_range_is_valid(allocation->vmm.reserved_base,
+                                     allocation->vmm.reserved_size) ||
+         !uct_cuda_rc_range_contains(allocation->vmm.reserved_base,
+                                     allocation->vmm.reserved_size,
+                                     allocation->base, allocation->size))) {
+        return "its chunks lie outside their reservation";
+    }
+
+    return NULL;
+}
+
 const char *uct_cuda_rc_key_read(const void *buffer, uct_cuda_rc_key_t *key)
 {
     /* Another version's key may be shorter than ours */
@@ -41,15 +64,11 @@ const char *uct_cuda_rc_key_read(const void *buffer, uct_cuda_rc_key_t *key)
 
     memcpy(key, buffer, sizeof(*key));
     if ((key->checksum != uct_cuda_rc_key_checksum(key)) ||
-        (key->kind >= UCT_CUDA_RC_KEY_NUM_KINDS)) {
+        (key->allocation.kind >= UCT_CUDA_RC_KEY_NUM_KINDS)) {
         return "it is corrupt";
     }
 
-    if ((key->kind != UCT_CUDA_RC_KEY_PRIVATE) &&
-        !uct_cuda_rc_range_contains(key->allocation.base, key->allocation.size,
-                                    key->address, key->length)) {
-        return "its range lies outside its allocation";
-    }
-
-    return NULL;
+    return (key->allocation.kind == UCT_CUDA_RC_KEY_PRIVATE) ?
+                   NULL :
+                   uct_cuda_rc_key_check_ranges(key);
 }

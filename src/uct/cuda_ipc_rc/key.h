@@ -17,23 +17,38 @@
 typedef enum {
     UCT_CUDA_RC_KEY_PRIVATE, /* Only its owner can use the memory */
     UCT_CUDA_RC_KEY_LEGACY_IPC,
+    UCT_CUDA_RC_KEY_VMM,
+    UCT_CUDA_RC_KEY_POOL,
     UCT_CUDA_RC_KEY_NUM_KINDS
 } uct_cuda_rc_key_kind_t;
 
-/* An allocation, as other processes know it */
+/* An allocation or a run of chunks, as other processes know it */
 typedef struct {
-    uint64_t owner; /* Random, since process ids are reused */
+    uint64_t kind;
+    uint64_t owner;  /* Random, since process ids are reused */
+    uint64_t net_id; /* The namespace in which the owner listens; else zero */
     uint64_t buffer_id;
     uint64_t gpu_id;
     uint64_t base;
     uint64_t size;
-    CUipcMemHandle handle;
+    union {
+        uint64_t cause; /* Why a private key is private */
+        CUipcMemHandle legacy;
+        struct {
+            uint64_t digest;
+            uint64_t reserved_base;
+            uint64_t reserved_size;
+        } vmm;
+        struct {
+            uint64_t block_id;
+            CUmemPoolPtrExportData data;
+        } pool;
+    };
 } uct_cuda_rc_allocation_t;
 
 /* A packed key. UCP puts it at any alignment, so copy it in and out. */
 typedef struct {
-    uint32_t version;
-    uint32_t kind;
+    uint64_t version;
     uint64_t address; /* The range that the key opens */
     uint64_t length;
     uct_cuda_rc_allocation_t allocation;

@@ -21,6 +21,65 @@ static void uct_cuda_rc_launch_count_commands(uct_cuda_rc_stream_t *stream,
     stream->commands += commands;
 }
 
+/* Takes the copies of the operations that have a status out of the batch */
+static void uct_cuda_rc_launch_leave_out(uct_cuda_rc_stream_t *stream)
+{
+    const ucx_cuda_copy_seg_t *seg = stream->batch.segs;
+
+    stream->batch.num_segs = 0;
+    for (uint32_t number = stream->launched; number != stream->posted;
+         ++number) {
+        const uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
+
+        for (unsigned i = 0; i < op->num_segs; ++i, ++seg) {
+            if (op->status == UCS_OK) {
+                ucx_cuda_copy_batch_add(&stream->batch, seg->dst, seg->src,
+                                        seg->length);
+            }
+        }
+    }
+
+    /* In case only an event is left, which counts on a command before it */
+    uct_cuda_rc_launch_count_commands(stream, 1);
+}
+
+/* An owner may have freed its buffer, or died, while the copies gathered */
+static void uct_cuda_rc_launch_hold_imports(uct_cuda_rc_stream_t *stream)
+{
+    ucs_status_t status = UCS_OK;
+    int has_failures    = 0;
+
+    /* Backwards, as the last operation of a run speaks for it */
+    for (uint32_t number = stream->posted; number-- != stream->launched;) {
+        uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
+
+        if (op->has_ref) {
+            status = uct_cuda_rc_import_hold(op->import);
+        }
+        if (ucs_unlikely((status != UCS_OK) && (op->import != NULL))) {
+            op->status   = status;
+            has_failures = 1;
+        }
+    }
+
+    if (ucs_unlikely(has_failures)) {
+        ucs_diag("a peer's buffer went away before its copy started");
+        uct_cuda_rc_launch_leave_out(stream);
+    }
+}
+
+static void uct_cuda_rc_launch_unhold_imports(uct_cuda_rc_stream_t *stream)
+{
+    for (uint32_t number = stream->launched; number != stream->posted;
+         ++number) {
+        const uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
+
+        if (op->has_ref && (op->status == UCS_OK)) {
+            uct_cuda_rc_import_unhold(op->import);
+        }
+    }
+}
+
 /* A write of the mark would idle the GPU for 3 us between two copies */
 static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
 {
@@ -44,8 +103,12 @@ static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
     }
 
     uct_cuda_rc_launch_count_commands(stream, 1);
-    uct_cuda_rc_launch_newest(stream)->event = *event;
-    stream->next_event                       = (stream->next_event + 1) %
+    for (uint32_t number = stream->launched; number != stream->posted;
+         ++number) {
+        uct_cuda_rc_stream_op(stream, number)->event = *event;
+    }
+
+    stream->next_event = (stream->next_event + 1) %
                          ucs_static_array_size(stream->events);
     return UCS_OK;
 }
@@ -114,12 +177,17 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
     status = uct_cuda_rc_context_enter(stream->context, &scope);
     if (status == UCS_OK) {
         ucx_cuda_trace_push("cuda_rc batch", num_ops);
-        status = uct_cuda_rc_launch_memcpys(stream, copies, num_copies);
+        uct_cuda_rc_launch_hold_imports(stream);
+        if (uct_cuda_rc_launch_newest(stream)->status == UCS_OK) {
+            status = uct_cuda_rc_launch_memcpys(stream, copies, num_copies);
+        }
+
         if (status == UCS_OK) {
             status = (stream->batch.num_segs > 0) ?
                              uct_cuda_rc_launch_batch(stream, &is_probe) :
                              uct_cuda_rc_launch_event(stream);
         }
+        uct_cuda_rc_launch_unhold_imports(stream);
         ucx_cuda_trace_pop();
         ucx_cuda_leave(&scope);
     }

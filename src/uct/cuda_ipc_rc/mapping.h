@@ -6,31 +6,38 @@
 #ifndef UCT_CUDA_RC_MAPPING_H_
 #define UCT_CUDA_RC_MAPPING_H_
 
-#include "context.h"
-#include "key.h"
+/* Where each of this process's contexts sees an import */
 
-/* Another process's allocation, with its mapping in each of our contexts */
-typedef struct uct_cuda_rc_import uct_cuda_rc_import_t;
+#include "import.h"
 
-/* Hands every cached import to the reaper */
-void uct_cuda_rc_mapping_cleanup(void);
+/* For a driver call that maps. Its failure is UCS_ERR_NO_MEMORY if dropping
+ * other mappings may help, UCS_ERR_BUSY if closing the revoked ones may, and
+ * UCS_ERR_UNSUPPORTED if this device will never reach the memory. */
+#define UCT_CUDA_RC_MAP_CALL(_func, ...) \
+    uct_cuda_rc_mapping_check(#_func, UCX_CUDA_COUNTED(_func(__VA_ARGS__)))
 
-/* Returns a reference, once some context has mapped the allocation.
- * UCS_ERR_UNREACHABLE if none can. */
-ucs_status_t uct_cuda_rc_import_get(const uct_cuda_rc_allocation_t *allocation,
-                                    uct_cuda_rc_import_t **import_p);
+ucs_status_t uct_cuda_rc_mapping_check(const char *call, CUresult result);
 
-/* No mapping is closed while its import has references */
-void uct_cuda_rc_import_hold(uct_cuda_rc_import_t *import);
-void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import);
+static inline CUmemAccessDesc uct_cuda_rc_mapping_access(CUdevice device)
+{
+    return (CUmemAccessDesc){
+            .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device},
+            .flags    = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+}
 
-/* Gives what to add to the owner's addresses to use them in this context.
- * UCS_ERR_UNREACHABLE if the context cannot map the allocation. */
+/* A device without a bit is granted access every time */
+static inline uint64_t uct_cuda_rc_mapping_device_bit(CUdevice device)
+{
+    return (device < 64) ? UCS_BIT(device) : 0;
+}
+
+/* Gives what to add to the owner's addresses to use them in this context. Fails
+ * if the context cannot map the import. */
 ucs_status_t uct_cuda_rc_import_map(uct_cuda_rc_import_t *import,
                                     uct_cuda_rc_context_t *context,
                                     uint64_t *shift_p);
 
-/* The same, in whichever context can */
+/* The same, in whichever context can. UCS_ERR_UNREACHABLE if none. */
 ucs_status_t uct_cuda_rc_import_map_anywhere(uct_cuda_rc_import_t *import,
                                              uct_cuda_rc_context_t **context_p,
                                              uint64_t *shift_p);

@@ -4,65 +4,22 @@
  */
 
 #include "md.h"
-#include "counters.h"
 #include "gpu.h"
 #include "key.h"
-#include "mapping.h"
 #include "memh.h"
-#include "reaper.h"
-#include "settings.h"
+#include "process.h"
 
-#include <pthread.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
-typedef struct {
-    struct uct_md super;
-    uct_cuda_rc_md_config_t config;
-} uct_cuda_rc_md_t;
-
-uint64_t uct_cuda_rc_process_id;
-
-/* Keys are unpacked without a memory domain, so all domains share mappings and
- * contexts, from the first one's opening to the last one's closing */
-static pthread_mutex_t uct_cuda_rc_md_lock = PTHREAD_MUTEX_INITIALIZER;
-static unsigned uct_cuda_rc_num_mds;
-
-static ucs_status_t
-uct_cuda_rc_process_init(const uct_cuda_rc_md_config_t *config)
-{
-    if ((uct_cuda_rc_process_id == 0) &&
-        (getrandom(&uct_cuda_rc_process_id, sizeof(uct_cuda_rc_process_id), 0) <
-         0)) {
-        ucs_error("getrandom failed: %m");
-        return UCS_ERR_IO_ERROR;
-    }
-
-    uct_cuda_rc_reaper_init(config->close_mappings);
-    return UCS_OK;
-}
-
-static void uct_cuda_rc_process_cleanup(const uct_cuda_rc_md_config_t *config)
-{
-    if (config->print_counters) {
-        uct_cuda_rc_counters_print();
-    }
-
-    uct_cuda_rc_reaper_stop();
-    uct_cuda_rc_mapping_cleanup();
-    uct_cuda_rc_reaper_drain();
-    uct_cuda_rc_context_cleanup_all();
-}
+/* UCX types the memory of stream-ordered pools as managed */
+#define UCT_CUDA_RC_MEM_TYPES \
+    (UCS_BIT(UCS_MEMORY_TYPE_CUDA) | UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED))
 
 static void uct_cuda_rc_md_close(uct_md_h uct_md)
 {
     uct_cuda_rc_md_t *md = ucs_derived_of(uct_md, uct_cuda_rc_md_t);
 
-    pthread_mutex_lock(&uct_cuda_rc_md_lock);
-    if (--uct_cuda_rc_num_mds == 0) {
-        uct_cuda_rc_process_cleanup(&md->config);
-    }
-    pthread_mutex_unlock(&uct_cuda_rc_md_lock);
+    uct_cuda_rc_process_put(&md->config);
     free(md);
 }
 
@@ -77,9 +34,9 @@ static ucs_status_t uct_cuda_rc_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
                   UCT_MD_FLAG_RKEY_PTR | UCT_MD_FLAG_MEMTYPE_COPY |
                   UCT_MD_FLAG_INVALIDATE | UCT_MD_FLAG_INVALIDATE_RMA |
                   UCT_MD_FLAG_INVALIDATE_AMO;
-    attr->reg_mem_types    = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
-    attr->cache_mem_types  = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
-    attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    attr->reg_mem_types    = UCT_CUDA_RC_MEM_TYPES;
+    attr->cache_mem_types  = UCT_CUDA_RC_MEM_TYPES;
+    attr->access_mem_types = UCT_CUDA_RC_MEM_TYPES;
     attr->rkey_packed_size = sizeof(uct_cuda_rc_key_t);
     return UCS_OK;
 }
@@ -114,7 +71,7 @@ uct_cuda_rc_md_query_resources(uct_component_h component,
 ucs_status_t uct_cuda_rc_md_open(uct_component_h component, const char *name,
                                  const uct_md_config_t *config, uct_md_h *md_p)
 {
-    ucs_status_t status = UCS_OK;
+    ucs_status_t status;
     uct_cuda_rc_md_t *md;
 
     md = malloc(sizeof(*md));
@@ -127,13 +84,7 @@ ucs_status_t uct_cuda_rc_md_open(uct_component_h component, const char *name,
     md->super.component = component;
     md->config          = *(const uct_cuda_rc_md_config_t *)config;
 
-    pthread_mutex_lock(&uct_cuda_rc_md_lock);
-    if (uct_cuda_rc_num_mds == 0) {
-        status = uct_cuda_rc_process_init(&md->config);
-    }
-    uct_cuda_rc_num_mds += (status == UCS_OK);
-    pthread_mutex_unlock(&uct_cuda_rc_md_lock);
-
+    status = uct_cuda_rc_process_get(&md->config);
     if (status != UCS_OK) {
         free(md);
         return status;

@@ -6,11 +6,13 @@
 #ifndef UCT_CUDA_RC_MD_H_
 #define UCT_CUDA_RC_MD_H_
 
+#include "settings.h"
 #include "uct_private.h"
 
-/* Names this process in keys and addresses. Set while a memory domain is open.
- */
-extern uint64_t uct_cuda_rc_process_id;
+typedef struct {
+    struct uct_md super;
+    uct_cuda_rc_md_config_t config;
+} uct_cuda_rc_md_t;
 
 ucs_status_t
 uct_cuda_rc_md_query_resources(uct_component_h component,

@@ -9,7 +9,8 @@
 #include "uct_private.h"
 
 ucs_status_t uct_cuda_rc_mem_reg(uct_md_h md, void *address, size_t length,
-                                 const void *params, uct_mem_h *memh_p);
+                                 const uct_md_mem_reg_params_t *params,
+                                 uct_mem_h *memh_p);
 
 ucs_status_t uct_cuda_rc_mem_dereg(uct_md_h md,
                                    const uct_md_mem_dereg_params_t *params);

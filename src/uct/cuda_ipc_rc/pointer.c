@@ -5,7 +5,116 @@
 
 #include "pointer.h"
 
-ucs_status_t uct_cuda_rc_pointer_query(uint64_t address,
+#include <ucs/sys/math.h>
+
+/* What the driver knows of the chunk, or of the pool's block, at an address */
+typedef struct {
+    CUdeviceptr base;
+    size_t size;
+    unsigned long long buffer_id;
+    unsigned long long block_id;
+    uint64_t handle_types;
+    CUmemoryPool pool;
+    CUdevice device;
+} uct_cuda_rc_backing_t;
+
+static ucs_status_t uct_cuda_rc_backing_query(uint64_t address,
+                                              uct_cuda_rc_backing_t *backing)
+{
+    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
+                                   CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
+                                   CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                                   CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID,
+                                   CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES,
+                                   CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
+                                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    void *values[]              = {&backing->base,         &backing->size,
+                                   &backing->buffer_id,    &backing->block_id,
+                                   &backing->handle_types, &backing->pool,
+                                   &backing->device};
+
+    *backing = (uct_cuda_rc_backing_t){0};
+    return UCX_CUDA_CALL(cuPointerGetAttributes, ucs_static_array_size(names),
+                         names, values, address);
+}
+
+static int uct_cuda_rc_backing_has_fd(const uct_cuda_rc_backing_t *backing)
+{
+    return (backing->handle_types & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) !=
+           0;
+}
+
+/* From the chunk at the address, until the bytes or the mapped chunks end */
+static ucs_status_t
+uct_cuda_rc_pointer_walk_chunks(uint64_t address, size_t length,
+                                uct_cuda_rc_backing_t *chunk,
+                                uct_cuda_rc_pointer_t *pointer)
+{
+    ucs_status_t status = UCS_OK;
+
+    pointer->vmm.reserved_base = pointer->base;
+    pointer->vmm.reserved_size = pointer->size;
+    pointer->base              = chunk->base;
+    pointer->size              = 0;
+
+    while ((status == UCS_OK) && (chunk->size != 0) &&
+           (chunk->base == pointer->base + pointer->size)) {
+        pointer->size += chunk->size;
+        pointer->buffer_id  = ucs_max(pointer->buffer_id, chunk->buffer_id);
+        pointer->vmm.digest = uct_cuda_rc_digest_add(pointer->vmm.digest,
+                                                     chunk->buffer_id);
+        pointer->suits_kernel &= (chunk->device == pointer->device);
+        pointer->has_fd_handles &= uct_cuda_rc_backing_has_fd(chunk);
+        if (uct_cuda_rc_pointer_covers(pointer, address, length)) {
+            break;
+        }
+
+        status = uct_cuda_rc_backing_query(pointer->base + pointer->size,
+                                           chunk);
+    }
+
+    /* A range may have grown by a second reservation next to the first */
+    if (!uct_cuda_rc_range_contains(pointer->vmm.reserved_base,
+                                    pointer->vmm.reserved_size, pointer->base,
+                                    pointer->size)) {
+        pointer->vmm.reserved_base = pointer->base;
+        pointer->vmm.reserved_size = pointer->size;
+    }
+
+    return status;
+}
+
+/* For device memory that is neither from cuMemAlloc nor managed */
+static ucs_status_t uct_cuda_rc_pointer_classify(uint64_t address,
+                                                 size_t length,
+                                                 uct_cuda_rc_pointer_t *pointer)
+{
+    uct_cuda_rc_backing_t backing;
+    const ucs_status_t status = uct_cuda_rc_backing_query(address, &backing);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    pointer->has_fd_handles = uct_cuda_rc_backing_has_fd(&backing);
+    if (backing.pool != NULL) {
+        pointer->kind          = UCT_CUDA_RC_MEMORY_POOL;
+        pointer->pool.handle   = backing.pool;
+        pointer->pool.block_id = backing.block_id;
+    } else if ((pointer->context == NULL) &&
+               uct_cuda_rc_range_contains(backing.base, backing.size, address,
+                                          1)) {
+        pointer->kind = UCT_CUDA_RC_MEMORY_VMM;
+        return uct_cuda_rc_pointer_walk_chunks(address, length, &backing,
+                                               pointer);
+    } else {
+        pointer->kind = UCT_CUDA_RC_MEMORY_OTHER;
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_pointer_query(uint64_t address, size_t length,
                                        uct_cuda_rc_pointer_t *pointer)
 {
     CUpointer_attribute names[] = {
@@ -15,19 +124,29 @@ ucs_status_t uct_cuda_rc_pointer_query(uint64_t address,
             CU_POINTER_ATTRIBUTE_BUFFER_ID,
             CU_POINTER_ATTRIBUTE_CONTEXT,
             CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+            CU_POINTER_ATTRIBUTE_IS_MANAGED,
             CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
-    unsigned memory_type = 0;
-    void *values[]       = {&memory_type,           &pointer->base,
-                            &pointer->size,         &pointer->buffer_id,
-                            &pointer->context,      &pointer->device,
-                            &pointer->is_legacy_ipc};
+    unsigned memory_type = 0, is_managed = 0, is_plain = 0;
+    void *values[] = {&memory_type,        &pointer->base,    &pointer->size,
+                      &pointer->buffer_id, &pointer->context, &pointer->device,
+                      &is_managed,         &is_plain};
     ucs_status_t status;
 
-    *pointer = (uct_cuda_rc_pointer_t){0};
+    *pointer = (uct_cuda_rc_pointer_t){.kind = UCT_CUDA_RC_MEMORY_HOST};
     status = UCX_CUDA_CALL(cuPointerGetAttributes, ucs_static_array_size(names),
                            names, values, address);
-    pointer->is_device = (memory_type == CU_MEMORYTYPE_DEVICE);
-    return status;
+    if ((status != UCS_OK) || (memory_type != CU_MEMORYTYPE_DEVICE)) {
+        return status;
+    }
+
+    pointer->suits_kernel = !is_managed;
+    if (is_managed || is_plain) {
+        pointer->kind = is_managed ? UCT_CUDA_RC_MEMORY_MANAGED :
+                                     UCT_CUDA_RC_MEMORY_PLAIN;
+        return UCS_OK;
+    }
+
+    return uct_cuda_rc_pointer_classify(address, length, pointer);
 }
 
 ucs_status_t uct_cuda_rc_pointer_context(const uct_cuda_rc_pointer_t *pointer,

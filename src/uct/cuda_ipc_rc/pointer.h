@@ -7,33 +7,64 @@
 #define UCT_CUDA_RC_POINTER_H_
 
 #include "context.h"
+#include "range.h"
 
-/* The allocation of this process that an address lies in */
+typedef enum {
+    UCT_CUDA_RC_MEMORY_HOST,  /* Or unknown to CUDA, as freed memory is */
+    UCT_CUDA_RC_MEMORY_PLAIN, /* From cuMemAlloc */
+    UCT_CUDA_RC_MEMORY_MANAGED,
+    UCT_CUDA_RC_MEMORY_POOL,
+    UCT_CUDA_RC_MEMORY_VMM,
+    UCT_CUDA_RC_MEMORY_OTHER
+} uct_cuda_rc_memory_t;
+
+/* The allocation of this process that an address lies in. In a virtual memory
+ * range, that is the run of chunks which the queried bytes touch. */
 typedef struct {
+    uct_cuda_rc_memory_t kind; /* For host memory, the rest means nothing */
     CUdeviceptr base;
     size_t size;
-    unsigned long long buffer_id; /* Unlike the address, never reused */
+    unsigned long long buffer_id; /* Ids only grow. Of a run, the newest. */
     CUcontext context;            /* NULL for pools and virtual memory ranges */
     CUdevice device;
-    int is_device;     /* If not, the other members mean nothing */
-    int is_legacy_ipc; /* From cuMemAlloc, so cuIpcGetMemHandle exports it */
+    int suits_kernel; /* All of it is resident on that device */
+    int has_fd_handles;
+
+    struct {
+        CUmemoryPool handle;
+        unsigned long long block_id; /* Unlike the handle, never reused */
+    } pool;
+
+    struct {
+        uint64_t digest;
+        CUdeviceptr reserved_base;
+        size_t reserved_size;
+    } vmm;
 } uct_cuda_rc_pointer_t;
 
-/* Needs no current context */
-ucs_status_t uct_cuda_rc_pointer_query(uint64_t address,
+/* Needs no current context. The allocation may end before the bytes do. */
+ucs_status_t uct_cuda_rc_pointer_query(uint64_t address, size_t length,
                                        uct_cuda_rc_pointer_t *pointer);
 
 /* The context that copies this device memory */
 ucs_status_t uct_cuda_rc_pointer_context(const uct_cuda_rc_pointer_t *pointer,
                                          uct_cuda_rc_context_t **context_p);
 
-/* Whether [address, address + length) lies in [base, base + size), whatever
- * the sums would overflow to */
-static inline int uct_cuda_rc_range_contains(uint64_t base, uint64_t size,
-                                             uint64_t address, uint64_t length)
+static inline int
+uct_cuda_rc_pointer_covers(const uct_cuda_rc_pointer_t *pointer,
+                           uint64_t address, uint64_t length)
 {
-    return (address >= base) && (length <= size) &&
-           (address - base <= size - length);
+    return (pointer->kind != UCT_CUDA_RC_MEMORY_HOST) &&
+           uct_cuda_rc_range_contains(pointer->base, pointer->size, address,
+                                      length);
+}
+
+/* A digest names a run of chunks. It starts at zero. */
+static inline uint64_t uct_cuda_rc_digest_add(uint64_t digest,
+                                              uint64_t buffer_id)
+{
+    digest = (digest + buffer_id + 1) * 0x9e3779b97f4a7c15ULL;
+    return digest ^ (digest >> 29);
 }
 
 #endif

@@ -20,10 +20,7 @@ void uct_cuda_rc_progress_complete(uct_cuda_rc_iface_t *iface,
 
     if (ucs_unlikely(status != UCS_OK)) {
         uct_cuda_rc_count(UCT_CUDA_RC_ERRORS, 1);
-        if (ep->status == UCS_OK) {
-            ep->status = status;
-            ucs_list_add_tail(&iface->failed_eps, &ep->failed_link);
-        }
+        uct_cuda_rc_ep_fail(ep, status);
     }
 
     uct_cuda_rc_tracker_end(&ep->tracker, op->sn, status, &flushes);
@@ -45,7 +42,7 @@ unsigned uct_cuda_rc_progress_stream(uct_cuda_rc_iface_t *iface,
     uct_cuda_rc_op_t op;
 
     while ((count < limit) && uct_cuda_rc_stream_pop(stream, &op, &status)) {
-        if (op.import != NULL) {
+        if (op.has_ref) {
             uct_cuda_rc_import_put(op.import);
         }
         if (op.ep != NULL) {

@@ -7,17 +7,25 @@
 
 #include <common/clock.h>
 #include <common/thread.h>
+#include <ucs/sys/math.h>
 
-/* Closes that fall within this time share one wait for the GPU */
-#define UCT_CUDA_RC_REAPER_DELAY (100 * UCX_CUDA_MSEC)
+#define UCT_CUDA_RC_REAPER_PERIOD (100 * UCX_CUDA_MSEC)
+
+/* An owner that frees and allocates fast must not run out within one period */
+#define UCT_CUDA_RC_URGENT_GARBAGE (256 * UCS_MBYTE)
+
+#define UCT_CUDA_RC_EXIT_WAIT_SEC 1
 
 static struct {
     pthread_mutex_t lock;
     pthread_mutex_t drain_lock; /* Taken first, and held while releasing */
     pthread_cond_t changed;
     ucs_list_link_t garbage;
+    size_t garbage_size;
+    int (*collect)(void);
     pthread_t thread;
     int is_enabled;
+    int is_wanted;
     int has_thread;
 } uct_cuda_rc_reaper = {
         .lock       = PTHREAD_MUTEX_INITIALIZER,
@@ -36,6 +44,7 @@ void uct_cuda_rc_reaper_drain(void)
     pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
     ucs_list_splice_tail(&batch, &uct_cuda_rc_reaper.garbage);
     ucs_list_head_init(&uct_cuda_rc_reaper.garbage);
+    uct_cuda_rc_reaper.garbage_size = 0;
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 
     ucs_list_for_each_safe (garbage, next, &batch, link) {
@@ -45,47 +54,45 @@ void uct_cuda_rc_reaper_drain(void)
 }
 
 /* False once the reaper is stopped */
-static int uct_cuda_rc_reaper_await_batch(void)
+static int uct_cuda_rc_reaper_await_round(int is_wanted)
 {
-
     uint64_t due;
     int is_enabled;
 
     pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
-    while (uct_cuda_rc_reaper.is_enabled &&
-           ucs_list_is_empty(&uct_cuda_rc_reaper.garbage)) {
+    uct_cuda_rc_reaper.is_wanted |= is_wanted;
+    while (uct_cuda_rc_reaper.is_enabled && !uct_cuda_rc_reaper.is_wanted) {
         pthread_cond_wait(&uct_cuda_rc_reaper.changed,
                           &uct_cuda_rc_reaper.lock);
     }
 
-    due = ucx_cuda_now() + UCT_CUDA_RC_REAPER_DELAY;
-
-    while (uct_cuda_rc_reaper.is_enabled && (ucx_cuda_now() < due)) {
+    due = ucx_cuda_now() + UCT_CUDA_RC_REAPER_PERIOD;
+    while (uct_cuda_rc_reaper.is_enabled && (ucx_cuda_now() < due) &&
+           (uct_cuda_rc_reaper.garbage_size < UCT_CUDA_RC_URGENT_GARBAGE)) {
         ucx_cuda_cond_wait_until(&uct_cuda_rc_reaper.changed,
                                  &uct_cuda_rc_reaper.lock, due);
     }
 
-    is_enabled = uct_cuda_rc_reaper.is_enabled;
+    uct_cuda_rc_reaper.is_wanted = 0;
+    is_enabled                   = uct_cuda_rc_reaper.is_enabled;
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
     return is_enabled;
 }
 
 static void *uct_cuda_rc_reaper_main(void *arg)
 {
-    while (uct_cuda_rc_reaper_await_batch()) {
+    int is_wanted = 0;
+
+    while (uct_cuda_rc_reaper_await_round(is_wanted)) {
+        is_wanted = uct_cuda_rc_reaper.collect();
         uct_cuda_rc_reaper_drain();
     }
 
     return NULL;
 }
 
-
-void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage,
-                            void (*release)(uct_cuda_rc_garbage_t *garbage))
+static void uct_cuda_rc_reaper_wake_locked(void)
 {
-    garbage->release = release;
-
-    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
     if (uct_cuda_rc_reaper.is_enabled && !uct_cuda_rc_reaper.has_thread) {
         uct_cuda_rc_reaper.has_thread = ucx_cuda_thread_create(
                                                 &uct_cuda_rc_reaper.thread,
@@ -93,27 +100,66 @@ void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage,
                                                 uct_cuda_rc_reaper_main,
                                                 NULL) == UCS_OK;
     }
-    if (ucs_list_is_empty(&uct_cuda_rc_reaper.garbage)) {
+
+    if (!uct_cuda_rc_reaper.is_wanted ||
+        (uct_cuda_rc_reaper.garbage_size >= UCT_CUDA_RC_URGENT_GARBAGE)) {
+        uct_cuda_rc_reaper.is_wanted = 1;
         pthread_cond_signal(&uct_cuda_rc_reaper.changed);
     }
-    ucs_list_add_tail(&uct_cuda_rc_reaper.garbage, &garbage->link);
+}
+
+void uct_cuda_rc_reaper_wake(void)
+{
+    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+    uct_cuda_rc_reaper_wake_locked();
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 }
 
-void uct_cuda_rc_reaper_init(int is_enabled)
+void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage)
 {
+    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+    ucs_list_add_tail(&uct_cuda_rc_reaper.garbage, &garbage->link);
+    uct_cuda_rc_reaper.garbage_size += garbage->size;
+    uct_cuda_rc_reaper_wake_locked();
+    pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
+}
+
+void uct_cuda_rc_reaper_init(int is_enabled, int (*collect)(void))
+{
+    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
     uct_cuda_rc_reaper.is_enabled = is_enabled;
+    uct_cuda_rc_reaper.collect    = collect;
+    pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
+}
+
+/* Returns whether there is a thread to join */
+static int uct_cuda_rc_reaper_disable(void)
+{
+    int had_thread;
+
+    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+    had_thread                    = uct_cuda_rc_reaper.has_thread;
+    uct_cuda_rc_reaper.has_thread = 0;
+    uct_cuda_rc_reaper.is_enabled = 0;
+    pthread_cond_signal(&uct_cuda_rc_reaper.changed);
+    pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
+    return had_thread;
 }
 
 void uct_cuda_rc_reaper_stop(void)
 {
-    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
-    uct_cuda_rc_reaper.is_enabled = 0;
-    pthread_cond_signal(&uct_cuda_rc_reaper.changed);
-    pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
-
-    if (uct_cuda_rc_reaper.has_thread) {
+    if (uct_cuda_rc_reaper_disable()) {
         pthread_join(uct_cuda_rc_reaper.thread, NULL);
-        uct_cuda_rc_reaper.has_thread = 0;
+    }
+}
+
+void uct_cuda_rc_reaper_abandon(void)
+{
+    struct timespec deadline;
+
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += UCT_CUDA_RC_EXIT_WAIT_SEC;
+    if (uct_cuda_rc_reaper_disable()) {
+        (void)pthread_timedjoin_np(uct_cuda_rc_reaper.thread, NULL, &deadline);
     }
 }

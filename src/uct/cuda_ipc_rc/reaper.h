@@ -8,23 +8,32 @@
 
 /* Closing a mapping waits for all the GPU work that the process has queued. The
  * reaper is a thread that does this waiting instead of a transfer, or of UCS's
- * async thread, which other transports need. */
+ * async thread, which other transports need. It works in rounds, so that the
+ * closes of one round share one wait. */
 
 #include <ucs/datastruct/list.h>
 
 typedef struct uct_cuda_rc_garbage {
     void (*release)(struct uct_cuda_rc_garbage *garbage);
+    size_t size; /* Of the GPU memory that it holds */
     ucs_list_link_t link;
 } uct_cuda_rc_garbage_t;
 
-/* While the reaper is disabled or stopped, garbage waits for a drain */
-void uct_cuda_rc_reaper_init(int is_enabled);
+/* Each round begins with `collect`, which returns whether it needs another.
+ * While the reaper is disabled or stopped, garbage waits for a drain. */
+void uct_cuda_rc_reaper_init(int is_enabled, int (*collect)(void));
 void uct_cuda_rc_reaper_stop(void);
 
-void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage,
-                            void (*release)(uct_cuda_rc_garbage_t *garbage));
+/* Stops it, but waits only briefly for a close that the GPU holds up */
+void uct_cuda_rc_reaper_abandon(void);
 
-/* Returns once all the garbage added so far has been released */
+/* Asks for a round */
+void uct_cuda_rc_reaper_wake(void);
+
+void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage);
+
+/* Returns once all the garbage added so far has been released. No peer may be
+ * locked. */
 void uct_cuda_rc_reaper_drain(void);
 
 #endif

@@ -5,30 +5,45 @@
 
 #include "rkey.h"
 #include "counters.h"
-#include "md.h"
 #include "pointer.h"
+#include "process.h"
+#include "slow_path.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey,
-                                              const uct_cuda_rc_key_t *key)
+/* Memory that is allocated after the key has a newer id */
+static ucs_status_t uct_cuda_rc_rkey_locate_own(const uct_cuda_rc_rkey_t *rkey,
+                                                uint64_t address, size_t length,
+                                                uct_cuda_rc_pointer_t *pointer)
 {
-    uct_cuda_rc_pointer_t pointer;
-    ucs_status_t status;
+    const ucs_status_t status = uct_cuda_rc_pointer_query(address, length,
+                                                          pointer);
 
-    status = uct_cuda_rc_pointer_query(key->address, &pointer);
     if (status != UCS_OK) {
         return status;
     }
 
-    if (!pointer.is_device ||
-        (pointer.buffer_id != key->allocation.buffer_id) ||
-        !uct_cuda_rc_range_contains(pointer.base, pointer.size, key->address,
-                                    key->length)) {
+    return (uct_cuda_rc_pointer_covers(pointer, address, length) &&
+            (pointer->buffer_id <= rkey->buffer_id)) ?
+                   UCS_OK :
+                   UCS_ERR_INVALID_ADDR;
+}
+
+static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey)
+{
+    uct_cuda_rc_pointer_t pointer;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_rkey_locate_own(rkey, rkey->address, rkey->length,
+                                         &pointer);
+    if (status == UCS_ERR_INVALID_ADDR) {
         ucs_diag("the key of 0x%" PRIx64 " names no live GPU allocation",
-                 key->address);
+                 rkey->address);
         return UCS_ERR_UNREACHABLE;
+    }
+    if (status != UCS_OK) {
+        return status;
     }
 
     status = uct_cuda_rc_pointer_context(&pointer, &rkey->context);
@@ -36,8 +51,35 @@ static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey,
         return status;
     }
 
-    rkey->gpu_id = rkey->context->gpu_id;
+    rkey->gpu_id       = rkey->context->gpu_id;
+    rkey->suits_kernel = pointer.suits_kernel;
     return UCS_OK;
+}
+
+static ucs_status_t
+uct_cuda_rc_rkey_init_import(uct_cuda_rc_rkey_t *rkey,
+                             const uct_cuda_rc_allocation_t *allocation)
+{
+    uct_cuda_rc_context_t *context;
+    ucs_status_t status;
+    uint64_t shift;
+
+    if (allocation->kind == UCT_CUDA_RC_KEY_PRIVATE) {
+        uct_cuda_rc_slow_path_report(allocation->cause);
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    status = uct_cuda_rc_import_get(allocation, &rkey->import);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* This is the last moment at which UCP can choose another way */
+    status = uct_cuda_rc_import_map_anywhere(rkey->import, &context, &shift);
+    if (status != UCS_OK) {
+        uct_cuda_rc_import_put(rkey->import);
+    }
+    return status;
 }
 
 static ucs_status_t uct_cuda_rc_rkey_init(uct_cuda_rc_rkey_t *rkey,
@@ -52,18 +94,14 @@ static ucs_status_t uct_cuda_rc_rkey_init(uct_cuda_rc_rkey_t *rkey,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    *rkey = (uct_cuda_rc_rkey_t){.address = key.address,
-                                 .length  = key.length,
-                                 .gpu_id  = key.allocation.gpu_id};
-    if (key.allocation.owner == uct_cuda_rc_process_id) {
-        return uct_cuda_rc_rkey_init_own(rkey, &key);
-    }
-
-    if (key.kind == UCT_CUDA_RC_KEY_PRIVATE) {
-        return UCS_ERR_UNREACHABLE;
-    }
-
-    return uct_cuda_rc_import_get(&key.allocation, &rkey->import);
+    *rkey = (uct_cuda_rc_rkey_t){.address      = key.address,
+                                 .length       = key.length,
+                                 .gpu_id       = key.allocation.gpu_id,
+                                 .buffer_id    = key.allocation.buffer_id,
+                                 .suits_kernel = 1};
+    return (key.allocation.owner == uct_cuda_rc_process.id) ?
+                   uct_cuda_rc_rkey_init_own(rkey) :
+                   uct_cuda_rc_rkey_init_import(rkey, &key.allocation);
 }
 
 ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
@@ -91,6 +129,16 @@ ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
     return UCS_OK;
 }
 
+ucs_status_t uct_cuda_rc_rkey_check(const uct_cuda_rc_rkey_t *rkey,
+                                    uint64_t address, size_t length)
+{
+    uct_cuda_rc_pointer_t pointer;
+
+    return (rkey->import != NULL) ?
+                   (ucs_status_t)rkey->import->status :
+                   uct_cuda_rc_rkey_locate_own(rkey, address, length, &pointer);
+}
+
 ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
                                    uct_cuda_rc_context_t *preferred,
                                    uct_cuda_rc_view_t *view)
@@ -111,11 +159,23 @@ ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
                                            &view->shift);
 }
 
+/* Nothing tells when the program is done with a pointer, short of the key's end
+ */
+static ucs_status_t uct_cuda_rc_rkey_hold(uct_cuda_rc_rkey_t *rkey)
+{
+    const ucs_status_t status = uct_cuda_rc_import_hold(rkey->import);
+
+    if ((status == UCS_OK) && atomic_exchange(&rkey->holds_import, 1)) {
+        uct_cuda_rc_import_unhold(rkey->import);
+    }
+    return status;
+}
+
 ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
                                   uct_rkey_t uct_rkey, void *handle,
                                   uint64_t remote_addr, void **local_addr_p)
 {
-    const uct_cuda_rc_rkey_t *rkey = (const uct_cuda_rc_rkey_t *)uct_rkey;
+    uct_cuda_rc_rkey_t *rkey       = (uct_cuda_rc_rkey_t *)uct_rkey;
     uct_cuda_rc_context_t *current = NULL;
     uct_cuda_rc_view_t view;
     ucs_status_t status;
@@ -123,6 +183,13 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
     if (!uct_cuda_rc_range_contains(rkey->address, rkey->length, remote_addr,
                                     1)) {
         return UCS_ERR_INVALID_ADDR;
+    }
+
+    status = (rkey->import != NULL) ?
+                     uct_cuda_rc_rkey_hold(rkey) :
+                     uct_cuda_rc_rkey_check(rkey, remote_addr, 1);
+    if (status != UCS_OK) {
+        return status;
     }
 
     status = uct_cuda_rc_context_get_current(&current);
@@ -150,6 +217,9 @@ ucs_status_t uct_cuda_rc_rkey_release(uct_component_h component,
 {
     uct_cuda_rc_rkey_t *rkey = (uct_cuda_rc_rkey_t *)uct_rkey;
 
+    if (rkey->holds_import) {
+        uct_cuda_rc_import_unhold(rkey->import);
+    }
     if (rkey->import != NULL) {
         uct_cuda_rc_import_put(rkey->import);
     }

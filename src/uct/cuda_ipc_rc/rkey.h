@@ -14,8 +14,13 @@ typedef struct {
     uint64_t address;
     uint64_t length;
     uint64_t gpu_id;
-    uct_cuda_rc_import_t *import;   /* NULL for this process's own memory */
-    uct_cuda_rc_context_t *context; /* Of this process's own memory */
+    uct_cuda_rc_import_t *import; /* NULL for this process's own memory */
+    atomic_int holds_import; /* For a pointer that the program has been given */
+
+    /* Of this process's own memory */
+    uct_cuda_rc_context_t *context;
+    uint64_t buffer_id;
+    int suits_kernel;
 } uct_cuda_rc_rkey_t;
 
 /* How one of our contexts gets at a key's memory */
@@ -34,6 +39,11 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component, uct_rkey_t rkey,
 
 ucs_status_t uct_cuda_rc_rkey_release(uct_component_h component,
                                       uct_rkey_t rkey, void *handle);
+
+/* Whether the memory is still there, as far as this process knows. If not,
+ * UCS_ERR_CONNECTION_RESET if its owner is gone too. */
+ucs_status_t uct_cuda_rc_rkey_check(const uct_cuda_rc_rkey_t *rkey,
+                                    uint64_t address, size_t length);
 
 /* In the preferred context if there is one and it can, else in any other. The
  * driver's memcpy reaches the memory from every context. */

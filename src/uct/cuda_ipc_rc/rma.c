@@ -23,6 +23,7 @@ typedef struct {
     uint64_t base; /* Of its allocation */
     uint64_t size;
     uct_cuda_rc_context_t *context; /* NULL for host memory */
+    int suits_kernel;
 } uct_cuda_rc_piece_t;
 
 static ucs_status_t uct_cuda_rc_piece_locate(const uct_cuda_rc_ep_t *ep,
@@ -33,34 +34,62 @@ static ucs_status_t uct_cuda_rc_piece_locate(const uct_cuda_rc_ep_t *ep,
 
     if (ucs_likely(uct_cuda_rc_range_contains(ep->local.base, ep->local.size,
                                               piece->address, piece->length))) {
-        piece->base    = ep->local.base;
-        piece->size    = ep->local.size;
-        piece->context = ep->local.context;
+        piece->base         = ep->local.base;
+        piece->size         = ep->local.size;
+        piece->context      = ep->local.context;
+        piece->suits_kernel = ep->local.suits_kernel;
         return UCS_OK;
     }
 
-    status = uct_cuda_rc_pointer_query(piece->address, &pointer);
-    if ((status != UCS_OK) || !pointer.is_device) {
+    status = uct_cuda_rc_pointer_query(piece->address, piece->length, &pointer);
+    if ((status != UCS_OK) || (pointer.kind == UCT_CUDA_RC_MEMORY_HOST)) {
         return status;
     }
 
     /* The kernel would fault, and take the program's context with it */
-    if (!uct_cuda_rc_range_contains(pointer.base, pointer.size, piece->address,
-                                    piece->length)) {
+    if (!uct_cuda_rc_pointer_covers(&pointer, piece->address, piece->length)) {
         ucs_error("local buffer 0x%" PRIx64
                   " of %zu bytes runs past its allocation 0x%llx of %zu bytes",
                   piece->address, piece->length, pointer.base, pointer.size);
         return UCS_ERR_INVALID_ADDR;
     }
 
-    piece->base = pointer.base;
-    piece->size = pointer.size;
+    piece->base         = pointer.base;
+    piece->size         = pointer.size;
+    piece->suits_kernel = pointer.suits_kernel;
     return uct_cuda_rc_pointer_context(&pointer, &piece->context);
+}
+
+static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
+                                             const uct_cuda_rc_rkey_t *rkey,
+                                             uint64_t address, size_t length)
+{
+    ucs_status_t status;
+
+    if (!uct_cuda_rc_range_contains(rkey->address, rkey->length, address,
+                                    length)) {
+        ucs_error("remote range 0x%" PRIx64
+                  " of %zu bytes is outside its key, 0x%" PRIx64 " of %" PRIu64
+                  " bytes",
+                  address, length, rkey->address, rkey->length);
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    status = uct_cuda_rc_rkey_check(rkey, address, length);
+    if (ucs_unlikely(status == UCS_ERR_INVALID_ADDR)) {
+        ucs_error("the memory at remote address 0x%" PRIx64 " has been freed",
+                  address);
+    } else if (ucs_unlikely(status == UCS_ERR_CONNECTION_RESET)) {
+        uct_cuda_rc_ep_fail(ep, status);
+        uct_cuda_rc_wakeup_on_post(uct_cuda_rc_iface_of(ep->super.iface));
+    }
+
+    return status;
 }
 
 /* Leaves out the empty elements, and checks the rest against the key */
 static ucs_status_t
-uct_cuda_rc_pieces_from_iov(const uct_cuda_rc_ep_t *ep, const uct_iov_t *iov,
+uct_cuda_rc_pieces_from_iov(uct_cuda_rc_ep_t *ep, const uct_iov_t *iov,
                             size_t iovcnt, uint64_t remote_addr,
                             const uct_cuda_rc_rkey_t *rkey,
                             uct_cuda_rc_piece_t *pieces, size_t *num_pieces_p)
@@ -93,13 +122,9 @@ uct_cuda_rc_pieces_from_iov(const uct_cuda_rc_ep_t *ep, const uct_iov_t *iov,
             return UCS_ERR_INVALID_PARAM;
         }
 
-        if (!uct_cuda_rc_range_contains(rkey->address, rkey->length,
-                                        remote_addr, length)) {
-            ucs_error("remote range 0x%" PRIx64
-                      " of %zu bytes is outside its key, 0x%" PRIx64
-                      " of %" PRIu64 " bytes",
-                      remote_addr, length, rkey->address, rkey->length);
-            return UCS_ERR_INVALID_ADDR;
+        status = uct_cuda_rc_remote_check(ep, rkey, remote_addr, length);
+        if (status != UCS_OK) {
+            return status;
         }
 
         pieces[*num_pieces_p] = (uct_cuda_rc_piece_t){
@@ -192,17 +217,19 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
                 .length = pieces[i].length,
                 .is_on_one_gpu = is_on_one_gpu,
                 .by_kernel     = (pieces[i].length <= kernel_max_size) &&
+                             pieces[i].suits_kernel && rkey->suits_kernel &&
                              (pieces[i].context == view.context) &&
                              (ep->stream->context == view.context)};
         remote_addr += pieces[i].length;
     }
 
-    op.import         = rkey->import;
-    op.sn             = iface->next_sn++;
-    ep->local.base    = pieces[0].base;
-    ep->local.size    = pieces[0].size;
-    ep->local.context = pieces[0].context;
-    ep->local.sn      = op.sn;
+    op.import              = rkey->import;
+    op.sn                  = iface->next_sn++;
+    ep->local.base         = pieces[0].base;
+    ep->local.size         = pieces[0].size;
+    ep->local.context      = pieces[0].context;
+    ep->local.suits_kernel = pieces[0].suits_kernel;
+    ep->local.sn           = op.sn;
     uct_cuda_rc_tracker_start(&ep->tracker);
     uct_cuda_rc_tracker_start(&iface->tracker);
     uct_cuda_rc_stream_post(ep->stream, &op, copies, num_pieces);

@@ -32,6 +32,12 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
          "its queued GPU work ends, as cudaFree does.",
          UCT_CUDA_RC_MD_FIELD(close_mappings), UCS_CONFIG_TYPE_BOOL},
 
+        {"FIRST_USE_MAX_SIZE", "1m",
+         "Largest message that takes another way if it is the first from a "
+         "chunk of\n"
+         "virtual memory. Sharing a chunk pays only if it is used again.",
+         UCT_CUDA_RC_MD_FIELD(first_use_max_size), UCS_CONFIG_TYPE_MEMUNITS},
+
         {"PRINT_COUNTERS", "n",
          "Print the transport's counters on stderr when UCX is cleaned up.",
          UCT_CUDA_RC_MD_FIELD(print_counters), UCS_CONFIG_TYPE_BOOL},

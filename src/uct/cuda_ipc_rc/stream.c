@@ -118,6 +118,8 @@ ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
         return status;
     }
 
+    stream->queue.handle = stream->handle;
+    uct_cuda_rc_context_add_queue(context, &stream->queue);
     uct_cuda_rc_count(UCT_CUDA_RC_STREAMS_OPEN, 1);
     *stream_p = stream;
     return UCS_OK;
@@ -127,6 +129,7 @@ void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream)
 {
     ucx_cuda_scope_t scope;
 
+    uct_cuda_rc_context_remove_queue(stream->context, &stream->queue);
     if (uct_cuda_rc_context_enter(stream->context, &scope) == UCS_OK) {
         /* The mark's next user must find nothing still writing it */
         UCX_CUDA_CLEANUP(cuStreamSynchronize, stream->handle);
@@ -166,20 +169,25 @@ void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream)
 }
 
 static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
-                                    const uct_cuda_rc_op_t *op)
+                                    const uct_cuda_rc_op_t *op,
+                                    unsigned num_segs)
 {
+    uct_cuda_rc_op_t *slot     = uct_cuda_rc_stream_op(stream, stream->posted);
     uct_cuda_rc_op_t *previous = uct_cuda_rc_stream_op(stream,
                                                        stream->posted - 1);
 
     /* A run of operations on one buffer passes a single reference along */
     if ((uct_cuda_rc_stream_outstanding(stream) > 0) &&
         (previous->import == op->import)) {
-        previous->import = NULL;
+        previous->has_ref = 0;
     } else if (op->import != NULL) {
-        uct_cuda_rc_import_hold(op->import);
+        uct_cuda_rc_import_ref(op->import);
     }
 
-    *uct_cuda_rc_stream_op(stream, stream->posted++) = *op;
+    *slot          = *op;
+    slot->num_segs = num_segs;
+    slot->has_ref  = (op->import != NULL);
+    ++stream->posted;
 }
 
 void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
@@ -205,7 +213,7 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
 
     is_first = (stream->launched == stream->posted);
     is_lone  = is_first && (uct_cuda_rc_stream_ended(stream) == stream->posted);
-    uct_cuda_rc_stream_push(stream, op);
+    uct_cuda_rc_stream_push(stream, op, num_copies - num_memcpys);
     if (ucs_unlikely(stream->status != UCS_OK)) {
         uct_cuda_rc_stream_fail(stream, stream->status);
         return;
@@ -321,6 +329,7 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
 
     *op = *uct_cuda_rc_stream_op(stream, stream->completed++);
     stream->commands -= op->commands;
+    *status_p = (op->status != UCS_OK) ? op->status : *status_p;
     if (uct_cuda_rc_stream_outstanding(stream) == 0) {
         /* Not every error is sticky, so give the next operation its chance */
         stream->status = UCS_OK;

@@ -8,7 +8,7 @@
 
 #include "detour.h"
 #include "lookout.h"
-#include "mapping.h"
+#include "import.h"
 #include "replay.h"
 #include "settings.h"
 
@@ -26,12 +26,14 @@ typedef struct uct_cuda_rc_ep uct_cuda_rc_ep_t;
 typedef struct {
     uct_cuda_rc_ep_t *ep; /* NULL once its endpoint's end has completed it */
     uct_completion_t *comp;
-    uct_cuda_rc_import_t
-            *import;   /* A reference, or NULL if a later operation holds it */
-    CUevent event;     /* If that tells of its end, and not the mark */
-    uint64_t sn;       /* Its number in the interface */
-    uint32_t epoch;    /* Fences that came before it */
-    uint32_t commands; /* What it put in the driver's launch queue */
+    uct_cuda_rc_import_t *import; /* NULL for this process's own memory */
+    CUevent event;        /* If that tells of its end, and not the mark */
+    uint64_t sn;          /* Its number in the interface */
+    uint32_t epoch;       /* Fences that came before it */
+    uint16_t commands;    /* What it put in the driver's launch queue */
+    uint8_t num_segs : 7; /* That it added to the batch */
+    uint8_t has_ref : 1;  /* Else a later operation has the import's */
+    ucs_status_t status;  /* Why it was left out at the launch */
 } uct_cuda_rc_op_t;
 
 /* One piece of an operation */
@@ -66,6 +68,7 @@ typedef struct {
     uct_cuda_rc_context_t *context;
     unsigned index; /* Among the interface's streams in this context */
     CUstream handle;
+    uct_cuda_rc_queue_t queue;
     ucs_list_link_t link;
 
     struct {

@@ -51,6 +51,15 @@ typedef struct {
 } uct_md_attr_v2_t;
 
 enum {
+    UCT_MD_MEM_REG_FIELD_FLAGS = UCS_BIT(0)
+};
+
+typedef struct uct_md_mem_reg_params {
+    uint64_t field_mask;
+    uint64_t flags;
+} uct_md_mem_reg_params_t;
+
+enum {
     UCT_MD_MEM_DEREG_FIELD_MEMH       = UCS_BIT(0),
     UCT_MD_MEM_DEREG_FIELD_FLAGS      = UCS_BIT(1),
     UCT_MD_MEM_DEREG_FIELD_COMPLETION = UCS_BIT(2)
@@ -74,7 +83,8 @@ struct uct_md_ops {
     uct_unused_op_t mem_free;
     uct_unused_op_t mem_advise;
     ucs_status_t (*mem_reg)(uct_md_h md, void *address, size_t length,
-                            const void *params, uct_mem_h *memh_p);
+                            const uct_md_mem_reg_params_t *params,
+                            uct_mem_h *memh_p);
     ucs_status_t (*mem_dereg)(uct_md_h md,
                               const uct_md_mem_dereg_params_t *params);
     uct_unused_op_t mem_query;

@@ -1,0 +1,236 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "client.h"
+#include "pointer.h"
+#include "socket.h"
+
+#include <unistd.h>
+
+KHASH_IMPL(uct_cuda_rc_records, uint64_t, uct_cuda_rc_record_t, 1,
+           kh_int64_hash_func, kh_int64_hash_equal)
+
+ucs_status_t uct_cuda_rc_client_accept(int listener,
+                                       uct_cuda_rc_client_t **client_p)
+{
+    ucs_status_t status;
+    int fd;
+
+    status = uct_cuda_rc_socket_accept(listener, &fd);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    *client_p = calloc(1, sizeof(**client_p));
+    if (*client_p == NULL) {
+        ucs_error("no memory for an importer's connection");
+        uct_cuda_rc_socket_close(&fd);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    (*client_p)->fd = fd;
+    return UCS_OK;
+}
+
+void uct_cuda_rc_client_destroy(uct_cuda_rc_client_t *client)
+{
+    uct_cuda_rc_socket_close(&client->fd);
+    kh_destroy_inplace(uct_cuda_rc_records, &client->watched);
+    free(client);
+}
+
+/* Zero if nothing lies at the address */
+static ucs_status_t uct_cuda_rc_buffer_id_at(uint64_t address,
+                                             unsigned long long *buffer_id_p)
+{
+    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    void *value              = buffer_id_p;
+
+    *buffer_id_p = 0;
+    return UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuPointerGetAttributes, 1,
+                             &name, &value, address);
+}
+
+static ucs_status_t
+uct_cuda_rc_client_watch(uct_cuda_rc_client_t *client,
+                         const uct_cuda_rc_message_t *message)
+{
+    int put_result;
+
+    for (uint32_t i = 0; i < message->count; ++i) {
+        const khiter_t iter = kh_put(uct_cuda_rc_records, &client->watched,
+                                     message->records[i].buffer_id,
+                                     &put_result);
+
+        if (put_result == UCS_KH_PUT_FAILED) {
+            ucs_error("no memory to watch an exported buffer");
+            return UCS_ERR_NO_MEMORY;
+        }
+        kh_val(&client->watched, iter) = message->records[i];
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_cuda_rc_export_chunk_fd(const uct_cuda_rc_pointer_t *chunk, int *fd_p)
+{
+    CUmemGenericAllocationHandle handle;
+    unsigned long long buffer_id;
+    ucs_status_t status;
+
+    status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuMemRetainAllocationHandle,
+                               &handle, (void *)chunk->base);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* The program may have put another chunk there meanwhile */
+    status = uct_cuda_rc_buffer_id_at(chunk->base, &buffer_id);
+    if (status == UCS_OK) {
+        status = (buffer_id != chunk->buffer_id) ?
+                         UCS_ERR_NO_ELEM :
+                         UCX_CUDA_CALL_LOG(
+                                 UCS_LOG_LEVEL_DIAG,
+                                 cuMemExportToShareableHandle, fd_p, handle,
+                                 CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    }
+
+    UCX_CUDA_CLEANUP(cuMemRelease, handle);
+    return status;
+}
+
+/* Turns the record of a request into that of its answer */
+static ucs_status_t uct_cuda_rc_client_open(uct_cuda_rc_message_type_t type,
+                                            uct_cuda_rc_record_t *record,
+                                            int *fd_p)
+{
+    uct_cuda_rc_pointer_t pointer;
+    const ucs_status_t status = uct_cuda_rc_pointer_query(record->base, 1,
+                                                          &pointer);
+    const int is_known        = (pointer.buffer_id == record->buffer_id);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    *record = (uct_cuda_rc_record_t){pointer.base, pointer.size,
+                                     pointer.buffer_id};
+    if ((type == UCT_CUDA_RC_MESSAGE_OPEN_CHUNK) &&
+        (pointer.kind == UCT_CUDA_RC_MEMORY_VMM)) {
+        return is_known ? UCS_OK : uct_cuda_rc_export_chunk_fd(&pointer, fd_p);
+    }
+
+    if ((type == UCT_CUDA_RC_MESSAGE_OPEN_POOL) &&
+        (pointer.kind == UCT_CUDA_RC_MEMORY_POOL) && is_known) {
+        return UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG,
+                                 cuMemPoolExportToShareableHandle, fd_p,
+                                 pointer.pool.handle,
+                                 CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    }
+
+    return UCS_ERR_NO_ELEM;
+}
+
+static ucs_status_t uct_cuda_rc_client_answer(uct_cuda_rc_client_t *client,
+                                              uct_cuda_rc_message_t *message)
+{
+    int fd = UCT_CUDA_RC_NO_FD;
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+
+    status = ucx_cuda_relax(&scope);
+    if (status == UCS_OK) {
+        status = uct_cuda_rc_client_open(message->type, &message->records[0],
+                                         &fd);
+        ucx_cuda_unrelax(&scope);
+    }
+
+    message->type = UCT_CUDA_RC_MESSAGE_OPENED;
+    if (status != UCS_OK) {
+        message->count = 0;
+        return uct_cuda_rc_socket_send(client->fd, message, UCT_CUDA_RC_NO_FD);
+    }
+
+    status = uct_cuda_rc_socket_send(client->fd, message, fd);
+    if (fd != UCT_CUDA_RC_NO_FD) {
+        close(fd);
+    }
+    return status;
+}
+
+ucs_status_t uct_cuda_rc_client_serve(uct_cuda_rc_client_t *client)
+{
+    uct_cuda_rc_message_t message;
+    const ucs_status_t status = uct_cuda_rc_socket_recv(client->fd, &message,
+                                                        NULL);
+
+    if (status != UCS_OK) {
+        return (status == UCS_INPROGRESS) ? UCS_OK : status;
+    }
+
+    switch (message.type) {
+    case UCT_CUDA_RC_MESSAGE_WATCH:
+        return uct_cuda_rc_client_watch(client, &message);
+    case UCT_CUDA_RC_MESSAGE_OPEN_CHUNK:
+    case UCT_CUDA_RC_MESSAGE_OPEN_POOL:
+        return uct_cuda_rc_client_answer(client, &message);
+    default:
+        ucs_diag("an importer sent an owner's message");
+        return UCS_ERR_INVALID_PARAM;
+    }
+}
+
+/* Without room in the socket they stay watched, and are found again later */
+static ucs_status_t
+uct_cuda_rc_client_send_frees(uct_cuda_rc_client_t *client,
+                              uct_cuda_rc_message_t *message)
+{
+    const ucs_status_t status = uct_cuda_rc_socket_send(client->fd, message,
+                                                        UCT_CUDA_RC_NO_FD);
+
+    for (uint32_t i = 0; (status == UCS_OK) && (i < message->count); ++i) {
+        kh_del(uct_cuda_rc_records, &client->watched,
+               kh_get(uct_cuda_rc_records, &client->watched,
+                      message->records[i].buffer_id));
+    }
+
+    message->count = 0;
+    return status;
+}
+
+/* A query that fails proves nothing */
+static int uct_cuda_rc_record_is_freed(const uct_cuda_rc_record_t *record)
+{
+    unsigned long long buffer_id;
+
+    return (uct_cuda_rc_buffer_id_at(record->base, &buffer_id) == UCS_OK) &&
+           (buffer_id != record->buffer_id);
+}
+
+ucs_status_t uct_cuda_rc_client_report_frees(uct_cuda_rc_client_t *client)
+{
+    khash_t(uct_cuda_rc_records) *watched = &client->watched;
+    ucs_status_t status                   = UCS_OK;
+    uct_cuda_rc_message_t message;
+
+    uct_cuda_rc_message_init(&message, UCT_CUDA_RC_MESSAGE_FREED);
+    for (khiter_t i = kh_begin(watched);
+         (i != kh_end(watched)) && (status == UCS_OK); ++i) {
+        if (kh_exist(watched, i) &&
+            uct_cuda_rc_record_is_freed(&kh_val(watched, i))) {
+            message.records[message.count++] = kh_val(watched, i);
+        }
+        if (message.count == UCT_CUDA_RC_MAX_RECORDS) {
+            status = uct_cuda_rc_client_send_frees(client, &message);
+        }
+    }
+
+    if (message.count > 0) {
+        status = uct_cuda_rc_client_send_frees(client, &message);
+    }
+
+    return (status == UCS_INPROGRESS) ? UCS_OK : status;
+}

@@ -1,0 +1,64 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "message.h"
+#include "key.h"
+#include "range.h"
+
+void uct_cuda_rc_message_init(uct_cuda_rc_message_t *message,
+                              uct_cuda_rc_message_type_t type)
+{
+    message->version = UCT_CUDA_RC_WIRE_VERSION;
+    message->type    = type;
+    message->count   = 0;
+}
+
+size_t uct_cuda_rc_message_length(const uct_cuda_rc_message_t *message)
+{
+    return offsetof(uct_cuda_rc_message_t, records) +
+           (message->count * sizeof(message->records[0]));
+}
+
+static int uct_cuda_rc_message_count_fits(const uct_cuda_rc_message_t *message)
+{
+    switch (message->type) {
+    case UCT_CUDA_RC_MESSAGE_WATCH:
+    case UCT_CUDA_RC_MESSAGE_FREED:
+        return message->count <= UCT_CUDA_RC_MAX_RECORDS;
+    case UCT_CUDA_RC_MESSAGE_OPEN_CHUNK:
+    case UCT_CUDA_RC_MESSAGE_OPEN_POOL:
+        return message->count == 1;
+    case UCT_CUDA_RC_MESSAGE_OPENED:
+        return message->count <= 1;
+    default:
+        return 0;
+    }
+}
+
+const char *uct_cuda_rc_message_check(const uct_cuda_rc_message_t *message,
+                                      size_t length)
+{
+    if (length < offsetof(uct_cuda_rc_message_t, records)) {
+        return "it is too short";
+    }
+
+    if (message->version != UCT_CUDA_RC_WIRE_VERSION) {
+        return "it is from another version of cuda_rc";
+    }
+
+    if (!uct_cuda_rc_message_count_fits(message) ||
+        (length != uct_cuda_rc_message_length(message))) {
+        return "its type, count and length disagree";
+    }
+
+    for (uint32_t i = 0; i < message->count; ++i) {
+        if (!uct_cuda_rc_range_is_valid(message->records[i].base,
+                                        message->records[i].size)) {
+            return "it names an empty or endless range";
+        }
+    }
+
+    return NULL;
+}

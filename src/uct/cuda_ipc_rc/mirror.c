@@ -1,0 +1,457 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "mirror.h"
+#include "counters.h"
+#include "mapping.h"
+#include "pointer.h"
+#include "slow_path.h"
+#include "socket.h"
+
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct uct_cuda_rc_mirror {
+    uct_cuda_rc_peer_t *peer;
+    uint64_t remote_base;
+    uint64_t size;
+    CUdeviceptr base;
+    unsigned refs;  /* Chunks, and a call that adds some */
+    int is_retired; /* New keys go to another */
+    void *tree;     /* Of chunks, by their range */
+    ucs_list_link_t chunks;
+    ucs_list_link_t link;
+};
+
+typedef struct {
+    uct_cuda_rc_watch_t watch;
+    uct_cuda_rc_mirror_t *mirror;
+    uint64_t devices; /* Those that have access */
+    unsigned refs;    /* Imports, and the cache */
+    int is_cached;
+    ucs_list_link_t link;
+} uct_cuda_rc_chunk_t;
+
+static CUdeviceptr
+uct_cuda_rc_mirror_address(const uct_cuda_rc_mirror_t *mirror,
+                           uint64_t remote_address)
+{
+    return mirror->base + (remote_address - mirror->remote_base);
+}
+
+static void uct_cuda_rc_mirror_unref(uct_cuda_rc_mirror_t *mirror)
+{
+    ucx_cuda_scope_t scope;
+
+    if (--mirror->refs > 0) {
+        return;
+    }
+
+    if (ucx_cuda_relax(&scope) == UCS_OK) {
+        UCX_CUDA_CLEANUP(cuMemAddressFree, mirror->base, mirror->size);
+        ucx_cuda_unrelax(&scope);
+    }
+
+    ucs_list_del(&mirror->link);
+    free(mirror);
+}
+
+/* Ranges that overlap are equal, so a search finds any chunk in a range */
+static int uct_cuda_rc_range_compare(const void *a, const void *b)
+{
+    const uct_cuda_rc_record_t *first = a, *second = b;
+
+    return (first->base >= second->base + second->size) -
+           (second->base >= first->base + first->size);
+}
+
+static uct_cuda_rc_chunk_t *
+uct_cuda_rc_chunk_find(const uct_cuda_rc_mirror_t *mirror, uint64_t base,
+                       uint64_t size)
+{
+    const uct_cuda_rc_record_t range = {.base = base, .size = size};
+    uct_cuda_rc_record_t **node      = tfind(&range, &mirror->tree,
+                                             uct_cuda_rc_range_compare);
+
+    return (node == NULL) ?
+                   NULL :
+                   ucs_container_of(*node, uct_cuda_rc_chunk_t, watch.buffer);
+}
+
+static void uct_cuda_rc_chunk_put(uct_cuda_rc_chunk_t *chunk)
+{
+    uct_cuda_rc_mirror_t *mirror = chunk->mirror;
+    ucx_cuda_scope_t scope;
+
+    if (--chunk->refs > 0) {
+        return;
+    }
+
+    if (ucx_cuda_relax(&scope) == UCS_OK) {
+        UCX_CUDA_CLEANUP(
+                cuMemUnmap,
+                uct_cuda_rc_mirror_address(mirror, chunk->watch.buffer.base),
+                chunk->watch.buffer.size);
+        ucx_cuda_unrelax(&scope);
+    }
+
+    uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, -1);
+    tdelete(&chunk->watch.buffer, &mirror->tree, uct_cuda_rc_range_compare);
+    uct_cuda_rc_watch_remove(&chunk->watch);
+    ucs_list_del(&chunk->link);
+    free(chunk);
+    uct_cuda_rc_mirror_unref(mirror);
+}
+
+static void uct_cuda_rc_chunk_uncache(uct_cuda_rc_chunk_t *chunk)
+{
+    if (chunk->is_cached) {
+        chunk->is_cached = 0;
+        uct_cuda_rc_chunk_put(chunk);
+    }
+}
+
+static void uct_cuda_rc_chunk_on_freed(uct_cuda_rc_watch_t *watch)
+{
+    uct_cuda_rc_chunk_t *chunk = ucs_container_of(watch, uct_cuda_rc_chunk_t,
+                                                  watch);
+    uct_cuda_rc_import_t *import;
+
+
+    ucs_list_for_each (
+            import, &chunk->mirror->peer->imports[UCT_CUDA_RC_KEY_VMM], link) {
+        if ((ucs_derived_of(import, uct_cuda_rc_vmm_import_t)->mirror ==
+             chunk->mirror) &&
+            uct_cuda_rc_import_overlaps(import, watch->buffer.base,
+                                        watch->buffer.size)) {
+            uct_cuda_rc_import_revoke(import);
+        }
+    }
+
+    uct_cuda_rc_chunk_uncache(chunk);
+}
+
+static void uct_cuda_rc_chunk_drop_if_idle(uct_cuda_rc_watch_t *watch)
+{
+    uct_cuda_rc_chunk_t *chunk = ucs_container_of(watch, uct_cuda_rc_chunk_t,
+                                                  watch);
+
+    if (chunk->refs == 1) {
+        uct_cuda_rc_chunk_uncache(chunk);
+    }
+}
+
+static ucs_status_t uct_cuda_rc_chunk_map(CUdeviceptr address, size_t size,
+                                          int fd)
+{
+    CUmemGenericAllocationHandle handle;
+    ucs_status_t status;
+
+    status = UCT_CUDA_RC_MAP_CALL(cuMemImportFromShareableHandle, &handle,
+                                  (void *)(uintptr_t)fd,
+                                  CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* The mapping keeps the memory without the handle */
+    status = UCT_CUDA_RC_MAP_CALL(cuMemMap, address, size, 0, handle, 0);
+    UCX_CUDA_CLEANUP(cuMemRelease, handle);
+    return status;
+}
+
+static ucs_status_t uct_cuda_rc_chunk_create(uct_cuda_rc_mirror_t *mirror,
+                                             const uct_cuda_rc_record_t *buffer,
+                                             int fd)
+{
+    uct_cuda_rc_chunk_t *chunk = malloc(sizeof(*chunk));
+    ucs_status_t status;
+
+    if (chunk != NULL) {
+        *chunk = (uct_cuda_rc_chunk_t){
+                .watch     = {.buffer       = *buffer,
+                              .on_freed     = uct_cuda_rc_chunk_on_freed,
+                              .drop_if_idle = uct_cuda_rc_chunk_drop_if_idle},
+                .mirror    = mirror,
+                .refs      = 1,
+                .is_cached = 1};
+    }
+    if ((chunk == NULL) || (tsearch(&chunk->watch.buffer, &mirror->tree,
+                                    uct_cuda_rc_range_compare) == NULL)) {
+        ucs_error("no memory to import a chunk");
+        free(chunk);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_cuda_rc_chunk_map(
+            uct_cuda_rc_mirror_address(mirror, buffer->base), buffer->size, fd);
+    if (status != UCS_OK) {
+        tdelete(buffer, &mirror->tree, uct_cuda_rc_range_compare);
+        free(chunk);
+        return status;
+    }
+
+    uct_cuda_rc_count_mapping(1);
+    uct_cuda_rc_owner_watch(&mirror->peer->owner, &chunk->watch);
+    ucs_list_add_tail(&mirror->chunks, &chunk->link);
+    ++mirror->refs;
+    return UCS_OK;
+}
+
+/* Whatever we have in the range, its owner has freed. UCS_ERR_ALREADY_EXISTS if
+ * some of that is in use and cannot go at once. */
+static ucs_status_t
+uct_cuda_rc_mirror_replace(uct_cuda_rc_mirror_t *mirror,
+                           const uct_cuda_rc_record_t *buffer, int fd)
+{
+    uct_cuda_rc_chunk_t *old;
+
+    while ((old = uct_cuda_rc_chunk_find(mirror, buffer->base, buffer->size)) !=
+           NULL) {
+        const int is_idle = old->is_cached && (old->refs == 1);
+
+        uct_cuda_rc_chunk_on_freed(&old->watch);
+        if (!is_idle) {
+            return UCS_ERR_ALREADY_EXISTS;
+        }
+    }
+
+    return uct_cuda_rc_chunk_create(mirror, buffer, fd);
+}
+
+/* Brings the chunk at the address up to date, and moves the address past it */
+static ucs_status_t
+uct_cuda_rc_mirror_fetch(uct_cuda_rc_mirror_t *mirror,
+                         const uct_cuda_rc_allocation_t *allocation,
+                         uint64_t *address_p)
+{
+    const uct_cuda_rc_chunk_t *known = uct_cuda_rc_chunk_find(mirror,
+                                                              *address_p, 1);
+    const uint64_t known_id = (known != NULL) ? known->watch.buffer.buffer_id :
+                                                0;
+    uct_cuda_rc_record_t buffer = {*address_p, 1, known_id};
+    ucs_status_t status;
+    int fd;
+
+    status = uct_cuda_rc_owner_request(
+            &mirror->peer->owner, UCT_CUDA_RC_MESSAGE_OPEN_CHUNK, &buffer, &fd);
+    if (status != UCS_OK) {
+        goto out;
+    }
+
+    if ((buffer.base != *address_p) ||
+        (buffer.buffer_id > allocation->buffer_id) ||
+        !uct_cuda_rc_range_contains(allocation->base, allocation->size,
+                                    buffer.base, buffer.size)) {
+        ucs_diag("a key names 0x%" PRIx64 ", which its owner has unmapped",
+                 *address_p);
+        status = UCS_ERR_UNREACHABLE;
+    } else if (fd != UCT_CUDA_RC_NO_FD) {
+        status = uct_cuda_rc_mirror_replace(mirror, &buffer, fd);
+    } else if (buffer.buffer_id != known_id) {
+        uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_DESCRIPTOR);
+        status = UCS_ERR_UNREACHABLE;
+    }
+
+    *address_p += buffer.size;
+out:
+    if (fd != UCT_CUDA_RC_NO_FD) {
+        close(fd);
+    }
+    return status;
+}
+
+/* The allocation's chunk that begins at the address, which is moved past it */
+static uct_cuda_rc_chunk_t *
+uct_cuda_rc_chunk_next(const uct_cuda_rc_mirror_t *mirror,
+                       const uct_cuda_rc_allocation_t *allocation,
+                       uint64_t *address_p)
+{
+    uct_cuda_rc_chunk_t *chunk = (*address_p <
+                                  allocation->base + allocation->size) ?
+                                         uct_cuda_rc_chunk_find(mirror,
+                                                                *address_p, 1) :
+                                         NULL;
+
+    if ((chunk == NULL) || (chunk->watch.buffer.base != *address_p)) {
+        return NULL;
+    }
+
+    *address_p += chunk->watch.buffer.size;
+    return chunk;
+}
+
+static int
+uct_cuda_rc_mirror_has_run(const uct_cuda_rc_mirror_t *mirror,
+                           const uct_cuda_rc_allocation_t *allocation)
+{
+    uint64_t address = allocation->base, digest = 0;
+    const uct_cuda_rc_chunk_t *chunk;
+
+    while (((chunk = uct_cuda_rc_chunk_next(mirror, allocation, &address)) !=
+            NULL)) {
+        if (!chunk->is_cached) {
+            return 0;
+        }
+        digest = uct_cuda_rc_digest_add(digest, chunk->watch.buffer.buffer_id);
+    }
+
+    return (address == allocation->base + allocation->size) &&
+           (digest == allocation->vmm.digest);
+}
+
+static ucs_status_t
+uct_cuda_rc_mirror_fill(uct_cuda_rc_mirror_t *mirror,
+                        const uct_cuda_rc_allocation_t *allocation)
+{
+    uint64_t address    = allocation->base;
+    ucs_status_t status = UCS_OK;
+
+    if (uct_cuda_rc_mirror_has_run(mirror, allocation)) {
+        return UCS_OK;
+    }
+
+    while ((status == UCS_OK) &&
+           (address < allocation->base + allocation->size)) {
+        status = uct_cuda_rc_mirror_fetch(mirror, allocation, &address);
+    }
+
+    return ((status == UCS_OK) &&
+            !uct_cuda_rc_mirror_has_run(mirror, allocation)) ?
+                   UCS_ERR_UNREACHABLE :
+                   status;
+}
+
+static ucs_status_t
+uct_cuda_rc_mirror_find(uct_cuda_rc_peer_t *peer,
+                        const uct_cuda_rc_allocation_t *allocation,
+                        uct_cuda_rc_mirror_t **mirror_p)
+{
+    uct_cuda_rc_mirror_t *mirror;
+    ucs_status_t status;
+
+    ucs_list_for_each (mirror, &peer->mirrors, link) {
+        if (!mirror->is_retired &&
+            (mirror->remote_base == allocation->vmm.reserved_base) &&
+            (mirror->size == allocation->vmm.reserved_size)) {
+            ++mirror->refs;
+            *mirror_p = mirror;
+            return UCS_OK;
+        }
+    }
+
+    mirror = malloc(sizeof(*mirror));
+    if (mirror == NULL) {
+        ucs_error("no memory to import a virtual memory range");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *mirror = (uct_cuda_rc_mirror_t){
+            .peer        = peer,
+            .remote_base = allocation->vmm.reserved_base,
+            .size        = allocation->vmm.reserved_size,
+            .refs        = 1};
+    status = UCT_CUDA_RC_MAP_CALL(cuMemAddressReserve, &mirror->base,
+                                  mirror->size, 0, 0, 0);
+    if (status != UCS_OK) {
+        free(mirror);
+        return status;
+    }
+
+    ucs_list_head_init(&mirror->chunks);
+    ucs_list_add_head(&peer->mirrors, &mirror->link);
+    *mirror_p = mirror;
+    return UCS_OK;
+}
+
+/* It goes with the last import that uses it */
+static void uct_cuda_rc_mirror_retire(uct_cuda_rc_mirror_t *mirror)
+{
+    uct_cuda_rc_chunk_t *chunk, *next;
+
+    mirror->is_retired = 1;
+    ucs_list_for_each_safe (chunk, next, &mirror->chunks, link) {
+        uct_cuda_rc_chunk_uncache(chunk);
+    }
+}
+
+ucs_status_t uct_cuda_rc_mirror_get(uct_cuda_rc_peer_t *peer,
+                                    const uct_cuda_rc_allocation_t *allocation,
+                                    uct_cuda_rc_mirror_t **mirror_p)
+{
+    uint64_t address = allocation->base;
+    uct_cuda_rc_mirror_t *mirror;
+    uct_cuda_rc_chunk_t *chunk;
+    ucs_status_t status;
+
+    /* In a new mirror nothing is in the way, so this goes round at most twice
+     */
+    do {
+        status = uct_cuda_rc_mirror_find(peer, allocation, &mirror);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        status = uct_cuda_rc_mirror_fill(mirror, allocation);
+        if (status == UCS_ERR_ALREADY_EXISTS) {
+            uct_cuda_rc_mirror_retire(mirror);
+        } else if (status == UCS_OK) {
+            while ((chunk = uct_cuda_rc_chunk_next(mirror, allocation,
+                                                   &address)) != NULL) {
+                ++chunk->refs;
+            }
+            *mirror_p = mirror;
+        }
+        uct_cuda_rc_mirror_unref(mirror);
+    } while (status == UCS_ERR_ALREADY_EXISTS);
+
+    return status;
+}
+
+void uct_cuda_rc_mirror_put(uct_cuda_rc_mirror_t *mirror,
+                            const uct_cuda_rc_allocation_t *allocation)
+{
+    uint64_t address = allocation->base;
+    uct_cuda_rc_chunk_t *chunk;
+
+    ++mirror->refs;
+    while ((chunk = uct_cuda_rc_chunk_next(mirror, allocation, &address)) !=
+           NULL) {
+        uct_cuda_rc_chunk_put(chunk);
+    }
+    uct_cuda_rc_mirror_unref(mirror);
+}
+
+ucs_status_t
+uct_cuda_rc_mirror_grant(uct_cuda_rc_mirror_t *mirror,
+                         const uct_cuda_rc_allocation_t *allocation,
+                         CUdevice device, CUdeviceptr *base_p)
+{
+    const CUmemAccessDesc access = uct_cuda_rc_mapping_access(device);
+    const uint64_t device_bit    = uct_cuda_rc_mapping_device_bit(device);
+    uint64_t address             = allocation->base;
+    uct_cuda_rc_chunk_t *chunk;
+
+    while ((chunk = uct_cuda_rc_chunk_next(mirror, allocation, &address)) !=
+           NULL) {
+        if (!(chunk->devices & device_bit)) {
+            const ucs_status_t status = UCT_CUDA_RC_MAP_CALL(
+                    cuMemSetAccess,
+                    uct_cuda_rc_mirror_address(mirror,
+                                               chunk->watch.buffer.base),
+                    chunk->watch.buffer.size, &access, 1);
+
+            if (status != UCS_OK) {
+                return status;
+            }
+            chunk->devices |= device_bit;
+        }
+    }
+
+    *base_p = uct_cuda_rc_mirror_address(mirror, allocation->base);
+    return UCS_OK;
+}

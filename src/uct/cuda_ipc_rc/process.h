@@ -1,0 +1,36 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_PROCESS_H_
+#define UCT_CUDA_RC_PROCESS_H_
+
+/* Keys are unpacked without a memory domain, so all domains share mappings,
+ * contexts and threads, from the first one's opening to the last one's closing
+ */
+
+#include "settings.h"
+
+#include <stdint.h>
+
+/* Inode numbers; zero if /proc does not tell */
+typedef struct {
+    uint32_t net;
+    uint32_t ipc;
+    uint32_t pid;
+} UCS_S_PACKED uct_cuda_rc_namespaces_t;
+
+typedef struct {
+    uint64_t id; /* Names it in keys and addresses, and is new at each start */
+    uct_cuda_rc_namespaces_t namespaces;
+} uct_cuda_rc_process_t;
+
+/* Valid while a memory domain is open */
+extern uct_cuda_rc_process_t uct_cuda_rc_process;
+
+ucs_status_t uct_cuda_rc_process_get(const uct_cuda_rc_md_config_t *config);
+
+void uct_cuda_rc_process_put(const uct_cuda_rc_md_config_t *config);
+
+#endif

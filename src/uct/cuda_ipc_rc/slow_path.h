@@ -1,0 +1,28 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_SLOW_PATH_H_
+#define UCT_CUDA_RC_SLOW_PATH_H_
+
+#include <stdint.h>
+
+/* Why UCP has to take another way. Private keys carry it, so add at the end. */
+typedef enum {
+    UCT_CUDA_RC_SLOW_NO_CAUSE, /* None that a user could remedy */
+    UCT_CUDA_RC_SLOW_MANAGED,
+    UCT_CUDA_RC_SLOW_PRIVATE_POOL,
+    UCT_CUDA_RC_SLOW_PRIVATE_VMM,
+    UCT_CUDA_RC_SLOW_SEVERAL_ALLOCATIONS,
+    UCT_CUDA_RC_SLOW_EXPORT_FAILED,
+    UCT_CUDA_RC_SLOW_NO_DESCRIPTOR,
+    UCT_CUDA_RC_SLOW_NO_PEER_ACCESS,
+    UCT_CUDA_RC_SLOW_NO_MEMORY,
+    UCT_CUDA_RC_SLOW_NUM_CAUSES
+} uct_cuda_rc_slow_cause_t;
+
+/* Logs the cause and its remedy, once in the life of the process */
+void uct_cuda_rc_slow_path_report(uint64_t cause);
+
+#endif

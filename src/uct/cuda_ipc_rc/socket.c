@@ -1,0 +1,249 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "socket.h"
+
+#include <ucs/datastruct/khash.h>
+#include <ucs/debug/log_def.h>
+
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define UCT_CUDA_RC_SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+typedef union {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+} uct_cuda_rc_fd_control_t;
+
+KHASH_SET_INIT_INT(uct_cuda_rc_fds)
+
+/* A forked child closes them all. Its copies would hide its parent's death. */
+static khash_t(uct_cuda_rc_fds) uct_cuda_rc_sockets;
+static pthread_mutex_t uct_cuda_rc_sockets_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void uct_cuda_rc_sockets_freeze(void)
+{
+    pthread_mutex_lock(&uct_cuda_rc_sockets_lock);
+}
+
+static void uct_cuda_rc_sockets_thaw(void)
+{
+    pthread_mutex_unlock(&uct_cuda_rc_sockets_lock);
+}
+
+static void uct_cuda_rc_sockets_disown(void)
+{
+    int fd;
+
+    kh_foreach_key (&uct_cuda_rc_sockets, fd, close(fd))
+        ;
+    kh_clear(uct_cuda_rc_fds, &uct_cuda_rc_sockets);
+    uct_cuda_rc_sockets_thaw();
+}
+
+static void UCS_F_CTOR uct_cuda_rc_sockets_init(void)
+{
+    if (pthread_atfork(uct_cuda_rc_sockets_freeze, uct_cuda_rc_sockets_thaw,
+                       uct_cuda_rc_sockets_disown) != 0) {
+        ucs_warn("no memory for a fork handler");
+    }
+}
+
+/* The listener's next connection, or without one a new socket */
+static ucs_status_t uct_cuda_rc_socket_open(int listener, int *fd_p)
+{
+    int fd, put_result;
+
+    uct_cuda_rc_sockets_freeze();
+    fd = (listener == UCT_CUDA_RC_NO_FD) ?
+                 socket(AF_UNIX, SOCK_SEQPACKET | UCT_CUDA_RC_SOCKET_FLAGS, 0) :
+                 accept4(listener, NULL, NULL, UCT_CUDA_RC_SOCKET_FLAGS);
+    if (fd >= 0) {
+        kh_put(uct_cuda_rc_fds, &uct_cuda_rc_sockets, fd, &put_result);
+        if (put_result == UCS_KH_PUT_FAILED) {
+            close(fd);
+            fd = UCT_CUDA_RC_NO_FD;
+        }
+    } else if (errno != EAGAIN) {
+        ucs_diag("cannot open a local socket: %m");
+    }
+    uct_cuda_rc_sockets_thaw();
+
+    *fd_p = fd;
+    return (fd >= 0) ? UCS_OK : UCS_ERR_IO_ERROR;
+}
+
+void uct_cuda_rc_socket_close(int *fd_p)
+{
+    khiter_t iter;
+
+    uct_cuda_rc_sockets_freeze();
+    iter = kh_get(uct_cuda_rc_fds, &uct_cuda_rc_sockets, *fd_p);
+    if (iter != kh_end(&uct_cuda_rc_sockets)) {
+        kh_del(uct_cuda_rc_fds, &uct_cuda_rc_sockets, iter);
+        close(*fd_p);
+    }
+    uct_cuda_rc_sockets_thaw();
+    *fd_p = UCT_CUDA_RC_NO_FD;
+}
+
+static socklen_t uct_cuda_rc_socket_name(uint64_t process_id,
+                                         struct sockaddr_un *name)
+{
+    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
+    return offsetof(struct sockaddr_un, sun_path) + 1 +
+           snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
+                    "ucx-cuda-rc-%016" PRIx64, process_id);
+}
+
+/* An abstract name has no permissions, so both ends check */
+static int uct_cuda_rc_socket_is_same_user(int fd)
+{
+    socklen_t length = sizeof(struct ucred);
+    struct ucred peer;
+
+    return (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0) &&
+           (peer.uid == geteuid());
+}
+
+ucs_status_t uct_cuda_rc_socket_listen(uint64_t process_id, int *fd_p)
+{
+    struct sockaddr_un name;
+    const socklen_t length    = uct_cuda_rc_socket_name(process_id, &name);
+    const ucs_status_t status = uct_cuda_rc_socket_open(UCT_CUDA_RC_NO_FD,
+                                                        fd_p);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if ((bind(*fd_p, (struct sockaddr *)&name, length) != 0) ||
+        (listen(*fd_p, SOMAXCONN) != 0)) {
+        ucs_diag("cannot listen on @%s: %m", name.sun_path + 1);
+        uct_cuda_rc_socket_close(fd_p);
+        return UCS_ERR_IO_ERROR;
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_socket_accept(int listener, int *fd_p)
+{
+    ucs_status_t status;
+
+    while (((status = uct_cuda_rc_socket_open(listener, fd_p)) == UCS_OK) &&
+           !uct_cuda_rc_socket_is_same_user(*fd_p)) {
+        ucs_diag("refusing a connection from another user");
+        uct_cuda_rc_socket_close(fd_p);
+    }
+
+    return status;
+}
+
+ucs_status_t uct_cuda_rc_socket_connect(uint64_t process_id, int *fd_p)
+{
+    struct sockaddr_un name;
+    const socklen_t length = uct_cuda_rc_socket_name(process_id, &name);
+    ucs_status_t status    = uct_cuda_rc_socket_open(UCT_CUDA_RC_NO_FD, fd_p);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (connect(*fd_p, (struct sockaddr *)&name, length) != 0) {
+        status = (errno == ECONNREFUSED) ? UCS_ERR_NOT_CONNECTED :
+                                           UCS_ERR_IO_ERROR;
+        ucs_debug("cannot connect to @%s: %m", name.sun_path + 1);
+    } else if (!uct_cuda_rc_socket_is_same_user(*fd_p)) {
+        status = UCS_ERR_NOT_CONNECTED;
+        ucs_debug("@%s belongs to another user", name.sun_path + 1);
+    }
+
+    if (status != UCS_OK) {
+        uct_cuda_rc_socket_close(fd_p);
+    }
+    return status;
+}
+
+static ucs_status_t uct_cuda_rc_socket_failure(const char *call)
+{
+    if ((errno == EAGAIN) || (errno == EINTR)) {
+        return UCS_INPROGRESS;
+    }
+
+    ucs_debug("%s on a local socket failed: %m", call);
+    return UCS_ERR_CONNECTION_RESET;
+}
+
+ucs_status_t uct_cuda_rc_socket_send(int fd,
+                                     const uct_cuda_rc_message_t *message,
+                                     int passed_fd)
+{
+    struct iovec iov = {(void *)message, uct_cuda_rc_message_length(message)};
+    struct msghdr header             = {.msg_iov = &iov, .msg_iovlen = 1};
+    uct_cuda_rc_fd_control_t control = {.space = {0}};
+
+    if (passed_fd != UCT_CUDA_RC_NO_FD) {
+        control.header.cmsg_len   = CMSG_LEN(sizeof(passed_fd));
+        control.header.cmsg_level = SOL_SOCKET;
+        control.header.cmsg_type  = SCM_RIGHTS;
+        memcpy(CMSG_DATA(&control.header), &passed_fd, sizeof(passed_fd));
+        header.msg_control    = &control;
+        header.msg_controllen = sizeof(control);
+    }
+
+    return (sendmsg(fd, &header, MSG_NOSIGNAL) < 0) ?
+                   uct_cuda_rc_socket_failure("sendmsg") :
+                   UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
+                                     int *passed_fd_p)
+{
+    struct iovec iov                 = {message, sizeof(*message)};
+    uct_cuda_rc_fd_control_t control = {.space = {0}};
+    /* The kernel closes the descriptors that find no room */
+    struct msghdr header = {.msg_iov        = &iov,
+                            .msg_iovlen     = 1,
+                            .msg_control    = &control,
+                            .msg_controllen = (passed_fd_p != NULL) ?
+                                                      CMSG_LEN(sizeof(int)) :
+                                                      0};
+    const ssize_t length = recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
+    int passed_fd        = UCT_CUDA_RC_NO_FD;
+    const char *flaw;
+
+    if (length <= 0) {
+        return (length < 0) ? uct_cuda_rc_socket_failure("recvmsg") :
+                              UCS_ERR_CONNECTION_RESET;
+    }
+
+    if ((control.header.cmsg_type == SCM_RIGHTS) &&
+        (control.header.cmsg_len == CMSG_LEN(sizeof(passed_fd)))) {
+        memcpy(&passed_fd, CMSG_DATA(&control.header), sizeof(passed_fd));
+    }
+
+    flaw = (header.msg_flags & MSG_TRUNC) ?
+                   "it is too long" :
+                   uct_cuda_rc_message_check(message, length);
+    if (flaw != NULL) {
+        ucs_diag("refusing a peer's message: %s", flaw);
+        if (passed_fd != UCT_CUDA_RC_NO_FD) {
+            close(passed_fd);
+        }
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    if (passed_fd_p != NULL) {
+        *passed_fd_p = passed_fd;
+    }
+    return UCS_OK;
+}

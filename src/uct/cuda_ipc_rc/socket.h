@@ -1,0 +1,40 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_SOCKET_H_
+#define UCT_CUDA_RC_SOCKET_H_
+
+/* Local sockets between processes of one user. Their names are abstract, so
+ * they vanish with the process, and need no shared file system, PID namespace
+ * or ptrace right. None of them blocks. */
+
+#include "message.h"
+
+#include <ucs/type/status.h>
+
+#define UCT_CUDA_RC_NO_FD (-1)
+
+ucs_status_t uct_cuda_rc_socket_listen(uint64_t process_id, int *fd_p);
+
+/* Fails when there is nobody left that can be accepted now */
+ucs_status_t uct_cuda_rc_socket_accept(int listener, int *fd_p);
+
+/* UCS_ERR_NOT_CONNECTED if no process of this user listens under that id */
+ucs_status_t uct_cuda_rc_socket_connect(uint64_t process_id, int *fd_p);
+
+/* Takes UCT_CUDA_RC_NO_FD too, and leaves that behind */
+void uct_cuda_rc_socket_close(int *fd_p);
+
+/* UCS_INPROGRESS if there is no room yet. After an error, close the socket. */
+ucs_status_t uct_cuda_rc_socket_send(int fd,
+                                     const uct_cuda_rc_message_t *message,
+                                     int passed_fd);
+
+/* UCS_INPROGRESS if nothing has come. A message is checked, and a descriptor
+ * that came with it is dropped unless `passed_fd_p` is given. */
+ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
+                                     int *passed_fd_p);
+
+#endif
