@@ -139,10 +139,6 @@ ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait)
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
-    if (wait->is_abandoned) {
-        return UCS_OK;
-    }
-
     status = ucp_ext_context_enter(wait->context, &scope);
     if (status == UCS_OK) {
         status = ucp_ext_event_query(wait->event);
@@ -173,7 +169,9 @@ static ucs_status_t ucp_ext_wait_begin(ucp_ext_wait_pool_t *pool,
     }
 
     if (event == NULL) {
-        status = UCX_CUDA_CALL(cuEventRecord, wait->event, stream);
+        wait->records_before = pool->num_records;
+        status              = UCX_CUDA_CALL(cuEventRecord, wait->event, stream);
+        wait->records_after = ++pool->num_records;
     }
     if (status == UCS_OK) {
         status = skips_query ? UCS_INPROGRESS :

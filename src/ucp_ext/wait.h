@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     pthread_mutex_t lock;
     ucs_list_link_t contexts;
+    atomic_uint_fast64_t num_records;
 } ucp_ext_wait_pool_t;
 
 /* A point in the GPU's work that has not been reached */
@@ -37,6 +38,8 @@ typedef struct {
     CUevent event;
     int is_callers_event;
     unsigned long long stream_id; /* Unless the event is the caller's */
+    uint64_t records_before;      /* The pool's count around its record */
+    uint64_t records_after;
     ucp_ext_waiter_callback_t callback;
     void *arg;
     atomic_int is_abandoned; /* So it may end without the GPU */
@@ -63,6 +66,14 @@ ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait);
  */
 ucs_status_t ucp_ext_wait_record(ucp_ext_wait_pool_t *pool, CUstream stream,
                                  ucp_ext_wait_t **wait_p);
+
+/* For two waits on one stream. Threads may add waits in another order than they
+ * recorded them. */
+static inline int ucp_ext_wait_precedes(const ucp_ext_wait_t *wait,
+                                        const ucp_ext_wait_t *other)
+{
+    return wait->records_after <= other->records_before;
+}
 
 void ucp_ext_wait_release(ucp_ext_wait_pool_t *pool, ucp_ext_wait_t *wait);
 

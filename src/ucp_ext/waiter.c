@@ -222,13 +222,35 @@ static void ucp_ext_lane_fail(ucp_ext_waiter_h waiter, ucp_ext_lane_t *lane,
     }
 }
 
+static ucs_status_t ucp_ext_waiter_ask(ucp_ext_waiter_h waiter,
+                                       const ucp_ext_wait_t *wait)
+{
+    ++waiter->num_queries;
+    return ucp_ext_wait_query(wait);
+}
+
+/* A query that succeeds takes 1.5 us. So once a stream has moved, its newest
+ * wait is asked about, which may answer for all. */
 static void ucp_ext_lane_query(ucp_ext_waiter_h waiter, ucp_ext_lane_t *lane)
 {
-    ucs_status_t status;
+    const ucp_ext_wait_t *newest = ucs_list_tail(&lane->waits, ucp_ext_wait_t,
+                                                 link);
+    ucs_status_t status, newest_status = UCS_INPROGRESS;
+    unsigned num_passed = 0;
 
     do {
-        ++waiter->num_queries;
-        status = ucp_ext_wait_query(ucp_ext_lane_oldest(lane));
+        const ucp_ext_wait_t *oldest = ucp_ext_lane_oldest(lane);
+
+        if ((num_passed++ == 1) && (oldest != newest)) {
+            newest_status = ucp_ext_waiter_ask(waiter, newest);
+        }
+
+        status = (oldest->is_abandoned ||
+                  ((newest_status == UCS_OK) &&
+                   ((oldest == newest) ||
+                    ucp_ext_wait_precedes(oldest, newest)))) ?
+                         UCS_OK :
+                         ucp_ext_waiter_ask(waiter, oldest);
     } while ((status == UCS_OK) &&
              ucp_ext_lane_end_oldest(waiter, lane, UCS_OK));
 

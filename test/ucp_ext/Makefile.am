@@ -3,7 +3,7 @@ include $(top_srcdir)/config/common.am
 AM_CPPFLAGS += -I$(top_srcdir)/test/common \
                -DNVTX_SPY_LIBRARY='".libs/libnvtx_spy.so"'
 AM_CFLAGS   += $(CHECK_CFLAGS)
-AM_LDFLAGS  += -no-install
+AM_LDFLAGS  += -no-install -export-dynamic
 LDADD        = libextfixture.la ../common/libtestucx.la \
                ../common/libtestcommon.la ../common/libtestkernels.la \
                $(top_builddir)/src/ucp_ext/libucp_ext.la -lucp -lucs \

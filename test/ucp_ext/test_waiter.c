@@ -9,6 +9,7 @@
 
 #include <ucp_ext/ucp_ext.h>
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 
@@ -19,6 +20,23 @@ typedef struct {
 
 static ucp_ext_waiter_h waiter;
 static int waiter_fd;
+
+static void (*after_next_record)(CUstream stream);
+
+/* The library's calls come here first, so that a test can cut in as another
+ * thread might */
+CUresult CUDAAPI cuEventRecord(CUevent event, CUstream stream)
+{
+    __typeof__(cuEventRecord) *record = dlsym(RTLD_NEXT, __func__);
+    void (*hook)(CUstream)            = after_next_record;
+    const CUresult result             = record(event, stream);
+
+    if (hook != NULL) {
+        after_next_record = NULL;
+        hook(stream);
+    }
+    return result;
+}
 
 static void open_waiter(void)
 {
@@ -363,6 +381,47 @@ START_TEST(threads_share_a_waiter)
 }
 END_TEST
 
+static struct {
+    test_gate_t gate;
+    result_t result;
+} intruder;
+
+static void cut_in(CUstream stream)
+{
+    test_gate_park(&intruder.gate, stream);
+    add_busy_stream(stream, &intruder.result);
+}
+
+START_TEST(the_newest_wait_answers_only_for_earlier_records)
+{
+    ext_slow_t slow = ext_slow_create();
+    result_t results[100], overtaken;
+    CUevent passed;
+
+    test_gate_init(&intruder.gate);
+    CU_CHECK(cuEventCreate(&passed, CU_EVENT_DISABLE_TIMING));
+    for (size_t i = 0; i < TEST_ARRAY_SIZE(results); ++i) {
+        add_busy_stream(slow.stream, &results[i]);
+    }
+    CU_CHECK(cuEventRecord(passed, slow.stream));
+    after_next_record = cut_in;
+    add_busy_stream(slow.stream, &overtaken);
+
+    test_gate_open(&slow.gate);
+    CU_CHECK(cuEventSynchronize(passed));
+    test_sleep_ms(EXT_GRACE_MS);
+    ck_assert_uint_eq(ucp_ext_waiter_progress(waiter),
+                      TEST_ARRAY_SIZE(results));
+    ck_assert_uint_eq(counters().queries, 3);
+
+    test_gate_open(&intruder.gate);
+    ext_slow_finish(&slow);
+    UCS_CHECK(sleep_until(&intruder.result));
+    UCS_CHECK(sleep_until(&overtaken));
+    CU_CHECK(cuEventDestroy(passed));
+}
+END_TEST
+
 START_TEST(a_failed_driver_call_loses_no_wait)
 {
     const emu_control_t *emulator = test_require_emulator();
@@ -395,6 +454,7 @@ int main(void)
     tcase_add_test(tcase, each_wait_ends_once);
     tcase_add_test(tcase, a_sleeper_on_many_streams_stalls_no_other);
     tcase_add_test(tcase, threads_share_a_waiter);
+    tcase_add_test(tcase, the_newest_wait_answers_only_for_earlier_records);
     tcase_add_test(tcase, a_failed_driver_call_loses_no_wait);
     return test_run_suite(suite);
 }

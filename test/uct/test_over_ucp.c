@@ -5,6 +5,7 @@
 
 /* Plain UCP programs, which know nothing of cuda_rc, move their data by it */
 
+#include <test_alloc.h>
 #include <test_ucp.h>
 
 #include <poll.h>
@@ -181,30 +182,46 @@ static void expect_fresh_data_at_a_reused_address(test_ucp_t *ucp)
     ck_assert_uint_eq(bytes_by_cuda_rc(ucp), 10 * LENGTH);
 }
 
-static void expect_unshareable_memory_to_arrive(test_ucp_t *ucp)
+static void expect_every_kind_to_arrive_in_every_kind(test_ucp_t *ucp)
 {
-    const CUmemAllocationProp properties = {
-            .type          = CU_MEM_ALLOCATION_TYPE_PINNED,
-            .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
-    const CUmemAccessDesc access = {properties.location,
-                                    CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    const size_t chunk           = 2u << 20;
-    CUmemGenericAllocationHandle handle;
-    CUdeviceptr buffers[4];
+    test_allocator_t allocators[TEST_ALLOC_LAST];
+    CUdeviceptr buffers[TEST_ALLOC_LAST];
 
-    buffers[0] = test_alloc_pattern(LENGTH, 0);
-    CU_CHECK(cuMemAllocAsync(&buffers[1], LENGTH, NULL));
-    CU_CHECK(cuMemAllocManaged(&buffers[2], LENGTH, CU_MEM_ATTACH_GLOBAL));
-    CU_CHECK(cuMemCreate(&handle, chunk, &properties, 0));
-    CU_CHECK(cuMemAddressReserve(&buffers[3], chunk, 0, 0, 0));
-    CU_CHECK(cuMemMap(buffers[3], chunk, 0, handle, 0));
-    CU_CHECK(cuMemSetAccess(buffers[3], chunk, &access, 1));
-
-    /* Every kind to every kind */
-    for (uint32_t pair = 0; pair < 16; ++pair) {
-        tag_transfer(ucp, buffers[ucp->is_first ? (pair / 4) : (pair % 4)],
-                     LENGTH, pair + 1);
+    test_log_capture();
+    for (test_alloc_kind_t kind = 0; kind < TEST_ALLOC_LAST; ++kind) {
+        CU_CHECK(test_allocator_init(&allocators[kind], kind, 0));
+        CU_CHECK(test_alloc(&allocators[kind], LENGTH, &buffers[kind]));
     }
+
+    for (uint32_t pair = 0; pair < TEST_ALLOC_LAST * TEST_ALLOC_LAST; ++pair) {
+        const test_alloc_kind_t from = pair / TEST_ALLOC_LAST,
+                                to   = pair % TEST_ALLOC_LAST;
+        const CUdeviceptr buffer     = buffers[ucp->is_first ? from : to];
+        const uint64_t bytes_before  = bytes_by_cuda_rc(ucp);
+
+        tag_transfer(ucp, buffer, LENGTH, pair + 1);
+        if ((from == TEST_ALLOC_PLAIN) || (from == TEST_ALLOC_VMM) ||
+            (from == TEST_ALLOC_POOL)) {
+            ck_assert_uint_eq(bytes_by_cuda_rc(ucp) - bytes_before, LENGTH);
+        }
+        tag_transfer(ucp, buffer + 1, 100, pair + 2);
+    }
+}
+
+static void expect_a_chunk_to_be_shared_at_its_second_use(test_ucp_t *ucp)
+{
+    const size_t length = 65536;
+    test_allocator_t allocator;
+    CUdeviceptr buffer;
+
+    test_log_capture();
+    CU_CHECK(test_allocator_init(&allocator, TEST_ALLOC_VMM, 0));
+    CU_CHECK(test_alloc(&allocator, length, &buffer));
+    for (uint32_t use = 0; use < 3; ++use) {
+        tag_transfer(ucp, buffer, length, use + 1);
+        ck_assert(ucp->is_first || (test_rc_counter("keys_unreachable") == 1));
+    }
+    test_log_expect_none();
 }
 
 static void (*const scenarios[])(test_ucp_t *) = {
@@ -213,7 +230,7 @@ static void (*const scenarios[])(test_ucp_t *) = {
         expect_put_and_get,
         expect_sleepers_to_wake,
         expect_fresh_data_at_a_reused_address,
-        expect_unshareable_memory_to_arrive};
+        expect_every_kind_to_arrive_in_every_kind};
 
 START_TEST(scenario_passes_in_each_setup)
 {
@@ -242,6 +259,13 @@ static void expect_an_error_from_a_dead_peer(test_ucp_t *ucp)
 START_TEST(a_dead_peer_fails_the_send)
 {
     test_ucp_run_pair(&setups[1], expect_an_error_from_a_dead_peer);
+}
+END_TEST
+
+START_TEST(a_chunk_is_shared_at_its_second_use)
+{
+    test_ucp_run_pair(&setups[0],
+                      expect_a_chunk_to_be_shared_at_its_second_use);
 }
 END_TEST
 
@@ -340,6 +364,7 @@ int main(void)
     tcase_add_loop_test(ucp, scenario_passes_in_each_setup, 0,
                         TEST_ARRAY_SIZE(setups) * TEST_ARRAY_SIZE(scenarios));
     tcase_add_test(ucp, a_dead_peer_fails_the_send);
+    tcase_add_test(ucp, a_chunk_is_shared_at_its_second_use);
     tcase_add_test(ucp, rendezvous_works_by_put);
     tcase_add_test(ucp, threads_share_a_worker);
     tcase_add_test(ucp, a_forced_close_completes_every_put);
