@@ -6,7 +6,7 @@ SUBDIRS = . src/common src/uct/cuda_ipc_rc src/ucp_ext man test/emulator \
 if HAVE_CHECK
 SUBDIRS += test/conformance test/uct test/ucp_ext
 endif
-SUBDIRS += test/perf examples
+SUBDIRS += test/fuzz test/perf examples
 
 noinst_PROGRAMS           = config/gpu_probe
 config_gpu_probe_CPPFLAGS = $(CUDA_CPPFLAGS)

@@ -41,6 +41,7 @@ AC_CONFIG_FILES([Makefile
                  test/conformance/Makefile
                  test/uct/Makefile
                  test/ucp_ext/Makefile
+                 test/fuzz/Makefile
                  test/perf/Makefile])
 AC_CONFIG_FILES([test/run-test
                  test/stock/ucx_info:config/stock-program.in

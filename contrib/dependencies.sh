@@ -59,6 +59,17 @@ install_build_packages()
     pkg-config --exists check || install_packages check
 }
 
+# Debian packs Clang's runtimes apart, under the compiler's major version.
+install_libfuzzer()
+{
+    local version
+
+    install_programs clang
+    version=$(clang -dumpversion)
+    compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*.a" > /dev/null ||
+        install_packages "libclang-rt-${version%%.*}-dev"
+}
+
 # fetch_wheels DIRECTORY REQUIREMENT...
 fetch_wheels()
 {

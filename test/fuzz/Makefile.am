@@ -1,0 +1,35 @@
+include $(top_srcdir)/config/common.am
+
+# make check only compiles the targets, as libFuzzer needs Clang.
+check_LIBRARIES      = libtargets.a
+libtargets_a_SOURCES = fuzz.h fuzz_address.c fuzz_key.c fuzz_message.c
+
+FUZZ_CC     = clang
+FUZZ_CFLAGS = -std=gnu11 -g -O1 $(WARNING_FLAGS) -fno-omit-frame-pointer \
+	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+FUZZ_FLAGS  = -seed=1 -max_total_time=4
+
+fuzzers    = fuzz_address fuzz_key fuzz_message
+runs       = $(addsuffix .run,$(fuzzers))
+parser_dir = $(top_srcdir)/src/uct/cuda_ipc_rc
+
+# A little more than the longest valid input, and that from the first run.
+fuzz_address_length = 64
+fuzz_key_length     = 192
+fuzz_message_length = 3200
+
+$(fuzzers): fuzz_%: fuzz_%.c $(parser_dir)/%.c fuzz.h $(parser_dir)/*.h
+	$(AM_V_CCLD)$(FUZZ_CC) $(AM_CPPFLAGS) $(CPPFLAGS) $(FUZZ_CFLAGS) \
+		-o $@ $(filter %.c,$^)
+
+$(runs): %.run: %
+	$(AM_V_at)./$< -max_len=$($<_length) -len_control=0 -use_value_profile=1 \
+		-artifact_prefix=$<. $(FUZZ_FLAGS) > $<.log 2>&1 || \
+		{ tail -n 100 $<.log; exit 1; }
+	@sed -n 's/^Done/$<:/p' $<.log
+
+fuzz: $(runs)
+
+.PHONY: fuzz $(runs)
+
+CLEANFILES = $(fuzzers) $(addsuffix .log,$(fuzzers))

@@ -1,0 +1,72 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The input is one datagram from the socket between importer and owner */
+
+#include "fuzz.h"
+
+#include <uct/cuda_ipc_rc/key.h>
+#include <uct/cuda_ipc_rc/message.h>
+
+#define HEADER_SIZE offsetof(uct_cuda_rc_message_t, records)
+
+/* Requests use their first record without a look at the count */
+static const struct {
+    uint32_t min, max;
+} counts[UCT_CUDA_RC_MESSAGE_NUM_TYPES] = {
+        [UCT_CUDA_RC_MESSAGE_WATCH]      = {0, UCT_CUDA_RC_MAX_RECORDS},
+        [UCT_CUDA_RC_MESSAGE_FREED]      = {0, UCT_CUDA_RC_MAX_RECORDS},
+        [UCT_CUDA_RC_MESSAGE_OPEN_CHUNK] = {1, 1},
+        [UCT_CUDA_RC_MESSAGE_OPEN_POOL]  = {1, 1},
+        [UCT_CUDA_RC_MESSAGE_OPENED]     = {0, 1}};
+
+static int is_sound(const uct_cuda_rc_message_t *message, size_t length)
+{
+    if ((length < HEADER_SIZE) ||
+        (message->version != UCT_CUDA_RC_WIRE_VERSION) ||
+        (message->type >= UCT_CUDA_RC_MESSAGE_NUM_TYPES) ||
+        (message->count < counts[message->type].min) ||
+        (message->count > counts[message->type].max) ||
+        (length - HEADER_SIZE !=
+         message->count * sizeof(uct_cuda_rc_record_t))) {
+        return 0;
+    }
+
+    /* A mirror orders its chunks by their ends, and steps by their sizes */
+    for (uint32_t i = 0; i < message->count; ++i) {
+        if (!fuzz_range_is_valid(message->records[i].base,
+                                 message->records[i].size)) {
+            return 0;
+        }
+    }
+
+    return 1;
+}
+
+static void check(const uct_cuda_rc_message_t *message, size_t length)
+{
+    const int is_accepted = uct_cuda_rc_message_check(message, length) == NULL;
+
+    FUZZ_REQUIRE(is_accepted == is_sound(message, length));
+    FUZZ_REQUIRE(!is_accepted ||
+                 (uct_cuda_rc_message_length(message) == length));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    uct_cuda_rc_message_t *message = fuzz_duplicate(data, size);
+
+    check(message, size);
+
+    /* Mutation seldom changes the count and the length together */
+    if (size >= HEADER_SIZE) {
+        message->version = UCT_CUDA_RC_WIRE_VERSION;
+        message->count   = (size - HEADER_SIZE) / sizeof(uct_cuda_rc_record_t);
+        check(message, uct_cuda_rc_message_length(message));
+    }
+
+    free(message);
+    return 0;
+}
