@@ -54,14 +54,36 @@ static void check(const uct_cuda_rc_message_t *message, size_t length)
                  (uct_cuda_rc_message_length(message) == length));
 }
 
+/* Mutation seldom makes so many valid records as to reach the limit */
+static void check_with_valid_records(uint16_t type, uint8_t count)
+{
+    const uct_cuda_rc_record_t record = {.size = 1};
+    const size_t length               = HEADER_SIZE + (count * sizeof(record));
+    uint8_t bytes[HEADER_SIZE + (UINT8_MAX * sizeof(record))];
+    uct_cuda_rc_message_t header, *message;
+
+    uct_cuda_rc_message_init(&header, type);
+    header.count = count;
+    memcpy(bytes, &header, HEADER_SIZE);
+    for (size_t at = HEADER_SIZE; at < length; at += sizeof(record)) {
+        memcpy(bytes + at, &record, sizeof(record));
+    }
+
+    message = fuzz_duplicate(bytes, length);
+    check(message, length);
+    free(message);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     uct_cuda_rc_message_t *message = fuzz_duplicate(data, size);
 
     check(message, size);
 
-    /* Mutation seldom changes the count and the length together */
     if (size >= HEADER_SIZE) {
+        check_with_valid_records(message->type, (uint8_t)message->count);
+
+        /* Mutation seldom changes the count and the length together */
         message->version = UCT_CUDA_RC_WIRE_VERSION;
         message->count   = (size - HEADER_SIZE) / sizeof(uct_cuda_rc_record_t);
         check(message, uct_cuda_rc_message_length(message));
