@@ -37,9 +37,10 @@ static void exchange(uint64_t address, size_t length, uint32_t seed)
     rc_owner_expect(&rc.owner, address, length, seed + 1);
 }
 
-/* By the kernel, by memcpy and by the detour */
-static const char *const ways[][2] = {
-        {"8m", "off"}, {"0", "off"}, {"8m", "on"}};
+/* Two settings, and the counter that shows their effect */
+static const char *const ways[][3] = {{"1g", "off", "kernel_launches"},
+                                      {"0", "off", "memcpy_launches"},
+                                      {"1g", "on", "detours"}};
 
 START_TEST(transfers_cross_any_seam)
 {
@@ -47,7 +48,7 @@ START_TEST(transfers_cross_any_seam)
     uint64_t random         = 1;
     rc_remote_t range;
 
-    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", ways[_i][0], 1);
+    setenv("UCX_CUDA_IPC_RC_VMM_KERNEL_MAX_SIZE", ways[_i][0], 1);
     setenv("UCX_CUDA_IPC_RC_DETOUR", ways[_i][1], 1);
     rc_setup();
     range = rc_owner_alloc(&rc.owner, TEST_ALLOC_VMM,
@@ -64,6 +65,7 @@ START_TEST(transfers_cross_any_seam)
     }
 
     ck_assert_uint_eq(test_rc_counter("mappings_created"), 1 + num_chunks);
+    ck_assert_uint_gt(test_rc_counter(ways[_i][2]), 0);
     rc_teardown();
 }
 END_TEST

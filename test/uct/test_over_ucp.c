@@ -208,18 +208,22 @@ static void expect_every_kind_to_arrive_in_every_kind(test_ucp_t *ucp)
     }
 }
 
-static void expect_a_chunk_to_be_shared_at_its_second_use(test_ucp_t *ucp)
+static void expect_sharing_from_the_second_use(test_ucp_t *ucp)
 {
-    const size_t length = 65536;
+    static const test_alloc_kind_t kinds[] = {TEST_ALLOC_VMM, TEST_ALLOC_POOL};
+    const size_t length                    = 65536;
     test_allocator_t allocator;
     CUdeviceptr buffer;
 
     test_log_capture();
-    CU_CHECK(test_allocator_init(&allocator, TEST_ALLOC_VMM, 0));
-    CU_CHECK(test_alloc(&allocator, length, &buffer));
-    for (uint32_t use = 0; use < 3; ++use) {
-        tag_transfer(ucp, buffer, length, use + 1);
-        ck_assert(ucp->is_first || (test_rc_counter("keys_unreachable") == 1));
+    for (size_t i = 0; i < TEST_ARRAY_SIZE(kinds); ++i) {
+        CU_CHECK(test_allocator_init(&allocator, kinds[i], 0));
+        CU_CHECK(test_alloc(&allocator, length, &buffer));
+        for (uint32_t use = 0; use < 3; ++use) {
+            tag_transfer(ucp, buffer, length, use + 1);
+            ck_assert(ucp->is_first ||
+                      (test_rc_counter("keys_unreachable") == i + 1));
+        }
     }
     test_log_expect_none();
 }
@@ -262,10 +266,9 @@ START_TEST(a_dead_peer_fails_the_send)
 }
 END_TEST
 
-START_TEST(a_chunk_is_shared_at_its_second_use)
+START_TEST(costly_memory_is_shared_from_its_second_use)
 {
-    test_ucp_run_pair(&setups[0],
-                      expect_a_chunk_to_be_shared_at_its_second_use);
+    test_ucp_run_pair(&setups[0], expect_sharing_from_the_second_use);
 }
 END_TEST
 
@@ -364,7 +367,7 @@ int main(void)
     tcase_add_loop_test(ucp, scenario_passes_in_each_setup, 0,
                         TEST_ARRAY_SIZE(setups) * TEST_ARRAY_SIZE(scenarios));
     tcase_add_test(ucp, a_dead_peer_fails_the_send);
-    tcase_add_test(ucp, a_chunk_is_shared_at_its_second_use);
+    tcase_add_test(ucp, costly_memory_is_shared_from_its_second_use);
     tcase_add_test(ucp, rendezvous_works_by_put);
     tcase_add_test(ucp, threads_share_a_worker);
     tcase_add_test(ucp, a_forced_close_completes_every_put);

@@ -22,7 +22,7 @@
 static struct {
     pthread_mutex_t lock;
     uct_cuda_rc_allocation_t entries[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
-    uint64_t newest_chunks[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
+    uint64_t newest_ids[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
 } uct_cuda_rc_recent = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static int uct_cuda_rc_export_recall(uct_cuda_rc_allocation_t *allocation)
@@ -51,12 +51,12 @@ uct_cuda_rc_export_remember(const uct_cuda_rc_allocation_t *allocation)
     pthread_mutex_unlock(&uct_cuda_rc_recent.lock);
 }
 
-/* True at most once for a chunk */
-static int uct_cuda_rc_export_chunk_is_new(uint64_t buffer_id)
+/* True at most once for an id */
+static int uct_cuda_rc_export_is_first_use(uint64_t buffer_id)
 {
     uint64_t *newest =
             &uct_cuda_rc_recent
-                     .newest_chunks[buffer_id % UCT_CUDA_RC_NUM_RECENT_EXPORTS];
+                     .newest_ids[buffer_id % UCT_CUDA_RC_NUM_RECENT_EXPORTS];
     int is_new;
 
     pthread_mutex_lock(&uct_cuda_rc_recent.lock);
@@ -180,13 +180,15 @@ uct_cuda_rc_export_share(const uct_cuda_rc_pointer_t *pointer, int is_one_off,
         return obstacle;
     }
 
-    if (pointer->kind != UCT_CUDA_RC_MEMORY_VMM) {
-        if (uct_cuda_rc_export_recall(allocation)) {
-            return UCT_CUDA_RC_SLOW_NO_CAUSE;
-        }
-    } else if (uct_cuda_rc_export_chunk_is_new(pointer->buffer_id) &&
-               is_one_off) {
-        /* Sharing a chunk takes a millisecond, so wait for its second use */
+    if ((pointer->kind != UCT_CUDA_RC_MEMORY_VMM) &&
+        uct_cuda_rc_export_recall(allocation)) {
+        return UCT_CUDA_RC_SLOW_NO_CAUSE;
+    }
+
+    /* Sharing these costs more than UCP's other ways do for one short message
+     */
+    if ((pointer->kind != UCT_CUDA_RC_MEMORY_PLAIN) &&
+        uct_cuda_rc_export_is_first_use(pointer->buffer_id) && is_one_off) {
         return UCT_CUDA_RC_SLOW_NO_CAUSE;
     }
 

@@ -14,13 +14,14 @@ typedef struct {
     uint64_t address;
     uint64_t length;
     uint64_t gpu_id;
+    unsigned traits;
     uct_cuda_rc_import_t *import; /* NULL for this process's own memory */
     atomic_int holds_import; /* For a pointer that the program has been given */
 
     /* Of this process's own memory */
     uct_cuda_rc_context_t *context;
     uint64_t buffer_id;
-    int suits_kernel;
+
 } uct_cuda_rc_rkey_t;
 
 /* How one of our contexts gets at a key's memory */

@@ -34,8 +34,9 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
 
         {"FIRST_USE_MAX_SIZE", "1m",
          "Largest message that takes another way if it is the first from a "
-         "chunk of\n"
-         "virtual memory. Sharing a chunk pays only if it is used again.",
+         "pool's\n"
+         "buffer or a chunk of virtual memory. Sharing pays only at later "
+         "uses.",
          UCT_CUDA_RC_MD_FIELD(first_use_max_size), UCS_CONFIG_TYPE_MEMUNITS},
 
         {"PRINT_COUNTERS", "n",
@@ -71,6 +72,11 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          "Largest copy within one GPU that the kernel makes (0 to 1g). The\n"
          "driver's memcpy makes the larger ones.",
          UCT_CUDA_RC_IFACE_FIELD(kernel_max_size), UCS_CONFIG_TYPE_MEMUNITS},
+
+        {"VMM_KERNEL_MAX_SIZE", "1g",
+         "The same from or to a virtual memory range, where memcpy is slow.",
+         UCT_CUDA_RC_IFACE_FIELD(vmm_kernel_max_size),
+         UCS_CONFIG_TYPE_MEMUNITS},
 
         {"PEER_KERNEL_MAX_SIZE", "128k",
          "Largest copy between two GPUs that the kernel makes (0 to 1g).",
@@ -140,6 +146,9 @@ uct_cuda_rc_iface_config_check(const uct_cuda_rc_iface_config_t *config)
                                         UCX_CUDA_COPY_MAX_SEGS) &&
             uct_cuda_rc_config_in_range(
                     "KERNEL_MAX_SIZE", config->kernel_max_size, 0, UCS_GBYTE) &&
+            uct_cuda_rc_config_in_range("VMM_KERNEL_MAX_SIZE",
+                                        config->vmm_kernel_max_size, 0,
+                                        UCS_GBYTE) &&
             uct_cuda_rc_config_in_range("PEER_KERNEL_MAX_SIZE",
                                         config->peer_kernel_max_size, 0,
                                         UCS_GBYTE) &&
