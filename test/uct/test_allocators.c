@@ -152,6 +152,7 @@ START_TEST(a_late_key_does_not_spoil_the_next_pool_buffer)
     test_sleep_ms(300);
     rc_expect_remote(&fresh, 5);
     rc_release(&fresh_key);
+    expect_unreachable(&old);
     rc_expect_remote(&anchor, 3);
 }
 END_TEST

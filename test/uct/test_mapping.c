@@ -82,6 +82,14 @@ START_TEST(closing_can_be_turned_off)
     }
     test_sleep_ms(700);
     ck_assert_uint_eq(test_rc_counter("mappings_open"), 4);
+
+    /* An owner's end is noticed all the same */
+    rc.owner_is_gone = true;
+    rc_owner_stop(&rc.owner);
+    while (rc_put_at(rc.ep, 0, 1, NULL) != UCS_ERR_CONNECTION_RESET) {
+        rc_node_progress_a_while(&rc.node);
+    }
+    ck_assert_uint_eq(test_rc_counter("mappings_open"), 4);
     rc_teardown();
 }
 END_TEST

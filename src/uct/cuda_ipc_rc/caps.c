@@ -15,6 +15,13 @@
 /* Enough to make UCP's rendezvous write large messages rather than read them */
 #define UCT_CUDA_RC_SLOW_READ_SHARE 0.25
 
+/* When a key is unreachable, UCP may have the sender put into a GPU buffer that
+ * the receiver then copies. On a shared GPU that is a turn for each process,
+ * which staging through the host avoids. These keep UCP from that way wherever
+ * it would not take it with cuda_ipc. */
+#define UCT_CUDA_RC_PUT_PENALTY         4e-6
+#define UCT_CUDA_RC_MANAGED_PUT_PENALTY 150e-6
+
 ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
 {
     *attr = (uct_iface_attr_t){
@@ -48,6 +55,23 @@ ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
     return UCS_OK;
 }
 
+static double uct_cuda_rc_latency_penalty(const uct_perf_attr_t *attr)
+{
+    const uint64_t types = UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE |
+                           UCT_PERF_ATTR_FIELD_REMOTE_MEMORY_TYPE;
+
+    if (!(attr->field_mask & UCT_PERF_ATTR_FIELD_OPERATION) ||
+        (attr->operation != UCT_EP_OP_PUT_ZCOPY)) {
+        return 0;
+    }
+
+    return (ucs_test_all_flags(attr->field_mask, types) &&
+            (attr->local_memory_type == UCS_MEMORY_TYPE_CUDA_MANAGED) &&
+            (attr->remote_memory_type == UCS_MEMORY_TYPE_CUDA)) ?
+                   UCT_CUDA_RC_MANAGED_PUT_PENALTY :
+                   UCT_CUDA_RC_PUT_PENALTY;
+}
+
 ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
                                              uct_perf_attr_t *attr)
 {
@@ -76,7 +100,8 @@ ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
         attr->recv_overhead = 0;
     }
     if (fields & UCT_PERF_ATTR_FIELD_LATENCY) {
-        attr->latency = ucs_linear_func_make(iface->config.latency, 0);
+        attr->latency = ucs_linear_func_make(
+                iface->config.latency + uct_cuda_rc_latency_penalty(attr), 0);
     }
     if (fields & UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS) {
         attr->max_inflight_eps = SIZE_MAX;

@@ -121,7 +121,8 @@ static ucs_status_t uct_cuda_rc_context_create(CUcontext handle,
     context->handle = handle;
     context->id     = id;
     uct_cuda_rc_pinned_init(&context->pinned);
-    context->queues_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    context->queues_lock   = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    context->queue_is_free = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     ucs_list_head_init(&context->queues);
 
     status = ucx_cuda_enter(handle, &scope);
@@ -239,13 +240,16 @@ void uct_cuda_rc_context_remove_queue(uct_cuda_rc_context_t *context,
                                       uct_cuda_rc_queue_t *queue)
 {
     pthread_mutex_lock(&context->queues_lock);
+    while (queue->num_waiters > 0) {
+        pthread_cond_wait(&context->queue_is_free, &context->queues_lock);
+    }
     ucs_list_del(&queue->link);
     pthread_mutex_unlock(&context->queues_lock);
 }
 
 void uct_cuda_rc_context_await_copies(void)
 {
-    const uct_cuda_rc_queue_t *queue;
+    uct_cuda_rc_queue_t *queue;
     ucx_cuda_scope_t scope;
 
     for (uct_cuda_rc_context_t *context = uct_cuda_rc_contexts; context != NULL;
@@ -256,7 +260,12 @@ void uct_cuda_rc_context_await_copies(void)
 
         pthread_mutex_lock(&context->queues_lock);
         ucs_list_for_each (queue, &context->queues, link) {
+            ++queue->num_waiters;
+            pthread_mutex_unlock(&context->queues_lock);
             UCX_CUDA_CLEANUP(cuStreamSynchronize, queue->handle);
+            pthread_mutex_lock(&context->queues_lock);
+            --queue->num_waiters;
+            pthread_cond_broadcast(&context->queue_is_free);
         }
         pthread_mutex_unlock(&context->queues_lock);
         ucx_cuda_leave(&scope);

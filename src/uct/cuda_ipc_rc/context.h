@@ -21,6 +21,7 @@ typedef struct uct_cuda_rc_context {
     ucx_cuda_copy_kernel_t kernel;
     uct_cuda_rc_pinned_t pinned;
     pthread_mutex_t queues_lock;
+    pthread_cond_t queue_is_free;
     ucs_list_link_t queues;
     struct uct_cuda_rc_context *next;
 } uct_cuda_rc_context_t;
@@ -28,6 +29,7 @@ typedef struct uct_cuda_rc_context {
 /* A CUDA stream on which copies run */
 typedef struct {
     CUstream handle;
+    unsigned num_waiters; /* They keep it on the list */
     ucs_list_link_t link;
 } uct_cuda_rc_queue_t;
 

@@ -225,7 +225,8 @@ uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
                                                .on_freed     = uct_cuda_rc_import_on_freed,
                                                .drop_if_idle = uct_cuda_rc_import_drop_if_idle},
                                 .garbage    = {.release = uct_cuda_rc_import_release,
-                                               .size    = allocation->size}};
+                                               .size    = allocation->size,
+                                               .stalls  = ops->is_cached}};
     ucs_list_head_init(&import->watch.link);
     if (is_one_buffer) {
         uct_cuda_rc_owner_watch(&peer->owner, &import->watch);

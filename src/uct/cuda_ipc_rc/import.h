@@ -29,7 +29,7 @@ typedef struct uct_cuda_rc_mapping {
 /* One way in which CUDA shares memory */
 typedef struct {
     size_t import_size; /* Of the struct that begins with the import */
-    int is_cached;      /* Stays mapped without a key */
+    int is_cached;      /* Stays mapped without a key, and its unmap stalls */
 
     /* With the peer locked and the context current. See
      * UCT_CUDA_RC_MAP_CALL for the statuses. */

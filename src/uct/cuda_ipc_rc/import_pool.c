@@ -148,18 +148,28 @@ uct_cuda_rc_pool_block_find(const uct_cuda_rc_import_t *import,
 
 static ucs_status_t uct_cuda_rc_pool_attach(uct_cuda_rc_pool_import_t *import)
 {
+    uct_cuda_rc_pool_block_t *block;
     const ucs_status_t status = uct_cuda_rc_pool_block_find(&import->super,
-                                                            &import->block);
+                                                            &block);
 
     if (status != UCS_OK) {
         return status;
     }
 
-    ++import->block->refs;
-    import->block->latest = import->super.watch.buffer;
-    if (ucs_list_is_empty(&import->block->watch.link)) {
-        ++import->block->refs;
-        uct_cuda_rc_pool_block_watch_latest(import->block);
+    /* The driver would import a freed buffer that the pool has handed out again
+     */
+    if ((block->latest.buffer_id > import->super.allocation.buffer_id) &&
+        uct_cuda_rc_import_overlaps(&import->super, block->latest.base,
+                                    block->latest.size)) {
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    import->block = block;
+    ++block->refs;
+    block->latest = import->super.watch.buffer;
+    if (ucs_list_is_empty(&block->watch.link)) {
+        ++block->refs;
+        uct_cuda_rc_pool_block_watch_latest(block);
     }
 
     return UCS_OK;

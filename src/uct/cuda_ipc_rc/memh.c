@@ -9,6 +9,7 @@
 
 #include <ucs/debug/log_def.h>
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 /* UCP keeps a registration after its memory is freed, and may stretch one over
@@ -17,7 +18,7 @@
 typedef struct {
     uint64_t address;
     size_t length;
-    int is_for_rendezvous; /* Whose key serves one message */
+    atomic_int is_one_off; /* Its next key serves one message */
 } uct_cuda_rc_memh_t;
 
 ucs_status_t uct_cuda_rc_mem_reg(uct_md_h md, void *address, size_t length,
@@ -31,13 +32,13 @@ ucs_status_t uct_cuda_rc_mem_reg(uct_md_h md, void *address, size_t length,
         return UCS_ERR_NO_MEMORY;
     }
 
-    /* Only a protocol that has another way hides errors */
+    /* Rendezvous hides errors, as it has other ways. Later keys may be lasting
+     * ones, since ucp_mem_map() reuses registrations. */
     *memh = (uct_cuda_rc_memh_t){
-            .address           = (uintptr_t)address,
-            .length            = length,
-            .is_for_rendezvous = (params->field_mask &
-                                  UCT_MD_MEM_REG_FIELD_FLAGS) &&
-                                 (params->flags & UCT_MD_MEM_FLAG_HIDE_ERRORS)};
+            .address    = (uintptr_t)address,
+            .length     = length,
+            .is_one_off = (params->field_mask & UCT_MD_MEM_REG_FIELD_FLAGS) &&
+                          (params->flags & UCT_MD_MEM_FLAG_HIDE_ERRORS)};
     *memh_p = memh;
     return UCS_OK;
 }
@@ -72,7 +73,9 @@ ucs_status_t uct_cuda_rc_mkey_pack(uct_md_h md, uct_mem_h uct_memh,
 {
     const uct_cuda_rc_md_config_t *config =
             &ucs_derived_of(md, uct_cuda_rc_md_t)->config;
-    const uct_cuda_rc_memh_t *memh = uct_memh;
+    uct_cuda_rc_memh_t *memh = uct_memh;
+    const int is_one_off     = memh->is_one_off &&
+                           atomic_exchange(&memh->is_one_off, 0);
     uct_cuda_rc_key_t key;
     ucs_status_t status;
 
@@ -81,8 +84,7 @@ ucs_status_t uct_cuda_rc_mkey_pack(uct_md_h md, uct_mem_h uct_memh,
     key.length  = (address != NULL) ? length : memh->length;
     status      = uct_cuda_rc_export(
                  key.address, key.length,
-                 memh->is_for_rendezvous &&
-                         (key.length <= config->first_use_max_size),
+                 is_one_off && (key.length <= config->first_use_max_size),
                  &key.allocation);
     if (status == UCS_OK) {
         uct_cuda_rc_key_write(&key, buffer);

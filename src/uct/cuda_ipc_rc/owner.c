@@ -38,10 +38,11 @@ void uct_cuda_rc_watch_remove(uct_cuda_rc_watch_t *watch)
     ucs_list_head_init(&watch->link);
 }
 
-int uct_cuda_rc_owner_has_watches(const uct_cuda_rc_owner_t *owner)
+int uct_cuda_rc_owner_is_of_interest(const uct_cuda_rc_owner_t *owner)
 {
     return !ucs_list_is_empty(&owner->unsent) ||
-           !ucs_list_is_empty(&owner->sent);
+           !ucs_list_is_empty(&owner->sent) ||
+           (ucx_cuda_now() < owner->ask_again_at);
 }
 
 static void uct_cuda_rc_watches_report(ucs_list_link_t *freed)

@@ -48,7 +48,8 @@ void uct_cuda_rc_owner_watch(uct_cuda_rc_owner_t *owner,
 /* Also of a watch that has been removed */
 void uct_cuda_rc_watch_remove(uct_cuda_rc_watch_t *watch);
 
-int uct_cuda_rc_owner_has_watches(const uct_cuda_rc_owner_t *owner);
+/* Whether it has watches, or a failure to answer is still held against it */
+int uct_cuda_rc_owner_is_of_interest(const uct_cuda_rc_owner_t *owner);
 
 /* Sends new watches, and reports the frees that have come. Never blocks. */
 void uct_cuda_rc_owner_poll(uct_cuda_rc_owner_t *owner);

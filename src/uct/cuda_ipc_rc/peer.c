@@ -88,7 +88,7 @@ static int uct_cuda_rc_peers_visit(void (*visit)(uct_cuda_rc_peer_t *peer))
 
         link = link->next;
         if ((--peer->refs == 1) &&
-            !uct_cuda_rc_owner_has_watches(&peer->owner)) {
+            !uct_cuda_rc_owner_is_of_interest(&peer->owner)) {
             ucs_list_del(&peer->link);
             uct_cuda_rc_peer_put(peer);
         }

@@ -21,9 +21,11 @@ static struct {
     pthread_mutex_t drain_lock; /* Taken first, and held while releasing */
     pthread_cond_t changed;
     ucs_list_link_t garbage;
+    ucs_list_link_t kept; /* Garbage that only a drain releases */
     size_t garbage_size;
     int (*collect)(void);
     pthread_t thread;
+    int may_stall;
     int is_enabled;
     int is_wanted;
     int has_thread;
@@ -33,9 +35,11 @@ static struct {
         .changed    = PTHREAD_COND_INITIALIZER,
         .garbage    = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.garbage,
                                            &uct_cuda_rc_reaper.garbage),
+        .kept       = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.kept,
+                                           &uct_cuda_rc_reaper.kept),
 };
 
-void uct_cuda_rc_reaper_drain(void)
+static void uct_cuda_rc_reaper_release(int includes_kept)
 {
     uct_cuda_rc_garbage_t *garbage, *next;
     UCS_LIST_HEAD(batch);
@@ -45,12 +49,21 @@ void uct_cuda_rc_reaper_drain(void)
     ucs_list_splice_tail(&batch, &uct_cuda_rc_reaper.garbage);
     ucs_list_head_init(&uct_cuda_rc_reaper.garbage);
     uct_cuda_rc_reaper.garbage_size = 0;
+    if (includes_kept) {
+        ucs_list_splice_tail(&batch, &uct_cuda_rc_reaper.kept);
+        ucs_list_head_init(&uct_cuda_rc_reaper.kept);
+    }
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 
     ucs_list_for_each_safe (garbage, next, &batch, link) {
         garbage->release(garbage);
     }
     pthread_mutex_unlock(&uct_cuda_rc_reaper.drain_lock);
+}
+
+void uct_cuda_rc_reaper_drain(void)
+{
+    uct_cuda_rc_reaper_release(1);
 }
 
 /* False once the reaper is stopped */
@@ -85,7 +98,7 @@ static void *uct_cuda_rc_reaper_main(void *arg)
 
     while (uct_cuda_rc_reaper_await_round(is_wanted)) {
         is_wanted = uct_cuda_rc_reaper.collect();
-        uct_cuda_rc_reaper_drain();
+        uct_cuda_rc_reaper_release(0);
     }
 
     return NULL;
@@ -118,16 +131,21 @@ void uct_cuda_rc_reaper_wake(void)
 void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage)
 {
     pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
-    ucs_list_add_tail(&uct_cuda_rc_reaper.garbage, &garbage->link);
-    uct_cuda_rc_reaper.garbage_size += garbage->size;
-    uct_cuda_rc_reaper_wake_locked();
+    if (garbage->stalls && !uct_cuda_rc_reaper.may_stall) {
+        ucs_list_add_tail(&uct_cuda_rc_reaper.kept, &garbage->link);
+    } else {
+        ucs_list_add_tail(&uct_cuda_rc_reaper.garbage, &garbage->link);
+        uct_cuda_rc_reaper.garbage_size += garbage->size;
+        uct_cuda_rc_reaper_wake_locked();
+    }
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 }
 
-void uct_cuda_rc_reaper_init(int is_enabled, int (*collect)(void))
+void uct_cuda_rc_reaper_init(int may_stall, int (*collect)(void))
 {
     pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
-    uct_cuda_rc_reaper.is_enabled = is_enabled;
+    uct_cuda_rc_reaper.is_enabled = 1;
+    uct_cuda_rc_reaper.may_stall  = may_stall;
     uct_cuda_rc_reaper.collect    = collect;
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 }

@@ -16,12 +16,13 @@
 typedef struct uct_cuda_rc_garbage {
     void (*release)(struct uct_cuda_rc_garbage *garbage);
     size_t size; /* Of the GPU memory that it holds */
+    int stalls;  /* Its release holds up the program */
     ucs_list_link_t link;
 } uct_cuda_rc_garbage_t;
 
 /* Each round begins with `collect`, which returns whether it needs another.
- * While the reaper is disabled or stopped, garbage waits for a drain. */
-void uct_cuda_rc_reaper_init(int is_enabled, int (*collect)(void));
+ * Unless the reaper may stall, garbage that does waits for a drain. */
+void uct_cuda_rc_reaper_init(int may_stall, int (*collect)(void));
 void uct_cuda_rc_reaper_stop(void);
 
 /* Stops it, but waits only briefly for a close that the GPU holds up */

@@ -25,14 +25,14 @@
 
 ucs_config_field_t uct_cuda_rc_md_config_table[] = {
         {"CLOSE_MAPPINGS", "y",
-         "Close the mapping of a buffer that its owner has freed, so that the "
-         "GPU\n"
-         "gets the memory back. A close holds up the process's CUDA calls "
-         "until\n"
-         "its queued GPU work ends, as cudaFree does.",
+         "Close the mapping of a cudaMalloc buffer that its owner has freed, "
+         "so that\n"
+         "the GPU gets the memory back. A close holds up the process's CUDA "
+         "calls\n"
+         "until its queued GPU work ends, as cudaFree does.",
          UCT_CUDA_RC_MD_FIELD(close_mappings), UCS_CONFIG_TYPE_BOOL},
 
-        {"FIRST_USE_MAX_SIZE", "1m",
+        {"FIRST_USE_MAX_SIZE", "3m",
          "Largest message that takes another way if it is the first from a "
          "pool's\n"
          "buffer or a chunk of virtual memory. Sharing pays only at later "
