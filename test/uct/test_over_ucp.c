@@ -7,6 +7,7 @@
 
 #include <test_alloc.h>
 #include <test_ucp.h>
+#include <ucs/memory/memtype_cache.h>
 
 #include <poll.h>
 #include <pthread.h>
@@ -200,8 +201,10 @@ static void expect_every_kind_to_arrive_in_every_kind(test_ucp_t *ucp)
         const uint64_t bytes_before  = bytes_by_cuda_rc(ucp);
 
         tag_transfer(ucp, buffer, LENGTH, pair + 1);
-        if ((from == TEST_ALLOC_PLAIN) || (from == TEST_ALLOC_VMM) ||
-            (from == TEST_ALLOC_POOL)) {
+        /* The first pair of a row is the source's first use */
+        if ((to > 0) &&
+            ((from == TEST_ALLOC_PLAIN) || (from == TEST_ALLOC_VMM) ||
+             (from == TEST_ALLOC_POOL))) {
             ck_assert_uint_eq(bytes_by_cuda_rc(ucp) - bytes_before, LENGTH);
         }
         tag_transfer(ucp, buffer + 1, 100, pair + 2);
@@ -226,6 +229,26 @@ static void expect_sharing_from_the_second_use(test_ucp_t *ucp)
         }
     }
     test_log_expect_none();
+}
+
+static void expect_the_type_to_be_cached_across_seams(test_ucp_t *ucp)
+{
+    const size_t length = 5 * LENGTH;
+    test_allocator_t allocator;
+    ucs_memory_info_t info;
+    CUdeviceptr buffer;
+
+    CU_CHECK(test_allocator_init(&allocator, TEST_ALLOC_VMM, 0));
+    CU_CHECK(test_alloc(&allocator, length, &buffer));
+    tag_transfer(ucp, buffer, length, 1);
+    tag_transfer(ucp, buffer, length, 2);
+    UCS_CHECK(ucs_memtype_cache_lookup((void *)buffer, length, &info));
+    ck_assert_int_eq(info.type, UCS_MEMORY_TYPE_CUDA);
+
+    CU_CHECK(test_free(&allocator, buffer, length));
+    UCS_EXPECT(
+            ucs_memtype_cache_lookup((void *)(buffer + length - 1), 1, &info),
+            UCS_ERR_NO_ELEM);
 }
 
 static void (*const scenarios[])(test_ucp_t *) = {
@@ -269,6 +292,12 @@ END_TEST
 START_TEST(costly_memory_is_shared_from_its_second_use)
 {
     test_ucp_run_pair(&setups[0], expect_sharing_from_the_second_use);
+}
+END_TEST
+
+START_TEST(ucx_looks_a_range_up_only_once)
+{
+    test_ucp_run_pair(&setups[0], expect_the_type_to_be_cached_across_seams);
 }
 END_TEST
 
@@ -368,6 +397,7 @@ int main(void)
                         TEST_ARRAY_SIZE(setups) * TEST_ARRAY_SIZE(scenarios));
     tcase_add_test(ucp, a_dead_peer_fails_the_send);
     tcase_add_test(ucp, costly_memory_is_shared_from_its_second_use);
+    tcase_add_test(ucp, ucx_looks_a_range_up_only_once);
     tcase_add_test(ucp, rendezvous_works_by_put);
     tcase_add_test(ucp, threads_share_a_worker);
     tcase_add_test(ucp, a_forced_close_completes_every_put);

@@ -53,6 +53,8 @@ libuct_cudarc_la_SOURCES = \
 	md.h \
 	memh.c \
 	memh.h \
+	memtype.c \
+	memtype.h \
 	message.c \
 	message.h \
 	mirror.c \

@@ -6,7 +6,7 @@
 #include "export.h"
 #include "exporter.h"
 #include "gpu.h"
-#include "pointer.h"
+#include "memtype.h"
 #include "process.h"
 #include "slow_path.h"
 
@@ -215,6 +215,7 @@ ucs_status_t uct_cuda_rc_export(uint64_t address, size_t length, int is_one_off,
         return status;
     }
 
+    uct_cuda_rc_memtype_extend(&pointer);
     memset(allocation, 0, sizeof(*allocation));
     allocation->kind      = UCT_CUDA_RC_KEY_PRIVATE;
     allocation->owner     = uct_cuda_rc_process.id;

@@ -5,7 +5,7 @@
 
 #include "rma.h"
 #include "pending.h"
-#include "pointer.h"
+#include "memtype.h"
 #include "rkey.h"
 #include "wakeup.h"
 
@@ -54,6 +54,7 @@ static ucs_status_t uct_cuda_rc_piece_locate(const uct_cuda_rc_ep_t *ep,
         return UCS_ERR_INVALID_ADDR;
     }
 
+    uct_cuda_rc_memtype_extend(&pointer);
     piece->base   = pointer.base;
     piece->size   = pointer.size;
     piece->traits = pointer.traits;

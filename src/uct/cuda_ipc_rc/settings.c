@@ -32,7 +32,7 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
          "until its queued GPU work ends, as cudaFree does.",
          UCT_CUDA_RC_MD_FIELD(close_mappings), UCS_CONFIG_TYPE_BOOL},
 
-        {"FIRST_USE_MAX_SIZE", "3m",
+        {"FIRST_USE_MAX_SIZE", "8m",
          "Largest message that takes another way if it is the first from a "
          "pool's\n"
          "buffer or a chunk of virtual memory. Sharing pays only at later "

@@ -1,0 +1,16 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_MEMTYPE_H_
+#define UCT_CUDA_RC_MEMTYPE_H_
+
+#include "pointer.h"
+
+/* For a buffer that crosses a seam, cuda_copy puts only the first chunk in
+ * UCX's cache of memory types. Every message from it then has its type looked
+ * up again, for 200 us. This extends the entry over the whole run of chunks. */
+void uct_cuda_rc_memtype_extend(const uct_cuda_rc_pointer_t *pointer);
+
+#endif
