@@ -14,7 +14,7 @@ WAITS = ("poll", "sleep")
 WINDOW = 128
 KIB, MIB = 2**10, 2**20
 
-SWEEP_SIZES = tuple(8**power for power in range(11))
+SWEEP_SIZES = (1, 64, 4 * KIB, 256 * KIB, 4 * MIB, 16 * MIB, 128 * MIB, 1024 * MIB)
 SWEEP_WINDOWS = (
     ("ucp_put_bw", WINDOW),
     ("ucp_get", WINDOW),

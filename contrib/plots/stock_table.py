@@ -114,7 +114,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--sizes",
         type=size_list,
         default=stock_plan.SWEEP_SIZES,
-        help="such as 16,4k,1MiB (default: 1 B to 1 GiB in steps of 8)",
+        help="such as 16,4k,1MiB (default: eight from 1 B to 1 GiB)",
     )
     add("--tests", type=list_of(TESTS), default=TESTS, help=", ".join(TESTS))
     add("--waits", type=list_of(WAITS), default=WAITS, help="poll, sleep or both")
