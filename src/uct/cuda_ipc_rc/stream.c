@@ -344,13 +344,16 @@ void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
 
     uct_cuda_rc_stream_launch(stream);
     while (UCS_CIRCULAR_COMPARE32(uct_cuda_rc_stream_ended(stream), <, end)) {
+        /* One query that fails does not prove that the copies have stopped */
+        const int had_failed = (stream->status != UCS_OK);
+
         status = uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_DIAG);
         if (UCS_STATUS_IS_ERR(status)) {
             uct_cuda_rc_stream_fail(stream, status);
         }
 
         /* The mark of a failed stream goes no further */
-        if ((status != UCS_INPROGRESS) && (stream->status != UCS_OK)) {
+        if ((status != UCS_INPROGRESS) && had_failed) {
             return;
         }
 
