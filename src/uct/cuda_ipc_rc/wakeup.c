@@ -13,6 +13,9 @@
 #include <sched.h>
 #include <sys/eventfd.h>
 
+/* For a callback that was on its way when its context ended */
+#define UCT_CUDA_RC_LAST_CALLBACK_TIME UCX_CUDA_SEC
+
 void uct_cuda_rc_wakeup_signal(int fd)
 {
     uct_cuda_rc_count(UCT_CUDA_RC_WAKEUPS, 1);
@@ -183,6 +186,23 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
     return UCS_OK;
 }
 
+/* The mark has let them go, and a live context runs each exactly once. One that
+ * is destroyed, or left behind by a fork, may never run them. */
+static void
+uct_cuda_rc_wakeup_await_callbacks(const uct_cuda_rc_stream_t *stream)
+{
+    uint64_t alive_at = ucx_cuda_now();
+
+    while (stream->wakeup.in_flight > 0) {
+        if (uct_cuda_rc_context_is_alive(stream->context)) {
+            alive_at = ucx_cuda_now();
+        } else if (ucx_cuda_now() - alive_at > UCT_CUDA_RC_LAST_CALLBACK_TIME) {
+            return;
+        }
+        sched_yield();
+    }
+}
+
 void uct_cuda_rc_wakeup_cleanup(uct_cuda_rc_stream_t *stream)
 {
     ucx_cuda_scope_t scope;
@@ -191,12 +211,7 @@ void uct_cuda_rc_wakeup_cleanup(uct_cuda_rc_stream_t *stream)
         return;
     }
 
-    /* CUDA runs every callback exactly once, and the mark has let this one go
-     */
-    while (stream->wakeup.in_flight > 0) {
-        sched_yield();
-    }
-
+    uct_cuda_rc_wakeup_await_callbacks(stream);
     if (uct_cuda_rc_context_enter(stream->context, &scope) == UCS_OK) {
         UCX_CUDA_CLEANUP(cuStreamSynchronize, stream->wakeup.helper);
         UCX_CUDA_CLEANUP(cuStreamDestroy, stream->wakeup.helper);
