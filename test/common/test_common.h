@@ -49,6 +49,8 @@ double test_time_seconds(void);
 
 void test_sleep_ms(unsigned milliseconds);
 
+size_t test_count_descriptors(void);
+
 
 /* CUDA */
 

@@ -5,6 +5,7 @@
 
 #include "test_common.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -86,4 +87,17 @@ void test_sleep_ms(unsigned milliseconds)
 
     while ((nanosleep(&left, &left) != 0) && (errno == EINTR)) {
     }
+}
+
+size_t test_count_descriptors(void)
+{
+    DIR *directory = opendir("/proc/self/fd");
+    size_t count   = 0;
+
+    ck_assert_ptr_nonnull(directory);
+    while (readdir(directory) != NULL) {
+        ++count;
+    }
+    closedir(directory);
+    return count;
 }

@@ -16,17 +16,16 @@ typedef struct {
 
 const ucp_request_param_t test_ucp_no_param;
 
-/* The caller frees the result */
-static void *exchange(test_ucp_t *ucp, const void *data, size_t length)
+/* The caller frees the result, whose length replaces that of the data */
+static void *exchange(test_ucp_t *ucp, const void *data, size_t *length_p)
 {
-    size_t peer_length;
     void *peer_data;
 
-    test_peer_send(ucp->peer, &length, sizeof(length));
-    test_peer_send(ucp->peer, data, length);
-    test_peer_recv(ucp->peer, &peer_length, sizeof(peer_length));
-    peer_data = malloc(peer_length);
-    test_peer_recv(ucp->peer, peer_data, peer_length);
+    test_peer_send(ucp->peer, length_p, sizeof(*length_p));
+    test_peer_send(ucp->peer, data, *length_p);
+    test_peer_recv(ucp->peer, length_p, sizeof(*length_p));
+    peer_data = malloc(*length_p);
+    test_peer_recv(ucp->peer, peer_data, *length_p);
     return peer_data;
 }
 
@@ -79,7 +78,10 @@ static void connect_to_peer(test_ucp_t *ucp)
     size_t length;
 
     UCS_CHECK(ucp_worker_get_address(ucp->worker, &own, &length));
-    peer    = exchange(ucp, own, length);
+    peer = exchange(ucp, own, &length);
+    if (ucp->options->edit_address != NULL) {
+        ucp->options->edit_address(peer, length);
+    }
     ucp->ep = connect_to(ucp, peer);
     free(peer);
     ucp_worker_release_address(ucp->worker, own);
@@ -116,11 +118,13 @@ static void disconnect(test_ucp_t *ucp)
 
 static bool run_side(test_peer_t *peer, const pair_t *pair, bool is_first)
 {
-    test_ucp_t ucp = {.is_first = is_first,
-                      .options  = pair->options,
-                      .peer     = peer,
-                      .cuda     = test_use_device(0)};
+    test_ucp_t ucp = {
+            .is_first = is_first, .options = pair->options, .peer = peer};
 
+    if (pair->options->prepare != NULL) {
+        pair->options->prepare(is_first);
+    }
+    ucp.cuda = test_use_device(0);
     open_worker(&ucp, pair->options);
     if (peer != NULL) {
         connect_to_peer(&ucp);
@@ -218,7 +222,7 @@ void test_ucp_window_open(test_ucp_t *ucp, CUdeviceptr buffer, size_t length,
     UCS_CHECK(ucp_mem_map(ucp->context, &params, &window->memh));
     UCS_CHECK(ucp_rkey_pack(ucp->context, window->memh, &own_key, &key_length));
     test_ucp_barrier(ucp);
-    peer_key = exchange(ucp, own_key, key_length);
+    peer_key = exchange(ucp, own_key, &key_length);
     test_peer_send(ucp->peer, &buffer, sizeof(buffer));
     test_peer_recv(ucp->peer, &window->address, sizeof(window->address));
     UCS_CHECK(ucp_ep_rkey_unpack(ucp->ep, peer_key, &window->rkey));

@@ -17,6 +17,11 @@ typedef struct {
     bool peer_error_mode;
     bool threads;   /* UCS_THREAD_MODE_MULTI */
     bool no_wakeup; /* The "self" transport has none */
+
+    /* Optional. Each process calls the first before any CUDA call, and the
+     * second with its peer's address. */
+    void (*prepare)(bool is_first);
+    void (*edit_address)(void *address, size_t length);
 } test_ucp_options_t;
 
 typedef struct {

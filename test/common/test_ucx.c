@@ -81,6 +81,11 @@ void test_log_expect_none(void)
     pthread_mutex_unlock(&log_lock);
 }
 
+void test_log_forget(void)
+{
+    test_log_expect("");
+}
+
 CUdeviceptr test_alloc_pattern(size_t length, uint32_t seed)
 {
     CUdeviceptr buffer;

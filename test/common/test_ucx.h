@@ -30,6 +30,9 @@ void test_log_expect(const char *text);
 
 void test_log_expect_none(void);
 
+/* For messages that depend on the driver or on timing */
+void test_log_forget(void);
+
 /* Seeded, and the same everywhere */
 static inline uint32_t test_random(uint64_t *state, uint32_t bound)
 {

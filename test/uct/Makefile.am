@@ -29,9 +29,18 @@ check_PROGRAMS = \
 	test_allocators \
 	test_reclaim \
 	test_devices \
-	test_over_ucp
+	test_over_ucp \
+	test_failing_calls \
+	test_kill \
+	test_faults \
+	test_processes \
+	test_bad_input \
+	test_unreachable
 
-test_over_ucp_LDADD = $(LDADD) -lucp
+test_over_ucp_LDADD    = $(LDADD) -lucp
+test_kill_LDADD        = $(LDADD) -lucp
+test_faults_LDADD      = $(LDADD) -lucp
+test_unreachable_LDADD = $(LDADD) -lucp
 
 dist_check_SCRIPTS = check_layouts.sh stock_programs.sh
 TESTS              = $(check_PROGRAMS) $(dist_check_SCRIPTS)

@@ -10,6 +10,9 @@
 
 rc_fixture_t rc;
 
+const test_alloc_kind_t rc_kinds[RC_NUM_KINDS] = {
+        TEST_ALLOC_PLAIN, TEST_ALLOC_VMM, TEST_ALLOC_POOL};
+
 /* Kinds of which only the transport leaves any to the end of a test */
 static const emu_object_t transport_objects[] = {
         EMU_OBJECT_CALLBACK,   EMU_OBJECT_GRAPH_EXEC,  EMU_OBJECT_IPC_MAPPING,
@@ -98,6 +101,14 @@ void rc_expect_remote(const rc_remote_t *remote, uint32_t seed)
     rc_node_flush(&rc.node);
     rc_release(&rkey);
     test_expect_pattern(rc.local, remote->length, seed);
+}
+
+void rc_alloc_each_kind(rc_remote_t remotes[RC_NUM_KINDS], size_t length,
+                        uint32_t seed)
+{
+    for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
+        remotes[i] = rc_owner_alloc(&rc.owner, rc_kinds[i], length, seed + i);
+    }
 }
 
 void rc_await_open_mappings(uint64_t count)

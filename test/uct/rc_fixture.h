@@ -27,6 +27,10 @@ typedef struct {
 
 extern rc_fixture_t rc;
 
+/* The kinds of memory that another process can map */
+#define RC_NUM_KINDS 3
+extern const test_alloc_kind_t rc_kinds[RC_NUM_KINDS];
+
 void rc_setup(void);
 
 /* Fails the test if UCX logged something that the test did not expect */
@@ -42,6 +46,10 @@ void rc_release(uct_rkey_bundle_t *rkey);
 /* Unpacks the key, gets all of its memory into the local buffer, and checks it
  */
 void rc_expect_remote(const rc_remote_t *remote, uint32_t seed);
+
+/* The owner allocates each kind, with the seeds from this one on */
+void rc_alloc_each_kind(rc_remote_t remotes[RC_NUM_KINDS], size_t length,
+                        uint32_t seed);
 
 /* Sleeps until no more are open, and makes no UCT call */
 void rc_await_open_mappings(uint64_t count);

@@ -5,6 +5,8 @@
 
 #include "rc_owner.h"
 
+#include <ucs/debug/log_def.h>
+
 #include <stdlib.h>
 
 typedef struct {
@@ -17,6 +19,7 @@ typedef struct {
         WRITE,
         READ,
         EXPECT,
+        CALL,
         EXIT,
         STOP
     } verb;
@@ -24,6 +27,7 @@ typedef struct {
     uint32_t seed;
     uint64_t address;
     size_t length;
+    rc_owner_func_t func;
 } command_t;
 
 static struct {
@@ -67,6 +71,17 @@ static void send_contents(test_peer_t *parent, const command_t *command)
     free(data);
 }
 
+static void call(test_peer_t *parent, rc_node_t *node, const command_t *command)
+{
+    void *arg = malloc(command->length + 1);
+
+    test_peer_recv(parent, arg, command->length);
+    command->func(node, arg);
+    test_peer_send(parent, arg, command->length);
+    test_peer_barrier(parent);
+    free(arg);
+}
+
 static void serve(test_peer_t *parent, void *visible)
 {
     command_t command;
@@ -106,6 +121,8 @@ static void serve(test_peer_t *parent, void *visible)
         test_peer_send(parent, &reply, sizeof(reply));
         if (command.verb == READ) {
             send_contents(parent, &command);
+        } else if (command.verb == CALL) {
+            call(parent, &node, &command);
         }
     } while ((command.verb != STOP) && (command.verb != EXIT));
 
@@ -199,4 +216,55 @@ void rc_owner_expect(rc_owner_t *owner, uint64_t address, size_t length,
                             .address = address,
                             .length  = length,
                             .seed    = seed});
+}
+
+void rc_owner_call(rc_owner_t *owner, rc_owner_func_t func, void *arg,
+                   size_t size)
+{
+    tell(owner, (command_t){.verb = CALL, .length = size, .func = func});
+    test_peer_send(&owner->process, arg, size);
+    test_peer_recv(&owner->process, arg, size);
+    test_peer_barrier(&owner->process); /* The argument may be empty */
+}
+
+typedef struct {
+    rc_remote_t remote;
+    uint32_t seed;
+    ucs_status_t status;
+} fetch_t;
+
+static void fetch(rc_node_t *node, void *arg)
+{
+    fetch_t *job = arg;
+    uct_rkey_bundle_t rkey;
+    CUdeviceptr buffer;
+    uct_ep_h ep;
+
+    test_log_capture();
+    job->status = uct_rkey_unpack(node->component, job->remote.key, &rkey);
+    ucs_log_pop_handler();
+    if (job->status != UCS_OK) {
+        return;
+    }
+
+    /* The key alone says whose memory it is */
+    ep     = rc_node_connect(node, &node->address);
+    buffer = test_alloc_pattern(job->remote.length, RC_NO_PATTERN);
+    UCS_EXPECT(rc_get(ep, buffer, job->remote.length, job->remote.address,
+                      &rkey, NULL),
+               UCS_INPROGRESS);
+    rc_node_flush(node);
+    test_expect_pattern(buffer, job->remote.length, job->seed);
+    CU_CHECK(cuMemFree(buffer));
+    uct_ep_destroy(ep);
+    UCS_CHECK(uct_rkey_release(node->component, &rkey));
+}
+
+ucs_status_t rc_owner_fetch(rc_owner_t *owner, const rc_remote_t *remote,
+                            uint32_t seed)
+{
+    fetch_t job = {.remote = *remote, .seed = seed};
+
+    rc_owner_call(owner, fetch, &job, sizeof(job));
+    return job.status;
 }

@@ -58,4 +58,15 @@ void rc_owner_read(rc_owner_t *owner, uint64_t address, size_t length,
 void rc_owner_expect(rc_owner_t *owner, uint64_t address, size_t length,
                      uint32_t seed);
 
+typedef void (*rc_owner_func_t)(rc_node_t *node, void *arg);
+
+/* The owner runs the function on a copy of the argument, which comes back */
+void rc_owner_call(rc_owner_t *owner, rc_owner_func_t func, void *arg,
+                   size_t size);
+
+/* The owner turns importer: it unpacks the key, gets the memory and checks it.
+ * Gives the status of the unpacking. */
+ucs_status_t rc_owner_fetch(rc_owner_t *owner, const rc_remote_t *remote,
+                            uint32_t seed);
+
 #endif

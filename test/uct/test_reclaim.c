@@ -7,7 +7,6 @@
 
 #include "rc_fixture.h"
 
-#include <dirent.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -18,11 +17,6 @@
 
 /* Of free GPU memory: the driver has needs of its own */
 #define SLACK (LARGE / 4)
-
-static const test_alloc_kind_t shared_kinds[] = {
-        TEST_ALLOC_PLAIN, TEST_ALLOC_VMM, TEST_ALLOC_POOL};
-
-#define NUM_KINDS TEST_ARRAY_SIZE(shared_kinds)
 
 static size_t free_memory(void)
 {
@@ -42,8 +36,8 @@ static void await_free_memory(size_t bytes)
 /* The importer keeps its keys, and does not even take its completions */
 static void use_each_kind(rc_remote_t *remotes, uct_rkey_bundle_t *rkeys)
 {
-    for (size_t i = 0; i < NUM_KINDS; ++i) {
-        remotes[i] = rc_owner_alloc(&rc.owner, shared_kinds[i], LARGE,
+    for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
+        remotes[i] = rc_owner_alloc(&rc.owner, rc_kinds[i], LARGE,
                                     RC_NO_PATTERN);
         rkeys[i]   = rc_unpack(&remotes[i]);
         UCS_EXPECT(rc_get(rc.ep, rc.local, 4096, remotes[i].address, &rkeys[i],
@@ -57,21 +51,21 @@ static void use_each_kind(rc_remote_t *remotes, uct_rkey_bundle_t *rkeys)
 
 START_TEST(freed_memory_comes_back_without_progress)
 {
-    uct_rkey_bundle_t rkeys[NUM_KINDS];
-    rc_remote_t remotes[NUM_KINDS];
+    uct_rkey_bundle_t rkeys[RC_NUM_KINDS];
+    rc_remote_t remotes[RC_NUM_KINDS];
     uint64_t num_created;
     size_t before;
 
     use_each_kind(remotes, rkeys);
     before = free_memory();
-    for (size_t i = 0; i < NUM_KINDS; ++i) {
+    for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
         rc_owner_free(&rc.owner, &remotes[i]);
     }
     rc_await_open_mappings(1);
-    await_free_memory(before + (NUM_KINDS * LARGE));
+    await_free_memory(before + (RC_NUM_KINDS * LARGE));
 
     rc_node_flush(&rc.node);
-    for (size_t i = 0; i < NUM_KINDS; ++i) {
+    for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
         UCS_EXPECT(
                 rc_get(rc.ep, rc.local, 1, remotes[i].address, &rkeys[i], NULL),
                 UCS_ERR_INVALID_ADDR);
@@ -94,8 +88,8 @@ enum {
 
 START_TEST(memory_comes_back_when_its_owner_ends)
 {
-    uct_rkey_bundle_t rkeys[NUM_KINDS];
-    rc_remote_t remotes[NUM_KINDS];
+    uct_rkey_bundle_t rkeys[RC_NUM_KINDS];
+    rc_remote_t remotes[RC_NUM_KINDS];
     size_t before;
 
     use_each_kind(remotes, rkeys);
@@ -109,12 +103,12 @@ START_TEST(memory_comes_back_when_its_owner_ends)
         rc_owner_stop(&rc.owner);
     }
     rc_await_open_mappings(0);
-    await_free_memory(before + (NUM_KINDS * LARGE));
+    await_free_memory(before + (RC_NUM_KINDS * LARGE));
 
     UCS_EXPECT(rc_put_at(rc.ep, 0, 1, NULL), UCS_ERR_CONNECTION_RESET);
     rc_node_progress_a_while(&rc.node);
     ck_assert_uint_eq(rc.node.num_errors, 1);
-    for (size_t i = 0; i < NUM_KINDS; ++i) {
+    for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
         rc_release(&rkeys[i]);
     }
 }
@@ -173,18 +167,6 @@ START_TEST(a_pointer_stays_valid_until_its_key_is_released)
 }
 END_TEST
 
-static size_t count_descriptors(void)
-{
-    DIR *directory = opendir("/proc/self/fd");
-    size_t count   = 0;
-
-    while (readdir(directory) != NULL) {
-        ++count;
-    }
-    closedir(directory);
-    return count;
-}
-
 static void churn(unsigned rounds, uint64_t *random)
 {
     /* It keeps the pool, as programs do */
@@ -193,7 +175,7 @@ static void churn(unsigned rounds, uint64_t *random)
 
     for (uint32_t round = 0; round < rounds; ++round) {
         rc_remote_t remote = rc_owner_alloc(
-                &rc.owner, shared_kinds[round % NUM_KINDS],
+                &rc.owner, rc_kinds[round % RC_NUM_KINDS],
                 256 + test_random(random, RC_BUFFER_SIZE - 256), RC_NO_PATTERN);
         rc_remote_t start = remote;
 
@@ -213,30 +195,30 @@ START_TEST(ten_thousand_rounds_leave_everything_flat)
     uint64_t random = 1;
 
     churn(1000, &random);
-    descriptors = count_descriptors();
+    descriptors = test_count_descriptors();
     gpu_memory  = free_memory();
     heap        = mallinfo2().uordblks;
 
     churn(9000, &random);
     await_free_memory(gpu_memory);
-    ck_assert_uint_le(count_descriptors(), descriptors);
+    ck_assert_uint_le(test_count_descriptors(), descriptors);
     ck_assert_uint_le(mallinfo2().uordblks, heap + (MIB / 4));
 }
 END_TEST
 
 START_TEST(idle_mappings_make_room_for_a_new_one)
 {
-    static const char *const calls[NUM_KINDS] = {
+    static const char *const calls[RC_NUM_KINDS] = {
             "cuIpcOpenMemHandle", "cuMemMap", "cuMemPoolImportPointer"};
     const emu_control_t *emulator = test_require_emulator();
-    rc_remote_t remotes[NUM_KINDS];
+    rc_remote_t remotes[RC_NUM_KINDS];
 
-    for (size_t i = 0; i < NUM_KINDS; ++i) {
-        remotes[i] = rc_owner_alloc(&rc.owner, shared_kinds[i], MIB, 3 + i);
+    for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
+        remotes[i] = rc_owner_alloc(&rc.owner, rc_kinds[i], MIB, 3 + i);
     }
 
-    rc_expect_remote(&remotes[NUM_KINDS - 1], 3 + NUM_KINDS - 1);
-    for (size_t i = 0; i < NUM_KINDS; ++i) {
+    rc_expect_remote(&remotes[RC_NUM_KINDS - 1], 3 + RC_NUM_KINDS - 1);
+    for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
         emulator->fail_call(calls[i], CUDA_ERROR_OUT_OF_MEMORY, 0, 1);
         rc_expect_remote(&remotes[i], 3 + i);
 
@@ -250,9 +232,9 @@ static void *send_and_free(void *arg)
 {
     atomic_bool *is_done = arg;
 
-    for (size_t i = 0; i < NUM_KINDS; ++i) {
-        const rc_remote_t remote = rc_owner_alloc(&rc.owner, shared_kinds[i],
-                                                  MIB, 3);
+    for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
+        const rc_remote_t remote = rc_owner_alloc(&rc.owner, rc_kinds[i], MIB,
+                                                  3);
         uct_rkey_bundle_t rkey   = rc_unpack(&remote);
 
         UCS_EXPECT(rc_get(rc.ep, rc.local, MIB, remote.address, &rkey, NULL),
