@@ -17,10 +17,8 @@
 
 static void uct_cuda_rc_md_close(uct_md_h uct_md)
 {
-    uct_cuda_rc_md_t *md = ucs_derived_of(uct_md, uct_cuda_rc_md_t);
-
-    uct_cuda_rc_process_put(&md->config);
-    free(md);
+    uct_cuda_rc_process_put();
+    free(ucs_derived_of(uct_md, uct_cuda_rc_md_t));
 }
 
 static ucs_status_t uct_cuda_rc_md_query(uct_md_h md, uct_md_attr_v2_t *attr)

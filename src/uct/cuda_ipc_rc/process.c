@@ -20,6 +20,7 @@ uct_cuda_rc_process_t uct_cuda_rc_process;
 static pthread_mutex_t uct_cuda_rc_process_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned uct_cuda_rc_process_refs;
 static _Atomic pid_t uct_cuda_rc_process_pid;
+static atomic_int uct_cuda_rc_process_owes_counters;
 
 /* A forked child has none of the threads, and CUDA is closed to it */
 static int uct_cuda_rc_process_is_original(void)
@@ -27,10 +28,18 @@ static int uct_cuda_rc_process_is_original(void)
     return getpid() == uct_cuda_rc_process_pid;
 }
 
+static void uct_cuda_rc_process_print_counters(void)
+{
+    if (atomic_exchange(&uct_cuda_rc_process_owes_counters, 0)) {
+        uct_cuda_rc_counters_print();
+    }
+}
+
 /* The driver tears itself down at exit, and no thread should be inside it */
 static void uct_cuda_rc_process_at_exit(void)
 {
     if (uct_cuda_rc_process_is_original()) {
+        uct_cuda_rc_process_print_counters();
         uct_cuda_rc_exporter_stop();
         uct_cuda_rc_reaper_abandon();
     }
@@ -59,20 +68,19 @@ uct_cuda_rc_process_init(const uct_cuda_rc_md_config_t *config)
         return UCS_ERR_NO_MEMORY;
     }
 
-    uct_cuda_rc_process_pid        = getpid();
-    uct_cuda_rc_process.namespaces = (uct_cuda_rc_namespaces_t){
-            .net = uct_cuda_rc_namespace_id("/proc/self/ns/net"),
-            .ipc = uct_cuda_rc_namespace_id("/proc/self/ns/ipc"),
-            .pid = uct_cuda_rc_namespace_id("/proc/self/ns/pid")};
+    uct_cuda_rc_process_pid           = getpid();
+    uct_cuda_rc_process_owes_counters = config->print_counters;
+    uct_cuda_rc_process.namespaces    = (uct_cuda_rc_namespaces_t){
+               .net = uct_cuda_rc_namespace_id("/proc/self/ns/net"),
+               .ipc = uct_cuda_rc_namespace_id("/proc/self/ns/ipc"),
+               .pid = uct_cuda_rc_namespace_id("/proc/self/ns/pid")};
     uct_cuda_rc_reaper_init(config->close_mappings, uct_cuda_rc_peers_poll);
     return UCS_OK;
 }
 
-static void uct_cuda_rc_process_cleanup(const uct_cuda_rc_md_config_t *config)
+static void uct_cuda_rc_process_cleanup(void)
 {
-    if (config->print_counters) {
-        uct_cuda_rc_counters_print();
-    }
+    uct_cuda_rc_process_print_counters();
 
     uct_cuda_rc_exporter_stop();
     uct_cuda_rc_reaper_stop();
@@ -94,7 +102,7 @@ ucs_status_t uct_cuda_rc_process_get(const uct_cuda_rc_md_config_t *config)
     return status;
 }
 
-void uct_cuda_rc_process_put(const uct_cuda_rc_md_config_t *config)
+void uct_cuda_rc_process_put(void)
 {
     if (!uct_cuda_rc_process_is_original()) {
         return;
@@ -102,7 +110,7 @@ void uct_cuda_rc_process_put(const uct_cuda_rc_md_config_t *config)
 
     pthread_mutex_lock(&uct_cuda_rc_process_lock);
     if (--uct_cuda_rc_process_refs == 0) {
-        uct_cuda_rc_process_cleanup(config);
+        uct_cuda_rc_process_cleanup();
     }
     pthread_mutex_unlock(&uct_cuda_rc_process_lock);
 }

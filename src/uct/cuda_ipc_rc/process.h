@@ -31,6 +31,6 @@ extern uct_cuda_rc_process_t uct_cuda_rc_process;
 
 ucs_status_t uct_cuda_rc_process_get(const uct_cuda_rc_md_config_t *config);
 
-void uct_cuda_rc_process_put(const uct_cuda_rc_md_config_t *config);
+void uct_cuda_rc_process_put(void);
 
 #endif

@@ -40,7 +40,8 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
          UCT_CUDA_RC_MD_FIELD(first_use_max_size), UCS_CONFIG_TYPE_MEMUNITS},
 
         {"PRINT_COUNTERS", "n",
-         "Print the transport's counters on stderr when UCX is cleaned up.",
+         "Print the transport's counters on stderr at UCX's clean-up, or at "
+         "exit.",
          UCT_CUDA_RC_MD_FIELD(print_counters), UCS_CONFIG_TYPE_BOOL},
 
         {NULL}};
