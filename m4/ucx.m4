@@ -1,14 +1,15 @@
-# CUDA_RC_UCX(MAJOR.MINOR)
-# Finds an installed UCX of that release series. Substitutes UCX_PREFIX,
-# UCX_LIBDIR, UCX_CPPFLAGS and UCX_LDFLAGS.
+# CUDA_RC_UCX(OLDEST, NEWEST)
+# Finds an installed UCX of a release series in that range. Substitutes
+# UCX_PREFIX, UCX_LIBDIR, UCX_CPPFLAGS, UCX_LDFLAGS, and UCX_FINDS_MODULES:
+# whether it loads a module that it was not built with.
 AC_DEFUN([CUDA_RC_UCX], [
 AC_REQUIRE([CUDA_RC_LINK_DIR])
 AC_ARG_WITH([ucx],
     [AS_HELP_STRING([--with-ucx=DIR],
-                    [prefix of UCX $1 @<:@default: ask pkg-config@:>@])],
+                    [prefix of UCX $1 to $2 @<:@default: ask pkg-config@:>@])],
     [], [with_ucx=yes])
 
-ucx_remedy="Give the prefix of UCX $1.x with --with-ucx=DIR, or run
+ucx_remedy="Give the prefix of UCX $1 to $2 with --with-ucx=DIR, or run
 contrib/quickstart, which fetches one."
 
 AC_MSG_CHECKING([for UCX])
@@ -27,8 +28,11 @@ AC_MSG_CHECKING([the version of UCX])
 ucx_version=`$SED -n 's/^#define UCT_VERNO_STRING *"\(.*\)"/\1/p' \
     "$UCX_PREFIX/include/uct/api/version.h"`
 AC_MSG_RESULT([$ucx_version])
-AS_CASE([$ucx_version], [$1.*], [],
+ucx_series=`echo "$ucx_version" | cut -d . -f 1,2`
+AS_IF([! printf '%s\n' $1 "$ucx_series" $2 | sort -C -V],
     [AC_MSG_ERROR([UCX $ucx_version in $UCX_PREFIX is not supported. $ucx_remedy])])
+AS_IF([printf '%s\n' 1.22 "$ucx_series" | sort -C -V],
+      [UCX_FINDS_MODULES=yes], [UCX_FINDS_MODULES=no])
 
 UCX_LIBDIR=
 for ucx_dir in "lib/`$CC -print-multiarch`" lib64 lib; do
@@ -58,6 +62,7 @@ LIBS=$ucx_saved_LIBS
 
 AC_SUBST([UCX_PREFIX])
 AC_SUBST([UCX_LIBDIR])
+AC_SUBST([UCX_FINDS_MODULES])
 AC_SUBST([UCX_CPPFLAGS])
 AC_SUBST([UCX_LDFLAGS], ["-L$LINK_DIR $ucx_ldflags"])
 ])

@@ -50,8 +50,7 @@ ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
             .priority      = 1,
             .max_num_eps   = SIZE_MAX,
             .dev_num_paths = 1,
-            .ctl_device    = UCS_SYS_DEVICE_ID_UNKNOWN,
-    };
+            UCT_IFACE_VERSION_ATTRS};
     return UCS_OK;
 }
 

@@ -151,7 +151,6 @@ static const uct_iface_ops_t uct_cuda_rc_iface_ops = {
 };
 
 static uct_iface_internal_ops_t uct_cuda_rc_iface_internal_ops = {
-        .iface_query_v2        = uct_iface_base_query_v2,
         .iface_estimate_perf   = uct_cuda_rc_iface_estimate_perf,
         .iface_vfs_refresh     = UCT_OP_IGNORED,
         .ep_query              = UCT_OP_UNSUPPORTED,
@@ -159,9 +158,7 @@ static uct_iface_internal_ops_t uct_cuda_rc_iface_internal_ops = {
         .ep_connect_to_ep_v2   = UCT_OP_UNSUPPORTED,
         .iface_is_reachable_v2 = uct_cuda_rc_is_reachable,
         .ep_is_connected       = uct_cuda_rc_ep_is_connected,
-        .ep_get_device_ep      = UCT_OP_UNSUPPORTED,
-        .ep_put_sgl_zcopy      = UCT_OP_UNSUPPORTED,
-};
+        UCT_IFACE_VERSION_OPS};
 
 ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
                                     const uct_iface_params_t *params,

@@ -51,8 +51,7 @@ static struct uct_md_ops uct_cuda_rc_md_ops = {
         .mkey_pack          = uct_cuda_rc_mkey_pack,
         .mem_attach         = UCT_OP_UNSUPPORTED,
         .detect_memory_type = UCT_OP_UNSUPPORTED,
-        .mem_elem_pack      = UCT_OP_UNSUPPORTED,
-};
+        UCT_MD_VERSION_OPS};
 
 ucs_status_t
 uct_cuda_rc_md_query_resources(uct_component_h component,

@@ -4,8 +4,7 @@
  */
 
 #include "memtype.h"
-
-#include <ucs/memory/memtype_cache.h>
+#include "uct_private.h"
 
 static int uct_cuda_rc_memtype_is_cached(const void *base, size_t size,
                                          ucs_memory_info_t *info)
@@ -25,7 +24,6 @@ void uct_cuda_rc_memtype_extend(const uct_cuda_rc_pointer_t *pointer)
         (ucs_memtype_cache_global_instance != NULL) &&
         !uct_cuda_rc_memtype_is_cached(base, pointer->size, &info) &&
         uct_cuda_rc_memtype_is_cached(base, 1, &info)) {
-        ucs_memtype_cache_update(base, pointer->size, info.type, info.sys_dev,
-                                 info.mem_flags);
+        uct_cuda_rc_memtype_cache_update(base, pointer->size, &info);
     }
 }

@@ -6,15 +6,23 @@
 #ifndef UCT_CUDA_RC_UCT_PRIVATE_H_
 #define UCT_CUDA_RC_UCT_PRIVATE_H_
 
-/* What a transport needs of UCX 1.22 and no UCX package installs. Tags and
- * member names are UCX's, so that check_layouts.sh can compare them with
- * libuct's debug information. A struct that UCX allocates may stop short of
- * the members that the transport does not use. */
+/* What a transport needs of UCX and no UCX package installs. Tags and member
+ * names are UCX's, so that check_layouts.sh can compare them with libuct's
+ * debug information. A struct that UCX allocates may stop short of the members
+ * that the transport does not use.
+ *
+ * No other file of the transport depends on the version of UCX. */
 
 #include <ucs/config/parser.h>
 #include <ucs/datastruct/list.h>
+#include <ucs/memory/memtype_cache.h>
 #include <ucs/sys/stubs.h>
 #include <uct/api/uct.h>
+#include <uct/api/version.h>
+
+#if (UCT_VERNO_MAJOR != 1) || (UCT_VERNO_MINOR < 19) || (UCT_VERNO_MINOR > 22)
+#error "these declarations hold for UCX 1.19 to 1.22"
+#endif
 
 /* A slot that the transport fills with one of UCS's empty functions */
 typedef void (*uct_unused_op_t)(void);
@@ -92,8 +100,17 @@ struct uct_md_ops {
                               size_t length, const void *params, void *buffer);
     uct_unused_op_t mem_attach;
     uct_unused_op_t detect_memory_type;
+#if UCT_VERNO_MINOR >= 21
     uct_unused_op_t mem_elem_pack;
+#endif
 };
+
+/* Initializes the slots that not every version has */
+#if UCT_VERNO_MINOR >= 21
+#define UCT_MD_VERSION_OPS .mem_elem_pack = UCT_OP_UNSUPPORTED
+#else
+#define UCT_MD_VERSION_OPS
+#endif
 
 struct uct_md {
     struct uct_md_ops *ops;
@@ -240,10 +257,15 @@ typedef struct uct_ep_is_connected_params {
 } uct_ep_is_connected_params_t;
 
 typedef struct uct_iface_internal_ops {
+#if (UCT_VERNO_MINOR == 20) || (UCT_VERNO_MINOR == 22)
     ucs_status_t (*iface_query_v2)(uct_iface_h iface, void *attr);
+#endif
     ucs_status_t (*iface_estimate_perf)(uct_iface_h iface,
                                         uct_perf_attr_t *attr);
     uct_unused_op_t iface_vfs_refresh;
+#if UCT_VERNO_MINOR == 20
+    uct_unused_op_t iface_mem_element_pack;
+#endif
     uct_unused_op_t ep_query;
     uct_unused_op_t ep_invalidate;
     uct_unused_op_t ep_connect_to_ep_v2;
@@ -251,9 +273,30 @@ typedef struct uct_iface_internal_ops {
                                  const uct_iface_is_reachable_params_t *params);
     int (*ep_is_connected)(uct_ep_h ep,
                            const uct_ep_is_connected_params_t *params);
+#if UCT_VERNO_MINOR >= 20
     uct_unused_op_t ep_get_device_ep;
+#endif
+#if UCT_VERNO_MINOR >= 22
     uct_unused_op_t ep_put_sgl_zcopy;
+#endif
 } uct_iface_internal_ops_t;
+
+/* Initializes the slots that not every version has */
+#if UCT_VERNO_MINOR == 19
+#define UCT_IFACE_VERSION_OPS
+#elif UCT_VERNO_MINOR == 20
+#define UCT_IFACE_VERSION_OPS \
+    .iface_query_v2         = uct_iface_base_query_v2, \
+    .iface_mem_element_pack = UCT_OP_UNSUPPORTED, \
+    .ep_get_device_ep       = UCT_OP_UNSUPPORTED
+#elif UCT_VERNO_MINOR == 21
+#define UCT_IFACE_VERSION_OPS .ep_get_device_ep = UCT_OP_UNSUPPORTED
+#else
+#define UCT_IFACE_VERSION_OPS \
+    .iface_query_v2   = uct_iface_base_query_v2, \
+    .ep_get_device_ep = UCT_OP_UNSUPPORTED, \
+    .ep_put_sgl_zcopy = UCT_OP_UNSUPPORTED
+#endif
 
 /* Public UCT calls take every interface for one of these */
 typedef struct uct_base_iface {
@@ -268,7 +311,10 @@ typedef struct uct_base_iface {
     } config;
 } uct_base_iface_t;
 
-ucs_status_t uct_iface_base_query_v2(uct_iface_h iface, void *attr);
+/* Weak, so that the module can be preloaded into a UCX without it, and stay out
+ * rather than stop the program */
+ucs_status_t uct_iface_base_query_v2(uct_iface_h iface, void *attr)
+        __attribute__((weak));
 
 int uct_base_iface_is_reachable(uct_iface_h iface,
                                 const uct_device_addr_t *device_addr,
@@ -276,5 +322,27 @@ int uct_base_iface_is_reachable(uct_iface_h iface,
 
 void uct_iface_fill_info_str_buf(const uct_iface_is_reachable_params_t *params,
                                  const char *format, ...) UCS_F_PRINTF(2, 3);
+
+
+/* What differs in the installed headers */
+
+/* Initializes the members of uct_iface_attr_t that not every version has */
+#if UCT_VERNO_MINOR >= 22
+#define UCT_IFACE_VERSION_ATTRS .ctl_device = UCS_SYS_DEVICE_ID_UNKNOWN
+#else
+#define UCT_IFACE_VERSION_ATTRS
+#endif
+
+static inline void
+uct_cuda_rc_memtype_cache_update(const void *address, size_t size,
+                                 const ucs_memory_info_t *info)
+{
+#if UCT_VERNO_MINOR >= 22
+    ucs_memtype_cache_update(address, size, info->type, info->sys_dev,
+                             info->mem_flags);
+#else
+    ucs_memtype_cache_update(address, size, info->type, info->sys_dev);
+#endif
+}
 
 #endif
