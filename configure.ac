@@ -17,6 +17,7 @@ PKG_PROG_PKG_CONFIG
 
 CUDA_RC_UCX([1.19], [1.22])
 CUDA_RC_CUDA([13])
+CUDA_RC_UCX_CUDA
 CUDA_RC_NVCC
 CUDA_RC_LIBCUDA_STUB
 CUDA_RC_CHECK
@@ -37,6 +38,7 @@ AC_CONFIG_FILES([Makefile
                  examples/Makefile
                  man/Makefile
                  test/emulator/Makefile
+                 test/emulator/cudart.map
                  test/common/Makefile
                  test/conformance/Makefile
                  test/uct/Makefile

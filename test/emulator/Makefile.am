@@ -51,12 +51,10 @@ libcuda_la_SOURCES = \
 
 libcudart_la_SOURCES            = cudart.c
 libcudart_la_LIBADD             = libcuda.la
-libcudart_la_LDFLAGS            = $(SHARED) -version-number 13 \
-                                  -Wl,--version-script=$(srcdir)/cudart.map
+libcudart_la_LDFLAGS            = $(SHARED) -version-number $(UCX_CUDA_MAJOR) \
+                                  -Wl,--version-script=cudart.map
 EXTRA_libcudart_la_DEPENDENCIES = cudart.map
 
 libnvidia_ml_la_SOURCES = nvml.c settings.c
 libnvidia_ml_la_LDFLAGS = $(SHARED) -version-number 1 \
                           -export-symbols-regex '^nvml'
-
-EXTRA_DIST = cudart.map

@@ -225,6 +225,17 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
     return CUDA_SUCCESS;
 }
 
+/* UCX binds the name that its own toolkit gives the call, which may not be ours
+ */
+#ifdef cuDeviceGetUuid
+#undef cuDeviceGetUuid
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
+        __attribute__((alias("cuDeviceGetUuid_v2")));
+#else
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
+        __attribute__((alias("cuDeviceGetUuid")));
+#endif
+
 CUresult cuDeviceGetPCIBusId(char *bus_id, int length, CUdevice device)
 {
     EMU_CALL(cuDeviceGetPCIBusId, EMU_NEEDS_INIT);

@@ -31,6 +31,13 @@ typedef struct {
     uint64_t value;
 } field_t;
 
+typedef struct {
+    unsigned char cluster[16];
+    result_t status;
+    unsigned clique;
+    unsigned char state; /* 0: not supported */
+} fabric_info_t;
+
 /* A device handle points to its GPU's index */
 static const int gpus[EMU_MAX_GPUS] = {0, 1, 2, 3, 4, 5, 6, 7};
 
@@ -106,6 +113,13 @@ result_t nvmlDeviceGetNvLinkRemotePciInfo(const int *gpu, unsigned link,
                                           pci_info_t *info)
 {
     return RESULT_NOT_SUPPORTED;
+}
+
+/* UCX 1.19 logs an error if this fails */
+result_t nvmlDeviceGetGpuFabricInfo(const int *gpu, fabric_info_t *info)
+{
+    *info = (fabric_info_t){0};
+    return RESULT_OK;
 }
 
 result_t nvmlDeviceGetGpuFabricInfoV(const int *gpu, void *info)
