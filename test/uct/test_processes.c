@@ -83,8 +83,9 @@ static void fork_a_sleeper(rc_node_t *node, void *pid_p)
 {
     const pid_t pid = fork();
 
-    while (pid == 0) {
-        pause();
+    if (pid == 0) {
+        test_sleep_ms(UINT_MAX);
+        _exit(EXIT_SUCCESS);
     }
     *(pid_t *)pid_p = pid;
 }
