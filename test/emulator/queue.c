@@ -59,8 +59,9 @@ static void run_first_op(CUstream stream)
         emu_wait();
     }
 
-    STAILQ_REMOVE_HEAD(&stream->ops, link);
+    /* Still queued, or a forked child's leak checker could not find it */
     op->run(op, context);
+    STAILQ_REMOVE_HEAD(&stream->ops, link);
     free(op);
     ++stream->num_done;
     emu_notify();
