@@ -106,6 +106,10 @@ START_TEST(a_child_neither_disturbs_its_parent_nor_hides_its_death)
     rc_completion_init(&comp, 1);
     UCS_EXPECT(rc_put_at(rc.ep, 0, LENGTH, &comp), UCS_INPROGRESS);
     UCS_CHECK(rc_node_arm(&rc.node));
+
+    /* ASan's allocator stays locked in a child if another thread was in it, so
+     * let the new threads start and the first watches go out */
+    test_sleep_ms(500);
     for (size_t i = 0; i < TEST_ARRAY_SIZE(children); ++i) {
         test_peer_start(&child, children[i], NULL);
         test_peer_join(&child);
