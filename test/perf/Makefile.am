@@ -7,6 +7,8 @@ libperf_la_SOURCES = \
 	alloc_send_free.c one_process.c peer_frees.c memory_tests.h \
 	allocator.c allocator.h \
 	buffer.c buffer.h \
+	check.c check_setup.c check_steps.h check_transfers.c \
+	check_transports.c \
 	churn.c churn.h \
 	conn.c conn.h \
 	evidence.c evidence.h \
@@ -14,6 +16,8 @@ libperf_la_SOURCES = \
 	flow.c flow.h \
 	group.c group.h \
 	launcher.c launcher.h \
+	module.c module.h \
+	names.c names.h \
 	options.c options.h plan.c plan.h usage.c \
 	p2p.c p2p.h p2p_ops.c p2p_setup.c \
 	pair.c pair.h pair_receive.c \
@@ -25,14 +29,23 @@ libperf_la_SOURCES = \
 	registry.c registry.h \
 	samples.c samples.h \
 	util.c util.h \
+	verdict.c verdict.h \
 	wire.c wire.h
 
 LDADD = libperf.la ../common/libtestkernels.la \
 	$(top_builddir)/src/ucp_ext/libucp_ext.la \
 	-lucp -luct -lucs $(CUDA_LIBS) -ldl -lm
 
-bin_PROGRAMS              = ucx_cuda_perftest
+pkglibexec_PROGRAMS       = ucx_cuda_perftest
 ucx_cuda_perftest_SOURCES = main.c
+
+bin_PROGRAMS                    = start/ucx_cuda_perftest
+start_ucx_cuda_perftest_SOURCES = start/start.c
+start_ucx_cuda_perftest_LDADD   = -ldl
+
+# Another prefix changes the Makefile, and must change the program too.
+AM_CPPFLAGS += -DPERF_BENCHMARK_PATH='"$(pkglibexecdir)/ucx_cuda_perftest"'
+$(start_ucx_cuda_perftest_OBJECTS): Makefile
 
 dist_man1_MANS = ../../man/ucx_cuda_perftest.1
 
@@ -42,12 +55,20 @@ test_units_SOURCES = tests/test_units.c
 test_units_CFLAGS  = $(AM_CFLAGS) $(CHECK_CFLAGS)
 test_units_LDADD   = ../common/libtestcommon.la $(LDADD)
 
-faulty_perftest_SOURCES = main.c tests/faulty_put.c tests/faulty_send.c
+faulty_perftest_SOURCES = main.c tests/faulty_put.c tests/faulty_send.c \
+	tests/faulty_setup.c
 faulty_perftest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ucp_put_nbx \
-	-Wl,--wrap=ucp_ext_tag_send_nbx
+	-Wl,--wrap=ucp_ext_tag_send_nbx -Wl,--wrap=ucp_get_version \
+	-Wl,--wrap=cuDriverGetVersion
+
+# The -rpath makes libtool build a shared library. It is never installed.
+check_LTLIBRARIES                = foreign/libuct_cudarc.la
+foreign_libuct_cudarc_la_SOURCES = tests/foreign_module.c
+foreign_libuct_cudarc_la_LDFLAGS = -rpath $(abs_builddir)
 
 scripts = tests/test_usage.sh tests/test_runs.sh tests/test_failures.sh \
-	tests/test_streams.sh tests/test_programs.sh tests/test_memory.sh
+	tests/test_streams.sh tests/test_programs.sh tests/test_memory.sh \
+	tests/test_check.sh
 
 TESTS      = test_units $(scripts)
 EXTRA_DIST = tests/common.sh $(scripts)

@@ -10,23 +10,14 @@
 #include <uct/cuda_ipc_rc/cuda_ipc_rc.h>
 
 #include <ucp/api/ucp.h>
-#include <uct/api/uct.h>
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define PERF_RC_MODULE "libuct_cudarc.so.0"
-
 #define PERF_RC_FUNCTION(_module, _name) \
     ((__typeof__(&(_name)))perf_evidence_symbol(_module, #_name))
-
-/* Loading the module is left to UCX, as it is in any other program */
-static void *perf_evidence_find_module(void)
-{
-    return dlopen(PERF_RC_MODULE, RTLD_LAZY | RTLD_NOLOAD);
-}
 
 static void *perf_evidence_symbol(void *module, const char *name)
 {
@@ -39,55 +30,9 @@ static void *perf_evidence_symbol(void *module, const char *name)
     return symbol;
 }
 
-static void perf_evidence_explain_missing(const char *name)
-{
-    const char *directory = getenv("UCX_MODULE_DIR");
-
-    if (strcmp(name, PERF_RC_COMPONENT) != 0) {
-        perf_fatal("UCX %s has no %s component; is it built with CUDA?",
-                   ucp_get_version_string(), name);
-    }
-
-    if (perf_evidence_find_module() != NULL) {
-        perf_fatal(PERF_RC_MODULE " was loaded but did not register with "
-                                  "UCX %s; was it built for another version?",
-                   ucp_get_version_string());
-    }
-
-    perf_fatal("UCX %s did not load " PERF_RC_MODULE ". That takes UCX 1.22 "
-               "or later, and the module's directory in UCX_MODULE_DIR (now: "
-               "%s). UCX_MODULE_LOG_LEVEL=info shows where UCX looked.",
-               ucp_get_version_string(),
-               (directory != NULL) ? directory : "not set");
-}
-
-void perf_evidence_require_component(const char *name)
-{
-    uct_component_attr_t attr = {
-            .field_mask = UCT_COMPONENT_ATTR_FIELD_NAME |
-                          UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
-    uct_component_h *components;
-    unsigned count, i;
-
-    PERF_UCX(uct_query_components(&components, &count));
-    for (i = 0; i < count; ++i) {
-        PERF_UCX(uct_component_query(components[i], &attr));
-        if (strcmp(attr.name, name) == 0) {
-            break;
-        }
-    }
-
-    uct_release_component_list(components);
-    if (i == count) {
-        perf_evidence_explain_missing(name);
-    } else if (attr.md_resource_count == 0) {
-        perf_fatal("%s offers no device; UCX_LOG_LEVEL=debug shows why", name);
-    }
-}
-
 void perf_evidence_read_counters(perf_record_t *counters)
 {
-    void *module = perf_evidence_find_module();
+    void *module = perf_module_find();
     const char *name;
     uint64_t value;
     unsigned i;

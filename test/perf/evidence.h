@@ -6,19 +6,14 @@
 #ifndef PERF_EVIDENCE_H_
 #define PERF_EVIDENCE_H_
 
+#include "module.h"
 #include "record.h"
 
 /* Which transport carried the data, judged by what happened in this process */
 
-#define PERF_RC_TRANSPORT "cuda_rc"
-#define PERF_RC_COMPONENT "cuda_ipc_rc"
-
 /* In a protocol: the receiver is expected to read; or it was, and did not */
 #define PERF_READ_PLANNED "read from remote"
 #define PERF_READ_REFUSED " instead of a read"
-
-/* Fail, with the reason, unless UCX has this component and it has a device */
-void perf_evidence_require_component(const char *name);
 
 /* Read all of cuda_rc's counters into an empty record; none if not loaded */
 void perf_evidence_read_counters(perf_record_t *counters);

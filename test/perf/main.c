@@ -3,8 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "evidence.h"
+#include "check_steps.h"
 #include "group.h"
+#include "module.h"
 #include "rank.h"
 #include "report.h"
 #include "util.h"
@@ -219,10 +220,13 @@ static void perf_controller_main(const perf_options_t *options)
 
 int main(int argc, char **argv)
 {
+    int status = EXIT_SUCCESS;
     perf_options_t options;
 
     perf_options_parse(argc, argv, &options);
-    if (options.role == PERF_ROLE_CONTROLLER) {
+    if (options.check) {
+        status = perf_check_main(&options) ? EXIT_SUCCESS : EXIT_FAILURE;
+    } else if (options.role == PERF_ROLE_CONTROLLER) {
         perf_controller_main(&options);
     } else if (options.role == PERF_ROLE_SERVER) {
         perf_rank_main(perf_wire_accept(options.bind_address, options.port,
@@ -233,5 +237,5 @@ int main(int argc, char **argv)
     }
 
     free(options.cases);
-    return EXIT_SUCCESS;
+    return status;
 }

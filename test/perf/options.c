@@ -27,6 +27,7 @@
 enum {
     PERF_OPT_VERIFY = UCHAR_MAX + 1,
     PERF_OPT_COMPARE,
+    PERF_OPT_CHECK,
     PERF_OPT_REPEAT,
     PERF_OPT_DURATION,
     PERF_OPT_CHUNK,
@@ -54,6 +55,7 @@ static const struct option perf_common_options[] = {
     {"chunk",             required_argument, NULL, PERF_OPT_CHUNK},
     {"verify",            no_argument,       NULL, PERF_OPT_VERIFY},
     {"compare",           no_argument,       NULL, PERF_OPT_COMPARE},
+    {"check",             no_argument,       NULL, PERF_OPT_CHECK},
     {"repeat",            required_argument, NULL, PERF_OPT_REPEAT},
     {"local",             no_argument,       NULL, 'l'},
     {"port",              required_argument, NULL, 'p'},
@@ -81,6 +83,7 @@ typedef struct {
     const struct option *current;
     perf_plan_t plan;
     int local;
+    const char *not_for_check; /* An option that --check would ignore */
 } perf_parser_t;
 
 static void perf_parser_add(perf_parser_t *parser, const struct option *option)
@@ -181,6 +184,13 @@ static void perf_parser_set_format(perf_options_t *options,
     options->format = format;
 }
 
+static int perf_parser_suits_check(int key)
+{
+    return (key == PERF_OPT_CHECK) || (key == PERF_OPT_GPU) ||
+           (key == PERF_OPT_TIMEOUT) ||
+           ((key <= UCHAR_MAX) && (strchr("EIecl", key) != NULL));
+}
+
 static void perf_parser_apply(perf_parser_t *parser, unsigned index)
 {
     const perf_test_option_t *of_test = parser->of_test[index];
@@ -188,6 +198,10 @@ static void perf_parser_apply(perf_parser_t *parser, unsigned index)
     perf_case_t *common               = &parser->plan.common;
 
     parser->current = &parser->table[index];
+    if (!perf_parser_suits_check(parser->current->val)) {
+        parser->not_for_check = parser->current->name;
+    }
+
     switch (parser->current->val) {
     case 't':
         parser->plan.tests = optarg;
@@ -238,6 +252,9 @@ static void perf_parser_apply(perf_parser_t *parser, unsigned index)
         break;
     case PERF_OPT_COMPARE:
         options->compare = 1;
+        break;
+    case PERF_OPT_CHECK:
+        options->check = 1;
         break;
     case PERF_OPT_REPEAT:
         options->repeat = perf_parser_number(parser, 1, PERF_MAX_REPEAT);
@@ -319,6 +336,32 @@ static void perf_parser_refuse(const perf_parser_t *parser, int key,
     PERF_USAGE_ERROR("unknown option -%c; see --help", optopt);
 }
 
+static void perf_parser_plan_check(perf_parser_t *parser)
+{
+    perf_options_t *options = parser->options;
+    perf_plan_t *plan       = &parser->plan;
+
+    if (parser->not_for_check != NULL) {
+        PERF_USAGE_ERROR("--check does not take --%s", parser->not_for_check);
+    }
+
+    if (options->host != NULL) {
+        PERF_USAGE_ERROR(
+                "--check starts both sides, so it takes no host ('%s')",
+                options->host);
+    }
+
+    /* Large enough that UCP has no reason to go through the host */
+    plan->sizes             = (perf_list_t){1, {1 << 20}};
+    plan->tests             = "tag_bw,ucp_put_bw,ucp_get";
+    plan->common.iterations = 2;
+    plan->common.warmup     = 1;
+    plan->common.window     = 1;
+    options->flags |= PERF_FLAG_VERIFY;
+    options->final_only = 1;
+    perf_plan_make_cases(plan, options);
+}
+
 static void perf_parser_choose_role(perf_parser_t *parser)
 {
     perf_options_t *options = parser->options;
@@ -380,7 +423,9 @@ void perf_options_parse(int argc, char **argv, perf_options_t *options)
     }
 
     options->host = argv[optind];
-    if (options->role != PERF_ROLE_CHILD) {
+    if (options->check) {
+        perf_parser_plan_check(&parser);
+    } else if (options->role != PERF_ROLE_CHILD) {
         perf_parser_choose_role(&parser);
     }
 }

@@ -54,6 +54,7 @@ typedef struct {
     size_t num_cases;
     uint64_t flags; /* Of every case */
     int compare;
+    int check;
     unsigned repeat;
 
     perf_format_t format;

@@ -4,7 +4,7 @@
  */
 
 #include "rank.h"
-#include "evidence.h"
+#include "module.h"
 #include "util.h"
 
 #include <ucp/api/ucp.h>
@@ -280,7 +280,7 @@ void perf_rank_main(int fd, const perf_options_t *options)
 
     device = perf_rank_open_gpu(perf_rank.setup.gpu);
     if (perf_rank_is_compared()) {
-        perf_evidence_require_component(perf_rank.setup.component);
+        perf_module_require(perf_rank.setup.component);
     }
 
     for (perf_rank_recv(&msg); msg.type != PERF_MSG_STOP;

@@ -50,7 +50,8 @@ void perf_print_usage(void)
     printf(
 "Measure UCP transfers of GPU memory between processes.\n"
 "\n"
-"Usage: " PERF_PROGRAM " --compare [OPTIONS]        cuda_ipc against cuda_rc\n"
+"Usage: " PERF_PROGRAM " --check                    is cuda_rc in use?\n"
+"       " PERF_PROGRAM " --compare [OPTIONS]        cuda_ipc against cuda_rc\n"
 "       " PERF_PROGRAM " --local -t TEST [OPTIONS]  both sides\n"
 "       " PERF_PROGRAM " [-p PORT]                  server\n"
 "       " PERF_PROGRAM " HOST -t TEST [OPTIONS]     client\n"
@@ -73,6 +74,8 @@ void perf_print_usage(void)
 "      --verify          check the data, outside the timed run\n"
 "      --compare         run over stock cuda_ipc and over cuda_rc, and print\n"
 "                        the ratio; without -t, run a short default set\n"
+"      --check           say whether cuda_rc would carry the data in this\n"
+"                        environment, and if not, what to set\n"
 "      --repeat N        run N times and report the median run (1)\n"
 "\n"
 "Where to run:\n"

@@ -58,6 +58,9 @@ refused "option -D is not supported" -D iov
 refused "option -a .*--gpu" -a cuda:0
 refused "--json and --csv" --compare --json -v
 refused "--compare .*takes no host" 127.0.0.1 --compare
+refused "--check does not take --test" --check -t tag_bw
+refused "--check does not take --compare" --compare --check
+refused "--check .*takes no host" --check 127.0.0.1
 refused "--bind is for a server" --compare --bind 127.0.0.1
 refused "unexpected argument 'extra'" 127.0.0.1 extra -t tag_bw
 

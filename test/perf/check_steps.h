@@ -1,0 +1,24 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef PERF_CHECK_STEPS_H_
+#define PERF_CHECK_STEPS_H_
+
+#include "options.h"
+
+/* --check. Each returns 0 if cuda_rc would not carry the data. */
+
+int perf_check_main(const perf_options_t *options);
+
+/* UCX, the GPU and the module, as this process finds them */
+int perf_check_setup(const perf_options_t *options);
+
+/* The transports that UCP may use */
+int perf_check_transports(int has_module);
+
+/* Runs the cases between two new processes */
+int perf_check_transfers(const perf_options_t *options);
+
+#endif

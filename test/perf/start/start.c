@@ -1,0 +1,34 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * What is installed as ucx_cuda_perftest. The benchmark links the CUDA driver,
+ * so without one it could not even start to say what is wrong.
+ */
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int main(int argc, char **argv)
+{
+    if (dlopen("libcuda.so.1", RTLD_LAZY) == NULL) {
+        fprintf(stderr,
+                "Problem   no CUDA driver: %s\n"
+                "Fix       install NVIDIA's driver, or add the directory of "
+                "its libcuda.so.1 to LD_LIBRARY_PATH; a container must ask for "
+                "a GPU\n",
+                dlerror());
+        return EXIT_FAILURE;
+    }
+
+    execv(PERF_BENCHMARK_PATH, argv);
+    fprintf(stderr, "ucx_cuda_perftest: cannot run %s: %s\n",
+            PERF_BENCHMARK_PATH, strerror(errno));
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,55 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * Set-ups for --check that no variable brings about. With FAULT=old-ucx or
+ * old-driver, this copy of the benchmark sees such a version. With crash or
+ * hang, the driver does that.
+ */
+
+#include <ucp/api/ucp.h>
+
+#include <cuda.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+__typeof__(ucp_get_version) __real_ucp_get_version, __wrap_ucp_get_version;
+__typeof__(cuDriverGetVersion) __real_cuDriverGetVersion,
+        __wrap_cuDriverGetVersion;
+
+static int is_fault(const char *name)
+{
+    const char *fault = getenv("FAULT");
+
+    return (fault != NULL) && (strcmp(fault, name) == 0);
+}
+
+void __wrap_ucp_get_version(unsigned *major, unsigned *minor, unsigned *release)
+{
+    __real_ucp_get_version(major, minor, release);
+    if (is_fault("old-ucx")) {
+        *minor = 21;
+    }
+}
+
+CUresult __wrap_cuDriverGetVersion(int *version)
+{
+    if (is_fault("crash")) {
+        raise(SIGKILL);
+    }
+
+    while (is_fault("hang")) {
+        pause();
+    }
+
+    if (is_fault("old-driver")) {
+        *version = 11080;
+        return CUDA_SUCCESS;
+    }
+
+    return __real_cuDriverGetVersion(version);
+}

@@ -1,0 +1,119 @@
+#!/usr/bin/env bash
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+# --check names each trap, and what it says to set gets a user out of it.
+
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/common.sh"
+
+modules=$UCX_MODULE_DIR
+module=$modules/libuct_cudarc.so.0
+foreign=$PWD/foreign/.libs
+check=(ucx_cuda_perftest --check)
+export UCX_TLS=sm,tcp,cuda_copy,cuda_rc
+
+# fails REGEX [ARGUMENT-OF-ENV...]
+fails()
+{
+    expect 1 env "${@:2}" "${check[@]}"
+    expect_text "$out" "^Problem +.*$1"
+    expect_text "$out" '^Fix '
+    expect_text "$out" '^Result +FAILED'
+}
+
+# advice_works [ARGUMENT-OF-ENV...]: the last run's commands leave no complaint.
+advice_works()
+{
+    local commands
+
+    commands=$(sed -En 's/^Fix +((export|unset) [^ ]+)$/\1/p' "$out")
+    [[ -n $commands ]] || fail "no command to run"
+    expect 0 env "$@" bash -c "$commands; exec ${check[*]}"
+    ! grep -Eq '^(Problem|Warning|Fix)' "$out" || fail "a complaint is left"
+}
+
+# cured REGEX [ARGUMENT-OF-ENV...]
+cured()
+{
+    fails "$@"
+    advice_works "${@:2}"
+}
+
+# warns REGEX [ARGUMENT-OF-ENV...]
+warns()
+{
+    expect 0 env "${@:2}" "${check[@]}"
+    expect_text "$out" "^Warning +$1"
+    advice_works "${@:2}"
+}
+
+expect 0 "${check[@]}"
+expect_text "$out" '^UCX +1\.[0-9]+\.[0-9]+ in /'
+expect_text "$out" '^GPU +0 of [0-9]+: .+, driver for CUDA'
+expect_text "$out" "^Module +$module\$"
+expect_text "$out" '^Transfer +cuda_rc moved'
+expect_text "$out" '^Result +OK'
+(($(wc -l < "$out") == 6)) || fail "not six lines"
+read -r _ version _ libraries < "$out"
+expect 0 "${check[@]}" -e -E sleep
+
+fails "did not load.*UCX_MODULE_DIR" -u LD_PRELOAD -u UCX_MODULE_DIR
+cured "did not load.*UCX_MODULE_DIR" -u LD_PRELOAD UCX_MODULE_DIR="$work"
+cured "lacks cuda_copy" -u LD_PRELOAD -u UCX_MODULE_DIR UCX_TLS=sm,tcp
+expect 1 env UCX_MODULES=^cma,cuda "${check[@]}"
+expect_text "$out" "leaves out the module cuda\$"
+advice_works UCX_MODULES=^cma,cuda
+if [[ $version > 1.22 ]]; then
+    cured "leaves out the module cudarc" UCX_MODULES=^cma,cudarc
+else
+    echo "SKIP: UCX_MODULES does not govern a preloaded module"
+fi
+
+fails "another version" -u LD_PRELOAD UCX_MODULE_DIR="$foreign"
+mkdir "$work/.broken"
+: > "$work/.broken/libuct_cudarc.so.0"
+fails "cannot be loaded: .*$work" -u LD_PRELOAD UCX_MODULE_DIR="$work/.broken"
+
+cured "lacks cuda_copy.*crash" UCX_TLS=sm,tcp,cuda_rc
+cured "excludes cuda_copy" UCX_TLS=^cuda
+cured "lacks cuda_rc: the alias cuda" UCX_TLS=sm,tcp,cuda
+fails "lacks cuda_rc\$" UCX_TLS=sm,tcp,cuda_copy,cuda_ipc
+cured "excludes cuda_rc" UCX_TLS=^cuda_rc
+cured "control messages" UCX_TLS=self,cuda_copy,cuda_rc
+cured "control messages" UCX_TLS=^sm,tcp,ib
+cured "control messages" UCX_TLS=nonsense
+cured "no device for it" UCX_ACC_DEVICES=none
+cured "for tag_bw of 1 MiB, UCP chose" UCX_RNDV_THRESH=inf
+
+warns "stock cuda_ipc .*freed memory" -u UCX_TLS
+warns "stock cuda_ipc" UCX_TLS=sm,tcp,cuda,cuda_rc
+warns "no transport .*peer error mode" UCX_TLS=sm,cuda_copy,cuda_rc
+
+echo UCX_TLS=sm,tcp,cuda > "$work/ucx.conf"
+cured "the alias cuda" -u UCX_TLS UCX_CONFIG_DIR="$work"
+
+# UCX looks for its CUDA modules beside its libraries.
+mkdir "$work/.ucx"
+cp "$libraries"/libuc[mstp].so.0 "$work/.ucx"
+fails "no CUDA support" LD_LIBRARY_PATH="$work/.ucx:$LD_LIBRARY_PATH"
+
+fails "no GPU works" CUDA_VISIBLE_DEVICES=
+expect_text "$out" "^Fix +unset CUDA_VISIBLE_DEVICES"
+expect 1 "${check[@]}" --gpu 0,1000
+expect_text "$out" "^Problem +there is no GPU 1000"
+
+mkdir "$work/.driver"
+: > "$work/.driver/libcuda.so.1"
+expect 1 env -u LD_PRELOAD LD_LIBRARY_PATH="$work/.driver" \
+    start/ucx_cuda_perftest --check
+expect_text "$err" "^Problem +no CUDA driver"
+
+check=(./faulty_perftest --check)
+fails "below 1.22" -u LD_PRELOAD -u UCX_MODULE_DIR FAULT=old-ucx
+expect_text "$out" "^Fix +export LD_PRELOAD=$module\$"
+fails "driver is too old" FAULT=old-driver
+fails "UCX and CUDA crashed" FAULT=crash
+fails "the transfer failed" FAULT=short FAULT_AT=5
+check+=(--timeout 1)
+fails "did not end within 1 s" FAULT=hang

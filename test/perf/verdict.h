@@ -1,0 +1,22 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef PERF_VERDICT_H_
+#define PERF_VERDICT_H_
+
+/* The lines that --check prints */
+
+#define PERF_VERDICT_PROBLEM "Problem"
+#define PERF_VERDICT_WARNING "Warning"
+#define PERF_VERDICT_FIX     "Fix"
+
+/* Keep stdout for these lines, and send UCX's log to stderr */
+void perf_verdict_open(void);
+
+/* Unbuffered, so that a crash loses no line and a fork repeats none */
+void perf_verdict_print(const char *label, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+
+#endif
