@@ -1,7 +1,6 @@
 include $(top_srcdir)/config/common.am
 
-AM_CPPFLAGS += -I$(top_srcdir)/test/common -I$(srcdir) \
-               -DOLD_UCP_LIBRARY='"old_ucp/.libs/libucp.so.0"'
+AM_CPPFLAGS += -I$(top_srcdir)/test/common -I$(srcdir)
 AM_CFLAGS   += $(CHECK_CFLAGS)
 AM_LDFLAGS  += -no-install -export-dynamic
 LDADD        = librcfixture.la ../common/libtestucx.la \
@@ -19,7 +18,7 @@ librcfixture_la_SOURCES = \
 old_ucp_libucp_la_SOURCES = old_ucp.c
 old_ucp_libucp_la_LDFLAGS = -rpath $(abs_builddir)
 
-check_PROGRAMS = \
+suites = \
 	test_module \
 	test_copy \
 	test_detour \
@@ -42,8 +41,18 @@ test_kill_LDADD        = $(LDADD) -lucp
 test_faults_LDADD      = $(LDADD) -lucp
 test_unreachable_LDADD = $(LDADD) -lucp
 
-dist_check_SCRIPTS = check_layouts.sh stock_programs.sh
-TESTS              = $(check_PROGRAMS) $(dist_check_SCRIPTS)
+# For check_loading.sh
+module_dir                     = $(abs_top_builddir)/src/uct/cuda_ipc_rc/.libs
+list_components_LDADD          = -luct -lucs
+list_components_linked_SOURCES = list_components.c
+list_components_linked_LDADD   = -luct -lucs
+list_components_linked_LDFLAGS = $(AM_LDFLAGS) -Wl,-rpath,$(module_dir) \
+	-Wl,--push-state,--no-as-needed,$(module_dir)/libuct_cudarc.so,--pop-state \
+	-Wl,-rpath-link,$(abs_top_builddir)/test/emulator/.libs
+
+check_PROGRAMS     = $(suites) list_components list_components_linked
+dist_check_SCRIPTS = check_layouts.sh check_loading.sh stock_programs.sh
+TESTS              = $(suites) $(dist_check_SCRIPTS)
 
 check_DATA = private_layouts.o
 EXTRA_DIST = private_layouts.c

@@ -25,15 +25,6 @@ START_TEST(without_a_gpu_it_offers_no_device)
 }
 END_TEST
 
-START_TEST(in_another_ucx_it_stays_out)
-{
-    ck_assert_msg(dlopen(OLD_UCP_LIBRARY, RTLD_NOW) != NULL, "%s", dlerror());
-    test_log_capture();
-    ck_assert_ptr_null(rc_find_component());
-    test_log_expect("cuda_rc stays out: it was built for UCX 1.");
-}
-END_TEST
-
 START_TEST(a_worker_starts_no_context)
 {
     CUdevice device;
@@ -105,7 +96,6 @@ int main(void)
     TCase *module = test_add_case(suite, "module", NULL, NULL);
 
     tcase_add_test(module, without_a_gpu_it_offers_no_device);
-    tcase_add_test(module, in_another_ucx_it_stays_out);
     tcase_add_test(module, a_worker_starts_no_context);
     tcase_add_loop_test(module, a_bad_setting_is_named, 0,
                         TEST_ARRAY_SIZE(settings));

@@ -104,6 +104,26 @@ static ucs_status_t uct_cuda_rc_iface_get_address(uct_iface_h uct_iface,
     return UCS_OK;
 }
 
+static int
+uct_cuda_rc_iface_is_reachable(uct_iface_h uct_iface,
+                               const uct_iface_is_reachable_params_t *params)
+{
+    const uct_cuda_rc_iface_addr_t *own =
+            &uct_cuda_rc_iface_of(uct_iface)->address;
+
+    if (!uct_cuda_rc_is_reachable(uct_iface, params)) {
+        return 0;
+    }
+
+    if (!UCT_IFACE_MAY_REACH_ITSELF &&
+        (memcmp(params->iface_addr, own, sizeof(*own)) == 0)) {
+        uct_iface_fill_info_str_buf(params, "it is this very interface");
+        return 0;
+    }
+
+    return 1;
+}
+
 static void uct_cuda_rc_iface_close(uct_iface_h uct_iface)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
@@ -156,7 +176,7 @@ static uct_iface_internal_ops_t uct_cuda_rc_iface_internal_ops = {
         .ep_query              = UCT_OP_UNSUPPORTED,
         .ep_invalidate         = UCT_OP_UNSUPPORTED,
         .ep_connect_to_ep_v2   = UCT_OP_UNSUPPORTED,
-        .iface_is_reachable_v2 = uct_cuda_rc_is_reachable,
+        .iface_is_reachable_v2 = uct_cuda_rc_iface_is_reachable,
         .ep_is_connected       = uct_cuda_rc_ep_is_connected,
         UCT_IFACE_VERSION_OPS};
 

@@ -324,7 +324,12 @@ void uct_iface_fill_info_str_buf(const uct_iface_is_reachable_params_t *params,
                                  const char *format, ...) UCS_F_PRINTF(2, 3);
 
 
-/* What differs in the installed headers */
+/* What differs in UCP and in the installed headers */
+
+/* UCP copies to and from host memory by an endpoint from a worker to itself,
+ * with no key. An older UCP gives that job to any transport that can reach
+ * itself, even one with UCT_MD_FLAG_RKEY_PTR. */
+#define UCT_IFACE_MAY_REACH_ITSELF (UCT_VERNO_MINOR >= 21)
 
 /* Initializes the members of uct_iface_attr_t that not every version has */
 #if UCT_VERNO_MINOR >= 22

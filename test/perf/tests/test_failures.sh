@@ -48,7 +48,7 @@ caught short 16 'byte 4999 of slot 3 is'
 caught long 1 'byte 5000 of slot 0, outside any message'
 caught misplaced 6 'byte 0 of slot 1 is'
 
-expect 1 env UCX_MODULE_DIR="$work" ucx_cuda_perftest --compare
+expect 1 env -u LD_PRELOAD UCX_MODULE_DIR="$work" ucx_cuda_perftest --compare
 expect_text "$err" "did not load libuct_cudarc.*UCX_MODULE_DIR"
 expect 1 env UCX_TLS=sm ucx_cuda_perftest -l -t tag_bw
 expect_text "$err" "cuda_copy in UCX_TLS"
