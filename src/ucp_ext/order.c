@@ -4,6 +4,7 @@
  */
 
 #include "order.h"
+#include "prefetch.h"
 
 #include <ucs/debug/log_def.h>
 
@@ -12,6 +13,7 @@
 struct ucp_ext_queue {
     ucs_list_link_t places;
     ucs_list_link_t link; /* In mask_queues, or to itself */
+    ucp_ext_queue_t *next_spare;
 };
 
 static khint_t ucp_ext_queue_key_hash(ucp_ext_queue_key_t key)
@@ -36,11 +38,18 @@ void ucp_ext_order_init(ucp_ext_order_t *order)
     kh_init_inplace(ucp_ext_queues, &order->queues);
     ucs_list_head_init(&order->mask_queues);
     ucs_list_head_init(&order->startable);
-    order->next_sn = 0;
+    order->spare_queues = NULL;
+    order->next_sn      = 0;
 }
 
 void ucp_ext_order_cleanup(ucp_ext_order_t *order)
 {
+    while (order->spare_queues != NULL) {
+        ucp_ext_queue_t *queue = order->spare_queues;
+
+        order->spare_queues = queue->next_spare;
+        free(queue);
+    }
     kh_destroy_inplace(ucp_ext_queues, &order->queues);
 }
 
@@ -92,11 +101,14 @@ static ucp_ext_queue_t *ucp_ext_queue_find(ucp_ext_order_t *order,
 static ucp_ext_queue_t *ucp_ext_queue_create(ucp_ext_order_t *order,
                                              ucp_ext_queue_key_t key)
 {
-    ucp_ext_queue_t *queue = malloc(sizeof(*queue));
+    ucp_ext_queue_t *queue = order->spare_queues;
     khiter_t iter;
     int result;
 
-    if (queue == NULL) {
+    if (queue != NULL) {
+        order->spare_queues = queue->next_spare;
+        ucp_ext_prefetch(order->spare_queues, sizeof(*queue));
+    } else if ((queue = malloc(sizeof(*queue))) == NULL) {
         return NULL;
     }
 
@@ -217,7 +229,8 @@ static void ucp_ext_order_vacate(ucp_ext_order_t *order, ucp_ext_place_t *place)
 
     kh_del(ucp_ext_queues, &order->queues, iter);
     ucs_list_del(&queue->link);
-    free(queue);
+    queue->next_spare   = order->spare_queues;
+    order->spare_queues = queue;
 }
 
 void ucp_ext_order_leave(ucp_ext_order_t *order, ucp_ext_ticket_t *ticket)

@@ -61,6 +61,7 @@ KHASH_TYPE(ucp_ext_queues, ucp_ext_queue_key_t, ucp_ext_queue_t *)
 typedef struct {
     khash_t(ucp_ext_queues) queues; /* None is empty */
     ucs_list_link_t mask_queues;
+    ucp_ext_queue_t *spare_queues;
     ucs_list_link_t startable;
     uint64_t next_sn;
 } ucp_ext_order_t;

@@ -5,6 +5,7 @@
 
 #include "request.h"
 #include "check.h"
+#include "prefetch.h"
 
 #include <common/clock.h>
 
@@ -39,6 +40,8 @@ ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
     if (!copies_header || (header != NULL)) {
         pthread_mutex_lock(&ext->pool_lock);
         request = ucs_mpool_get(&ext->request_pool);
+        ucp_ext_prefetch(ext->request_pool.freelist,
+                         sizeof(*request) + UCP_EXT_CACHE_LINE);
         pthread_mutex_unlock(&ext->pool_lock);
     }
     if (request == NULL) {

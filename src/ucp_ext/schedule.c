@@ -6,6 +6,7 @@
 #include "schedule.h"
 #include "am.h"
 #include "check.h"
+#include "prefetch.h"
 #include "sleep.h"
 #include "transfer.h"
 
@@ -261,6 +262,10 @@ static ucp_ext_request_t *ucp_ext_schedule_claim_next(ucp_ext_worker_h ext)
                 ucs_list_head(&ext->order.startable, ucp_ext_ticket_t, link));
         request->state = UCP_EXT_REQUEST_STARTING;
         ucp_ext_order_claim(&request->ticket);
+        ucp_ext_prefetch(
+                ucp_ext_request_of(ucs_list_head(&ext->order.startable,
+                                                 ucp_ext_ticket_t, link)),
+                sizeof(*request));
     }
     ucp_ext_worker_unlock(ext);
     return request;

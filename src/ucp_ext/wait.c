@@ -4,6 +4,7 @@
  */
 
 #include "wait.h"
+#include "prefetch.h"
 
 #include <stdlib.h>
 
@@ -87,6 +88,9 @@ static ucs_status_t ucp_ext_wait_get(ucp_ext_wait_pool_t *pool,
         !ucs_list_is_empty(&context->free_waits)) {
         wait = ucs_list_extract_head(&context->free_waits, ucp_ext_wait_t,
                                      link);
+        ucp_ext_prefetch(
+                ucs_list_next(context->free_waits.next, ucp_ext_wait_t, link),
+                sizeof(*wait));
     }
     pthread_mutex_unlock(&pool->lock);
 

@@ -6,6 +6,7 @@
 #include "waiter.h"
 #include "alarm.h"
 #include "check.h"
+#include "prefetch.h"
 #include "sleep.h"
 
 #include <common/trace.h>
@@ -15,6 +16,9 @@
 
 /* Keeps a progress call short, however many streams are waited for */
 #define UCP_EXT_LANES_PER_PROGRESS 8
+
+/* Of a callback's argument, which is usually a request */
+#define UCP_EXT_ARG_PREFETCH 640
 
 ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker, ucp_ext_waiter_h *waiter_p)
 {
@@ -320,6 +324,9 @@ static unsigned ucp_ext_waiter_call_ended(ucp_ext_waiter_h waiter)
 
     ucs_list_for_each_safe (wait, next, &ended, link) {
         --waiter->num_waiting;
+        if (&next->link != &ended) {
+            ucp_ext_prefetch(next->arg, UCP_EXT_ARG_PREFETCH);
+        }
         wait->callback(wait->arg, wait->status);
         *ucp_ext_waiter_undelivered(waiter,
                                     wait->stream_id) -= !wait->is_callers_event;

@@ -69,7 +69,7 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          "which costs less per launch but more at first. \"inf\" is never.",
          UCT_CUDA_RC_IFACE_FIELD(graph_after), UCT_CUDA_RC_CONFIG_TYPE_COUNT},
 
-        {"KERNEL_MAX_SIZE", "8m",
+        {"KERNEL_MAX_SIZE", "16m",
          "Largest copy within one GPU that the kernel makes (0 to 1g). The\n"
          "driver's memcpy makes the larger ones.",
          UCT_CUDA_RC_IFACE_FIELD(kernel_max_size), UCS_CONFIG_TYPE_MEMUNITS},
@@ -92,10 +92,10 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          "after a kernel has had to wait.",
          UCT_CUDA_RC_IFACE_FIELD(detour), UCS_CONFIG_TYPE_ON_OFF_AUTO},
 
-        {"SPIN_TIME", "100us",
+        {"SPIN_TIME", "200us",
          "How long after a launch arming watches for its end, before it adds "
          "a\n"
-         "callback, which wakes a sleeper about that much later.",
+         "callback. The default covers a switch between processes on one GPU.",
          UCT_CUDA_RC_IFACE_FIELD(spin_time), UCS_CONFIG_TYPE_TIME},
 
         {"BW", "400GBs", "Bandwidth that UCP assumes when it picks a protocol.",
