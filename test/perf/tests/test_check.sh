@@ -64,7 +64,7 @@ cured "lacks cuda_copy" -u LD_PRELOAD -u UCX_MODULE_DIR UCX_TLS=sm,tcp
 expect 1 env UCX_MODULES=^cma,cuda "${check[@]}"
 expect_text "$out" "leaves out the module cuda\$"
 advice_works UCX_MODULES=^cma,cuda
-if [[ $version > 1.22 ]]; then
+if (($(cut -d . -f 2 <<< "$version") >= 22)); then
     cured "leaves out the module cudarc" UCX_MODULES=^cma,cudarc
 else
     echo "SKIP: UCX_MODULES does not govern a preloaded module"
