@@ -17,13 +17,20 @@
 
 int main(int argc, char **argv)
 {
-    if (dlopen("libcuda.so.1", RTLD_LAZY) == NULL) {
+    const char *error = NULL;
+
+    /* This searches, and loads nothing: a driver that is there is no error */
+    if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) == NULL) {
+        error = dlerror();
+    }
+
+    if (error != NULL) {
         fprintf(stderr,
                 "Problem   no CUDA driver: %s\n"
                 "Fix       install NVIDIA's driver, or add the directory of "
                 "its libcuda.so.1 to LD_LIBRARY_PATH; a container must ask for "
                 "a GPU\n",
-                dlerror());
+                error);
         return EXIT_FAILURE;
     }
 
