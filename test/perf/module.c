@@ -32,22 +32,20 @@ void *perf_module_find(void)
     return dlopen(PERF_RC_MODULE, RTLD_LAZY | RTLD_NOLOAD);
 }
 
-int perf_module_path(char path[PATH_MAX])
+/* Without the ".." that a relocatable package's run path brings */
+static void perf_module_resolve(char path[PATH_MAX])
 {
-    void *module = perf_module_find();
-    struct link_map *map;
+    char resolved[PATH_MAX];
 
-    if (module == NULL) {
-        return 0;
+    if (realpath(path, resolved) != NULL) {
+        snprintf(path, PATH_MAX, "%s", resolved);
     }
+}
 
-    if (dlinfo(module, RTLD_DI_LINKMAP, &map) != 0) {
-        perf_fatal("dlinfo failed: %s", dlerror());
-    }
-
-    snprintf(path, PATH_MAX, "%s", map->l_name);
-    dlclose(module);
-    return 1;
+static void perf_module_dirname(const char *path, char directory[PATH_MAX])
+{
+    snprintf(directory, PATH_MAX, "%.*s.", (int)(basename(path) - path), path);
+    perf_module_resolve(directory);
 }
 
 static void perf_module_directory_of(const char *symbol,
@@ -59,25 +57,12 @@ static void perf_module_directory_of(const char *symbol,
         perf_fatal("cannot tell which library has %s", symbol);
     }
 
-    snprintf(directory, PATH_MAX, "%.*s",
-             (int)(basename(info.dli_fname) - info.dli_fname), info.dli_fname);
-    directory[strlen(directory) - (directory[0] != '\0')] = '\0';
-}
-
-/* Without the ".." that a relocatable package's run path brings */
-static void perf_module_resolve(char path[PATH_MAX])
-{
-    char resolved[PATH_MAX];
-
-    if (realpath(path, resolved) != NULL) {
-        snprintf(path, PATH_MAX, "%s", resolved);
-    }
+    perf_module_dirname(info.dli_fname, directory);
 }
 
 void perf_module_ucx_directory(char directory[PATH_MAX])
 {
     perf_module_directory_of("uct_query_components", directory);
-    perf_module_resolve(directory);
 }
 
 /* Returns 0 unless the file exists */
@@ -86,6 +71,29 @@ static int perf_module_join(const char *directory, const char *name,
 {
     return (snprintf(path, PATH_MAX, "%s/%s", directory, name) < PATH_MAX) &&
            (access(path, F_OK) == 0);
+}
+
+int perf_module_path(char path[PATH_MAX])
+{
+    void *module = perf_module_find();
+    char directory[PATH_MAX];
+    struct link_map *map;
+
+    if (module == NULL) {
+        return 0;
+    }
+
+    if (dlinfo(module, RTLD_DI_LINKMAP, &map) != 0) {
+        perf_fatal("dlinfo failed: %s", dlerror());
+    }
+
+    perf_module_dirname(map->l_name, directory);
+    if (!perf_module_join(directory, basename(map->l_name), path)) {
+        snprintf(path, PATH_MAX, "%s", map->l_name);
+    }
+
+    dlclose(module);
+    return 1;
 }
 
 /* Find the module that came with this program */
