@@ -39,3 +39,6 @@ libucp_ext_la_SOURCES = \
 	worker.h
 
 EXTRA_DIST = libucp_ext.map
+
+install-exec-hook:
+	$(FORGET_LINK_DIR) '$(DESTDIR)$(libdir)/libucp_ext.la'

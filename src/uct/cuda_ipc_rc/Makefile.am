@@ -95,3 +95,6 @@ libuct_cudarc_la_SOURCES = \
 	wakeup.h
 
 EXTRA_DIST = libuct_cudarc.map
+
+install-data-hook:
+	$(FORGET_LINK_DIR) '$(DESTDIR)$(moduledir)/libuct_cudarc.la'
