@@ -18,6 +18,10 @@ EXTRA_DIST = \
 	README.md \
 	autogen.sh \
 	config/log-driver \
+	contrib/clients/client_common.py \
+	contrib/clients/mpi_exchange.py \
+	contrib/clients/nixl_blocks.py \
+	contrib/clients/ucxx_send_recv.py \
 	contrib/dependencies.sh \
 	contrib/plots/plot_common.py \
 	contrib/plots/plot_perftest.py \
@@ -28,7 +32,8 @@ EXTRA_DIST = \
 	contrib/plots/test_stock_table.py \
 	contrib/plots/test_plot_perftest.py \
 	contrib/quickstart \
-	docs
+	docs \
+	test/install/test_install.sh
 
 AM_DISTCHECK_CONFIGURE_FLAGS = \
 	--with-ucx='$(UCX_PREFIX)' \
