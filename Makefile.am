@@ -22,6 +22,9 @@ EXTRA_DIST = \
 	contrib/clients/mpi_exchange.py \
 	contrib/clients/nixl_blocks.py \
 	contrib/clients/ucxx_send_recv.py \
+	contrib/conda/build.sh \
+	contrib/conda/recipe.yaml \
+	contrib/conda/variants.yaml \
 	contrib/dependencies.sh \
 	contrib/plots/plot_common.py \
 	contrib/plots/plot_perftest.py \
