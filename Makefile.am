@@ -9,7 +9,7 @@ endif
 SUBDIRS += test/fuzz test/perf examples
 
 noinst_PROGRAMS           = config/gpu_probe
-config_gpu_probe_CPPFLAGS = $(CUDA_CPPFLAGS)
+config_gpu_probe_CPPFLAGS = -I$(top_srcdir)/src $(CUDA_CPPFLAGS)
 config_gpu_probe_CFLAGS   = $(WARNING_FLAGS)
 config_gpu_probe_LDADD    = $(CUDA_LIBS)
 

@@ -5,7 +5,8 @@
 
 /* Exits with 0 if this build can use a GPU, and otherwise says why not. */
 
-#include <cuda.h>
+#include <common/driver_version.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -21,9 +22,9 @@ int main(void)
     }
 
     if ((cuDriverGetVersion(&version) != CUDA_SUCCESS) ||
-        (version / 1000 < CUDA_VERSION / 1000)) {
-        fprintf(stderr, "the driver is too old for CUDA %d\n",
-                CUDA_VERSION / 1000);
+        (version < UCX_CUDA_OLDEST_DRIVER)) {
+        fprintf(stderr, "the driver is too old for CUDA %d.%d\n",
+                UCX_CUDA_VERSION_ARGS(UCX_CUDA_OLDEST_DRIVER));
         return EXIT_FAILURE;
     }
 

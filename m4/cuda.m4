@@ -1,4 +1,4 @@
-# CUDA_RC_CUDA(MAJOR)
+# CUDA_RC_CUDA(MAJOR.MINOR)
 # Finds a CUDA toolkit of at least that version. Substitutes CUDA_PREFIX and
 # CUDA_CPPFLAGS.
 AC_DEFUN([CUDA_RC_CUDA], [
@@ -39,7 +39,7 @@ AC_MSG_CHECKING([the version of CUDA])
 cuda_number=`$SED -n 's/^#define CUDA_VERSION  *//p' "$cuda_includedir/cuda.h"`
 cuda_version=$((cuda_number / 1000)).$((cuda_number % 1000 / 10))
 AC_MSG_RESULT([$cuda_version])
-AS_IF([test "${cuda_version%.*}" -lt $1],
+AS_IF([! printf '%s\n' $1 "$cuda_version" | sort -C -V],
     [AC_MSG_ERROR([CUDA $cuda_version in $CUDA_PREFIX is too old. $cuda_remedy])])
 
 # Naming /usr/include would break the C++ library's #include_next.

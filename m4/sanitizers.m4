@@ -1,6 +1,7 @@
 # CUDA_RC_SANITIZERS
 # Substitutes SANITIZER_FLAGS, and SANITIZER_RUNTIME: the library that an
 # uninstrumented program must preload before it loads anything of this build.
+# Call it after CUDA_RC_UCX.
 AC_DEFUN([CUDA_RC_SANITIZERS], [
 AC_ARG_ENABLE([asan],
     [AS_HELP_STRING([--enable-asan],
@@ -17,6 +18,9 @@ AS_CASE([$enable_asan,$enable_tsan],
     [sanitizers=none])
 
 AS_IF([test "$sanitizers" != none], [
+    # The module would be preloaded, and the runtime with it, into every shell.
+    AS_IF([test "$UCX_FINDS_MODULES" = no],
+          [AC_MSG_ERROR([the sanitizers need UCX 1.22 or later.])])
     SANITIZER_FLAGS="-fsanitize=$sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"
     SANITIZER_RUNTIME=`$CC -print-file-name=$sanitizer_library`
 

@@ -10,6 +10,7 @@ libcommon_la_SOURCES = \
 	copy_kernel.h \
 	cuda_call.c \
 	cuda_call.h \
+	driver_version.h \
 	lookout.h \
 	thread.c \
 	thread.h \

@@ -69,6 +69,14 @@ void test_require_devices(int count);
 /* Initializes CUDA, retains the primary context and makes it current */
 CUcontext test_use_device(int ordinal);
 
+/* CUDA 13 added an argument */
+#if CUDA_VERSION >= 13000
+#define TEST_CTX_CREATE(_context_p, _device) \
+    cuCtxCreate(_context_p, NULL, 0, _device)
+#else
+#define TEST_CTX_CREATE(_context_p, _device) cuCtxCreate(_context_p, 0, _device)
+#endif
+
 /* Write and check test_pattern_byte(seed, i) by the driver's synchronous
  * copies, on the legacy stream */
 void test_write_pattern(CUdeviceptr buffer, size_t length, uint32_t seed);

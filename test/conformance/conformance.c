@@ -45,11 +45,7 @@ CUcontext new_context(CUdevice device)
 {
     CUcontext context;
 
-#if CUDA_VERSION >= 13000
-    CU_CHECK(cuCtxCreate(&context, NULL, 0, device));
-#else
-    CU_CHECK(cuCtxCreate(&context, 0, device));
-#endif
+    CU_CHECK(TEST_CTX_CREATE(&context, device));
     return context;
 }
 

@@ -8,11 +8,10 @@
 #include "record.h"
 #include "verdict.h"
 
+#include <common/driver_version.h>
 #include <ucp/api/ucp.h>
 
 /* CUDA writes a version as 1000 * major + 10 * minor */
-#define PERF_CUDA_MAJOR(_version) ((_version) / 1000)
-#define PERF_CUDA_MINOR(_version) (((_version) % 1000) / 10)
 
 static void perf_check_print_problem(const char *label,
                                      const perf_problem_t *problem)
@@ -62,8 +61,7 @@ static int perf_check_gpu(int ordinal, int count, int driver)
     PERF_CUDA(cuDeviceGet(&device, ordinal));
     PERF_CUDA(cuDeviceGetName(name, sizeof(name), device));
     perf_verdict_print("GPU", "%d of %d: %s, driver for CUDA %d.%d", ordinal,
-                       count, name, PERF_CUDA_MAJOR(driver),
-                       PERF_CUDA_MINOR(driver));
+                       count, name, UCX_CUDA_VERSION_ARGS(driver));
     return 1;
 }
 
@@ -91,13 +89,13 @@ static int perf_check_gpus(const perf_list_t *gpus)
         return 0;
     }
 
-    if (PERF_CUDA_MAJOR(driver) < PERF_CUDA_MAJOR(CUDA_VERSION)) {
+    if (driver < UCX_CUDA_OLDEST_DRIVER) {
         perf_verdict_print(PERF_VERDICT_PROBLEM,
-                           "the driver is too old for this build's CUDA %d",
-                           PERF_CUDA_MAJOR(CUDA_VERSION));
+                           "the driver is too old for this build's CUDA %d.%d",
+                           UCX_CUDA_VERSION_ARGS(UCX_CUDA_OLDEST_DRIVER));
         perf_verdict_print(PERF_VERDICT_FIX,
-                           "update it, or build with CUDA %d in --with-cuda",
-                           PERF_CUDA_MAJOR(driver));
+                           "update it, or build with its own CUDA in "
+                           "--with-cuda if that is 12.4 or later");
         return 0;
     }
 

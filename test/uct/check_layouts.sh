@@ -43,7 +43,10 @@ for type in $whole $partial; do
     [[ " $whole " == *" $type "* ]] && columns=-3
     declared=$(members "$type" "$ours")
     difference=$(comm "$columns" <(echo "$declared") <(members "$type" "$theirs"))
-    if [ -n "$difference" ]; then
+    if [ -z "$declared" ]; then
+        echo "$type is not in our debug information"
+        failures=$((failures + 1))
+    elif [ -n "$difference" ]; then
         printf '%s differs in (member offset size):\n%s\n' "$type" "$difference"
         failures=$((failures + 1))
     fi

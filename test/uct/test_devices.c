@@ -130,7 +130,7 @@ static CUcontext create_context(void)
 
     CU_CHECK(cuInit(0));
     CU_CHECK(cuDeviceGet(&device, 0));
-    CU_CHECK(cuCtxCreate(&context, NULL, 0, device));
+    CU_CHECK(TEST_CTX_CREATE(&context, device));
     return context;
 }
 

@@ -129,7 +129,7 @@ START_TEST(copies_end_with_their_context_and_keys_outlive_it)
 
     CU_CHECK(cuCtxGetDevice(&device));
     if (!is_primary) {
-        CU_CHECK(cuCtxCreate(&context, NULL, 0, device));
+        CU_CHECK(TEST_CTX_CREATE(&context, device));
         rc.local = test_alloc_pattern(RC_BUFFER_SIZE, RC_LOCAL_SEED);
     }
 

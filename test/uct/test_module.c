@@ -25,6 +25,28 @@ START_TEST(without_a_gpu_it_offers_no_device)
 }
 END_TEST
 
+static int driver_version = CUDA_VERSION;
+
+/* Takes the place of the driver's */
+CUresult cuDriverGetVersion(int *version_p)
+{
+    *version_p = driver_version;
+    return CUDA_SUCCESS;
+}
+
+START_TEST(on_an_old_driver_it_offers_no_device)
+{
+    uct_component_attr_t attr = {
+            .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+
+    driver_version = 12020;
+    test_log_capture();
+    UCS_CHECK(uct_component_query(rc_find_component(), &attr));
+    ck_assert_uint_eq(attr.md_resource_count, 0);
+    test_log_expect("and this is for 12.2");
+}
+END_TEST
+
 START_TEST(a_worker_starts_no_context)
 {
     CUdevice device;
@@ -96,6 +118,7 @@ int main(void)
     TCase *module = test_add_case(suite, "module", NULL, NULL);
 
     tcase_add_test(module, without_a_gpu_it_offers_no_device);
+    tcase_add_test(module, on_an_old_driver_it_offers_no_device);
     tcase_add_test(module, a_worker_starts_no_context);
     tcase_add_loop_test(module, a_bad_setting_is_named, 0,
                         TEST_ARRAY_SIZE(settings));

@@ -9,6 +9,9 @@
 #include "memh.h"
 #include "process.h"
 
+#include <common/cuda_call.h>
+#include <common/driver_version.h>
+
 #include <stdlib.h>
 
 /* UCX types the memory of stream-ordered pools as managed */
@@ -53,12 +56,32 @@ static struct uct_md_ops uct_cuda_rc_md_ops = {
         .detect_memory_type = UCT_OP_UNSUPPORTED,
         UCT_MD_VERSION_OPS};
 
+/* A call that an older driver lacks would end the program */
+static int uct_cuda_rc_driver_is_supported(void)
+{
+    int version;
+
+    if (UCX_CUDA_CALL(cuDriverGetVersion, &version) != UCS_OK) {
+        return 0;
+    }
+
+    if (version < UCX_CUDA_OLDEST_DRIVER) {
+        ucs_warn("cuda_rc stays out: it needs a driver for CUDA %d.%d, and "
+                 "this is for %d.%d",
+                 UCX_CUDA_VERSION_ARGS(UCX_CUDA_OLDEST_DRIVER),
+                 UCX_CUDA_VERSION_ARGS(version));
+        return 0;
+    }
+
+    return 1;
+}
+
 ucs_status_t
 uct_cuda_rc_md_query_resources(uct_component_h component,
                                uct_md_resource_desc_t **resources_p,
                                unsigned *count_p)
 {
-    if (uct_cuda_rc_gpu_count() == 0) {
+    if ((uct_cuda_rc_gpu_count() == 0) || !uct_cuda_rc_driver_is_supported()) {
         return uct_md_query_empty_md_resource(resources_p, count_p);
     }
 
