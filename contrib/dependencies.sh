@@ -4,8 +4,10 @@
 
 shopt -s inherit_errexit
 
-ucx_series=1.22
-cuda_major=13
+oldest_ucx=1.19
+newest_ucx=1.22
+oldest_cuda=12.4
+newest_cuda=13
 
 say()
 {
@@ -21,6 +23,11 @@ fail()
 have()
 {
     command -v "$1" > /dev/null
+}
+
+versions_ascend()
+{
+    printf '%s\n' "$@" | sort -C -V
 }
 
 # install_packages PACKAGE...
@@ -89,6 +96,23 @@ fetch_wheels()
     mv "$directory.partial" "$directory"
 }
 
+# fetch_conda DIRECTORY SPECIFICATION...
+fetch_conda()
+{
+    local directory=$1
+
+    shift
+    # An environment cannot be renamed, so a file marks it as whole.
+    [[ ! -f $directory/.fetched ]] || return 0
+    have micromamba || fail "install micromamba, which fetches $*"
+
+    say "fetching $* into $directory"
+    rm -rf "$directory"
+    micromamba create --yes --quiet --prefix "$directory" --override-channels \
+        --channel conda-forge "$@" >&2 || fail "micromamba could not fetch $*"
+    touch "$directory/.fetched"
+}
+
 # Prints the directory above the bin/ that a program on PATH really lives in.
 prefix_of_program()
 {
@@ -113,9 +137,21 @@ ucx_libdir_of()
     return 1
 }
 
+ucx_series_of()
+{
+    sed -En 's/^#define UCT_VERNO_STRING *"([0-9]+\.[0-9]+).*/\1/p' \
+        "$1/include/uct/api/version.h" 2> /dev/null
+}
+
+ucx_series_is_supported()
+{
+    [[ $1 =~ ^[0-9]+\.[0-9]+$ ]] &&
+        versions_ascend "$oldest_ucx" "$1" "$newest_ucx"
+}
+
 ucx_is_usable()
 {
-    grep -qs "UCT_VERNO_STRING *\"$ucx_series\." "$1/include/uct/api/version.h" &&
+    ucx_series_is_supported "$(ucx_series_of "$1")" &&
         ucx_libdir_of "$1" > /dev/null
 }
 
@@ -130,12 +166,21 @@ cuda_has_header()
     return 1
 }
 
+cuda_version_of()
+{
+    "$1/bin/nvcc" --version | sed -En 's/.*release ([0-9]+\.[0-9]+).*/\1/p'
+}
+
+cuda_major_of()
+{
+    cuda_version_of "$1" | cut -d . -f 1
+}
+
 cuda_is_usable()
 {
     [[ -x $1/bin/nvcc && -x $1/bin/bin2c ]] &&
         cuda_has_header "$1" nvtx3/nvToolsExt.h &&
-        [[ $("$1/bin/nvcc" --version) =~ release\ ([0-9]+) ]] &&
-        ((BASH_REMATCH[1] >= cuda_major))
+        versions_ascend "$oldest_cuda" "$(cuda_version_of "$1")"
 }
 
 # first_usable TEST DIRECTORY...
@@ -153,43 +198,61 @@ first_usable()
     return 1
 }
 
-# Prints the prefix of a usable UCX, fetched into the given directory if need be.
+# provide_ucx DIRECTORY TOOLKIT
+# Prints the prefix of a usable UCX, fetched below the directory if need be.
 provide_ucx()
 {
+    local series=$newest_ucx major
+
     case ${WITH_UCX-} in
     fetch) ;;
+    fetch:*)
+        series=${WITH_UCX#*:}
+        ucx_series_is_supported "$series" ||
+            fail "WITH_UCX: '$series' is not a series from $oldest_ucx to $newest_ucx"
+        ;;
     "")
         first_usable ucx_is_usable "$(prefix_of_program ucx_info)" \
             "$(pkg-config --silence-errors --variable=prefix ucx)" && return
         ;;
     *)
         first_usable ucx_is_usable "$WITH_UCX" && return
-        fail "WITH_UCX: no UCX $ucx_series.x with headers and CUDA support in $WITH_UCX"
+        fail "WITH_UCX: no UCX $oldest_ucx to $newest_ucx with headers and CUDA support in $WITH_UCX"
         ;;
     esac
 
-    fetch_wheels "$1" "libucx-cu$cuda_major==$ucx_series.*"
-    echo "$1/libucx"
+    major=$(cuda_major_of "$2")
+    ((major <= newest_cuda)) || major=$newest_cuda
+    fetch_wheels "$1/$series-cu$major" "libucx-cu$major==$series.*"
+    echo "$1/$series-cu$major/libucx"
 }
 
-# Likewise for the CUDA toolkit.
+# provide_cuda DIRECTORY
+# Likewise for the CUDA toolkit. It fetches the first usable release of a major
+# version, which runs on the most drivers.
 provide_cuda()
 {
-    # The first release of a major version runs on each of its drivers.
-    local version="==$cuda_major.0.*"
-
     case ${WITH_CUDA-} in
-    fetch) ;;
+    fetch | "fetch:$newest_cuda") ;;
+    fetch:12)
+        # The wheels of CUDA 12 have no nvcc.
+        fetch_conda "$1/12" "cuda-version=$oldest_cuda" cuda-{cudart,nvtx}-dev \
+            cuda-nvcc-tools "cuda-nvcc-dev_linux-$(uname -m | sed s/x86_64/64/)"
+        echo "$1/12"
+        return
+        ;;
+    fetch:*) fail "WITH_CUDA: only CUDA 12 and $newest_cuda can be fetched" ;;
     "")
         first_usable cuda_is_usable "$(prefix_of_program nvcc)" \
             "${CUDA_HOME-}" /usr/local/cuda && return
         ;;
     *)
         first_usable cuda_is_usable "$WITH_CUDA" && return
-        fail "WITH_CUDA: no CUDA toolkit of version $cuda_major or later, with NVTX headers, in $WITH_CUDA"
+        fail "WITH_CUDA: no CUDA toolkit of version $oldest_cuda or later, with NVTX headers, in $WITH_CUDA"
         ;;
     esac
 
-    fetch_wheels "$1" nvidia-{cuda-{cccl,crt,nvcc,runtime},nvml-dev,nvtx,nvvm}"$version"
-    echo "$1/nvidia/cu$cuda_major"
+    fetch_wheels "$1/$newest_cuda" \
+        nvidia-{cuda-{cccl,crt,nvcc,runtime},nvml-dev,nvtx,nvvm}"==$newest_cuda.0.*"
+    echo "$1/$newest_cuda/nvidia/cu$newest_cuda"
 }
