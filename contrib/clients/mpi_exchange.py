@@ -22,7 +22,10 @@ def main() -> None:
     world = MPI.COMM_WORLD
     after, before = (world.rank + 1) % world.size, (world.rank - 1) % world.size
     for size in SIZES:
-        sent, received = pattern(size * MESSAGES, world.rank), pattern(size * MESSAGES, 99)
+        sent, received = (
+            pattern(size * MESSAGES, world.rank),
+            pattern(size * MESSAGES, 99),
+        )
         parts = [slice(index * size, (index + 1) * size) for index in range(MESSAGES)]
         pairs = [(received[part], sent[part]) for part in parts]
         laps = []

@@ -1,0 +1,72 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""The few calls of the CUDA driver that this package makes itself."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import weakref
+from ctypes import byref, c_void_p
+
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+
+_NOT_INITIALIZED = 3
+_EVENT_DISABLE_TIMING = 2
+
+
+class CudaError(RuntimeError):
+    """A CUDA call failed, or the GPU work that was waited for."""
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def call(name: str, *arguments: object) -> None:
+    """Make a driver call, without the GIL."""
+    if result := getattr(_library(), name)(*arguments):
+        text = ctypes.c_char_p(b"unknown error")
+        _library().cuGetErrorName(result, byref(text))
+        raise CudaError(f"{name} failed: {(text.value or b'').decode()} ({result})")
+
+
+def current_context() -> int | None:
+    """Return this thread's context. Without one, it has queued no GPU work."""
+    context = c_void_p()
+    if _library().cuCtxGetCurrent(byref(context)) not in (0, _NOT_INITIALIZED):
+        call("cuCtxGetCurrent", byref(context))
+    return context.value
+
+
+def start_context() -> None:
+    """Give a thread without a context the first visible GPU's, as Dask does."""
+    if current_context() is None:
+        context = c_void_p()
+        call("cuInit", 0)
+        call("cuDevicePrimaryCtxRetain", byref(context), 0)
+        call("cuCtxSetCurrent", context)
+
+
+class Event:
+    """The point that a stream of the current context has got to."""
+
+    def __init__(self, stream: int) -> None:
+        self.context = current_context()
+        self.handle = c_void_p()
+        call("cuEventCreate", byref(self.handle), _EVENT_DISABLE_TIMING)
+        # It goes with its context, so its destruction has no failure to report.
+        weakref.finalize(self, _library().cuEventDestroy_v2, self.handle).atexit = False
+        call("cuEventRecord", self.handle, c_void_p(stream))
+
+    def synchronize(self) -> None:
+        """Block this thread until the stream has got there."""
+        call("cuEventSynchronize", self.handle)
+
+    def hold_back(self, stream: int) -> None:
+        """Make the later work of another stream wait for it."""
+        if current_context() is None:
+            call("cuCtxSetCurrent", c_void_p(self.context))
+        call("cuStreamWaitEvent", c_void_p(stream), self.handle, 0)

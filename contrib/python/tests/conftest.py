@@ -1,0 +1,21 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+import os
+
+import pytest
+
+# UCXX would ask NVML for more than the emulator's has.
+os.environ.setdefault("UCX_CUDA_COPY_MAX_REG_RATIO", "1.0")
+os.environ["UCX_NET_DEVICES"] = "lo"
+
+
+@pytest.fixture
+def cuda():
+    """Give the test's thread a context, on a GPU or on the emulator."""
+    import gates
+
+    gates.driver.start_context()
+    yield gates
+    gates.open_all()
+    gates.driver.call("cuCtxSynchronize")
