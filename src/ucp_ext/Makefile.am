@@ -31,6 +31,7 @@ libucp_ext_la_SOURCES = \
 	sleep.h \
 	transfer.c \
 	transfer.h \
+	ucp_private.h \
 	wait.c \
 	wait.h \
 	waiter.c \

@@ -5,7 +5,9 @@
 
 #include "am.h"
 #include "check.h"
+#include "ucp_private.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 /* Kept to the end, as two threads may replace one handler in either order */
@@ -51,6 +53,45 @@ void ucp_ext_am_keep(const void *data_desc)
     }
 }
 
+static int ucp_ext_am_is_in_handler(const void *data_desc)
+{
+    const ucp_ext_am_frame_t *frame = ucp_ext_am_frames;
+
+    while ((frame != NULL) && (frame->data_desc != data_desc)) {
+        frame = frame->outer;
+    }
+    return frame != NULL;
+}
+
+ucs_status_ptr_t ucp_ext_am_receive(ucp_worker_h worker, void *data_desc,
+                                    void *buffer, size_t count,
+                                    const ucp_request_param_t *param)
+{
+    const uint16_t in_handler = UCP_RECV_DESC_FLAG_MALLOC |
+                                UCP_RECV_DESC_FLAG_AM_CB_INPROGRESS;
+    volatile ucp_recv_desc_tail_t *tail = (ucp_recv_desc_tail_t *)data_desc - 1;
+    ucs_status_ptr_t result;
+
+    if (!UCP_EXT_MISFREES_ASSEMBLED_AM || ucp_ext_am_is_in_handler(data_desc)) {
+        return ucp_am_recv_data_nbx(worker, data_desc, buffer, count, param);
+    }
+
+    /* Another thread's handler, whose lock the call would wait for anyway */
+    while (tail->flags == in_handler) {
+        sched_yield();
+    }
+
+    if (tail->flags != UCP_RECV_DESC_FLAG_MALLOC) {
+        return ucp_am_recv_data_nbx(worker, data_desc, buffer, count, param);
+    }
+
+    /* UCP now copies at once, and leaves the memory to a call that frees it */
+    tail->flags = in_handler;
+    result      = ucp_am_recv_data_nbx(worker, data_desc, buffer, count, param);
+    ucp_am_data_release(worker, data_desc);
+    return result;
+}
+
 /* Unlike ucp_am_data_release(), an empty receive takes the worker's lock, and
  * is legal inside the message's own handler. It always ends at once. */
 void ucp_ext_am_discard(ucp_ext_worker_h ext, void *data_desc)
@@ -59,7 +100,7 @@ void ucp_ext_am_discard(ucp_ext_worker_h ext, void *data_desc)
             .op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE,
             .memory_type  = UCS_MEMORY_TYPE_HOST};
 
-    (void)ucp_am_recv_data_nbx(ext->worker, data_desc, NULL, 0, &param);
+    (void)ucp_ext_am_receive(ext->worker, data_desc, NULL, 0, &param);
 }
 
 

@@ -4,6 +4,7 @@
  */
 
 #include "transfer.h"
+#include "am.h"
 
 
 #include <common/trace.h>
@@ -90,8 +91,8 @@ static ucs_status_ptr_t ucp_ext_transfer_call(ucp_ext_request_t *request)
     case UCP_EXT_OP_AM_RECV:
         param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
         param.cb.recv_am = ucp_ext_transfer_on_am_data;
-        return ucp_am_recv_data_nbx(worker, op->data_desc, op->buffer,
-                                    op->count, &param);
+        return ucp_ext_am_receive(worker, op->data_desc, op->buffer, op->count,
+                                  &param);
     case UCP_EXT_OP_PUT:
         return ucp_put_nbx(op->ep, op->buffer, op->count, op->remote.address,
                            op->remote.rkey, &param);

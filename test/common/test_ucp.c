@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     const test_ucp_options_t *options;
@@ -145,6 +146,12 @@ static void run_second(test_peer_t *first, void *pair)
 
 static void choose_transports(const test_ucp_options_t *options)
 {
+    if (options->peer_error_mode ||
+        ((options->tls != NULL) &&
+         (strstr(options->tls, "tcp") == options->tls))) {
+        test_require_tcp();
+    }
+
     ck_assert_int_eq((options->tls != NULL) ?
                              setenv("UCX_TLS", options->tls, 1) :
                              unsetenv("UCX_TLS"),

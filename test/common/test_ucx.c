@@ -6,6 +6,7 @@
 #include "test_ucx.h"
 
 #include <ucs/debug/log_def.h>
+#include <uct/api/version.h>
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -38,6 +39,14 @@ uint64_t test_rc_counter(const char *name)
     UCS_CHECK(read_counter(name, &value));
     dlclose(module);
     return value;
+}
+
+void test_require_tcp(void)
+{
+    /* It looks for a route to bytes that are not an IP address */
+    if (UCT_VERNO_MINOR == 20) {
+        test_skip("UCX 1.20 has no TCP on the loopback device");
+    }
 }
 
 static ucs_log_func_rc_t

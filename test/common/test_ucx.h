@@ -22,6 +22,9 @@ void test_ucs_expect(ucs_status_t status, ucs_status_t expected,
 /* One of cuda_rc's counters. UCX must have loaded the module. */
 uint64_t test_rc_counter(const char *name);
 
+/* Skips the test where UCX cannot use TCP on the loopback device */
+void test_require_tcp(void);
+
 /* From now on, keeps UCX's warnings and errors rather than printing them */
 void test_log_capture(void);
 

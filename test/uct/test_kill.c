@@ -514,6 +514,7 @@ START_TEST(peers_are_killed_at_random_moments)
 
     ck_assert_msg(num_rounds > 0, ROUNDS_VARIABLE " must be a positive number");
     list_shared_memory(&shared_memory);
+    test_require_tcp();
     setenv("UCX_TLS", "tcp,cuda_copy,cuda_rc", 1);
     setenv("UCX_RNDV_THRESH", "4k", 1);
     for (size_t i = 0; i < num_lanes; ++i) {

@@ -1,0 +1,30 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCP_EXT_UCP_PRIVATE_H_
+#define UCP_EXT_UCP_PRIVATE_H_
+
+/* All that depends on the version of UCX in libucp_ext */
+
+#include <ucp/api/ucp.h>
+
+/* UCP assembles an eager message of several fragments in malloc'ed memory.
+ * Below 1.22, ucp_am_recv_data_nbx() puts that into a memory pool and crashes,
+ * unless the message's handler is still running. */
+#define UCP_EXT_MISFREES_ASSEMBLED_AM (UCP_API_MINOR < 22)
+
+enum {
+    UCP_RECV_DESC_FLAG_MALLOC           = UCS_BIT(8),
+    UCP_RECV_DESC_FLAG_AM_CB_INPROGRESS = UCS_BIT(9)
+};
+
+/* What precedes a message's data in those versions */
+typedef struct {
+    uint16_t flags;
+    uint16_t release_desc_offset;
+    uint32_t padding;
+} UCS_S_PACKED ucp_recv_desc_tail_t;
+
+#endif
