@@ -35,3 +35,11 @@ for test in tag_bw ucp_put_bw ucp_get; do
     grep -qE '^cuda_rc: .* copies=[1-9]' <<< "$output" ||
         fail "$test did not use cuda_rc: $output"
 done
+
+# UCT's own tests, without UCP
+for test in put_bw get; do
+    output=$(timeout 60 ucx_perftest -l -x cuda_rc -d cuda -t "$test" -D zcopy \
+        -m cuda -s 4096 -O 16 -n 100 -w 2 2>&1) || fail "$test: $output"
+    grep -qE '^cuda_rc: .* copies=[1-9][0-9][0-9].* errors=0' <<< "$output" ||
+        fail "$test did not use cuda_rc: $output"
+done
