@@ -9,6 +9,7 @@
 #include "kernel_shim.h"
 
 #include <string.h>
+#include <vector>
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "common/copy_kernel.cu"
@@ -102,23 +103,26 @@ static void run_copy(const emu_launch_t *launch)
     run_marking<batch_t, kernel>(launch, param<batch_t>(launch, 0).mark_value);
 }
 
-/* The table holds device addresses too, so the kernel gets a translated copy */
-static thread_local ucx_cuda_copy_row_t table_rows[UCX_CUDA_COPY_TABLE_ROWS];
+/* The table holds device addresses too, so the kernel gets a translated copy.
+ * It is on the heap because dlopen() has little room for this library's
+ * thread-local data. */
+static thread_local std::vector<ucx_cuda_copy_row_t>
+        table_rows(UCX_CUDA_COPY_TABLE_ROWS);
 
 static void translate_table(emu_launch_t *launch)
 {
-    auto &table = param<ucx_cuda_copy_table_t>(launch, 0);
+    auto &table       = param<ucx_cuda_copy_table_t>(launch, 0);
+    const size_t size = table_rows.size() * sizeof(table_rows[0]);
 
     translate_marks(launch, table);
-    emu_launch_translate(launch, &table.rows, sizeof(table_rows),
+    emu_launch_translate(launch, &table.rows, size,
                          alignof(ucx_cuda_copy_row_t), false);
     if (table.rows == 0) {
         return;
     }
 
-    memcpy(table_rows, reinterpret_cast<void *>(table.rows),
-           sizeof(table_rows));
-    table.rows = reinterpret_cast<uintptr_t>(table_rows);
+    memcpy(table_rows.data(), reinterpret_cast<void *>(table.rows), size);
+    table.rows = reinterpret_cast<uintptr_t>(table_rows.data());
     for (ucx_cuda_copy_row_t &row : table_rows) {
         if (row.length > 0) {
             emu_launch_translate(launch, &row.dst, row.length, 1, true);
