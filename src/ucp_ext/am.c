@@ -69,7 +69,7 @@ ucs_status_ptr_t ucp_ext_am_receive(ucp_worker_h worker, void *data_desc,
 {
     const uint16_t in_handler = UCP_RECV_DESC_FLAG_MALLOC |
                                 UCP_RECV_DESC_FLAG_AM_CB_INPROGRESS;
-    volatile ucp_recv_desc_tail_t *tail = (ucp_recv_desc_tail_t *)data_desc - 1;
+    volatile ucp_recv_desc_tail_t *tail;
     ucs_status_ptr_t result;
 
     if (!UCP_EXT_MISFREES_ASSEMBLED_AM || ucp_ext_am_is_in_handler(data_desc)) {
@@ -77,6 +77,7 @@ ucs_status_ptr_t ucp_ext_am_receive(ucp_worker_h worker, void *data_desc,
     }
 
     /* Another thread's handler, whose lock the call would wait for anyway */
+    tail = (ucp_recv_desc_tail_t *)data_desc - 1;
     while (tail->flags == in_handler) {
         sched_yield();
     }

@@ -108,15 +108,13 @@ static int
 uct_cuda_rc_iface_is_reachable(uct_iface_h uct_iface,
                                const uct_iface_is_reachable_params_t *params)
 {
-    const uct_cuda_rc_iface_addr_t *own =
-            &uct_cuda_rc_iface_of(uct_iface)->address;
-
     if (!uct_cuda_rc_is_reachable(uct_iface, params)) {
         return 0;
     }
 
     if (!UCT_IFACE_MAY_REACH_ITSELF &&
-        (memcmp(params->iface_addr, own, sizeof(*own)) == 0)) {
+        (memcmp(params->iface_addr, &uct_cuda_rc_iface_of(uct_iface)->address,
+                sizeof(uct_cuda_rc_iface_addr_t)) == 0)) {
         uct_iface_fill_info_str_buf(params, "it is this very interface");
         return 0;
     }
