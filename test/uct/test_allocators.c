@@ -48,7 +48,7 @@ START_TEST(transfers_cross_any_seam)
     uint64_t random         = 1;
     rc_remote_t range;
 
-    setenv("UCX_CUDA_IPC_RC_VMM_KERNEL_MAX_SIZE", ways[_i][0], 1);
+    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", ways[_i][0], 1);
     setenv("UCX_CUDA_IPC_RC_DETOUR", ways[_i][1], 1);
     rc_setup();
     range = rc_owner_alloc(&rc.owner, TEST_ALLOC_VMM,

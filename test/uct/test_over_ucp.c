@@ -11,6 +11,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -356,6 +357,68 @@ START_TEST(threads_share_a_worker)
 }
 END_TEST
 
+static atomic_int puts_left;
+
+static void on_put(void *request, ucs_status_t status, void *arg)
+{
+    UCS_CHECK(status);
+    --puts_left;
+    ucp_request_free(request);
+}
+
+static void *sleep_and_progress(void *arg)
+{
+    test_ucp_t *ucp     = arg;
+    struct pollfd event = {.events = POLLIN};
+
+    UCS_CHECK(ucp_worker_get_efd(ucp->worker, &event.fd));
+    while (puts_left > 0) {
+        if ((ucp_worker_progress(ucp->worker) == 0) && (puts_left > 0) &&
+            (ucp_worker_arm(ucp->worker) == UCS_OK)) {
+            ck_assert_int_eq(poll(&event, 1, 10000), 1);
+        }
+    }
+    return NULL;
+}
+
+/* Nothing flushes, so only the sleeper can launch the end of each burst */
+static void expect_a_sleeper_to_finish_bursts(test_ucp_t *ucp)
+{
+    const ucp_request_param_t param = {
+            .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK, .cb.send = on_put};
+    const size_t block = 64, num_blocks = 1001, length = block * num_blocks;
+    const CUdeviceptr buffer = test_alloc_pattern(length, ucp->is_first);
+    test_ucp_window_t window;
+    pthread_t thread;
+
+    test_ucp_window_open(ucp, buffer, length, &window);
+    for (int round = 0; ucp->is_first && (round < 20); ++round) {
+        puts_left = num_blocks;
+        ck_assert_int_eq(pthread_create(&thread, NULL, sleep_and_progress, ucp),
+                         0);
+        for (size_t offset = 0; offset < length; offset += block) {
+            if (!UCS_PTR_IS_PTR(ucp_put_nbx(ucp->ep, (void *)(buffer + offset),
+                                            block, window.address + offset,
+                                            window.rkey, &param))) {
+                ck_abort_msg("a put was refused");
+            }
+        }
+        ck_assert_int_eq(pthread_join(thread, NULL), 0);
+    }
+
+    ck_assert_uint_eq(bytes_by_cuda_rc(ucp), 20 * length);
+    test_expect_pattern(buffer, length, 1);
+    test_ucp_window_close(ucp, &window);
+}
+
+START_TEST(a_progress_thread_finishes_anothers_bursts)
+{
+    const test_ucp_options_t options = {.tls = setups[0].tls, .threads = true};
+
+    test_ucp_run_pair(&options, expect_a_sleeper_to_finish_bursts);
+}
+END_TEST
+
 static void expect_a_forced_close_to_complete_every_put(test_ucp_t *ucp)
 {
     const ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
@@ -400,6 +463,7 @@ int main(void)
     tcase_add_test(ucp, ucx_looks_a_range_up_only_once);
     tcase_add_test(ucp, rendezvous_works_by_put);
     tcase_add_test(ucp, threads_share_a_worker);
+    tcase_add_test(ucp, a_progress_thread_finishes_anothers_bursts);
     tcase_add_test(ucp, a_forced_close_completes_every_put);
     return test_run_suite(suite);
 }

@@ -168,6 +168,25 @@ END_TEST
 
 /* In the first round the interface has never been armed, as when UCP takes it
  * into use while a thread already sleeps */
+START_TEST(a_copy_behind_the_awaited_one_needs_no_signal)
+{
+    rc_completion_t comp;
+    test_gate_t gate;
+
+    rc_hold(rc.ep, &gate);
+    rc_completion_init(&comp, 2);
+    UCS_EXPECT(rc_put_at(rc.ep, 0, 4096, &comp), UCS_INPROGRESS);
+    UCS_CHECK(rc_node_arm(&rc.node));
+    UCS_EXPECT(rc_put_at(rc.ep, 4096, 4096, &comp), UCS_INPROGRESS);
+    ck_assert(!rc_node_is_woken(&rc.node, 0));
+
+    test_gate_open(&gate);
+    ck_assert(rc_node_is_woken(&rc.node, LONG_MS));
+    UCS_CHECK(rc_node_wait(&rc.node, &comp));
+    test_gate_cleanup(&gate);
+}
+END_TEST
+
 START_TEST(a_copy_posted_after_arming_wakes_the_sleeper)
 {
     for (int round = 0; round < 2; ++round) {
@@ -372,6 +391,7 @@ int main(void)
     tcase_add_test(wakeup, one_busy_stream_of_16_gets_one_callback);
     tcase_add_test(wakeup, the_oldest_operation_wakes_the_sleeper);
     tcase_add_test(wakeup, a_copy_posted_after_arming_wakes_the_sleeper);
+    tcase_add_test(wakeup, a_copy_behind_the_awaited_one_needs_no_signal);
     tcase_add_loop_test(wakeup, a_cuda_error_ends_the_wait, 0, 2);
     tcase_add_test(wakeup, no_callback_outlives_its_interface);
     tcase_add_loop_test(wakeup, no_wakeup_is_lost_under_stress, 0,

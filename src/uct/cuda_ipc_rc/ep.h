@@ -21,7 +21,7 @@ struct uct_cuda_rc_ep {
         uint64_t base;
         uint64_t size;
         uct_cuda_rc_context_t *context;
-        unsigned traits;
+        int suits_kernel;
         uint64_t sn; /* Of the last operation on it */
     } local;
 

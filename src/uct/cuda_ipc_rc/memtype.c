@@ -20,7 +20,7 @@ void uct_cuda_rc_memtype_extend(const uct_cuda_rc_pointer_t *pointer)
     ucs_memory_info_t info;
 
     /* A lookup would create the cache in a program that has none */
-    if ((pointer->traits == UCT_CUDA_RC_TRAIT_VMM) &&
+    if ((pointer->kind == UCT_CUDA_RC_MEMORY_VMM) && pointer->suits_kernel &&
         (ucs_memtype_cache_global_instance != NULL) &&
         !uct_cuda_rc_memtype_is_cached(base, pointer->size, &info) &&
         uct_cuda_rc_memtype_is_cached(base, 1, &info)) {

@@ -133,7 +133,7 @@ void uct_cuda_rc_ep_pending_purge(uct_ep_h uct_ep,
                 uct_cuda_rc_pending_pop(ep));
 
         /* A fence may have held other endpoints behind this request */
-        uct_cuda_rc_wakeup_on_post(uct_cuda_rc_iface_of(uct_ep->iface));
+        uct_cuda_rc_wakeup_interrupt(uct_cuda_rc_iface_of(uct_ep->iface));
         if (cb != NULL) {
             cb(req, arg);
         } else {

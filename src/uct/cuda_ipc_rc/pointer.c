@@ -63,9 +63,7 @@ uct_cuda_rc_pointer_walk_chunks(uint64_t address, size_t length,
         pointer->buffer_id  = ucs_max(pointer->buffer_id, chunk->buffer_id);
         pointer->vmm.digest = uct_cuda_rc_digest_add(pointer->vmm.digest,
                                                      chunk->buffer_id);
-        pointer->traits |= (chunk->device != pointer->device) ?
-                                   UCT_CUDA_RC_TRAIT_SCATTERED :
-                                   0;
+        pointer->suits_kernel &= (chunk->device == pointer->device);
         pointer->has_fd_handles &= uct_cuda_rc_backing_has_fd(chunk);
         if (uct_cuda_rc_pointer_covers(pointer, address, length)) {
             break;
@@ -106,8 +104,8 @@ static ucs_status_t uct_cuda_rc_pointer_classify(uint64_t address,
     } else if ((pointer->context == NULL) &&
                uct_cuda_rc_range_contains(backing.base, backing.size, address,
                                           1)) {
-        pointer->kind   = UCT_CUDA_RC_MEMORY_VMM;
-        pointer->traits = UCT_CUDA_RC_TRAIT_VMM;
+        pointer->kind = UCT_CUDA_RC_MEMORY_VMM;
+
         return uct_cuda_rc_pointer_walk_chunks(address, length, &backing,
                                                pointer);
     } else {
@@ -142,7 +140,7 @@ ucs_status_t uct_cuda_rc_pointer_query(uint64_t address, size_t length,
         return status;
     }
 
-    pointer->traits = is_managed ? UCT_CUDA_RC_TRAIT_SCATTERED : 0;
+    pointer->suits_kernel = !is_managed;
     if (is_managed || is_plain) {
         pointer->kind = is_managed ? UCT_CUDA_RC_MEMORY_MANAGED :
                                      UCT_CUDA_RC_MEMORY_PLAIN;

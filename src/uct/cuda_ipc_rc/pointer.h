@@ -18,13 +18,6 @@ typedef enum {
     UCT_CUDA_RC_MEMORY_OTHER
 } uct_cuda_rc_memory_t;
 
-/* What matters to the choice between the kernel and memcpy */
-enum {
-    UCT_CUDA_RC_TRAIT_SCATTERED = UCS_BIT(
-            0), /* Not all resident on its device */
-    UCT_CUDA_RC_TRAIT_VMM = UCS_BIT(1)
-};
-
 /* The allocation of this process that an address lies in. In a virtual memory
  * range, that is the run of chunks which the queried bytes touch. */
 typedef struct {
@@ -34,7 +27,7 @@ typedef struct {
     unsigned long long buffer_id; /* Ids only grow. Of a run, the newest. */
     CUcontext context;            /* NULL for pools and virtual memory ranges */
     CUdevice device;
-    unsigned traits;
+    int suits_kernel; /* All of it is resident on that device */
     int has_fd_handles;
 
     struct {

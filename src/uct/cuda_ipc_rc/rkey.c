@@ -51,8 +51,8 @@ static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey)
         return status;
     }
 
-    rkey->gpu_id = rkey->context->gpu_id;
-    rkey->traits = pointer.traits;
+    rkey->gpu_id       = rkey->context->gpu_id;
+    rkey->suits_kernel = pointer.suits_kernel;
     return UCS_OK;
 }
 
@@ -94,14 +94,11 @@ static ucs_status_t uct_cuda_rc_rkey_init(uct_cuda_rc_rkey_t *rkey,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    *rkey = (uct_cuda_rc_rkey_t){
-            .address   = key.address,
-            .length    = key.length,
-            .gpu_id    = key.allocation.gpu_id,
-            .buffer_id = key.allocation.buffer_id,
-            .traits    = (key.allocation.kind == UCT_CUDA_RC_KEY_VMM) ?
-                                 UCT_CUDA_RC_TRAIT_VMM :
-                                 0};
+    *rkey = (uct_cuda_rc_rkey_t){.address      = key.address,
+                                 .length       = key.length,
+                                 .gpu_id       = key.allocation.gpu_id,
+                                 .buffer_id    = key.allocation.buffer_id,
+                                 .suits_kernel = 1};
     return (key.allocation.owner == uct_cuda_rc_process.id) ?
                    uct_cuda_rc_rkey_init_own(rkey) :
                    uct_cuda_rc_rkey_init_import(rkey, &key.allocation);

@@ -14,7 +14,7 @@ typedef struct {
     uint64_t address;
     uint64_t length;
     uint64_t gpu_id;
-    unsigned traits;
+    int suits_kernel;
     uct_cuda_rc_import_t *import; /* NULL for this process's own memory */
     atomic_int holds_import; /* For a pointer that the program has been given */
 

@@ -23,7 +23,7 @@ typedef struct {
     uint64_t base; /* Of its allocation */
     uint64_t size;
     uct_cuda_rc_context_t *context; /* NULL for host memory */
-    unsigned traits;
+    int suits_kernel;
 } uct_cuda_rc_piece_t;
 
 static ucs_status_t uct_cuda_rc_piece_locate(const uct_cuda_rc_ep_t *ep,
@@ -34,10 +34,10 @@ static ucs_status_t uct_cuda_rc_piece_locate(const uct_cuda_rc_ep_t *ep,
 
     if (ucs_likely(uct_cuda_rc_range_contains(ep->local.base, ep->local.size,
                                               piece->address, piece->length))) {
-        piece->base    = ep->local.base;
-        piece->size    = ep->local.size;
-        piece->context = ep->local.context;
-        piece->traits  = ep->local.traits;
+        piece->base         = ep->local.base;
+        piece->size         = ep->local.size;
+        piece->context      = ep->local.context;
+        piece->suits_kernel = ep->local.suits_kernel;
         return UCS_OK;
     }
 
@@ -55,9 +55,9 @@ static ucs_status_t uct_cuda_rc_piece_locate(const uct_cuda_rc_ep_t *ep,
     }
 
     uct_cuda_rc_memtype_extend(&pointer);
-    piece->base   = pointer.base;
-    piece->size   = pointer.size;
-    piece->traits = pointer.traits;
+    piece->base         = pointer.base;
+    piece->size         = pointer.size;
+    piece->suits_kernel = pointer.suits_kernel;
     return uct_cuda_rc_pointer_context(&pointer, &piece->context);
 }
 
@@ -82,7 +82,7 @@ static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
                   address);
     } else if (ucs_unlikely(status == UCS_ERR_CONNECTION_RESET)) {
         uct_cuda_rc_ep_fail(ep, status);
-        uct_cuda_rc_wakeup_on_post(uct_cuda_rc_iface_of(ep->super.iface));
+        uct_cuda_rc_wakeup_interrupt(uct_cuda_rc_iface_of(ep->super.iface));
     }
 
     return status;
@@ -166,21 +166,6 @@ static ucs_status_t uct_cuda_rc_rma_route(uct_cuda_rc_ep_t *ep,
                                         context, ep->stream_index, &ep->stream);
 }
 
-static size_t
-uct_cuda_rc_kernel_max_size(const uct_cuda_rc_iface_config_t *config,
-                            int is_on_one_gpu, unsigned traits)
-{
-    if (traits & UCT_CUDA_RC_TRAIT_SCATTERED) {
-        return 0;
-    }
-
-    if (!is_on_one_gpu) {
-        return config->peer_kernel_max_size;
-    }
-
-    return (traits & UCT_CUDA_RC_TRAIT_VMM) ? config->vmm_kernel_max_size :
-                                              config->kernel_max_size;
-}
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
@@ -192,7 +177,7 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
                    .ep = ep, .comp = comp, .epoch = uct_cuda_rc_pending_epoch(ep)};
     uct_cuda_rc_piece_t pieces[UCT_CUDA_RC_MAX_IOV];
     uct_cuda_rc_copy_t copies[UCT_CUDA_RC_MAX_IOV];
-    size_t num_pieces;
+    size_t num_pieces, kernel_max_size;
     int is_on_one_gpu;
     uct_cuda_rc_view_t view;
     ucs_status_t status;
@@ -223,6 +208,8 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
 
     is_on_one_gpu = (rkey->gpu_id == view.context->gpu_id);
 
+    kernel_max_size = is_on_one_gpu ? iface->config.kernel_max_size :
+                                      iface->config.peer_kernel_max_size;
     remote_addr += view.shift;
     for (size_t i = 0; i < num_pieces; ++i) {
         copies[i] = (uct_cuda_rc_copy_t){
@@ -232,26 +219,24 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
                                                            remote_addr,
                 .length = pieces[i].length,
                 .is_on_one_gpu = is_on_one_gpu,
-                .by_kernel     = (pieces[i].length <=
-                              uct_cuda_rc_kernel_max_size(
-                                          &iface->config, is_on_one_gpu,
-                                          pieces[i].traits | rkey->traits)) &&
+                .by_kernel     = (pieces[i].length <= kernel_max_size) &&
+                             pieces[i].suits_kernel && rkey->suits_kernel &&
                              (pieces[i].context == view.context) &&
                              (ep->stream->context == view.context)};
         remote_addr += pieces[i].length;
     }
 
-    op.import         = rkey->import;
-    op.sn             = iface->next_sn++;
-    ep->local.base    = pieces[0].base;
-    ep->local.size    = pieces[0].size;
-    ep->local.context = pieces[0].context;
-    ep->local.traits  = pieces[0].traits;
-    ep->local.sn      = op.sn;
+    op.import              = rkey->import;
+    op.sn                  = iface->next_sn++;
+    ep->local.base         = pieces[0].base;
+    ep->local.size         = pieces[0].size;
+    ep->local.context      = pieces[0].context;
+    ep->local.suits_kernel = pieces[0].suits_kernel;
+    ep->local.sn           = op.sn;
     uct_cuda_rc_tracker_start(&ep->tracker);
     uct_cuda_rc_tracker_start(&iface->tracker);
     uct_cuda_rc_stream_post(ep->stream, &op, copies, num_pieces);
-    uct_cuda_rc_wakeup_on_post(iface);
+    uct_cuda_rc_wakeup_on_post(iface, ep->stream);
     return UCS_INPROGRESS;
 }
 

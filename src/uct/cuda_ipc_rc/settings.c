@@ -74,10 +74,6 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          "driver's memcpy makes the larger ones.",
          UCT_CUDA_RC_IFACE_FIELD(kernel_max_size), UCS_CONFIG_TYPE_MEMUNITS},
 
-        {"VMM_KERNEL_MAX_SIZE", "1g",
-         "The same from or to a virtual memory range, where memcpy is slow.",
-         UCT_CUDA_RC_IFACE_FIELD(vmm_kernel_max_size),
-         UCS_CONFIG_TYPE_MEMUNITS},
 
         {"PEER_KERNEL_MAX_SIZE", "128k",
          "Largest copy between two GPUs that the kernel makes (0 to 1g).",
@@ -147,9 +143,7 @@ uct_cuda_rc_iface_config_check(const uct_cuda_rc_iface_config_t *config)
                                         UCX_CUDA_COPY_MAX_SEGS) &&
             uct_cuda_rc_config_in_range(
                     "KERNEL_MAX_SIZE", config->kernel_max_size, 0, UCS_GBYTE) &&
-            uct_cuda_rc_config_in_range("VMM_KERNEL_MAX_SIZE",
-                                        config->vmm_kernel_max_size, 0,
-                                        UCS_GBYTE) &&
+
             uct_cuda_rc_config_in_range("PEER_KERNEL_MAX_SIZE",
                                         config->peer_kernel_max_size, 0,
                                         UCS_GBYTE) &&

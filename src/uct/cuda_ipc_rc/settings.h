@@ -23,7 +23,7 @@ typedef struct {
     size_t batch_size;
     size_t graph_after;
     size_t kernel_max_size;
-    size_t vmm_kernel_max_size;
+
     size_t peer_kernel_max_size;
     ucs_on_off_auto_value_t detour;
     double spin_time;

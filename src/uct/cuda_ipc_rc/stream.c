@@ -22,6 +22,11 @@
 /* A trickle of copies keeps a batch growing, but no longer than this */
 #define UCT_CUDA_RC_MAX_GATHER_TIME (50 * UCX_CUDA_USEC)
 
+/* So many operations, with no longer pause between their batches, are a burst
+ */
+#define UCT_CUDA_RC_MIN_BURST       64
+#define UCT_CUDA_RC_MAX_BURST_PAUSE (200 * UCX_CUDA_USEC)
+
 /* A kernel that faults never writes the mark, so ask the driver after this */
 #define UCT_CUDA_RC_OVERDUE_TIME (10 * UCX_CUDA_MSEC)
 
@@ -190,6 +195,26 @@ static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
     ++stream->posted;
 }
 
+static void uct_cuda_rc_stream_begin_batch(uct_cuda_rc_stream_t *stream)
+{
+    const uint64_t now = ucx_cuda_now();
+
+    if (now - stream->gathered_at > UCT_CUDA_RC_MAX_BURST_PAUSE) {
+        stream->burst_start = stream->posted;
+    }
+    stream->gathered_at = now;
+    stream->poster      = pthread_self();
+}
+
+int uct_cuda_rc_stream_is_being_filled(const uct_cuda_rc_stream_t *stream,
+                                       uint64_t now)
+{
+    return (stream->launched != stream->posted) &&
+           (stream->posted - stream->burst_start >= UCT_CUDA_RC_MIN_BURST) &&
+           (now - stream->gathered_at <= UCT_CUDA_RC_MAX_GATHER_TIME) &&
+           !pthread_equal(stream->poster, pthread_self());
+}
+
 void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
                              const uct_cuda_rc_op_t *op,
                              const uct_cuda_rc_copy_t *copies,
@@ -230,7 +255,7 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
     }
 
     if (is_first) {
-        stream->gathered_at = ucx_cuda_now();
+        uct_cuda_rc_stream_begin_batch(stream);
     }
     if (is_lone) {
         stream->moved_at = stream->gathered_at;
@@ -274,11 +299,12 @@ int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now)
 
 int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
 {
-    const uint64_t now = ucx_cuda_now();
+    const uint64_t now        = ucx_cuda_now();
+    const int is_being_filled = uct_cuda_rc_stream_is_being_filled(stream, now);
     ucs_status_t status;
 
     uct_cuda_rc_stream_look(stream, now);
-    if ((stream->posted == stream->posted_at_progress) ||
+    if (((stream->posted == stream->posted_at_progress) && !is_being_filled) ||
         (now - stream->gathered_at > UCT_CUDA_RC_MAX_GATHER_TIME)) {
         uct_cuda_rc_stream_launch(stream);
     }
@@ -295,7 +321,7 @@ int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
         }
     }
 
-    return stream->launched != stream->posted;
+    return (stream->launched != stream->posted) && !is_being_filled;
 }
 
 int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,

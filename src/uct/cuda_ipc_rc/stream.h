@@ -60,7 +60,9 @@ typedef struct {
     uint64_t gathered_bytes;
     uint64_t gathered_at;
     uint64_t launched_at;
-    int may_detour; /* With the gathered copies */
+    uint32_t burst_start; /* The first operation since posts last paused */
+    pthread_t poster;     /* Of the first gathered operation */
+    int may_detour;       /* With the gathered copies */
     uct_cuda_rc_detour_t detour;
     uct_cuda_rc_replay_t replay;
     uint64_t moved_at; /* When it was last known to be alive */
@@ -133,11 +135,16 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
 /* Starts whatever is gathered */
 void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream);
 
+/* Whether another thread is in the middle of posting many operations. A thread
+ * that only progresses then does best to keep off the worker's lock. */
+int uct_cuda_rc_stream_is_being_filled(const uct_cuda_rc_stream_t *stream,
+                                       uint64_t now);
+
 /* Brings the mark up to date, and returns whether an operation has ended */
 int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now);
 
 /* Launches a batch that has stopped growing, and looks for a fault if the mark
- * is overdue. Returns whether copies are still gathered. */
+ * is overdue. Returns whether gathered copies need another call. */
 int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream);
 
 /* Removes the oldest operation if the GPU is done with it, for better or worse

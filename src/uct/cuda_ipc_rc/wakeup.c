@@ -118,9 +118,9 @@ static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
 }
 
 /* Most copies end sooner than a callback could tell of it */
-static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
+static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface,
+                                        double spin_time)
 {
-    const double spin_time = iface->config.spin_time * UCX_CUDA_SEC;
     uct_cuda_rc_stream_t *stream;
     int is_recent;
 
@@ -142,6 +142,22 @@ static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
     return 0;
 }
 
+/* In nanoseconds. A spin holds the worker's lock against a thread that posts.
+ */
+static double uct_cuda_rc_wakeup_spin_time(const uct_cuda_rc_iface_t *iface)
+{
+    const uint64_t now = ucx_cuda_now();
+    const uct_cuda_rc_stream_t *stream;
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        if (uct_cuda_rc_stream_is_being_filled(stream, now)) {
+            return 0;
+        }
+    }
+
+    return iface->config.spin_time * UCX_CUDA_SEC;
+}
+
 ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h uct_iface, int *fd_p)
 {
     *fd_p = uct_cuda_rc_iface_of(uct_iface)->event_fd;
@@ -151,6 +167,7 @@ ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h uct_iface, int *fd_p)
 ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+    const double spin_time     = uct_cuda_rc_wakeup_spin_time(iface);
     uct_cuda_rc_stream_t *stream;
     eventfd_t signals;
 
@@ -166,7 +183,7 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
 
     if (!ucs_list_is_empty(&iface->failed_eps) ||
         uct_cuda_rc_pending_is_ready(iface) ||
-        uct_cuda_rc_wakeup_ends_soon(iface)) {
+        uct_cuda_rc_wakeup_ends_soon(iface, spin_time)) {
         return UCS_ERR_BUSY;
     }
 

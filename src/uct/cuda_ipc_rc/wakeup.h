@@ -17,11 +17,21 @@ void uct_cuda_rc_wakeup_signal(int fd);
 
 /* The sleeper has no callback for work that came after it armed. Wake it, and
  * it will arm again. */
-static inline void uct_cuda_rc_wakeup_on_post(uct_cuda_rc_iface_t *iface)
+static inline void uct_cuda_rc_wakeup_interrupt(uct_cuda_rc_iface_t *iface)
 {
     if (ucs_unlikely(iface->is_armed)) {
         iface->is_armed = 0;
         uct_cuda_rc_wakeup_signal(iface->event_fd);
+    }
+}
+
+/* A stream's new operation ends no sooner than the one that a sleeper awaits */
+static inline void
+uct_cuda_rc_wakeup_on_post(uct_cuda_rc_iface_t *iface,
+                           const uct_cuda_rc_stream_t *stream)
+{
+    if (ucs_unlikely(iface->is_armed) && !stream->wakeup.sighting.is_wanted) {
+        uct_cuda_rc_wakeup_interrupt(iface);
     }
 }
 
