@@ -12,6 +12,7 @@ import numpy
 import pytest
 from distributed import Client, LocalCluster, wait, worker_client
 from ucx_cuda_rc import counters, dask_options, wait_event, wait_stream
+from ucx_cuda_rc.plugin import results_are_complete
 
 cupy = pytest.importorskip("cupy", reason="needs CuPy and a GPU")
 
@@ -101,17 +102,15 @@ def workers(request):
         "dashboard_address": None,
     }
     if "spilling" in request.param:
-        options |= {"CUDA_VISIBLE_DEVICES": "0,0", "device_memory_limit": "40MB"}
-        make_cluster = pytest.importorskip("dask_cuda").LocalCUDACluster
-    else:
-        options, make_cluster = options | {"n_workers": 2}, LocalCluster
+        store = pytest.importorskip("dask_cuda.device_host_file").DeviceHostFile
+        options["data"] = (store, {"device_memory_limit": 40 * 10**6})
 
     with (
         pytest.MonkeyPatch.context() as patch,
         dask.config.set({"distributed-ucxx.multi-buffer": "multi" in request.param}),
     ):
         patch.setenv("UCXPY_PROGRESS_MODE", progress_mode)
-        with make_cluster(**options) as cluster, Client(cluster) as client:
+        with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
             client.run(use_rmm, resource)
             client.setup = request.param
             yield client, *client.nthreads()
@@ -164,6 +163,18 @@ def test_two_tasks_and_a_transfer_overlap(workers):
         client.gather(client.map(cupy.asnumpy, kernels, workers=[source]))
     )
     assert times[:, 0].max() < times[:, 1].min()
+
+
+def test_dask_cudas_cluster_takes_the_options():
+    make_cluster = pytest.importorskip("dask_cuda").LocalCUDACluster
+    options = dask_options() | {"host": "127.0.0.1", "dashboard_address": None}
+    with (
+        make_cluster(n_workers=1, rmm_pool_size="1GB", **options) as cluster,
+        Client(cluster) as client,
+    ):
+        assert all(client.run(results_are_complete).values())
+        view = client.submit(slow_view, 512, 3).result()
+        assert numpy.array_equal(cupy.asnumpy(view), expected(512, 3)[::2].T)
 
 
 def library_stream(name):

@@ -22,10 +22,9 @@
 /* A trickle of copies keeps a batch growing, but no longer than this */
 #define UCT_CUDA_RC_MAX_GATHER_TIME (50 * UCX_CUDA_USEC)
 
-/* So many operations, with no longer pause between their batches, are a burst
- */
-#define UCT_CUDA_RC_MIN_BURST       64
-#define UCT_CUDA_RC_MAX_BURST_PAUSE (200 * UCX_CUDA_USEC)
+/* A thread that waited for each copy could not post so many this quickly */
+#define UCT_CUDA_RC_BURST_LENGTH   32
+#define UCT_CUDA_RC_BURST_INTERVAL (16 * UCX_CUDA_USEC)
 
 /* A kernel that faults never writes the mark, so ask the driver after this */
 #define UCT_CUDA_RC_OVERDUE_TIME (10 * UCX_CUDA_MSEC)
@@ -197,22 +196,28 @@ static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
 
 static void uct_cuda_rc_stream_begin_batch(uct_cuda_rc_stream_t *stream)
 {
-    const uint64_t now = ucx_cuda_now();
+    const uint32_t count = stream->posted - stream->burst.first;
+    const uint64_t now   = ucx_cuda_now();
 
-    if (now - stream->gathered_at > UCT_CUDA_RC_MAX_BURST_PAUSE) {
-        stream->burst_start = stream->posted;
-    }
     stream->gathered_at = now;
-    stream->poster      = pthread_self();
+    if (count < UCT_CUDA_RC_BURST_LENGTH) {
+        return;
+    }
+
+    if (now - stream->burst.since <= count * UCT_CUDA_RC_BURST_INTERVAL) {
+        stream->burst.until  = now + (UCT_CUDA_RC_BURST_LENGTH *
+                                     UCT_CUDA_RC_BURST_INTERVAL);
+        stream->burst.poster = pthread_self();
+    }
+    stream->burst.first = stream->posted;
+    stream->burst.since = now;
 }
 
 int uct_cuda_rc_stream_is_being_filled(const uct_cuda_rc_stream_t *stream,
                                        uint64_t now)
 {
-    return (stream->launched != stream->posted) &&
-           (stream->posted - stream->burst_start >= UCT_CUDA_RC_MIN_BURST) &&
-           (now - stream->gathered_at <= UCT_CUDA_RC_MAX_GATHER_TIME) &&
-           !pthread_equal(stream->poster, pthread_self());
+    return (now < stream->burst.until) &&
+           !pthread_equal(stream->burst.poster, pthread_self());
 }
 
 void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,

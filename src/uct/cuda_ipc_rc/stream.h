@@ -60,9 +60,14 @@ typedef struct {
     uint64_t gathered_bytes;
     uint64_t gathered_at;
     uint64_t launched_at;
-    uint32_t burst_start; /* The first operation since posts last paused */
-    pthread_t poster;     /* Of the first gathered operation */
-    int may_detour;       /* With the gathered copies */
+    struct {
+        uint32_t
+                first; /* The operation from which the rate is being measured */
+        uint64_t since;
+        uint64_t until; /* Before this time, a burst is taken to go on */
+        pthread_t poster;
+    } burst;
+    int may_detour; /* With the gathered copies */
     uct_cuda_rc_detour_t detour;
     uct_cuda_rc_replay_t replay;
     uint64_t moved_at; /* When it was last known to be alive */
