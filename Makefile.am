@@ -34,6 +34,26 @@ EXTRA_DIST = \
 	contrib/plots/stock_table.py \
 	contrib/plots/test_stock_table.py \
 	contrib/plots/test_plot_perftest.py \
+	contrib/python/benchmark/array_operations.py \
+	contrib/python/benchmark/array_plot.py \
+	contrib/python/benchmark/array_runs.py \
+	contrib/python/benchmark/dask_arrays.py \
+	contrib/python/pyproject.toml \
+	contrib/python/src/ucx_cuda_rc/__init__.py \
+	contrib/python/src/ucx_cuda_rc/comm.py \
+	contrib/python/src/ucx_cuda_rc/driver.py \
+	contrib/python/src/ucx_cuda_rc/frames.py \
+	contrib/python/src/ucx_cuda_rc/handles.py \
+	contrib/python/src/ucx_cuda_rc/libraries.py \
+	contrib/python/src/ucx_cuda_rc/plugin.py \
+	contrib/python/src/ucx_cuda_rc/py.typed \
+	contrib/python/src/ucx_cuda_rc/waiter.py \
+	contrib/python/tests/conftest.py \
+	contrib/python/tests/gates.py \
+	contrib/python/tests/test_comm.py \
+	contrib/python/tests/test_gpu.py \
+	contrib/python/tests/test_plugin.py \
+	contrib/python/tests/test_waiter.py \
 	contrib/quickstart \
 	docs \
 	test/install/test_install.sh
