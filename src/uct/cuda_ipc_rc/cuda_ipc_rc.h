@@ -27,6 +27,15 @@ const char *uct_cuda_ipc_rc_counter_name(unsigned index);
  */
 ucs_status_t uct_cuda_ipc_rc_counter_read(const char *name, uint64_t *value_p);
 
+/**
+ * Put off the closing of mappings, which waits for all the GPU work of the
+ * process and so deadlocks with a stream that waits for another process. This
+ * waits for a close in progress. Pauses nest, and any thread may end one.
+ */
+void uct_cuda_ipc_rc_closes_pause(void);
+
+void uct_cuda_ipc_rc_closes_resume(void);
+
 #ifdef __cplusplus
 }
 #endif

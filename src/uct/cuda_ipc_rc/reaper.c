@@ -4,9 +4,11 @@
  */
 
 #include "reaper.h"
+#include "cuda_ipc_rc.h"
 
 #include <common/clock.h>
 #include <common/thread.h>
+#include <ucs/debug/log_def.h>
 #include <ucs/sys/math.h>
 
 #define UCT_CUDA_RC_REAPER_PERIOD (100 * UCX_CUDA_MSEC)
@@ -21,7 +23,11 @@ static struct {
     pthread_mutex_t drain_lock; /* Taken first, and held while releasing */
     pthread_cond_t changed;
     ucs_list_link_t garbage;
-    ucs_list_link_t kept; /* Garbage that only a drain releases */
+    ucs_list_link_t kept;    /* Garbage that only a drain releases */
+    ucs_list_link_t put_off; /* Garbage that waits for the pauses to end */
+    pthread_cond_t stall_ended;
+    unsigned num_pauses;
+    int is_stalling;
     size_t garbage_size;
     int (*collect)(void);
     pthread_t thread;
@@ -30,14 +36,33 @@ static struct {
     int is_wanted;
     int has_thread;
 } uct_cuda_rc_reaper = {
-        .lock       = PTHREAD_MUTEX_INITIALIZER,
-        .drain_lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed    = PTHREAD_COND_INITIALIZER,
-        .garbage    = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.garbage,
-                                           &uct_cuda_rc_reaper.garbage),
-        .kept       = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.kept,
-                                           &uct_cuda_rc_reaper.kept),
+        .lock        = PTHREAD_MUTEX_INITIALIZER,
+        .drain_lock  = PTHREAD_MUTEX_INITIALIZER,
+        .changed     = PTHREAD_COND_INITIALIZER,
+        .garbage     = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.garbage,
+                                            &uct_cuda_rc_reaper.garbage),
+        .kept        = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.kept,
+                                            &uct_cuda_rc_reaper.kept),
+        .put_off     = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.put_off,
+                                            &uct_cuda_rc_reaper.put_off),
+        .stall_ended = PTHREAD_COND_INITIALIZER,
 };
+
+static void uct_cuda_rc_reaper_release_stalling(uct_cuda_rc_garbage_t *garbage)
+{
+    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+    if (uct_cuda_rc_reaper.num_pauses > 0) {
+        ucs_list_add_tail(&uct_cuda_rc_reaper.put_off, &garbage->link);
+    } else {
+        uct_cuda_rc_reaper.is_stalling = 1;
+        pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
+        garbage->release(garbage);
+        pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+        uct_cuda_rc_reaper.is_stalling = 0;
+        pthread_cond_broadcast(&uct_cuda_rc_reaper.stall_ended);
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
+}
 
 static void uct_cuda_rc_reaper_release(int includes_kept)
 {
@@ -56,7 +81,11 @@ static void uct_cuda_rc_reaper_release(int includes_kept)
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 
     ucs_list_for_each_safe (garbage, next, &batch, link) {
-        garbage->release(garbage);
+        if (garbage->stalls) {
+            uct_cuda_rc_reaper_release_stalling(garbage);
+        } else {
+            garbage->release(garbage);
+        }
     }
     pthread_mutex_unlock(&uct_cuda_rc_reaper.drain_lock);
 }
@@ -128,15 +157,45 @@ void uct_cuda_rc_reaper_wake(void)
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 }
 
-void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage)
+static void uct_cuda_rc_reaper_add_locked(uct_cuda_rc_garbage_t *garbage)
 {
-    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
     if (garbage->stalls && !uct_cuda_rc_reaper.may_stall) {
         ucs_list_add_tail(&uct_cuda_rc_reaper.kept, &garbage->link);
     } else {
         ucs_list_add_tail(&uct_cuda_rc_reaper.garbage, &garbage->link);
         uct_cuda_rc_reaper.garbage_size += garbage->size;
         uct_cuda_rc_reaper_wake_locked();
+    }
+}
+
+void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage)
+{
+    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+    uct_cuda_rc_reaper_add_locked(garbage);
+    pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
+}
+
+void uct_cuda_ipc_rc_closes_pause(void)
+{
+    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+    ++uct_cuda_rc_reaper.num_pauses;
+    while (uct_cuda_rc_reaper.is_stalling) {
+        pthread_cond_wait(&uct_cuda_rc_reaper.stall_ended,
+                          &uct_cuda_rc_reaper.lock);
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
+}
+
+void uct_cuda_ipc_rc_closes_resume(void)
+{
+    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+    if (uct_cuda_rc_reaper.num_pauses == 0) {
+        ucs_error("cannot resume the closing of mappings: it is not paused");
+    } else if (--uct_cuda_rc_reaper.num_pauses == 0) {
+        while (!ucs_list_is_empty(&uct_cuda_rc_reaper.put_off)) {
+            uct_cuda_rc_reaper_add_locked(ucs_list_extract_head(
+                    &uct_cuda_rc_reaper.put_off, uct_cuda_rc_garbage_t, link));
+        }
     }
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 }

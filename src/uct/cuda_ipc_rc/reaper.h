@@ -33,8 +33,8 @@ void uct_cuda_rc_reaper_wake(void);
 
 void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage);
 
-/* Returns once all the garbage added so far has been released. No peer may be
- * locked. */
+/* Returns once all the garbage added so far has been released, but for what a
+ * pause puts off. No peer may be locked. */
 void uct_cuda_rc_reaper_drain(void);
 
 #endif
