@@ -7,6 +7,7 @@ libcommon_la_SOURCES = \
 	clock.h \
 	copy_batch.c \
 	copy_batch.h \
+	copy_device.h \
 	copy_kernel.h \
 	cuda_call.c \
 	cuda_call.h \
@@ -21,4 +22,4 @@ BUILT_SOURCES = copy_kernel.fatbin.h
 CLEANFILES    = $(BUILT_SOURCES)
 EXTRA_DIST    = copy_kernel.cu
 
-copy_kernel.fatbin.h: copy_kernel.h
+copy_kernel.fatbin.h: copy_device.h copy_kernel.h

@@ -19,6 +19,23 @@ libucp_ext_la_SOURCES = \
 	am.c \
 	am.h \
 	calls.c \
+	channel.c \
+	channel.h \
+	channel_commands.c \
+	channel_commands.h \
+	channel_gpu.c \
+	channel_gpu.h \
+	channel_kernel.h \
+	channel_keys.c \
+	channel_keys.h \
+	channel_link.c \
+	channel_link.h \
+	channel_post.c \
+	channel_shared.h \
+	channel_slots.c \
+	channel_slots.h \
+	channel_watch.c \
+	channel_watch.h \
 	check.h \
 	order.c \
 	order.h \
@@ -39,7 +56,12 @@ libucp_ext_la_SOURCES = \
 	worker.c \
 	worker.h
 
-EXTRA_DIST = libucp_ext.map
+BUILT_SOURCES = channel_kernel.fatbin.h
+CLEANFILES    = $(BUILT_SOURCES)
+EXTRA_DIST    = channel_kernel.cu libucp_ext.map
+
+channel_kernel.fatbin.h: channel_kernel.h ../common/copy_device.h \
+	../common/copy_kernel.h
 
 install-exec-hook:
 	$(FORGET_LINK_DIR) '$(DESTDIR)$(libdir)/libucp_ext.la'

@@ -244,6 +244,103 @@ void ucp_ext_request_cancel(ucp_ext_worker_h ext, void *request);
 /** The operation goes on, but its callback is not called any more */
 void ucp_ext_request_free(void *request);
 
+
+/* Channels put a transfer into a stream: later work there waits for it on the
+ * GPU, and the host runs ahead. A channel joins two workers of one machine, and
+ * its n-th send meets the n-th receive of the other end. CUDA has rules for
+ * streams that wait: see ucp_ext_channel(7).
+ *
+ * One thread at a time may use a channel, as the UCP worker's thread mode
+ * allows. Any thread may abort it or check its status, at any time. */
+
+typedef struct ucp_ext_channel *ucp_ext_channel_h;
+typedef struct ucp_ext_transfer *ucp_ext_transfer_h;
+
+typedef struct {
+    uint64_t field_mask; /**< No fields yet, so zero */
+} ucp_ext_channel_params_t;
+
+/**
+ * Make one end of a channel, for the current CUDA context. Destroy it before
+ * that context and before the endpoint.
+ *
+ * @param params May be NULL.
+ */
+ucs_status_t ucp_ext_channel_create(ucp_context_h context, ucp_ep_h ep,
+                                    const ucp_ext_channel_params_t *params,
+                                    ucp_ext_channel_h *channel_p);
+
+/** The bytes to carry to the other end. They stay the channel's. */
+ucs_status_t ucp_ext_channel_get_address(ucp_ext_channel_h channel,
+                                         const void **address_p,
+                                         size_t *length_p);
+
+/**
+ * @return UCS_INPROGRESS until the other end has called it too, so call again.
+ *         UCS_ERR_UNREACHABLE, at both ends, if no channel can join them.
+ */
+ucs_status_t ucp_ext_channel_connect(ucp_ext_channel_h channel,
+                                     const void *address, size_t length);
+
+/**
+ * A failed channel releases its streams without the data. So call this after
+ * synchronizing, before you trust a result.
+ *
+ * @return UCS_OK, UCS_INPROGRESS while a stream has yet to pass a send or a
+ *         receive, or the reason why the channel has failed.
+ */
+ucs_status_t ucp_ext_channel_check_status(ucp_ext_channel_h channel);
+
+/** Fails both ends with UCS_ERR_CANCELED. No buffer is written afterwards. */
+void ucp_ext_channel_abort(ucp_ext_channel_h channel);
+
+/** Aborts what has not ended. It may wait for the GPU, as cuMemFree() does. */
+void ucp_ext_channel_destroy(ucp_ext_channel_h channel);
+
+/**
+ * These two wait neither for the GPU nor for the peer. The stream waits until
+ * the other end's stream has reached the matching call, and the data has moved.
+ *
+ * @return UCS_ERR_NO_RESOURCE if too many are under way, or UCS_ERR_UNSUPPORTED
+ *         for memory that is not from cuMemAlloc() and for a capturing stream.
+ *         The call then has no effect.
+ */
+ucs_status_t ucp_ext_send_enqueue(ucp_ext_channel_h channel, const void *buffer,
+                                  size_t length, CUstream stream);
+
+ucs_status_t ucp_ext_recv_enqueue(ucp_ext_channel_h channel, void *buffer,
+                                  size_t length, CUstream stream);
+
+/**
+ * The enqueues of this thread between these two calls, which must name one
+ * stream, start together at the second. None waits for another to end.
+ */
+ucs_status_t ucp_ext_group_begin(void);
+
+/** @return UCS_ERR_NO_RESOURCE drops the whole group, with no effect. */
+ucs_status_t ucp_ext_group_end(void);
+
+/**
+ * Make a transfer that can run many times, also in a CUDA graph. The n-th send
+ * that is made so meets the n-th such receive. It lasts as long as the channel,
+ * and so must the buffer.
+ */
+ucs_status_t ucp_ext_send_init(ucp_ext_channel_h channel, const void *buffer,
+                               size_t length, ucp_ext_transfer_h *transfer_p);
+
+ucs_status_t ucp_ext_recv_init(ucp_ext_channel_h channel, void *buffer,
+                               size_t length, ucp_ext_transfer_h *transfer_p);
+
+/** @return UCS_INPROGRESS until the other end has made its half. */
+ucs_status_t ucp_ext_transfer_pair(ucp_ext_transfer_h transfer);
+
+/**
+ * Put a paired transfer into a stream, which may be capturing. Both ends must
+ * run it equally often, and one run after the other.
+ */
+ucs_status_t ucp_ext_transfer_enqueue(ucp_ext_transfer_h transfer,
+                                      CUstream stream);
+
 END_C_DECLS
 
 #endif

@@ -98,6 +98,7 @@ void emu_capture_drop(CUstream stream)
 {
     if (stream->capture != NULL) {
         LIST_REMOVE(stream->capture, link);
+        emu_ops_free(&stream->capture->ops);
         free(stream->capture);
         stream->capture = NULL;
     }
@@ -136,6 +137,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
     capture->mode   = mode;
     capture->thread = emu_thread_id();
     stream->capture = capture;
+    STAILQ_INIT(&capture->ops);
     LIST_INSERT_HEAD(&captures, capture, link);
     return CUDA_SUCCESS;
 }
@@ -145,7 +147,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph_p)
 {
     EMU_CALL(cuStreamEndCapture, EMU_NEEDS_INIT);
     CUresult result = CUDA_SUCCESS;
-    const emu_capture_t *capture;
+    emu_capture_t *capture;
 
     EMU_REQUIRE_ARG(graph_p != NULL);
     EMU_TRY(emu_stream_resolve(&stream));
@@ -159,7 +161,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph_p)
     } else if (capture->is_invalid) {
         result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     } else {
-        *graph_p = emu_graph_new(capture->num_nodes);
+        *graph_p = emu_graph_new(&capture->ops);
     }
 
     emu_capture_drop(stream);

@@ -3,8 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Graph capture, as far as other calls can break it. A graph is only a count of
- * the operations captured. */
+/* Graph capture, and how other calls can break it */
 
 #ifndef EMU_CAPTURE_H_
 #define EMU_CAPTURE_H_
@@ -16,7 +15,7 @@ typedef struct emu_capture {
     CUstream stream;
     CUstreamCaptureMode mode;
     uint64_t thread;
-    size_t num_nodes;
+    emu_ops_t ops;
     bool is_invalid;
 } emu_capture_t;
 

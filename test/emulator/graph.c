@@ -3,18 +3,18 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Graphs. Only one that was built of a single kernel node can be launched. */
+/* Graphs. Only a chain of kernels and value operations can be launched. */
 
 #include "graph.h"
 #include "context.h"
 #include "module.h"
+#include "stream.h"
 
 #include <stdlib.h>
 
 struct CUgraph_st {
     emu_handle_t handle;
-    size_t num_nodes;
-    emu_op_t *launch;
+    emu_ops_t ops;
 };
 
 struct CUgraphExec_st {
@@ -26,7 +26,7 @@ static void destroy_graph(emu_handle_t *handle)
     --emu_num_objects[(handle->kind == EMU_HANDLE_GRAPH) ?
                               EMU_OBJECT_GRAPH :
                               EMU_OBJECT_GRAPH_EXEC];
-    free(((CUgraph)handle)->launch);
+    emu_ops_free(&((CUgraph)handle)->ops);
     free(handle);
 }
 
@@ -35,11 +35,14 @@ static bool is_graph(CUgraph graph)
     return emu_handle_check(graph, EMU_HANDLE_GRAPH) == CUDA_SUCCESS;
 }
 
-CUgraph emu_graph_new(size_t num_nodes)
+CUgraph emu_graph_new(emu_ops_t *ops)
 {
     CUgraph graph = emu_new(sizeof(*graph));
 
-    graph->num_nodes = num_nodes;
+    STAILQ_INIT(&graph->ops);
+    if (ops != NULL) {
+        STAILQ_CONCAT(&graph->ops, ops);
+    }
     emu_handle_add(&graph->handle, EMU_HANDLE_GRAPH, NULL, destroy_graph);
     ++emu_num_objects[EMU_OBJECT_GRAPH];
     return graph;
@@ -50,7 +53,7 @@ CUresult cuGraphCreate(CUgraph *graph_p, unsigned flags)
     EMU_CALL(cuGraphCreate, EMU_NEEDS_INIT);
 
     EMU_REQUIRE_ARG((graph_p != NULL) && (flags == 0));
-    *graph_p = emu_graph_new(0);
+    *graph_p = emu_graph_new(NULL);
     return CUDA_SUCCESS;
 }
 
@@ -60,23 +63,29 @@ CUresult cuGraphAddKernelNode(CUgraphNode *node_p, CUgraph graph,
                               const CUDA_KERNEL_NODE_PARAMS *launch)
 {
     EMU_CALL(cuGraphAddKernelNode, EMU_NEEDS_HEALTH);
+    emu_op_t *op;
 
     EMU_REQUIRE_ARG((node_p != NULL) && is_graph(graph) && (launch != NULL));
-    EMU_REQUIRE((graph->num_nodes == 0) && (num_dependencies == 0),
+    EMU_REQUIRE(STAILQ_EMPTY(&graph->ops) && (num_dependencies == 0),
                 CUDA_ERROR_NOT_SUPPORTED);
-    EMU_TRY(emu_launch_op_new(launch, &graph->launch));
-    graph->num_nodes = 1;
-    *node_p          = (CUgraphNode)graph->launch;
+    EMU_TRY(emu_launch_op_new(launch, &op));
+    STAILQ_INSERT_TAIL(&graph->ops, op, link);
+    *node_p = (CUgraphNode)op;
     return CUDA_SUCCESS;
 }
 
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count_p)
 {
     EMU_CALL(cuGraphGetNodes, EMU_NEEDS_INIT);
+    const emu_op_t *op;
 
     EMU_REQUIRE_ARG((count_p != NULL) && is_graph(graph));
     EMU_REQUIRE(nodes == NULL, CUDA_ERROR_NOT_SUPPORTED);
-    *count_p = graph->num_nodes;
+    *count_p = 0;
+    STAILQ_FOREACH(op, &graph->ops, link)
+    {
+        ++*count_p;
+    }
     return CUDA_SUCCESS;
 }
 
@@ -93,12 +102,23 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec_p, CUgraph graph,
                                      unsigned long long flags)
 {
     EMU_CALL(cuGraphInstantiateWithFlags, EMU_NEEDS_HEALTH | EMU_UNSAFE);
+    const emu_op_t *op;
 
     EMU_REQUIRE_ARG((exec_p != NULL) && is_graph(graph));
-    EMU_REQUIRE((graph->launch != NULL) && (flags == 0),
-                CUDA_ERROR_NOT_SUPPORTED);
-    *exec_p                 = emu_new(sizeof(**exec_p));
-    (*exec_p)->graph.launch = emu_launch_op_clone(graph->launch);
+    EMU_REQUIRE(flags == 0, CUDA_ERROR_NOT_SUPPORTED);
+    STAILQ_FOREACH(op, &graph->ops, link)
+    {
+        EMU_REQUIRE(op->clone != NULL, CUDA_ERROR_NOT_SUPPORTED);
+    }
+
+    *exec_p = emu_new(sizeof(**exec_p));
+    STAILQ_INIT(&(*exec_p)->graph.ops);
+    STAILQ_FOREACH(op, &graph->ops, link)
+    {
+        emu_op_t *clone = op->clone(op);
+
+        STAILQ_INSERT_TAIL(&(*exec_p)->graph.ops, clone, link);
+    }
     emu_handle_add(&(*exec_p)->graph.handle, EMU_HANDLE_GRAPH_EXEC,
                    emu_context_current(), destroy_graph);
     ++emu_num_objects[EMU_OBJECT_GRAPH_EXEC];
@@ -108,9 +128,17 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec_p, CUgraph graph,
 CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream)
 {
     EMU_CALL(cuGraphLaunch, EMU_NEEDS_CONTEXT);
+    const emu_op_t *op;
 
+    EMU_TRY(emu_stream_admit(&stream));
     EMU_TRY(emu_handle_check(exec, EMU_HANDLE_GRAPH_EXEC));
-    return emu_launch_op_push(emu_launch_op_clone(exec->graph.launch), stream);
+    EMU_REQUIRE(exec->graph.handle.context == stream->handle.context,
+                CUDA_ERROR_INVALID_HANDLE);
+    STAILQ_FOREACH(op, &exec->graph.ops, link)
+    {
+        emu_queue_push(stream, op->clone(op));
+    }
+    return CUDA_SUCCESS;
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec exec)

@@ -6,10 +6,9 @@
 #ifndef EMU_GRAPH_H_
 #define EMU_GRAPH_H_
 
-#include <cuda.h>
-#include <stddef.h>
+#include "queue.h"
 
-/* A graph of so many captured operations, which cannot be instantiated */
-CUgraph emu_graph_new(size_t num_nodes);
+/* Takes the operations out of the list, which may be NULL */
+CUgraph emu_graph_new(emu_ops_t *ops);
 
 #endif

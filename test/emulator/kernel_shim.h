@@ -6,7 +6,8 @@
 /* Enough of CUDA C++ to compile the project's kernels for the host.
  *
  * Blocks run one after another, and so do a block's threads, thread 0 last. So
- * __syncthreads() is right only if thread 0 alone acts after it. */
+ * __syncthreads() is right only if thread 0 alone acts after it, or the last
+ * thread alone before it. */
 
 #ifndef EMU_KERNEL_SHIM_H_
 #define EMU_KERNEL_SHIM_H_
@@ -17,6 +18,7 @@
 /* Inlined, as a call would copy the parameters once for each thread */
 #define __global__ inline __attribute__((always_inline))
 #define __device__
+#define __shared__ static __thread
 #define __grid_constant__
 #define __launch_bounds__(...)
 
@@ -45,6 +47,17 @@ static inline void __threadfence()
 
 static inline void __threadfence_system()
 {
+}
+
+/* Kernels put a fence between these, which does nothing here */
+static inline unsigned __ldcv(const unsigned *word)
+{
+    return __atomic_load_n(word, __ATOMIC_SEQ_CST);
+}
+
+static inline void __stwt(unsigned *word, unsigned value)
+{
+    __atomic_store_n(word, value, __ATOMIC_SEQ_CST);
 }
 
 template <typename word_t> static word_t atomicAdd(word_t *word, word_t value)

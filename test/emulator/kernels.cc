@@ -13,7 +13,9 @@
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "common/copy_kernel.cu"
+#include "ucp_ext/channel_kernel.cu"
 #include "../common/test_kernels.cu"
+#include "../../examples/jacobi_kernel.cu"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 template <typename value_t>
@@ -175,6 +177,48 @@ static void run_count(const emu_launch_t *launch)
     });
 }
 
+/* An aborted copy touches neither buffer, so they may be gone */
+static void translate_channel(emu_launch_t *launch)
+{
+    auto &copy = param<ucp_ext_copy_t>(launch, 0);
+
+    emu_launch_translate(launch, &copy.blocks_done, sizeof(uint32_t),
+                         alignof(uint32_t), true);
+    emu_launch_translate(launch, &copy.marks, sizeof(ucp_ext_marks_t),
+                         alignof(ucp_ext_marks_t), true);
+    emu_launch_translate(launch, &copy.health, sizeof(ucp_ext_health_t),
+                         alignof(ucp_ext_health_t), true);
+    if ((copy.health != 0) && (copy.length > 0) &&
+        (__ldcv(&reinterpret_cast<ucp_ext_health_t *>(copy.health)->error) ==
+         0)) {
+        emu_launch_translate(launch, &copy.dst, copy.length, 1, true);
+        emu_launch_translate(launch, &copy.src, copy.length, 1, false);
+    }
+}
+
+static void run_channel(const emu_launch_t *launch)
+{
+    run_grid(launch,
+             [&] { ucp_ext_channel_copy(param<ucp_ext_copy_t>(launch, 0)); });
+}
+
+static void translate_jacobi(emu_launch_t *launch)
+{
+    const size_t size = sizeof(float) * launch->num_threads *
+                        (launch->num_blocks + 2);
+
+    emu_launch_translate(launch, launch->params[0], size, alignof(float), true);
+    emu_launch_translate(launch, launch->params[1], size, alignof(float),
+                         false);
+}
+
+static void run_jacobi(const emu_launch_t *launch)
+{
+    run_grid(launch, [&] {
+        jacobi_step(param<float *>(launch, 0), param<float *>(launch, 1));
+    });
+}
+
 #define COPY_KERNEL(_capacity) \
     {UCX_CUDA_COPY_KERNEL_NAME(_capacity), \
      {sizeof(ucx_cuda_copy_batch_##_capacity##_t)}, \
@@ -196,4 +240,12 @@ const emu_kernel_t emu_kernels[EMU_NUM_KERNELS] = {
          {sizeof(ucx_cuda_copy_table_t)},
          translate_table,
          run_table},
+        {UCP_EXT_COPY_KERNEL_NAME,
+         {sizeof(ucp_ext_copy_t)},
+         translate_channel,
+         run_channel},
+        {"jacobi_step",
+         {sizeof(void *), sizeof(void *)},
+         translate_jacobi,
+         run_jacobi},
         UCX_CUDA_COPY_FOR_EACH_CAPACITY(COPY_KERNEL)};

@@ -202,6 +202,18 @@ static launch_op_t *new_launch(const emu_kernel_t *kernel, void *const *params)
     return op;
 }
 
+static emu_op_t *clone_launch(const emu_op_t *op)
+{
+    const launch_op_t *original = (const launch_op_t *)op;
+    launch_op_t *clone = new_launch(original->kernel, original->launch.params);
+
+    clone->op.clone           = clone_launch;
+    clone->launch.context     = original->launch.context;
+    clone->launch.num_blocks  = original->launch.num_blocks;
+    clone->launch.num_threads = original->launch.num_threads;
+    return &clone->op;
+}
+
 CUresult emu_launch_op_new(const CUDA_KERNEL_NODE_PARAMS *launch,
                            emu_op_t **op_p)
 {
@@ -218,6 +230,7 @@ CUresult emu_launch_op_new(const CUDA_KERNEL_NODE_PARAMS *launch,
     EMU_TRY(load_function(launch->func));
 
     op                 = new_launch(launch->func->kernel, launch->kernelParams);
+    op->op.clone       = clone_launch;
     op->launch.context = launch->func->handle.context;
     op->launch.num_blocks  = launch->gridDimX;
     op->launch.num_threads = launch->blockDimX;
@@ -225,18 +238,8 @@ CUresult emu_launch_op_new(const CUDA_KERNEL_NODE_PARAMS *launch,
     return CUDA_SUCCESS;
 }
 
-emu_op_t *emu_launch_op_clone(const emu_op_t *op)
-{
-    const launch_op_t *original = (const launch_op_t *)op;
-    launch_op_t *clone = new_launch(original->kernel, original->launch.params);
-
-    clone->launch.context     = original->launch.context;
-    clone->launch.num_blocks  = original->launch.num_blocks;
-    clone->launch.num_threads = original->launch.num_threads;
-    return &clone->op;
-}
-
-CUresult emu_launch_op_push(emu_op_t *op, CUstream stream)
+/* Takes the operation over, also if it fails */
+static CUresult push_launch(emu_op_t *op, CUstream stream)
 {
     CUresult result = emu_stream_admit(&stream);
 
@@ -267,5 +270,5 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
     emu_op_t *op;
 
     EMU_TRY(emu_launch_op_new(&launch, &op));
-    return emu_launch_op_push(op, stream);
+    return push_launch(op, stream);
 }

@@ -12,9 +12,4 @@
 CUresult emu_launch_op_new(const CUDA_KERNEL_NODE_PARAMS *launch,
                            emu_op_t **op_p);
 
-emu_op_t *emu_launch_op_clone(const emu_op_t *op);
-
-/* Takes the operation over, also if it fails */
-CUresult emu_launch_op_push(emu_op_t *op, CUstream stream);
-
 #endif

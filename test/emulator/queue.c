@@ -19,7 +19,8 @@ typedef struct {
 } wait_op_t;
 
 static unsigned num_stalls;
-static unsigned num_parked[EMU_MAX_GPUS];
+static uint64_t num_ops;
+static LIST_HEAD(, emu_parking) parked[EMU_MAX_GPUS];
 
 static void release_stream(CUstream stream)
 {
@@ -49,12 +50,25 @@ void emu_queue_close(CUstream stream)
     release_stream(stream);
 }
 
+/* A connection works in order, so only earlier waits can be in the way */
+static bool has_connection(CUdevice device, const emu_op_t *op)
+{
+    const emu_parking_t *parking;
+    unsigned taken = 0;
+
+    LIST_FOREACH(parking, &parked[device], link)
+    {
+        taken += parking->op->number < op->number;
+    }
+    return taken < emu_machine.max_connections;
+}
+
 static void run_first_op(CUstream stream)
 {
     CUcontext context = stream->handle.context;
     emu_op_t *op      = STAILQ_FIRST(&stream->ops);
 
-    while ((num_parked[context->device] >= emu_machine.max_connections) &&
+    while (!has_connection(context->device, op) &&
            (context->error == CUDA_SUCCESS)) {
         emu_wait();
     }
@@ -95,11 +109,11 @@ void *emu_op_new(size_t size, void (*run)(emu_op_t *, CUcontext))
 void emu_queue_push(CUstream stream, emu_op_t *op)
 {
     if (stream->capture != NULL) {
-        ++stream->capture->num_nodes;
-        free(op);
+        STAILQ_INSERT_TAIL(&stream->capture->ops, op, link);
         return;
     }
 
+    op->number = ++num_ops;
     STAILQ_INSERT_TAIL(&stream->ops, op, link);
     ++stream->num_pushed;
     if (!stream->has_thread) {
@@ -108,6 +122,16 @@ void emu_queue_push(CUstream stream, emu_op_t *op)
         emu_thread_start(stream_main, stream);
     }
     pthread_cond_signal(&stream->has_work);
+}
+
+void emu_ops_free(emu_ops_t *ops)
+{
+    emu_op_t *op;
+
+    while ((op = STAILQ_FIRST(ops)) != NULL) {
+        STAILQ_REMOVE_HEAD(ops, link);
+        free(op);
+    }
 }
 
 static void run_wait(emu_op_t *op, CUcontext context)
@@ -208,14 +232,14 @@ void emu_queue_stall(CUcontext context)
     emu_notify();
 }
 
-void emu_queue_park(CUdevice device)
+void emu_queue_park(CUdevice device, emu_parking_t *parking)
 {
-    ++num_parked[device];
+    LIST_INSERT_HEAD(&parked[device], parking, link);
 }
 
-void emu_queue_unpark(CUdevice device)
+void emu_queue_unpark(emu_parking_t *parking)
 {
-    --num_parked[device];
+    LIST_REMOVE(parking, link);
     emu_notify();
 }
 

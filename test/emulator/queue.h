@@ -14,8 +14,12 @@
  * faulted context, so that it can let go of what it holds. */
 typedef struct emu_op {
     void (*run)(struct emu_op *op, CUcontext context);
+    struct emu_op *(*clone)(const struct emu_op *op); /* NULL: no replay */
+    uint64_t number; /* In the order of the process's enqueues */
     STAILQ_ENTRY(emu_op) link;
 } emu_op_t;
+
+typedef STAILQ_HEAD(emu_ops, emu_op) emu_ops_t;
 
 struct CUstream_st {
     emu_handle_t handle;
@@ -27,7 +31,7 @@ struct CUstream_st {
     uint64_t owner_thread; /* Of a per-thread default stream, else zero */
     struct emu_capture *capture;
 
-    STAILQ_HEAD(, emu_op) ops;
+    emu_ops_t ops;
     uint64_t num_pushed;
     uint64_t num_done;
     pthread_cond_t has_work;
@@ -53,8 +57,10 @@ static inline bool emu_queue_is_idle(CUstream stream)
 
 void *emu_op_new(size_t size, void (*run)(emu_op_t *, CUcontext));
 
-/* Takes over the operation; a capturing stream counts it and drops it */
+/* Takes over the operation; a capturing stream keeps it for its graph */
 void emu_queue_push(CUstream stream, emu_op_t *op);
+
+void emu_ops_free(emu_ops_t *ops);
 
 void emu_queue_push_wait(CUstream stream, emu_point_t point);
 
@@ -72,9 +78,14 @@ CUresult emu_queue_wait_blocking(CUcontext context);
  * meanwhile, as the driver does in a free or a lazy load */
 void emu_queue_stall(CUcontext context);
 
-/* Brackets a wait-value that holds one of the device's connections */
-void emu_queue_park(CUdevice device);
-void emu_queue_unpark(CUdevice device);
+/* A wait-value that holds one of the device's connections */
+typedef struct emu_parking {
+    LIST_ENTRY(emu_parking) link;
+    const emu_op_t *op;
+} emu_parking_t;
+
+void emu_queue_park(CUdevice device, emu_parking_t *parking);
+void emu_queue_unpark(emu_parking_t *parking);
 
 emu_point_t emu_point_at_end(CUstream stream);
 emu_point_t emu_point_copy(emu_point_t point);

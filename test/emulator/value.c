@@ -15,6 +15,7 @@
 #define EMU_LONGEST_NAP_NS 1000000
 
 #define EMU_WAIT_CONDITIONS 0x3U
+#define EMU_MAX_BATCH       255
 
 typedef struct {
     emu_op_t op;
@@ -73,9 +74,10 @@ static bool is_wait_over(const value_op_t *wait, CUcontext context)
 
 static void run_wait(emu_op_t *op, CUcontext context)
 {
-    struct timespec nap = {.tv_nsec = EMU_FIRST_NAP_NS};
+    struct timespec nap   = {.tv_nsec = EMU_FIRST_NAP_NS};
+    emu_parking_t parking = {.op = op};
 
-    emu_queue_park(context->device);
+    emu_queue_park(context->device, &parking);
     while (!is_wait_over((value_op_t *)op, context)) {
         pthread_mutex_unlock(&emu_lock);
         nanosleep(&nap, NULL);
@@ -84,19 +86,24 @@ static void run_wait(emu_op_t *op, CUcontext context)
             nap.tv_nsec += nap.tv_nsec / 4;
         }
     }
-    emu_queue_unpark(context->device);
+    emu_queue_unpark(&parking);
+}
+
+static emu_op_t *clone_value(const emu_op_t *op)
+{
+    value_op_t *clone = emu_new(sizeof(*clone));
+
+    *clone          = *(const value_op_t *)op;
+    clone->op.clone = clone_value;
+    return &clone->op;
 }
 
 static CUresult enqueue(CUstream stream, value_op_t args)
 {
-    value_op_t *op;
-
     EMU_REQUIRE_ARG((args.address % args.size) == 0);
     EMU_REQUIRE_ARG(emu_region_holds(args.address, args.size));
     EMU_TRY(emu_stream_admit(&stream));
-    op  = emu_new(sizeof(*op));
-    *op = args;
-    emu_queue_push(stream, &op->op);
+    emu_queue_push(stream, clone_value(&args.op));
     return CUDA_SUCCESS;
 }
 
@@ -150,4 +157,32 @@ CUresult cuStreamWaitValue64(CUstream stream, CUdeviceptr address,
     EMU_CALL(cuStreamWaitValue64, EMU_NEEDS_CONTEXT);
 
     return enqueue_wait(stream, address, sizeof(value), value, flags);
+}
+
+static CUresult enqueue_item(CUstream stream,
+                             const CUstreamBatchMemOpParams *item)
+{
+    switch (item->operation) {
+    case CU_STREAM_MEM_OP_WAIT_VALUE_32:
+        return enqueue_wait(stream, item->waitValue.address, sizeof(uint32_t),
+                            item->waitValue.value, item->waitValue.flags);
+    case CU_STREAM_MEM_OP_WRITE_VALUE_32:
+        return enqueue_write(stream, item->writeValue.address, sizeof(uint32_t),
+                             item->writeValue.value, item->writeValue.flags);
+    default:
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+}
+
+CUresult cuStreamBatchMemOp(CUstream stream, unsigned count,
+                            CUstreamBatchMemOpParams *items, unsigned flags)
+{
+    EMU_CALL(cuStreamBatchMemOp, EMU_NEEDS_CONTEXT);
+
+    EMU_REQUIRE_ARG((count > 0) && (count <= EMU_MAX_BATCH) &&
+                    (items != NULL) && (flags == 0));
+    for (unsigned i = 0; i < count; ++i) {
+        EMU_TRY(enqueue_item(stream, &items[i]));
+    }
+    return CUDA_SUCCESS;
 }

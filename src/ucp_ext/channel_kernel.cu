@@ -1,0 +1,61 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "channel_kernel.h"
+
+#include <common/copy_device.h>
+
+/* The host sets the error and then reads `copying`. So either it sees this
+ * block and waits for it, or the block sees the error. */
+static __device__ bool begin_block(const ucp_ext_copy_t &copy)
+{
+    ucp_ext_health_t *health = (ucp_ext_health_t *)copy.health;
+
+    __stwt(&((ucp_ext_marks_t *)copy.marks)->copying, copy.value);
+    __threadfence_system();
+    if (__ldcv(&health->error) == 0) {
+        return true;
+    }
+
+    __stwt(&health->has_lost, 1U);
+    __threadfence_system();
+    return false;
+}
+
+static __device__ void end_copy(const ucp_ext_copy_t &copy)
+{
+    ucp_ext_marks_t *marks = (ucp_ext_marks_t *)copy.marks;
+
+    /* A graph's next run waits for the same value */
+    __stwt(&marks->ready, 0U);
+    __threadfence_system();
+    __stwt(&marks->copying, 0U);
+    __stwt(&marks->copier_passed, copy.value);
+    __stwt(&marks->done, copy.value);
+}
+
+extern "C" __global__ void __launch_bounds__(UCX_CUDA_COPY_THREADS)
+        ucp_ext_channel_copy(const ucp_ext_copy_t copy)
+{
+    const uint64_t offset = (uint64_t)blockIdx.x * copy.block_length;
+    const uint64_t left   = copy.length - offset;
+    __shared__ bool may_copy;
+
+    if (threadIdx.x == UCX_CUDA_COPY_THREADS - 1) {
+        may_copy = begin_block(copy);
+    }
+
+    __syncthreads();
+    if (may_copy && (left > 0)) {
+        copy_bytes((char *)copy.dst + offset, (const char *)copy.src + offset,
+                   (left < copy.block_length) ? (uint32_t)left :
+                                                copy.block_length);
+    }
+
+    __syncthreads();
+    if ((threadIdx.x == 0) && is_last_block(copy.blocks_done)) {
+        end_copy(copy);
+    }
+}

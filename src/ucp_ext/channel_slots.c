@@ -1,0 +1,273 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "channel_slots.h"
+#include "channel_watch.h"
+
+#include <common/clock.h>
+
+#include <inttypes.h>
+#include <sched.h>
+
+/* A failure stops a kernel within one block's time. One that seems to run for
+ * this much longer has died with its process or its context. */
+#define UCP_EXT_COPY_GRACE (500 * UCX_CUDA_MSEC)
+
+/* Never zero, and never that of the slot's previous transfer */
+static uint32_t ucp_ext_slot_value(uint64_t number)
+{
+    return ((number / UCP_EXT_LANE_SLOTS) % INT32_MAX) + 1;
+}
+
+static unsigned ucp_ext_slot_index(unsigned lane, uint64_t number)
+{
+    return (lane * UCP_EXT_LANE_SLOTS) + (number % UCP_EXT_LANE_SLOTS);
+}
+
+static ucp_ext_marks_t *ucp_ext_slot_marks(const ucp_ext_transfer_t *transfer)
+{
+    return &transfer->channel->link.shared->board
+                    .marks[ucp_ext_transfer_slot(transfer)];
+}
+
+/* The owner's stream is the last to use a slot */
+static int ucp_ext_slot_is_free(ucp_ext_channel_h channel, unsigned lane,
+                                uint64_t number)
+{
+    const ucp_ext_transfer_t *previous =
+            &channel->transfers[ucp_ext_slot_index(lane, number)];
+    int is_retired;
+
+    if (number < UCP_EXT_LANE_SLOTS) {
+        return 1;
+    }
+    if (lane >= UCP_EXT_NUM_RINGS) {
+        return 0;
+    }
+
+    ucp_ext_watch_lock();
+    ucp_ext_slots_retire(channel);
+    is_retired = number - channel->num_retired[lane] < UCP_EXT_LANE_SLOTS;
+    ucp_ext_watch_unlock();
+    return is_retired &&
+           (ucp_ext_mark_load(&ucp_ext_slot_marks(previous)->owner_passed) ==
+            ucp_ext_slot_value(number - UCP_EXT_LANE_SLOTS));
+}
+
+ucs_status_t ucp_ext_slot_take(ucp_ext_channel_h channel, int is_lasting,
+                               int is_send, CUdeviceptr buffer, size_t length,
+                               ucp_ext_transfer_t **transfer_p)
+{
+    const unsigned end  = ucp_ext_link_end(&channel->link);
+    const unsigned lane = (is_lasting ? UCP_EXT_NUM_RINGS : 0) +
+                          (is_send ? end : !end);
+    const uint64_t number        = channel->num_posted[lane];
+    const unsigned slot          = ucp_ext_slot_index(lane, number);
+    ucp_ext_transfer_t *transfer = &channel->transfers[slot];
+    ucs_status_t status;
+
+    if (!ucp_ext_slot_is_free(channel, lane, number)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    status = ucp_ext_keys_export(&channel->keys, buffer, length,
+                                 &channel->link.shared->offers[slot][end]);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    transfer->buffer  = buffer;
+    transfer->length  = length;
+    transfer->value   = ucp_ext_slot_value(number);
+    transfer->is_send = is_send;
+    ++channel->num_posted[lane];
+    *transfer_p = transfer;
+    return UCS_OK;
+}
+
+void ucp_ext_slot_give_back(ucp_ext_transfer_t *transfer)
+{
+    --transfer->channel->num_posted[ucp_ext_transfer_slot(transfer) /
+                                    UCP_EXT_LANE_SLOTS];
+}
+
+int ucp_ext_slot_post(ucp_ext_transfer_t *transfer)
+{
+    return transfer->channel->link.shared
+                   ->posts[ucp_ext_transfer_slot(transfer)]++ %
+           2;
+}
+
+int ucp_ext_slot_has_both(const ucp_ext_transfer_t *transfer)
+{
+    return (transfer->channel->link.shared
+                    ->posts[ucp_ext_transfer_slot(transfer)] %
+            2) == 0;
+}
+
+ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer)
+{
+    ucp_ext_channel_h channel = transfer->channel;
+    const ucp_ext_offer_t *offer =
+            &channel->link.shared->offers[ucp_ext_transfer_slot(transfer)]
+                                         [!ucp_ext_link_end(&channel->link)];
+    ucs_status_t status;
+
+    if (offer->length != transfer->length) {
+        ucs_error("a channel's %s of %zu bytes meets a %s of %" PRIu64 " bytes",
+                  transfer->is_send ? "send" : "receive", transfer->length,
+                  transfer->is_send ? "receive" : "send", offer->length);
+        return UCS_ERR_MESSAGE_TRUNCATED;
+    }
+
+    if (!transfer->is_copier || (transfer->length == 0)) {
+        return UCS_OK;
+    }
+
+    status = ucp_ext_keys_import(&channel->keys, &offer->allocation,
+                                 &transfer->import);
+    if (status != UCS_OK) {
+        ucs_error("a channel cannot map its peer's buffer at 0x%" PRIx64 ": %s",
+                  offer->allocation.base + offer->offset,
+                  ucs_status_string(status));
+        return status;
+    }
+
+    transfer->peer_buffer = transfer->import->base + offer->offset;
+    return UCS_OK;
+}
+
+static int ucp_ext_slot_is_passed(const ucp_ext_transfer_t *transfer)
+{
+    const ucp_ext_marks_t *marks = ucp_ext_slot_marks(transfer);
+
+    return ucp_ext_mark_load(transfer->is_copier ?
+                                     &marks->copier_passed :
+                                     &marks->owner_passed) == transfer->value;
+}
+
+void ucp_ext_slots_retire(ucp_ext_channel_h channel)
+{
+    for (unsigned lane = 0; lane < UCP_EXT_NUM_RINGS; ++lane) {
+        for (;; ++channel->num_retired[lane]) {
+            ucp_ext_transfer_t *transfer =
+                    &channel->transfers[ucp_ext_slot_index(
+                            lane, channel->num_retired[lane])];
+
+            if (!transfer->is_active || !ucp_ext_slot_is_passed(transfer)) {
+                break;
+            }
+
+            if (transfer->import != NULL) {
+                --transfer->import->refs;
+            }
+            transfer->import    = NULL;
+            transfer->is_active = 0;
+            --channel->num_pending;
+        }
+    }
+}
+
+unsigned ucp_ext_slots_count(ucp_ext_channel_h channel,
+                             unsigned long long stream_id)
+{
+    unsigned count = 0;
+
+    for (unsigned i = 0; i < UCP_EXT_NUM_RINGS * UCP_EXT_LANE_SLOTS; ++i) {
+        const ucp_ext_transfer_t *transfer = &channel->transfers[i];
+
+        count += transfer->is_active && (transfer->stream_id == stream_id) &&
+                 !ucp_ext_slot_is_passed(transfer);
+    }
+    return count;
+}
+
+/* The kernel behind that wait sees the error, and copies nothing */
+static int ucp_ext_slot_release_copier(const ucp_ext_transfer_t *transfer)
+{
+    ucp_ext_marks_t *marks = ucp_ext_slot_marks(transfer);
+
+    if (ucp_ext_mark_load(&marks->ready) == transfer->value) {
+        return 0;
+    }
+
+    ucp_ext_mark_store(&marks->ready, transfer->value);
+    return 1;
+}
+
+static int ucp_ext_slot_release_owner(ucp_ext_transfer_t *transfer,
+                                      int is_overdue)
+{
+    ucp_ext_marks_t *marks = ucp_ext_slot_marks(transfer);
+    const int is_copying   = !is_overdue &&
+                           (ucp_ext_mark_load(&marks->copying) != 0);
+
+    if (ucp_ext_mark_load(&marks->done) == transfer->value) {
+        return 0;
+    }
+
+    /* A graph may never run again, and so loses data only if it takes our mark
+     */
+    if (transfer->is_released || !ucp_ext_transfer_is_lasting(transfer)) {
+        ucp_ext_mark_store(&ucp_ext_channel_health(transfer->channel)->has_lost,
+                           1);
+    }
+
+    if (is_copying) {
+        return 0;
+    }
+
+    ucp_ext_mark_store(&marks->done, transfer->value);
+    transfer->is_released = 1;
+    return 1;
+}
+
+int ucp_ext_slots_release(ucp_ext_channel_h channel, uint64_t now)
+{
+    int has_set = 0;
+
+    if (channel->failure_time == 0) {
+        channel->failure_time = now;
+    }
+
+    for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
+        ucp_ext_transfer_t *transfer = &channel->transfers[i];
+
+        if (!transfer->is_active || (!ucp_ext_transfer_is_lasting(transfer) &&
+                                     ucp_ext_slot_is_passed(transfer))) {
+            continue;
+        }
+
+        has_set |= transfer->is_copier ?
+                           ucp_ext_slot_release_copier(transfer) :
+                           ucp_ext_slot_release_owner(
+                                   transfer,
+                                   now > channel->failure_time +
+                                                   UCP_EXT_COPY_GRACE);
+    }
+    return has_set;
+}
+
+void ucp_ext_slots_await_copies(ucp_ext_channel_h channel)
+{
+    const uint64_t deadline = ucx_cuda_now() + UCP_EXT_COPY_GRACE;
+
+    for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
+        while ((ucp_ext_mark_load(
+                        &channel->link.shared->board.marks[i].copying) != 0) &&
+               (ucx_cuda_now() < deadline)) {
+            sched_yield();
+        }
+    }
+}
+
+void ucp_ext_slots_forget_imports(ucp_ext_channel_h channel)
+{
+    ucp_ext_watch_lock();
+    for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
+        channel->transfers[i].import = NULL;
+    }
+    ucp_ext_watch_unlock();
+}
