@@ -8,5 +8,9 @@ AM_TESTS_ENVIRONMENT = export UCX_TLS=sm,cuda_copy,cuda_rc;
 # An example has no time limit of its own.
 AM_LOG_FLAGS = timeout 60
 
-check_PROGRAMS = send_after_gpu_work
-TESTS          = $(check_PROGRAMS)
+check_PROGRAMS = send_after_gpu_work jacobi
+TESTS          = send_after_gpu_work jacobi.sh
+EXTRA_DIST     = jacobi.sh jacobi_kernel.cu
+CLEANFILES     = jacobi_kernel.fatbin.h
+
+$(jacobi_OBJECTS): jacobi_kernel.fatbin.h

@@ -56,3 +56,14 @@ expect_text "$out" '^tag_bw +8 B '
 expect_text "$out" ' sync +msg_rate '
 expect_text "$out" '^ +65536 +2 +200 +1 per-thread +aware +[0-9]'
 expect_text "$out" '^  busy_progress_aware_us +[0-9]'
+
+# More rounds than a channel's ring holds. No hop is quicker than its kernel.
+expect 0 env UCX_TLS=sm,cuda_copy,cuda_rc ucx_cuda_perftest -l --json \
+    -t ordered_hop -s 20001 --hop-kernel 100 -n 70 -w 1
+expect_json 'length == 1 and all(.iterations == 70 and
+    .verified_messages == 16 and .transport == "cuda_rc" and
+    .ordered_hop_us >= .hop_kernel_us and .sync_hop_us >= .hop_kernel_us and
+    .ordered_host_us > 0 and .ordered_both_hosts_us > .ordered_host_us)'
+
+expect 1 env UCX_TLS=sm,cuda_copy ucx_cuda_perftest -l -t ordered_hop -n 1
+expect_text "$err" "no channel reaches the peer"

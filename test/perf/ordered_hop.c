@@ -1,0 +1,265 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/*
+ * A ping-pong in which each side runs a kernel before it answers: through a
+ * channel, and by synchronizing and then sending.
+ */
+
+#include "evidence.h"
+#include "pair.h"
+#include "rank.h"
+#include "stream_tests.h"
+#include "util.h"
+
+#include <math.h>
+
+#define PERF_HOP_ROUNDS 1024
+#define PERF_HOP_WARMUP 32
+#define PERF_HOP_CHECKS 4
+#define PERF_HOP_TAG    0
+
+/* Rounds that the host enqueues at a time, which a channel's ring must hold */
+#define PERF_HOP_BURST 60
+
+/* clang-format off */
+const perf_test_option_t perf_hop_kernel = {
+    "hop-kernel", 0, "hop_kernel_us", "microseconds of a kernel", 0, 100000,
+    "20", NULL};
+
+const char *const perf_ordered_hop_fields[] = {
+    "size", "hop_kernel_us", "ordered_hop_us", "ordered_host_us",
+    "sync_hop_us", "transport", NULL};
+/* clang-format on */
+
+typedef struct {
+    perf_conn_t conn;
+    unsigned rank;
+    ucp_ext_channel_h channel;
+    test_kernels_t kernels;
+    CUstream stream;
+    CUdeviceptr out;
+    CUdeviceptr in;
+    size_t size;
+    uint64_t kernel_ns;
+    uint64_t *mismatches; /* Pinned */
+    uint32_t num_checked;
+    int is_ordered;
+    int is_checking;
+    char *protocol; /* If set, a plain send describes itself there */
+} perf_hop_t;
+
+typedef struct {
+    uint64_t elapsed_ns;
+    uint64_t busy_ns; /* In the launches and the enqueues */
+} perf_hop_times_t;
+
+static void perf_hop_connect(perf_hop_t *hop)
+{
+    perf_msg_t parts[PERF_MAX_RANKS];
+    const void *address;
+    ucs_status_t status;
+    size_t length;
+
+    PERF_UCX(ucp_ext_channel_create(
+            hop->conn.context, hop->conn.eps[!hop->rank], NULL, &hop->channel));
+    PERF_UCX(ucp_ext_channel_get_address(hop->channel, &address, &length));
+    perf_conn_gather(&hop->conn, address, length, parts);
+    while ((status = ucp_ext_channel_connect(
+                    hop->channel, parts[!hop->rank].data,
+                    parts[!hop->rank].length)) == UCS_INPROGRESS) {
+        ucp_worker_progress(hop->conn.worker);
+    }
+
+    perf_rank_gather_free(parts);
+    if (status == UCS_ERR_UNREACHABLE) {
+        perf_fatal("no channel reaches the peer: it needs one machine, and "
+                   "cuda_rc or the cuda_ipc of UCX 1.21 or later");
+    }
+    perf_check_ucx(status, "ucp_ext_channel_connect");
+}
+
+static void perf_hop_open(perf_hop_t *hop, const perf_case_t *params)
+{
+    perf_conn_open(&hop->conn, params, 0, UCS_THREAD_MODE_SINGLE);
+    perf_buffer_check_room(hop->size, 2);
+    PERF_CUDA(test_kernels_load(&hop->kernels));
+    PERF_CUDA(cuStreamCreate(&hop->stream, CU_STREAM_NON_BLOCKING));
+    PERF_CUDA(cuMemAlloc(&hop->out, hop->size));
+    PERF_CUDA(cuMemAlloc(&hop->in, hop->size));
+    PERF_CUDA(cuMemHostAlloc((void **)&hop->mismatches,
+                             sizeof(*hop->mismatches),
+                             CU_MEMHOSTALLOC_DEVICEMAP));
+    *hop->mismatches = 0;
+    perf_hop_connect(hop);
+}
+
+static void perf_hop_close(perf_hop_t *hop)
+{
+    ucp_ext_channel_destroy(hop->channel);
+    perf_conn_close(&hop->conn);
+    PERF_CUDA(cuMemFreeHost(hop->mismatches));
+    PERF_CUDA(cuMemFree(hop->in));
+    PERF_CUDA(cuMemFree(hop->out));
+    PERF_CUDA(cuStreamDestroy(hop->stream));
+    PERF_CUDA(test_kernels_unload(&hop->kernels));
+}
+
+static void perf_hop_send(perf_hop_t *hop)
+{
+    const ucp_request_param_t param = {
+            .op_attr_mask = (hop->protocol != NULL) ?
+                                    UCP_OP_ATTR_FLAG_NO_IMM_CMPL :
+                                    0};
+
+    PERF_CUDA(hop->is_checking ?
+                      test_kernels_fill(&hop->kernels, hop->out, hop->size,
+                                        (2 * hop->num_checked) + hop->rank,
+                                        hop->stream) :
+                      test_kernels_spin(&hop->kernels, hop->kernel_ns, 1,
+                                        hop->stream));
+    if (hop->is_ordered) {
+        PERF_UCX(ucp_ext_send_enqueue(hop->channel, (void *)hop->out, hop->size,
+                                      hop->stream));
+        return;
+    }
+
+    PERF_CUDA(cuStreamSynchronize(hop->stream));
+    perf_conn_complete_described(&hop->conn,
+                                 ucp_tag_send_nbx(hop->conn.eps[!hop->rank],
+                                                  (void *)hop->out, hop->size,
+                                                  PERF_HOP_TAG, &param),
+                                 "ucp_tag_send_nbx", hop->protocol);
+}
+
+static void perf_hop_recv(perf_hop_t *hop)
+{
+    const ucp_request_param_t param = {0};
+
+    if (hop->is_ordered) {
+        PERF_UCX(ucp_ext_recv_enqueue(hop->channel, (void *)hop->in, hop->size,
+                                      hop->stream));
+    } else {
+        perf_conn_complete(&hop->conn,
+                           ucp_tag_recv_nbx(hop->conn.worker, (void *)hop->in,
+                                            hop->size, PERF_HOP_TAG, UINT64_MAX,
+                                            &param),
+                           "ucp_tag_recv_nbx");
+    }
+
+    if (hop->is_checking) {
+        PERF_CUDA(test_kernels_count_mismatches(
+                &hop->kernels, hop->in, hop->size,
+                (2 * hop->num_checked) + !hop->rank,
+                (CUdeviceptr)hop->mismatches, hop->stream));
+    }
+}
+
+static void perf_hop_round(perf_hop_t *hop)
+{
+    if (hop->rank == PERF_RANK_CLIENT) {
+        perf_hop_send(hop);
+        perf_hop_recv(hop);
+    } else {
+        perf_hop_recv(hop);
+        perf_hop_send(hop);
+    }
+    hop->num_checked += hop->is_checking;
+}
+
+static perf_hop_times_t perf_hop_pass(perf_hop_t *hop, const char *phase,
+                                      uint64_t rounds)
+{
+    perf_hop_times_t times = {0};
+    uint64_t start_ns, done = 0;
+
+    perf_conn_barrier(&hop->conn);
+    start_ns = perf_time_ns();
+    while (done < rounds) {
+        const uint64_t burst_ns = perf_time_ns();
+
+        do {
+            perf_hop_round(hop);
+        } while ((++done < rounds) && ((done % PERF_HOP_BURST) != 0));
+
+        times.busy_ns += perf_time_ns() - burst_ns;
+        PERF_CUDA(cuStreamSynchronize(hop->stream));
+        PERF_UCX(ucp_ext_channel_check_status(hop->channel));
+        perf_rank_progress(phase, done, rounds, perf_time_ns());
+    }
+
+    times.elapsed_ns = perf_time_ns() - start_ns;
+    return times;
+}
+
+static perf_hop_times_t perf_hop_measure(perf_hop_t *hop,
+                                         const perf_case_t *params,
+                                         uint64_t rounds, int is_ordered)
+{
+    perf_hop_times_t times;
+
+    hop->is_ordered = is_ordered;
+    perf_hop_pass(hop, "warm-up",
+                  perf_count_or(params->warmup, PERF_HOP_WARMUP));
+    times = perf_hop_pass(hop, "round", rounds);
+
+    hop->is_checking = 1;
+    perf_hop_pass(hop, "check", PERF_HOP_CHECKS);
+    hop->is_checking = 0;
+    if (*hop->mismatches != 0) {
+        perf_fatal("wrong data: %s delivered other bytes than the kernel wrote",
+                   is_ordered ? "the channel" : "a tag message");
+    }
+    return times;
+}
+
+void perf_ordered_hop_run(const perf_test_t *test, const perf_case_t *params,
+                          perf_record_t *record)
+{
+    const uint64_t rounds = perf_count_or(params->iterations, PERF_HOP_ROUNDS);
+    const double hops     = 2.0 * rounds;
+    perf_hop_t hop        = {.rank      = perf_rank_index(),
+                             .size      = params->size,
+                             .kernel_ns = params->options[0] * PERF_NSEC_PER_USEC};
+    uint64_t busy_ns[PERF_MAX_RANKS], rc_bytes[PERF_MAX_RANKS];
+    perf_record_t before = {0}, after = {0};
+    char protocol[PERF_TEXT_MAX] = "";
+    perf_hop_times_t ordered, synced;
+
+    perf_hop_open(&hop, params);
+    ordered = perf_hop_measure(&hop, params, rounds, 1);
+    perf_conn_gather_value(&hop.conn, ordered.busy_ns, busy_ns);
+
+    /* A channel's copies are its own, so only the plain ones show a transport
+     */
+    perf_evidence_read_counters(&before);
+    synced       = perf_hop_measure(&hop, params, rounds, 0);
+    hop.protocol = protocol;
+    perf_hop_pass(&hop, "check", 1);
+    perf_evidence_read_counters(&after);
+    perf_conn_gather_value(
+            &hop.conn, perf_evidence_report_counters(&before, &after, record),
+            rc_bytes);
+
+    if (hop.rank == PERF_RANK_CLIENT) {
+        perf_record_add_number(record, "iterations", rounds);
+        perf_record_add_number(record, "msg_rate",
+                               hops * 1e9 / ordered.elapsed_ns);
+        perf_record_add_number(record, "ordered_hop_us",
+                               ordered.elapsed_ns / hops / 1e3);
+        perf_record_add_number(record, "ordered_host_us",
+                               fmax(busy_ns[0], busy_ns[1]) / hops / 1e3);
+        perf_record_add_number(record, "ordered_both_hosts_us",
+                               (busy_ns[0] + busy_ns[1]) / hops / 1e3);
+        perf_record_add_number(record, "sync_hop_us",
+                               synced.elapsed_ns / hops / 1e3);
+        perf_record_add_number(record, "verified_messages",
+                               2.0 * hop.num_checked);
+        perf_evidence_report_transport(protocol, rc_bytes[0] + rc_bytes[1],
+                                       hops * hop.size, record);
+    }
+
+    perf_hop_close(&hop);
+}
