@@ -4,11 +4,17 @@ dist_man_MANS = \
 	ucp_ext.7 \
 	ucp_ext_am_recv_data_nbx.3 \
 	ucp_ext_am_send_nbx.3 \
+	ucp_ext_channel.7 \
+	ucp_ext_channel_check_status.3 \
+	ucp_ext_channel_create.3 \
 	ucp_ext_ep_close_nbx.3 \
 	ucp_ext_ep_flush_nbx.3 \
+	ucp_ext_group_begin.3 \
 	ucp_ext_put_nbx.3 \
 	ucp_ext_request_cancel.3 \
 	ucp_ext_request_check_status.3 \
+	ucp_ext_send_enqueue.3 \
+	ucp_ext_send_init.3 \
 	ucp_ext_tag_send_nbx.3 \
 	ucp_ext_waiter_add_stream.3 \
 	ucp_ext_waiter_create.3 \
@@ -19,10 +25,19 @@ dist_man_MANS = \
 
 # Links to the pages above
 dist_man_MANS += \
+	ucp_ext_channel_abort.3 \
+	ucp_ext_channel_connect.3 \
+	ucp_ext_channel_destroy.3 \
+	ucp_ext_channel_get_address.3 \
 	ucp_ext_get_nbx.3 \
+	ucp_ext_group_end.3 \
+	ucp_ext_recv_enqueue.3 \
+	ucp_ext_recv_init.3 \
 	ucp_ext_request_free.3 \
 	ucp_ext_request_query.3 \
 	ucp_ext_tag_recv_nbx.3 \
+	ucp_ext_transfer_enqueue.3 \
+	ucp_ext_transfer_pair.3 \
 	ucp_ext_waiter_add_event.3 \
 	ucp_ext_waiter_arm.3 \
 	ucp_ext_waiter_destroy.3 \

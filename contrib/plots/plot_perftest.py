@@ -26,7 +26,13 @@ from plot_common import (
 )
 
 # These give single figures, so there is no curve to draw.
-UNPLOTTED_TESTS = ("send_call", "beside_kernel", "many_waiting", "peer_frees")
+UNPLOTTED_TESTS = (
+    "send_call",
+    "beside_kernel",
+    "many_waiting",
+    "ordered_hop",
+    "peer_frees",
+)
 
 # Results that differ in one of these belong to different curves.
 SETTINGS = (

@@ -187,7 +187,7 @@ static ucs_status_t ucp_ext_link_receive(ucp_ext_link_t *link)
     struct msghdr message          = {.msg_iov        = &data,
                                       .msg_iovlen     = 1,
                                       .msg_control    = &control,
-                                      .msg_controllen = CMSG_LEN(sizeof(int))};
+                                      .msg_controllen = sizeof(control)};
     const ssize_t length = recvmsg(link->incoming, &message, MSG_CMSG_CLOEXEC);
     ucs_status_t status  = UCS_OK;
     int fd               = -1;

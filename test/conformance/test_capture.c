@@ -120,9 +120,47 @@ START_TEST(capture_records_work_and_breaks_by_the_rules)
 }
 END_TEST
 
+START_TEST(a_captured_batch_waits_and_writes_at_each_launch)
+{
+    CUstreamBatchMemOpParams items[2] = {{0}};
+    test_gate_t gate;
+    CUgraphExec exec;
+    CUstream stream;
+    CUgraph graph;
+
+    test_use_device(0);
+    stream = new_stream(CU_STREAM_NON_BLOCKING);
+    test_gate_init(&gate);
+    items[0].waitValue.operation  = CU_STREAM_MEM_OP_WAIT_VALUE_32;
+    items[0].waitValue.address    = gate.device_word;
+    items[0].waitValue.value      = 1;
+    items[0].waitValue.flags      = CU_STREAM_WAIT_VALUE_EQ;
+    items[1].writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
+    items[1].writeValue.address   = gate.device_word;
+
+    CU_CHECK(cuStreamBeginCapture(stream, GLOBAL));
+    CU_CHECK(cuStreamBatchMemOp(stream, 2, items, 0));
+    CU_CHECK(cuStreamEndCapture(stream, &graph));
+    CU_CHECK(cuGraphInstantiateWithFlags(&exec, graph, 0));
+    CU_CHECK(cuGraphDestroy(graph));
+
+    for (int i = 0; i < 2; ++i) {
+        CU_CHECK(cuGraphLaunch(exec, stream));
+        test_sleep_ms(SETTLE_MS);
+        CU_EXPECT(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
+        test_gate_open(&gate);
+        CU_CHECK(cuStreamSynchronize(stream));
+        ck_assert_uint_eq(*gate.word, 0);
+    }
+
+    CU_CHECK(cuGraphExecDestroy(exec));
+}
+END_TEST
+
 void add_capture_tests(Suite *suite)
 {
     TCase *tcase = test_add_case(suite, "capture", NULL, NULL);
 
     tcase_add_test(tcase, capture_records_work_and_breaks_by_the_rules);
+    tcase_add_test(tcase, a_captured_batch_waits_and_writes_at_each_launch);
 }

@@ -338,16 +338,17 @@ void scenario_abort_graph(int runner)
         OK(cuStreamBeginCapture(team.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
         OK(ucp_ext_transfer_enqueue(transfer, team.stream));
         graph = end_capture();
+        MEET();
         for (int i = 0; i < 30; ++i) {
             OK(cuGraphLaunch(graph, team.stream));
         }
 
-        MEET();
         expect_release(team.stream);
         EXPECT_EQ(ucp_ext_channel_check_status(channel), UCS_ERR_NOT_CONNECTED);
         OK(cuGraphExecDestroy(graph));
     } else {
         MEET();
+        test_sleep_ms(20);
     }
 
     team_destroy(channel);
