@@ -292,28 +292,25 @@ void ucp_ext_channel_abort(ucp_ext_channel_h channel)
     }
 }
 
-/* The free waits for the context's work, and so for all that uses the board */
+/* Both calls wait for the context's work, and so for all that uses the board */
 static void ucp_ext_channel_drain(ucp_ext_channel_h channel)
 {
     ucx_cuda_scope_t scope;
 
-    if ((channel->blocks_done != 0) &&
-        (ucp_ext_gpu_enter(channel->gpu, &scope) == UCS_OK)) {
-        UCX_CUDA_CLEANUP(cuMemFree, channel->blocks_done);
-        ucx_cuda_leave(&scope);
+    if (!channel->is_pinned ||
+        (ucp_ext_gpu_enter(channel->gpu, &scope) != UCS_OK)) {
+        return;
     }
+
+    if (channel->blocks_done != 0) {
+        UCX_CUDA_CLEANUP(cuMemFree, channel->blocks_done);
+    }
+    UCX_CUDA_CLEANUP(cuMemHostUnregister, channel->link.shared->pinned);
+    ucx_cuda_leave(&scope);
 }
 
 static void ucp_ext_channel_release(ucp_ext_channel_h channel)
 {
-    ucx_cuda_scope_t scope;
-
-    if (channel->is_pinned &&
-        (ucp_ext_gpu_enter(channel->gpu, &scope) == UCS_OK)) {
-        UCX_CUDA_CLEANUP(cuMemHostUnregister, channel->link.shared->pinned);
-        ucx_cuda_leave(&scope);
-    }
-
     ucp_ext_link_close(&channel->link);
     free(channel);
 }
