@@ -102,15 +102,4 @@ static __device__ void copy_bytes(char *dst, const char *src, uint32_t length)
     }
 }
 
-/* atomicInc wraps the count to zero, ready for the next launch */
-static __device__ bool is_last_block(uint64_t blocks_done)
-{
-    if (gridDim.x == 1) {
-        return true;
-    }
-
-    __threadfence();
-    return atomicInc((unsigned *)blocks_done, gridDim.x - 1) == gridDim.x - 1;
-}
-
 #endif

@@ -5,6 +5,17 @@
 
 #include "copy_device.h"
 
+/* atomicInc wraps the count to zero, ready for the next launch */
+static __device__ bool is_last_block(uint64_t blocks_done)
+{
+    if (gridDim.x == 1) {
+        return true;
+    }
+
+    __threadfence();
+    return atomicInc((unsigned *)blocks_done, gridDim.x - 1) == gridDim.x - 1;
+}
+
 static __device__ const ucx_cuda_copy_seg_t *
 find_segment(const ucx_cuda_copy_seg_t *segs, uint32_t num_segs, uint32_t tile)
 {

@@ -12,8 +12,8 @@
 
 #define UCP_EXT_BATCH_SIZE 32
 
-/* Every block asks the host whether it may copy. So a long copy has longer
- * blocks, but none so long that an abort would have to wait. */
+/* Blocks ask the host whether they may copy. So a long copy has longer blocks,
+ * but none so long that an abort would have to wait. */
 #define UCP_EXT_COPY_BLOCKS     512
 #define UCP_EXT_MAX_BLOCK_TILES 32
 

@@ -7,9 +7,17 @@
 
 #include <common/copy_device.h>
 
+/* The word that the blocks share counts those that have ended, below these */
+#define HAS_ASKED  (1U << 31)
+#define MAY_COPY   (1U << 30)
+#define MUST_STOP  (1U << 29)
+#define COUNT_MASK (MUST_STOP - 1)
+
+#define BLOCKS_PER_QUESTION 128
+
 /* The host sets the error and then reads `copying`. So either it sees this
  * block and waits for it, or the block sees the error. */
-static __device__ bool begin_block(const ucp_ext_copy_t &copy)
+static __device__ bool ask_host(const ucp_ext_copy_t &copy)
 {
     ucp_ext_health_t *health = (ucp_ext_health_t *)copy.health;
 
@@ -22,6 +30,39 @@ static __device__ bool begin_block(const ucp_ext_copy_t &copy)
     __stwt(&health->has_lost, 1U);
     __threadfence_system();
     return false;
+}
+
+/* Host memory answers one block at a time, and takes a microsecond for each. So
+ * the first to arrive asks for all, and a few ask again during a long copy. */
+static __device__ bool begin_block(const ucp_ext_copy_t &copy)
+{
+    unsigned *state = (unsigned *)copy.blocks_done;
+    unsigned seen   = atomicOr(state, HAS_ASKED);
+
+    if (!(seen & HAS_ASKED) || ((blockIdx.x + 1) % BLOCKS_PER_QUESTION == 0)) {
+        const unsigned answer = ask_host(copy) ? MAY_COPY : MUST_STOP;
+
+        seen = atomicOr(state, answer) | answer;
+    }
+
+    while (!(seen & (MAY_COPY | MUST_STOP))) {
+        seen = atomicOr(state, 0U);
+    }
+    return !(seen & MUST_STOP);
+}
+
+/* True in the block that ends last */
+static __device__ bool end_block(const ucp_ext_copy_t &copy)
+{
+    unsigned *state = (unsigned *)copy.blocks_done;
+
+    __threadfence();
+    if ((atomicAdd(state, 1U) & COUNT_MASK) != gridDim.x - 1) {
+        return false;
+    }
+
+    *state = 0;
+    return true;
 }
 
 static __device__ void end_copy(const ucp_ext_copy_t &copy)
@@ -55,7 +96,7 @@ extern "C" __global__ void __launch_bounds__(UCX_CUDA_COPY_THREADS)
     }
 
     __syncthreads();
-    if ((threadIdx.x == 0) && is_last_block(copy.blocks_done)) {
+    if ((threadIdx.x == 0) && end_block(copy)) {
         end_copy(copy);
     }
 }

@@ -65,6 +65,11 @@ template <typename word_t> static word_t atomicAdd(word_t *word, word_t value)
     return __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
 }
 
+static inline unsigned atomicOr(unsigned *word, unsigned bits)
+{
+    return __atomic_fetch_or(word, bits, __ATOMIC_RELAXED);
+}
+
 static inline unsigned atomicInc(unsigned *word, unsigned limit)
 {
     unsigned old = __atomic_load_n(word, __ATOMIC_RELAXED);

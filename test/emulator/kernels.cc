@@ -108,6 +108,7 @@ static void run_copy(const emu_launch_t *launch)
 /* The table holds device addresses too, so the kernel gets a translated copy.
  * It is on the heap because dlopen() has little room for this library's
  * thread-local data. */
+/* NOLINTNEXTLINE(cert-err58-cpp): without memory, the emulator may end */
 static thread_local std::vector<ucx_cuda_copy_row_t>
         table_rows(UCX_CUDA_COPY_TABLE_ROWS);
 

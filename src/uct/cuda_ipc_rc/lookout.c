@@ -39,7 +39,8 @@ static uint64_t uct_cuda_rc_lookout_sweep(uct_cuda_rc_lookout_t *lookout)
             continue;
         }
 
-        if (!uct_cuda_rc_sighting_has_come(sighting)) {
+        if ((ucx_cuda_now() < sighting->not_before) ||
+            !uct_cuda_rc_sighting_has_come(sighting)) {
             since = ucs_max(since, sighting->since);
         } else if (atomic_exchange(&sighting->is_wanted, 0)) {
             uct_cuda_rc_wakeup_signal(lookout->fd);
@@ -73,16 +74,16 @@ static void *uct_cuda_rc_lookout_main(void *arg)
     return NULL;
 }
 
-void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
-                               uct_cuda_rc_sighting_t *sighting,
-                               uint32_t number, CUevent event)
+int uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
+                              uct_cuda_rc_sighting_t *sighting, uint32_t number,
+                              CUevent event, uint64_t delay)
 {
     /* Only this thread writes the number */
     if (sighting->is_wanted && (sighting->number == number)) {
-        return;
+        return lookout->pid != 0;
     }
 
-    /* Without the thread, the callback still comes */
+
     if ((lookout->pid == 0) &&
         (ucx_cuda_thread_create(&lookout->thread, "cuda_rc lookout",
                                 uct_cuda_rc_lookout_main, lookout) == UCS_OK)) {
@@ -90,15 +91,17 @@ void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
     }
 
     pthread_mutex_lock(&lookout->lock);
-    sighting->number    = number;
-    sighting->event     = event;
-    sighting->since     = ucx_cuda_now();
-    sighting->is_wanted = 1;
+    sighting->number     = number;
+    sighting->event      = event;
+    sighting->since      = ucx_cuda_now();
+    sighting->not_before = sighting->since + delay;
+    sighting->is_wanted  = 1;
     if (ucs_list_is_empty(&sighting->link)) {
         ucs_list_add_tail(&lookout->sightings, &sighting->link);
     }
     pthread_mutex_unlock(&lookout->lock);
     pthread_cond_signal(&lookout->changed);
+    return lookout->pid != 0;
 }
 
 void uct_cuda_rc_lookout_init(uct_cuda_rc_lookout_t *lookout, int fd)

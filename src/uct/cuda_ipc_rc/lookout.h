@@ -17,6 +17,7 @@ typedef struct {
     uint32_t number;
     CUevent event; /* Or NULL */
     uint64_t since;
+    uint64_t not_before;
     atomic_int is_wanted; /* Until the sleeper is woken, by either way */
     ucs_list_link_t link; /* To itself until its first use */
 } uct_cuda_rc_sighting_t;
@@ -36,9 +37,10 @@ void uct_cuda_rc_lookout_init(uct_cuda_rc_lookout_t *lookout, int fd);
 /* The sightings must live until this returns */
 void uct_cuda_rc_lookout_cleanup(uct_cuda_rc_lookout_t *lookout);
 
-/* In place of what the sighting stood for before */
-void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
-                               uct_cuda_rc_sighting_t *sighting,
-                               uint32_t number, CUevent event);
+/* In place of what the sighting stood for before. Returns false if there is no
+ * thread to look out. */
+int uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
+                              uct_cuda_rc_sighting_t *sighting, uint32_t number,
+                              CUevent event, uint64_t delay);
 
 #endif

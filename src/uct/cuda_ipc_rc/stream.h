@@ -84,6 +84,7 @@ typedef struct {
         atomic_int is_pending;
         atomic_int in_flight; /* Callbacks that may still touch the stream */
         atomic_int saw_error;
+        uint32_t posted_at_arm;
         uct_cuda_rc_sighting_t sighting;
     } wakeup;
 

@@ -16,6 +16,8 @@
 /* For a callback that was on its way when its context ended */
 #define UCT_CUDA_RC_LAST_CALLBACK_TIME UCX_CUDA_SEC
 
+#define UCT_CUDA_RC_NAP_TIME (200 * UCX_CUDA_USEC)
+
 void uct_cuda_rc_wakeup_signal(int fd)
 {
     uct_cuda_rc_count(UCT_CUDA_RC_WAKEUPS, 1);
@@ -118,9 +120,9 @@ static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
 }
 
 /* Most copies end sooner than a callback could tell of it */
-static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface,
-                                        double spin_time)
+static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
 {
+    const double spin_time = iface->config.spin_time * UCX_CUDA_SEC;
     uct_cuda_rc_stream_t *stream;
     int is_recent;
 
@@ -142,20 +144,28 @@ static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface,
     return 0;
 }
 
-/* In nanoseconds. A spin holds the worker's lock against a thread that posts.
- */
-static double uct_cuda_rc_wakeup_spin_time(const uct_cuda_rc_iface_t *iface)
+/* During another thread's burst something has always just ended. A sleeper that
+ * woke for each would hold the worker's lock for most of the time, and leave
+ * the stream idle at every post. So it is woken by the clock instead. */
+static int uct_cuda_rc_wakeup_nap(uct_cuda_rc_iface_t *iface)
 {
-    const uint64_t now = ucx_cuda_now();
-    const uct_cuda_rc_stream_t *stream;
+    uct_cuda_rc_stream_t *stream;
 
     ucs_list_for_each (stream, &iface->streams, link) {
-        if (uct_cuda_rc_stream_is_being_filled(stream, now)) {
-            return 0;
+        const int has_grown = (stream->posted != stream->wakeup.posted_at_arm);
+
+        stream->wakeup.posted_at_arm = stream->posted;
+        if (has_grown &&
+            uct_cuda_rc_stream_is_being_filled(stream, ucx_cuda_now())) {
+            /* The end of an operation that has been completed is seen at once
+             */
+            return uct_cuda_rc_lookout_watch(
+                    &iface->lookout, &stream->wakeup.sighting,
+                    stream->completed - 1, NULL, UCT_CUDA_RC_NAP_TIME);
         }
     }
 
-    return iface->config.spin_time * UCX_CUDA_SEC;
+    return 0;
 }
 
 ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h uct_iface, int *fd_p)
@@ -167,7 +177,7 @@ ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h uct_iface, int *fd_p)
 ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
-    const double spin_time     = uct_cuda_rc_wakeup_spin_time(iface);
+
     uct_cuda_rc_stream_t *stream;
     eventfd_t signals;
 
@@ -182,8 +192,15 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
     uct_cuda_rc_iface_launch(iface);
 
     if (!ucs_list_is_empty(&iface->failed_eps) ||
-        uct_cuda_rc_pending_is_ready(iface) ||
-        uct_cuda_rc_wakeup_ends_soon(iface, spin_time)) {
+        uct_cuda_rc_pending_is_ready(iface)) {
+        return UCS_ERR_BUSY;
+    }
+
+    if (uct_cuda_rc_wakeup_nap(iface)) {
+        return UCS_OK;
+    }
+
+    if (uct_cuda_rc_wakeup_ends_soon(iface)) {
         return UCS_ERR_BUSY;
     }
 
@@ -192,9 +209,10 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
             continue;
         }
 
-        uct_cuda_rc_lookout_watch(
+        /* Without the lookout, the callback still comes */
+        (void)uct_cuda_rc_lookout_watch(
                 &iface->lookout, &stream->wakeup.sighting, stream->completed,
-                uct_cuda_rc_stream_op(stream, stream->completed)->event);
+                uct_cuda_rc_stream_op(stream, stream->completed)->event, 0);
         if (uct_cuda_rc_wakeup_arm_stream(stream) != UCS_OK) {
             return UCS_ERR_BUSY;
         }
