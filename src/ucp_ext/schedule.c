@@ -367,7 +367,7 @@ ucs_status_ptr_t ucp_ext_schedule_forced_close(ucp_ext_worker_h ext,
                                                const ucp_ext_op_t *op,
                                                const ucp_request_param_t *param)
 {
-    ucp_ext_request_t *request, *earlier_close, *cancelled, *next;
+    ucp_ext_request_t *request, *earlier_close;
     UCS_LIST_HEAD(withdrawn);
     ucs_status_t status = UCS_OK;
     int has_joined      = 0;
@@ -399,8 +399,9 @@ ucs_status_ptr_t ucp_ext_schedule_forced_close(ucp_ext_worker_h ext,
     }
     ucp_ext_worker_unlock(ext);
 
-    ucs_list_for_each_safe (cancelled, next, &withdrawn, link) {
-        ucp_ext_schedule_abandon(cancelled);
+    while (!ucs_list_is_empty(&withdrawn)) {
+        ucp_ext_schedule_abandon(
+                ucs_list_extract_head(&withdrawn, ucp_ext_request_t, link));
     }
 
     if (has_joined) {

@@ -313,7 +313,8 @@ ucs_status_t ucp_ext_recv_enqueue(ucp_ext_channel_h channel, void *buffer,
 
 /**
  * The enqueues of this thread between these two calls, which must name one
- * stream, start together at the second. None waits for another to end.
+ * stream, are enqueued at the second, so that two groups which hold each
+ * other's halves cannot deadlock. Their copies run one after the other.
  */
 ucs_status_t ucp_ext_group_begin(void);
 

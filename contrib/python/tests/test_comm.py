@@ -139,6 +139,19 @@ def test_without_the_plugin_both_sides_synchronize(cuda, device_syncs, monkeypat
     cuda.run(scenario())
 
 
+def test_beside_an_actor_a_receive_synchronizes(cuda, device_syncs, monkeypatch):
+    async def scenario():
+        async with cuda.cluster(2, **dask_options()) as (client, source, target):
+            monkeypatch.setattr(comm.stock, "device_array", Frame)
+            actor = await client.submit(list, actor=True, workers=[target.address])
+            cuda.Gate("copy").open()
+            assert await (await send_view(client, source, target, 1)) == {7}
+            assert len(device_syncs) == 1
+            del actor
+
+    cuda.run(scenario())
+
+
 def test_host_data_arrives_and_a_closed_worker_is_noticed(cuda):
     async def scenario():
         async with cuda.cluster(2, **dask_options()) as (client, source, target):

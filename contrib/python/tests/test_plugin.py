@@ -120,6 +120,38 @@ def test_a_task_follows_the_work_of_the_event_loop(cuda):
     cuda.run(scenario())
 
 
+async def park_a_new_stream(name):
+    return gates.park(name, gates.new_stream())
+
+
+def test_device_covers_an_async_tasks_own_stream(cuda):
+    async def scenario():
+        async with cuda.cluster() as (client, _):
+            await client.register_plugin(StreamPlugin("device"))
+            gate = cuda.Gate("gate")
+            done = asyncio.ensure_future(wait(client.submit(park_a_new_stream, "gate")))
+            await gate.used()
+            assert await cuda.is_pending(done)
+            gate.open()
+            await done
+
+    cuda.run(scenario())
+
+
+def test_a_fault_fails_an_async_task(cuda, monkeypatch):
+    async def fail():
+        raise driver.CudaError("a fault")
+
+    async def scenario():
+        async with cuda.cluster(preload=["ucx_cuda_rc.plugin"]) as (client, _):
+            cuda.Gate("gate").open()
+            with pytest.raises(driver.CudaError, match="a fault"):
+                await client.submit(park_on_the_loop, "gate")
+
+    monkeypatch.setattr("ucx_cuda_rc.plugin.thread_work", fail)
+    cuda.run(scenario())
+
+
 def test_a_bad_setting_is_named():
     with pytest.raises(ValueError, match="'streams', but must be off, stream, device"):
         StreamPlugin("streams")

@@ -159,9 +159,14 @@ static int uct_cuda_rc_wakeup_nap(uct_cuda_rc_iface_t *iface)
             uct_cuda_rc_stream_is_being_filled(stream, ucx_cuda_now())) {
             /* The end of an operation that has been completed is seen at once
              */
-            return uct_cuda_rc_lookout_watch(
-                    &iface->lookout, &stream->wakeup.sighting,
-                    stream->completed - 1, NULL, UCT_CUDA_RC_NAP_TIME);
+            if (uct_cuda_rc_lookout_watch(
+                        &iface->lookout, &stream->wakeup.sighting,
+                        stream->completed - 1, NULL, UCT_CUDA_RC_NAP_TIME)) {
+                return 1;
+            }
+
+            /* Nobody looks out, so posts must not count on this wake-up */
+            stream->wakeup.sighting.is_wanted = 0;
         }
     }
 

@@ -23,7 +23,12 @@ from distributed_ucxx import ucxx as stock
 
 from ucx_cuda_rc import driver, frames, libraries
 from ucx_cuda_rc.handles import thread_streams
-from ucx_cuda_rc.plugin import per_thread_stream, results_are_complete, thread_work
+from ucx_cuda_rc.plugin import (
+    per_thread_stream,
+    results_are_complete,
+    tasks_may_drop_frames,
+    thread_work,
+)
 from ucx_cuda_rc.waiter import running_waiter, wait_stream
 
 PREFIX = "ucxrc://"
@@ -150,9 +155,9 @@ class Comm(stock.UCXX):  # type: ignore[misc]
         table = host_array(table_size)
         await self.ep.recv(table)
 
-        # Without the plugin, a task may still read a frame that has been freed.
+        # Unless tracked, a kernel may still read a frame that has been freed.
         # Only the legacy stream orders the frame's next use behind that.
-        is_tracked = results_are_complete()
+        is_tracked = results_are_complete() and not tasks_may_drop_frames()
         parts, missing = frames.unpack(
             table, _device_array if is_tracked else stock.device_array
         )

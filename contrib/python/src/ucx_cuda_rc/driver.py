@@ -50,6 +50,15 @@ def start_context() -> None:
         call("cuCtxSetCurrent", context)
 
 
+def synchronize_context(context: int) -> None:
+    """Block this thread until another thread's context has no work."""
+    call("cuCtxPushCurrent_v2", c_void_p(context))
+    try:
+        call("cuCtxSynchronize")
+    finally:
+        call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
 class Event:
     """The point that a stream of the current context has got to."""
 

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import contextvars
 import functools
@@ -19,6 +20,7 @@ import dask.config
 import nvtx
 from dask.utils import key_split
 from distributed import Worker, WorkerPlugin
+from distributed.worker_state_machine import ExecuteFailureEvent
 
 from ucx_cuda_rc import driver
 from ucx_cuda_rc.handles import thread_streams
@@ -46,16 +48,24 @@ async def thread_work() -> None:
         await running_waiter().add("stream", stream)
 
 
+def _open_workers() -> list[Worker]:
+    return [worker for worker in Worker._instances if worker.status.name != "closed"]
+
+
 def results_are_complete() -> bool:
     """Tell whether each worker of this process waits for its tasks' GPU work."""
-    plugins = [
-        worker.plugins.get(StreamPlugin.name)
-        for worker in Worker._instances
-        if worker.status.name != "closed"
-    ]
+    plugins = [worker.plugins.get(StreamPlugin.name) for worker in _open_workers()]
     return bool(plugins) and all(
         isinstance(plugin, StreamPlugin) and plugin.wait != "off" for plugin in plugins
     )
+
+
+def tasks_may_drop_frames() -> bool:
+    """Tell whether code may free a received array while its kernels still read it.
+
+    Dask itself keeps a task's inputs until the task is done.
+    """
+    return any(worker.state.actors or worker._client for worker in _open_workers())
 
 
 class StreamPlugin(WorkerPlugin):
@@ -110,14 +120,23 @@ class StreamPlugin(WorkerPlugin):
             event = await execute(key, **options)
             if self.wait != "off":
                 start = time.perf_counter()
-                # The next call on the context reports a fault to its own task.
-                with contextlib.suppress(driver.CudaError):
-                    await thread_work()
+                try:
+                    await self._await_loop_work()
+                except driver.CudaError as error:
+                    return ExecuteFailureEvent.from_exception(
+                        error, key=key, run_id=task.run_id, **options
+                    )
                 if getattr(event, "stop", None):
                     event.stop += time.perf_counter() - start
             return event
         finally:
             nvtx.end_range(span)
+
+    async def _await_loop_work(self) -> None:
+        if self.wait == "stream":
+            await thread_work()
+        elif context := driver.current_context():
+            await asyncio.to_thread(driver.synchronize_context, context)
 
     def _submit(
         self,
