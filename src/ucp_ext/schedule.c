@@ -58,6 +58,8 @@ static void ucp_ext_schedule_set_places(ucp_ext_request_t *request,
 /* Operations that another thread's call has made startable need a progress */
 static void ucp_ext_schedule_wake(ucp_ext_worker_h ext)
 {
+    /* The analyzer takes the head of a list for a request */
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Branch) */
     if (ext->has_startable) {
         ucp_ext_sleep_interrupt(ext->waiter);
     }

@@ -292,8 +292,8 @@ static void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter)
 
 static ucp_ext_lane_t *ucp_ext_waiter_next_lane(ucp_ext_waiter_h waiter)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed lane is off the list
-     */
+    /* A freed lane is off the list */
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc) */
     ucp_ext_lane_t *lane = ucs_list_extract_head(&waiter->lanes, ucp_ext_lane_t,
                                                  link);
 
