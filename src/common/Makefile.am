@@ -12,6 +12,7 @@ libcommon_la_SOURCES = \
 	cuda_call.c \
 	cuda_call.h \
 	driver_version.h \
+	local_socket.h \
 	lookout.h \
 	thread.c \
 	thread.h \

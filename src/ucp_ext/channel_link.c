@@ -5,28 +5,20 @@
 
 #include "channel_link.h"
 
+#include <common/local_socket.h>
 #include <ucs/debug/log_def.h>
 
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
-#include <stddef.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
+#define UCP_EXT_LINK_PREFIX  "ucp_ext-channel"
 #define UCP_EXT_LINK_FLAGS   (SOCK_CLOEXEC | SOCK_NONBLOCK)
 #define UCP_EXT_LINK_BACKLOG 8
 
-typedef union {
-    struct cmsghdr header;
-    char room[CMSG_SPACE(sizeof(int))];
-} ucp_ext_link_control_t;
 
 static ucs_status_t ucp_ext_link_failure(const char *call)
 {
@@ -48,23 +40,6 @@ static void ucp_ext_link_close_fd(int *fd_p)
     }
 }
 
-/* An abstract name, which goes away with its process */
-static socklen_t ucp_ext_link_name(uint64_t id, struct sockaddr_un *name)
-{
-    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
-    return offsetof(struct sockaddr_un, sun_path) + 1 +
-           snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
-                    "ucp_ext-channel-%016" PRIx64, id);
-}
-
-static int ucp_ext_link_is_same_user(int fd)
-{
-    struct ucred peer;
-    socklen_t length = sizeof(peer);
-
-    return (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0) &&
-           (peer.uid == geteuid());
-}
 
 ucs_status_t ucp_ext_link_open(ucp_ext_link_t *link)
 {
@@ -81,7 +56,7 @@ ucs_status_t ucp_ext_link_open(ucp_ext_link_t *link)
         return ucp_ext_link_failure("socket");
     }
 
-    length = ucp_ext_link_name(link->id, &name);
+    length = ucx_cuda_socket_name(UCP_EXT_LINK_PREFIX, link->id, &name);
     if (bind(link->listener, (struct sockaddr *)&name, length) != 0) {
         return ucp_ext_link_failure("bind");
     }
@@ -94,7 +69,8 @@ ucs_status_t ucp_ext_link_open(ucp_ext_link_t *link)
 ucs_status_t ucp_ext_link_dial(ucp_ext_link_t *link, uint64_t peer_id)
 {
     struct sockaddr_un name;
-    const socklen_t length = ucp_ext_link_name(peer_id, &name);
+    const socklen_t length = ucx_cuda_socket_name(UCP_EXT_LINK_PREFIX, peer_id,
+                                                  &name);
 
     link->peer_id  = peer_id;
     link->outgoing = socket(AF_UNIX, SOCK_SEQPACKET | UCP_EXT_LINK_FLAGS, 0);
@@ -107,7 +83,7 @@ ucs_status_t ucp_ext_link_dial(ucp_ext_link_t *link, uint64_t peer_id)
                                         "another network namespace");
     }
 
-    return ucp_ext_link_is_same_user(link->outgoing) ?
+    return ucx_cuda_socket_is_same_user(link->outgoing) ?
                    UCS_OK :
                    ucp_ext_link_unreachable("belongs to another user");
 }
@@ -135,20 +111,8 @@ static ucs_status_t ucp_ext_link_map(ucp_ext_link_t *link, int fd)
 /* Our id, with the descriptor if there is one */
 static ucs_status_t ucp_ext_link_send(ucp_ext_link_t *link, int fd)
 {
-    struct iovec data              = {&link->id, sizeof(link->id)};
-    struct msghdr message          = {.msg_iov = &data, .msg_iovlen = 1};
-    ucp_ext_link_control_t control = {.room = {0}};
-
-    if (fd >= 0) {
-        control.header.cmsg_len   = CMSG_LEN(sizeof(fd));
-        control.header.cmsg_level = SOL_SOCKET;
-        control.header.cmsg_type  = SCM_RIGHTS;
-        memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
-        message.msg_control    = &control;
-        message.msg_controllen = sizeof(control);
-    }
-
-    return (sendmsg(link->outgoing, &message, MSG_NOSIGNAL) >= 0) ?
+    return (ucx_cuda_socket_send(link->outgoing, &link->id, sizeof(link->id),
+                                 fd) >= 0) ?
                    UCS_OK :
                    ucp_ext_link_unreachable("has hung up");
 }
@@ -181,26 +145,21 @@ ucs_status_t ucp_ext_link_greet(ucp_ext_link_t *link)
 /* Drops a caller that is not the peer, and goes on waiting */
 static ucs_status_t ucp_ext_link_receive(ucp_ext_link_t *link)
 {
-    ucp_ext_link_control_t control = {.room = {0}};
-    uint64_t id                    = 0;
-    struct iovec data              = {&id, sizeof(id)};
-    struct msghdr message          = {.msg_iov        = &data,
-                                      .msg_iovlen     = 1,
-                                      .msg_control    = &control,
-                                      .msg_controllen = sizeof(control)};
+    ucx_cuda_fd_control_t control = {.room = {0}};
+    uint64_t id                   = 0;
+    struct iovec data             = {&id, sizeof(id)};
+    struct msghdr message         = {.msg_iov        = &data,
+                                     .msg_iovlen     = 1,
+                                     .msg_control    = &control,
+                                     .msg_controllen = sizeof(control)};
     const ssize_t length = recvmsg(link->incoming, &message, MSG_CMSG_CLOEXEC);
     ucs_status_t status  = UCS_OK;
-    int fd               = -1;
+    int fd               = ucx_cuda_socket_passed_fd(&control);
 
     if ((length < 0) && ((errno == EAGAIN) || (errno == EINTR))) {
         return UCS_INPROGRESS;
     }
 
-    if ((control.header.cmsg_len == CMSG_LEN(sizeof(fd))) &&
-        (control.header.cmsg_level == SOL_SOCKET) &&
-        (control.header.cmsg_type == SCM_RIGHTS)) {
-        memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
-    }
 
     if ((length != sizeof(id)) || (id != link->peer_id)) {
         ucp_ext_link_close_fd(&link->incoming);
@@ -230,7 +189,7 @@ ucs_status_t ucp_ext_link_answer(ucp_ext_link_t *link)
                 (errno != ECONNABORTED)) {
                 return ucp_ext_link_failure("accept");
             }
-        } else if (!ucp_ext_link_is_same_user(link->incoming)) {
+        } else if (!ucx_cuda_socket_is_same_user(link->incoming)) {
             ucp_ext_link_close_fd(&link->incoming);
         }
     }

@@ -5,23 +5,17 @@
 
 #include "socket.h"
 
+#include <common/local_socket.h>
 #include <ucs/datastruct/khash.h>
 #include <ucs/debug/log_def.h>
 
 #include <errno.h>
-#include <inttypes.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#define UCT_CUDA_RC_SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
+#define UCT_CUDA_RC_SOCKET_PREFIX "ucx-cuda-rc"
+#define UCT_CUDA_RC_SOCKET_FLAGS  (SOCK_NONBLOCK | SOCK_CLOEXEC)
 
-typedef union {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
-} uct_cuda_rc_fd_control_t;
 
 KHASH_SET_INIT_INT(uct_cuda_rc_fds)
 
@@ -95,29 +89,12 @@ void uct_cuda_rc_socket_close(int *fd_p)
     *fd_p = UCT_CUDA_RC_NO_FD;
 }
 
-static socklen_t uct_cuda_rc_socket_name(uint64_t process_id,
-                                         struct sockaddr_un *name)
-{
-    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
-    return offsetof(struct sockaddr_un, sun_path) + 1 +
-           snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
-                    "ucx-cuda-rc-%016" PRIx64, process_id);
-}
-
-/* An abstract name has no permissions, so both ends check */
-static int uct_cuda_rc_socket_is_same_user(int fd)
-{
-    socklen_t length = sizeof(struct ucred);
-    struct ucred peer;
-
-    return (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0) &&
-           (peer.uid == geteuid());
-}
 
 ucs_status_t uct_cuda_rc_socket_listen(uint64_t process_id, int *fd_p)
 {
     struct sockaddr_un name;
-    const socklen_t length    = uct_cuda_rc_socket_name(process_id, &name);
+    const socklen_t length    = ucx_cuda_socket_name(UCT_CUDA_RC_SOCKET_PREFIX,
+                                                     process_id, &name);
     const ucs_status_t status = uct_cuda_rc_socket_open(UCT_CUDA_RC_NO_FD,
                                                         fd_p);
 
@@ -140,7 +117,7 @@ ucs_status_t uct_cuda_rc_socket_accept(int listener, int *fd_p)
     ucs_status_t status;
 
     while (((status = uct_cuda_rc_socket_open(listener, fd_p)) == UCS_OK) &&
-           !uct_cuda_rc_socket_is_same_user(*fd_p)) {
+           !ucx_cuda_socket_is_same_user(*fd_p)) {
         ucs_diag("refusing a connection from another user");
         uct_cuda_rc_socket_close(fd_p);
     }
@@ -151,7 +128,8 @@ ucs_status_t uct_cuda_rc_socket_accept(int listener, int *fd_p)
 ucs_status_t uct_cuda_rc_socket_connect(uint64_t process_id, int *fd_p)
 {
     struct sockaddr_un name;
-    const socklen_t length = uct_cuda_rc_socket_name(process_id, &name);
+    const socklen_t length = ucx_cuda_socket_name(UCT_CUDA_RC_SOCKET_PREFIX,
+                                                  process_id, &name);
     ucs_status_t status    = uct_cuda_rc_socket_open(UCT_CUDA_RC_NO_FD, fd_p);
 
     if (status != UCS_OK) {
@@ -162,7 +140,7 @@ ucs_status_t uct_cuda_rc_socket_connect(uint64_t process_id, int *fd_p)
         status = (errno == ECONNREFUSED) ? UCS_ERR_NOT_CONNECTED :
                                            UCS_ERR_IO_ERROR;
         ucs_debug("cannot connect to @%s: %m", name.sun_path + 1);
-    } else if (!uct_cuda_rc_socket_is_same_user(*fd_p)) {
+    } else if (!ucx_cuda_socket_is_same_user(*fd_p)) {
         status = UCS_ERR_NOT_CONNECTED;
         ucs_debug("@%s belongs to another user", name.sun_path + 1);
     }
@@ -187,20 +165,9 @@ ucs_status_t uct_cuda_rc_socket_send(int fd,
                                      const uct_cuda_rc_message_t *message,
                                      int passed_fd)
 {
-    struct iovec iov = {(void *)message, uct_cuda_rc_message_length(message)};
-    struct msghdr header             = {.msg_iov = &iov, .msg_iovlen = 1};
-    uct_cuda_rc_fd_control_t control = {.space = {0}};
-
-    if (passed_fd != UCT_CUDA_RC_NO_FD) {
-        control.header.cmsg_len   = CMSG_LEN(sizeof(passed_fd));
-        control.header.cmsg_level = SOL_SOCKET;
-        control.header.cmsg_type  = SCM_RIGHTS;
-        memcpy(CMSG_DATA(&control.header), &passed_fd, sizeof(passed_fd));
-        header.msg_control    = &control;
-        header.msg_controllen = sizeof(control);
-    }
-
-    return (sendmsg(fd, &header, MSG_NOSIGNAL) < 0) ?
+    return (ucx_cuda_socket_send(fd, message,
+                                 uct_cuda_rc_message_length(message),
+                                 passed_fd) < 0) ?
                    uct_cuda_rc_socket_failure("sendmsg") :
                    UCS_OK;
 }
@@ -208,8 +175,8 @@ ucs_status_t uct_cuda_rc_socket_send(int fd,
 ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
                                      int *passed_fd_p)
 {
-    struct iovec iov                 = {message, sizeof(*message)};
-    uct_cuda_rc_fd_control_t control = {.space = {0}};
+    struct iovec iov              = {message, sizeof(*message)};
+    ucx_cuda_fd_control_t control = {.room = {0}};
     /* The kernel closes the descriptors that find no room */
     struct msghdr header = {.msg_iov        = &iov,
                             .msg_iovlen     = 1,
@@ -218,7 +185,7 @@ ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
                                                       CMSG_LEN(sizeof(int)) :
                                                       0};
     const ssize_t length = recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
-    int passed_fd        = UCT_CUDA_RC_NO_FD;
+    const int passed_fd  = ucx_cuda_socket_passed_fd(&control);
     const char *flaw;
 
     if (length <= 0) {
@@ -226,10 +193,6 @@ ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
                               UCS_ERR_CONNECTION_RESET;
     }
 
-    if ((control.header.cmsg_type == SCM_RIGHTS) &&
-        (control.header.cmsg_len == CMSG_LEN(sizeof(passed_fd)))) {
-        memcpy(&passed_fd, CMSG_DATA(&control.header), sizeof(passed_fd));
-    }
 
     flaw = (header.msg_flags & MSG_TRUNC) ?
                    "it is too long" :
