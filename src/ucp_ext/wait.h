@@ -69,10 +69,10 @@ ucs_status_t ucp_ext_wait_record(ucp_ext_wait_pool_t *pool, CUstream stream,
 
 /* For two waits on one stream. Threads may add waits in another order than they
  * recorded them. */
-static inline int ucp_ext_wait_precedes(const ucp_ext_wait_t *wait,
-                                        const ucp_ext_wait_t *other)
+static inline int ucp_ext_wait_is_covered_by(const ucp_ext_wait_t *wait,
+                                             const ucp_ext_wait_t *other)
 {
-    return wait->records_after <= other->records_before;
+    return (wait == other) || (wait->records_after <= other->records_before);
 }
 
 void ucp_ext_wait_release(ucp_ext_wait_pool_t *pool, ucp_ext_wait_t *wait);

@@ -239,22 +239,24 @@ static void ucp_ext_lane_query(ucp_ext_waiter_h waiter, ucp_ext_lane_t *lane)
 {
     const ucp_ext_wait_t *newest = ucs_list_tail(&lane->waits, ucp_ext_wait_t,
                                                  link);
-    ucs_status_t status, newest_status = UCS_INPROGRESS;
-    unsigned num_passed = 0;
+    int newest_has_passed        = 0;
+    unsigned num_passed          = 0;
+    ucs_status_t status;
 
     do {
         const ucp_ext_wait_t *oldest = ucp_ext_lane_oldest(lane);
 
-        if ((num_passed++ == 1) && (oldest != newest)) {
-            newest_status = ucp_ext_waiter_ask(waiter, newest);
+        if ((num_passed == 1) && (oldest != newest)) {
+            newest_has_passed = (ucp_ext_waiter_ask(waiter, newest) == UCS_OK);
         }
 
-        status = (oldest->is_abandoned ||
-                  ((newest_status == UCS_OK) &&
-                   ((oldest == newest) ||
-                    ucp_ext_wait_precedes(oldest, newest)))) ?
-                         UCS_OK :
-                         ucp_ext_waiter_ask(waiter, oldest);
+        if (oldest->is_abandoned ||
+            (newest_has_passed && ucp_ext_wait_is_covered_by(oldest, newest))) {
+            status = UCS_OK;
+        } else {
+            status = ucp_ext_waiter_ask(waiter, oldest);
+        }
+        ++num_passed;
     } while ((status == UCS_OK) &&
              ucp_ext_lane_end_oldest(waiter, lane, UCS_OK));
 
