@@ -152,20 +152,16 @@ void perf_churn_report(perf_churn_t *churn, uint64_t messages,
                        perf_record_t *record)
 {
     char protocol[PERF_TEXT_MAX] = "";
-    perf_record_t after          = {0};
-    uint64_t rc_bytes[PERF_MAX_RANKS];
+    uint64_t rc_bytes;
 
-    perf_evidence_read_counters(&after);
-    perf_conn_gather_value(&churn->conn,
-                           perf_evidence_report_counters(
-                                   &churn->counters_before, &after, record),
-                           rc_bytes);
+    rc_bytes = perf_conn_report_counters(&churn->conn, &churn->counters_before,
+                                         record);
 
     perf_churn_describe(churn, protocol);
     if (churn->is_client) {
         perf_record_add_number(record, "iterations", messages);
         perf_allocator_report(&churn->allocator, record);
-        perf_evidence_report_transport(protocol, rc_bytes[0] + rc_bytes[1],
+        perf_evidence_report_transport(protocol, rc_bytes,
                                        (double)messages * churn->buffer.size,
                                        record);
     }

@@ -290,6 +290,19 @@ void perf_conn_gather_value(perf_conn_t *conn, uint64_t value,
     perf_rank_gather_free(parts);
 }
 
+uint64_t perf_conn_report_counters(perf_conn_t *conn, perf_record_t *before,
+                                   perf_record_t *record)
+{
+    perf_record_t after               = {0};
+    uint64_t rc_bytes[PERF_MAX_RANKS] = {0};
+
+    perf_evidence_read_counters(&after);
+    perf_conn_gather_value(
+            conn, perf_evidence_report_counters(before, &after, record),
+            rc_bytes);
+    return rc_bytes[0] + rc_bytes[1];
+}
+
 void perf_conn_barrier(perf_conn_t *conn)
 {
     uint64_t values[PERF_MAX_RANKS];

@@ -56,6 +56,11 @@ void perf_conn_gather(perf_conn_t *conn, const void *data, size_t length,
 void perf_conn_gather_value(perf_conn_t *conn, uint64_t value,
                             uint64_t values[PERF_MAX_RANKS]);
 
+/* Both ranks of a pair add their counters since `before` to the record. Returns
+ * what cuda_rc copied on the two together. */
+uint64_t perf_conn_report_counters(perf_conn_t *conn, perf_record_t *before,
+                                   perf_record_t *record);
+
 void perf_conn_barrier(perf_conn_t *conn);
 
 /**

@@ -223,8 +223,8 @@ void perf_ordered_hop_run(const perf_test_t *test, const perf_case_t *params,
     perf_hop_t hop        = {.rank      = perf_rank_index(),
                              .size      = params->size,
                              .kernel_ns = params->options[0] * PERF_NSEC_PER_USEC};
-    uint64_t busy_ns[PERF_MAX_RANKS], rc_bytes[PERF_MAX_RANKS];
-    perf_record_t before = {0}, after = {0};
+    uint64_t busy_ns[PERF_MAX_RANKS], rc_bytes;
+    perf_record_t before         = {0};
     char protocol[PERF_TEXT_MAX] = "";
     perf_hop_times_t ordered, synced;
 
@@ -238,10 +238,7 @@ void perf_ordered_hop_run(const perf_test_t *test, const perf_case_t *params,
     synced       = perf_hop_measure(&hop, params, rounds, 0);
     hop.protocol = protocol;
     perf_hop_pass(&hop, "check", 1);
-    perf_evidence_read_counters(&after);
-    perf_conn_gather_value(
-            &hop.conn, perf_evidence_report_counters(&before, &after, record),
-            rc_bytes);
+    rc_bytes = perf_conn_report_counters(&hop.conn, &before, record);
 
     if (hop.rank == PERF_RANK_CLIENT) {
         perf_record_add_number(record, "iterations", rounds);
@@ -257,8 +254,8 @@ void perf_ordered_hop_run(const perf_test_t *test, const perf_case_t *params,
                                synced.elapsed_ns / hops / 1e3);
         perf_record_add_number(record, "verified_messages",
                                2.0 * hop.num_checked);
-        perf_evidence_report_transport(protocol, rc_bytes[0] + rc_bytes[1],
-                                       hops * hop.size, record);
+        perf_evidence_report_transport(protocol, rc_bytes, hops * hop.size,
+                                       record);
     }
 
     perf_hop_close(&hop);

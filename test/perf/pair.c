@@ -104,23 +104,18 @@ void perf_pair_report_transport(perf_pair_t *pair, uint64_t messages,
                                 perf_record_t *record)
 {
     char protocol[PERF_TEXT_MAX] = "";
-    perf_record_t after          = {0};
-    uint64_t rc_bytes[PERF_MAX_RANKS];
+    uint64_t rc_bytes;
 
-    perf_evidence_read_counters(&after);
-    perf_conn_gather_value(&pair->conn,
-                           perf_evidence_report_counters(&pair->counters_before,
-                                                         &after, record),
-                           rc_bytes);
+    rc_bytes = perf_conn_report_counters(&pair->conn, &pair->counters_before,
+                                         record);
     if (!pair->is_client) {
         perf_pair_receive_pass(pair, 0);
         return;
     }
 
     perf_pair_probe_protocol(pair, protocol);
-    perf_evidence_report_transport(protocol, rc_bytes[0] + rc_bytes[1],
-                                   (double)messages * pair->buffer.size,
-                                   record);
+    perf_evidence_report_transport(
+            protocol, rc_bytes, (double)messages * pair->buffer.size, record);
 }
 
 void perf_pair_produce(perf_pair_t *pair, size_t slot, CUstream stream)
