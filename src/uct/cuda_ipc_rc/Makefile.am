@@ -13,8 +13,14 @@ libuct_cudarc_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
 libuct_cudarc_la_SOURCES = \
 	address.c \
 	address.h \
+	bell.c \
+	bell.h \
+	burst.c \
+	burst.h \
 	caps.c \
 	caps.h \
+	choice.c \
+	choice.h \
 	client.c \
 	client.h \
 	component.c \

@@ -149,7 +149,7 @@ ucs_status_t uct_cuda_rc_ep_flush(uct_ep_h uct_ep, unsigned flags,
 
     ucs_list_for_each (stream, &iface->streams, link) {
         if (stream->index == ep->stream_index) {
-            uct_cuda_rc_stream_launch(stream);
+            uct_cuda_rc_stream_flush(stream);
         }
     }
 

@@ -13,8 +13,7 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
+
 
 ucs_status_t
 uct_cuda_rc_query_devices(uct_md_h md,
@@ -49,7 +48,7 @@ ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
     }
 
     stream->index                = index;
-    stream->wakeup.fd            = iface->event_fd;
+    stream->wakeup.bell          = &iface->bell;
     stream->detour.stagings_left = &iface->stagings_left;
     stream->detour.outstanding   = &iface->tracker.outstanding;
     ucs_list_add_tail(&iface->streams, &stream->link);
@@ -57,12 +56,12 @@ ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
     return UCS_OK;
 }
 
-void uct_cuda_rc_iface_launch(uct_cuda_rc_iface_t *iface)
+static void uct_cuda_rc_iface_flush_streams(uct_cuda_rc_iface_t *iface)
 {
     uct_cuda_rc_stream_t *stream;
 
     ucs_list_for_each (stream, &iface->streams, link) {
-        uct_cuda_rc_stream_launch(stream);
+        uct_cuda_rc_stream_flush(stream);
     }
 }
 
@@ -72,7 +71,7 @@ static ucs_status_t uct_cuda_rc_iface_flush(uct_iface_h uct_iface,
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
 
-    uct_cuda_rc_iface_launch(iface);
+    uct_cuda_rc_iface_flush_streams(iface);
     if (!ucs_list_is_empty(&iface->waiting_eps)) {
         /* UCP polls without a completion, and takes NO_RESOURCE for an error */
         return (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
@@ -86,7 +85,7 @@ static ucs_status_t uct_cuda_rc_iface_fence(uct_iface_h uct_iface,
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
 
-    uct_cuda_rc_iface_launch(iface);
+    uct_cuda_rc_iface_flush_streams(iface);
     ++iface->epoch;
     return UCS_OK;
 }
@@ -140,7 +139,7 @@ static void uct_cuda_rc_iface_close(uct_iface_h uct_iface)
         uct_cuda_rc_stream_destroy(stream);
     }
 
-    close(iface->event_fd);
+    uct_cuda_rc_bell_cleanup(&iface->bell);
     free(iface);
 }
 
@@ -204,11 +203,10 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
         return UCS_ERR_NO_MEMORY;
     }
 
-    iface->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (iface->event_fd < 0) {
-        ucs_error("eventfd failed: %m");
+    status = uct_cuda_rc_bell_init(&iface->bell);
+    if (status != UCS_OK) {
         free(iface);
-        return UCS_ERR_IO_ERROR;
+        return status;
     }
 
     iface->super.super.ops                = uct_cuda_rc_iface_ops;
@@ -223,7 +221,7 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
     iface->progress_id   = UCS_CALLBACKQ_ID_NULL;
     uct_cuda_rc_iface_addr_init(&iface->address);
     uct_cuda_rc_tracker_init(&iface->tracker);
-    uct_cuda_rc_lookout_init(&iface->lookout, iface->event_fd);
+    uct_cuda_rc_lookout_init(&iface->lookout, &iface->bell);
     ucs_list_head_init(&iface->streams);
     ucs_list_head_init(&iface->waiting_eps);
     ucs_list_head_init(&iface->failed_eps);

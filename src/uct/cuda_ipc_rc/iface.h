@@ -40,7 +40,7 @@ typedef struct {
         int may_post;         /* It may pass the requests behind it, once */
     } dispatch;
 
-    int event_fd;
+    uct_cuda_rc_bell_t bell;
     int is_armed;
     uct_cuda_rc_lookout_t lookout;
 
@@ -72,7 +72,5 @@ ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
                                           unsigned index,
                                           uct_cuda_rc_stream_t **stream_p);
 
-/* Starts what is gathered on every stream */
-void uct_cuda_rc_iface_launch(uct_cuda_rc_iface_t *iface);
 
 #endif

@@ -122,8 +122,9 @@ static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
     stream->batch.mark_value = stream->posted;
     if (stream->may_detour && (stream->commands < UCT_CUDA_RC_MAX_COMMANDS)) {
         detour_commands = uct_cuda_rc_detour_choose(
-                &stream->detour, stream->context, &stream->batch, ended,
-                UCT_CUDA_RC_MAX_COMMANDS - stream->commands);
+                &stream->detour, stream->context, &stream->batch,
+                (uct_cuda_rc_moment_t){stream->gathered_at, stream->launched},
+                ended, UCT_CUDA_RC_MAX_COMMANDS - stream->commands);
     }
 
     if (detour_commands > 0) {
@@ -197,13 +198,14 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
         return;
     }
 
-    stream->launched    = stream->posted;
     stream->launched_at = ucx_cuda_now();
     if (is_probe) {
-        uct_cuda_rc_detour_start_probe(&stream->detour, stream->posted,
-                                       stream->gathered_bytes,
-                                       stream->launched_at);
+        uct_cuda_rc_choice_start_probe(
+                &stream->detour.choice,
+                (uct_cuda_rc_moment_t){stream->launched_at, stream->launched},
+                stream->posted, stream->gathered_bytes);
     }
+    stream->launched = stream->posted;
 
     uct_cuda_rc_count(UCT_CUDA_RC_COPIES, num_ops);
     uct_cuda_rc_count(UCT_CUDA_RC_BYTES, stream->gathered_bytes);

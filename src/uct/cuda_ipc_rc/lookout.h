@@ -6,8 +6,10 @@
 #ifndef UCT_CUDA_RC_LOOKOUT_H_
 #define UCT_CUDA_RC_LOOKOUT_H_
 
-/* A worker's thread, which wakes its sleeper when a callback is late */
+/* A worker's thread, which wakes its sleeper when a callback is late, or after
+ * a nap */
 
+#include "bell.h"
 #include "context.h"
 
 /* The end of an operation that a sleeper waits for */
@@ -17,7 +19,7 @@ typedef struct {
     uint32_t number;
     CUevent event; /* Or NULL */
     uint64_t since;
-    uint64_t not_before;
+
     atomic_int is_wanted; /* Until the sleeper is woken, by either way */
     ucs_list_link_t link; /* To itself until its first use */
 } uct_cuda_rc_sighting_t;
@@ -26,21 +28,28 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     ucs_list_link_t sightings;
-    int fd;
+    uct_cuda_rc_bell_t *bell;
+    atomic_uint_fast64_t
+            nap_until; /* Or zero. Cleared before the bell rings. */
     pthread_t thread;
     pid_t pid; /* Of the process that has the thread, if any does */
     int is_stopping;
 } uct_cuda_rc_lookout_t;
 
-void uct_cuda_rc_lookout_init(uct_cuda_rc_lookout_t *lookout, int fd);
+void uct_cuda_rc_lookout_init(uct_cuda_rc_lookout_t *lookout,
+                              uct_cuda_rc_bell_t *bell);
 
 /* The sightings must live until this returns */
 void uct_cuda_rc_lookout_cleanup(uct_cuda_rc_lookout_t *lookout);
 
-/* In place of what the sighting stood for before. Returns false if there is no
- * thread to look out. */
-int uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
-                              uct_cuda_rc_sighting_t *sighting, uint32_t number,
-                              CUevent event, uint64_t delay);
+/* In place of what the sighting stood for before */
+void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
+                               uct_cuda_rc_sighting_t *sighting,
+                               uint32_t number, CUevent event);
+
+/* A nap that is under way keeps its end. Returns false if there is no thread to
+ * end it. */
+int uct_cuda_rc_lookout_end_nap_in(uct_cuda_rc_lookout_t *lookout,
+                                   uint64_t delay);
 
 #endif

@@ -22,9 +22,6 @@
 /* A trickle of copies keeps a batch growing, but no longer than this */
 #define UCT_CUDA_RC_MAX_GATHER_TIME (50 * UCX_CUDA_USEC)
 
-/* A thread that waited for each copy could not post so many this quickly */
-#define UCT_CUDA_RC_BURST_LENGTH   32
-#define UCT_CUDA_RC_BURST_INTERVAL (16 * UCX_CUDA_USEC)
 
 /* A kernel that faults never writes the mark, so ask the driver after this */
 #define UCT_CUDA_RC_OVERDUE_TIME (10 * UCX_CUDA_MSEC)
@@ -194,32 +191,6 @@ static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
     ++stream->posted;
 }
 
-static void uct_cuda_rc_stream_begin_batch(uct_cuda_rc_stream_t *stream)
-{
-    const uint32_t count = stream->posted - stream->burst.first;
-    const uint64_t now   = ucx_cuda_now();
-
-    stream->gathered_at = now;
-    if (count < UCT_CUDA_RC_BURST_LENGTH) {
-        return;
-    }
-
-    if (now - stream->burst.since <= count * UCT_CUDA_RC_BURST_INTERVAL) {
-        stream->burst.until  = now + (UCT_CUDA_RC_BURST_LENGTH *
-                                     UCT_CUDA_RC_BURST_INTERVAL);
-        stream->burst.poster = pthread_self();
-    }
-    stream->burst.first = stream->posted;
-    stream->burst.since = now;
-}
-
-int uct_cuda_rc_stream_is_being_filled(const uct_cuda_rc_stream_t *stream,
-                                       uint64_t now)
-{
-    return (now < stream->burst.until) &&
-           !pthread_equal(stream->burst.poster, pthread_self());
-}
-
 void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
                              const uct_cuda_rc_op_t *op,
                              const uct_cuda_rc_copy_t *copies,
@@ -260,7 +231,9 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
     }
 
     if (is_first) {
-        uct_cuda_rc_stream_begin_batch(stream);
+        stream->gathered_at = ucx_cuda_now();
+        uct_cuda_rc_burst_measure(&stream->burst, stream->posted,
+                                  stream->gathered_at);
     }
     if (is_lone) {
         stream->moved_at = stream->gathered_at;
@@ -298,14 +271,15 @@ int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now)
 
     uct_cuda_rc_launch_check_events(stream);
     ended = uct_cuda_rc_stream_ended(stream);
-    uct_cuda_rc_detour_observe(&stream->detour, now, ended);
+    uct_cuda_rc_choice_observe(&stream->detour.choice, now, ended);
     return ended != stream->completed;
 }
 
 int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
 {
     const uint64_t now        = ucx_cuda_now();
-    const int is_being_filled = uct_cuda_rc_stream_is_being_filled(stream, now);
+    const int is_being_filled = uct_cuda_rc_burst_goes_on(&stream->burst,
+                                                          stream->posted, now);
     ucs_status_t status;
 
     uct_cuda_rc_stream_look(stream, now);

@@ -6,6 +6,7 @@
 #ifndef UCT_CUDA_RC_STREAM_H_
 #define UCT_CUDA_RC_STREAM_H_
 
+#include "burst.h"
 #include "detour.h"
 #include "lookout.h"
 #include "import.h"
@@ -60,13 +61,7 @@ typedef struct {
     uint64_t gathered_bytes;
     uint64_t gathered_at;
     uint64_t launched_at;
-    struct {
-        uint32_t
-                first; /* The operation from which the rate is being measured */
-        uint64_t since;
-        uint64_t until; /* Before this time, a burst is taken to go on */
-        pthread_t poster;
-    } burst;
+    uct_cuda_rc_burst_t burst;
     int may_detour; /* With the gathered copies */
     uct_cuda_rc_detour_t detour;
     uct_cuda_rc_replay_t replay;
@@ -80,11 +75,11 @@ typedef struct {
 
     struct {
         CUstream helper; /* Runs the callbacks, so that they delay no copy */
-        int fd;
+        uct_cuda_rc_bell_t *bell;
         atomic_int is_pending;
         atomic_int in_flight; /* Callbacks that may still touch the stream */
         atomic_int saw_error;
-        uint32_t posted_at_arm;
+
         uct_cuda_rc_sighting_t sighting;
     } wakeup;
 
@@ -141,10 +136,13 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
 /* Starts whatever is gathered */
 void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream);
 
-/* Whether another thread is in the middle of posting many operations. A thread
- * that only progresses then does best to keep off the worker's lock. */
-int uct_cuda_rc_stream_is_being_filled(const uct_cuda_rc_stream_t *stream,
-                                       uint64_t now);
+
+/* The same, for a poster who has no more to add */
+static inline void uct_cuda_rc_stream_flush(uct_cuda_rc_stream_t *stream)
+{
+    uct_cuda_rc_burst_end(&stream->burst);
+    uct_cuda_rc_stream_launch(stream);
+}
 
 /* Brings the mark up to date, and returns whether an operation has ended */
 int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now);

@@ -9,22 +9,12 @@
 
 #include <common/clock.h>
 
-#include <errno.h>
 #include <sched.h>
-#include <sys/eventfd.h>
 
 /* For a callback that was on its way when its context ended */
 #define UCT_CUDA_RC_LAST_CALLBACK_TIME UCX_CUDA_SEC
 
 #define UCT_CUDA_RC_NAP_TIME (200 * UCX_CUDA_USEC)
-
-void uct_cuda_rc_wakeup_signal(int fd)
-{
-    uct_cuda_rc_count(UCT_CUDA_RC_WAKEUPS, 1);
-    if (eventfd_write(fd, 1) != 0) {
-        ucs_error("writing eventfd %d failed: %m", fd);
-    }
-}
 
 /* Unlike a host function, a stream callback also runs after a CUDA error */
 static void CUDA_CB uct_cuda_rc_wakeup_callback(CUstream helper,
@@ -41,7 +31,7 @@ static void CUDA_CB uct_cuda_rc_wakeup_callback(CUstream helper,
     stream->wakeup.is_pending = 0;
     if (atomic_exchange(&stream->wakeup.sighting.is_wanted, 0) ||
         (result != CUDA_SUCCESS)) {
-        uct_cuda_rc_wakeup_signal(stream->wakeup.fd);
+        uct_cuda_rc_bell_ring(stream->wakeup.bell);
     }
     --stream->wakeup.in_flight;
 }
@@ -145,63 +135,57 @@ static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
 }
 
 /* During another thread's burst something has always just ended. A sleeper that
- * woke for each would hold the worker's lock for most of the time, and leave
- * the stream idle at every post. So it is woken by the clock instead. */
+ * woke for each would hold the worker's lock for most of the time, so it is
+ * woken by the clock instead. Returns whether that is so, and launches all
+ * other streams. */
 static int uct_cuda_rc_wakeup_nap(uct_cuda_rc_iface_t *iface)
 {
     uct_cuda_rc_stream_t *stream;
+    int naps = 0;
 
     ucs_list_for_each (stream, &iface->streams, link) {
-        const int has_grown = (stream->posted != stream->wakeup.posted_at_arm);
-
-        stream->wakeup.posted_at_arm = stream->posted;
-        if (has_grown &&
-            uct_cuda_rc_stream_is_being_filled(stream, ucx_cuda_now())) {
-            /* The end of an operation that has been completed is seen at once
-             */
-            if (uct_cuda_rc_lookout_watch(
-                        &iface->lookout, &stream->wakeup.sighting,
-                        stream->completed - 1, NULL, UCT_CUDA_RC_NAP_TIME)) {
-                return 1;
-            }
-
-            /* Nobody looks out, so posts must not count on this wake-up */
-            stream->wakeup.sighting.is_wanted = 0;
+        if (uct_cuda_rc_burst_goes_on(&stream->burst, stream->posted,
+                                      ucx_cuda_now()) &&
+            uct_cuda_rc_lookout_end_nap_in(&iface->lookout,
+                                           UCT_CUDA_RC_NAP_TIME)) {
+            naps = 1;
+        } else {
+            uct_cuda_rc_stream_launch(stream);
         }
     }
 
-    return 0;
+    return naps;
 }
 
 ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h uct_iface, int *fd_p)
 {
-    *fd_p = uct_cuda_rc_iface_of(uct_iface)->event_fd;
+    *fd_p = uct_cuda_rc_iface_of(uct_iface)->bell.fd;
     return UCS_OK;
 }
 
 ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
-
     uct_cuda_rc_stream_t *stream;
-    eventfd_t signals;
+    ucs_status_t status;
+    int naps;
 
     /* What the old signals stood for is looked at below */
-    if ((eventfd_read(iface->event_fd, &signals) != 0) && (errno != EAGAIN)) {
-        ucs_error("reading eventfd %d failed: %m", iface->event_fd);
-        return UCS_ERR_IO_ERROR;
+    status = uct_cuda_rc_bell_silence(&iface->bell);
+    if (status != UCS_OK) {
+        return status;
     }
 
     /* Also when busy: another thread may be asleep on what was just read */
     iface->is_armed = 1;
-    uct_cuda_rc_iface_launch(iface);
+    naps            = uct_cuda_rc_wakeup_nap(iface);
 
     if (!ucs_list_is_empty(&iface->failed_eps) ||
         uct_cuda_rc_pending_is_ready(iface)) {
         return UCS_ERR_BUSY;
     }
 
-    if (uct_cuda_rc_wakeup_nap(iface)) {
+    if (naps) {
         return UCS_OK;
     }
 
@@ -214,10 +198,10 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
             continue;
         }
 
-        /* Without the lookout, the callback still comes */
-        (void)uct_cuda_rc_lookout_watch(
+
+        uct_cuda_rc_lookout_watch(
                 &iface->lookout, &stream->wakeup.sighting, stream->completed,
-                uct_cuda_rc_stream_op(stream, stream->completed)->event, 0);
+                uct_cuda_rc_stream_op(stream, stream->completed)->event);
         if (uct_cuda_rc_wakeup_arm_stream(stream) != UCS_OK) {
             return UCS_ERR_BUSY;
         }
