@@ -44,6 +44,8 @@ libucp_ext_la_SOURCES = \
 	request.h \
 	schedule.c \
 	schedule.h \
+	slab.c \
+	slab.h \
 	sleep.c \
 	sleep.h \
 	transfer.c \

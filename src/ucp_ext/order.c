@@ -8,12 +8,10 @@
 
 #include <ucs/debug/log_def.h>
 
-#include <stdlib.h>
 
 struct ucp_ext_queue {
     ucs_list_link_t places;
     ucs_list_link_t link; /* In mask_queues, or to itself */
-    ucp_ext_queue_t *next_spare;
 };
 
 static khint_t ucp_ext_queue_key_hash(ucp_ext_queue_key_t key)
@@ -38,18 +36,13 @@ void ucp_ext_order_init(ucp_ext_order_t *order)
     kh_init_inplace(ucp_ext_queues, &order->queues);
     ucs_list_head_init(&order->mask_queues);
     ucs_list_head_init(&order->startable);
-    order->spare_queues = NULL;
-    order->next_sn      = 0;
+    ucp_ext_slabs_init(&order->queue_pool, sizeof(ucp_ext_queue_t));
+    order->next_sn = 0;
 }
 
 void ucp_ext_order_cleanup(ucp_ext_order_t *order)
 {
-    while (order->spare_queues != NULL) {
-        ucp_ext_queue_t *queue = order->spare_queues;
-
-        order->spare_queues = queue->next_spare;
-        free(queue);
-    }
+    ucp_ext_slabs_cleanup(&order->queue_pool, NULL);
     kh_destroy_inplace(ucp_ext_queues, &order->queues);
 }
 
@@ -101,20 +94,17 @@ static ucp_ext_queue_t *ucp_ext_queue_find(ucp_ext_order_t *order,
 static ucp_ext_queue_t *ucp_ext_queue_create(ucp_ext_order_t *order,
                                              ucp_ext_queue_key_t key)
 {
-    ucp_ext_queue_t *queue = order->spare_queues;
+    ucp_ext_queue_t *queue = ucp_ext_slabs_get(&order->queue_pool);
     khiter_t iter;
     int result;
 
-    if (queue != NULL) {
-        order->spare_queues = queue->next_spare;
-        ucp_ext_prefetch(order->spare_queues, sizeof(*queue));
-    } else if ((queue = malloc(sizeof(*queue))) == NULL) {
+    if (queue == NULL) {
         return NULL;
     }
 
     iter = kh_put(ucp_ext_queues, &order->queues, key, &result);
     if (result == UCS_KH_PUT_FAILED) {
-        free(queue);
+        ucp_ext_slabs_put(&order->queue_pool, queue);
         return NULL;
     }
 
@@ -126,6 +116,26 @@ static ucp_ext_queue_t *ucp_ext_queue_create(ucp_ext_order_t *order,
     }
 
     return queue;
+}
+
+void ucp_ext_order_prefetch(const ucp_ext_order_t *order,
+                            const ucp_ext_ticket_t *ticket)
+{
+    const khash_t(ucp_ext_queues) *queues = &order->queues;
+
+    for (unsigned i = 0; (i < ticket->num_places) && (kh_size(queues) > 0);
+         ++i) {
+        const ucp_ext_place_t *place = &ticket->places[i];
+        const khiter_t first_probe   = ucp_ext_queue_key_hash(place->key) &
+                                     (kh_n_buckets(queues) - 1);
+
+        ucp_ext_prefetch(&kh_key(queues, first_probe), UCP_EXT_CACHE_LINE + 1);
+        __builtin_prefetch(&kh_val(queues, first_probe), 1);
+        if (place->queue != NULL) {
+            __builtin_prefetch(place->link.prev, 1);
+            __builtin_prefetch(place->link.next, 1);
+        }
+    }
 }
 
 ucs_status_t ucp_ext_order_join(ucp_ext_order_t *order,
@@ -194,7 +204,7 @@ static void ucp_ext_order_consider(ucp_ext_order_t *order,
     for (unsigned i = 0; i < ticket->num_places; ++i) {
         const ucp_ext_place_t *place = &ticket->places[i];
 
-        if (place->must_lead && (ucp_ext_queue_head(place->queue) != place)) {
+        if (place->must_lead && (place->link.prev != &place->queue->places)) {
             return;
         }
     }
@@ -229,8 +239,7 @@ static void ucp_ext_order_vacate(ucp_ext_order_t *order, ucp_ext_place_t *place)
 
     kh_del(ucp_ext_queues, &order->queues, iter);
     ucs_list_del(&queue->link);
-    queue->next_spare   = order->spare_queues;
-    order->spare_queues = queue;
+    ucp_ext_slabs_put(&order->queue_pool, queue);
 }
 
 void ucp_ext_order_leave(ucp_ext_order_t *order, ucp_ext_ticket_t *ticket)

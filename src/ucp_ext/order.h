@@ -10,6 +10,8 @@
  * of its stream, and may start once it is ready and leads those that order it.
  * The caller locks. */
 
+#include "slab.h"
+
 #include <ucp/api/ucp.h>
 #include <ucs/datastruct/khash.h>
 #include <ucs/datastruct/list.h>
@@ -61,7 +63,7 @@ KHASH_TYPE(ucp_ext_queues, ucp_ext_queue_key_t, ucp_ext_queue_t *)
 typedef struct {
     khash_t(ucp_ext_queues) queues; /* None is empty */
     ucs_list_link_t mask_queues;
-    ucp_ext_queue_t *spare_queues;
+    ucp_ext_slabs_t queue_pool;
     ucs_list_link_t startable;
     uint64_t next_sn;
 } ucp_ext_order_t;
@@ -83,6 +85,10 @@ void ucp_ext_ticket_add_place(ucp_ext_ticket_t *ticket,
                               uint64_t second, int must_lead);
 void ucp_ext_ticket_add_receive(ucp_ext_ticket_t *ticket, ucp_tag_t tag,
                                 ucp_tag_t tag_mask);
+
+/* Asks the CPU for what the ticket's join, or its leaving, will touch */
+void ucp_ext_order_prefetch(const ucp_ext_order_t *order,
+                            const ucp_ext_ticket_t *ticket);
 
 ucs_status_t ucp_ext_order_join(ucp_ext_order_t *order,
                                 ucp_ext_ticket_t *ticket);

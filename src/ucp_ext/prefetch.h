@@ -7,6 +7,7 @@
 #define UCP_EXT_PREFETCH_H_
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define UCP_EXT_CACHE_LINE 64
 
@@ -14,8 +15,11 @@
  * asks for the next one while it deals with this one. Any address will do. */
 static inline void ucp_ext_prefetch(const void *object, size_t size)
 {
-    for (size_t offset = 0; offset < size; offset += UCP_EXT_CACHE_LINE) {
-        __builtin_prefetch((const char *)object + offset, 1);
+    const uintptr_t end = (uintptr_t)object + size;
+
+    for (uintptr_t line = (uintptr_t)object & -(uintptr_t)UCP_EXT_CACHE_LINE;
+         (object != NULL) && (line < end); line += UCP_EXT_CACHE_LINE) {
+        __builtin_prefetch((const void *)line, 1);
     }
 }
 

@@ -5,26 +5,12 @@
 
 #include "request.h"
 #include "check.h"
-#include "prefetch.h"
+
 
 #include <common/clock.h>
 
 #include <stdlib.h>
 #include <string.h>
-
-ucs_status_t ucp_ext_request_pool_init(ucs_mpool_t *pool)
-{
-    static ucs_mpool_ops_t ops = {.chunk_alloc   = ucs_mpool_chunk_malloc,
-                                  .chunk_release = ucs_mpool_chunk_free};
-    ucs_mpool_params_t params;
-
-    ucs_mpool_params_reset(&params);
-    params.elem_size = sizeof(ucp_ext_request_t);
-    params.ops       = &ops;
-    params.name      = "ucp_ext_requests";
-    return ucs_mpool_init(&params, pool);
-}
-
 
 ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
                                           const ucp_ext_op_t *op,
@@ -39,9 +25,7 @@ ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
 
     if (!copies_header || (header != NULL)) {
         pthread_mutex_lock(&ext->pool_lock);
-        request = ucs_mpool_get(&ext->request_pool);
-        ucp_ext_prefetch(ext->request_pool.freelist,
-                         sizeof(*request) + UCP_EXT_CACHE_LINE);
+        request = ucp_ext_slabs_get(&ext->request_pool);
         pthread_mutex_unlock(&ext->pool_lock);
     }
     if (request == NULL) {
@@ -84,7 +68,7 @@ void ucp_ext_request_release(ucp_ext_request_t *request)
     if (--request->refs == 0) {
         free(request->header);
         pthread_mutex_lock(&ext->pool_lock);
-        ucs_mpool_put(request);
+        ucp_ext_slabs_put(&ext->request_pool, request);
         pthread_mutex_unlock(&ext->pool_lock);
         ucp_ext_worker_release(ext);
     }

@@ -77,9 +77,6 @@ typedef struct {
     void *header; /* The copy of an active message's, or NULL */
 } ucp_ext_request_t;
 
-/* The pool keeps its memory, which malloc would return and fault in again after
- * every large burst */
-ucs_status_t ucp_ext_request_pool_init(ucs_mpool_t *pool);
 
 /* With one reference, the operation's. NULL without memory. */
 ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,

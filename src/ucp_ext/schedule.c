@@ -21,18 +21,13 @@ static ucp_ext_request_t *ucp_ext_request_of(ucp_ext_ticket_t *ticket)
 
 /* Two operations keep their order if a receiver could not tell them apart. A
  * flush or a close comes after all that it covers. */
-static void ucp_ext_schedule_set_places(ucp_ext_request_t *request,
-                                        CUstream stream,
-                                        unsigned long long stream_id)
+static void ucp_ext_schedule_set_places(ucp_ext_request_t *request)
 {
     ucp_ext_ticket_t *ticket = &request->ticket;
     const ucp_ext_op_t *op   = &request->op;
     const int is_ordered     = request->ext->is_ordered;
     const uintptr_t ep       = (uintptr_t)op->ep;
 
-    if (stream != UCP_EXT_STREAM_NONE) {
-        ucp_ext_ticket_add_place(ticket, UCP_EXT_QUEUE_STREAM, stream_id, 0, 1);
-    }
 
     if (is_ordered && (op->kind == UCP_EXT_OP_TAG_SEND)) {
         ucp_ext_ticket_add_place(ticket, UCP_EXT_QUEUE_TAG_SEND, ep,
@@ -196,6 +191,14 @@ ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
         return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
     }
 
+    ucp_ext_schedule_set_places(request);
+    if (ext->has_queued) {
+        /* The cache fills during the driver calls below */
+        ucp_ext_worker_lock(ext);
+        ucp_ext_order_prefetch(&ext->order, &request->ticket);
+        ucp_ext_worker_unlock(ext);
+    }
+
     status = ucp_ext_wait_for_stream(&ext->waiter->pool, stream, &wait);
     if (UCS_STATUS_IS_ERR(status)) {
         goto err_release;
@@ -216,7 +219,10 @@ ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
         goto err_release;
     }
 
-    ucp_ext_schedule_set_places(request, stream, stream_id);
+    if (stream != UCP_EXT_STREAM_NONE) {
+        ucp_ext_ticket_add_place(&request->ticket, UCP_EXT_QUEUE_STREAM,
+                                 stream_id, 0, 1);
+    }
 
     ucp_ext_worker_lock(ext);
     status = ucp_ext_schedule_admit(request, wait == NULL);
@@ -264,6 +270,9 @@ static ucp_ext_request_t *ucp_ext_schedule_claim_next(ucp_ext_worker_h ext)
                 ucs_list_head(&ext->order.startable, ucp_ext_ticket_t, link));
         request->state = UCP_EXT_REQUEST_STARTING;
         ucp_ext_order_claim(&request->ticket);
+        ucp_ext_order_prefetch(&ext->order, &request->ticket);
+        __builtin_prefetch(request->link.prev, 1);
+        __builtin_prefetch(request->link.next, 1);
         ucp_ext_prefetch(
                 ucp_ext_request_of(ucs_list_head(&ext->order.startable,
                                                  ucp_ext_ticket_t, link)),
@@ -379,7 +388,7 @@ ucs_status_ptr_t ucp_ext_schedule_forced_close(ucp_ext_worker_h ext,
         return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
     }
 
-    ucp_ext_schedule_set_places(request, UCP_EXT_STREAM_NONE, 0);
+    ucp_ext_schedule_set_places(request);
 
     /* The close takes its place first, so that the callbacks below can neither
      * post on the endpoint nor close it again */

@@ -8,27 +8,33 @@
 
 #include <stdlib.h>
 
+/* Of the driver's object behind an event's handle, as observed */
+#define UCP_EXT_EVENT_PREFETCH 512
+
 void ucp_ext_wait_pool_init(ucp_ext_wait_pool_t *pool)
 {
     pool->lock = UCP_EXT_SHORT_LOCK;
     ucs_list_head_init(&pool->contexts);
 }
 
+static void ucp_ext_wait_destroy(void *object)
+{
+    const ucp_ext_wait_t *wait = object;
+
+    if (wait->own_event != NULL) {
+        UCX_CUDA_CLEANUP(cuEventDestroy, wait->own_event);
+    }
+}
+
 static void ucp_ext_context_destroy(ucp_ext_context_t *context)
 {
-    ucp_ext_wait_t *wait, *next;
     ucx_cuda_scope_t scope;
-    const int is_entered = ucp_ext_context_enter(context, &scope) == UCS_OK;
 
-    ucs_list_for_each_safe (wait, next, &context->free_waits, link) {
-        if (is_entered) {
-            UCX_CUDA_CLEANUP(cuEventDestroy, wait->event);
-        }
-        free(wait);
-    }
-
-    if (is_entered) {
+    if (ucp_ext_context_enter(context, &scope) == UCS_OK) {
+        ucp_ext_slabs_cleanup(&context->waits, ucp_ext_wait_destroy);
         ucx_cuda_leave(&scope);
+    } else {
+        ucp_ext_slabs_cleanup(&context->waits, NULL);
     }
     free(context);
 }
@@ -59,11 +65,40 @@ static ucp_ext_context_t *ucp_ext_context_get(ucp_ext_wait_pool_t *pool,
     if (context != NULL) {
         context->handle = handle;
         context->id     = id;
-        ucs_list_head_init(&context->free_waits);
+        ucp_ext_slabs_init(&context->waits, sizeof(ucp_ext_wait_t));
         ucs_list_add_tail(&pool->contexts, &context->link);
     }
 
     return context;
+}
+
+/* NULL without memory */
+static ucp_ext_wait_t *ucp_ext_wait_alloc(ucp_ext_wait_pool_t *pool,
+                                          CUcontext handle,
+                                          unsigned long long id)
+{
+    ucp_ext_context_t *context;
+    ucp_ext_wait_t *wait = NULL;
+    const ucp_ext_wait_t *next;
+
+    pthread_mutex_lock(&pool->lock);
+    context = ucp_ext_context_get(pool, handle, id);
+    if ((context != NULL) &&
+        ((wait = ucp_ext_slabs_get(&context->waits)) != NULL)) {
+        wait->context = context;
+        next          = ucp_ext_slabs_peek(&context->waits);
+        ucp_ext_prefetch((next != NULL) ? next->own_event : NULL,
+                         UCP_EXT_EVENT_PREFETCH);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return wait;
+}
+
+void ucp_ext_wait_release(ucp_ext_wait_pool_t *pool, ucp_ext_wait_t *wait)
+{
+    pthread_mutex_lock(&pool->lock);
+    ucp_ext_slabs_put(&wait->context->waits, wait);
+    pthread_mutex_unlock(&pool->lock);
 }
 
 /* With the caller's event, or with one of ours if that is NULL. The context
@@ -72,65 +107,39 @@ static ucs_status_t ucp_ext_wait_get(ucp_ext_wait_pool_t *pool,
                                      CUcontext handle, CUevent event,
                                      ucp_ext_wait_t **wait_p)
 {
-    ucp_ext_context_t *context;
-    ucp_ext_wait_t *wait = NULL;
     unsigned long long id;
+    ucp_ext_wait_t *wait;
     ucs_status_t status;
+    CUevent created;
 
     status = UCX_CUDA_CALL(cuCtxGetId, handle, &id);
     if (status != UCS_OK) {
         return status;
     }
 
-    pthread_mutex_lock(&pool->lock);
-    context = ucp_ext_context_get(pool, handle, id);
-    if ((context != NULL) && (event == NULL) &&
-        !ucs_list_is_empty(&context->free_waits)) {
-        wait = ucs_list_extract_head(&context->free_waits, ucp_ext_wait_t,
-                                     link);
-        ucp_ext_prefetch(
-                ucs_list_next(context->free_waits.next, ucp_ext_wait_t, link),
-                sizeof(*wait));
-    }
-    pthread_mutex_unlock(&pool->lock);
-
+    wait = ucp_ext_wait_alloc(pool, handle, id);
     if (wait == NULL) {
-        wait = (context != NULL) ? malloc(sizeof(*wait)) : NULL;
-        if (wait == NULL) {
-            ucs_error("no memory to wait for the GPU");
-            return UCS_ERR_NO_MEMORY;
-        }
+        ucs_error("no memory to wait for the GPU");
+        return UCS_ERR_NO_MEMORY;
+    }
 
+    if ((event == NULL) && (wait->own_event == NULL)) {
         /* Any other flag makes a record take a place in the launch queue */
-        *wait  = (ucp_ext_wait_t){.context          = context,
-                                  .event            = event,
-                                  .is_callers_event = (event != NULL)};
-        status = (event != NULL) ? UCS_OK :
-                                   UCX_CUDA_CALL(cuEventCreate, &wait->event,
-                                                 CU_EVENT_DISABLE_TIMING);
+        status = UCX_CUDA_CALL(cuEventCreate, &created,
+                               CU_EVENT_DISABLE_TIMING);
         if (status != UCS_OK) {
-            free(wait);
+            ucp_ext_wait_release(pool, wait);
             return status;
         }
+        wait->own_event = created;
     }
 
+    wait->is_callers_event = (event != NULL);
+    wait->event            = wait->is_callers_event ? event : wait->own_event;
     atomic_store_explicit(&wait->is_abandoned, 0, memory_order_relaxed);
     *wait_p = wait;
     return UCS_OK;
 }
-
-void ucp_ext_wait_release(ucp_ext_wait_pool_t *pool, ucp_ext_wait_t *wait)
-{
-    if (wait->is_callers_event) {
-        free(wait);
-        return;
-    }
-
-    pthread_mutex_lock(&pool->lock);
-    ucs_list_add_head(&wait->context->free_waits, &wait->link);
-    pthread_mutex_unlock(&pool->lock);
-}
-
 
 static ucs_status_t ucp_ext_event_query(CUevent event)
 {

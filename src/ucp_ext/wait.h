@@ -6,6 +6,7 @@
 #ifndef UCP_EXT_WAIT_H_
 #define UCP_EXT_WAIT_H_
 
+#include "slab.h"
 #include "ucp_ext.h"
 
 #include <common/cuda_call.h>
@@ -22,7 +23,7 @@
 typedef struct {
     CUcontext handle;
     unsigned long long id;
-    ucs_list_link_t free_waits;
+    ucp_ext_slabs_t waits;
     ucs_list_link_t link;
 } ucp_ext_context_t;
 
@@ -36,6 +37,7 @@ typedef struct {
 typedef struct {
     ucp_ext_context_t *context;
     CUevent event;
+    CUevent own_event; /* Made at its first use, and kept in the pool */
     int is_callers_event;
     unsigned long long stream_id; /* Unless the event is the caller's */
     uint64_t records_before;      /* The pool's count around its record */

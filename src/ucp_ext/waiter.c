@@ -17,6 +17,9 @@
 /* Keeps a progress call short, however many streams are waited for */
 #define UCP_EXT_LANES_PER_PROGRESS 8
 
+/* New waits are sorted into lanes while they are still in the CPU's cache */
+#define UCP_EXT_WAITS_PER_ADMISSION 64
+
 /* Of a callback's argument, which is usually a request */
 #define UCP_EXT_ARG_PREFETCH 640
 
@@ -62,91 +65,6 @@ static atomic_uint *ucp_ext_waiter_undelivered(ucp_ext_waiter_h waiter,
                                                unsigned long long stream_id)
 {
     return &waiter->undelivered[stream_id % UCP_EXT_STREAM_BUCKETS];
-}
-
-void ucp_ext_waiter_enqueue(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
-                            ucp_ext_waiter_callback_t callback, void *arg)
-{
-    wait->callback    = callback;
-    wait->arg         = arg;
-    wait->trace_range = ucx_cuda_trace_start("ucp_ext wait");
-    *ucp_ext_waiter_undelivered(waiter,
-                                wait->stream_id) += !wait->is_callers_event;
-    ++waiter->num_waits;
-    ++waiter->num_waiting;
-
-    pthread_mutex_lock(&waiter->incoming_lock);
-    ucs_list_add_tail(&waiter->incoming, &wait->link);
-    waiter->has_incoming = 1;
-    pthread_mutex_unlock(&waiter->incoming_lock);
-
-    ucp_ext_sleep_interrupt(waiter);
-}
-
-/* A caller who acts at once on an idle stream must not overtake its callbacks
- */
-static ucs_status_t ucp_ext_waiter_keep_order(ucp_ext_waiter_h waiter,
-                                              CUstream stream,
-                                              ucp_ext_wait_t **wait_p)
-{
-    unsigned long long stream_id;
-    ucs_status_t status;
-
-    if (stream == UCP_EXT_STREAM_NONE) {
-        return UCS_OK;
-    }
-
-    status = UCX_CUDA_CALL(cuStreamGetId, stream, &stream_id);
-    if ((status != UCS_OK) ||
-        (*ucp_ext_waiter_undelivered(waiter, stream_id) == 0)) {
-        return status;
-    }
-
-    return ucp_ext_wait_record(&waiter->pool, stream, wait_p);
-}
-
-ucs_status_t ucp_ext_waiter_add_stream(ucp_ext_waiter_h waiter, CUstream stream,
-                                       ucp_ext_waiter_callback_t callback,
-                                       void *arg)
-{
-
-    ucp_ext_wait_t *wait;
-    ucs_status_t status;
-
-    if (!UCP_EXT_REQUIRE(waiter != NULL) ||
-        !UCP_EXT_REQUIRE(callback != NULL)) {
-        return UCS_ERR_INVALID_PARAM;
-    }
-
-    status = ucp_ext_wait_for_stream(&waiter->pool, stream, &wait);
-    if (status == UCS_OK) {
-        status = ucp_ext_waiter_keep_order(waiter, stream, &wait);
-    }
-    if (status == UCS_INPROGRESS) {
-        ucp_ext_waiter_enqueue(waiter, wait, callback, arg);
-    }
-
-    return status;
-}
-
-ucs_status_t ucp_ext_waiter_add_event(ucp_ext_waiter_h waiter, CUevent event,
-                                      ucp_ext_waiter_callback_t callback,
-                                      void *arg)
-{
-    ucp_ext_wait_t *wait;
-    ucs_status_t status;
-
-    if (!UCP_EXT_REQUIRE(waiter != NULL) ||
-        !UCP_EXT_REQUIRE(callback != NULL)) {
-        return UCS_ERR_INVALID_PARAM;
-    }
-
-    status = ucp_ext_wait_for_event(&waiter->pool, event, &wait);
-    if (status == UCS_INPROGRESS) {
-        ucp_ext_waiter_enqueue(waiter, wait, callback, arg);
-    }
-
-    return status;
 }
 
 /* NULL without memory */
@@ -290,6 +208,97 @@ static void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter)
             ucp_ext_waiter_end(waiter, wait, UCS_ERR_NO_MEMORY);
         }
     }
+}
+
+void ucp_ext_waiter_enqueue(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
+                            ucp_ext_waiter_callback_t callback, void *arg)
+{
+    const uint64_t number = ++waiter->num_waits;
+
+    wait->callback    = callback;
+    wait->arg         = arg;
+    wait->trace_range = ucx_cuda_trace_start("ucp_ext wait");
+    *ucp_ext_waiter_undelivered(waiter,
+                                wait->stream_id) += !wait->is_callers_event;
+    ++waiter->num_waiting;
+
+    pthread_mutex_lock(&waiter->incoming_lock);
+    ucs_list_add_tail(&waiter->incoming, &wait->link);
+    waiter->has_incoming = 1;
+    pthread_mutex_unlock(&waiter->incoming_lock);
+
+    if ((number % UCP_EXT_WAITS_PER_ADMISSION == 0) &&
+        (pthread_mutex_trylock(&waiter->sweep_lock) == 0)) {
+        ucp_ext_waiter_admit(waiter);
+        pthread_mutex_unlock(&waiter->sweep_lock);
+    }
+
+    ucp_ext_sleep_interrupt(waiter);
+}
+
+/* A caller who acts at once on an idle stream must not overtake its callbacks
+ */
+static ucs_status_t ucp_ext_waiter_keep_order(ucp_ext_waiter_h waiter,
+                                              CUstream stream,
+                                              ucp_ext_wait_t **wait_p)
+{
+    unsigned long long stream_id;
+    ucs_status_t status;
+
+    if (stream == UCP_EXT_STREAM_NONE) {
+        return UCS_OK;
+    }
+
+    status = UCX_CUDA_CALL(cuStreamGetId, stream, &stream_id);
+    if ((status != UCS_OK) ||
+        (*ucp_ext_waiter_undelivered(waiter, stream_id) == 0)) {
+        return status;
+    }
+
+    return ucp_ext_wait_record(&waiter->pool, stream, wait_p);
+}
+
+ucs_status_t ucp_ext_waiter_add_stream(ucp_ext_waiter_h waiter, CUstream stream,
+                                       ucp_ext_waiter_callback_t callback,
+                                       void *arg)
+{
+    ucp_ext_wait_t *wait;
+    ucs_status_t status;
+
+    if (!UCP_EXT_REQUIRE(waiter != NULL) ||
+        !UCP_EXT_REQUIRE(callback != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = ucp_ext_wait_for_stream(&waiter->pool, stream, &wait);
+    if (status == UCS_OK) {
+        status = ucp_ext_waiter_keep_order(waiter, stream, &wait);
+    }
+    if (status == UCS_INPROGRESS) {
+        ucp_ext_waiter_enqueue(waiter, wait, callback, arg);
+    }
+
+    return status;
+}
+
+ucs_status_t ucp_ext_waiter_add_event(ucp_ext_waiter_h waiter, CUevent event,
+                                      ucp_ext_waiter_callback_t callback,
+                                      void *arg)
+{
+    ucp_ext_wait_t *wait;
+    ucs_status_t status;
+
+    if (!UCP_EXT_REQUIRE(waiter != NULL) ||
+        !UCP_EXT_REQUIRE(callback != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = ucp_ext_wait_for_event(&waiter->pool, event, &wait);
+    if (status == UCS_INPROGRESS) {
+        ucp_ext_waiter_enqueue(waiter, wait, callback, arg);
+    }
+
+    return status;
 }
 
 static ucp_ext_lane_t *ucp_ext_waiter_next_lane(ucp_ext_waiter_h waiter)

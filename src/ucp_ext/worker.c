@@ -33,14 +33,10 @@ ucs_status_t ucp_ext_worker_create(ucp_worker_h worker,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = ucp_ext_request_pool_init(&ext->request_pool);
-    if (status != UCS_OK) {
-        goto err_free;
-    }
-
     status = ucp_ext_waiter_new(worker, &ext->waiter);
     if (status != UCS_OK) {
-        goto err_cleanup_pool;
+        free(ext);
+        return status;
     }
 
     ext->worker     = worker;
@@ -48,24 +44,19 @@ ucs_status_t ucp_ext_worker_create(ucp_worker_h worker,
     ext->refs       = 1;
     ext->lock       = UCP_EXT_SHORT_LOCK;
     ext->pool_lock  = UCP_EXT_SHORT_LOCK;
+    ucp_ext_slabs_init(&ext->request_pool, sizeof(ucp_ext_request_t));
     ucp_ext_order_init(&ext->order);
     ucs_list_head_init(&ext->requests);
     ucs_list_head_init(&ext->am_handlers);
     *ext_p = ext;
     return UCS_OK;
-
-err_cleanup_pool:
-    ucs_mpool_cleanup(&ext->request_pool, 1);
-err_free:
-    free(ext);
-    return status;
 }
 
 void ucp_ext_worker_release(ucp_ext_worker_h ext)
 {
     if (--ext->refs == 0) {
         ucp_ext_order_cleanup(&ext->order);
-        ucs_mpool_cleanup(&ext->request_pool, 1);
+        ucp_ext_slabs_cleanup(&ext->request_pool, NULL);
         free(ext);
     }
 }

@@ -9,7 +9,6 @@
 #include "order.h"
 #include "waiter.h"
 
-#include <ucs/datastruct/mpool.h>
 
 struct ucp_ext_worker {
     ucp_worker_h worker;
@@ -18,7 +17,7 @@ struct ucp_ext_worker {
     atomic_uint refs; /* The program and the requests */
 
     pthread_mutex_t pool_lock;
-    ucs_mpool_t request_pool;
+    ucp_ext_slabs_t request_pool;
 
     /* Never held across a call into UCP or a callback */
     pthread_mutex_t lock;

@@ -21,6 +21,7 @@ libnvtx_spy_la_SOURCES = nvtx_spy.c nvtx_spy.h
 libnvtx_spy_la_LDFLAGS = -rpath $(abs_builddir) -avoid-version
 
 check_PROGRAMS = \
+	test_slab \
 	test_waiter \
 	test_transfer \
 	test_calls \

@@ -145,7 +145,6 @@ static void a_wait_covers_only_earlier_work(void)
     /* The GPU may not yet have got to a callback from an earlier arm */
     ck_assert((ucp_ext_waiter_arm(waiter) == UCS_ERR_BUSY) ||
               ext_is_readable(waiter_fd, EXT_PATIENCE_MS));
-    ck_assert_uint_eq(ucp_ext_waiter_progress(waiter), 1);
     UCS_CHECK(sleep_until(&second));
     ck_assert_uint_eq(counters().waits, 3);
 

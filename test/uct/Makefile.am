@@ -22,6 +22,8 @@ suites = \
 	test_module \
 	test_copy \
 	test_detour \
+	test_choice \
+	test_burst \
 	test_order \
 	test_wakeup \
 	test_mapping \
@@ -33,6 +35,7 @@ suites = \
 	test_kill \
 	test_faults \
 	test_processes \
+	test_restart \
 	test_bad_input \
 	test_unreachable
 

@@ -82,7 +82,7 @@ static void call(test_peer_t *parent, rc_node_t *node, const command_t *command)
     free(arg);
 }
 
-static void serve(test_peer_t *parent, void *visible)
+void rc_owner_serve(test_peer_t *parent, void *visible)
 {
     command_t command;
     static rc_node_t node; /* So that an exit leaks nothing */
@@ -142,7 +142,7 @@ static rc_remote_t tell(rc_owner_t *owner, command_t command)
 
 void rc_owner_start(rc_owner_t *owner, const char *visible)
 {
-    test_peer_start(&owner->process, serve, (void *)visible);
+    test_peer_start(&owner->process, rc_owner_serve, (void *)visible);
     test_peer_recv(&owner->process, &owner->address, sizeof(owner->address));
 }
 

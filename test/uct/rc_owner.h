@@ -32,6 +32,9 @@ typedef struct {
 void rc_owner_start(rc_owner_t *owner, const char *visible);
 void rc_owner_stop(rc_owner_t *owner);
 
+/* The owner's main function, for a test that starts the process itself */
+void rc_owner_serve(test_peer_t *parent, void *visible);
+
 /* The owner calls exit(), and cleans nothing up */
 void rc_owner_exit(rc_owner_t *owner);
 

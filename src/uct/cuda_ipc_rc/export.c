@@ -16,25 +16,26 @@
 
 #define UCT_CUDA_RC_NUM_RECENT_EXPORTS 4096
 
-/* An export costs up to 25 us, and a program sends a buffer many times. Ids are
- * never reused, so no entry can go stale. They are also handed out in order, so
- * few collide. */
+/* An export costs up to 25 us, finding that there can be none 0.4 us, and a
+ * program sends a buffer many times. Ids are never reused, so no entry can go
+ * stale. They are also handed out in order, so few collide. */
 static struct {
     pthread_mutex_t lock;
     uct_cuda_rc_allocation_t entries[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
     uint64_t newest_ids[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
 } uct_cuda_rc_recent = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static int uct_cuda_rc_export_recall(uct_cuda_rc_allocation_t *allocation)
+static int uct_cuda_rc_export_recall(uint64_t buffer_id,
+                                     uct_cuda_rc_allocation_t *allocation)
 {
     const uct_cuda_rc_allocation_t *entry =
-            &uct_cuda_rc_recent.entries[allocation->buffer_id %
-                                        UCT_CUDA_RC_NUM_RECENT_EXPORTS];
+            &uct_cuda_rc_recent
+                     .entries[buffer_id % UCT_CUDA_RC_NUM_RECENT_EXPORTS];
     int is_found;
 
     pthread_mutex_lock(&uct_cuda_rc_recent.lock);
-    is_found = (entry->owner == allocation->owner) &&
-               (entry->buffer_id == allocation->buffer_id);
+    is_found = (entry->owner == uct_cuda_rc_process.id) &&
+               (entry->buffer_id == buffer_id);
     if (is_found) {
         *allocation = *entry;
     }
@@ -168,7 +169,8 @@ uct_cuda_rc_export_obstacle(const uct_cuda_rc_pointer_t *pointer)
     }
 }
 
-/* A cause that is returned makes the allocation private */
+/* Returns what there is to warn of, and then the allocation is to be made
+ * private. Without a cause, it stays private only for its first use. */
 static uct_cuda_rc_slow_cause_t
 uct_cuda_rc_export_share(const uct_cuda_rc_pointer_t *pointer, int is_one_off,
                          uct_cuda_rc_allocation_t *allocation)
@@ -180,10 +182,6 @@ uct_cuda_rc_export_share(const uct_cuda_rc_pointer_t *pointer, int is_one_off,
         return obstacle;
     }
 
-    if ((pointer->kind != UCT_CUDA_RC_MEMORY_VMM) &&
-        uct_cuda_rc_export_recall(allocation)) {
-        return UCT_CUDA_RC_SLOW_NO_CAUSE;
-    }
 
     /* Sharing these costs more than UCP's other ways do for one short message
      */
@@ -203,8 +201,9 @@ uct_cuda_rc_export_share(const uct_cuda_rc_pointer_t *pointer, int is_one_off,
                    UCT_CUDA_RC_SLOW_EXPORT_FAILED;
 }
 
-ucs_status_t uct_cuda_rc_export(uint64_t address, size_t length, int is_one_off,
-                                uct_cuda_rc_allocation_t *allocation)
+static ucs_status_t
+uct_cuda_rc_export_anew(uint64_t address, size_t length, int is_one_off,
+                        uct_cuda_rc_allocation_t *allocation)
 {
     uct_cuda_rc_slow_cause_t cause;
     uct_cuda_rc_pointer_t pointer;
@@ -234,5 +233,29 @@ ucs_status_t uct_cuda_rc_export(uint64_t address, size_t length, int is_one_off,
         allocation->cause = cause;
     }
 
+    if ((cause == UCT_CUDA_RC_SLOW_MANAGED) ||
+        (cause == UCT_CUDA_RC_SLOW_PRIVATE_POOL)) {
+        uct_cuda_rc_export_remember(allocation);
+    }
     return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_export(uint64_t address, size_t length, int is_one_off,
+                                uct_cuda_rc_allocation_t *allocation)
+{
+    unsigned long long buffer_id;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_pointer_buffer_id(address, &buffer_id);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (uct_cuda_rc_export_recall(buffer_id, allocation) &&
+        uct_cuda_rc_range_contains(allocation->base, allocation->size, address,
+                                   length)) {
+        return UCS_OK;
+    }
+
+    return uct_cuda_rc_export_anew(address, length, is_one_off, allocation);
 }
