@@ -9,6 +9,9 @@
 #include <ucs/debug/log_def.h>
 
 
+/* The buckets that khash's first four probes cover */
+#define UCP_EXT_PROBE_SPAN 7
+
 struct ucp_ext_queue {
     ucs_list_link_t places;
     ucs_list_link_t link; /* In mask_queues, or to itself */
@@ -129,7 +132,8 @@ void ucp_ext_order_prefetch(const ucp_ext_order_t *order,
         const khiter_t first_probe   = ucp_ext_queue_key_hash(place->key) &
                                      (kh_n_buckets(queues) - 1);
 
-        ucp_ext_prefetch(&kh_key(queues, first_probe), UCP_EXT_CACHE_LINE + 1);
+        ucp_ext_prefetch(&kh_key(queues, first_probe),
+                         UCP_EXT_PROBE_SPAN * sizeof(place->key));
         __builtin_prefetch(&kh_val(queues, first_probe), 1);
         if (place->queue != NULL) {
             __builtin_prefetch(place->link.prev, 1);

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The host time of one send call, plain and stream-aware, in four states */
+/* The host time of one send call, plain and stream-aware, in five states */
 
 #include "pair.h"
 #include "rank.h"
@@ -23,8 +23,9 @@
 #define PERF_CALL_MAX_KERNEL_NS PERF_NSEC_PER_SEC
 
 typedef enum {
-    PERF_CALL_IDLE_SYNCED,   /* No kernel since cuCtxSynchronize() */
-    PERF_CALL_IDLE_LAUNCHED, /* One has run, which makes queries dearer */
+    PERF_CALL_IDLE_SYNCED,     /* No kernel since cuCtxSynchronize() */
+    PERF_CALL_IDLE_PER_THREAD, /* The same on a default stream */
+    PERF_CALL_IDLE_LAUNCHED,   /* One has run, which makes queries dearer */
     PERF_CALL_BUSY,
     PERF_CALL_BUSY_PROGRESS, /* And a thread polls for another stream's send */
     PERF_CALL_STATE_LAST
@@ -45,7 +46,7 @@ enum {
 
 /* clang-format off */
 static const char *const perf_call_states[PERF_CALL_STATE_LAST] = {
-    "idle_synced", "idle_launched", "busy", "busy_progress"};
+    "idle_synced", "idle_per_thread", "idle_launched", "busy", "busy_progress"};
 static const char *const perf_call_kinds[PERF_CALL_KIND_LAST] = {
     "plain", "aware", "stream_sync"};
 
@@ -53,6 +54,8 @@ const char *const perf_send_call_fields[] = {
     "size", "transport",
     "idle_synced_plain_us", "idle_synced_aware_us", "idle_synced_added_us",
     "idle_synced_stream_sync_us",
+    "idle_per_thread_plain_us", "idle_per_thread_aware_us",
+    "idle_per_thread_added_us", "idle_per_thread_stream_sync_us",
     "idle_launched_plain_us", "idle_launched_aware_us",
     "idle_launched_added_us", "idle_launched_stream_sync_us",
     "busy_plain_us", "busy_aware_us",
@@ -79,12 +82,19 @@ static void *perf_call_progress_thread(void *arg)
     return NULL;
 }
 
+static CUstream perf_call_stream(const perf_call_t *call, size_t slot)
+{
+    return (call->state == PERF_CALL_IDLE_PER_THREAD) ? CU_STREAM_PER_THREAD :
+                                                        call->streams[slot];
+}
+
 static void *perf_call_send(perf_call_t *call, size_t slot, perf_sync_t sync)
 {
     static const ucp_request_param_t param = {0};
 
     ++call->messages;
-    return perf_pair_send(&call->pair, slot, sync, call->streams[slot], &param);
+    return perf_pair_send(&call->pair, slot, sync, perf_call_stream(call, slot),
+                          &param);
 }
 
 static void perf_call_complete(perf_call_t *call, perf_sync_t sync,
@@ -108,7 +118,7 @@ static void *perf_call_enter_state(perf_call_t *call)
     CUstream stream               = call->streams[PERF_CALL_TIMED_SLOT];
     void *other                   = NULL;
 
-    if (call->state == PERF_CALL_IDLE_SYNCED) {
+    if (call->state < PERF_CALL_IDLE_LAUNCHED) {
         PERF_CUDA(cuCtxSynchronize());
         return NULL;
     }
@@ -136,7 +146,7 @@ static int perf_call_try(perf_call_t *call, perf_call_kind_t kind,
 {
     perf_sync_t sync  = (kind == PERF_CALL_AWARE) ? PERF_SYNC_AWARE :
                                                     PERF_SYNC_STREAM;
-    CUstream stream   = call->streams[PERF_CALL_TIMED_SLOT];
+    CUstream stream   = perf_call_stream(call, PERF_CALL_TIMED_SLOT);
     void *other       = perf_call_enter_state(call);
     void *request     = NULL;
     uint64_t start_ns = perf_time_ns();
