@@ -6,9 +6,9 @@
 #include "waiter.h"
 #include "alarm.h"
 #include "check.h"
-#include "prefetch.h"
 #include "sleep.h"
 
+#include <common/prefetch.h>
 #include <common/trace.h>
 #include <ucs/sys/math.h>
 
@@ -338,7 +338,7 @@ static unsigned ucp_ext_waiter_call_ended(ucp_ext_waiter_h waiter)
     ucs_list_for_each_safe (wait, next, &ended, link) {
         --waiter->num_waiting;
         if (&next->link != &ended) {
-            ucp_ext_prefetch(next->arg, UCP_EXT_ARG_PREFETCH);
+            ucx_cuda_prefetch(next->arg, UCP_EXT_ARG_PREFETCH);
         }
         wait->callback(wait->arg, wait->status);
         *ucp_ext_waiter_undelivered(waiter,

@@ -10,8 +10,8 @@
 /* NOLINTNEXTLINE(bugprone-suspicious-include) */
 #include <uct/cuda_ipc_rc/burst.c>
 
-#include <sched.h>
-#include <stdatomic.h>
+#include <dlfcn.h>
+#include <stdlib.h>
 
 #define LONG_MS 10000
 #define LENGTH  64
@@ -84,69 +84,66 @@ START_TEST(a_burst_outlasts_a_short_pause_only)
 }
 END_TEST
 
-/* It spins, as a thread that had to start would come too late for the burst */
-typedef struct {
-    atomic_int is_ready;
-    atomic_int may_arm;
-    bool left_them_gathered;
-    rc_completion_t comp;
-} sleeper_t;
+static _Thread_local const struct timespec *frozen_time;
 
-static void *sleep_until_complete(void *arg)
+/* The module's calls come here first. With the clock frozen, the posts are a
+ * burst however slow the machine is. */
+int clock_gettime(clockid_t clock, struct timespec *time)
 {
-    sleeper_t *sleeper = arg;
-    uint64_t copies;
+    __typeof__(clock_gettime) *read_clock = dlsym(RTLD_NEXT, __func__);
 
-    sleeper->is_ready = 1;
-    while (!sleeper->may_arm) {
-        sched_yield();
+    if ((frozen_time == NULL) || (clock != CLOCK_MONOTONIC)) {
+        return read_clock(clock, time);
     }
 
-    copies = test_rc_counter("copies");
-    for (bool is_first = true; sleeper->comp.num_calls == 0; is_first = false) {
-        const ucs_status_t status = rc_node_arm(&rc.node);
+    *time = *frozen_time;
+    return 0;
+}
 
-        sleeper->left_them_gathered |= is_first &&
-                                       (test_rc_counter("copies") == copies) &&
-                                       (copies % NUM_COPIES != 0);
-        ck_assert((status == UCS_ERR_BUSY) ||
-                  rc_node_is_woken(&rc.node, LONG_MS));
-        uct_worker_progress(rc.node.worker);
-    }
+static void *arm_at(void *time)
+{
+    frozen_time = time;
+    UCS_CHECK(rc_node_arm(&rc.node));
+    frozen_time = NULL;
     return NULL;
 }
 
-/* Returns whether the other thread's first arm launched nothing */
-static bool arm_after_a_burst(void)
+static void setup(void)
 {
-    sleeper_t sleeper = {0};
-    pthread_t thread;
-
-    rc_completion_init(&sleeper.comp, NUM_COPIES);
-    ck_assert_int_eq(
-            pthread_create(&thread, NULL, sleep_until_complete, &sleeper), 0);
-    while (!sleeper.is_ready) {
-        sched_yield();
-    }
-
-    for (size_t i = 0; i < NUM_COPIES; ++i) {
-        UCS_EXPECT(rc_put_at(rc.ep, i * LENGTH, LENGTH, &sleeper.comp),
-                   UCS_INPROGRESS);
-    }
-
-    sleeper.may_arm = 1;
-    ck_assert_int_eq(pthread_join(thread, NULL), 0);
-    UCS_CHECK(sleeper.comp.uct.status);
-    return sleeper.left_them_gathered;
+    setenv("UCX_CUDA_IPC_RC_SPIN_TIME", "0", 1);
+    rc_setup();
 }
 
-START_TEST(an_arm_leaves_the_batch_to_grow_and_still_wakes)
+START_TEST(an_arm_lets_the_batch_grow_until_a_flush)
 {
-    /* A busy machine may spoil any one try, but not for the test's whole time
-     */
-    while (!arm_after_a_burst()) {
-    }
+    const bool flushes = _i;
+    struct timespec time;
+    rc_completion_t comp;
+    test_gate_t gate;
+    uint64_t copies;
 
+    rc_hold(rc.ep, &gate);
+    rc_completion_init(&comp, NUM_COPIES);
+    ck_assert_int_eq(clock_gettime(CLOCK_MONOTONIC, &time), 0);
+
+    frozen_time = &time;
+    for (size_t i = 0; i < NUM_COPIES; ++i) {
+        UCS_EXPECT(rc_put_at(rc.ep, i * LENGTH, LENGTH, &comp), UCS_INPROGRESS);
+    }
+    if (flushes) {
+        UCS_EXPECT(uct_ep_flush(rc.ep, 0, NULL), UCS_INPROGRESS);
+    }
+    frozen_time = NULL;
+
+    copies = test_rc_counter("copies");
+    on_another_thread(arm_at, &time);
+    ck_assert_uint_eq(test_rc_counter("copies"), copies);
+    ck_assert_uint_eq(test_rc_counter("callbacks_armed"), flushes);
+
+    /* A nap ends though nothing else has, or nobody would launch the rest */
+    ck_assert(flushes || rc_node_is_woken(&rc.node, LONG_MS));
+    test_gate_cleanup(&gate);
+    UCS_CHECK(rc_node_wait(&rc.node, &comp));
     rc_owner_expect(&rc.owner, rc.remote.address, (size_t)NUM_COPIES * LENGTH,
                     RC_LOCAL_SEED);
 }
@@ -156,10 +153,10 @@ int main(void)
 {
     Suite *suite = suite_create("burst");
     TCase *clock = test_add_case(suite, "by_a_model_clock", NULL, NULL);
-    TCase *iface = test_add_case(suite, "iface", rc_setup, rc_teardown);
+    TCase *iface = test_add_case(suite, "iface", setup, rc_teardown);
 
     tcase_add_test(clock, only_many_quick_posts_are_a_burst);
     tcase_add_test(clock, a_burst_outlasts_a_short_pause_only);
-    tcase_add_test(iface, an_arm_leaves_the_batch_to_grow_and_still_wakes);
+    tcase_add_loop_test(iface, an_arm_lets_the_batch_grow_until_a_flush, 0, 2);
     return test_run_suite(suite);
 }

@@ -46,12 +46,13 @@ static void restart_the_owner(void)
     rc_remote_t olds[RC_NUM_KINDS], news[RC_NUM_KINDS];
     uct_rkey_bundle_t old_keys[RC_NUM_KINDS];
     test_peer_t spare;
-    uct_ep_h old_ep;
+    uct_ep_h old_eps[RC_NUM_KINDS];
 
     test_peer_start(&spare, start_successor, NULL);
     rc_setup();
     rc_alloc_each_kind(olds, LENGTH, OLD_SEED);
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
+        old_eps[i]  = rc_node_connect(&rc.node, &rc.owner.address);
         old_keys[i] = rc_unpack(&olds[i]);
         rc_expect_remote(&olds[i], OLD_SEED + i);
     }
@@ -61,12 +62,14 @@ static void restart_the_owner(void)
     rc.owner.process = spare;
     test_peer_recv(&spare, &rc.owner.address, sizeof(rc.owner.address));
 
-    /* The same allocations in the same order, for the same buffer ids */
+    /* The same allocations in the same order, for the same buffer ids, and
+     * addresses unless the driver draws those at random */
     rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN, RC_BUFFER_SIZE, RC_NO_PATTERN);
     rc_alloc_each_kind(news, LENGTH, NEW_SEED);
-    old_ep = rc.ep;
-    rc.ep  = rc_node_connect(&rc.node, &rc.owner.address);
+    uct_ep_destroy(rc.ep);
+    rc.ep = rc_node_connect(&rc.node, &rc.owner.address);
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
+        ck_assert(!test_is_emulator() || (news[i].address == olds[i].address));
         rc_expect_remote(&news[i], NEW_SEED + i);
     }
 
@@ -75,18 +78,18 @@ static void restart_the_owner(void)
         ucs_status_t status;
 
         do {
-            status = rc_put(old_ep, rc.local, LENGTH, olds[i].address,
+            status = rc_put(old_eps[i], rc.local, LENGTH, olds[i].address,
                             &old_keys[i], NULL);
             rc_node_progress_a_while(&rc.node);
         } while (status == UCS_INPROGRESS);
 
         UCS_EXPECT(status, UCS_ERR_CONNECTION_RESET);
+        uct_ep_destroy(old_eps[i]);
         rc_release(&old_keys[i]);
         rc_expect_remote(&news[i], NEW_SEED + i);
     }
 
-    ck_assert_uint_eq(rc.node.num_errors, 1);
-    uct_ep_destroy(old_ep);
+    ck_assert_uint_eq(rc.node.num_errors, RC_NUM_KINDS);
     rc_teardown();
 }
 

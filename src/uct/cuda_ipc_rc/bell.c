@@ -15,7 +15,8 @@
 ucs_status_t uct_cuda_rc_bell_init(uct_cuda_rc_bell_t *bell)
 {
     atomic_init(&bell->unread, 0);
-    bell->fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    bell->pid = getpid();
+    bell->fd  = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (bell->fd < 0) {
         ucs_error("eventfd failed: %m");
         return UCS_ERR_IO_ERROR;
@@ -31,6 +32,11 @@ void uct_cuda_rc_bell_cleanup(uct_cuda_rc_bell_t *bell)
 
 void uct_cuda_rc_bell_ring(uct_cuda_rc_bell_t *bell)
 {
+    /* A forked child shares the descriptor, but not the count */
+    if (getpid() != bell->pid) {
+        return;
+    }
+
     uct_cuda_rc_count(UCT_CUDA_RC_WAKEUPS, 1);
 
     /* First, so that a readable descriptor is never left unread */

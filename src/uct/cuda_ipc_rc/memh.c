@@ -7,6 +7,7 @@
 #include "export.h"
 #include "md.h"
 
+#include <common/prefetch.h>
 #include <ucs/debug/log_def.h>
 
 #include <stdatomic.h>
@@ -78,6 +79,9 @@ ucs_status_t uct_cuda_rc_mkey_pack(uct_md_h md, uct_mem_h uct_memh,
                            atomic_exchange(&memh->is_one_off, 0);
     uct_cuda_rc_key_t key;
     ucs_status_t status;
+
+    /* It is usually in a message that another CPU has read last */
+    ucx_cuda_prefetch(buffer, sizeof(key));
 
     /* uct_md_mkey_pack() names no range */
     key.address = (address != NULL) ? (uintptr_t)address : memh->address;

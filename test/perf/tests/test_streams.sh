@@ -40,7 +40,8 @@ expect 0 ucx_cuda_perftest -l --verify --json -n 2 -w 0 -s 20001 \
     -t send_call,beside_kernel,many_waiting --long-kernel 50 \
     --operations 10,40 --busy-streams 4
 expect_json '.[0] as $call |
-    ["idle_synced", "idle_launched", "busy", "busy_progress"] | all(
+    ["idle_synced", "idle_per_thread", "idle_launched", "busy",
+     "busy_progress"] | all(
     $call[. + "_iterations"] == 2 and $call[. + "_plain_us"] > 0 and
     ($call[. + "_aware_us"] - $call[. + "_plain_us"] - $call[. + "_added_us"] |
      fabs < 1e-2) and
