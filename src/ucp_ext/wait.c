@@ -162,17 +162,27 @@ ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait)
     return status;
 }
 
-/* For the caller's event, or for the stream if that is NULL */
+/* Such a stream is a blocking one of the current context */
+static int ucp_ext_stream_is_default(CUstream stream)
+{
+    return (stream == NULL) || (stream == CU_STREAM_LEGACY) ||
+           (stream == CU_STREAM_PER_THREAD);
+}
+
+/* For the caller's event and no stream, or for the stream if the event is NULL
+ */
 static ucs_status_t ucp_ext_wait_begin(ucp_ext_wait_pool_t *pool,
                                        CUcontext context, CUstream stream,
                                        CUevent event, int skips_query,
                                        ucp_ext_wait_t **wait_p)
 {
+    const int is_current = ucp_ext_stream_is_default(stream);
     ucx_cuda_scope_t scope;
     ucp_ext_wait_t *wait;
     ucs_status_t status;
 
-    status = ucx_cuda_enter(context, &scope);
+    status = is_current ? ucx_cuda_relax(&scope) :
+                          ucx_cuda_enter(context, &scope);
     if (status != UCS_OK) {
         return status;
     }
@@ -199,7 +209,11 @@ static ucs_status_t ucp_ext_wait_begin(ucp_ext_wait_pool_t *pool,
     }
 
 out_leave:
-    ucx_cuda_leave(&scope);
+    if (is_current) {
+        ucx_cuda_unrelax(&scope);
+    } else {
+        ucx_cuda_leave(&scope);
+    }
     return status;
 }
 
@@ -282,8 +296,8 @@ ucs_status_t ucp_ext_wait_record(ucp_ext_wait_pool_t *pool, CUstream stream,
 ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
                                      ucp_ext_wait_t **wait_p)
 {
+    unsigned flags = CU_STREAM_DEFAULT;
     ucs_status_t status;
-    unsigned flags;
 
     if (stream == UCP_EXT_STREAM_NONE) {
         return UCS_OK;
@@ -294,8 +308,9 @@ ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
         return status;
     }
 
-    status = UCX_CUDA_CALL(cuStreamGetFlags, stream, &flags);
-    if (status != UCS_OK) {
+    if (!ucp_ext_stream_is_default(stream) &&
+        ((status = UCX_CUDA_CALL(cuStreamGetFlags, stream, &flags)) !=
+         UCS_OK)) {
         return status;
     }
 

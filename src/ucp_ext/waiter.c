@@ -106,6 +106,7 @@ static ucp_ext_lane_t *ucp_ext_lane_get(ucp_ext_waiter_h waiter,
 static void ucp_ext_waiter_end(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
                                ucs_status_t status)
 {
+    ucx_cuda_prefetch(wait->arg, UCP_EXT_ARG_PREFETCH);
     wait->status = status;
     ucx_cuda_trace_end(wait->trace_range);
     ucs_list_add_tail(&waiter->ended, &wait->link);
@@ -337,9 +338,7 @@ static unsigned ucp_ext_waiter_call_ended(ucp_ext_waiter_h waiter)
 
     ucs_list_for_each_safe (wait, next, &ended, link) {
         --waiter->num_waiting;
-        if (&next->link != &ended) {
-            ucx_cuda_prefetch(next->arg, UCP_EXT_ARG_PREFETCH);
-        }
+
         wait->callback(wait->arg, wait->status);
         *ucp_ext_waiter_undelivered(waiter,
                                     wait->stream_id) -= !wait->is_callers_event;
