@@ -14,7 +14,6 @@ libcommon_la_SOURCES = \
 	driver_version.h \
 	local_socket.h \
 	lookout.h \
-	prefetch.h \
 	thread.c \
 	thread.h \
 	trace.c \

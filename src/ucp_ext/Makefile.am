@@ -39,6 +39,7 @@ libucp_ext_la_SOURCES = \
 	check.h \
 	order.c \
 	order.h \
+	prefetch.h \
 	request.c \
 	request.h \
 	schedule.c \

@@ -4,8 +4,8 @@
  */
 
 #include "order.h"
+#include "prefetch.h"
 
-#include <common/prefetch.h>
 #include <ucs/debug/log_def.h>
 
 
@@ -132,8 +132,8 @@ void ucp_ext_order_prefetch(const ucp_ext_order_t *order,
         const khiter_t first_probe   = ucp_ext_queue_key_hash(place->key) &
                                      (kh_n_buckets(queues) - 1);
 
-        ucx_cuda_prefetch(&kh_key(queues, first_probe),
-                          UCP_EXT_PROBE_SPAN * sizeof(place->key));
+        ucp_ext_prefetch(&kh_key(queues, first_probe),
+                         UCP_EXT_PROBE_SPAN * sizeof(place->key));
         __builtin_prefetch(&kh_val(queues, first_probe), 1);
         if (place->queue != NULL) {
             __builtin_prefetch(place->link.prev, 1);

@@ -6,11 +6,11 @@
 #include "schedule.h"
 #include "am.h"
 #include "check.h"
+#include "prefetch.h"
 #include "sleep.h"
 #include "transfer.h"
 
 #include <common/clock.h>
-#include <common/prefetch.h>
 
 #define UCP_EXT_STARTS_PER_PROGRESS 256
 
@@ -273,7 +273,7 @@ static ucp_ext_request_t *ucp_ext_schedule_claim_next(ucp_ext_worker_h ext)
         ucp_ext_order_prefetch(&ext->order, &request->ticket);
         __builtin_prefetch(request->link.prev, 1);
         __builtin_prefetch(request->link.next, 1);
-        ucx_cuda_prefetch(
+        ucp_ext_prefetch(
                 ucp_ext_request_of(ucs_list_head(&ext->order.startable,
                                                  ucp_ext_ticket_t, link)),
                 sizeof(*request));

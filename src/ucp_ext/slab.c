@@ -4,8 +4,8 @@
  */
 
 #include "slab.h"
+#include "prefetch.h"
 
-#include <common/prefetch.h>
 #include <ucs/sys/math.h>
 
 #include <stdint.h>
@@ -101,7 +101,7 @@ void *ucp_ext_slabs_get(ucp_ext_slabs_t *slabs)
         ucs_list_add_tail(&slabs->slabs, &slab->link);
     }
 
-    ucx_cuda_prefetch(ucp_ext_slabs_peek(slabs), slabs->stride);
+    ucp_ext_prefetch(ucp_ext_slabs_peek(slabs), slabs->stride);
     return object;
 }
 

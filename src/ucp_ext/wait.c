@@ -4,8 +4,7 @@
  */
 
 #include "wait.h"
-
-#include <common/prefetch.h>
+#include "prefetch.h"
 
 #include <stdlib.h>
 
@@ -88,8 +87,8 @@ static ucp_ext_wait_t *ucp_ext_wait_alloc(ucp_ext_wait_pool_t *pool,
         ((wait = ucp_ext_slabs_get(&context->waits)) != NULL)) {
         wait->context = context;
         next          = ucp_ext_slabs_peek(&context->waits);
-        ucx_cuda_prefetch((next != NULL) ? next->own_event : NULL,
-                          UCP_EXT_EVENT_PREFETCH);
+        ucp_ext_prefetch((next != NULL) ? next->own_event : NULL,
+                         UCP_EXT_EVENT_PREFETCH);
     }
     pthread_mutex_unlock(&pool->lock);
     return wait;

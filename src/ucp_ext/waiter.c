@@ -6,9 +6,9 @@
 #include "waiter.h"
 #include "alarm.h"
 #include "check.h"
+#include "prefetch.h"
 #include "sleep.h"
 
-#include <common/prefetch.h>
 #include <common/trace.h>
 #include <ucs/sys/math.h>
 
@@ -106,7 +106,7 @@ static ucp_ext_lane_t *ucp_ext_lane_get(ucp_ext_waiter_h waiter,
 static void ucp_ext_waiter_end(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
                                ucs_status_t status)
 {
-    ucx_cuda_prefetch(wait->arg, UCP_EXT_ARG_PREFETCH);
+    ucp_ext_prefetch(wait->arg, UCP_EXT_ARG_PREFETCH);
     wait->status = status;
     ucx_cuda_trace_end(wait->trace_range);
     ucs_list_add_tail(&waiter->ended, &wait->link);

@@ -181,49 +181,6 @@ START_TEST(private_memory_is_unreachable_with_one_log_line)
 }
 END_TEST
 
-/* The registration outlives its first buffer, as UCP's may */
-START_TEST(keys_of_private_memory_seldom_ask_the_driver)
-{
-    const size_t num_keys = 1000;
-    test_allocator_t allocator;
-    rc_remote_t own = {.length = RC_CHUNK_SIZE};
-    uct_rkey_bundle_t rkey;
-    CUdeviceptr memory;
-    uint64_t calls;
-    uct_mem_h memh;
-
-    CU_CHECK(test_allocator_init(&allocator, TEST_ALLOC_VMM_PRIVATE,
-                                 RC_CHUNK_SIZE));
-    CU_CHECK(test_alloc(&allocator, own.length, &memory));
-    UCS_CHECK(uct_md_mem_reg(rc.node.md, (void *)memory, own.length,
-                             UCT_MD_MEM_ACCESS_RMA, &memh));
-
-    calls = test_rc_counter("driver_calls");
-    for (size_t i = 0; i < num_keys; ++i) {
-        UCS_CHECK(uct_md_mkey_pack(rc.node.md, memh, own.key));
-    }
-    ck_assert_uint_lt(test_rc_counter("driver_calls") - calls, num_keys);
-
-    /* First the answer runs out. Then this process has used a key of its own,
-     * and gets a current one at once. */
-    for (unsigned round = 0; round < 20; ++round) {
-        UCS_CHECK(uct_md_mkey_pack(rc.node.md, memh, own.key));
-        CU_CHECK(cuMemUnmap(memory, own.length));
-        CU_CHECK(test_alloc_refill(&allocator, memory));
-        if (round == 0) {
-            test_sleep_ms(20);
-        }
-        UCS_CHECK(uct_md_mkey_pack(rc.node.md, memh, own.key));
-        rkey = rc_unpack(&own);
-        rc_release(&rkey);
-    }
-
-    UCS_CHECK(uct_md_mem_dereg(rc.node.md, memh));
-    CU_CHECK(test_free(&allocator, memory, own.length));
-    CU_CHECK(test_allocator_cleanup(&allocator));
-}
-END_TEST
-
 static void copy_within_process(test_allocator_t *allocator, rc_node_t *other,
                                 uct_ep_h ep)
 {
@@ -286,7 +243,6 @@ int main(void)
     tcase_add_test(defaults, a_pool_is_imported_once);
     tcase_add_test(defaults, a_late_key_does_not_spoil_the_next_pool_buffer);
     tcase_add_test(defaults, private_memory_is_unreachable_with_one_log_line);
-    tcase_add_test(defaults, keys_of_private_memory_seldom_ask_the_driver);
     tcase_add_test(defaults, two_workers_of_one_process_copy_any_memory);
     return test_run_suite(suite);
 }

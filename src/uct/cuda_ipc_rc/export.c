@@ -16,9 +16,9 @@
 
 #define UCT_CUDA_RC_NUM_RECENT_EXPORTS 4096
 
-/* An export costs up to 25 us, and a program sends a buffer many times. Ids are
- * never reused, so no entry can go stale. They are also handed out in order, so
- * few collide. */
+/* An export costs up to 25 us, finding that there can be none 0.4 us, and a
+ * program sends a buffer many times. Ids are never reused, so no entry can go
+ * stale. They are also handed out in order, so few collide. */
 static struct {
     pthread_mutex_t lock;
     uct_cuda_rc_allocation_t entries[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
@@ -182,6 +182,7 @@ uct_cuda_rc_export_share(const uct_cuda_rc_pointer_t *pointer, int is_one_off,
         return obstacle;
     }
 
+
     /* Sharing these costs more than UCP's other ways do for one short message
      */
     if ((pointer->kind != UCT_CUDA_RC_MEMORY_PLAIN) &&
@@ -232,6 +233,10 @@ uct_cuda_rc_export_anew(uint64_t address, size_t length, int is_one_off,
         allocation->cause = cause;
     }
 
+    if ((cause == UCT_CUDA_RC_SLOW_MANAGED) ||
+        (cause == UCT_CUDA_RC_SLOW_PRIVATE_POOL)) {
+        uct_cuda_rc_export_remember(allocation);
+    }
     return UCS_OK;
 }
 

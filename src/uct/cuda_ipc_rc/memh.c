@@ -6,76 +6,20 @@
 #include "memh.h"
 #include "export.h"
 #include "md.h"
-#include "process.h"
-#include "range.h"
-#include "slow_path.h"
 
-#include <common/clock.h>
-#include <common/prefetch.h>
 #include <ucs/debug/log_def.h>
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
-
-#define UCT_CUDA_RC_VERDICT_LIFETIME (10 * UCX_CUDA_MSEC)
 
 /* UCP keeps a registration after its memory is freed, and may stretch one over
- * several allocations. So a pack asks the driver what lies at the address now.
- */
+ * several allocations. So every pack asks the driver what lies at the address
+ * now. */
 typedef struct {
     uint64_t address;
     size_t length;
     atomic_int is_one_off; /* Its next key serves one message */
-
-    /* On the allocation that was last found unshareable. Asking again for every
-     * message would slow their staging by a 20th. An outdated or torn verdict
-     * only has a message staged. */
-    struct {
-        atomic_uint_fast64_t until;
-        atomic_uint_fast64_t buffer_id;
-        atomic_uint_fast64_t base;
-        atomic_uint_fast64_t size;
-        atomic_uint_fast64_t cause;
-    } verdict;
 } uct_cuda_rc_memh_t;
-
-static void
-uct_cuda_rc_memh_keep_verdict(uct_cuda_rc_memh_t *memh,
-                              const uct_cuda_rc_allocation_t *allocation)
-{
-    if ((allocation->kind == UCT_CUDA_RC_KEY_PRIVATE) &&
-        uct_cuda_rc_slow_cause_is_allocator(allocation->cause)) {
-        memh->verdict.buffer_id = allocation->buffer_id;
-        memh->verdict.base      = allocation->base;
-        memh->verdict.size      = allocation->size;
-        memh->verdict.cause     = allocation->cause;
-        memh->verdict.until     = ucx_cuda_now() + UCT_CUDA_RC_VERDICT_LIFETIME;
-    }
-}
-
-static int uct_cuda_rc_memh_recall_verdict(const uct_cuda_rc_memh_t *memh,
-                                           uct_cuda_rc_key_t *key)
-{
-    uct_cuda_rc_allocation_t *allocation = &key->allocation;
-    const uint64_t until                 = memh->verdict.until;
-
-    /* This process copies such memory directly, and needs the current id */
-    if ((until == 0) || uct_cuda_rc_process.uses_own_keys ||
-        (ucx_cuda_now() >= until)) {
-        return 0;
-    }
-
-    memset(allocation, 0, sizeof(*allocation));
-    allocation->kind      = UCT_CUDA_RC_KEY_PRIVATE;
-    allocation->owner     = uct_cuda_rc_process.id;
-    allocation->buffer_id = memh->verdict.buffer_id;
-    allocation->base      = memh->verdict.base;
-    allocation->size      = memh->verdict.size;
-    allocation->cause     = memh->verdict.cause;
-    return uct_cuda_rc_range_contains(allocation->base, allocation->size,
-                                      key->address, key->length);
-}
 
 ucs_status_t uct_cuda_rc_mem_reg(uct_md_h md, void *address, size_t length,
                                  const uct_md_mem_reg_params_t *params,
@@ -135,23 +79,16 @@ ucs_status_t uct_cuda_rc_mkey_pack(uct_md_h md, uct_mem_h uct_memh,
     uct_cuda_rc_key_t key;
     ucs_status_t status;
 
-    /* It is usually in a message that another CPU has read last */
-    ucx_cuda_prefetch(buffer, sizeof(key));
-
     /* uct_md_mkey_pack() names no range */
     key.address = (address != NULL) ? (uintptr_t)address : memh->address;
     key.length  = (address != NULL) ? length : memh->length;
-    if (!uct_cuda_rc_memh_recall_verdict(memh, &key)) {
-        status = uct_cuda_rc_export(
-                key.address, key.length,
-                is_one_off && (key.length <= config->first_use_max_size),
-                &key.allocation);
-        if (status != UCS_OK) {
-            return status;
-        }
-        uct_cuda_rc_memh_keep_verdict(memh, &key.allocation);
+    status      = uct_cuda_rc_export(
+                 key.address, key.length,
+                 is_one_off && (key.length <= config->first_use_max_size),
+                 &key.allocation);
+    if (status == UCS_OK) {
+        uct_cuda_rc_key_write(&key, buffer);
     }
 
-    uct_cuda_rc_key_write(&key, buffer);
-    return UCS_OK;
+    return status;
 }

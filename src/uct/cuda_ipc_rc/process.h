@@ -12,7 +12,6 @@
 
 #include "settings.h"
 
-#include <stdatomic.h>
 #include <stdint.h>
 
 /* Inode numbers; zero if /proc does not tell */
@@ -25,7 +24,6 @@ typedef struct {
 typedef struct {
     uint64_t id; /* Names it in keys and addresses, and is new at each start */
     uct_cuda_rc_namespaces_t namespaces;
-    atomic_int uses_own_keys; /* It has unpacked a key of its own memory */
 } uct_cuda_rc_process_t;
 
 /* Valid while a memory domain is open */

@@ -35,8 +35,6 @@ static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey)
     uct_cuda_rc_pointer_t pointer;
     ucs_status_t status;
 
-    atomic_store_explicit(&uct_cuda_rc_process.uses_own_keys, 1,
-                          memory_order_relaxed);
     status = uct_cuda_rc_rkey_locate_own(rkey, rkey->address, rkey->length,
                                          &pointer);
     if (status == UCS_ERR_INVALID_ADDR) {

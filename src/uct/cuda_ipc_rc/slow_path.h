@@ -22,14 +22,6 @@ typedef enum {
     UCT_CUDA_RC_SLOW_NUM_CAUSES
 } uct_cuda_rc_slow_cause_t;
 
-/* Whether it lies in how the memory was allocated, and so lasts as long */
-static inline int uct_cuda_rc_slow_cause_is_allocator(uint64_t cause)
-{
-    return (cause == UCT_CUDA_RC_SLOW_MANAGED) ||
-           (cause == UCT_CUDA_RC_SLOW_PRIVATE_POOL) ||
-           (cause == UCT_CUDA_RC_SLOW_PRIVATE_VMM);
-}
-
 /* Logs the cause and its remedy, once in the life of the process */
 void uct_cuda_rc_slow_path_report(uint64_t cause);
 

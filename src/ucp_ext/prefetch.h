@@ -3,22 +3,22 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef UCX_CUDA_PREFETCH_H_
-#define UCX_CUDA_PREFETCH_H_
+#ifndef UCP_EXT_PREFETCH_H_
+#define UCP_EXT_PREFETCH_H_
 
 #include <stddef.h>
 #include <stdint.h>
 
-#define UCX_CUDA_CACHE_LINE 64
+#define UCP_EXT_CACHE_LINE 64
 
 /* Asks for memory that is about to be written, so that the cache misses overlap
  * with other work. Any address will do. */
-static inline void ucx_cuda_prefetch(const void *object, size_t size)
+static inline void ucp_ext_prefetch(const void *object, size_t size)
 {
-    const size_t lead = (uintptr_t)object % UCX_CUDA_CACHE_LINE;
+    const size_t lead = (uintptr_t)object % UCP_EXT_CACHE_LINE;
 
     for (size_t offset = 0; (object != NULL) && (offset < lead + size);
-         offset += UCX_CUDA_CACHE_LINE) {
+         offset += UCP_EXT_CACHE_LINE) {
         __builtin_prefetch((const void *)((uintptr_t)object + offset), 1);
     }
 }
