@@ -119,6 +119,7 @@ static void a_wait_covers_only_earlier_work(void)
     ext_slow_t slow = ext_slow_create();
     result_t first, second, by_event = {0};
     test_gate_t later;
+    unsigned num_ended;
     CUevent event;
 
     test_gate_init(&later);
@@ -145,6 +146,11 @@ static void a_wait_covers_only_earlier_work(void)
     /* The GPU may not yet have got to a callback from an earlier arm */
     ck_assert((ucp_ext_waiter_arm(waiter) == UCS_ERR_BUSY) ||
               ext_is_readable(waiter_fd, EXT_PATIENCE_MS));
+    /* A call does nothing while the waiter's own thread looks at the streams */
+    do {
+        num_ended = ucp_ext_waiter_progress(waiter);
+    } while (num_ended == 0);
+    ck_assert_uint_eq(num_ended, 1);
     UCS_CHECK(sleep_until(&second));
     ck_assert_uint_eq(counters().waits, 3);
 
