@@ -19,7 +19,6 @@
 #define UCP_EXT_LINK_FLAGS   (SOCK_CLOEXEC | SOCK_NONBLOCK)
 #define UCP_EXT_LINK_BACKLOG 8
 
-
 static ucs_status_t ucp_ext_link_failure(const char *call)
 {
     ucs_error("cannot set a channel up: %s failed: %m", call);
@@ -39,7 +38,6 @@ static void ucp_ext_link_close_fd(int *fd_p)
         *fd_p = -1;
     }
 }
-
 
 ucs_status_t ucp_ext_link_open(ucp_ext_link_t *link)
 {
@@ -159,7 +157,6 @@ static ucs_status_t ucp_ext_link_receive(ucp_ext_link_t *link)
     if ((length < 0) && ((errno == EAGAIN) || (errno == EINTR))) {
         return UCS_INPROGRESS;
     }
-
 
     if ((length != sizeof(id)) || (id != link->peer_id)) {
         ucp_ext_link_close_fd(&link->incoming);

@@ -8,7 +8,6 @@
 
 #include <ucs/debug/log_def.h>
 
-
 /* The buckets that khash's first four probes cover */
 #define UCP_EXT_PROBE_SPAN 7
 

@@ -6,7 +6,6 @@
 #include "request.h"
 #include "check.h"
 
-
 #include <common/clock.h>
 
 #include <stdlib.h>
@@ -81,7 +80,6 @@ static void ucp_ext_request_call_back(ucp_ext_request_t *request)
                               param->user_data :
                               NULL;
 
-
     if (request->op.kind == UCP_EXT_OP_TAG_RECV) {
         param->cb.recv(request, request->result, &request->received, user_data);
     } else if (request->op.kind == UCP_EXT_OP_AM_RECV) {
@@ -105,7 +103,6 @@ void ucp_ext_request_complete(ucp_ext_request_t *request)
     if (calls_back) {
         ucp_ext_request_call_back(request);
     }
-
 
     ucp_ext_request_release(request);
 }
@@ -141,7 +138,6 @@ ucs_status_t ucp_ext_request_check_status(void *request)
     if (!UCP_EXT_REQUIRE(UCS_PTR_IS_PTR(request))) {
         return UCS_ERR_INVALID_PARAM;
     }
-
 
     return self->status;
 }

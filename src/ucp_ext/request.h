@@ -77,7 +77,6 @@ typedef struct {
     void *header; /* The copy of an active message's, or NULL */
 } ucp_ext_request_t;
 
-
 /* With one reference, the operation's. NULL without memory. */
 ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
                                           const ucp_ext_op_t *op,

@@ -28,7 +28,6 @@ static void ucp_ext_schedule_set_places(ucp_ext_request_t *request)
     const int is_ordered     = request->ext->is_ordered;
     const uintptr_t ep       = (uintptr_t)op->ep;
 
-
     if (is_ordered && (op->kind == UCP_EXT_OP_TAG_SEND)) {
         ucp_ext_ticket_add_place(ticket, UCP_EXT_QUEUE_TAG_SEND, ep,
                                  op->tag.value, 1);
@@ -129,7 +128,6 @@ static ucs_status_t ucp_ext_schedule_admit(ucp_ext_request_t *request,
     ucp_ext_worker_h ext     = request->ext;
     ucp_ext_ticket_t *ticket = &request->ticket;
     ucs_status_t status;
-
 
     if (ucp_ext_schedule_find_close(ext, request->op.ep) != NULL) {
         return UCS_ERR_NOT_CONNECTED;

@@ -338,7 +338,6 @@ static unsigned ucp_ext_waiter_call_ended(ucp_ext_waiter_h waiter)
 
     ucs_list_for_each_safe (wait, next, &ended, link) {
         --waiter->num_waiting;
-
         wait->callback(wait->arg, wait->status);
         *ucp_ext_waiter_undelivered(waiter,
                                     wait->stream_id) -= !wait->is_callers_event;

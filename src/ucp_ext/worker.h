@@ -9,7 +9,6 @@
 #include "order.h"
 #include "waiter.h"
 
-
 struct ucp_ext_worker {
     ucp_worker_h worker;
     ucp_ext_waiter_h waiter;

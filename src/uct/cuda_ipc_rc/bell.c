@@ -5,6 +5,7 @@
 
 #include "bell.h"
 #include "counters.h"
+#include "process.h"
 
 #include <ucs/debug/log_def.h>
 
@@ -15,8 +16,7 @@
 ucs_status_t uct_cuda_rc_bell_init(uct_cuda_rc_bell_t *bell)
 {
     atomic_init(&bell->unread, 0);
-    bell->pid = getpid();
-    bell->fd  = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    bell->fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (bell->fd < 0) {
         ucs_error("eventfd failed: %m");
         return UCS_ERR_IO_ERROR;
@@ -33,7 +33,7 @@ void uct_cuda_rc_bell_cleanup(uct_cuda_rc_bell_t *bell)
 void uct_cuda_rc_bell_ring(uct_cuda_rc_bell_t *bell)
 {
     /* A forked child shares the descriptor, but not the count */
-    if (getpid() != bell->pid) {
+    if (!uct_cuda_rc_process_is_original()) {
         return;
     }
 

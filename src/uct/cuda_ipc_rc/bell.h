@@ -11,11 +11,9 @@
 #include <ucs/type/status.h>
 
 #include <stdatomic.h>
-#include <sys/types.h>
 
 typedef struct {
     int fd;
-    pid_t pid;
     atomic_uint_fast64_t unread; /* Spares most arms a system call */
 } uct_cuda_rc_bell_t;
 

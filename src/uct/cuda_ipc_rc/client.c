@@ -41,18 +41,6 @@ void uct_cuda_rc_client_destroy(uct_cuda_rc_client_t *client)
     free(client);
 }
 
-/* Zero if nothing lies at the address */
-static ucs_status_t uct_cuda_rc_buffer_id_at(uint64_t address,
-                                             unsigned long long *buffer_id_p)
-{
-    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
-    void *value              = buffer_id_p;
-
-    *buffer_id_p = 0;
-    return UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuPointerGetAttributes, 1,
-                             &name, &value, address);
-}
-
 static ucs_status_t
 uct_cuda_rc_client_watch(uct_cuda_rc_client_t *client,
                          const uct_cuda_rc_message_t *message)
@@ -88,7 +76,8 @@ uct_cuda_rc_export_chunk_fd(const uct_cuda_rc_pointer_t *chunk, int *fd_p)
     }
 
     /* The program may have put another chunk there meanwhile */
-    status = uct_cuda_rc_buffer_id_at(chunk->base, &buffer_id);
+    status = uct_cuda_rc_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, chunk->base,
+                                           &buffer_id);
     if (status == UCS_OK) {
         status = (buffer_id != chunk->buffer_id) ?
                          UCS_ERR_NO_ELEM :
@@ -206,7 +195,8 @@ static int uct_cuda_rc_record_is_freed(const uct_cuda_rc_record_t *record)
 {
     unsigned long long buffer_id;
 
-    return (uct_cuda_rc_buffer_id_at(record->base, &buffer_id) == UCS_OK) &&
+    return (uct_cuda_rc_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, record->base,
+                                          &buffer_id) == UCS_OK) &&
            (buffer_id != record->buffer_id);
 }
 

@@ -81,7 +81,6 @@ static void uct_cuda_rc_ep_cancel_ops(uct_cuda_rc_ep_t *ep,
     const uint32_t first       = stream->completed;
     const uint32_t end         = stream->posted;
 
-
     for (uint32_t number = first; number != end; ++number) {
         uct_cuda_rc_op_t *slot    = uct_cuda_rc_stream_op(stream, number);
         const uct_cuda_rc_op_t op = *slot;

@@ -182,7 +182,6 @@ uct_cuda_rc_export_share(const uct_cuda_rc_pointer_t *pointer, int is_one_off,
         return obstacle;
     }
 
-
     /* Sharing these costs more than UCP's other ways do for one short message
      */
     if ((pointer->kind != UCT_CUDA_RC_MEMORY_PLAIN) &&
@@ -246,7 +245,8 @@ ucs_status_t uct_cuda_rc_export(uint64_t address, size_t length, int is_one_off,
     unsigned long long buffer_id;
     ucs_status_t status;
 
-    status = uct_cuda_rc_pointer_buffer_id(address, &buffer_id);
+    status = uct_cuda_rc_pointer_buffer_id(UCS_LOG_LEVEL_ERROR, address,
+                                           &buffer_id);
     if (status != UCS_OK) {
         return status;
     }

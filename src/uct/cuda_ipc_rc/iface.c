@@ -14,7 +14,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-
 ucs_status_t
 uct_cuda_rc_query_devices(uct_md_h md,
                           struct uct_tl_device_resource **devices_p,

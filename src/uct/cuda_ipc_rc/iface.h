@@ -72,5 +72,4 @@ ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
                                           unsigned index,
                                           uct_cuda_rc_stream_t **stream_p);
 
-
 #endif

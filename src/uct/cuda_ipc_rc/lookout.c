@@ -5,7 +5,6 @@
 
 #include "lookout.h"
 
-
 #include <common/lookout.h>
 #include <common/thread.h>
 
@@ -105,10 +104,9 @@ void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
     (void)uct_cuda_rc_lookout_start(lookout);
 
     pthread_mutex_lock(&lookout->lock);
-    sighting->number = number;
-    sighting->event  = event;
-    sighting->since  = ucx_cuda_now();
-
+    sighting->number    = number;
+    sighting->event     = event;
+    sighting->since     = ucx_cuda_now();
     sighting->is_wanted = 1;
     if (ucs_list_is_empty(&sighting->link)) {
         ucs_list_add_tail(&lookout->sightings, &sighting->link);

@@ -19,7 +19,6 @@ typedef struct {
     uint32_t number;
     CUevent event; /* Or NULL */
     uint64_t since;
-
     atomic_int is_wanted; /* Until the sleeper is woken, by either way */
     ucs_list_link_t link; /* To itself until its first use */
 } uct_cuda_rc_sighting_t;
@@ -29,8 +28,7 @@ typedef struct {
     pthread_cond_t changed;
     ucs_list_link_t sightings;
     uct_cuda_rc_bell_t *bell;
-    atomic_uint_fast64_t
-            nap_until; /* Or zero. Cleared before the bell rings. */
+    atomic_uint_fast64_t nap_until; /* Or zero; cleared before ringing */
     pthread_t thread;
     pid_t pid; /* Of the process that has the thread, if any does */
     int is_stopping;

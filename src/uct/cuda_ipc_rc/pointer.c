@@ -150,14 +150,16 @@ ucs_status_t uct_cuda_rc_pointer_query(uint64_t address, size_t length,
     return uct_cuda_rc_pointer_classify(address, length, pointer);
 }
 
-ucs_status_t uct_cuda_rc_pointer_buffer_id(uint64_t address,
+ucs_status_t uct_cuda_rc_pointer_buffer_id(ucs_log_level_t level,
+                                           uint64_t address,
                                            unsigned long long *id_p)
 {
     CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
     void *value              = id_p;
 
     *id_p = 0;
-    return UCX_CUDA_CALL(cuPointerGetAttributes, 1, &name, &value, address);
+    return UCX_CUDA_CALL_LOG(level, cuPointerGetAttributes, 1, &name, &value,
+                             address);
 }
 
 ucs_status_t uct_cuda_rc_pointer_context(const uct_cuda_rc_pointer_t *pointer,

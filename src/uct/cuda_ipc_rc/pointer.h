@@ -47,7 +47,8 @@ ucs_status_t uct_cuda_rc_pointer_query(uint64_t address, size_t length,
                                        uct_cuda_rc_pointer_t *pointer);
 
 /* Cheaper than the above. Zero for memory that CUDA does not know. */
-ucs_status_t uct_cuda_rc_pointer_buffer_id(uint64_t address,
+ucs_status_t uct_cuda_rc_pointer_buffer_id(ucs_log_level_t level,
+                                           uint64_t address,
                                            unsigned long long *id_p);
 
 /* The context that copies this device memory */

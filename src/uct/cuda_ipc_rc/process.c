@@ -22,8 +22,7 @@ static unsigned uct_cuda_rc_process_refs;
 static _Atomic pid_t uct_cuda_rc_process_pid;
 static atomic_int uct_cuda_rc_process_owes_counters;
 
-/* A forked child has none of the threads, and CUDA is closed to it */
-static int uct_cuda_rc_process_is_original(void)
+int uct_cuda_rc_process_is_original(void)
 {
     return getpid() == uct_cuda_rc_process_pid;
 }

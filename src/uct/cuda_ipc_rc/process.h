@@ -33,4 +33,7 @@ ucs_status_t uct_cuda_rc_process_get(const uct_cuda_rc_md_config_t *config);
 
 void uct_cuda_rc_process_put(void);
 
+/* A forked child has none of the threads, and CUDA is closed to it */
+int uct_cuda_rc_process_is_original(void);
+
 #endif

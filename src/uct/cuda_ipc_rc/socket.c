@@ -16,7 +16,6 @@
 #define UCT_CUDA_RC_SOCKET_PREFIX "ucx-cuda-rc"
 #define UCT_CUDA_RC_SOCKET_FLAGS  (SOCK_NONBLOCK | SOCK_CLOEXEC)
 
-
 KHASH_SET_INIT_INT(uct_cuda_rc_fds)
 
 /* A forked child closes them all. Its copies would hide its parent's death. */
@@ -88,7 +87,6 @@ void uct_cuda_rc_socket_close(int *fd_p)
     uct_cuda_rc_sockets_thaw();
     *fd_p = UCT_CUDA_RC_NO_FD;
 }
-
 
 ucs_status_t uct_cuda_rc_socket_listen(uint64_t process_id, int *fd_p)
 {
@@ -192,7 +190,6 @@ ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
         return (length < 0) ? uct_cuda_rc_socket_failure("recvmsg") :
                               UCS_ERR_CONNECTION_RESET;
     }
-
 
     flaw = (header.msg_flags & MSG_TRUNC) ?
                    "it is too long" :

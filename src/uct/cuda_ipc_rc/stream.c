@@ -22,7 +22,6 @@
 /* A trickle of copies keeps a batch growing, but no longer than this */
 #define UCT_CUDA_RC_MAX_GATHER_TIME (50 * UCX_CUDA_USEC)
 
-
 /* A kernel that faults never writes the mark, so ask the driver after this */
 #define UCT_CUDA_RC_OVERDUE_TIME (10 * UCX_CUDA_MSEC)
 
@@ -252,7 +251,6 @@ static ucs_status_t uct_cuda_rc_stream_query(const uct_cuda_rc_stream_t *stream,
 {
     ucx_cuda_scope_t scope;
     ucs_status_t status;
-
 
     status = uct_cuda_rc_context_enter(stream->context, &scope);
     if (status != UCS_OK) {

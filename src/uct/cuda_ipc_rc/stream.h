@@ -136,7 +136,6 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
 /* Starts whatever is gathered */
 void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream);
 
-
 /* The same, for a poster who has no more to add */
 static inline void uct_cuda_rc_stream_flush(uct_cuda_rc_stream_t *stream)
 {

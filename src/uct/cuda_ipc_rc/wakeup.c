@@ -140,12 +140,12 @@ static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
  * other streams. */
 static int uct_cuda_rc_wakeup_nap(uct_cuda_rc_iface_t *iface)
 {
+    const uint64_t now = ucx_cuda_now();
     uct_cuda_rc_stream_t *stream;
     int naps = 0;
 
     ucs_list_for_each (stream, &iface->streams, link) {
-        if (uct_cuda_rc_burst_goes_on(&stream->burst, stream->posted,
-                                      ucx_cuda_now()) &&
+        if (uct_cuda_rc_burst_goes_on(&stream->burst, stream->posted, now) &&
             uct_cuda_rc_lookout_end_nap_in(&iface->lookout,
                                            UCT_CUDA_RC_NAP_TIME)) {
             naps = 1;
@@ -197,7 +197,6 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
         if (uct_cuda_rc_stream_outstanding(stream) == 0) {
             continue;
         }
-
 
         uct_cuda_rc_lookout_watch(
                 &iface->lookout, &stream->wakeup.sighting, stream->completed,
