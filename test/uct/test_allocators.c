@@ -181,6 +181,28 @@ START_TEST(private_memory_is_unreachable_with_one_log_line)
 }
 END_TEST
 
+START_TEST(a_known_private_buffer_costs_one_driver_call)
+{
+    static const test_alloc_kind_t kinds[] = {TEST_ALLOC_DEFAULT_POOL,
+                                              TEST_ALLOC_VMM_PRIVATE,
+                                              TEST_ALLOC_MANAGED};
+    const emu_control_t *emulator          = test_require_emulator();
+    test_allocator_t allocator;
+    char key[RC_KEY_MAX];
+    CUdeviceptr buffer;
+    uint64_t calls;
+
+    CU_CHECK(test_allocator_init(&allocator, kinds[_i], 0));
+    CU_CHECK(test_alloc(&allocator, 4096, &buffer));
+    rc_node_pack_key(&rc.node, buffer, 4096, key);
+    calls = emulator->num_calls("cuPointerGetAttributes");
+    rc_node_pack_key(&rc.node, buffer, 4096, key);
+    ck_assert_uint_eq(emulator->num_calls("cuPointerGetAttributes") - calls, 1);
+    CU_CHECK(test_free(&allocator, buffer, 4096));
+    CU_CHECK(test_allocator_cleanup(&allocator));
+}
+END_TEST
+
 static void copy_within_process(test_allocator_t *allocator, rc_node_t *other,
                                 uct_ep_h ep)
 {
@@ -243,6 +265,8 @@ int main(void)
     tcase_add_test(defaults, a_pool_is_imported_once);
     tcase_add_test(defaults, a_late_key_does_not_spoil_the_next_pool_buffer);
     tcase_add_test(defaults, private_memory_is_unreachable_with_one_log_line);
+    tcase_add_loop_test(defaults, a_known_private_buffer_costs_one_driver_call,
+                        0, 3);
     tcase_add_test(defaults, two_workers_of_one_process_copy_any_memory);
     return test_run_suite(suite);
 }

@@ -232,8 +232,12 @@ uct_cuda_rc_export_anew(uint64_t address, size_t length, int is_one_off,
         allocation->cause = cause;
     }
 
+    /* One id cannot vouch for a run of several chunks */
     if ((cause == UCT_CUDA_RC_SLOW_MANAGED) ||
-        (cause == UCT_CUDA_RC_SLOW_PRIVATE_POOL)) {
+        (cause == UCT_CUDA_RC_SLOW_PRIVATE_POOL) ||
+        ((cause == UCT_CUDA_RC_SLOW_PRIVATE_VMM) &&
+         (pointer.vmm.digest ==
+          uct_cuda_rc_digest_add(0, pointer.buffer_id)))) {
         uct_cuda_rc_export_remember(allocation);
     }
     return UCS_OK;
