@@ -250,6 +250,39 @@ static void check_2d_copy(CUdeviceptr buffer, CUstream stream)
     ck_assert_mem_eq(found, ".ab..de.", sizeof(found));
 }
 
+START_TEST(a_batch_of_copies_runs_in_stream_order)
+{
+#if CUDA_VERSION >= 13000
+    CUmemcpyAttributes attributes = {
+            .srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    size_t sizes[] = {2, 3}, first = 0;
+    CUdeviceptr dsts[2], srcs[2];
+    CUstream stream;
+    char *found;
+
+    test_use_device(0);
+    stream  = new_stream(CU_STREAM_NON_BLOCKING);
+    found   = new_pinned(8);
+    srcs[0] = new_buffer(8);
+    srcs[1] = srcs[0] + 4;
+    dsts[0] = (uintptr_t)found;
+    dsts[1] = dsts[0] + 3;
+    snprintf(found, 8, ".......");
+    CU_CHECK(cuMemsetD8Async(srcs[0], 'a', 4, stream));
+    CU_CHECK(cuMemsetD8Async(srcs[1], 'b', 4, stream));
+    CU_CHECK(cuMemcpyBatchAsync(dsts, srcs, sizes, 2, &attributes, &first, 1,
+                                stream));
+    CU_CHECK(cuStreamSynchronize(stream));
+    ck_assert_str_eq(found, "aa.bbb.");
+    CU_EXPECT(cuMemcpyBatchAsync(dsts, srcs, sizes, 2, &attributes, &first, 1,
+                                 NULL),
+              CUDA_ERROR_INVALID_VALUE);
+#else
+    test_skip("needs CUDA 13");
+#endif
+}
+END_TEST
+
 START_TEST(copies_move_the_right_bytes)
 {
     const size_t length = (2 * MIB) + 3;
@@ -286,4 +319,5 @@ void add_memory_tests(Suite *suite)
     tcase_add_test(tcase, each_kind_of_memory_has_its_attributes);
     tcase_add_test(tcase, virtual_range_spans_its_chunks);
     tcase_add_test(tcase, copies_move_the_right_bytes);
+    tcase_add_test(tcase, a_batch_of_copies_runs_in_stream_order);
 }

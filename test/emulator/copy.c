@@ -246,6 +246,32 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext dst_context,
     return copy_async(DEVICE(dst), DEVICE(src), size, stream);
 }
 
+#if CUDA_VERSION >= 13000
+CUresult cuMemcpyBatchAsync(CUdeviceptr *dsts, CUdeviceptr *srcs, size_t *sizes,
+                            size_t count, CUmemcpyAttributes *attrs,
+                            size_t *attrsIdxs, size_t numAttrs, CUstream stream)
+{
+    EMU_CALL(cuMemcpyBatchAsync, EMU_NEEDS_CONTEXT);
+
+    EMU_REQUIRE_ARG((stream != NULL) && (stream != CU_STREAM_LEGACY));
+    EMU_REQUIRE_ARG((numAttrs > 0) && (numAttrs <= count) &&
+                    (attrsIdxs[0] == 0));
+    for (size_t i = 0; i < numAttrs; ++i) {
+        EMU_REQUIRE_ARG(attrs[i].srcAccessOrder !=
+                        CU_MEMCPY_SRC_ACCESS_ORDER_INVALID);
+        EMU_REQUIRE(attrs[i].srcAccessOrder ==
+                            CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
+                    CUDA_ERROR_NOT_SUPPORTED);
+    }
+
+    /* Backwards, since no order is promised */
+    for (size_t i = count; i-- > 0;) {
+        EMU_TRY(copy_async(ANY(dsts[i]), ANY(srcs[i]), sizes[i], stream));
+    }
+    return CUDA_SUCCESS;
+}
+#endif
+
 static CUresult locate_rows(side_t *side, const void *host, size_t x, size_t y,
                             const CUDA_MEMCPY2D *params)
 {
