@@ -175,10 +175,21 @@ static const char *perf_evidence_path(const char *protocol)
     return "host";
 }
 
+/* The transport that copies to and from UCP's bounce buffers, if any does */
+static const char *perf_evidence_stager(const char *protocol)
+{
+    if (strstr(protocol, PERF_RC_TRANSPORT ", ") != NULL) {
+        return PERF_RC_TRANSPORT;
+    }
+
+    return (strstr(protocol, "cuda_copy") != NULL) ? "cuda_copy" : NULL;
+}
+
 void perf_evidence_report_transport(const char *protocol, double rc_bytes,
                                     double payload, perf_record_t *record)
 {
     const char *path     = perf_evidence_path(protocol);
+    const char *stager   = perf_evidence_stager(protocol);
     const char *evidence = "protocol";
     char lanes[PERF_TEXT_MAX];
     const char *transport = lanes;
@@ -187,9 +198,9 @@ void perf_evidence_report_transport(const char *protocol, double rc_bytes,
     if (rc_bytes >= payload) {
         transport = PERF_RC_TRANSPORT;
         evidence  = "counters";
-    } else if ((lanes[0] == '\0') && (strstr(protocol, "cuda_copy") != NULL)) {
+    } else if ((lanes[0] == '\0') && (stager != NULL)) {
         /* Into a bounce buffer that the peer has mapped: no lane takes part */
-        transport = "cuda_copy";
+        transport = stager;
     } else if ((lanes[0] == '\0') || (strcmp(lanes, PERF_RC_TRANSPORT) == 0)) {
         /* For a rendezvous, UCP names only what it expects the receiver to do
          */

@@ -31,6 +31,8 @@ suites = \
 	test_reclaim \
 	test_devices \
 	test_over_ucp \
+	test_stager \
+	test_staged_messages \
 	test_failing_calls \
 	test_kill \
 	test_faults \
@@ -39,10 +41,11 @@ suites = \
 	test_bad_input \
 	test_unreachable
 
-test_over_ucp_LDADD    = $(LDADD) -lucp
-test_kill_LDADD        = $(LDADD) -lucp
-test_faults_LDADD      = $(LDADD) -lucp
-test_unreachable_LDADD = $(LDADD) -lucp
+test_over_ucp_LDADD        = $(LDADD) -lucp
+test_staged_messages_LDADD = $(LDADD) -lucp
+test_kill_LDADD            = $(LDADD) -lucp
+test_faults_LDADD          = $(LDADD) -lucp
+test_unreachable_LDADD     = $(LDADD) -lucp
 
 # For check_loading.sh
 module_dir                     = $(abs_top_builddir)/src/uct/cuda_ipc_rc/.libs

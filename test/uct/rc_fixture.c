@@ -118,6 +118,11 @@ void rc_await_open_mappings(uint64_t count)
     }
 }
 
+CUstream rc_last_stream(void)
+{
+    return last_created_stream;
+}
+
 CUstream rc_find_stream(uct_ep_h ep)
 {
     const size_t last = RC_BUFFER_SIZE - 1;

@@ -54,6 +54,9 @@ void rc_alloc_each_kind(rc_remote_t remotes[RC_NUM_KINDS], size_t length,
 /* Sleeps until no more are open, and makes no UCT call */
 void rc_await_open_mappings(uint64_t count);
 
+/* The one that the module has created last */
+CUstream rc_last_stream(void);
+
 /* Makes a new endpoint create its stream, and returns that. The endpoint must
  * be the first on its stream. It rewrites the local buffer's last byte. */
 CUstream rc_find_stream(uct_ep_h ep);

@@ -30,6 +30,8 @@ libuct_cudarc_la_SOURCES = \
 	counters.h \
 	detour.c \
 	detour.h \
+	engine.c \
+	engine.h \
 	ep.c \
 	ep.h \
 	export.c \
@@ -75,6 +77,8 @@ libuct_cudarc_la_SOURCES = \
 	pinned.h \
 	pointer.c \
 	pointer.h \
+	post.c \
+	post.h \
 	process.c \
 	process.h \
 	progress.c \
@@ -94,6 +98,12 @@ libuct_cudarc_la_SOURCES = \
 	slow_path.h \
 	socket.c \
 	socket.h \
+	stager.c \
+	stager.h \
+	stager_copy.c \
+	stager_copy.h \
+	stager_md.c \
+	stager_md.h \
 	stream.c \
 	stream.h \
 	uct_private.h \

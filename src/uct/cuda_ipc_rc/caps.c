@@ -6,6 +6,8 @@
 #include "caps.h"
 #include "iface.h"
 
+#include <limits.h>
+
 /* UCP scores lanes by these, and both peers must pick the same lane. So they
  * follow no setting, and beat stock cuda_ipc's 7 us. */
 #define UCT_CUDA_RC_LANE_OVERHEAD  1e-6
@@ -21,6 +23,22 @@
  * it would not take it with cuda_ipc. */
 #define UCT_CUDA_RC_PUT_PENALTY         4e-6
 #define UCT_CUDA_RC_MANAGED_PUT_PENALTY 150e-6
+
+/* Against cuda_copy's 8 us and 10 GB/s, these win the lane for asynchronous
+ * copies and leave it the one for blocking copies */
+#define UCT_CUDA_RC_STAGER_LANE_LATENCY   10e-6
+#define UCT_CUDA_RC_STAGER_LANE_BANDWIDTH 25e9
+
+/* What an operation costs, for UCP's choice of a protocol */
+typedef struct {
+    double overhead;
+    double latency;
+    double bandwidth;
+} uct_cuda_rc_cost_t;
+
+/* As cuda_copy reports for managed memory, so that the choice stays the same */
+static const uct_cuda_rc_cost_t uct_cuda_rc_staging_cost = {
+        .overhead = 4e-6, .latency = 1.8e-6, .bandwidth = 10000.0 * UCS_MBYTE};
 
 ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
 {
@@ -54,6 +72,20 @@ ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
     return UCS_OK;
 }
 
+void uct_cuda_rc_stager_caps(uct_iface_attr_t *attr)
+{
+    uct_cuda_rc_iface_query(NULL, attr);
+    attr->cap.flags |= UCT_IFACE_FLAG_PUT_SHORT | UCT_IFACE_FLAG_GET_SHORT;
+    attr->cap.flags &= ~UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE;
+    attr->cap.put.max_short = UINT_MAX;
+    attr->cap.get.max_short = UINT_MAX;
+    attr->cap.put.max_iov   = 1;
+    attr->cap.get.max_iov   = 1;
+    attr->device_addr_len   = 0;
+    attr->bandwidth.shared  = UCT_CUDA_RC_STAGER_LANE_BANDWIDTH;
+    attr->latency.c         = UCT_CUDA_RC_STAGER_LANE_LATENCY;
+}
+
 static double uct_cuda_rc_latency_penalty(const uct_perf_attr_t *attr)
 {
     const uint64_t types = UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE |
@@ -71,17 +103,11 @@ static double uct_cuda_rc_latency_penalty(const uct_perf_attr_t *attr)
                    UCT_CUDA_RC_PUT_PENALTY;
 }
 
-ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
-                                             uct_perf_attr_t *attr)
+static void uct_cuda_rc_cost_report(const uct_cuda_rc_cost_t *cost,
+                                    uct_perf_attr_t *attr)
 {
-    const uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
-    uct_ppn_bandwidth_t bandwidth    = {.shared = iface->config.bandwidth};
-    const uint64_t fields            = attr->field_mask;
-
-    if (iface->has_slow_reads && (fields & UCT_PERF_ATTR_FIELD_OPERATION) &&
-        (attr->operation == UCT_EP_OP_GET_ZCOPY)) {
-        bandwidth.shared *= UCT_CUDA_RC_SLOW_READ_SHARE;
-    }
+    const uct_ppn_bandwidth_t bandwidth = {.shared = cost->bandwidth};
+    const uint64_t fields               = attr->field_mask;
 
     if (fields & UCT_PERF_ATTR_FIELD_BANDWIDTH) {
         attr->bandwidth = bandwidth;
@@ -90,7 +116,7 @@ ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
         attr->path_bandwidth = bandwidth;
     }
     if (fields & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {
-        attr->send_pre_overhead = iface->config.overhead;
+        attr->send_pre_overhead = cost->overhead;
     }
     if (fields & UCT_PERF_ATTR_FIELD_SEND_POST_OVERHEAD) {
         attr->send_post_overhead = 0;
@@ -99,8 +125,7 @@ ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
         attr->recv_overhead = 0;
     }
     if (fields & UCT_PERF_ATTR_FIELD_LATENCY) {
-        attr->latency = ucs_linear_func_make(
-                iface->config.latency + uct_cuda_rc_latency_penalty(attr), 0);
+        attr->latency = ucs_linear_func_make(cost->latency, 0);
     }
     if (fields & UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS) {
         attr->max_inflight_eps = SIZE_MAX;
@@ -108,6 +133,30 @@ ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
     if (fields & UCT_PERF_ATTR_FIELD_FLAGS) {
         attr->flags = 0;
     }
+}
 
+ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
+                                             uct_perf_attr_t *attr)
+{
+    const uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+    uct_cuda_rc_cost_t cost          = {.overhead = iface->config.overhead,
+                                        .latency  = iface->config.latency +
+                                                   uct_cuda_rc_latency_penalty(attr),
+                                        .bandwidth = iface->config.bandwidth};
+
+    if (iface->has_slow_reads &&
+        (attr->field_mask & UCT_PERF_ATTR_FIELD_OPERATION) &&
+        (attr->operation == UCT_EP_OP_GET_ZCOPY)) {
+        cost.bandwidth *= UCT_CUDA_RC_SLOW_READ_SHARE;
+    }
+
+    uct_cuda_rc_cost_report(&cost, attr);
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_stager_estimate_perf(uct_iface_h iface,
+                                              uct_perf_attr_t *attr)
+{
+    uct_cuda_rc_cost_report(&uct_cuda_rc_staging_cost, attr);
     return UCS_OK;
 }

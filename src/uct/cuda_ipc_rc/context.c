@@ -223,6 +223,22 @@ ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
     return status;
 }
 
+ucs_status_t uct_cuda_rc_context_get_any(uct_cuda_rc_context_t **context_p)
+{
+    ucs_status_t status = uct_cuda_rc_context_get_current(context_p);
+    CUdevice device;
+
+    for (int i = 0;
+         (status == UCS_ERR_NO_DEVICE) && (i < uct_cuda_rc_gpu_count()); ++i) {
+        status = UCX_CUDA_CALL(cuDeviceGet, &device, i);
+        if (status == UCS_OK) {
+            status = uct_cuda_rc_context_get_primary(device, context_p);
+        }
+    }
+
+    return status;
+}
+
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void)
 {
     return uct_cuda_rc_contexts;

@@ -45,6 +45,9 @@ ucs_status_t uct_cuda_rc_context_get_current(uct_cuda_rc_context_t **context_p);
 ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
                                              uct_cuda_rc_context_t **context_p);
 
+/* The current one, or else the first primary context that the program uses */
+ucs_status_t uct_cuda_rc_context_get_any(uct_cuda_rc_context_t **context_p);
+
 /* The first of those that have been set up, dead or alive */
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void);
 

@@ -31,6 +31,7 @@ static const char *const uct_cuda_rc_counter_names[] = {
         [UCT_CUDA_RC_STREAMS_OPEN]     = "streams_open",
         [UCT_CUDA_RC_ERRORS]           = "errors",
         [UCT_CUDA_RC_DRIVER_CALLS]     = "driver_calls",
+        [UCT_CUDA_RC_STAGING_COPIES]   = "staging_copies",
 };
 
 static uint64_t uct_cuda_rc_counter_value(unsigned index)

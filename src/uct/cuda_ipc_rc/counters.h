@@ -24,6 +24,7 @@ typedef enum {
     UCT_CUDA_RC_STREAMS_OPEN,
     UCT_CUDA_RC_ERRORS,
     UCT_CUDA_RC_DRIVER_CALLS,
+    UCT_CUDA_RC_STAGING_COPIES,
     UCT_CUDA_RC_NUM_COUNTERS
 } uct_cuda_rc_counter_t;
 

@@ -4,10 +4,7 @@
  */
 
 #include "detour.h"
-
-/* The driver makes shorter uploads by the compute engine, unless they have two
- * rows. That is not documented, so only speed depends on it. */
-#define UCT_CUDA_RC_PLAIN_UPLOAD_MIN 32768
+#include "engine.h"
 
 unsigned uct_cuda_rc_detour_choose(uct_cuda_rc_detour_t *detour,
                                    uct_cuda_rc_context_t *context,
@@ -45,42 +42,6 @@ unsigned uct_cuda_rc_detour_choose(uct_cuda_rc_detour_t *detour,
     return commands;
 }
 
-static ucs_status_t uct_cuda_rc_upload_two_rows(CUdeviceptr dst,
-                                                const char *src,
-                                                size_t row_length,
-                                                CUstream stream)
-{
-    const CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_HOST,
-                                .srcHost       = src,
-                                .srcPitch      = row_length,
-                                .dstMemoryType = CU_MEMORYTYPE_DEVICE,
-                                .dstDevice     = dst,
-                                .dstPitch      = row_length,
-                                .WidthInBytes  = row_length,
-                                .Height        = 2};
-
-    return UCX_CUDA_CALL(cuMemcpy2DAsync, &copy, stream);
-}
-
-static ucs_status_t uct_cuda_rc_upload(CUdeviceptr dst, const char *src,
-                                       size_t length, CUstream stream)
-{
-    ucs_status_t status;
-
-    if ((length == 1) || (length >= UCT_CUDA_RC_PLAIN_UPLOAD_MIN)) {
-        return UCX_CUDA_CALL(cuMemcpyHtoDAsync, dst, src, length, stream);
-    }
-
-    status = uct_cuda_rc_upload_two_rows(dst, src, length / 2, stream);
-    if ((status != UCS_OK) || (length % 2 == 0)) {
-        return status;
-    }
-
-    /* The odd byte goes with the one before it */
-    return uct_cuda_rc_upload_two_rows(dst + length - 2, src + length - 2, 1,
-                                       stream);
-}
-
 /* The stream's order lets each piece reuse the one buffer */
 static ucs_status_t uct_cuda_rc_detour_copy(char *staging,
                                             const ucx_cuda_copy_seg_t *seg,
@@ -96,8 +57,8 @@ static ucs_status_t uct_cuda_rc_detour_copy(char *staging,
         status = UCX_CUDA_CALL(cuMemcpyDtoHAsync, staging, seg->src + offset,
                                length, stream);
         if (status == UCS_OK) {
-            status = uct_cuda_rc_upload(seg->dst + offset, staging, length,
-                                        stream);
+            status = uct_cuda_rc_engine_upload(seg->dst + offset, staging,
+                                               length, stream);
         }
     }
 
@@ -116,12 +77,7 @@ ucs_status_t uct_cuda_rc_detour_launch(const uct_cuda_rc_detour_t *detour,
     }
 
     batch->num_segs = 0;
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    return UCX_CUDA_CALL(cuStreamWriteValue32, stream, batch->mark,
-                         batch->mark_value, CU_STREAM_WRITE_VALUE_DEFAULT);
+    return (status == UCS_OK) ? uct_cuda_rc_engine_mark(batch, stream) : status;
 }
 
 void uct_cuda_rc_detour_cleanup(uct_cuda_rc_detour_t *detour,

@@ -11,6 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+static UCS_LIST_HEAD(uct_cuda_rc_eps);
+static pthread_mutex_t uct_cuda_rc_eps_lock = PTHREAD_MUTEX_INITIALIZER;
+
 /* An endpoint has a stream to itself while there are enough */
 static unsigned uct_cuda_rc_ep_pick_stream(const uct_cuda_rc_iface_t *iface)
 {
@@ -25,11 +28,35 @@ static unsigned uct_cuda_rc_ep_pick_stream(const uct_cuda_rc_iface_t *iface)
     return best;
 }
 
+ucs_status_t uct_cuda_rc_ep_alloc(uct_cuda_rc_iface_t *iface, uct_ep_h *ep_p)
+{
+    uct_cuda_rc_ep_t *ep = calloc(1, sizeof(*ep));
+
+    if (ep == NULL) {
+        ucs_error("no memory for a cuda_rc endpoint");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    ep->super.iface  = &iface->super.super;
+    ep->stream_index = uct_cuda_rc_ep_pick_stream(iface);
+    uct_cuda_rc_tracker_init(&ep->tracker);
+    ucs_list_head_init(&ep->pending);
+    ucs_list_head_init(&ep->failed_link);
+    ++iface->eps_per_stream[ep->stream_index];
+
+    pthread_mutex_lock(&uct_cuda_rc_eps_lock);
+    ucs_list_add_tail(&uct_cuda_rc_eps, &ep->process_link);
+    pthread_mutex_unlock(&uct_cuda_rc_eps_lock);
+    *ep_p = &ep->super;
+    return UCS_OK;
+}
+
 ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
                                    uct_ep_h *ep_p)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(params->iface);
     const char *obstacle;
+    ucs_status_t status;
     uct_cuda_rc_ep_t *ep;
 
     obstacle = uct_cuda_rc_address_check(
@@ -44,19 +71,13 @@ ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
         return UCS_ERR_UNREACHABLE;
     }
 
-    ep = calloc(1, sizeof(*ep));
-    if (ep == NULL) {
-        ucs_error("no memory for a cuda_rc endpoint");
-        return UCS_ERR_NO_MEMORY;
+    status = uct_cuda_rc_ep_alloc(iface, ep_p);
+    if (status != UCS_OK) {
+        return status;
     }
 
-    ep->super.iface  = params->iface;
-    ep->stream_index = uct_cuda_rc_ep_pick_stream(iface);
+    ep = uct_cuda_rc_ep_of(*ep_p);
     memcpy(&ep->peer, params->iface_addr, sizeof(ep->peer));
-    uct_cuda_rc_tracker_init(&ep->tracker);
-    ucs_list_head_init(&ep->pending);
-    ucs_list_head_init(&ep->failed_link);
-    ++iface->eps_per_stream[ep->stream_index];
 
     /* UCP asks for estimates per interface, but after it has connected */
     if (!iface->has_slow_reads) {
@@ -68,7 +89,6 @@ ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
                 ep->peer.gpu_id);
     }
 
-    *ep_p = &ep->super;
     return UCS_OK;
 }
 
@@ -109,11 +129,14 @@ void uct_cuda_rc_ep_destroy(uct_ep_h uct_ep)
     uct_cuda_rc_pending_cleanup(ep);
 
     ucs_list_for_each (stream, &iface->streams, link) {
-        if (stream->index == ep->stream_index) {
+        if (ep->tracker.outstanding > 0) {
             uct_cuda_rc_ep_cancel_ops(ep, stream);
         }
     }
 
+    pthread_mutex_lock(&uct_cuda_rc_eps_lock);
+    ucs_list_del(&ep->process_link);
+    pthread_mutex_unlock(&uct_cuda_rc_eps_lock);
     --iface->eps_per_stream[ep->stream_index];
     free(ep);
 }
@@ -125,6 +148,26 @@ void uct_cuda_rc_ep_fail(uct_cuda_rc_ep_t *ep, ucs_status_t status)
         ucs_list_add_tail(&uct_cuda_rc_iface_of(ep->super.iface)->failed_eps,
                           &ep->failed_link);
     }
+}
+
+uct_cuda_rc_iface_t *
+uct_cuda_rc_ep_fail_siblings(const uct_cuda_rc_iface_t *iface,
+                             ucs_status_t status)
+{
+    uct_cuda_rc_iface_t *sibling = NULL;
+    uct_cuda_rc_ep_t *ep;
+
+    pthread_mutex_lock(&uct_cuda_rc_eps_lock);
+    ucs_list_for_each (ep, &uct_cuda_rc_eps, process_link) {
+        uct_cuda_rc_iface_t *other = uct_cuda_rc_iface_of(ep->super.iface);
+
+        if ((other != iface) && (other->worker == iface->worker)) {
+            uct_cuda_rc_ep_fail(ep, status);
+            sibling = other;
+        }
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_eps_lock);
+    return sibling;
 }
 
 int uct_cuda_rc_ep_is_connected(uct_ep_h ep,

@@ -8,6 +8,14 @@
 
 #include "iface.h"
 
+/* An allocation of this process */
+typedef struct {
+    uint64_t base;
+    uint64_t size;
+    uct_cuda_rc_context_t *context;
+    int suits_kernel;
+} uct_cuda_rc_local_t;
+
 struct uct_cuda_rc_ep {
     uct_ep_t super;
     ucs_status_t status; /* Once it is an error, nothing more is posted */
@@ -17,17 +25,13 @@ struct uct_cuda_rc_ep {
 
     /* The local allocation that an outstanding operation uses. It cannot be
      * freed meanwhile, which saves a burst one driver call per copy. */
-    struct {
-        uint64_t base;
-        uint64_t size;
-        uct_cuda_rc_context_t *context;
-        int suits_kernel;
-        uint64_t sn; /* Of the last operation on it */
-    } local;
+    uct_cuda_rc_local_t local;
+    uint64_t local_sn; /* Of the last operation on it */
 
     ucs_list_link_t pending;
     ucs_list_link_t waiting_link; /* In the interface's waiting_eps */
     ucs_list_link_t failed_link;  /* In its failed_eps, or linked to itself */
+    ucs_list_link_t process_link; /* Among all endpoints */
     uct_cuda_rc_iface_addr_t peer;
 };
 
@@ -36,6 +40,9 @@ static inline uct_cuda_rc_ep_t *uct_cuda_rc_ep_of(uct_ep_h ep)
     return ucs_derived_of(ep, uct_cuda_rc_ep_t);
 }
 
+/* Without a peer */
+ucs_status_t uct_cuda_rc_ep_alloc(uct_cuda_rc_iface_t *iface, uct_ep_h *ep_p);
+
 ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
                                    uct_ep_h *ep_p);
 
@@ -43,6 +50,12 @@ void uct_cuda_rc_ep_destroy(uct_ep_h ep);
 
 /* Nothing more is posted, and the next progress calls the error handler */
 void uct_cuda_rc_ep_fail(uct_cuda_rc_ep_t *ep, ucs_status_t status);
+
+/* Fails the endpoints that the worker has on its other interface. Returns that,
+ * or NULL if there are none. */
+uct_cuda_rc_iface_t *
+uct_cuda_rc_ep_fail_siblings(const uct_cuda_rc_iface_t *iface,
+                             ucs_status_t status);
 
 int uct_cuda_rc_ep_is_connected(uct_ep_h ep,
                                 const uct_ep_is_connected_params_t *params);

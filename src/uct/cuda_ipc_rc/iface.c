@@ -46,7 +46,8 @@ ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
         return status;
     }
 
-    stream->index                = index;
+    stream->index = index;
+
     stream->wakeup.bell          = &iface->bell;
     stream->detour.stagings_left = &iface->stagings_left;
     stream->detour.outstanding   = &iface->tracker.outstanding;
@@ -176,10 +177,9 @@ static uct_iface_internal_ops_t uct_cuda_rc_iface_internal_ops = {
         .ep_is_connected       = uct_cuda_rc_ep_is_connected,
         UCT_IFACE_VERSION_OPS};
 
-ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
-                                    const uct_iface_params_t *params,
-                                    const uct_iface_config_t *uct_config,
-                                    uct_iface_h *iface_p)
+ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
+                                      const uct_iface_config_t *uct_config,
+                                      size_t size, uct_iface_h *iface_p)
 {
     const uct_cuda_rc_iface_config_t *config = (const void *)uct_config;
     uct_cuda_rc_context_t *context;
@@ -196,7 +196,7 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
      * the program its worker. */
     (void)uct_cuda_rc_context_get_current(&context);
 
-    iface = calloc(1, sizeof(*iface));
+    iface = calloc(1, size);
     if (iface == NULL) {
         ucs_error("no memory for a cuda_rc interface");
         return UCS_ERR_NO_MEMORY;
@@ -224,7 +224,25 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
     ucs_list_head_init(&iface->streams);
     ucs_list_head_init(&iface->waiting_eps);
     ucs_list_head_init(&iface->failed_eps);
+    *iface_p = &iface->super.super;
+    return UCS_OK;
+}
 
+ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
+                                    const uct_iface_params_t *params,
+                                    const uct_iface_config_t *config,
+                                    uct_iface_h *iface_p)
+{
+    uct_cuda_rc_iface_t *iface;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_iface_create(md, worker, config, sizeof(*iface),
+                                      iface_p);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    iface = uct_cuda_rc_iface_of(*iface_p);
     if (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) {
         iface->err_handler = params->err_handler;
     }
@@ -232,6 +250,5 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
         iface->err_handler_arg = params->err_handler_arg;
     }
 
-    *iface_p = &iface->super.super;
     return UCS_OK;
 }

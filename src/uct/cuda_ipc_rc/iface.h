@@ -49,6 +49,7 @@ typedef struct {
     void *err_handler_arg;
 
     int has_slow_reads; /* Of some peer's memory */
+
 } uct_cuda_rc_iface_t;
 
 static inline uct_cuda_rc_iface_t *uct_cuda_rc_iface_of(uct_iface_h iface)
@@ -60,6 +61,11 @@ ucs_status_t
 uct_cuda_rc_query_devices(uct_md_h md,
                           struct uct_tl_device_resource **devices_p,
                           unsigned *count_p);
+
+/* At the start of `size` zeroed bytes, and without an error handler */
+ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
+                                      const uct_iface_config_t *config,
+                                      size_t size, uct_iface_h *iface_p);
 
 ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
                                     const uct_iface_params_t *params,

@@ -5,9 +5,12 @@
 
 #include "launch.h"
 #include "counters.h"
+#include "engine.h"
 
 #include <common/clock.h>
 #include <common/trace.h>
+
+#define UCT_CUDA_RC_MAX_MARKED_BACKLOG (256 * UCS_KBYTE)
 
 static uct_cuda_rc_op_t *uct_cuda_rc_launch_newest(uct_cuda_rc_stream_t *stream)
 {
@@ -113,6 +116,28 @@ static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
     return UCS_OK;
 }
 
+/* The host learns of a mark sooner than of an event. But between marks the copy
+ * engines get through half as many bytes, so a long backlog takes events. */
+static ucs_status_t uct_cuda_rc_launch_staging(uct_cuda_rc_stream_t *stream)
+{
+    const uint32_t num_segs = stream->batch.num_segs;
+    const uint64_t backlog  = stream->gathered_bytes / num_segs *
+                             uct_cuda_rc_stream_outstanding(stream);
+    ucs_status_t status;
+
+    uct_cuda_rc_launch_count_commands(stream, (2 * num_segs) + 1);
+    status = uct_cuda_rc_engine_launch(&stream->batch,
+                                       stream->way == UCT_CUDA_RC_WAY_UPLOAD,
+                                       stream->handle);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return (backlog <= UCT_CUDA_RC_MAX_MARKED_BACKLOG) ?
+                   uct_cuda_rc_engine_mark(&stream->batch, stream->handle) :
+                   uct_cuda_rc_launch_event(stream);
+}
+
 static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
                                              int *is_probe_p)
 {
@@ -120,6 +145,10 @@ static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
     unsigned detour_commands = 0;
 
     stream->batch.mark_value = stream->posted;
+    if (uct_cuda_rc_stream_is_staging(stream)) {
+        return uct_cuda_rc_launch_staging(stream);
+    }
+
     if (stream->may_detour && (stream->commands < UCT_CUDA_RC_MAX_COMMANDS)) {
         detour_commands = uct_cuda_rc_detour_choose(
                 &stream->detour, stream->context, &stream->batch,
@@ -156,7 +185,7 @@ static ucs_status_t uct_cuda_rc_launch_memcpys(uct_cuda_rc_stream_t *stream,
     ucs_status_t status = UCS_OK;
 
     for (size_t i = 0; (i < num_copies) && (status == UCS_OK); ++i) {
-        if (!copies[i].by_kernel) {
+        if (!copies[i].is_batched) {
             status = UCX_CUDA_CALL(cuMemcpyAsync, copies[i].dst, copies[i].src,
                                    copies[i].length, stream->handle);
             uct_cuda_rc_launch_count_commands(stream, 1);
@@ -207,8 +236,12 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
     }
     stream->launched = stream->posted;
 
-    uct_cuda_rc_count(UCT_CUDA_RC_COPIES, num_ops);
-    uct_cuda_rc_count(UCT_CUDA_RC_BYTES, stream->gathered_bytes);
+    if (uct_cuda_rc_stream_is_staging(stream)) {
+        uct_cuda_rc_count(UCT_CUDA_RC_STAGING_COPIES, num_ops);
+    } else {
+        uct_cuda_rc_count(UCT_CUDA_RC_COPIES, num_ops);
+        uct_cuda_rc_count(UCT_CUDA_RC_BYTES, stream->gathered_bytes);
+    }
     stream->gathered_bytes = 0;
 }
 
@@ -223,6 +256,20 @@ static ucs_status_t uct_cuda_rc_launch_query_event(uct_cuda_rc_stream_t *stream,
                                                     UCS_LOG_LEVEL_DEBUG,
                                             UCT_CUDA_RC_FAULT_SUBJECT,
                                             cuEventQuery(event));
+}
+
+/* The operations of a batch share their event */
+static uint32_t uct_cuda_rc_launch_end_of_event(uct_cuda_rc_stream_t *stream,
+                                                uint32_t number, uint32_t limit)
+{
+    CUevent event = uct_cuda_rc_stream_op(stream, number)->event;
+
+    while ((number != limit) &&
+           (uct_cuda_rc_stream_op(stream, number)->event == event)) {
+        ++number;
+    }
+
+    return number;
 }
 
 void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
@@ -249,7 +296,7 @@ void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
     while ((ended != limit) && !UCS_STATUS_IS_ERR(status)) {
         status = uct_cuda_rc_launch_query_event(stream, number);
         if (status == UCS_OK) {
-            ended = number + 1;
+            ended = uct_cuda_rc_launch_end_of_event(stream, number, limit);
         } else {
             limit = number;
         }

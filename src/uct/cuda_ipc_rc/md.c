@@ -18,7 +18,7 @@
 #define UCT_CUDA_RC_MEM_TYPES \
     (UCS_BIT(UCS_MEMORY_TYPE_CUDA) | UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED))
 
-static void uct_cuda_rc_md_close(uct_md_h uct_md)
+void uct_cuda_rc_md_close(uct_md_h uct_md)
 {
     uct_cuda_rc_process_put();
     free(ucs_derived_of(uct_md, uct_cuda_rc_md_t));
@@ -76,31 +76,26 @@ static int uct_cuda_rc_driver_is_supported(void)
     return 1;
 }
 
-ucs_status_t
-uct_cuda_rc_md_query_resources(uct_component_h component,
-                               uct_md_resource_desc_t **resources_p,
-                               unsigned *count_p)
+int uct_cuda_rc_md_is_available(void)
 {
-    if ((uct_cuda_rc_gpu_count() == 0) || !uct_cuda_rc_driver_is_supported()) {
-        return uct_md_query_empty_md_resource(resources_p, count_p);
-    }
-
-    return uct_md_query_single_md_resource(component, resources_p, count_p);
+    return (uct_cuda_rc_gpu_count() > 0) && uct_cuda_rc_driver_is_supported();
 }
 
-ucs_status_t uct_cuda_rc_md_open(uct_component_h component, const char *name,
-                                 const uct_md_config_t *config, uct_md_h *md_p)
+ucs_status_t uct_cuda_rc_md_create(uct_component_h component,
+                                   const uct_md_config_t *config,
+                                   struct uct_md_ops *ops, size_t size,
+                                   uct_md_h *md_p)
 {
     ucs_status_t status;
     uct_cuda_rc_md_t *md;
 
-    md = malloc(sizeof(*md));
+    md = malloc(size);
     if (md == NULL) {
         ucs_error("no memory for a cuda_rc memory domain");
         return UCS_ERR_NO_MEMORY;
     }
 
-    md->super.ops       = &uct_cuda_rc_md_ops;
+    md->super.ops       = ops;
     md->super.component = component;
     md->config          = *(const uct_cuda_rc_md_config_t *)config;
 
@@ -112,4 +107,11 @@ ucs_status_t uct_cuda_rc_md_open(uct_component_h component, const char *name,
 
     *md_p = &md->super;
     return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_md_open(uct_component_h component,
+                                 const uct_md_config_t *config, uct_md_h *md_p)
+{
+    return uct_cuda_rc_md_create(component, config, &uct_cuda_rc_md_ops,
+                                 sizeof(uct_cuda_rc_md_t), md_p);
 }

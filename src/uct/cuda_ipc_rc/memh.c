@@ -43,15 +43,24 @@ ucs_status_t uct_cuda_rc_mem_reg(uct_md_h md, void *address, size_t length,
     return UCS_OK;
 }
 
+int uct_cuda_rc_dereg_names_memh(const uct_md_mem_dereg_params_t *params)
+{
+    if ((params->field_mask & UCT_MD_MEM_DEREG_FIELD_MEMH) &&
+        (params->memh != NULL)) {
+        return 1;
+    }
+
+    ucs_error("no memory handle to deregister");
+    return 0;
+}
+
 ucs_status_t uct_cuda_rc_mem_dereg(uct_md_h md,
                                    const uct_md_mem_dereg_params_t *params)
 {
     const uint64_t completion_fields = UCT_MD_MEM_DEREG_FIELD_FLAGS |
                                        UCT_MD_MEM_DEREG_FIELD_COMPLETION;
 
-    if (!(params->field_mask & UCT_MD_MEM_DEREG_FIELD_MEMH) ||
-        (params->memh == NULL)) {
-        ucs_error("no memory handle to deregister");
+    if (!uct_cuda_rc_dereg_names_memh(params)) {
         return UCS_ERR_INVALID_PARAM;
     }
 

@@ -162,6 +162,15 @@ ucs_status_t uct_cuda_rc_pointer_buffer_id(ucs_log_level_t level,
                              address);
 }
 
+ucs_status_t uct_cuda_rc_pointer_memory_type(uint64_t address, unsigned *type_p)
+{
+    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    void *value              = type_p;
+
+    *type_p = 0;
+    return UCX_CUDA_CALL(cuPointerGetAttributes, 1, &name, &value, address);
+}
+
 ucs_status_t uct_cuda_rc_pointer_context(const uct_cuda_rc_pointer_t *pointer,
                                          uct_cuda_rc_context_t **context_p)
 {

@@ -51,6 +51,10 @@ ucs_status_t uct_cuda_rc_pointer_buffer_id(ucs_log_level_t level,
                                            uint64_t address,
                                            unsigned long long *id_p);
 
+/* A CUmemorytype, or zero for memory that CUDA does not know */
+ucs_status_t uct_cuda_rc_pointer_memory_type(uint64_t address,
+                                             unsigned *type_p);
+
 /* The context that copies this device memory */
 ucs_status_t uct_cuda_rc_pointer_context(const uct_cuda_rc_pointer_t *pointer,
                                          uct_cuda_rc_context_t **context_p);

@@ -14,7 +14,7 @@ void uct_cuda_rc_progress_complete(uct_cuda_rc_iface_t *iface,
     uct_cuda_rc_ep_t *ep = op->ep;
     UCS_LIST_HEAD(flushes);
 
-    if (ep->local.sn == op->sn) {
+    if (ep->local_sn == op->sn) {
         ep->local.size = 0;
     }
 
@@ -54,7 +54,7 @@ unsigned uct_cuda_rc_progress_stream(uct_cuda_rc_iface_t *iface,
     return count;
 }
 
-static unsigned uct_cuda_rc_progress_failures(uct_cuda_rc_iface_t *iface)
+unsigned uct_cuda_rc_progress_failures(uct_cuda_rc_iface_t *iface)
 {
     unsigned count = 0;
 

@@ -5,61 +5,12 @@
 
 #include "rma.h"
 #include "pending.h"
-#include "memtype.h"
+#include "post.h"
 #include "rkey.h"
 #include "wakeup.h"
 
 #include <inttypes.h>
 
-typedef enum {
-    UCT_CUDA_RC_PUT,
-    UCT_CUDA_RC_GET
-} uct_cuda_rc_direction_t;
-
-/* A local buffer of an operation */
-typedef struct {
-    uint64_t address;
-    size_t length;
-    uint64_t base; /* Of its allocation */
-    uint64_t size;
-    uct_cuda_rc_context_t *context; /* NULL for host memory */
-    int suits_kernel;
-} uct_cuda_rc_piece_t;
-
-static ucs_status_t uct_cuda_rc_piece_locate(const uct_cuda_rc_ep_t *ep,
-                                             uct_cuda_rc_piece_t *piece)
-{
-    uct_cuda_rc_pointer_t pointer;
-    ucs_status_t status;
-
-    if (ucs_likely(uct_cuda_rc_range_contains(ep->local.base, ep->local.size,
-                                              piece->address, piece->length))) {
-        piece->base         = ep->local.base;
-        piece->size         = ep->local.size;
-        piece->context      = ep->local.context;
-        piece->suits_kernel = ep->local.suits_kernel;
-        return UCS_OK;
-    }
-
-    status = uct_cuda_rc_pointer_query(piece->address, piece->length, &pointer);
-    if ((status != UCS_OK) || (pointer.kind == UCT_CUDA_RC_MEMORY_HOST)) {
-        return status;
-    }
-
-    /* The kernel would fault, and take the program's context with it */
-    if (!uct_cuda_rc_pointer_covers(&pointer, piece->address, piece->length)) {
-        ucs_error("local buffer 0x%" PRIx64
-                  " of %zu bytes runs past its allocation 0x%llx of %zu bytes",
-                  piece->address, piece->length, pointer.base, pointer.size);
-        return UCS_ERR_INVALID_ADDR;
-    }
-
-    uct_cuda_rc_memtype_extend(&pointer);
-    piece->base         = pointer.base;
-    piece->size         = pointer.size;
-    piece->suits_kernel = pointer.suits_kernel;
-    return uct_cuda_rc_pointer_context(&pointer, &piece->context);
-}
 
 static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
                                              const uct_cuda_rc_rkey_t *rkey,
@@ -196,7 +147,8 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
         return status;
     }
 
-    status = uct_cuda_rc_rma_route(ep, rkey, pieces[0].context, &view);
+    status = uct_cuda_rc_rma_route(ep, rkey, pieces[0].allocation.context,
+                                   &view);
     if (status != UCS_OK) {
         return status;
     }
@@ -219,24 +171,16 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
                                                            remote_addr,
                 .length = pieces[i].length,
                 .is_on_one_gpu = is_on_one_gpu,
-                .by_kernel     = (pieces[i].length <= kernel_max_size) &&
-                             pieces[i].suits_kernel && rkey->suits_kernel &&
-                             (pieces[i].context == view.context) &&
+                .is_batched     = (pieces[i].length <= kernel_max_size) &&
+                             pieces[i].allocation.suits_kernel &&
+                             rkey->suits_kernel &&
+                             (pieces[i].allocation.context == view.context) &&
                              (ep->stream->context == view.context)};
         remote_addr += pieces[i].length;
     }
 
-    op.import              = rkey->import;
-    op.sn                  = iface->next_sn++;
-    ep->local.base         = pieces[0].base;
-    ep->local.size         = pieces[0].size;
-    ep->local.context      = pieces[0].context;
-    ep->local.suits_kernel = pieces[0].suits_kernel;
-    ep->local.sn           = op.sn;
-    uct_cuda_rc_tracker_start(&ep->tracker);
-    uct_cuda_rc_tracker_start(&iface->tracker);
-    uct_cuda_rc_stream_post(ep->stream, &op, copies, num_pieces);
-    uct_cuda_rc_wakeup_on_post(iface, ep->stream);
+    op.import = rkey->import;
+    uct_cuda_rc_post(&op, pieces, copies, num_pieces);
     return UCS_INPROGRESS;
 }
 

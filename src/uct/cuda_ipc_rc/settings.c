@@ -39,6 +39,12 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
          "uses.",
          UCT_CUDA_RC_MD_FIELD(first_use_max_size), UCS_CONFIG_TYPE_MEMUNITS},
 
+        {"STAGING", "y",
+         "Make the copies by which UCP stages managed and pool memory, for "
+         "any\n"
+         "peer. Otherwise cuda_copy makes them.",
+         UCT_CUDA_RC_MD_FIELD(staging), UCS_CONFIG_TYPE_BOOL},
+
         {"PRINT_COUNTERS", "n",
          "Print the transport's counters on stderr at UCX's clean-up, or at "
          "exit.",

@@ -14,6 +14,7 @@
 typedef struct {
     int close_mappings;
     size_t first_use_max_size;
+    int staging;
     int print_counters;
 } uct_cuda_rc_md_config_t;
 

@@ -15,7 +15,8 @@
 #include <stdlib.h>
 
 /* The oldest copy of a batch completes only with the whole */
-#define UCT_CUDA_RC_MAX_BATCH_BYTES (64 * UCS_MBYTE)
+#define UCT_CUDA_RC_MAX_BATCH_BYTES         (64 * UCS_MBYTE)
+#define UCT_CUDA_RC_MAX_STAGING_BATCH_BYTES (512 * UCS_KBYTE)
 
 #define UCT_CUDA_RC_PREFETCH_DISTANCE 8
 
@@ -168,6 +169,7 @@ void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream)
     }
 }
 
+
 static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
                                     const uct_cuda_rc_op_t *op,
                                     unsigned num_segs)
@@ -190,6 +192,14 @@ static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
     ++stream->posted;
 }
 
+static uint64_t
+uct_cuda_rc_stream_max_batch_bytes(const uct_cuda_rc_stream_t *stream)
+{
+    return uct_cuda_rc_stream_is_staging(stream) ?
+                   UCT_CUDA_RC_MAX_STAGING_BATCH_BYTES :
+                   UCT_CUDA_RC_MAX_BATCH_BYTES;
+}
+
 void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
                              const uct_cuda_rc_op_t *op,
                              const uct_cuda_rc_copy_t *copies,
@@ -199,7 +209,7 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
     int is_first, is_lone;
 
     for (size_t i = 0; i < num_copies; ++i) {
-        num_memcpys += !copies[i].by_kernel;
+        num_memcpys += !copies[i].is_batched;
     }
 
     /* The copies of one kernel run in no order, so a fence ends the batch. So
@@ -222,8 +232,8 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
     stream->may_detour |= is_first;
     for (size_t i = 0; i < num_copies; ++i) {
         stream->gathered_bytes += copies[i].length;
-        stream->may_detour &= copies[i].by_kernel && copies[i].is_on_one_gpu;
-        if (copies[i].by_kernel) {
+        stream->may_detour &= copies[i].is_batched && copies[i].is_on_one_gpu;
+        if (copies[i].is_batched) {
             ucx_cuda_copy_batch_add(&stream->batch, copies[i].dst,
                                     copies[i].src, copies[i].length);
         }
@@ -240,7 +250,8 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
 
     if (is_lone || (num_memcpys > 0) ||
         (stream->batch.num_segs >= stream->config->batch_size) ||
-        (stream->gathered_bytes >= UCT_CUDA_RC_MAX_BATCH_BYTES)) {
+        (stream->gathered_bytes >=
+         uct_cuda_rc_stream_max_batch_bytes(stream))) {
         uct_cuda_rc_launch(stream, copies, num_copies);
     }
 }
@@ -278,14 +289,18 @@ int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
     const uint64_t now        = ucx_cuda_now();
     const int is_being_filled = uct_cuda_rc_burst_goes_on(&stream->burst,
                                                           stream->posted, now);
+    /* By the peer that stages the other half */
+    const int is_awaited = uct_cuda_rc_stream_is_staging(stream);
     ucs_status_t status;
 
     uct_cuda_rc_stream_look(stream, now);
     if (((stream->posted == stream->posted_at_progress) && !is_being_filled) ||
+        is_awaited ||
         (now - stream->gathered_at > UCT_CUDA_RC_MAX_GATHER_TIME)) {
         uct_cuda_rc_stream_launch(stream);
     }
     stream->posted_at_progress = stream->posted;
+
 
     if ((stream->status == UCS_OK) &&
         ((now - stream->moved_at > UCT_CUDA_RC_OVERDUE_TIME) ||

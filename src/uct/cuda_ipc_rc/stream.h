@@ -37,13 +37,23 @@ typedef struct {
     ucs_status_t status;  /* Why it was left out at the launch */
 } uct_cuda_rc_op_t;
 
+/* What a stream carries. All but the first are the stager's. */
+typedef enum {
+    UCT_CUDA_RC_WAY_DIRECT,
+    UCT_CUDA_RC_WAY_UPLOAD,   /* Batches go up from pinned memory */
+    UCT_CUDA_RC_WAY_DOWNLOAD, /* Batches go down to it */
+    UCT_CUDA_RC_WAY_OTHER,    /* No batches */
+    UCT_CUDA_RC_NUM_WAYS
+} uct_cuda_rc_way_t;
+
 /* One piece of an operation */
 typedef struct {
     CUdeviceptr dst;
     CUdeviceptr src;
     size_t length;
-    int by_kernel;
+    int is_batched; /* Else it gets a memcpy of its own */
     int is_on_one_gpu;
+
 } uct_cuda_rc_copy_t;
 
 /* A CUDA stream and its operations, which end in order. They are numbered as
@@ -53,7 +63,8 @@ typedef struct {
     uint32_t launched;
     uint32_t posted;
     uint32_t posted_at_progress; /* What the last progress call saw */
-    uint32_t commands;           /* Of all outstanding operations */
+
+    uint32_t commands; /* Of all outstanding operations */
     uint32_t ops_mask;
     uct_cuda_rc_mark_t
             *mark;       /* The GPU writes how many operations have ended */
@@ -69,6 +80,7 @@ typedef struct {
     const uct_cuda_rc_iface_config_t *config;
     uct_cuda_rc_context_t *context;
     unsigned index; /* Among the interface's streams in this context */
+    uct_cuda_rc_way_t way;
     CUstream handle;
     uct_cuda_rc_queue_t queue;
     ucs_list_link_t link;
@@ -119,6 +131,12 @@ uct_cuda_rc_stream_ended(const uct_cuda_rc_stream_t *stream)
     return atomic_load_explicit(stream->mark->host, memory_order_acquire);
 }
 
+static inline int
+uct_cuda_rc_stream_is_staging(const uct_cuda_rc_stream_t *stream)
+{
+    return stream->way != UCT_CUDA_RC_WAY_DIRECT;
+}
+
 static inline int uct_cuda_rc_stream_is_full(const uct_cuda_rc_stream_t *stream)
 {
     return (uct_cuda_rc_stream_outstanding(stream) >=
@@ -142,6 +160,7 @@ static inline void uct_cuda_rc_stream_flush(uct_cuda_rc_stream_t *stream)
     uct_cuda_rc_burst_end(&stream->burst);
     uct_cuda_rc_stream_launch(stream);
 }
+
 
 /* Brings the mark up to date, and returns whether an operation has ended */
 int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now);

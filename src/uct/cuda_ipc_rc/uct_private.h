@@ -27,7 +27,8 @@
 /* A slot that the transport fills with one of UCS's empty functions */
 typedef void (*uct_unused_op_t)(void);
 
-#define UCT_OP_IGNORED ucs_empty_function
+#define UCT_OP_IGNORED  ucs_empty_function
+#define UCT_OP_SUCCEEDS ((uct_unused_op_t)ucs_empty_function_return_success)
 #define UCT_OP_UNSUPPORTED \
     ((uct_unused_op_t)ucs_empty_function_return_unsupported)
 
@@ -170,10 +171,6 @@ void uct_component_register(uct_component_h component);
 
 void uct_tl_register(uct_component_h component, uct_tl_t *tl);
 
-ucs_status_t
-uct_md_query_single_md_resource(uct_component_h component,
-                                uct_md_resource_desc_t **resources_p,
-                                unsigned *count_p);
 
 ucs_status_t
 uct_md_query_empty_md_resource(uct_md_resource_desc_t **resources_p,

@@ -279,6 +279,8 @@ static const struct {
          "host"},
         {SEND "rendezvous cuda_copy, copy to attached, frag host", 0,
          "cuda_copy", "host"},
+        {SEND "rendezvous cuda_rc, copy to attached, frag host", 0, "cuda_rc",
+         "host"},
         {SEND
          "zero-copy flushed write to remote cuda_rc/cuda instead of a read",
          100, "cuda_rc", "staged"},

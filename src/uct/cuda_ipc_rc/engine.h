@@ -1,0 +1,27 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_ENGINE_H_
+#define UCT_CUDA_RC_ENGINE_H_
+
+/* Copies between the GPU and pinned host memory that use only the copy engines,
+ * and so never wait for their process's turn at the compute engine */
+
+#include <common/copy_batch.h>
+
+/* Takes at most two commands */
+ucs_status_t uct_cuda_rc_engine_upload(CUdeviceptr dst, const char *src,
+                                       size_t length, CUstream stream);
+
+/* Writes the batch's mark behind the commands so far */
+ucs_status_t uct_cuda_rc_engine_mark(const ucx_cuda_copy_batch_t *batch,
+                                     CUstream stream);
+
+/* A batch of uploads or of downloads, in at most two commands a copy.
+ * Empties it, whether or not this succeeds. */
+ucs_status_t uct_cuda_rc_engine_launch(ucx_cuda_copy_batch_t *batch,
+                                       int is_upload, CUstream stream);
+
+#endif

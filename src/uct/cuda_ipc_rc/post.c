@@ -1,0 +1,35 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "post.h"
+#include "memtype.h"
+
+#include <inttypes.h>
+
+ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece)
+{
+    uct_cuda_rc_pointer_t pointer;
+    ucs_status_t status;
+
+    piece->allocation = (uct_cuda_rc_local_t){0};
+    status = uct_cuda_rc_pointer_query(piece->address, piece->length, &pointer);
+    if ((status != UCS_OK) || (pointer.kind == UCT_CUDA_RC_MEMORY_HOST)) {
+        return status;
+    }
+
+    /* The kernel would fault, and take the program's context with it */
+    if (!uct_cuda_rc_pointer_covers(&pointer, piece->address, piece->length)) {
+        ucs_error("local buffer 0x%" PRIx64
+                  " of %zu bytes runs past its allocation 0x%llx of %zu bytes",
+                  piece->address, piece->length, pointer.base, pointer.size);
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    uct_cuda_rc_memtype_extend(&pointer);
+    piece->allocation.base         = pointer.base;
+    piece->allocation.size         = pointer.size;
+    piece->allocation.suits_kernel = pointer.suits_kernel;
+    return uct_cuda_rc_pointer_context(&pointer, &piece->allocation.context);
+}

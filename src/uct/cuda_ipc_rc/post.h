@@ -1,0 +1,58 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_POST_H_
+#define UCT_CUDA_RC_POST_H_
+
+/* The steps that every put and get takes, with or without a key */
+
+#include "ep.h"
+#include "range.h"
+#include "wakeup.h"
+
+typedef enum {
+    UCT_CUDA_RC_PUT,
+    UCT_CUDA_RC_GET
+} uct_cuda_rc_direction_t;
+
+/* A buffer of this process that an operation uses */
+typedef struct {
+    uint64_t address;
+    size_t length;
+    uct_cuda_rc_local_t allocation; /* All zero for host memory */
+} uct_cuda_rc_piece_t;
+
+ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece);
+
+static inline ucs_status_t uct_cuda_rc_piece_locate(const uct_cuda_rc_ep_t *ep,
+                                                    uct_cuda_rc_piece_t *piece)
+{
+    if (ucs_likely(uct_cuda_rc_range_contains(ep->local.base, ep->local.size,
+                                              piece->address, piece->length))) {
+        piece->allocation = ep->local;
+        return UCS_OK;
+    }
+
+    return uct_cuda_rc_piece_query(piece);
+}
+
+/* Adds the operation to ep->stream, which must have room */
+static UCS_F_ALWAYS_INLINE void
+uct_cuda_rc_post(uct_cuda_rc_op_t *op, const uct_cuda_rc_piece_t *first_piece,
+                 const uct_cuda_rc_copy_t *copies, size_t num_copies)
+{
+    uct_cuda_rc_ep_t *ep       = op->ep;
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
+
+    op->sn       = iface->next_sn++;
+    ep->local    = first_piece->allocation;
+    ep->local_sn = op->sn;
+    uct_cuda_rc_tracker_start(&ep->tracker);
+    uct_cuda_rc_tracker_start(&iface->tracker);
+    uct_cuda_rc_stream_post(ep->stream, op, copies, num_copies);
+    uct_cuda_rc_wakeup_on_post(iface, ep->stream);
+}
+
+#endif

@@ -1,0 +1,28 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_STAGER_MD_H_
+#define UCT_CUDA_RC_STAGER_MD_H_
+
+/* The stager's memory domain. UCP registers with it the buffers that it stages
+ * through, and much else. */
+
+#include "context.h"
+#include "md.h"
+
+#define UCT_CUDA_RC_STAGER_MD_NAME "cuda_staging"
+
+ucs_status_t uct_cuda_rc_stager_md_open(uct_component_h component,
+                                        const uct_md_config_t *config,
+                                        uct_md_h *md_p);
+
+int uct_cuda_rc_md_is_stager(uct_md_h md);
+
+/* Pins the registration that holds this pageable memory. Without that, a copy
+ * is only slower. */
+void uct_cuda_rc_stager_md_pin(uct_md_h md, uct_cuda_rc_context_t *context,
+                               uint64_t address, size_t length);
+
+#endif

@@ -1,0 +1,225 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* UCP gives the stager the messages of memory that cannot be shared */
+
+#include <test_alloc.h>
+#include <test_kernels.h>
+#include <test_ucp.h>
+
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define TAG          7
+#define SIZE         (6u << 20)
+#define MAX_MESSAGES 200
+#define SETTING      "UCX_CUDA_IPC_RC_STAGING"
+
+static const test_ucp_options_t shared_memory = {.tls = "sm,cuda_copy,cuda_rc"};
+static const test_ucp_options_t with_errors   = {.peer_error_mode = true};
+static const test_ucp_options_t defaults;
+
+static const test_ucp_options_t *const setups[] = {&shared_memory, &with_errors,
+                                                   &defaults};
+
+static CUdeviceptr allocate(test_alloc_kind_t kind)
+{
+    static test_allocator_t allocators[TEST_ALLOC_LAST];
+    CUdeviceptr buffer;
+
+    test_log_capture();
+    CU_CHECK(test_allocator_init(&allocators[kind], kind, 0));
+    CU_CHECK(test_alloc(&allocators[kind], SIZE, &buffer));
+    return buffer;
+}
+
+static void *start(test_ucp_t *ucp, CUdeviceptr buffer, size_t length)
+{
+    return ucp->is_first ?
+                   ucp_tag_send_nbx(ucp->ep, (void *)buffer, length, TAG,
+                                    &test_ucp_no_param) :
+                   ucp_tag_recv_nbx(ucp->worker, (void *)buffer, length, TAG,
+                                    UINT64_MAX, &test_ucp_no_param);
+}
+
+static void transfer_burst(test_ucp_t *ucp, CUdeviceptr buffer,
+                           uint32_t longest)
+{
+    void *requests[MAX_MESSAGES];
+    uint64_t random = longest;
+    size_t count = 0, total = 0;
+
+    test_write_pattern(buffer, SIZE, ucp->is_first ? longest : 0);
+    while ((count < MAX_MESSAGES) && (total + longest <= SIZE)) {
+        const size_t length = 1 + test_random(&random, longest);
+
+        requests[count++] = start(ucp, buffer + total, length);
+        total += length;
+    }
+
+    for (size_t i = 0; i < count; ++i) {
+        UCS_CHECK(test_ucp_wait(ucp, requests[i]));
+    }
+    test_expect_pattern(buffer, total, longest);
+    test_ucp_barrier(ucp);
+}
+
+static void expect_bursts(test_ucp_t *ucp)
+{
+    const CUdeviceptr buffers[] = {allocate(TEST_ALLOC_DEFAULT_POOL),
+                                   allocate(TEST_ALLOC_MANAGED)};
+
+    for (size_t i = 0; i < TEST_ARRAY_SIZE(buffers); ++i) {
+        for (uint32_t longest = 3; longest < SIZE; longest *= 32) {
+            transfer_burst(ucp, buffers[i], longest);
+        }
+    }
+    ck_assert(ucp->is_first || ((test_rc_counter("staging_copies") > 0) ==
+                                (getenv(SETTING) == NULL)));
+}
+
+START_TEST(bursts_arrive_in_each_setup)
+{
+    test_ucp_run_pair(setups[_i], expect_bursts);
+}
+END_TEST
+
+START_TEST(the_setting_leaves_staging_to_cuda_copy)
+{
+    setenv(SETTING, "n", 1);
+    test_ucp_run_pair(&shared_memory, expect_bursts);
+}
+END_TEST
+
+static void expect_sleepers_to_wake(test_ucp_t *ucp)
+{
+    const CUdeviceptr buffer = allocate(TEST_ALLOC_DEFAULT_POOL);
+    struct pollfd event      = {.events = POLLIN};
+
+    UCS_CHECK(ucp_worker_get_efd(ucp->worker, &event.fd));
+    for (uint32_t round = 1; round <= 40; ++round) {
+        const size_t length = (round % 2) ? 4000 : 400000;
+        void *request;
+
+        test_write_pattern(buffer, length, ucp->is_first ? round : 0);
+        request = start(ucp, buffer, length);
+        while (UCS_PTR_IS_PTR(request) &&
+               (ucp_request_check_status(request) == UCS_INPROGRESS)) {
+            if ((ucp_worker_progress(ucp->worker) == 0) &&
+                (ucp_request_check_status(request) == UCS_INPROGRESS) &&
+                (ucp_worker_arm(ucp->worker) == UCS_OK)) {
+                ck_assert_int_eq(poll(&event, 1, 10000), 1);
+            }
+        }
+        UCS_CHECK(test_ucp_wait(ucp, request));
+        test_expect_pattern(buffer, length, round);
+    }
+    ck_assert_uint_ge(test_rc_counter("staging_copies"), 20);
+}
+
+START_TEST(sleepers_wake_for_staged_copies)
+{
+    setenv("UCX_CUDA_IPC_RC_SPIN_TIME", "0", 1);
+    test_ucp_run_pair(&shared_memory, expect_sleepers_to_wake);
+}
+END_TEST
+
+static void fault_the_context(void)
+{
+    test_kernels_t kernels;
+
+    CU_CHECK(test_kernels_load(&kernels));
+    CU_CHECK(test_kernels_fill(&kernels, 8, 1, 0, NULL));
+    CU_EXPECT(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+/* Outside peer error mode, UCP ends a sender whose endpoint has failed */
+static void expect_nothing_from_a_faulted_sender(test_ucp_t *ucp)
+{
+    const CUdeviceptr buffer = allocate(TEST_ALLOC_DEFAULT_POOL);
+    struct pollfd sender     = {.fd = ucp->peer->socket, .events = POLLIN};
+    void *request;
+
+    /* So that the test outlives the sender */
+    ucp->is_first = !ucp->is_first;
+    transfer_burst(ucp, buffer, 4000);
+    if (ucp->is_first) {
+        fault_the_context();
+        (void)test_ucp_wait(ucp, start(ucp, buffer, 4000));
+        _exit(EXIT_SUCCESS);
+    }
+
+    request = start(ucp, buffer, 4000);
+    while (poll(&sender, 1, 0) == 0) {
+        ucp_worker_progress(ucp->worker);
+    }
+    for (int i = 0; i < 100; ++i) {
+        ucp_worker_progress(ucp->worker);
+        test_sleep_ms(1);
+    }
+    ck_assert_int_ne(ucp_request_check_status(request), UCS_OK);
+
+    /* Nor can UCP end the receive, or destroy a worker that has one */
+    _exit(EXIT_SUCCESS);
+}
+
+START_TEST(a_faulted_sender_delivers_no_stale_data)
+{
+    test_ucp_run_pair(&shared_memory, expect_nothing_from_a_faulted_sender);
+}
+END_TEST
+
+static void expect_a_fault_to_reach_the_receivers_handler(test_ucp_t *ucp)
+{
+    const CUdeviceptr buffer = allocate(TEST_ALLOC_DEFAULT_POOL);
+
+    transfer_burst(ucp, buffer, 4000);
+    if (!ucp->is_first) {
+        fault_the_context();
+    }
+
+    (void)test_ucp_wait(ucp, start(ucp, buffer, 4000));
+    ck_assert(ucp->is_first || UCS_STATUS_IS_ERR(ucp->error));
+}
+
+START_TEST(a_fault_fails_the_receivers_endpoint)
+{
+    test_ucp_run_pair(&with_errors,
+                      expect_a_fault_to_reach_the_receivers_handler);
+}
+END_TEST
+
+
+static void expect_host_messages(test_ucp_t *ucp)
+{
+    uint64_t word = ucp->is_first;
+
+    UCS_CHECK(test_ucp_wait(ucp, start(ucp, (uintptr_t)&word, sizeof(word))));
+    ck_assert_uint_eq(word, 1);
+}
+
+START_TEST(a_worker_needs_no_cuda_copy)
+{
+    const test_ucp_options_t options = {.tls = "sm,cuda_rc"};
+
+    test_ucp_run_pair(&options, expect_host_messages);
+}
+END_TEST
+
+int main(void)
+{
+    Suite *suite = suite_create("staged messages");
+    TCase *ucp   = test_add_case(suite, "ucp", NULL, NULL);
+
+    tcase_add_loop_test(ucp, bursts_arrive_in_each_setup, 0,
+                        TEST_ARRAY_SIZE(setups));
+    tcase_add_test(ucp, the_setting_leaves_staging_to_cuda_copy);
+    tcase_add_test(ucp, sleepers_wake_for_staged_copies);
+    tcase_add_test(ucp, a_faulted_sender_delivers_no_stale_data);
+    tcase_add_test(ucp, a_fault_fails_the_receivers_endpoint);
+    tcase_add_test(ucp, a_worker_needs_no_cuda_copy);
+    return test_run_suite(suite);
+}
