@@ -89,6 +89,29 @@ START_TEST(an_endpoint_flush_waits_for_that_endpoint_alone)
 }
 END_TEST
 
+/* As UCP's rendezvous makes them */
+START_TEST(puts_that_are_each_flushed_share_a_kernel)
+{
+    rc_completion_t flushes;
+    test_gate_t gate;
+    uint64_t launches;
+
+    rc_hold(rc.ep, &gate);
+    launches = test_rc_counter("kernel_launches");
+    rc_completion_init(&flushes, 6);
+    for (size_t i = 0; i < 6; ++i) {
+        UCS_EXPECT(rc_put_at(rc.ep, i * BLOCK, BLOCK, NULL), UCS_INPROGRESS);
+        UCS_EXPECT(uct_ep_flush(rc.ep, 0, &flushes.uct), UCS_INPROGRESS);
+    }
+    uct_worker_progress(rc.node.worker);
+    ck_assert_uint_eq(test_rc_counter("kernel_launches") - launches, 2);
+
+    test_gate_cleanup(&gate);
+    rc_owner_expect(&rc.owner, rc.remote.address, 6 * BLOCK, RC_LOCAL_SEED);
+    UCS_CHECK(rc_node_wait(&rc.node, &flushes));
+}
+END_TEST
+
 START_TEST(a_flush_does_not_wait_for_later_operations)
 {
     const CUstream stream = rc_find_stream(rc.ep);
@@ -323,6 +346,7 @@ int main(void)
     TCase *settings = test_add_case(suite, "settings", NULL, NULL);
 
     tcase_add_test(order, an_endpoint_flush_waits_for_that_endpoint_alone);
+    tcase_add_test(order, puts_that_are_each_flushed_share_a_kernel);
     tcase_add_test(order, a_flush_does_not_wait_for_later_operations);
     tcase_add_test(order, a_fence_splits_a_batch);
     tcase_add_test(order, a_fence_holds_other_streams_back);

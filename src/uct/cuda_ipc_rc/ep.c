@@ -190,8 +190,14 @@ ucs_status_t uct_cuda_rc_ep_flush(uct_ep_h uct_ep, unsigned flags,
     ucs_status_t status;
 
     ucs_list_for_each (stream, &iface->streams, link) {
-        if (stream->index == ep->stream_index) {
+        if (stream->index != ep->stream_index) {
+            continue;
+        }
+
+        if (comp == NULL) {
             uct_cuda_rc_stream_flush(stream);
+        } else {
+            uct_cuda_rc_stream_flush_soon(stream);
         }
     }
 

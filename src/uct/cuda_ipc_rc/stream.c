@@ -169,6 +169,15 @@ void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream)
     }
 }
 
+void uct_cuda_rc_stream_flush_soon(uct_cuda_rc_stream_t *stream)
+{
+    uct_cuda_rc_burst_end(&stream->burst);
+    stream->num_flushes += (uct_cuda_rc_stream_outstanding(stream) > 0);
+    if ((stream->num_flushes <= 1) ||
+        (uct_cuda_rc_stream_ended(stream) == stream->launched)) {
+        uct_cuda_rc_stream_launch(stream);
+    }
+}
 
 static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
                                     const uct_cuda_rc_op_t *op,
@@ -289,8 +298,9 @@ int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
     const uint64_t now        = ucx_cuda_now();
     const int is_being_filled = uct_cuda_rc_burst_goes_on(&stream->burst,
                                                           stream->posted, now);
-    /* By the peer that stages the other half */
-    const int is_awaited = uct_cuda_rc_stream_is_staging(stream);
+    /* By a flush, or by the peer that stages the other half */
+    const int is_awaited = (stream->num_flushes > 1) ||
+                           uct_cuda_rc_stream_is_staging(stream);
     ucs_status_t status;
 
     uct_cuda_rc_stream_look(stream, now);
@@ -300,7 +310,7 @@ int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
         uct_cuda_rc_stream_launch(stream);
     }
     stream->posted_at_progress = stream->posted;
-
+    stream->num_flushes        = 0;
 
     if ((stream->status == UCS_OK) &&
         ((now - stream->moved_at > UCT_CUDA_RC_OVERDUE_TIME) ||

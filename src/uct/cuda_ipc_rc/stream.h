@@ -63,8 +63,8 @@ typedef struct {
     uint32_t launched;
     uint32_t posted;
     uint32_t posted_at_progress; /* What the last progress call saw */
-
-    uint32_t commands; /* Of all outstanding operations */
+    uint32_t num_flushes;        /* Of endpoints, since that call */
+    uint32_t commands;           /* Of all outstanding operations */
     uint32_t ops_mask;
     uct_cuda_rc_mark_t
             *mark;       /* The GPU writes how many operations have ended */
@@ -161,6 +161,10 @@ static inline void uct_cuda_rc_stream_flush(uct_cuda_rc_stream_t *stream)
     uct_cuda_rc_stream_launch(stream);
 }
 
+/* The same for a flush that only progress can complete. UCP's rendezvous has
+ * one after every put, so while the GPU is busy, all but the first wait for
+ * that. */
+void uct_cuda_rc_stream_flush_soon(uct_cuda_rc_stream_t *stream);
 
 /* Brings the mark up to date, and returns whether an operation has ended */
 int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now);
