@@ -11,7 +11,7 @@
 #include <sched.h>
 #include <string.h>
 
-uct_component_h rc_find_component(void)
+uct_component_h rc_find_component(const char *name)
 {
     uct_component_attr_t attr = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME};
     uct_component_h *components, found = NULL;
@@ -20,7 +20,7 @@ uct_component_h rc_find_component(void)
     UCS_CHECK(uct_query_components(&components, &count));
     for (unsigned i = 0; i < count; ++i) {
         UCS_CHECK(uct_component_query(components[i], &attr));
-        if (strcmp(attr.name, "cuda_ipc_rc") == 0) {
+        if (strcmp(attr.name, name) == 0) {
             found = components[i];
         }
     }
@@ -50,7 +50,7 @@ ucs_status_t rc_node_try_open(rc_node_t *node)
     uct_md_config_t *md_config;
     ucs_status_t status;
 
-    *node = (rc_node_t){.component = rc_find_component()};
+    *node = (rc_node_t){.component = rc_find_component("cuda_ipc_rc")};
     ck_assert_msg(node->component != NULL, "UCX has not loaded cuda_rc");
 
     UCS_CHECK(uct_md_config_read(node->component, NULL, NULL, &md_config));

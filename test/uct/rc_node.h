@@ -37,7 +37,7 @@ typedef struct {
 } rc_completion_t;
 
 /* NULL if the module is not loaded */
-uct_component_h rc_find_component(void);
+uct_component_h rc_find_component(const char *name);
 
 /* Gives the interface's status. The rest is open in any case. */
 ucs_status_t rc_node_try_open(rc_node_t *node);

@@ -137,7 +137,7 @@ END_TEST
 
 START_TEST(a_worker_pins_less_than_16_mib)
 {
-    uct_ep_h eps[16];
+    uct_ep_h eps[15];
 
     uct_ep_destroy(rc.ep);
     rc.ep = NULL;
@@ -147,7 +147,7 @@ START_TEST(a_worker_pins_less_than_16_mib)
     }
 
     /* Each stream's buffer is 1 MiB, and the last got none */
-    ck_assert_uint_eq(test_rc_counter("detours"), 15);
+    ck_assert_uint_eq(test_rc_counter("detours"), 14);
     ck_assert_uint_eq(test_rc_counter("kernel_launches"), 1);
     for (size_t i = 0; i < TEST_ARRAY_SIZE(eps); ++i) {
         uct_ep_destroy(eps[i]);

@@ -19,7 +19,7 @@ START_TEST(without_a_gpu_it_offers_no_device)
 
     setenv("CUDA_VISIBLE_DEVICES", "", 1);
     test_log_capture();
-    UCS_CHECK(uct_component_query(rc_find_component(), &attr));
+    UCS_CHECK(uct_component_query(rc_find_component("cuda_ipc_rc"), &attr));
     ck_assert_uint_eq(attr.md_resource_count, 0);
     test_log_expect_none();
 }
@@ -41,7 +41,7 @@ START_TEST(on_an_old_driver_it_offers_no_device)
 
     driver_version = 12020;
     test_log_capture();
-    UCS_CHECK(uct_component_query(rc_find_component(), &attr));
+    UCS_CHECK(uct_component_query(rc_find_component("cuda_ipc_rc"), &attr));
     ck_assert_uint_eq(attr.md_resource_count, 0);
     test_log_expect("and this is for 12.2");
 }
@@ -99,7 +99,7 @@ START_TEST(counters_are_found_by_name)
     uint64_t value;
     void *module;
 
-    ck_assert_ptr_nonnull(rc_find_component());
+    ck_assert_ptr_nonnull(rc_find_component("cuda_ipc_rc"));
     module       = dlopen("libuct_cudarc.so.0", RTLD_LAZY | RTLD_NOLOAD);
     counter_name = dlsym(module, "uct_cuda_ipc_rc_counter_name");
     counter_read = dlsym(module, "uct_cuda_ipc_rc_counter_read");

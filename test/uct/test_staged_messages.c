@@ -136,7 +136,7 @@ static void fault_the_context(void)
     CU_EXPECT(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
-/* Outside peer error mode, UCP ends a sender whose endpoint has failed */
+
 static void expect_nothing_from_a_faulted_sender(test_ucp_t *ucp)
 {
     const CUdeviceptr buffer = allocate(TEST_ALLOC_DEFAULT_POOL);
@@ -168,6 +168,10 @@ static void expect_nothing_from_a_faulted_sender(test_ucp_t *ucp)
 
 START_TEST(a_faulted_sender_delivers_no_stale_data)
 {
+    /* As for a peer on another machine, there is then no lane of cuda_rc */
+    if (_i == 1) {
+        setenv("UCX_SHM_DEVICES", "memory", 1);
+    }
     test_ucp_run_pair(&shared_memory, expect_nothing_from_a_faulted_sender);
 }
 END_TEST
@@ -192,6 +196,52 @@ START_TEST(a_fault_fails_the_receivers_endpoint)
 }
 END_TEST
 
+
+static void expect_a_host_key_to_unpack(test_ucp_t *ucp)
+{
+    static char buffer[4096];
+    const ucp_mem_map_params_t params = {
+            .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                          UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+            .address = buffer,
+            .length  = sizeof(buffer)};
+    size_t key_length;
+    ucp_rkey_h rkey;
+    ucp_mem_h memh;
+    void *key;
+
+    UCS_CHECK(ucp_mem_map(ucp->context, &params, &memh));
+    UCS_CHECK(ucp_rkey_pack(ucp->context, memh, &key, &key_length));
+    UCS_CHECK(ucp_ep_rkey_unpack(ucp->ep, key, &rkey));
+    ucp_rkey_destroy(rkey);
+    ucp_rkey_buffer_release(key);
+    UCS_CHECK(ucp_mem_unmap(ucp->context, memh));
+}
+
+/* UCP passes the stager over if cuda_copy claims far more bandwidth */
+START_TEST(an_unused_stager_spoils_no_key)
+{
+    setenv("UCX_CUDA_COPY_BW", "4TBs", 1);
+    test_ucp_run_alone(&shared_memory, expect_a_host_key_to_unpack);
+}
+END_TEST
+
+static void expect_eager_messages_to_cost_no_call(test_ucp_t *ucp)
+{
+    const CUdeviceptr buffer = allocate(TEST_ALLOC_DEFAULT_POOL);
+    const uint64_t calls     = test_rc_counter("driver_calls");
+
+    transfer_burst(ucp, buffer, 100);
+    ck_assert_uint_eq(test_rc_counter("driver_calls"), calls);
+}
+
+START_TEST(blocking_copies_stay_with_cuda_copy_among_many_processes)
+{
+    setenv("UCX_NUM_PPN", "128", 1);
+    setenv("UCX_RNDV_THRESH", "inf", 1);
+    test_ucp_run_pair(&shared_memory, expect_eager_messages_to_cost_no_call);
+}
+END_TEST
 
 static void expect_host_messages(test_ucp_t *ucp)
 {
@@ -218,8 +268,11 @@ int main(void)
                         TEST_ARRAY_SIZE(setups));
     tcase_add_test(ucp, the_setting_leaves_staging_to_cuda_copy);
     tcase_add_test(ucp, sleepers_wake_for_staged_copies);
-    tcase_add_test(ucp, a_faulted_sender_delivers_no_stale_data);
+    tcase_add_loop_test(ucp, a_faulted_sender_delivers_no_stale_data, 0, 2);
     tcase_add_test(ucp, a_fault_fails_the_receivers_endpoint);
+    tcase_add_test(ucp, an_unused_stager_spoils_no_key);
+    tcase_add_test(ucp,
+                   blocking_copies_stay_with_cuda_copy_among_many_processes);
     tcase_add_test(ucp, a_worker_needs_no_cuda_copy);
     return test_run_suite(suite);
 }

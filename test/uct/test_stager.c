@@ -49,12 +49,12 @@ static void stager_open(void)
                           UCT_IFACE_PARAM_FIELD_DEVICE,
             .open_mode   = UCT_IFACE_OPEN_MODE_DEVICE,
             .mode.device = {.tl_name = "cuda_rc", .dev_name = "staging"}};
+    uct_component_h component = rc_find_component("cuda_staging");
     uct_iface_config_t *iface_config;
     uct_md_config_t *md_config;
 
-    UCS_CHECK(uct_md_config_read(rc.node.component, NULL, NULL, &md_config));
-    UCS_CHECK(uct_md_open(rc.node.component, "cuda_staging", md_config,
-                          &stager.md));
+    UCS_CHECK(uct_md_config_read(component, NULL, NULL, &md_config));
+    UCS_CHECK(uct_md_open(component, "cuda_staging", md_config, &stager.md));
     uct_config_release(md_config);
     UCS_CHECK(uct_md_iface_config_read(stager.md, "cuda_rc", NULL, NULL,
                                        &iface_config));
@@ -177,6 +177,23 @@ START_TEST(bursts_of_any_lengths_go_down_and_up)
 
     ck_assert_uint_eq(test_rc_counter("staging_copies"), num_copies);
     ck_assert_uint_eq(test_rc_counter("copies"), 0);
+}
+END_TEST
+
+START_TEST(a_staging_buffer_on_the_gpu_takes_the_kernel)
+{
+    const size_t length = (_i == 0) ? SMALL : LARGE;
+    rc_completion_t comp;
+
+    rc_completion_init(&comp, 1);
+    test_write_pattern(rc.local, length, 4);
+    UCS_EXPECT(
+            rc_put(stager.ep, rc.local, length, stager.buffer, &no_key, &comp),
+            UCS_INPROGRESS);
+    UCS_CHECK(rc_node_wait(&rc.node, &comp));
+    test_expect_pattern(stager.buffer, length, 4);
+    ck_assert_uint_eq(test_rc_counter("kernel_launches"), length == SMALL);
+    ck_assert_uint_eq(test_rc_counter("bytes"), 0);
 }
 END_TEST
 
@@ -391,6 +408,20 @@ START_TEST(a_call_that_fails_once_costs_no_data)
 }
 END_TEST
 
+START_TEST(a_context_that_cannot_be_set_up_costs_no_data)
+{
+    const emu_control_t *emulator = test_require_emulator();
+    CUcontext context;
+
+    CU_CHECK(TEST_CTX_CREATE(&context, 0));
+    emulator->fail_call("cuModuleLoadData", CUDA_ERROR_NO_BINARY_FOR_GPU, 0,
+                        EMU_FAIL_ALWAYS);
+    go_down_and_up();
+    test_log_expect("cuModuleLoadData");
+    CU_CHECK(cuCtxDestroy(context));
+}
+END_TEST
+
 static unsigned errors_at_completion;
 
 static void note_errors(uct_completion_t *uct)
@@ -408,7 +439,7 @@ START_TEST(a_lasting_failure_fails_the_workers_endpoints_first)
                         EMU_FAIL_ALWAYS);
     rc_completion_init(&comp, 1);
     comp.uct.func = note_errors;
-    start(false, 0, LARGE, &comp);
+    start(true, 0, LARGE, &comp);
     UCS_EXPECT(rc_node_wait(&rc.node, &comp), UCS_ERR_IO_ERROR);
     ck_assert_uint_eq(errors_at_completion, 1);
     test_log_expect("cannot stage");
@@ -426,6 +457,8 @@ int main(void)
     TCase *faults = test_add_case(suite, "faults", setup, teardown);
 
     tcase_add_loop_test(copies, bursts_of_any_lengths_go_down_and_up, 0, 4);
+    tcase_add_loop_test(copies, a_staging_buffer_on_the_gpu_takes_the_kernel, 0,
+                        2);
     tcase_add_test(copies, a_burst_shares_its_driver_calls);
     tcase_add_test(copies, a_full_stream_refuses_nothing);
     tcase_add_test(copies,
@@ -437,6 +470,7 @@ int main(void)
     tcase_add_test(faults, the_list_has_every_call);
     tcase_add_loop_test(faults, a_call_that_fails_once_costs_no_data, 0,
                         OCCURRENCES * NUM_FALLIBLE);
+    tcase_add_test(faults, a_context_that_cannot_be_set_up_costs_no_data);
     tcase_add_test(faults, a_lasting_failure_fails_the_workers_endpoints_first);
     return test_run_suite(suite);
 }

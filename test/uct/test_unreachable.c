@@ -73,7 +73,7 @@ static void run_pair(test_ucp_options_t options)
 static void become_another_user(bool is_first)
 {
     /* That user may be unable to read the build directory */
-    ck_assert_ptr_nonnull(rc_find_component());
+    ck_assert_ptr_nonnull(rc_find_component("cuda_ipc_rc"));
     if (!is_first) {
         ck_assert_int_eq(setuid(NOBODY), 0);
 

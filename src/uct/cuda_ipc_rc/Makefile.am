@@ -15,6 +15,8 @@ libuct_cudarc_la_SOURCES = \
 	address.h \
 	bell.c \
 	bell.h \
+	blocking.c \
+	blocking.h \
 	burst.c \
 	burst.h \
 	caps.c \

@@ -24,10 +24,10 @@
 #define UCT_CUDA_RC_PUT_PENALTY         4e-6
 #define UCT_CUDA_RC_MANAGED_PUT_PENALTY 150e-6
 
-/* Against cuda_copy's 8 us and 10 GB/s, these win the lane for asynchronous
- * copies and leave it the one for blocking copies */
-#define UCT_CUDA_RC_STAGER_LANE_LATENCY   10e-6
-#define UCT_CUDA_RC_STAGER_LANE_BANDWIDTH 25e9
+/* UCP gives blocking copies to the lowest latency, and for the others drops a
+ * lane with under a quarter of the best bandwidth. So cuda_copy, with 8 us and
+ * 10 GB/s, keeps the first and loses the second. */
+#define UCT_CUDA_RC_STAGER_LANE_LATENCY 200e-6
 
 /* What an operation costs, for UCP's choice of a protocol */
 typedef struct {
@@ -82,8 +82,8 @@ void uct_cuda_rc_stager_caps(uct_iface_attr_t *attr)
     attr->cap.put.max_iov   = 1;
     attr->cap.get.max_iov   = 1;
     attr->device_addr_len   = 0;
-    attr->bandwidth.shared  = UCT_CUDA_RC_STAGER_LANE_BANDWIDTH;
-    attr->latency.c         = UCT_CUDA_RC_STAGER_LANE_LATENCY;
+
+    attr->latency.c = UCT_CUDA_RC_STAGER_LANE_LATENCY;
 }
 
 static double uct_cuda_rc_latency_penalty(const uct_perf_attr_t *attr)

@@ -9,72 +9,19 @@
 #include "stager.h"
 #include "stager_md.h"
 
-
 #include <uct/api/version.h>
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define UCT_CUDA_RC_LIBUCP "libucp.so.0"
 
-static ucs_status_t uct_cuda_rc_query_mds(uct_component_h component,
-                                          uct_md_resource_desc_t **resources_p,
-                                          unsigned *count_p)
-{
-    static const uct_md_resource_desc_t mds[] = {{UCT_CUDA_RC_MD_NAME},
-                                                 {UCT_CUDA_RC_STAGER_MD_NAME}};
-
-    if (!uct_cuda_rc_md_is_available()) {
-        return uct_md_query_empty_md_resource(resources_p, count_p);
-    }
-
-    *resources_p = malloc(sizeof(mds));
-    if (*resources_p == NULL) {
-        ucs_error("no memory to list cuda_rc's memory domains");
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    memcpy(*resources_p, mds, sizeof(mds));
-    *count_p = ucs_static_array_size(mds);
-    return UCS_OK;
-}
-
-static ucs_status_t uct_cuda_rc_open_md(uct_component_h component,
-                                        const char *name,
-                                        const uct_md_config_t *config,
-                                        uct_md_h *md_p)
-{
-    return (strcmp(name, UCT_CUDA_RC_STAGER_MD_NAME) == 0) ?
-                   uct_cuda_rc_stager_md_open(component, config, md_p) :
-                   uct_cuda_rc_md_open(component, config, md_p);
-}
-
-static ucs_status_t
-uct_cuda_rc_list_devices(uct_md_h md, struct uct_tl_device_resource **devices_p,
-                         unsigned *count_p)
-{
-    return uct_cuda_rc_md_is_stager(md) ?
-                   uct_cuda_rc_stager_query_devices(md, devices_p, count_p) :
-                   uct_cuda_rc_query_devices(md, devices_p, count_p);
-}
-
-static ucs_status_t uct_cuda_rc_open_iface(uct_md_h md, uct_worker_h worker,
-                                           const uct_iface_params_t *params,
-                                           const uct_iface_config_t *config,
-                                           uct_iface_h *iface_p)
-{
-    return uct_cuda_rc_md_is_stager(md) ?
-                   uct_cuda_rc_stager_open(md, worker, config, iface_p) :
-                   uct_cuda_rc_iface_open(md, worker, params, config, iface_p);
-}
-
 static struct uct_component uct_cuda_rc_component = {
         .name               = "cuda_ipc_rc",
-        .query_md_resources = uct_cuda_rc_query_mds,
-        .md_open            = uct_cuda_rc_open_md,
+        .query_md_resources = uct_cuda_rc_md_query_resources,
+        .md_open            = uct_cuda_rc_md_open,
         .cm_open            = UCT_OP_UNSUPPORTED,
         .rkey_unpack        = uct_cuda_rc_rkey_unpack,
         .rkey_ptr           = uct_cuda_rc_rkey_ptr,
@@ -92,13 +39,46 @@ static struct uct_component uct_cuda_rc_component = {
 
 static uct_tl_t uct_cuda_rc_tl = {
         .name          = "cuda_rc",
-        .query_devices = uct_cuda_rc_list_devices,
-        .iface_open    = uct_cuda_rc_open_iface,
+        .query_devices = uct_cuda_rc_query_devices,
+        .iface_open    = uct_cuda_rc_iface_open,
         .config        = {.name   = "cuda_rc transport",
                           .prefix = UCT_CUDA_RC_CONFIG_PREFIX,
                           .table  = uct_cuda_rc_iface_config_table,
                           .size   = sizeof(uct_cuda_rc_iface_config_t)},
 };
+
+/* UCT unpacks keys by component, and the stager's are empty */
+static struct uct_component uct_cuda_rc_stager_component = {
+        .name               = "cuda_staging",
+        .query_md_resources = uct_cuda_rc_md_query_resources,
+        .md_open            = uct_cuda_rc_stager_md_open,
+        .cm_open            = UCT_OP_UNSUPPORTED,
+        .rkey_unpack        = uct_md_stub_rkey_unpack,
+        .rkey_ptr           = (void *)UCT_OP_UNSUPPORTED,
+        .rkey_release       = (void *)UCT_OP_SUCCEEDS,
+        .rkey_compare       = uct_base_rkey_compare,
+        .cm_config          = UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY,
+        .tl_list = UCS_LIST_INITIALIZER(&uct_cuda_rc_stager_component.tl_list,
+                                        &uct_cuda_rc_stager_component.tl_list),
+        .md_vfs_init = UCT_OP_IGNORED,
+};
+
+/* Under the same name, so that UCX_TLS selects both */
+static uct_tl_t uct_cuda_rc_stager_tl = {
+        .name          = "cuda_rc",
+        .query_devices = uct_cuda_rc_stager_query_devices,
+        .iface_open    = uct_cuda_rc_stager_open,
+};
+
+/* It shares the settings, which UCT's own calls would list a second time */
+static void uct_cuda_rc_register_stager(void)
+{
+    uct_cuda_rc_stager_component.md_config = uct_cuda_rc_component.md_config;
+    uct_cuda_rc_stager_tl.config           = uct_cuda_rc_tl.config;
+    ucs_list_add_tail(&uct_components_list, &uct_cuda_rc_stager_component.list);
+    ucs_list_add_tail(&uct_cuda_rc_stager_component.tl_list,
+                      &uct_cuda_rc_stager_tl.list);
+}
 
 /* Only libucp tells the version. A program that uses UCT alone has not loaded
  * it, and then the right one is the one beside libuct. */
@@ -166,5 +146,6 @@ static void UCS_F_CTOR uct_cuda_rc_register(void)
     if (uct_cuda_rc_ucx_is_supported() && !uct_cuda_rc_is_registered()) {
         uct_component_register(&uct_cuda_rc_component);
         uct_tl_register(&uct_cuda_rc_component, &uct_cuda_rc_tl);
+        uct_cuda_rc_register_stager();
     }
 }

@@ -15,9 +15,7 @@
 static uct_cuda_rc_context_t *_Atomic uct_cuda_rc_contexts;
 static pthread_mutex_t uct_cuda_rc_contexts_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* UCS_ERR_NO_DEVICE if the context is not active */
-static ucs_status_t uct_cuda_rc_primary_retain(CUdevice device,
-                                               CUcontext *handle_p)
+ucs_status_t uct_cuda_rc_primary_retain(CUdevice device, CUcontext *handle_p)
 {
     ucs_status_t status;
     unsigned flags;
@@ -220,22 +218,6 @@ ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
 
     status = uct_cuda_rc_context_get(handle, context_p);
     UCX_CUDA_CLEANUP(cuDevicePrimaryCtxRelease, device);
-    return status;
-}
-
-ucs_status_t uct_cuda_rc_context_get_any(uct_cuda_rc_context_t **context_p)
-{
-    ucs_status_t status = uct_cuda_rc_context_get_current(context_p);
-    CUdevice device;
-
-    for (int i = 0;
-         (status == UCS_ERR_NO_DEVICE) && (i < uct_cuda_rc_gpu_count()); ++i) {
-        status = UCX_CUDA_CALL(cuDeviceGet, &device, i);
-        if (status == UCS_OK) {
-            status = uct_cuda_rc_context_get_primary(device, context_p);
-        }
-    }
-
     return status;
 }
 

@@ -33,6 +33,9 @@ typedef struct {
     ucs_list_link_t link;
 } uct_cuda_rc_queue_t;
 
+/* UCS_ERR_NO_DEVICE if the context is not active */
+ucs_status_t uct_cuda_rc_primary_retain(CUdevice device, CUcontext *handle_p);
+
 /* Sets the context up at its first use */
 ucs_status_t uct_cuda_rc_context_get(CUcontext handle,
                                      uct_cuda_rc_context_t **context_p);
@@ -44,9 +47,6 @@ ucs_status_t uct_cuda_rc_context_get_current(uct_cuda_rc_context_t **context_p);
  * one would cost it hundreds of megabytes */
 ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
                                              uct_cuda_rc_context_t **context_p);
-
-/* The current one, or else the first primary context that the program uses */
-ucs_status_t uct_cuda_rc_context_get_any(uct_cuda_rc_context_t **context_p);
 
 /* The first of those that have been set up, dead or alive */
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void);

@@ -12,8 +12,9 @@
 
 #define UCT_CUDA_RC_MAX_IOV 16
 
-/* With the marks, that keeps a worker within 16 MiB of pinned memory */
-#define UCT_CUDA_RC_MAX_STAGINGS 15
+/* With the stager's one and the marks, that keeps a worker within 16 MiB of
+ * pinned memory */
+#define UCT_CUDA_RC_MAX_STAGINGS 14
 
 /* UCT's caller lets one thread at a time into an interface */
 typedef struct {

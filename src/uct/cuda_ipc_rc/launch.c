@@ -118,24 +118,35 @@ static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
 
 /* The host learns of a mark sooner than of an event. But between marks the copy
  * engines get through half as many bytes, so a long backlog takes events. */
-static ucs_status_t uct_cuda_rc_launch_staging(uct_cuda_rc_stream_t *stream)
+static int uct_cuda_rc_launch_takes_mark(const uct_cuda_rc_stream_t *stream)
 {
-    const uint32_t num_segs = stream->batch.num_segs;
-    const uint64_t backlog  = stream->gathered_bytes / num_segs *
-                             uct_cuda_rc_stream_outstanding(stream);
-    ucs_status_t status;
+    const uint64_t mean_length = stream->gathered_bytes /
+                                 (stream->posted - stream->launched);
 
-    uct_cuda_rc_launch_count_commands(stream, (2 * num_segs) + 1);
-    status = uct_cuda_rc_engine_launch(&stream->batch,
-                                       stream->way == UCT_CUDA_RC_WAY_UPLOAD,
-                                       stream->handle);
+    return mean_length * uct_cuda_rc_stream_outstanding(stream) <=
+           UCT_CUDA_RC_MAX_MARKED_BACKLOG;
+}
+
+static ucs_status_t uct_cuda_rc_launch_with_host(uct_cuda_rc_stream_t *stream)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (stream->batch.num_segs > 0) {
+        uct_cuda_rc_launch_count_commands(stream, 2 * stream->batch.num_segs);
+        status = uct_cuda_rc_engine_launch(
+                &stream->batch, stream->way == UCT_CUDA_RC_WAY_UPLOAD,
+                stream->handle);
+    }
     if (status != UCS_OK) {
         return status;
     }
 
-    return (backlog <= UCT_CUDA_RC_MAX_MARKED_BACKLOG) ?
-                   uct_cuda_rc_engine_mark(&stream->batch, stream->handle) :
-                   uct_cuda_rc_launch_event(stream);
+    if (!uct_cuda_rc_launch_takes_mark(stream)) {
+        return uct_cuda_rc_launch_event(stream);
+    }
+
+    uct_cuda_rc_launch_count_commands(stream, 1);
+    return uct_cuda_rc_engine_mark(&stream->batch, stream->handle);
 }
 
 static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
@@ -143,11 +154,6 @@ static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
 {
     const uint32_t ended     = uct_cuda_rc_stream_ended(stream);
     unsigned detour_commands = 0;
-
-    stream->batch.mark_value = stream->posted;
-    if (uct_cuda_rc_stream_is_staging(stream)) {
-        return uct_cuda_rc_launch_staging(stream);
-    }
 
     if (stream->may_detour && (stream->commands < UCT_CUDA_RC_MAX_COMMANDS)) {
         detour_commands = uct_cuda_rc_detour_choose(
@@ -196,6 +202,20 @@ static ucs_status_t uct_cuda_rc_launch_memcpys(uct_cuda_rc_stream_t *stream,
     return status;
 }
 
+/* The batch, if there is one, and what tells of the end */
+static ucs_status_t uct_cuda_rc_launch_rest(uct_cuda_rc_stream_t *stream,
+                                            int *is_probe_p)
+{
+    stream->batch.mark_value = stream->posted;
+    if (uct_cuda_rc_stream_has_host_side(stream)) {
+        return uct_cuda_rc_launch_with_host(stream);
+    }
+
+    return (stream->batch.num_segs > 0) ?
+                   uct_cuda_rc_launch_batch(stream, is_probe_p) :
+                   uct_cuda_rc_launch_event(stream);
+}
+
 void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
                         const uct_cuda_rc_copy_t *copies, size_t num_copies)
 {
@@ -213,9 +233,7 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
         }
 
         if (status == UCS_OK) {
-            status = (stream->batch.num_segs > 0) ?
-                             uct_cuda_rc_launch_batch(stream, &is_probe) :
-                             uct_cuda_rc_launch_event(stream);
+            status = uct_cuda_rc_launch_rest(stream, &is_probe);
         }
         uct_cuda_rc_launch_unhold_imports(stream);
         ucx_cuda_trace_pop();
@@ -285,7 +303,15 @@ void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
         return;
     }
 
-    status = uct_cuda_rc_context_enter(stream->context, &scope);
+    /* A peer waits for the oldest, and the rest go at the pace of the bus */
+    if (uct_cuda_rc_stream_has_host_side(stream)) {
+        limit = uct_cuda_rc_launch_end_of_event(stream, ended, limit);
+    }
+
+    /* An event needs its context alive, but not current */
+    status = uct_cuda_rc_context_is_alive(stream->context) ?
+                     ucx_cuda_relax(&scope) :
+                     UCS_ERR_NO_DEVICE;
     if (status != UCS_OK) {
         uct_cuda_rc_stream_fail(stream, status);
         return;
@@ -302,7 +328,7 @@ void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
         }
         number = ended + ((limit - ended) / 2);
     }
-    ucx_cuda_leave(&scope);
+    ucx_cuda_unrelax(&scope);
 
     /* This fails only if a kernel has moved the mark on meanwhile */
     atomic_compare_exchange_strong(stream->mark->host, &mark, ended);

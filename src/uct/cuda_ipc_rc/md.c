@@ -76,9 +76,16 @@ static int uct_cuda_rc_driver_is_supported(void)
     return 1;
 }
 
-int uct_cuda_rc_md_is_available(void)
+ucs_status_t
+uct_cuda_rc_md_query_resources(uct_component_h component,
+                               uct_md_resource_desc_t **resources_p,
+                               unsigned *count_p)
 {
-    return (uct_cuda_rc_gpu_count() > 0) && uct_cuda_rc_driver_is_supported();
+    if ((uct_cuda_rc_gpu_count() == 0) || !uct_cuda_rc_driver_is_supported()) {
+        return uct_md_query_empty_md_resource(resources_p, count_p);
+    }
+
+    return uct_md_query_single_md_resource(component, resources_p, count_p);
 }
 
 ucs_status_t uct_cuda_rc_md_create(uct_component_h component,
@@ -109,7 +116,7 @@ ucs_status_t uct_cuda_rc_md_create(uct_component_h component,
     return UCS_OK;
 }
 
-ucs_status_t uct_cuda_rc_md_open(uct_component_h component,
+ucs_status_t uct_cuda_rc_md_open(uct_component_h component, const char *name,
                                  const uct_md_config_t *config, uct_md_h *md_p)
 {
     return uct_cuda_rc_md_create(component, config, &uct_cuda_rc_md_ops,

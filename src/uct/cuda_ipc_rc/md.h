@@ -14,10 +14,10 @@ typedef struct {
     uct_cuda_rc_md_config_t config;
 } uct_cuda_rc_md_t;
 
-#define UCT_CUDA_RC_MD_NAME "cuda_ipc_rc"
-
-/* Whether the machine has a GPU and a driver that will do */
-int uct_cuda_rc_md_is_available(void);
+ucs_status_t
+uct_cuda_rc_md_query_resources(uct_component_h component,
+                               uct_md_resource_desc_t **resources_p,
+                               unsigned *count_p);
 
 /* At the start of `size` bytes */
 ucs_status_t uct_cuda_rc_md_create(uct_component_h component,
@@ -25,7 +25,7 @@ ucs_status_t uct_cuda_rc_md_create(uct_component_h component,
                                    struct uct_md_ops *ops, size_t size,
                                    uct_md_h *md_p);
 
-ucs_status_t uct_cuda_rc_md_open(uct_component_h component,
+ucs_status_t uct_cuda_rc_md_open(uct_component_h component, const char *name,
                                  const uct_md_config_t *config, uct_md_h *md_p);
 
 void uct_cuda_rc_md_close(uct_md_h md);

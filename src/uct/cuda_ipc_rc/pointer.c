@@ -108,15 +108,13 @@ static ucs_status_t uct_cuda_rc_pointer_classify(uint64_t address,
 
         return uct_cuda_rc_pointer_walk_chunks(address, length, &backing,
                                                pointer);
-    } else {
-        pointer->kind = UCT_CUDA_RC_MEMORY_OTHER;
     }
 
     return UCS_OK;
 }
 
-ucs_status_t uct_cuda_rc_pointer_query(uint64_t address, size_t length,
-                                       uct_cuda_rc_pointer_t *pointer)
+ucs_status_t uct_cuda_rc_pointer_query_owner(uint64_t address,
+                                             uct_cuda_rc_pointer_t *pointer)
 {
     CUpointer_attribute names[] = {
             CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -141,13 +139,25 @@ ucs_status_t uct_cuda_rc_pointer_query(uint64_t address, size_t length,
     }
 
     pointer->suits_kernel = !is_managed;
-    if (is_managed || is_plain) {
-        pointer->kind = is_managed ? UCT_CUDA_RC_MEMORY_MANAGED :
-                                     UCT_CUDA_RC_MEMORY_PLAIN;
-        return UCS_OK;
+    if (is_managed) {
+        pointer->kind = UCT_CUDA_RC_MEMORY_MANAGED;
+    } else {
+        pointer->kind = is_plain ? UCT_CUDA_RC_MEMORY_PLAIN :
+                                   UCT_CUDA_RC_MEMORY_OTHER;
     }
 
-    return uct_cuda_rc_pointer_classify(address, length, pointer);
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_pointer_query(uint64_t address, size_t length,
+                                       uct_cuda_rc_pointer_t *pointer)
+{
+    const ucs_status_t status = uct_cuda_rc_pointer_query_owner(address,
+                                                                pointer);
+
+    return (pointer->kind == UCT_CUDA_RC_MEMORY_OTHER) ?
+                   uct_cuda_rc_pointer_classify(address, length, pointer) :
+                   status;
 }
 
 ucs_status_t uct_cuda_rc_pointer_buffer_id(ucs_log_level_t level,

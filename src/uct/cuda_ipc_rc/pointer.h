@@ -46,6 +46,11 @@ typedef struct {
 ucs_status_t uct_cuda_rc_pointer_query(uint64_t address, size_t length,
                                        uct_cuda_rc_pointer_t *pointer);
 
+/* The first half of that. It leaves pools and virtual memory ranges as "other",
+ * and a range's extent as its reservation. */
+ucs_status_t uct_cuda_rc_pointer_query_owner(uint64_t address,
+                                             uct_cuda_rc_pointer_t *pointer);
+
 /* Cheaper than the above. Zero for memory that CUDA does not know. */
 ucs_status_t uct_cuda_rc_pointer_buffer_id(ucs_log_level_t level,
                                            uint64_t address,

@@ -26,16 +26,19 @@ typedef struct {
 
 ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece);
 
-static inline ucs_status_t uct_cuda_rc_piece_locate(const uct_cuda_rc_ep_t *ep,
-                                                    uct_cuda_rc_piece_t *piece)
+/* True, and no query is needed, if an outstanding operation uses the allocation
+ */
+static inline int uct_cuda_rc_piece_recall(const uct_cuda_rc_ep_t *ep,
+                                           uct_cuda_rc_piece_t *piece)
 {
-    if (ucs_likely(uct_cuda_rc_range_contains(ep->local.base, ep->local.size,
-                                              piece->address, piece->length))) {
-        piece->allocation = ep->local;
-        return UCS_OK;
+    if (ucs_unlikely(!uct_cuda_rc_range_contains(ep->local.base, ep->local.size,
+                                                 piece->address,
+                                                 piece->length))) {
+        return 0;
     }
 
-    return uct_cuda_rc_piece_query(piece);
+    piece->allocation = ep->local;
+    return 1;
 }
 
 /* Adds the operation to ep->stream, which must have room */

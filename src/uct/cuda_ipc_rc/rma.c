@@ -46,6 +46,7 @@ uct_cuda_rc_pieces_from_iov(uct_cuda_rc_ep_t *ep, const uct_iov_t *iov,
                             const uct_cuda_rc_rkey_t *rkey,
                             uct_cuda_rc_piece_t *pieces, size_t *num_pieces_p)
 {
+    uct_cuda_rc_piece_t *piece;
     ucs_status_t status;
     size_t length;
 
@@ -79,9 +80,12 @@ uct_cuda_rc_pieces_from_iov(uct_cuda_rc_ep_t *ep, const uct_iov_t *iov,
             return status;
         }
 
-        pieces[*num_pieces_p] = (uct_cuda_rc_piece_t){
-                .address = (uintptr_t)iov[i].buffer, .length = length};
-        status = uct_cuda_rc_piece_locate(ep, &pieces[(*num_pieces_p)++]);
+        piece  = &pieces[(*num_pieces_p)++];
+        *piece = (uct_cuda_rc_piece_t){.address = (uintptr_t)iov[i].buffer,
+                                       .length  = length};
+        status = uct_cuda_rc_piece_recall(ep, piece) ?
+                         UCS_OK :
+                         uct_cuda_rc_piece_query(piece);
         if (status != UCS_OK) {
             return status;
         }
@@ -171,11 +175,11 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
                                                            remote_addr,
                 .length = pieces[i].length,
                 .is_on_one_gpu = is_on_one_gpu,
-                .is_batched     = (pieces[i].length <= kernel_max_size) &&
-                             pieces[i].allocation.suits_kernel &&
-                             rkey->suits_kernel &&
-                             (pieces[i].allocation.context == view.context) &&
-                             (ep->stream->context == view.context)};
+                .is_batched    = (pieces[i].length <= kernel_max_size) &&
+                              pieces[i].allocation.suits_kernel &&
+                              rkey->suits_kernel &&
+                              (pieces[i].allocation.context == view.context) &&
+                              (ep->stream->context == view.context)};
         remote_addr += pieces[i].length;
     }
 

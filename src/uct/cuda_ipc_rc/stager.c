@@ -117,6 +117,7 @@ static uct_iface_internal_ops_t uct_cuda_rc_stager_internal_ops = {
         UCT_IFACE_VERSION_OPS};
 
 ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
+                                     const uct_iface_params_t *params,
 
                                      const uct_iface_config_t *config,
                                      uct_iface_h *iface_p)
@@ -147,6 +148,7 @@ ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
     stager->super.super.internal_ops = &uct_cuda_rc_stager_internal_ops;
     stager->super.err_handler        = uct_cuda_rc_stager_handle_failures;
 
+    stager->super.stagings_left = 1;
     ucs_list_head_init(&stager->failed_jobs);
     return UCS_OK;
 }

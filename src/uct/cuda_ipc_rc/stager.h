@@ -31,6 +31,7 @@ uct_cuda_rc_stager_query_devices(uct_md_h md,
                                  unsigned *count_p);
 
 ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
+                                     const uct_iface_params_t *params,
 
                                      const uct_iface_config_t *config,
                                      uct_iface_h *iface_p);

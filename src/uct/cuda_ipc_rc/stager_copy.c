@@ -4,6 +4,7 @@
  */
 
 #include "stager_copy.h"
+#include "blocking.h"
 #include "pointer.h"
 #include "post.h"
 #include "progress.h"
@@ -12,53 +13,27 @@
 
 #include <stdlib.h>
 
-
 /* A longer copy takes the GPU more time than its own calls take the host */
 #define UCT_CUDA_RC_STAGER_MAX_BATCHED (128 * UCS_KBYTE)
 
-#define UCT_CUDA_RC_STAGER_ATTEMPTS 2
-
 /* One copy between a staging buffer and the program's */
 typedef struct {
-    uct_completion_t comp; /* Of the current attempt */
+    uct_completion_t comp;
     uct_completion_t *ucp_comp;
     uct_cuda_rc_ep_t *ep;
     uct_cuda_rc_direction_t direction;
-    uint64_t staging;
-    uct_cuda_rc_piece_t piece;
-    unsigned attempts;
-    ucs_list_link_t link; /* In the stager's failed_jobs */
+    uct_cuda_rc_copy_t copy;
+    uct_cuda_rc_piece_t piece; /* The program's buffer */
+    ucs_list_link_t link;      /* In the stager's failed_jobs */
 } uct_cuda_rc_job_t;
 
-/* The program may have named host memory as managed */
-static ucs_status_t uct_cuda_rc_job_context(uct_cuda_rc_job_t *job,
-                                            uct_cuda_rc_context_t **context_p)
+static uint64_t uct_cuda_rc_job_staging(const uct_cuda_rc_job_t *job)
 {
-    ucs_status_t status = uct_cuda_rc_piece_locate(job->ep, &job->piece);
-
-    *context_p = job->piece.allocation.context;
-    if ((status == UCS_OK) && (*context_p == NULL)) {
-        status = uct_cuda_rc_context_get_any(context_p);
-    }
-
-    return status;
-}
-
-static uct_cuda_rc_way_t uct_cuda_rc_job_way(const uct_cuda_rc_job_t *job,
-                                             unsigned staging_type)
-{
-    if ((staging_type != CU_MEMORYTYPE_HOST) ||
-        (job->piece.allocation.context == NULL)) {
-        return UCT_CUDA_RC_WAY_OTHER;
-    }
-
-    return (job->direction == UCT_CUDA_RC_PUT) ? UCT_CUDA_RC_WAY_UPLOAD :
-                                                 UCT_CUDA_RC_WAY_DOWNLOAD;
+    return (job->direction == UCT_CUDA_RC_PUT) ? job->copy.src : job->copy.dst;
 }
 
 /* UCP cannot wait for room, so a way gets as many streams as it fills */
 static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
-                                              uct_cuda_rc_context_t *context,
                                               uct_cuda_rc_way_t way)
 {
     uct_cuda_rc_ep_t *ep = job->ep;
@@ -66,8 +41,8 @@ static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
 
     for (unsigned index = way;; index += UCT_CUDA_RC_NUM_WAYS) {
         status = uct_cuda_rc_iface_get_stream(
-                uct_cuda_rc_iface_of(ep->super.iface), context, index,
-                &ep->stream);
+                uct_cuda_rc_iface_of(ep->super.iface),
+                job->piece.allocation.context, index, &ep->stream);
         if (status != UCS_OK) {
             return status;
         }
@@ -79,46 +54,87 @@ static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
     }
 }
 
-/* Sets ep->stream */
-static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job,
-                                          uct_cuda_rc_copy_t *copy)
+/* For a staging buffer on the GPU, the kernel and its detour serve as they do
+ * for a peer's buffer */
+static ucs_status_t uct_cuda_rc_job_try_kernel(uct_cuda_rc_job_t *job)
 {
-    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(job->ep->super.iface);
-    const int is_put           = (job->direction == UCT_CUDA_RC_PUT);
-    uct_cuda_rc_context_t *context;
-    uct_cuda_rc_way_t way;
+    uct_cuda_rc_piece_t staging = {.address = uct_cuda_rc_job_staging(job),
+                                   .length  = job->copy.length};
+    uct_cuda_rc_piece_t own     = job->piece;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_piece_query(&own);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status               = uct_cuda_rc_piece_query(&staging);
+    job->copy.is_batched = own.allocation.suits_kernel &&
+                           staging.allocation.suits_kernel &&
+                           (staging.allocation.context ==
+                            job->piece.allocation.context);
+    job->copy.is_on_one_gpu = job->copy.is_batched;
+    return status;
+}
+
+/* A memcpy checks its own range, so this asks the driver for the least */
+static ucs_status_t uct_cuda_rc_job_locate(uct_cuda_rc_job_t *job)
+{
+    uct_cuda_rc_pointer_t pointer;
+    ucs_status_t status;
+
+    if (uct_cuda_rc_piece_recall(job->ep, &job->piece)) {
+        return UCS_OK;
+    }
+
+    status = uct_cuda_rc_pointer_query_owner(job->piece.address, &pointer);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* The program has named it as managed. The blocking copy takes that too. */
+    if (pointer.kind == UCT_CUDA_RC_MEMORY_HOST) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    job->piece.allocation.base = pointer.base;
+    job->piece.allocation.size = pointer.size;
+    return uct_cuda_rc_pointer_context(&pointer,
+                                       &job->piece.allocation.context);
+}
+
+/* Sets ep->stream */
+static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job)
+{
+    const int is_short = (job->copy.length <= UCT_CUDA_RC_STAGER_MAX_BATCHED);
+    const uint64_t staging = uct_cuda_rc_job_staging(job);
+    uct_cuda_rc_way_t way  = UCT_CUDA_RC_WAY_OTHER;
     unsigned staging_type;
     ucs_status_t status;
 
-    status = uct_cuda_rc_job_context(job, &context);
+    status = uct_cuda_rc_job_locate(job);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = uct_cuda_rc_pointer_memory_type(job->staging, &staging_type);
+    status = uct_cuda_rc_pointer_memory_type(staging, &staging_type);
     if (status != UCS_OK) {
         return status;
     }
 
-    if (staging_type == 0) {
-        uct_cuda_rc_stager_md_pin(iface->super.md, context, job->staging,
-                                  job->piece.length);
+    if (staging_type == CU_MEMORYTYPE_HOST) {
+        job->copy.is_batched = is_short;
+        way = (job->direction == UCT_CUDA_RC_PUT) ? UCT_CUDA_RC_WAY_UPLOAD :
+                                                    UCT_CUDA_RC_WAY_DOWNLOAD;
+    } else if (staging_type != CU_MEMORYTYPE_DEVICE) {
+        uct_cuda_rc_stager_md_pin(
+                uct_cuda_rc_iface_of(job->ep->super.iface)->super.md,
+                job->piece.allocation.context, staging, job->copy.length);
+    } else if (is_short) {
+        status = uct_cuda_rc_job_try_kernel(job);
     }
 
-    way    = uct_cuda_rc_job_way(job, staging_type);
-    status = uct_cuda_rc_job_find_room(job, context, way);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    *copy = (uct_cuda_rc_copy_t){
-            .dst        = is_put ? job->piece.address : job->staging,
-            .src        = is_put ? job->staging : job->piece.address,
-            .length     = job->piece.length,
-            .is_batched = (way != UCT_CUDA_RC_WAY_OTHER) &&
-                          (job->piece.length <=
-                           UCT_CUDA_RC_STAGER_MAX_BATCHED)};
-    return UCS_OK;
+    return (status == UCS_OK) ? uct_cuda_rc_job_find_room(job, way) : status;
 }
 
 static void uct_cuda_rc_job_end(uct_cuda_rc_job_t *job, ucs_status_t status)
@@ -131,13 +147,12 @@ static void uct_cuda_rc_job_end(uct_cuda_rc_job_t *job, ucs_status_t status)
     }
 }
 
-/* What is to become of it is decided in the error handler, which unlike a put
- * or a get may call UCP's */
+/* It goes on in the error handler, which unlike a put or a get may call UCP's
+ */
 static void uct_cuda_rc_job_fail(uct_cuda_rc_job_t *job, ucs_status_t status)
 {
     uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(job->ep->super.iface);
 
-    job->comp.status = status;
     ucs_list_add_tail(&stager->failed_jobs, &job->link);
     uct_cuda_rc_ep_fail(job->ep, status);
     uct_cuda_rc_wakeup_interrupt(&stager->super);
@@ -156,41 +171,29 @@ static void uct_cuda_rc_job_on_copied(uct_completion_t *comp)
     }
 }
 
-static void uct_cuda_rc_job_attempt(uct_cuda_rc_job_t *job)
+/* UCP takes any completion of a staging copy for a success. A sender would pass
+ * on whatever the staging buffer holds, so it ends as UCP ends one whose
+ * blocking copy fails. A receiver hears through the error handlers of its
+ * endpoints. */
+static void uct_cuda_rc_job_give_up(const uct_cuda_rc_job_t *job,
+                                    ucs_status_t status)
 {
-    uct_cuda_rc_op_t op = {.ep = job->ep, .comp = &job->comp};
-    uct_cuda_rc_copy_t copy;
-    ucs_status_t status;
+    uct_cuda_rc_iface_t *sibling;
 
-    ++job->attempts;
-    job->comp = (uct_completion_t){
-            .func = uct_cuda_rc_job_on_copied, .count = 1, .status = UCS_OK};
-    status = uct_cuda_rc_job_route(job, &copy);
-    if (status == UCS_OK) {
-        uct_cuda_rc_post(&op, &job->piece, &copy, 1);
-    } else {
-        uct_cuda_rc_job_fail(job, status);
+    ucs_error("cannot stage %zu bytes from 0x%llx to 0x%llx: %s",
+              job->copy.length, job->copy.src, job->copy.dst,
+              ucs_status_string(status));
+    if (job->direction == UCT_CUDA_RC_GET) {
+        ucs_error("aborting, since UCP would send stale data");
+        abort();
     }
-}
 
-/* UCP takes any completion of a staging copy for a success, and would send on
- * whatever the buffer holds. Nothing tells to whom, so all the endpoints that
- * the worker has with us fail first. Outside peer error mode, UCP then aborts a
- * sender, as it does when a blocking copy fails. */
-static void uct_cuda_rc_job_give_up(uct_cuda_rc_job_t *job)
-{
-    const uct_cuda_rc_iface_t *stager = uct_cuda_rc_iface_of(
-            job->ep->super.iface);
-    uct_cuda_rc_iface_t *iface = uct_cuda_rc_ep_fail_siblings(stager,
-                                                              job->comp.status);
 
-    ucs_error("cannot stage %zu bytes at 0x%llx: %s", job->piece.length,
-              (unsigned long long)job->piece.address,
-              ucs_status_string(job->comp.status));
-    if (iface != NULL) {
-        uct_cuda_rc_progress_failures(iface);
+    sibling = uct_cuda_rc_ep_fail_siblings(
+            uct_cuda_rc_iface_of(job->ep->super.iface), status);
+    if (sibling != NULL) {
+        uct_cuda_rc_progress_failures(sibling);
     }
-    uct_cuda_rc_job_end(job, job->comp.status);
 }
 
 ucs_status_t uct_cuda_rc_stager_handle_failures(void *arg, uct_ep_h ep,
@@ -202,11 +205,13 @@ ucs_status_t uct_cuda_rc_stager_handle_failures(void *arg, uct_ep_h ep,
         uct_cuda_rc_job_t *job = ucs_list_extract_head(&stager->failed_jobs,
                                                        uct_cuda_rc_job_t, link);
 
-        if (job->attempts < UCT_CUDA_RC_STAGER_ATTEMPTS) {
-            uct_cuda_rc_job_attempt(job);
-        } else {
-            uct_cuda_rc_job_give_up(job);
+        status = uct_cuda_rc_blocking_copy(job->copy.dst, job->copy.src,
+                                           job->copy.length,
+                                           job->piece.address);
+        if (status != UCS_OK) {
+            uct_cuda_rc_job_give_up(job, status);
         }
+        uct_cuda_rc_job_end(job, status);
     }
 
     /* The worker has no other endpoint to stage with */
@@ -214,24 +219,15 @@ ucs_status_t uct_cuda_rc_stager_handle_failures(void *arg, uct_ep_h ep,
     return UCS_OK;
 }
 
-static uct_cuda_rc_job_t uct_cuda_rc_job_make(uct_ep_h ep,
-                                              uct_cuda_rc_direction_t direction,
-                                              const void *staging,
-                                              size_t length, uint64_t address)
-{
-    return (uct_cuda_rc_job_t){.ep        = uct_cuda_rc_ep_of(ep),
-                               .direction = direction,
-                               .staging   = (uintptr_t)staging,
-                               .piece = {.address = address, .length = length}};
-}
-
-static ucs_status_t uct_cuda_rc_stager_start(uct_ep_h ep,
+static ucs_status_t uct_cuda_rc_stager_start(uct_cuda_rc_ep_t *ep,
                                              uct_cuda_rc_direction_t direction,
                                              const uct_iov_t *iov,
                                              size_t iovcnt, uint64_t address,
                                              uct_completion_t *comp)
 {
+    const int is_put = (direction == UCT_CUDA_RC_PUT);
     uct_cuda_rc_job_t *job;
+    ucs_status_t status;
 
     if ((iovcnt != 1) || (iov->count != 1)) {
         ucs_error("cuda_rc stages one contiguous buffer at a time");
@@ -248,10 +244,23 @@ static ucs_status_t uct_cuda_rc_stager_start(uct_ep_h ep,
         return UCS_ERR_NO_MEMORY;
     }
 
-    *job = uct_cuda_rc_job_make(ep, direction, iov->buffer, iov->length,
-                                address);
-    job->ucp_comp = comp;
-    uct_cuda_rc_job_attempt(job);
+    *job = (uct_cuda_rc_job_t){
+            .comp      = {.func = uct_cuda_rc_job_on_copied, .count = 1},
+            .ucp_comp  = comp,
+            .ep        = ep,
+            .direction = direction,
+            .copy      = {.dst    = is_put ? address : (uintptr_t)iov->buffer,
+                          .src    = is_put ? (uintptr_t)iov->buffer : address,
+                          .length = iov->length},
+            .piece     = {.address = address, .length = iov->length}};
+    status = uct_cuda_rc_job_route(job);
+    if (status == UCS_OK) {
+        uct_cuda_rc_post(&(uct_cuda_rc_op_t){.ep = ep, .comp = &job->comp},
+                         &job->piece, &job->copy, 1);
+    } else {
+        uct_cuda_rc_job_fail(job, status);
+    }
+
     return UCS_INPROGRESS;
 }
 
@@ -260,8 +269,8 @@ ucs_status_t uct_cuda_rc_stager_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                                           uct_rkey_t rkey,
                                           uct_completion_t *comp)
 {
-    return uct_cuda_rc_stager_start(ep, UCT_CUDA_RC_PUT, iov, iovcnt,
-                                    remote_addr, comp);
+    return uct_cuda_rc_stager_start(uct_cuda_rc_ep_of(ep), UCT_CUDA_RC_PUT, iov,
+                                    iovcnt, remote_addr, comp);
 }
 
 ucs_status_t uct_cuda_rc_stager_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
@@ -269,65 +278,29 @@ ucs_status_t uct_cuda_rc_stager_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                                           uct_rkey_t rkey,
                                           uct_completion_t *comp)
 {
-    return uct_cuda_rc_stager_start(ep, UCT_CUDA_RC_GET, iov, iovcnt,
-                                    remote_addr, comp);
-}
-
-static ucs_status_t uct_cuda_rc_job_run_blocking(uct_cuda_rc_job_t *job)
-{
-    const uct_cuda_rc_stream_t *stream;
-    uct_cuda_rc_copy_t copy;
-    ucx_cuda_scope_t scope;
-    ucs_status_t status;
-
-    if (job->piece.length == 0) {
-        return UCS_OK;
-    }
-
-    status = uct_cuda_rc_job_route(job, &copy);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    stream = job->ep->stream;
-    status = uct_cuda_rc_context_enter(stream->context, &scope);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = UCX_CUDA_CALL(cuMemcpyAsync, copy.dst, copy.src, copy.length,
-                           stream->handle);
-    if (status == UCS_OK) {
-        status = UCX_CUDA_CALL(cuStreamSynchronize, stream->handle);
-    }
-    ucx_cuda_leave(&scope);
-    return status;
+    return uct_cuda_rc_stager_start(uct_cuda_rc_ep_of(ep), UCT_CUDA_RC_GET, iov,
+                                    iovcnt, remote_addr, comp);
 }
 
 ucs_status_t uct_cuda_rc_stager_put_short(uct_ep_h ep, const void *buffer,
                                           unsigned length, uint64_t remote_addr,
                                           uct_rkey_t rkey)
 {
-    uct_cuda_rc_job_t job = uct_cuda_rc_job_make(ep, UCT_CUDA_RC_PUT, buffer,
-                                                 length, remote_addr);
-
-    return uct_cuda_rc_job_run_blocking(&job);
+    return uct_cuda_rc_blocking_copy(remote_addr, (uintptr_t)buffer, length,
+                                     remote_addr);
 }
 
 ucs_status_t uct_cuda_rc_stager_get_short(uct_ep_h ep, void *buffer,
                                           unsigned length, uint64_t remote_addr,
                                           uct_rkey_t rkey)
 {
-    uct_cuda_rc_job_t job = uct_cuda_rc_job_make(ep, UCT_CUDA_RC_GET, buffer,
-                                                 length, remote_addr);
-
-    return uct_cuda_rc_job_run_blocking(&job);
+    return uct_cuda_rc_blocking_copy((uintptr_t)buffer, remote_addr, length,
+                                     remote_addr);
 }
 
 void uct_cuda_rc_stager_ep_destroy(uct_ep_h ep)
 {
     uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(ep->iface);
-
     uct_cuda_rc_stream_t *stream;
 
     /* UCP has unmapped its peers' buffers by now, so start no more */

@@ -151,12 +151,9 @@ static struct uct_md_ops uct_cuda_rc_stager_md_ops = {
         .detect_memory_type = UCT_OP_UNSUPPORTED,
         UCT_MD_VERSION_OPS};
 
-int uct_cuda_rc_md_is_stager(uct_md_h md)
-{
-    return md->ops == &uct_cuda_rc_stager_md_ops;
-}
 
 ucs_status_t uct_cuda_rc_stager_md_open(uct_component_h component,
+                                        const char *name,
                                         const uct_md_config_t *config,
                                         uct_md_h *md_p)
 {

@@ -12,13 +12,12 @@
 #include "context.h"
 #include "md.h"
 
-#define UCT_CUDA_RC_STAGER_MD_NAME "cuda_staging"
 
 ucs_status_t uct_cuda_rc_stager_md_open(uct_component_h component,
+                                        const char *name,
                                         const uct_md_config_t *config,
                                         uct_md_h *md_p);
 
-int uct_cuda_rc_md_is_stager(uct_md_h md);
 
 /* Pins the registration that holds this pageable memory. Without that, a copy
  * is only slower. */

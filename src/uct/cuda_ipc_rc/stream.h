@@ -42,7 +42,7 @@ typedef enum {
     UCT_CUDA_RC_WAY_DIRECT,
     UCT_CUDA_RC_WAY_UPLOAD,   /* Batches go up from pinned memory */
     UCT_CUDA_RC_WAY_DOWNLOAD, /* Batches go down to it */
-    UCT_CUDA_RC_WAY_OTHER,    /* No batches */
+    UCT_CUDA_RC_WAY_OTHER,    /* Batches stay on the GPU, as direct ones do */
     UCT_CUDA_RC_NUM_WAYS
 } uct_cuda_rc_way_t;
 
@@ -135,6 +135,13 @@ static inline int
 uct_cuda_rc_stream_is_staging(const uct_cuda_rc_stream_t *stream)
 {
     return stream->way != UCT_CUDA_RC_WAY_DIRECT;
+}
+
+static inline int
+uct_cuda_rc_stream_has_host_side(const uct_cuda_rc_stream_t *stream)
+{
+    return (stream->way == UCT_CUDA_RC_WAY_UPLOAD) ||
+           (stream->way == UCT_CUDA_RC_WAY_DOWNLOAD);
 }
 
 static inline int uct_cuda_rc_stream_is_full(const uct_cuda_rc_stream_t *stream)

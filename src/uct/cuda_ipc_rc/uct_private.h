@@ -173,6 +173,11 @@ void uct_tl_register(uct_component_h component, uct_tl_t *tl);
 
 
 ucs_status_t
+uct_md_query_single_md_resource(uct_component_h component,
+                                uct_md_resource_desc_t **resources_p,
+                                unsigned *count_p);
+
+ucs_status_t
 uct_md_query_empty_md_resource(uct_md_resource_desc_t **resources_p,
                                unsigned *count_p);
 
@@ -181,6 +186,10 @@ uct_single_device_resource(uct_md_h md, const char *name,
                            uct_device_type_t type, ucs_sys_device_t sys_device,
                            struct uct_tl_device_resource **devices_p,
                            unsigned *count_p);
+
+ucs_status_t uct_md_stub_rkey_unpack(uct_component_h component,
+                                     const void *buffer, const void *params,
+                                     uct_rkey_t *rkey_p, void **handle_p);
 
 ucs_status_t uct_base_rkey_compare(uct_component_h component, uct_rkey_t rkey1,
                                    uct_rkey_t rkey2, const void *params,

@@ -1,0 +1,74 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "blocking.h"
+#include "pointer.h"
+
+static ucs_status_t uct_cuda_rc_blocking_copy_in(CUcontext context,
+                                                 CUdeviceptr dst,
+                                                 CUdeviceptr src, size_t length)
+{
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+    CUstream stream;
+
+    status = ucx_cuda_enter(context, &scope);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCX_CUDA_CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    if (status != UCS_OK) {
+        goto out_leave;
+    }
+
+    status = UCX_CUDA_CALL(cuMemcpyAsync, dst, src, length, stream);
+    if (status == UCS_OK) {
+        status = UCX_CUDA_CALL(cuStreamSynchronize, stream);
+    }
+
+    UCX_CUDA_CLEANUP(cuStreamDestroy, stream);
+out_leave:
+    ucx_cuda_leave(&scope);
+    return status;
+}
+
+ucs_status_t uct_cuda_rc_blocking_copy(CUdeviceptr dst, CUdeviceptr src,
+                                       size_t length, CUdeviceptr owned)
+{
+    uct_cuda_rc_pointer_t pointer;
+    ucs_status_t status;
+    CUcontext context;
+
+    status = uct_cuda_rc_pointer_query_owner(owned, &pointer);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (pointer.kind == UCT_CUDA_RC_MEMORY_HOST) {
+        pointer = (uct_cuda_rc_pointer_t){.device = 0};
+    }
+
+    context = pointer.context;
+    if (context == NULL) {
+        status = UCX_CUDA_CALL(cuCtxGetCurrent, &context);
+    }
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (context != NULL) {
+        return uct_cuda_rc_blocking_copy_in(context, dst, src, length);
+    }
+
+    status = uct_cuda_rc_primary_retain(pointer.device, &context);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_cuda_rc_blocking_copy_in(context, dst, src, length);
+    UCX_CUDA_CLEANUP(cuDevicePrimaryCtxRelease, pointer.device);
+    return status;
+}

@@ -1,0 +1,19 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_BLOCKING_H_
+#define UCT_CUDA_RC_BLOCKING_H_
+
+#include <ucs/type/status.h>
+
+#include <cuda.h>
+
+/* Returns when the copy has ended. It needs none of the transport's resources,
+ * and so works where those cannot be had. `owned` is the one of the two
+ * addresses that tells the context. */
+ucs_status_t uct_cuda_rc_blocking_copy(CUdeviceptr dst, CUdeviceptr src,
+                                       size_t length, CUdeviceptr owned);
+
+#endif
