@@ -136,7 +136,6 @@ static void fault_the_context(void)
     CU_EXPECT(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
-
 static void expect_nothing_from_a_faulted_sender(test_ucp_t *ucp)
 {
     const CUdeviceptr buffer = allocate(TEST_ALLOC_DEFAULT_POOL);
@@ -195,7 +194,6 @@ START_TEST(a_fault_fails_the_receivers_endpoint)
                       expect_a_fault_to_reach_the_receivers_handler);
 }
 END_TEST
-
 
 static void expect_a_host_key_to_unpack(test_ucp_t *ucp)
 {

@@ -396,11 +396,9 @@ START_TEST(a_call_that_fails_once_costs_no_data)
     const emu_control_t *emulator = test_require_emulator();
     const char *call              = fallible_calls[_i / OCCURRENCES];
 
-
     emulator->fail_call(call, CUDA_ERROR_UNKNOWN, _i % OCCURRENCES, 1);
     go_down_and_up();
     emulator->fail_call(call, CUDA_SUCCESS, 0, 0);
-
 
     test_expect_pattern(stager.buffer, (8 * SMALL) + LARGE, 2);
     ck_assert_uint_eq(rc.node.num_errors, 0);

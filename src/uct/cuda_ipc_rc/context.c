@@ -6,10 +6,8 @@
 #include "context.h"
 #include "gpu.h"
 
-
 #include <pthread.h>
 #include <stdlib.h>
-
 
 /* The list only grows while it is in use, so readers take no lock */
 static uct_cuda_rc_context_t *_Atomic uct_cuda_rc_contexts;

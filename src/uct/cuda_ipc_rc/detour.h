@@ -37,7 +37,6 @@ ucs_status_t uct_cuda_rc_detour_launch(const uct_cuda_rc_detour_t *detour,
                                        ucx_cuda_copy_batch_t *batch,
                                        CUstream stream);
 
-
 /* The stream must be idle */
 void uct_cuda_rc_detour_cleanup(uct_cuda_rc_detour_t *detour,
                                 uct_cuda_rc_context_t *context);

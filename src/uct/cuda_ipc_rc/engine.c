@@ -5,7 +5,6 @@
 
 #include "engine.h"
 
-
 /* The driver makes shorter uploads by the compute engine, unless they have two
  * rows. That is not documented, so only speed depends on it. */
 #define UCT_CUDA_RC_PLAIN_UPLOAD_MIN 32768
@@ -45,7 +44,6 @@ ucs_status_t uct_cuda_rc_engine_upload(CUdeviceptr dst, const char *src,
     return uct_cuda_rc_upload_two_rows(dst + length - 2, src + length - 2, 1,
                                        stream);
 }
-
 
 ucs_status_t uct_cuda_rc_engine_mark(const ucx_cuda_copy_batch_t *batch,
                                      CUstream stream)

@@ -120,11 +120,11 @@ static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
  * engines get through half as many bytes, so a long backlog takes events. */
 static int uct_cuda_rc_launch_takes_mark(const uct_cuda_rc_stream_t *stream)
 {
-    const uint64_t mean_length = stream->gathered_bytes /
-                                 (stream->posted - stream->launched);
+    const uint64_t num_gathered = stream->posted - stream->launched;
 
-    return mean_length * uct_cuda_rc_stream_outstanding(stream) <=
-           UCT_CUDA_RC_MAX_MARKED_BACKLOG;
+    /* As if all the outstanding copies had the mean length of these */
+    return stream->gathered_bytes * uct_cuda_rc_stream_outstanding(stream) <=
+           num_gathered * UCT_CUDA_RC_MAX_MARKED_BACKLOG;
 }
 
 static ucs_status_t uct_cuda_rc_launch_with_host(uct_cuda_rc_stream_t *stream)
@@ -317,8 +317,7 @@ void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
         return;
     }
 
-    /* A query that succeeds takes 1.5 us, so bisect the rest after the oldest
-     */
+    /* A query that succeeds takes 1.5 us, so bisect after the oldest */
     while ((ended != limit) && !UCS_STATUS_IS_ERR(status)) {
         status = uct_cuda_rc_launch_query_event(stream, number);
         if (status == UCS_OK) {

@@ -26,8 +26,7 @@ typedef struct {
 
 ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece);
 
-/* True, and no query is needed, if an outstanding operation uses the allocation
- */
+/* True if an outstanding operation uses the allocation: that spares a query */
 static inline int uct_cuda_rc_piece_recall(const uct_cuda_rc_ep_t *ep,
                                            uct_cuda_rc_piece_t *piece)
 {

@@ -11,7 +11,6 @@
 
 #include <inttypes.h>
 
-
 static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
                                              const uct_cuda_rc_rkey_t *rkey,
                                              uint64_t address, size_t length)
@@ -120,7 +119,6 @@ static ucs_status_t uct_cuda_rc_rma_route(uct_cuda_rc_ep_t *ep,
     return uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_of(ep->super.iface),
                                         context, ep->stream_index, &ep->stream);
 }
-
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,

@@ -40,9 +40,8 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
          UCT_CUDA_RC_MD_FIELD(first_use_max_size), UCS_CONFIG_TYPE_MEMUNITS},
 
         {"STAGING", "y",
-         "Make the copies by which UCP stages managed and pool memory, for "
-         "any\n"
-         "peer. Otherwise cuda_copy makes them.",
+         "Make the copies by which UCP stages managed and pool memory, for\n"
+         "any peer. Otherwise cuda_copy makes them.",
          UCT_CUDA_RC_MD_FIELD(staging), UCS_CONFIG_TYPE_BOOL},
 
         {"PRINT_COUNTERS", "n",
@@ -79,7 +78,6 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          "Largest copy within one GPU that the kernel makes (0 to 1g). The\n"
          "driver's memcpy makes the larger ones.",
          UCT_CUDA_RC_IFACE_FIELD(kernel_max_size), UCS_CONFIG_TYPE_MEMUNITS},
-
 
         {"PEER_KERNEL_MAX_SIZE", "128k",
          "Largest copy between two GPUs that the kernel makes (0 to 1g).",

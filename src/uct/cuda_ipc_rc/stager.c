@@ -118,7 +118,6 @@ static uct_iface_internal_ops_t uct_cuda_rc_stager_internal_ops = {
 
 ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
                                      const uct_iface_params_t *params,
-
                                      const uct_iface_config_t *config,
                                      uct_iface_h *iface_p)
 {
@@ -147,8 +146,7 @@ ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
     stager                           = uct_cuda_rc_stager_of(*iface_p);
     stager->super.super.internal_ops = &uct_cuda_rc_stager_internal_ops;
     stager->super.err_handler        = uct_cuda_rc_stager_handle_failures;
-
-    stager->super.stagings_left = 1;
+    stager->super.stagings_left      = 1;
     ucs_list_head_init(&stager->failed_jobs);
     return UCS_OK;
 }

@@ -32,7 +32,6 @@ uct_cuda_rc_stager_query_devices(uct_md_h md,
 
 ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
                                      const uct_iface_params_t *params,
-
                                      const uct_iface_config_t *config,
                                      uct_iface_h *iface_p);
 

@@ -147,8 +147,7 @@ static void uct_cuda_rc_job_end(uct_cuda_rc_job_t *job, ucs_status_t status)
     }
 }
 
-/* It goes on in the error handler, which unlike a put or a get may call UCP's
- */
+/* The job goes on in the error handler, where UCP may be called back */
 static void uct_cuda_rc_job_fail(uct_cuda_rc_job_t *job, ucs_status_t status)
 {
     uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(job->ep->super.iface);
@@ -188,7 +187,6 @@ static void uct_cuda_rc_job_give_up(const uct_cuda_rc_job_t *job,
         abort();
     }
 
-
     sibling = uct_cuda_rc_ep_fail_siblings(
             uct_cuda_rc_iface_of(job->ep->super.iface), status);
     if (sibling != NULL) {
@@ -202,6 +200,8 @@ ucs_status_t uct_cuda_rc_stager_handle_failures(void *arg, uct_ep_h ep,
     uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(ep->iface);
 
     while (!ucs_list_is_empty(&stager->failed_jobs)) {
+        /* A freed job is off the list */
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc) */
         uct_cuda_rc_job_t *job = ucs_list_extract_head(&stager->failed_jobs,
                                                        uct_cuda_rc_job_t, link);
 
@@ -261,6 +261,8 @@ static ucs_status_t uct_cuda_rc_stager_start(uct_cuda_rc_ep_t *ep,
         uct_cuda_rc_job_fail(job, status);
     }
 
+    /* The job's completion frees it */
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc) */
     return UCS_INPROGRESS;
 }
 
@@ -301,6 +303,7 @@ ucs_status_t uct_cuda_rc_stager_get_short(uct_ep_h ep, void *buffer,
 void uct_cuda_rc_stager_ep_destroy(uct_ep_h ep)
 {
     uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(ep->iface);
+    uct_cuda_rc_job_t *job, *next;
     uct_cuda_rc_stream_t *stream;
 
     /* UCP has unmapped its peers' buffers by now, so start no more */
@@ -311,9 +314,9 @@ void uct_cuda_rc_stager_ep_destroy(uct_ep_h ep)
     }
 
     uct_cuda_rc_ep_destroy(ep);
-    while (!ucs_list_is_empty(&stager->failed_jobs)) {
-        free(ucs_list_extract_head(&stager->failed_jobs, uct_cuda_rc_job_t,
-                                   link));
+    ucs_list_for_each_safe (job, next, &stager->failed_jobs, link) {
+        free(job);
     }
+    ucs_list_head_init(&stager->failed_jobs);
     stager->is_taken = 0;
 }

@@ -151,7 +151,6 @@ static struct uct_md_ops uct_cuda_rc_stager_md_ops = {
         .detect_memory_type = UCT_OP_UNSUPPORTED,
         UCT_MD_VERSION_OPS};
 
-
 ucs_status_t uct_cuda_rc_stager_md_open(uct_component_h component,
                                         const char *name,
                                         const uct_md_config_t *config,

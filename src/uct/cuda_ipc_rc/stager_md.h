@@ -12,12 +12,10 @@
 #include "context.h"
 #include "md.h"
 
-
 ucs_status_t uct_cuda_rc_stager_md_open(uct_component_h component,
                                         const char *name,
                                         const uct_md_config_t *config,
                                         uct_md_h *md_p);
-
 
 /* Pins the registration that holds this pageable memory. Without that, a copy
  * is only slower. */

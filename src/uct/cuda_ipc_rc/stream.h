@@ -53,7 +53,6 @@ typedef struct {
     size_t length;
     int is_batched; /* Else it gets a memcpy of its own */
     int is_on_one_gpu;
-
 } uct_cuda_rc_copy_t;
 
 /* A CUDA stream and its operations, which end in order. They are numbered as
