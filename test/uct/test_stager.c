@@ -197,6 +197,25 @@ START_TEST(a_staging_buffer_on_the_gpu_takes_the_kernel)
 }
 END_TEST
 
+START_TEST(long_copies_on_the_gpu_take_turns_at_two_streams)
+{
+    const uint64_t streams = test_rc_counter("streams_open");
+    const unsigned count   = 3;
+    rc_completion_t comp;
+
+    rc_completion_init(&comp, count);
+    test_write_pattern(rc.local, count * LARGE, 4);
+    for (size_t offset = 0; offset < count * LARGE; offset += LARGE) {
+        UCS_EXPECT(rc_put(stager.ep, rc.local + offset, LARGE,
+                          stager.buffer + offset, &no_key, &comp),
+                   UCS_INPROGRESS);
+    }
+    UCS_CHECK(rc_node_wait(&rc.node, &comp));
+    test_expect_pattern(stager.buffer, count * LARGE, 4);
+    ck_assert_uint_eq(test_rc_counter("streams_open") - streams, 2);
+}
+END_TEST
+
 START_TEST(a_burst_shares_its_driver_calls)
 {
     const unsigned count = 60;
@@ -349,7 +368,6 @@ static const char *const fallible_calls[] = {
 #if CUDA_VERSION >= 13000
         "cuMemcpyBatchAsync",
 #endif
-
         "cuStreamQuery",
         "cuPointerGetAttributes",
         "cuCtxGetCurrent",
@@ -457,6 +475,7 @@ int main(void)
     tcase_add_loop_test(copies, bursts_of_any_lengths_go_down_and_up, 0, 4);
     tcase_add_loop_test(copies, a_staging_buffer_on_the_gpu_takes_the_kernel, 0,
                         2);
+    tcase_add_test(copies, long_copies_on_the_gpu_take_turns_at_two_streams);
     tcase_add_test(copies, a_burst_shares_its_driver_calls);
     tcase_add_test(copies, a_full_stream_refuses_nothing);
     tcase_add_test(copies,

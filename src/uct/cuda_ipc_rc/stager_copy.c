@@ -36,13 +36,20 @@ static uint64_t uct_cuda_rc_job_staging(const uct_cuda_rc_job_t *job)
 static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
                                               uct_cuda_rc_way_t way)
 {
-    uct_cuda_rc_ep_t *ep = job->ep;
+    uct_cuda_rc_ep_t *ep       = job->ep;
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
+    unsigned index             = way;
     ucs_status_t status;
 
-    for (unsigned index = way;; index += UCT_CUDA_RC_NUM_WAYS) {
+    /* A stream idles between memcpys, so they take turns at two. Over the bus
+     * that gains nothing, and delays the first. */
+    if ((way == UCT_CUDA_RC_WAY_OTHER) && !job->copy.is_batched) {
+        index += (iface->next_sn % 2) * UCT_CUDA_RC_NUM_WAYS;
+    }
+
+    for (;; index += UCT_CUDA_RC_NUM_WAYS) {
         status = uct_cuda_rc_iface_get_stream(
-                uct_cuda_rc_iface_of(ep->super.iface),
-                job->piece.allocation.context, index, &ep->stream);
+                iface, job->piece.allocation.context, index, &ep->stream);
         if (status != UCS_OK) {
             return status;
         }
