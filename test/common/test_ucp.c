@@ -215,6 +215,23 @@ ucs_status_t test_ucp_wait(test_ucp_t *ucp, ucs_status_ptr_t request)
     return status;
 }
 
+ucs_status_t test_ucp_wait_asleep(test_ucp_t *ucp, ucs_status_ptr_t request)
+{
+    struct pollfd event = {.events = POLLIN};
+
+    UCS_CHECK(ucp_worker_get_efd(ucp->worker, &event.fd));
+    while (UCS_PTR_IS_PTR(request) &&
+           (ucp_request_check_status(request) == UCS_INPROGRESS)) {
+        if ((ucp_worker_progress(ucp->worker) == 0) &&
+            (ucp_request_check_status(request) == UCS_INPROGRESS) &&
+            (ucp_worker_arm(ucp->worker) == UCS_OK)) {
+            ck_assert_int_eq(poll(&event, 1, 10000), 1);
+        }
+    }
+
+    return test_ucp_wait(ucp, request);
+}
+
 void test_ucp_window_open(test_ucp_t *ucp, CUdeviceptr buffer, size_t length,
                           test_ucp_window_t *window)
 {

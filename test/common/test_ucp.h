@@ -60,6 +60,9 @@ void test_ucp_barrier(test_ucp_t *ucp);
 /* Progresses until the request ends, and frees it */
 ucs_status_t test_ucp_wait(test_ucp_t *ucp, ucs_status_ptr_t request);
 
+/* The same, but sleeps on the worker's descriptor whenever it may */
+ucs_status_t test_ucp_wait_asleep(test_ucp_t *ucp, ucs_status_ptr_t request);
+
 /* Both processes call these */
 void test_ucp_window_open(test_ucp_t *ucp, CUdeviceptr buffer, size_t length,
                           test_ucp_window_t *window);

@@ -152,21 +152,9 @@ static void expect_put_and_get(test_ucp_t *ucp)
 static void expect_sleepers_to_wake(test_ucp_t *ucp)
 {
     const CUdeviceptr buffer = test_alloc_pattern(LENGTH, ucp->is_first);
-    struct pollfd event      = {.events = POLLIN};
 
-    UCS_CHECK(ucp_worker_get_efd(ucp->worker, &event.fd));
     for (int i = 0; i < 100; ++i) {
-        void *request = tag_start(ucp, buffer, LENGTH);
-
-        while (UCS_PTR_IS_PTR(request) &&
-               (ucp_request_check_status(request) == UCS_INPROGRESS)) {
-            if ((ucp_worker_progress(ucp->worker) == 0) &&
-                (ucp_request_check_status(request) == UCS_INPROGRESS) &&
-                (ucp_worker_arm(ucp->worker) == UCS_OK)) {
-                ck_assert_int_eq(poll(&event, 1, 10000), 1);
-            }
-        }
-        UCS_CHECK(test_ucp_wait(ucp, request));
+        UCS_CHECK(test_ucp_wait_asleep(ucp, tag_start(ucp, buffer, LENGTH)));
     }
 
     test_expect_pattern(buffer, LENGTH, 1);

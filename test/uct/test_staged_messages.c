@@ -97,24 +97,12 @@ END_TEST
 static void expect_sleepers_to_wake(test_ucp_t *ucp)
 {
     const CUdeviceptr buffer = allocate(TEST_ALLOC_DEFAULT_POOL);
-    struct pollfd event      = {.events = POLLIN};
 
-    UCS_CHECK(ucp_worker_get_efd(ucp->worker, &event.fd));
     for (uint32_t round = 1; round <= 40; ++round) {
         const size_t length = (round % 2) ? 4000 : 400000;
-        void *request;
 
         test_write_pattern(buffer, length, ucp->is_first ? round : 0);
-        request = start(ucp, buffer, length);
-        while (UCS_PTR_IS_PTR(request) &&
-               (ucp_request_check_status(request) == UCS_INPROGRESS)) {
-            if ((ucp_worker_progress(ucp->worker) == 0) &&
-                (ucp_request_check_status(request) == UCS_INPROGRESS) &&
-                (ucp_worker_arm(ucp->worker) == UCS_OK)) {
-                ck_assert_int_eq(poll(&event, 1, 10000), 1);
-            }
-        }
-        UCS_CHECK(test_ucp_wait(ucp, request));
+        UCS_CHECK(test_ucp_wait_asleep(ucp, start(ucp, buffer, length)));
         test_expect_pattern(buffer, length, round);
     }
     ck_assert_uint_ge(test_rc_counter("staging_copies"), 20);
@@ -253,6 +241,9 @@ START_TEST(a_worker_needs_no_cuda_copy)
 {
     const test_ucp_options_t options = {.tls = "sm,cuda_rc"};
 
+    if (UCP_API_VERSION < UCP_VERSION(1, 21)) {
+        test_skip("this UCX makes no such worker, nor one with cuda_ipc");
+    }
     test_ucp_run_pair(&options, expect_host_messages);
 }
 END_TEST

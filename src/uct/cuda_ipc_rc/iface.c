@@ -46,8 +46,7 @@ ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
         return status;
     }
 
-    stream->index = index;
-
+    stream->index                = index;
     stream->wakeup.bell          = &iface->bell;
     stream->detour.stagings_left = &iface->stagings_left;
     stream->detour.outstanding   = &iface->tracker.outstanding;
