@@ -86,7 +86,7 @@ static int perf_check_shares_with_peer_errors(void)
 static void perf_check_read_resources(ucp_context_h context,
                                       perf_transports_t *transports)
 {
-    char name[PERF_NAME_MAX];
+    char name[PERF_NAME_MAX], device[PERF_NAME_MAX];
     const char *line;
     size_t length;
     char *text;
@@ -97,7 +97,13 @@ static void perf_check_read_resources(ucp_context_h context,
 
     /* "flags -- TRANSPORT/DEVICE"; "a-" marks one that only sets up others */
     for (line = text; (line = strstr(line, " flags -")) != NULL; ++line) {
-        if (sscanf(line, " flags %*s %47[^/\n]", name) != 1) {
+        if (sscanf(line, " flags %*s %47[^/\n]/%47s", name, device) != 2) {
+            continue;
+        }
+
+        /* That device reaches no peer */
+        if ((strcmp(name, PERF_RC_TRANSPORT) == 0) &&
+            (strcmp(device, "staging") == 0)) {
             continue;
         }
 
@@ -163,7 +169,9 @@ static void perf_check_need(perf_transports_t *transports, const char *name,
         perf_verdict_print(PERF_VERDICT_PROBLEM,
                            "UCX_TLS allows %s, but UCP has no device for it",
                            name);
-        perf_verdict_print(PERF_VERDICT_FIX, "export UCX_ACC_DEVICES=all");
+        perf_verdict_print(PERF_VERDICT_FIX, "export UCX_%s_DEVICES=all",
+                           (strcmp(name, PERF_RC_TRANSPORT) == 0) ? "SHM" :
+                                                                    "ACC");
     } else {
         perf_verdict_print(PERF_VERDICT_PROBLEM, "UCX_TLS %s %s%s",
                            (transports->setting[0] == '^') ? "excludes" :

@@ -82,6 +82,12 @@ static void setup(void)
                              UCT_MD_MEM_ACCESS_RMA, &stager.memh));
 }
 
+static void setup_without_kernel(void)
+{
+    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", "0", 1);
+    setup();
+}
+
 static void release_host(void)
 {
     if (stager.memh != NULL) {
@@ -180,9 +186,8 @@ START_TEST(bursts_of_any_lengths_go_down_and_up)
 }
 END_TEST
 
-START_TEST(a_staging_buffer_on_the_gpu_takes_the_kernel)
+static void expect_launches_on_the_gpu(size_t length, uint64_t launches)
 {
-    const size_t length = (_i == 0) ? SMALL : LARGE;
     rc_completion_t comp;
 
     rc_completion_init(&comp, 1);
@@ -192,8 +197,19 @@ START_TEST(a_staging_buffer_on_the_gpu_takes_the_kernel)
             UCS_INPROGRESS);
     UCS_CHECK(rc_node_wait(&rc.node, &comp));
     test_expect_pattern(stager.buffer, length, 4);
-    ck_assert_uint_eq(test_rc_counter("kernel_launches"), length == SMALL);
+    ck_assert_uint_eq(test_rc_counter("kernel_launches"), launches);
     ck_assert_uint_eq(test_rc_counter("bytes"), 0);
+}
+
+START_TEST(a_staging_buffer_on_the_gpu_takes_the_kernel)
+{
+    expect_launches_on_the_gpu((_i == 0) ? SMALL : LARGE, _i == 0);
+}
+END_TEST
+
+START_TEST(the_kernels_limit_holds)
+{
+    expect_launches_on_the_gpu(SMALL, 0);
 }
 END_TEST
 
@@ -471,6 +487,8 @@ int main(void)
     Suite *suite  = suite_create("stager");
     TCase *copies = test_add_case(suite, "copies", setup, teardown);
     TCase *faults = test_add_case(suite, "faults", setup, teardown);
+    TCase *limits = test_add_case(suite, "limits", setup_without_kernel,
+                                  teardown);
 
     tcase_add_loop_test(copies, bursts_of_any_lengths_go_down_and_up, 0, 4);
     tcase_add_loop_test(copies, a_staging_buffer_on_the_gpu_takes_the_kernel, 0,
@@ -489,5 +507,6 @@ int main(void)
                         OCCURRENCES * NUM_FALLIBLE);
     tcase_add_test(faults, a_context_that_cannot_be_set_up_costs_no_data);
     tcase_add_test(faults, a_lasting_failure_fails_the_workers_endpoints_first);
+    tcase_add_test(limits, the_kernels_limit_holds);
     return test_run_suite(suite);
 }

@@ -113,6 +113,8 @@ static ucs_status_t uct_cuda_rc_job_locate(uct_cuda_rc_job_t *job)
 /* Sets ep->stream */
 static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job)
 {
+    const uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(
+            job->ep->super.iface);
     const int is_short = (job->copy.length <= UCT_CUDA_RC_STAGER_MAX_BATCHED);
     const uint64_t staging = uct_cuda_rc_job_staging(job);
     uct_cuda_rc_way_t way  = UCT_CUDA_RC_WAY_OTHER;
@@ -134,10 +136,11 @@ static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job)
         way = (job->direction == UCT_CUDA_RC_PUT) ? UCT_CUDA_RC_WAY_UPLOAD :
                                                     UCT_CUDA_RC_WAY_DOWNLOAD;
     } else if (staging_type != CU_MEMORYTYPE_DEVICE) {
-        uct_cuda_rc_stager_md_pin(
-                uct_cuda_rc_iface_of(job->ep->super.iface)->super.md,
-                job->piece.allocation.context, staging, job->copy.length);
-    } else if (is_short) {
+        uct_cuda_rc_stager_md_pin(iface->super.md,
+                                  job->piece.allocation.context, staging,
+                                  job->copy.length);
+    } else if (is_short &&
+               (job->copy.length <= iface->config.kernel_max_size)) {
         status = uct_cuda_rc_job_try_kernel(job);
     }
 

@@ -84,6 +84,7 @@ cured "control messages" UCX_TLS=self,cuda_copy,cuda_rc
 cured "control messages" UCX_TLS=^sm,tcp,ib
 cured "control messages" UCX_TLS=nonsense
 cured "no device for it" UCX_ACC_DEVICES=none
+cured "allows cuda_rc, but UCP has no device" UCX_SHM_DEVICES=memory
 cured "for tag_bw of 1 MiB, UCP chose" UCX_RNDV_THRESH=inf
 
 warns "stock cuda_ipc .*freed memory" -u UCX_TLS
