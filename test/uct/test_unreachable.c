@@ -72,8 +72,14 @@ static void run_pair(test_ucp_options_t options)
 
 static void become_another_user(bool is_first)
 {
-    /* That user may be unable to read the build directory */
-    ck_assert_ptr_nonnull(rc_find_component("cuda_ipc_rc"));
+    ucp_context_h context;
+
+    /* That user may be unable to read the build directory, so UCX loads its
+     * modules now. Without its CUDA hooks it takes GPU memory for the host's */
+    UCS_CHECK(ucp_init(&(ucp_params_t){.field_mask = UCP_PARAM_FIELD_FEATURES,
+                                       .features   = UCP_FEATURE_TAG},
+                       NULL, &context));
+    ucp_cleanup(context);
     if (!is_first) {
         ck_assert_int_eq(setuid(NOBODY), 0);
 
