@@ -186,17 +186,24 @@ START_TEST(bursts_of_any_lengths_go_down_and_up)
 }
 END_TEST
 
-static void expect_launches_on_the_gpu(size_t length, uint64_t launches)
+static void expect_puts_from_the_gpu(size_t length, unsigned count)
 {
     rc_completion_t comp;
 
-    rc_completion_init(&comp, 1);
-    test_write_pattern(rc.local, length, 4);
-    UCS_EXPECT(
-            rc_put(stager.ep, rc.local, length, stager.buffer, &no_key, &comp),
-            UCS_INPROGRESS);
+    rc_completion_init(&comp, count);
+    test_write_pattern(rc.local, count * length, 4);
+    for (size_t offset = 0; offset < count * length; offset += length) {
+        UCS_EXPECT(rc_put(stager.ep, rc.local + offset, length,
+                          stager.buffer + offset, &no_key, &comp),
+                   UCS_INPROGRESS);
+    }
     UCS_CHECK(rc_node_wait(&rc.node, &comp));
-    test_expect_pattern(stager.buffer, length, 4);
+    test_expect_pattern(stager.buffer, count * length, 4);
+}
+
+static void expect_launches_on_the_gpu(size_t length, uint64_t launches)
+{
+    expect_puts_from_the_gpu(length, 1);
     ck_assert_uint_eq(test_rc_counter("kernel_launches"), launches);
     ck_assert_uint_eq(test_rc_counter("bytes"), 0);
 }
@@ -216,18 +223,8 @@ END_TEST
 START_TEST(long_copies_on_the_gpu_take_turns_at_two_streams)
 {
     const uint64_t streams = test_rc_counter("streams_open");
-    const unsigned count   = 3;
-    rc_completion_t comp;
 
-    rc_completion_init(&comp, count);
-    test_write_pattern(rc.local, count * LARGE, 4);
-    for (size_t offset = 0; offset < count * LARGE; offset += LARGE) {
-        UCS_EXPECT(rc_put(stager.ep, rc.local + offset, LARGE,
-                          stager.buffer + offset, &no_key, &comp),
-                   UCS_INPROGRESS);
-    }
-    UCS_CHECK(rc_node_wait(&rc.node, &comp));
-    test_expect_pattern(stager.buffer, count * LARGE, 4);
+    expect_puts_from_the_gpu(LARGE, 3);
     ck_assert_uint_eq(test_rc_counter("streams_open") - streams, 2);
 }
 END_TEST
