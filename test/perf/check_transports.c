@@ -158,6 +158,7 @@ static void perf_check_expand_alias(char list[PERF_NAMES_MAX], int has_gdr_copy)
 }
 
 static void perf_check_need(perf_transports_t *transports, const char *name,
+                            const char *devices_setting,
                             const char *consequence)
 {
     if (perf_names_contain(transports->in_use, name)) {
@@ -169,9 +170,7 @@ static void perf_check_need(perf_transports_t *transports, const char *name,
         perf_verdict_print(PERF_VERDICT_PROBLEM,
                            "UCX_TLS allows %s, but UCP has no device for it",
                            name);
-        perf_verdict_print(PERF_VERDICT_FIX, "export UCX_%s_DEVICES=all",
-                           (strcmp(name, PERF_RC_TRANSPORT) == 0) ? "SHM" :
-                                                                    "ACC");
+        perf_verdict_print(PERF_VERDICT_FIX, "export %s=all", devices_setting);
     } else {
         perf_verdict_print(PERF_VERDICT_PROBLEM, "UCX_TLS %s %s%s",
                            (transports->setting[0] == '^') ? "excludes" :
@@ -239,10 +238,10 @@ int perf_check_transports(int has_module)
         perf_check_want_peer_errors();
     }
 
-    perf_check_need(&transports, PERF_CHECK_COPY,
+    perf_check_need(&transports, PERF_CHECK_COPY, "UCX_ACC_DEVICES",
                     ": UCX would take GPU memory for host memory, and crash");
     if (has_module || !perf_names_allow(advised, PERF_RC_TRANSPORT)) {
-        perf_check_need(&transports, PERF_RC_TRANSPORT,
+        perf_check_need(&transports, PERF_RC_TRANSPORT, "UCX_SHM_DEVICES",
                         trusts_alias ? ": the alias cuda does not include it" :
                                        "");
     }
