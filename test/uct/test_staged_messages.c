@@ -115,6 +115,95 @@ START_TEST(sleepers_wake_for_staged_copies)
 }
 END_TEST
 
+/* Returns how many of its copies needed a second try */
+static uint64_t transfer_one(test_ucp_t *ucp, CUdeviceptr buffer, uint32_t seed)
+{
+    const uint64_t errors = test_rc_counter("errors");
+
+    test_write_pattern(buffer, 65536, ucp->is_first ? seed : 0);
+    UCS_CHECK(test_ucp_wait(ucp, start(ucp, buffer, 65536)));
+    test_expect_pattern(buffer, 65536, seed);
+    return test_rc_counter("errors") - errors;
+}
+
+static void expect_a_known_pool_to_cost_no_query(test_ucp_t *ucp)
+{
+    const emu_control_t *emulator = test_require_emulator();
+    const CUdeviceptr buffer      = allocate(TEST_ALLOC_DEFAULT_POOL);
+    uint64_t queries;
+
+    for (uint32_t seed = 1; seed <= 3; ++seed) {
+        transfer_one(ucp, buffer, seed);
+    }
+
+    /* The sender's one is for its key */
+    queries = emulator->num_calls("cuPointerGetAttributes");
+    UCS_CHECK(test_ucp_wait(ucp, start(ucp, buffer, 65536)));
+    ck_assert_uint_eq(emulator->num_calls("cuPointerGetAttributes") - queries,
+                      ucp->is_first);
+}
+
+START_TEST(a_known_pool_costs_no_query)
+{
+    test_require_emulator();
+    test_ucp_run_pair(&shared_memory, expect_a_known_pool_to_cost_no_query);
+}
+END_TEST
+
+static void expect_a_pool_to_outlive_a_context(test_ucp_t *ucp)
+{
+    const CUdeviceptr buffer = allocate(TEST_ALLOC_DEFAULT_POOL);
+    CUcontext context;
+
+    /* So that UCP's buffers are pinned in the context that stays */
+    transfer_one(ucp, allocate(TEST_ALLOC_MANAGED), 1);
+
+    CU_CHECK(TEST_CTX_CREATE(&context, 0));
+    transfer_one(ucp, buffer, 2);
+    CU_CHECK(cuCtxDestroy(context));
+
+    transfer_one(ucp, buffer, 3);
+    ck_assert_uint_eq(transfer_one(ucp, buffer, 4), 0);
+    ck_assert_int_eq(ucp->error, UCS_OK);
+}
+
+START_TEST(a_pool_outlives_the_context_that_staged_it)
+{
+    test_ucp_run_pair(&shared_memory, expect_a_pool_to_outlive_a_context);
+}
+END_TEST
+
+static void expect_each_gpu_to_stage_its_pool(test_ucp_t *ucp)
+{
+    test_allocator_t allocators[2];
+    CUdeviceptr buffers[2];
+
+    test_log_capture();
+    for (int device = 0; device < 2; ++device) {
+        test_use_device(device);
+        CU_CHECK(test_allocator_init(&allocators[device],
+                                     TEST_ALLOC_DEFAULT_POOL, device));
+        CU_CHECK(test_alloc(&allocators[device], SIZE, &buffers[device]));
+    }
+
+    for (uint32_t seed = 1; seed <= 6; ++seed) {
+        test_use_device(seed % 2);
+        ck_assert_uint_eq(transfer_one(ucp, buffers[seed % 2], seed), 0);
+    }
+
+    /* The sender's first copy, which pins, has a stream of its own */
+    ck_assert_uint_eq(test_rc_counter("streams_open"), 2 + ucp->is_first);
+}
+
+START_TEST(each_gpu_stages_its_own_pool)
+{
+    test_require_emulator();
+    setenv(EMU_ENV_DEVICES, "2", 1);
+    setenv(EMU_ENV_PEER_ACCESS, "0", 1);
+    test_ucp_run_pair(&shared_memory, expect_each_gpu_to_stage_its_pool);
+}
+END_TEST
+
 static void fault_the_context(void)
 {
     test_kernels_t kernels;
@@ -257,6 +346,9 @@ int main(void)
                         TEST_ARRAY_SIZE(setups));
     tcase_add_test(ucp, the_setting_leaves_staging_to_cuda_copy);
     tcase_add_test(ucp, sleepers_wake_for_staged_copies);
+    tcase_add_test(ucp, a_known_pool_costs_no_query);
+    tcase_add_test(ucp, a_pool_outlives_the_context_that_staged_it);
+    tcase_add_test(ucp, each_gpu_stages_its_own_pool);
     tcase_add_loop_test(ucp, a_faulted_sender_delivers_no_stale_data, 0, 2);
     tcase_add_test(ucp, a_fault_fails_the_receivers_endpoint);
     tcase_add_test(ucp, an_unused_stager_spoils_no_key);

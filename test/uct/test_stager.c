@@ -229,6 +229,50 @@ START_TEST(long_copies_on_the_gpu_take_turns_at_two_streams)
 }
 END_TEST
 
+START_TEST(managed_memory_takes_turns_at_two_streams)
+{
+    const test_alloc_kind_t kind = _i ? TEST_ALLOC_MANAGED :
+                                        TEST_ALLOC_DEFAULT_POOL;
+    test_allocator_t allocator;
+    uint64_t streams;
+
+    CU_CHECK(test_allocator_init(&allocator, kind, 0));
+    CU_CHECK(test_alloc(&allocator, SIZE, &stager.buffer));
+    test_write_pattern(stager.buffer, SIZE, 5);
+    UCS_CHECK(copy(false, SIZE - 1, 1));
+
+    streams = test_rc_counter("streams_open");
+    for (size_t i = 0; i < 4; ++i) {
+        UCS_CHECK(copy(false, i * SMALL, SMALL));
+    }
+    ck_assert_uint_eq(test_rc_counter("streams_open") - streams, 1 + _i);
+    expect_host_pattern(4 * SMALL, 5);
+}
+END_TEST
+
+START_TEST(a_lone_copy_ends_in_a_mark_unless_long_or_a_plain_upload)
+{
+    static const struct {
+        bool is_upload;
+        size_t length;
+        uint64_t events;
+    } cases[]                     = {{false, 65536, 0},
+                                     {false, 200000, 1},
+                                     {true, SMALL, 0},
+                                     {true, 65536, 1}};
+    const emu_control_t *emulator = test_require_emulator();
+
+    UCS_CHECK(copy(false, 0, 1));
+    for (size_t i = 0; i < TEST_ARRAY_SIZE(cases); ++i) {
+        const uint64_t events = emulator->num_calls("cuEventRecord");
+
+        UCS_CHECK(copy(cases[i].is_upload, 0, cases[i].length));
+        ck_assert_uint_eq(emulator->num_calls("cuEventRecord") - events,
+                          cases[i].events);
+    }
+}
+END_TEST
+
 START_TEST(a_burst_shares_its_driver_calls)
 {
     const unsigned count = 60;
@@ -287,6 +331,21 @@ START_TEST(a_registration_is_pinned_from_its_first_copy_to_its_end)
     UCS_CHECK(copy(false, 0, SMALL));
     ck_assert(!host_is_pinned());
     expect_host_pattern(2 * SMALL, 1);
+}
+END_TEST
+
+/* As when a new peer's buffer is attached where an old one's was */
+START_TEST(a_new_registration_at_a_known_address_is_pinned)
+{
+    for (int i = 0; i < 3; ++i) {
+        UCS_CHECK(copy(false, 0, SMALL));
+    }
+    UCS_CHECK(uct_md_mem_dereg(stager.md, stager.memh));
+    UCS_CHECK(uct_md_mem_reg(stager.md, stager.host, SIZE,
+                             UCT_MD_MEM_ACCESS_RMA, &stager.memh));
+
+    UCS_CHECK(copy(false, 0, SMALL));
+    ck_assert(host_is_pinned());
 }
 END_TEST
 
@@ -491,10 +550,15 @@ int main(void)
     tcase_add_loop_test(copies, a_staging_buffer_on_the_gpu_takes_the_kernel, 0,
                         2);
     tcase_add_test(copies, long_copies_on_the_gpu_take_turns_at_two_streams);
+    tcase_add_loop_test(copies, managed_memory_takes_turns_at_two_streams, 0,
+                        2);
+    tcase_add_test(copies,
+                   a_lone_copy_ends_in_a_mark_unless_long_or_a_plain_upload);
     tcase_add_test(copies, a_burst_shares_its_driver_calls);
     tcase_add_test(copies, a_full_stream_refuses_nothing);
     tcase_add_test(copies,
                    a_registration_is_pinned_from_its_first_copy_to_its_end);
+    tcase_add_test(copies, a_new_registration_at_a_known_address_is_pinned);
     tcase_add_test(copies, blocking_copies_end_before_they_return);
     tcase_add_test(copies, host_memory_may_pass_for_managed);
     tcase_add_test(copies, it_has_one_endpoint_and_only_to_itself);

@@ -106,6 +106,8 @@ libuct_cudarc_la_SOURCES = \
 	stager_copy.h \
 	stager_md.c \
 	stager_md.h \
+	stager_memo.c \
+	stager_memo.h \
 	stream.c \
 	stream.h \
 	uct_private.h \

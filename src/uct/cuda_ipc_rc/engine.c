@@ -5,10 +5,6 @@
 
 #include "engine.h"
 
-/* The driver makes shorter uploads by the compute engine, unless they have two
- * rows. That is not documented, so only speed depends on it. */
-#define UCT_CUDA_RC_PLAIN_UPLOAD_MIN 32768
-
 static ucs_status_t uct_cuda_rc_upload_two_rows(CUdeviceptr dst,
                                                 const char *src,
                                                 size_t row_length,

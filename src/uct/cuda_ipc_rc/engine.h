@@ -11,6 +11,10 @@
 
 #include <common/copy_batch.h>
 
+/* The driver makes shorter uploads by the compute engine, unless they have two
+ * rows. That is not documented, so only speed depends on it. */
+#define UCT_CUDA_RC_PLAIN_UPLOAD_MIN 32768
+
 /* Takes at most two commands */
 ucs_status_t uct_cuda_rc_engine_upload(CUdeviceptr dst, const char *src,
                                        size_t length, CUstream stream);

@@ -10,7 +10,7 @@
 #include <common/clock.h>
 #include <common/trace.h>
 
-#define UCT_CUDA_RC_MAX_MARKED_BACKLOG (256 * UCS_KBYTE)
+#define UCT_CUDA_RC_MAX_MARKED_BACKLOG (128 * UCS_KBYTE)
 
 static uct_cuda_rc_op_t *uct_cuda_rc_launch_newest(uct_cuda_rc_stream_t *stream)
 {
@@ -120,11 +120,19 @@ static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
  * engines get through half as many bytes, so a long backlog takes events. */
 static int uct_cuda_rc_launch_takes_mark(const uct_cuda_rc_stream_t *stream)
 {
-    const uint64_t num_gathered = stream->posted - stream->launched;
+    const uint64_t mean_length = stream->gathered_bytes /
+                                 (stream->posted - stream->launched);
 
-    /* As if all the outstanding copies had the mean length of these */
-    return stream->gathered_bytes * uct_cuda_rc_stream_outstanding(stream) <=
-           num_gathered * UCT_CUDA_RC_MAX_MARKED_BACKLOG;
+    /* Only an event tells the driver of the end too. Until it knows, each of
+     * the receiver's own waits and pool allocations may take 1.2 us longer.
+     * A short upload gains more than that by its two rows. */
+    if ((stream->way == UCT_CUDA_RC_WAY_UPLOAD) &&
+        (mean_length >= UCT_CUDA_RC_PLAIN_UPLOAD_MIN)) {
+        return 0;
+    }
+
+    return mean_length * uct_cuda_rc_stream_outstanding(stream) <=
+           UCT_CUDA_RC_MAX_MARKED_BACKLOG;
 }
 
 static ucs_status_t uct_cuda_rc_launch_with_host(uct_cuda_rc_stream_t *stream)
@@ -330,7 +338,9 @@ void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
     ucx_cuda_unrelax(&scope);
 
     /* This fails only if a kernel has moved the mark on meanwhile */
-    atomic_compare_exchange_strong(stream->mark->host, &mark, ended);
+    if (ended != mark) {
+        atomic_compare_exchange_strong(stream->mark->host, &mark, ended);
+    }
     if (UCS_STATUS_IS_ERR(status)) {
         uct_cuda_rc_stream_fail(stream, status);
     }

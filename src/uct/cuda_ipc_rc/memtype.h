@@ -8,6 +8,13 @@
 
 #include "pointer.h"
 
+#include <ucs/memory/memtype_cache.h>
+
+/* True if UCX's cache of memory types has this type, and a device, for all the
+ * bytes */
+int uct_cuda_rc_memtype_recall(uint64_t address, size_t length,
+                               ucs_memory_type_t type, ucs_memory_info_t *info);
+
 /* For a buffer that crosses a seam, cuda_copy puts only the first chunk in
  * UCX's cache of memory types. Every message from it then has its type looked
  * up again, for 200 us. This extends the entry over the whole run of chunks. */

@@ -11,12 +11,13 @@
  * interface that takes this job from cuda_copy, for memory typed as managed. It
  * batches them, and keeps them off the compute engine. */
 
-#include "iface.h"
+#include "stager_memo.h"
 
 typedef struct {
     uct_cuda_rc_iface_t super;
     int is_taken; /* By UCP's staging endpoint, so no other can reach it */
     ucs_list_link_t failed_jobs;
+    uct_cuda_rc_memo_t memo;
 } uct_cuda_rc_stager_t;
 
 static inline uct_cuda_rc_stager_t *uct_cuda_rc_stager_of(uct_iface_h iface)

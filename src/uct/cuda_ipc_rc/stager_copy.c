@@ -41,9 +41,10 @@ static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
     unsigned index             = way;
     ucs_status_t status;
 
-    /* A stream idles between memcpys, so they take turns at two. Over the bus
-     * that gains nothing, and delays the first. */
-    if ((way == UCT_CUDA_RC_WAY_OTHER) && !job->copy.is_batched) {
+    /* A stream idles between memcpys, so they take turns at two. For a pool's
+     * over the bus that gains nothing, and delays the first. */
+    if ((way == UCT_CUDA_RC_WAY_OTHER) ? !job->copy.is_batched :
+                                         !job->piece.allocation.suits_kernel) {
         index += (iface->next_sn % 2) * UCT_CUDA_RC_NUM_WAYS;
     }
 
@@ -84,49 +85,26 @@ static ucs_status_t uct_cuda_rc_job_try_kernel(uct_cuda_rc_job_t *job)
     return status;
 }
 
-/* A memcpy checks its own range, so this asks the driver for the least */
-static ucs_status_t uct_cuda_rc_job_locate(uct_cuda_rc_job_t *job)
-{
-    uct_cuda_rc_pointer_t pointer;
-    ucs_status_t status;
-
-    if (uct_cuda_rc_piece_recall(job->ep, &job->piece)) {
-        return UCS_OK;
-    }
-
-    status = uct_cuda_rc_pointer_query_owner(job->piece.address, &pointer);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    /* The program has named it as managed. The blocking copy takes that too. */
-    if (pointer.kind == UCT_CUDA_RC_MEMORY_HOST) {
-        return UCS_ERR_UNSUPPORTED;
-    }
-
-    job->piece.allocation.base = pointer.base;
-    job->piece.allocation.size = pointer.size;
-    return uct_cuda_rc_pointer_context(&pointer,
-                                       &job->piece.allocation.context);
-}
-
 /* Sets ep->stream */
 static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job)
 {
-    const uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(
-            job->ep->super.iface);
+    uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(job->ep->super.iface);
+    const uct_cuda_rc_iface_t *iface = &stager->super;
     const int is_short = (job->copy.length <= UCT_CUDA_RC_STAGER_MAX_BATCHED);
     const uint64_t staging = uct_cuda_rc_job_staging(job);
     uct_cuda_rc_way_t way  = UCT_CUDA_RC_WAY_OTHER;
     unsigned staging_type;
     ucs_status_t status;
 
-    status = uct_cuda_rc_job_locate(job);
-    if (status != UCS_OK) {
-        return status;
+    if (!uct_cuda_rc_piece_recall(job->ep, &job->piece)) {
+        status = uct_cuda_rc_memo_locate(&stager->memo, &job->piece);
+        if (status != UCS_OK) {
+            return status;
+        }
     }
 
-    status = uct_cuda_rc_pointer_memory_type(staging, &staging_type);
+    status = uct_cuda_rc_memo_staging_type(&stager->memo, iface->super.md,
+                                           staging, &staging_type);
     if (status != UCS_OK) {
         return status;
     }
@@ -162,6 +140,7 @@ static void uct_cuda_rc_job_fail(uct_cuda_rc_job_t *job, ucs_status_t status)
 {
     uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(job->ep->super.iface);
 
+    uct_cuda_rc_memo_forget(&stager->memo);
     ucs_list_add_tail(&stager->failed_jobs, &job->link);
     uct_cuda_rc_ep_fail(job->ep, status);
     uct_cuda_rc_wakeup_interrupt(&stager->super);

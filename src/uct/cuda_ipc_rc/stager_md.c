@@ -13,6 +13,7 @@ typedef struct {
     uct_cuda_rc_md_t super;
     pthread_mutex_t lock;
     ucs_list_link_t unpinned; /* Regions, the newest first */
+    atomic_uint_fast64_t changes;
 } uct_cuda_rc_stager_md_t;
 
 /* Most are never staged through, and cuda_copy pins UCP's own buffers. So only
@@ -61,6 +62,7 @@ uct_cuda_rc_region_register(uct_md_h uct_md, void *address, size_t length,
     *region = (uct_cuda_rc_region_t){.address = address, .length = length};
     pthread_mutex_lock(&md->lock);
     ucs_list_add_head(&md->unpinned, &region->link);
+    ++md->changes;
     pthread_mutex_unlock(&md->lock);
     *memh_p = region;
     return UCS_OK;
@@ -102,6 +104,11 @@ void uct_cuda_rc_stager_md_pin(uct_md_h uct_md, uct_cuda_rc_context_t *context,
     pthread_mutex_unlock(&md->lock);
 }
 
+uint64_t uct_cuda_rc_stager_md_changes(uct_md_h md)
+{
+    return uct_cuda_rc_stager_md_of(md)->changes;
+}
+
 static ucs_status_t
 uct_cuda_rc_region_deregister(uct_md_h uct_md,
                               const uct_md_mem_dereg_params_t *params)
@@ -117,6 +124,7 @@ uct_cuda_rc_region_deregister(uct_md_h uct_md,
     region = params->memh;
     pthread_mutex_lock(&md->lock);
     ucs_list_del(&region->link);
+    ++md->changes;
     pthread_mutex_unlock(&md->lock);
 
     if ((region->pinned_in != NULL) &&
@@ -168,5 +176,6 @@ ucs_status_t uct_cuda_rc_stager_md_open(uct_component_h component,
     md       = uct_cuda_rc_stager_md_of(*md_p);
     md->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     ucs_list_head_init(&md->unpinned);
+    atomic_init(&md->changes, 0);
     return UCS_OK;
 }

@@ -22,4 +22,8 @@ ucs_status_t uct_cuda_rc_stager_md_open(uct_component_h component,
 void uct_cuda_rc_stager_md_pin(uct_md_h md, uct_cuda_rc_context_t *context,
                                uint64_t address, size_t length);
 
+/* Counts registrations and their ends. While that stands still, no address that
+ * UCP stages through comes to name other memory. */
+uint64_t uct_cuda_rc_stager_md_changes(uct_md_h md);
+
 #endif
