@@ -297,6 +297,29 @@ START_TEST(a_burst_shares_its_driver_calls)
 }
 END_TEST
 
+/* UCP adds several fragments per progress call, so one a call falls behind */
+START_TEST(one_query_completes_all_the_copies_that_have_ended)
+{
+    const emu_control_t *emulator = test_require_emulator();
+    const unsigned count          = 10;
+    rc_completion_t comp;
+    uint64_t queries;
+
+    UCS_CHECK(copy(false, 0, 1));
+    rc_completion_init(&comp, count);
+    for (size_t i = 0; i < count; ++i) {
+        start(false, i * LARGE, LARGE, &comp);
+    }
+    CU_CHECK(cuCtxSynchronize());
+
+    queries = emulator->num_calls("cuEventQuery");
+    uct_worker_progress(rc.node.worker);
+    ck_assert_int_eq(comp.uct.count, 0);
+    ck_assert_uint_eq(emulator->num_calls("cuEventQuery") - queries, 1);
+    expect_host_pattern((size_t)count * LARGE, 1);
+}
+END_TEST
+
 START_TEST(a_full_stream_refuses_nothing)
 {
     const unsigned count = 1000, length = 64;
@@ -555,6 +578,7 @@ int main(void)
     tcase_add_test(copies,
                    a_lone_copy_ends_in_a_mark_unless_long_or_a_plain_upload);
     tcase_add_test(copies, a_burst_shares_its_driver_calls);
+    tcase_add_test(copies, one_query_completes_all_the_copies_that_have_ended);
     tcase_add_test(copies, a_full_stream_refuses_nothing);
     tcase_add_test(copies,
                    a_registration_is_pinned_from_its_first_copy_to_its_end);

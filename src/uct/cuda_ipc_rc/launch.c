@@ -271,26 +271,45 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
     stream->gathered_bytes = 0;
 }
 
-static ucs_status_t uct_cuda_rc_launch_query_event(uct_cuda_rc_stream_t *stream,
-                                                   uint32_t number)
+/* A query that finds its event done takes 1.5 us, ten times as long as another.
+ * So this halves its way from the newest operation to the oldest, and stops at
+ * the first that has ended. That accounts for half or more of those that have.
+ */
+static ucs_status_t uct_cuda_rc_launch_find_ended(uct_cuda_rc_stream_t *stream,
+                                                  uint32_t mark,
+                                                  uint32_t *number_p)
 {
-    CUevent event = uct_cuda_rc_stream_op(stream, number)->event;
+    const ucs_log_level_t level = (stream->status == UCS_OK) ?
+                                          UCS_LOG_LEVEL_ERROR :
+                                          UCS_LOG_LEVEL_DEBUG;
+    uint32_t distance           = stream->launched - 1 - mark;
+    CUevent event, queried = NULL;
+    ucs_status_t status;
 
-    return (event == NULL) ? UCS_INPROGRESS :
-                             UCX_CUDA_QUERY((stream->status == UCS_OK) ?
-                                                    UCS_LOG_LEVEL_ERROR :
-                                                    UCS_LOG_LEVEL_DEBUG,
-                                            UCT_CUDA_RC_FAULT_SUBJECT,
-                                            cuEventQuery(event));
+    for (;; distance /= 2) {
+        event = uct_cuda_rc_stream_op(stream, mark + distance)->event;
+        if ((event != NULL) && (event != queried)) {
+            queried = event;
+            status  = UCX_CUDA_QUERY(level, UCT_CUDA_RC_FAULT_SUBJECT,
+                                     cuEventQuery(event));
+            if (status != UCS_INPROGRESS) {
+                *number_p = mark + distance;
+                return status;
+            }
+        }
+        if (distance == 0) {
+            return UCS_INPROGRESS;
+        }
+    }
 }
 
 /* The operations of a batch share their event */
 static uint32_t uct_cuda_rc_launch_end_of_event(uct_cuda_rc_stream_t *stream,
-                                                uint32_t number, uint32_t limit)
+                                                uint32_t number)
 {
     CUevent event = uct_cuda_rc_stream_op(stream, number)->event;
 
-    while ((number != limit) &&
+    while ((number != stream->launched) &&
            (uct_cuda_rc_stream_op(stream, number)->event == event)) {
         ++number;
     }
@@ -300,20 +319,14 @@ static uint32_t uct_cuda_rc_launch_end_of_event(uct_cuda_rc_stream_t *stream,
 
 void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
 {
-    uint32_t mark  = uct_cuda_rc_stream_ended(stream);
-    uint32_t ended = mark, limit = stream->launched;
-    uint32_t number = mark;
+    uint32_t mark = uct_cuda_rc_stream_ended(stream);
     ucx_cuda_scope_t scope;
     ucs_status_t status;
+    uint32_t number;
 
-    if ((ended == limit) ||
-        (uct_cuda_rc_stream_op(stream, ended)->event == NULL)) {
+    if ((mark == stream->launched) ||
+        (uct_cuda_rc_stream_op(stream, mark)->event == NULL)) {
         return;
-    }
-
-    /* A peer waits for the oldest, and the rest go at the pace of the bus */
-    if (uct_cuda_rc_stream_has_host_side(stream)) {
-        limit = uct_cuda_rc_launch_end_of_event(stream, ended, limit);
     }
 
     /* An event needs its context alive, but not current */
@@ -325,23 +338,14 @@ void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
         return;
     }
 
-    /* A query that succeeds takes 1.5 us, so bisect after the oldest */
-    while ((ended != limit) && !UCS_STATUS_IS_ERR(status)) {
-        status = uct_cuda_rc_launch_query_event(stream, number);
-        if (status == UCS_OK) {
-            ended = uct_cuda_rc_launch_end_of_event(stream, number, limit);
-        } else {
-            limit = number;
-        }
-        number = ended + ((limit - ended) / 2);
-    }
+    status = uct_cuda_rc_launch_find_ended(stream, mark, &number);
     ucx_cuda_unrelax(&scope);
-
-    /* This fails only if a kernel has moved the mark on meanwhile */
-    if (ended != mark) {
-        atomic_compare_exchange_strong(stream->mark->host, &mark, ended);
-    }
-    if (UCS_STATUS_IS_ERR(status)) {
+    if (status == UCS_OK) {
+        /* This fails only if a kernel has moved the mark on meanwhile */
+        atomic_compare_exchange_strong(
+                stream->mark->host, &mark,
+                uct_cuda_rc_launch_end_of_event(stream, number));
+    } else if (status != UCS_INPROGRESS) {
         uct_cuda_rc_stream_fail(stream, status);
     }
 }

@@ -14,7 +14,7 @@
 void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
                         const uct_cuda_rc_copy_t *copies, size_t num_copies);
 
-/* Moves the mark past the operations whose events have passed */
+/* Moves the mark past operations whose events have passed, if not past all */
 void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream);
 
 #endif
