@@ -14,7 +14,7 @@
 #include <stdlib.h>
 
 /* A longer copy takes the GPU more time than its own calls take the host */
-#define UCT_CUDA_RC_STAGER_MAX_BATCHED (128 * UCS_KBYTE)
+#define UCT_CUDA_RC_STAGER_MAX_BATCHED (256 * UCS_KBYTE)
 
 /* One copy between a staging buffer and the program's */
 typedef struct {
@@ -32,6 +32,18 @@ static uint64_t uct_cuda_rc_job_staging(const uct_cuda_rc_job_t *job)
     return (job->direction == UCT_CUDA_RC_PUT) ? job->copy.src : job->copy.dst;
 }
 
+/* A stream idles between memcpys on the GPU, and between short ones of managed
+ * memory. For the others a second stream gains nothing, and delays the first.
+ */
+static int uct_cuda_rc_job_takes_turns(const uct_cuda_rc_job_t *job,
+                                       uct_cuda_rc_way_t way)
+{
+    return (way == UCT_CUDA_RC_WAY_OTHER) ?
+                   !job->copy.is_batched :
+                   (job->copy.is_batched &&
+                    !job->piece.allocation.suits_kernel);
+}
+
 /* UCP cannot wait for room, so a way gets as many streams as it fills */
 static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
                                               uct_cuda_rc_way_t way)
@@ -41,10 +53,7 @@ static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
     unsigned index             = way;
     ucs_status_t status;
 
-    /* A stream idles between memcpys, so they take turns at two. For a pool's
-     * over the bus that gains nothing, and delays the first. */
-    if ((way == UCT_CUDA_RC_WAY_OTHER) ? !job->copy.is_batched :
-                                         !job->piece.allocation.suits_kernel) {
+    if (uct_cuda_rc_job_takes_turns(job, way)) {
         index += (iface->next_sn % 2) * UCT_CUDA_RC_NUM_WAYS;
     }
 

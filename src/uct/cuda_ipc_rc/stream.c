@@ -16,7 +16,7 @@
 
 /* The oldest copy of a batch completes only with the whole */
 #define UCT_CUDA_RC_MAX_BATCH_BYTES         (64 * UCS_MBYTE)
-#define UCT_CUDA_RC_MAX_STAGING_BATCH_BYTES (512 * UCS_KBYTE)
+#define UCT_CUDA_RC_MAX_STAGING_BATCH_BYTES UCS_MBYTE
 
 #define UCT_CUDA_RC_PREFETCH_DISTANCE 8
 
