@@ -69,6 +69,9 @@ void test_require_devices(int count);
 /* Initializes CUDA, retains the primary context and makes it current */
 CUcontext test_use_device(int ordinal);
 
+/* From another thread, so that it stays current on this one */
+void test_destroy_context_elsewhere(CUcontext context);
+
 /* CUDA 13 added an argument */
 #if CUDA_VERSION >= 13000
 #define TEST_CTX_CREATE(_context_p, _device) \

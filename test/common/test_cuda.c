@@ -7,6 +7,7 @@
 #include "test_pattern.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -75,6 +76,21 @@ CUcontext test_use_device(int ordinal)
     CU_CHECK(cuDevicePrimaryCtxRetain(&context, device));
     CU_CHECK(cuCtxSetCurrent(context));
     return context;
+}
+
+static void *destroy_context(void *context)
+{
+    CU_CHECK(cuCtxDestroy(context));
+    return NULL;
+}
+
+void test_destroy_context_elsewhere(CUcontext context)
+{
+    pthread_t thread;
+
+    ck_assert_int_eq(pthread_create(&thread, NULL, destroy_context, context),
+                     0);
+    ck_assert_int_eq(pthread_join(thread, NULL), 0);
 }
 
 void test_write_pattern(CUdeviceptr buffer, size_t length, uint32_t seed)

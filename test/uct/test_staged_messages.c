@@ -162,8 +162,7 @@ static void expect_a_pool_to_outlive_a_context(test_ucp_t *ucp)
     transfer_one(ucp, buffer, 2);
     CU_CHECK(cuCtxDestroy(context));
 
-    transfer_one(ucp, buffer, 3);
-    ck_assert_uint_eq(transfer_one(ucp, buffer, 4), 0);
+    ck_assert_uint_eq(transfer_one(ucp, buffer, 3), 0);
     ck_assert_int_eq(ucp->error, UCS_OK);
 }
 

@@ -384,6 +384,19 @@ START_TEST(blocking_copies_end_before_they_return)
 }
 END_TEST
 
+START_TEST(a_blocking_copy_passes_over_a_dead_current_context)
+{
+    CUcontext context;
+
+    CU_CHECK(TEST_CTX_CREATE(&context, 0));
+    test_destroy_context_elsewhere(context);
+    UCS_CHECK(uct_ep_get_short(stager.ep, stager.host, SMALL, stager.buffer,
+                               UCT_INVALID_RKEY));
+    expect_host_pattern(SMALL, 1);
+    test_use_device(0);
+}
+END_TEST
+
 START_TEST(host_memory_may_pass_for_managed)
 {
     rc_completion_t comp;
@@ -584,6 +597,7 @@ int main(void)
                    a_registration_is_pinned_from_its_first_copy_to_its_end);
     tcase_add_test(copies, a_new_registration_at_a_known_address_is_pinned);
     tcase_add_test(copies, blocking_copies_end_before_they_return);
+    tcase_add_test(copies, a_blocking_copy_passes_over_a_dead_current_context);
     tcase_add_test(copies, host_memory_may_pass_for_managed);
     tcase_add_test(copies, it_has_one_endpoint_and_only_to_itself);
     tcase_add_test(copies, the_endpoints_end_starts_and_completes_nothing);

@@ -39,6 +39,7 @@ ucs_status_t uct_cuda_rc_blocking_copy(CUdeviceptr dst, CUdeviceptr src,
                                        size_t length, CUdeviceptr owned)
 {
     uct_cuda_rc_pointer_t pointer;
+    unsigned long long id;
     ucs_status_t status;
     CUcontext context;
 
@@ -53,14 +54,13 @@ ucs_status_t uct_cuda_rc_blocking_copy(CUdeviceptr dst, CUdeviceptr src,
 
     context = pointer.context;
     if (context == NULL) {
-        status = UCX_CUDA_CALL(cuCtxGetCurrent, &context);
+        status = uct_cuda_rc_current_handle(&context, &id);
     }
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    if (context != NULL) {
+    if (status == UCS_OK) {
         return uct_cuda_rc_blocking_copy_in(context, dst, src, length);
+    }
+    if (status != UCS_ERR_NO_DEVICE) {
+        return status;
     }
 
     status = uct_cuda_rc_primary_retain(pointer.device, &context);

@@ -30,6 +30,25 @@ ucs_status_t uct_cuda_rc_primary_retain(CUdevice device, CUcontext *handle_p)
                    UCS_ERR_NO_DEVICE;
 }
 
+ucs_status_t uct_cuda_rc_current_handle(CUcontext *handle_p,
+                                        unsigned long long *id_p)
+{
+    const ucs_status_t status = UCX_CUDA_CALL(cuCtxGetCurrent, handle_p);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* A context stays current after it is destroyed */
+    if ((*handle_p == NULL) ||
+        (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuCtxGetId, *handle_p, id_p) !=
+         UCS_OK)) {
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    return UCS_OK;
+}
+
 /* A primary context is kept alive while we have something in it. Other
  * contexts have no reference count. */
 static ucs_status_t uct_cuda_rc_context_retain(uct_cuda_rc_context_t *context)
@@ -52,7 +71,6 @@ static ucs_status_t uct_cuda_rc_context_retain(uct_cuda_rc_context_t *context)
 
 static void uct_cuda_rc_context_destroy(uct_cuda_rc_context_t *context)
 {
-
     ucx_cuda_scope_t scope;
     const int is_entered = uct_cuda_rc_context_enter(context, &scope) == UCS_OK;
 
@@ -189,15 +207,9 @@ ucs_status_t uct_cuda_rc_context_get_current(uct_cuda_rc_context_t **context_p)
     ucs_status_t status;
     CUcontext handle;
 
-    status = UCX_CUDA_CALL(cuCtxGetCurrent, &handle);
+    status = uct_cuda_rc_current_handle(&handle, &id);
     if (status != UCS_OK) {
         return status;
-    }
-
-    /* A context stays current after it is destroyed */
-    if ((handle == NULL) || (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuCtxGetId,
-                                               handle, &id) != UCS_OK)) {
-        return UCS_ERR_NO_DEVICE;
     }
 
     return uct_cuda_rc_context_get_by_id(handle, id, context_p);

@@ -36,11 +36,15 @@ typedef struct {
 /* UCS_ERR_NO_DEVICE if the context is not active */
 ucs_status_t uct_cuda_rc_primary_retain(CUdevice device, CUcontext *handle_p);
 
+/* UCS_ERR_NO_DEVICE if the calling thread has no usable context */
+ucs_status_t uct_cuda_rc_current_handle(CUcontext *handle_p,
+                                        unsigned long long *id_p);
+
 /* Sets the context up at its first use */
 ucs_status_t uct_cuda_rc_context_get(CUcontext handle,
                                      uct_cuda_rc_context_t **context_p);
 
-/* UCS_ERR_NO_DEVICE if the calling thread has no usable context */
+/* Fails as uct_cuda_rc_current_handle() does */
 ucs_status_t uct_cuda_rc_context_get_current(uct_cuda_rc_context_t **context_p);
 
 /* UCS_ERR_NO_DEVICE if the program does not use this primary context: starting

@@ -75,6 +75,7 @@ static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
  * for a peer's buffer */
 static ucs_status_t uct_cuda_rc_job_try_kernel(uct_cuda_rc_job_t *job)
 {
+    const uct_cuda_rc_context_t *context = job->piece.allocation.context;
     uct_cuda_rc_piece_t staging = {.address = uct_cuda_rc_job_staging(job),
                                    .length  = job->copy.length};
     uct_cuda_rc_piece_t own     = job->piece;
@@ -88,8 +89,8 @@ static ucs_status_t uct_cuda_rc_job_try_kernel(uct_cuda_rc_job_t *job)
     status               = uct_cuda_rc_piece_query(&staging);
     job->copy.is_batched = own.allocation.suits_kernel &&
                            staging.allocation.suits_kernel &&
-                           (staging.allocation.context ==
-                            job->piece.allocation.context);
+                           (own.allocation.context == context) &&
+                           (staging.allocation.context == context);
     job->copy.is_on_one_gpu = job->copy.is_batched;
     return status;
 }
@@ -149,7 +150,6 @@ static void uct_cuda_rc_job_fail(uct_cuda_rc_job_t *job, ucs_status_t status)
 {
     uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(job->ep->super.iface);
 
-    uct_cuda_rc_memo_forget(&stager->memo);
     ucs_list_add_tail(&stager->failed_jobs, &job->link);
     uct_cuda_rc_ep_fail(job->ep, status);
     uct_cuda_rc_wakeup_interrupt(&stager->super);

@@ -47,7 +47,8 @@ ucs_status_t uct_cuda_rc_memo_locate(uct_cuda_rc_memo_t *memo,
             piece->address, piece->length, UCS_MEMORY_TYPE_CUDA_MANAGED, &info);
 
     if (is_cached && (memo->pool_context != NULL) &&
-        (info.sys_dev == memo->pool_device)) {
+        (info.sys_dev == memo->pool_device) &&
+        uct_cuda_rc_context_is_alive(memo->pool_context)) {
         piece->allocation = (uct_cuda_rc_local_t){
                 .base         = (uintptr_t)info.base_address,
                 .size         = info.alloc_length,
@@ -71,7 +72,7 @@ ucs_status_t uct_cuda_rc_memo_locate(uct_cuda_rc_memo_t *memo,
             .size         = pointer.size,
             .suits_kernel = pointer.suits_kernel};
     status = uct_cuda_rc_pointer_context(&pointer, &piece->allocation.context);
-    if ((status == UCS_OK) && is_cached &&
+    if ((status == UCS_OK) && is_cached && (pointer.context == NULL) &&
         (pointer.kind == UCT_CUDA_RC_MEMORY_OTHER)) {
         memo->pool_context = piece->allocation.context;
         memo->pool_device  = info.sys_dev;

@@ -33,10 +33,4 @@ ucs_status_t uct_cuda_rc_memo_staging_type(uct_cuda_rc_memo_t *memo,
 ucs_status_t uct_cuda_rc_memo_locate(uct_cuda_rc_memo_t *memo,
                                      uct_cuda_rc_piece_t *piece);
 
-/* For when a copy fails, as it does once the program destroys that context */
-static inline void uct_cuda_rc_memo_forget(uct_cuda_rc_memo_t *memo)
-{
-    *memo = (uct_cuda_rc_memo_t){0};
-}
-
 #endif
