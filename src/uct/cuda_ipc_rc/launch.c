@@ -120,19 +120,20 @@ static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
  * engines get through half as many bytes, so a long backlog takes events. */
 static int uct_cuda_rc_launch_takes_mark(const uct_cuda_rc_stream_t *stream)
 {
-    const uint64_t mean_length = stream->gathered_bytes /
-                                 (stream->posted - stream->launched);
+    const uint64_t num_gathered = stream->posted - stream->launched;
 
     /* Only an event tells the driver of the end too. Until it knows, each of
      * the receiver's own waits and pool allocations may take 1.2 us longer.
      * A short upload gains more than that by its two rows. */
     if ((stream->way == UCT_CUDA_RC_WAY_UPLOAD) &&
-        (mean_length >= UCT_CUDA_RC_PLAIN_UPLOAD_MIN)) {
+        (stream->gathered_bytes >=
+         num_gathered * UCT_CUDA_RC_PLAIN_UPLOAD_MIN)) {
         return 0;
     }
 
-    return mean_length * uct_cuda_rc_stream_outstanding(stream) <=
-           UCT_CUDA_RC_MAX_MARKED_BACKLOG;
+    /* As if all the outstanding copies had the mean length of these */
+    return stream->gathered_bytes * uct_cuda_rc_stream_outstanding(stream) <=
+           num_gathered * UCT_CUDA_RC_MAX_MARKED_BACKLOG;
 }
 
 static ucs_status_t uct_cuda_rc_launch_with_host(uct_cuda_rc_stream_t *stream)
