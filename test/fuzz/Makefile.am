@@ -28,8 +28,9 @@ $(runs): %.run: %
 		{ tail -n 100 $<.log; exit 1; }
 	@sed -n 's/^Done/$<:/p' $<.log
 
+fuzzers: $(fuzzers)
 fuzz: $(runs)
 
-.PHONY: fuzz $(runs)
+.PHONY: fuzzers fuzz $(runs)
 
 CLEANFILES = $(fuzzers) $(addsuffix .log,$(fuzzers))

@@ -67,7 +67,7 @@ check_LTLIBRARIES                = foreign/libuct_cudarc.la
 foreign_libuct_cudarc_la_SOURCES = tests/foreign_module.c
 foreign_libuct_cudarc_la_LDFLAGS = -rpath $(abs_builddir)
 
-scripts = tests/test_usage.sh tests/test_runs.sh tests/test_failures.sh \
+scripts = tests/test_failures.sh tests/test_runs.sh tests/test_usage.sh \
 	tests/test_streams.sh tests/test_programs.sh tests/test_memory.sh \
 	tests/test_check.sh
 

@@ -18,7 +18,9 @@ librcfixture_la_SOURCES = \
 old_ucp_libucp_la_SOURCES = old_ucp.c
 old_ucp_libucp_la_LDFLAGS = -rpath $(abs_builddir)
 
+# Those that take longest first, as they run side by side.
 suites = \
+	test_processes \
 	test_module \
 	test_copy \
 	test_detour \
@@ -36,7 +38,6 @@ suites = \
 	test_failing_calls \
 	test_kill \
 	test_faults \
-	test_processes \
 	test_restart \
 	test_bad_input \
 	test_unreachable
