@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # run sets $root
+# shellcheck shell=bash disable=SC2034,SC2154 # run sets $root, and reads $stages
 # The stages of CI: provide_STAGE installs, build_STAGE compiles, and test_STAGE
 # runs. Each of the three is optional.
 
