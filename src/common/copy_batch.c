@@ -22,18 +22,18 @@ static ucs_status_t ucx_cuda_copy_function_load(CUmodule module,
                                                 const char *name,
                                                 CUfunction *function_p)
 {
-    const ucs_status_t status = UCX_CUDA_CALL(cuModuleGetFunction, function_p,
-                                              module, name);
+    const ucs_status_t status = UCX_CUDA_TRY(cuModuleGetFunction, function_p,
+                                             module, name);
 
-    return (status == UCS_OK) ? UCX_CUDA_CALL(cuFuncLoad, *function_p) : status;
+    return (status == UCS_OK) ? UCX_CUDA_TRY(cuFuncLoad, *function_p) : status;
 }
 
 ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel)
 {
     ucs_status_t status;
 
-    status = UCX_CUDA_CALL(cuModuleLoadData, &kernel->module,
-                           copy_kernel_fatbin);
+    status = UCX_CUDA_TRY(cuModuleLoadData, &kernel->module,
+                          copy_kernel_fatbin);
     if (status != UCS_OK) {
         return status;
     }
@@ -78,17 +78,14 @@ ucs_status_t ucx_cuda_copy_graph_create(const ucx_cuda_copy_kernel_t *kernel,
     CUgraphNode node;
     CUgraph graph;
 
-    status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuGraphCreate, &graph, 0);
+    status = UCX_CUDA_TRY(cuGraphCreate, &graph, 0);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuGraphAddKernelNode, &node,
-                               graph, NULL, 0, &launch);
+    status = UCX_CUDA_TRY(cuGraphAddKernelNode, &node, graph, NULL, 0, &launch);
     if (status == UCS_OK) {
-        status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG,
-                                   cuGraphInstantiateWithFlags, graph_p, graph,
-                                   0);
+        status = UCX_CUDA_TRY(cuGraphInstantiateWithFlags, graph_p, graph, 0);
     }
 
     UCX_CUDA_CLEANUP(cuGraphDestroy, graph);

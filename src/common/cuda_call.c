@@ -5,7 +5,11 @@
 
 #include "cuda_call.h"
 
+#include <stdio.h>
+
 atomic_uint_fast64_t ucx_cuda_num_calls;
+
+static _Thread_local char ucx_cuda_failure[128];
 
 const char *ucx_cuda_error_name(CUresult result)
 {
@@ -16,13 +20,20 @@ const char *ucx_cuda_error_name(CUresult result)
                    "unknown CUDA error";
 }
 
+const char *ucx_cuda_last_failure(void)
+{
+    return ucx_cuda_failure;
+}
+
 void ucx_cuda_report(CUresult result, const char *call, ucs_log_level_t level,
                      const char *file, unsigned line, const char *function)
 {
+    snprintf(ucx_cuda_failure, sizeof(ucx_cuda_failure), "%s failed: %s (%d)",
+             call, ucx_cuda_error_name(result), result);
     if (ucs_log_is_enabled(level)) {
         ucs_log_dispatch(file, line, function, level,
-                         &ucs_global_opts.log_component, "%s failed: %s (%d)",
-                         call, ucx_cuda_error_name(result), result);
+                         &ucs_global_opts.log_component, "%s",
+                         ucx_cuda_failure);
     }
 }
 

@@ -31,6 +31,11 @@ extern atomic_uint_fast64_t ucx_cuda_num_calls;
     UCX_CUDA_CHECK(UCS_LOG_LEVEL_ERROR, #_func, \
                    UCX_CUDA_COUNTED(_func(__VA_ARGS__)))
 
+/* For a call whose failure has a way out, or is explained by the caller */
+#define UCX_CUDA_TRY(_func, ...) \
+    UCX_CUDA_CHECK(UCS_LOG_LEVEL_DIAG, #_func, \
+                   UCX_CUDA_COUNTED(_func(__VA_ARGS__)))
+
 /* For a query, whose "not ready" is UCS_INPROGRESS */
 #define UCX_CUDA_QUERY(_level, _subject, _call) \
     ucx_cuda_check_query(UCX_CUDA_COUNTED(_call), _subject, _level, __FILE__, \
@@ -48,6 +53,10 @@ typedef struct {
 } ucx_cuda_scope_t;
 
 const char *ucx_cuda_error_name(CUresult result);
+
+/* The text that was logged, at whatever level, for this thread's latest failure
+ */
+const char *ucx_cuda_last_failure(void);
 
 void ucx_cuda_report(CUresult result, const char *call, ucs_log_level_t level,
                      const char *file, unsigned line, const char *function);

@@ -36,6 +36,8 @@ libucp_ext_la_SOURCES = \
 	channel_slots.h \
 	channel_watch.c \
 	channel_watch.h \
+	channel_wire.c \
+	channel_wire.h \
 	check.h \
 	order.c \
 	order.h \

@@ -128,17 +128,15 @@ static ucs_status_t ucp_ext_alarm_enqueue(ucp_ext_alarm_t *alarm,
         return status;
     }
 
-    status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuStreamCreate, &helper,
-                               CU_STREAM_NON_BLOCKING);
+    status = UCX_CUDA_TRY(cuStreamCreate, &helper, CU_STREAM_NON_BLOCKING);
     if (status != UCS_OK) {
         goto out_leave;
     }
 
-    status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuStreamWaitEvent, helper,
-                               wait->event, 0);
+    status = UCX_CUDA_TRY(cuStreamWaitEvent, helper, wait->event, 0);
     if (status == UCS_OK) {
-        status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuStreamAddCallback,
-                                   helper, ucp_ext_alarm_callback, alarm, 0);
+        status = UCX_CUDA_TRY(cuStreamAddCallback, helper,
+                              ucp_ext_alarm_callback, alarm, 0);
     }
 
     /* The driver keeps it until its work is done */

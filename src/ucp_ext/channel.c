@@ -10,26 +10,9 @@
 #include "check.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-/* The last byte is the version of the address and of the shared memory */
-#define UCP_EXT_CHANNEL_MAGIC UINT64_C(0x7563706368616e01)
 
 /* The id of this process's first link. A pid is not unique among containers. */
 static _Atomic uint64_t ucp_ext_process_id;
-
-/* FNV-1a. UCP takes a key on trust, so a damaged one must not get there. */
-static uint64_t
-ucp_ext_address_checksum(const ucp_ext_channel_address_t *address)
-{
-    const uint8_t *bytes = (const uint8_t *)address;
-    uint64_t sum         = UINT64_C(0xcbf29ce484222325);
-
-    for (size_t i = 0; i < offsetof(ucp_ext_channel_address_t, checksum); ++i) {
-        sum = (sum ^ bytes[i]) * UINT64_C(0x100000001b3);
-    }
-    return sum;
-}
 
 static ucs_status_t ucp_ext_channel_make_address(ucp_ext_channel_h channel)
 {
@@ -46,11 +29,10 @@ static ucs_status_t ucp_ext_channel_make_address(ucp_ext_channel_h channel)
 
     atomic_compare_exchange_strong(&ucp_ext_process_id, &none,
                                    channel->link.id);
-    address->magic      = UCP_EXT_CHANNEL_MAGIC;
     address->link_id    = channel->link.id;
     address->process_id = ucp_ext_process_id;
     address->context_id = channel->gpu->context_id;
-    address->checksum   = ucp_ext_address_checksum(address);
+    ucp_ext_address_seal(address);
     return UCS_OK;
 }
 
@@ -120,20 +102,14 @@ ucs_status_t ucp_ext_channel_get_address(ucp_ext_channel_h channel,
 }
 
 /* Returns what is wrong with the address, or NULL */
-static const char *ucp_ext_address_read(ucp_ext_channel_h channel,
-                                        const void *bytes, size_t length,
-                                        ucp_ext_channel_address_t *address)
+static const char *ucp_ext_channel_read_peer(ucp_ext_channel_h channel,
+                                             const void *bytes, size_t length,
+                                             ucp_ext_channel_address_t *address)
 {
-    if (length != sizeof(*address)) {
-        return "it has the wrong length";
-    }
+    const char *flaw = ucp_ext_address_read(bytes, length, address);
 
-    memcpy(address, bytes, length);
-    if (address->magic != UCP_EXT_CHANNEL_MAGIC) {
-        return "it is not of this version of libucp_ext";
-    }
-    if (address->checksum != ucp_ext_address_checksum(address)) {
-        return "it is damaged";
+    if (flaw != NULL) {
+        return flaw;
     }
     if (address->link_id == channel->link.id) {
         return "it is this end's own";
@@ -157,14 +133,14 @@ static ucs_status_t ucp_ext_channel_greet(ucp_ext_channel_h channel,
         return UCS_ERR_UNREACHABLE;
     }
 
-    if (peer->probe.allocation.key_length == 0) {
+    if (peer->probe.region.key_length == 0) {
         ucs_diag("a channel's other end has no key for its GPU memory");
         return UCS_ERR_UNREACHABLE;
     }
 
     status = ucp_ext_link_dial(&channel->link, peer->link_id);
     if (status == UCS_OK) {
-        status = ucp_ext_keys_import(&channel->keys, &peer->probe.allocation,
+        status = ucp_ext_keys_import(&channel->keys, &peer->probe.region,
                                      &probe);
     }
     return (status == UCS_OK) ? ucp_ext_link_greet(&channel->link) : status;
@@ -233,7 +209,7 @@ ucs_status_t ucp_ext_channel_connect(ucp_ext_channel_h channel,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    flaw = ucp_ext_address_read(channel, address, length, &peer);
+    flaw = ucp_ext_channel_read_peer(channel, address, length, &peer);
     if (flaw != NULL) {
         ucs_error("refusing a channel's address: %s", flaw);
         return UCS_ERR_INVALID_PARAM;

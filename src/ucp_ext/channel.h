@@ -34,15 +34,6 @@ typedef struct ucp_ext_transfer {
     int is_released; /* We have set its `done` */
 } ucp_ext_transfer_t;
 
-typedef struct {
-    uint64_t magic;
-    uint64_t link_id;
-    uint64_t process_id;
-    uint64_t context_id;
-    ucp_ext_offer_t probe;
-    uint64_t checksum;
-} ucp_ext_channel_address_t;
-
 struct ucp_ext_channel {
     const ucp_ext_gpu_t *gpu;
     ucp_ext_link_t link;

@@ -16,7 +16,7 @@
 typedef struct {
     ucs_list_link_t link;
     ucp_mem_h memh;
-    ucp_ext_allocation_t allocation;
+    ucp_ext_region_t region;
 } ucp_ext_export_t;
 
 typedef struct {
@@ -70,10 +70,9 @@ static void ucp_ext_exports_sweep(ucp_ext_keys_t *keys)
     ucp_ext_pointer_t pointer;
 
     ucs_list_for_each_safe (entry, next, &keys->exports, link) {
-        if ((ucp_ext_pointer_query(entry->allocation.base, &pointer) ==
-             UCS_OK) &&
-            (pointer.id != entry->allocation.id)) {
-            freed->ids[freed->count % UCP_EXT_MAX_FREED] = entry->allocation.id;
+        if ((ucp_ext_pointer_query(entry->region.base, &pointer) == UCS_OK) &&
+            (pointer.id != entry->region.id)) {
+            freed->ids[freed->count % UCP_EXT_MAX_FREED] = entry->region.id;
             ++freed->count;
             ucs_list_del(&entry->link);
             ucp_ext_export_destroy(keys, entry);
@@ -94,8 +93,8 @@ static ucs_status_t ucp_ext_export_pack(ucp_ext_keys_t *keys,
     }
 
     if (length <= UCP_EXT_MAX_KEY) {
-        memcpy(entry->allocation.key, key, length);
-        entry->allocation.key_length = length;
+        memcpy(entry->region.key, key, length);
+        entry->region.key_length = length;
     } else {
         ucs_diag("a key of %zu bytes does not fit a channel's slot", length);
         status = UCS_ERR_UNSUPPORTED;
@@ -141,8 +140,10 @@ static ucs_status_t ucp_ext_export_create(ucp_ext_keys_t *keys,
         return status;
     }
 
-    entry->allocation.id   = pointer->id;
-    entry->allocation.base = pointer->base;
+    entry->region.id   = pointer->id;
+    entry->region.base = pointer->base;
+    entry->region.size = pointer->size;
+    ucp_ext_region_seal(&entry->region);
     ucs_list_add_head(&keys->exports, &entry->link);
     *entry_p = entry;
     return UCS_OK;
@@ -155,7 +156,7 @@ static ucs_status_t ucp_ext_export_get(ucp_ext_keys_t *keys,
     ucp_ext_export_t *entry;
 
     ucs_list_for_each (entry, &keys->exports, link) {
-        if (entry->allocation.id == pointer->id) {
+        if (entry->region.id == pointer->id) {
             *entry_p = entry;
             return UCS_OK;
         }
@@ -189,7 +190,7 @@ ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
     }
 
     offer->offset = buffer - pointer.base;
-    if (length > pointer.size - offer->offset) {
+    if (!ucp_ext_region_holds(pointer.size, buffer - pointer.base, length)) {
         ucs_error("%zu bytes at 0x%llx run past the end of their allocation",
                   length, buffer);
         return UCS_ERR_INVALID_ADDR;
@@ -197,9 +198,8 @@ ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
 
     status = ucp_ext_export_get(keys, &pointer, &entry);
     if (status == UCS_OK) {
-        memcpy(&offer->allocation, &entry->allocation,
-               offsetof(ucp_ext_allocation_t, key) +
-                       entry->allocation.key_length);
+        memcpy(&offer->region, &entry->region,
+               ucp_ext_region_length(&entry->region));
     }
     return status;
 }
@@ -240,15 +240,46 @@ static void ucp_ext_imports_sweep(ucp_ext_keys_t *keys)
     }
 }
 
-static ucs_status_t
-ucp_ext_import_create(ucp_ext_keys_t *keys,
-                      const ucp_ext_allocation_t *allocation,
-                      ucp_ext_import_t **import_p)
+/* The transport checks each end of the range against the key */
+static ucs_status_t ucp_ext_import_map(ucp_ext_import_t *import,
+                                       const ucp_ext_region_t *region)
 {
-    ucp_ext_import_t *import = calloc(1, sizeof(*import));
+    void *first, *last;
     ucs_status_t status;
-    void *base;
 
+    status = ucp_rkey_ptr(import->rkey, region->base, &first);
+    if (status == UCS_OK) {
+        status = ucp_rkey_ptr(import->rkey, region->base + region->size - 1,
+                              &last);
+    }
+    if (status != UCS_OK) {
+        ucs_diag("no transport of the endpoint maps the peer's GPU memory: %s",
+                 ucs_status_string(status));
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    import->id   = region->id;
+    import->base = (CUdeviceptr)first;
+    import->size = region->size;
+    return UCS_OK;
+}
+
+static ucs_status_t ucp_ext_import_create(ucp_ext_keys_t *keys,
+                                          const ucp_ext_region_t *shared,
+                                          ucp_ext_import_t **import_p)
+{
+    ucp_ext_import_t *import;
+    ucp_ext_region_t region;
+    ucs_status_t status;
+    const char *flaw;
+
+    flaw = ucp_ext_region_read(shared, &region);
+    if (flaw != NULL) {
+        ucs_error("refusing the buffer of a channel's peer: %s", flaw);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    import = calloc(1, sizeof(*import));
     if (import == NULL) {
         ucs_error("no memory for a channel's mapping");
         return UCS_ERR_NO_MEMORY;
@@ -258,43 +289,39 @@ ucp_ext_import_create(ucp_ext_keys_t *keys,
         ucp_ext_imports_sweep(keys);
     }
 
-    status = ucp_ep_rkey_unpack(keys->ep, allocation->key, &import->rkey);
+    status = ucp_ep_rkey_unpack(keys->ep, region.key, &import->rkey);
     if (status != UCS_OK) {
         free(import);
         return status;
     }
 
     ucs_list_add_head(&keys->imports, &import->link);
-    status = ucp_rkey_ptr(import->rkey, allocation->base, &base);
+    status = ucp_ext_import_map(import, &region);
     if (status != UCS_OK) {
-        ucs_diag("no transport of the endpoint maps the peer's GPU memory: %s",
-                 ucs_status_string(status));
         ucp_ext_import_destroy(import);
-        return UCS_ERR_UNREACHABLE;
+        return status;
     }
 
-    import->id   = allocation->id;
-    import->base = (CUdeviceptr)base;
     import->refs = 1;
     *import_p    = import;
     return UCS_OK;
 }
 
 ucs_status_t ucp_ext_keys_import(ucp_ext_keys_t *keys,
-                                 const ucp_ext_allocation_t *allocation,
+                                 const ucp_ext_region_t *shared,
                                  ucp_ext_import_t **import_p)
 {
     ucp_ext_import_t *import;
 
     ucs_list_for_each (import, &keys->imports, link) {
-        if (import->id == allocation->id) {
+        if (import->id == shared->id) {
             ++import->refs;
             *import_p = import;
             return UCS_OK;
         }
     }
 
-    return ucp_ext_import_create(keys, allocation, import_p);
+    return ucp_ext_import_create(keys, shared, import_p);
 }
 
 void ucp_ext_keys_sweep(ucp_ext_keys_t *keys)

@@ -22,6 +22,7 @@ typedef struct {
     uint64_t id;
     ucp_rkey_h rkey;
     CUdeviceptr base; /* In this process */
+    size_t size;
     atomic_uint refs; /* Transfers that use it. Any thread may drop one. */
     int is_stale;
 } ucp_ext_import_t;
@@ -50,7 +51,7 @@ ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
 
 /* Takes a reference. UCS_ERR_UNREACHABLE if no transport maps the memory. */
 ucs_status_t ucp_ext_keys_import(ucp_ext_keys_t *keys,
-                                 const ucp_ext_allocation_t *allocation,
+                                 const ucp_ext_region_t *shared,
                                  ucp_ext_import_t **import_p);
 
 /* Lets go of what either end has freed. Cheap enough for every transfer. */

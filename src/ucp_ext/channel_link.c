@@ -9,6 +9,7 @@
 #include <ucs/debug/log_def.h>
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -18,6 +19,9 @@
 #define UCP_EXT_LINK_PREFIX  "ucp_ext-channel"
 #define UCP_EXT_LINK_FLAGS   (SOCK_CLOEXEC | SOCK_NONBLOCK)
 #define UCP_EXT_LINK_BACKLOG 8
+
+/* A peer that could shrink the memory would make this process fault on it */
+#define UCP_EXT_LINK_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 static ucs_status_t ucp_ext_link_failure(const char *call)
 {
@@ -88,12 +92,14 @@ ucs_status_t ucp_ext_link_dial(ucp_ext_link_t *link, uint64_t peer_id)
 
 static ucs_status_t ucp_ext_link_map(ucp_ext_link_t *link, int fd)
 {
+    const int seals = fcntl(fd, F_GET_SEALS);
     struct stat info;
     void *memory;
 
-    if ((fstat(fd, &info) != 0) || (info.st_size != sizeof(*link->shared))) {
+    if ((seals < 0) || !ucs_test_all_flags(seals, UCP_EXT_LINK_SEALS) ||
+        (fstat(fd, &info) != 0) || (info.st_size != sizeof(*link->shared))) {
         return ucp_ext_link_unreachable(
-                "sent no shared memory of the right size");
+                "sent no sealed memory of the right size");
     }
 
     memory = mmap(NULL, sizeof(*link->shared), PROT_READ | PROT_WRITE,
@@ -124,14 +130,15 @@ ucs_status_t ucp_ext_link_greet(ucp_ext_link_t *link)
         return ucp_ext_link_send(link, -1);
     }
 
-    fd = memfd_create("ucp_ext-channel", MFD_CLOEXEC);
+    fd = memfd_create("ucp_ext-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0) {
         return ucp_ext_link_failure("memfd_create");
     }
 
-    status = (ftruncate(fd, sizeof(*link->shared)) == 0) ?
+    status = ((ftruncate(fd, sizeof(*link->shared)) == 0) &&
+              (fcntl(fd, F_ADD_SEALS, UCP_EXT_LINK_SEALS) == 0)) ?
                      ucp_ext_link_map(link, fd) :
-                     ucp_ext_link_failure("ftruncate");
+                     ucp_ext_link_failure("sizing and sealing a memfd");
     if (status == UCS_OK) {
         status = ucp_ext_link_send(link, fd);
     }

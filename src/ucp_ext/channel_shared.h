@@ -3,12 +3,14 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The host memory that the two ends of a channel share. It starts as zeros. */
+/* The host memory that the two ends of a channel share. It starts as zeros.
+ * The peer can write all of it at any time, so copy what is to be checked. */
 
 #ifndef UCP_EXT_CHANNEL_SHARED_H_
 #define UCP_EXT_CHANNEL_SHARED_H_
 
 #include "channel_kernel.h"
+#include "channel_wire.h"
 
 #include <stdatomic.h>
 
@@ -18,23 +20,7 @@
 #define UCP_EXT_NUM_LANES  (2 * UCP_EXT_NUM_RINGS)
 #define UCP_EXT_NUM_SLOTS  (UCP_EXT_NUM_LANES * UCP_EXT_LANE_SLOTS)
 
-#define UCP_EXT_MAX_KEY   984
 #define UCP_EXT_MAX_FREED 64
-
-/* A whole allocation */
-typedef struct {
-    uint64_t id; /* CUDA's, which is never reused */
-    uint64_t base;
-    uint64_t key_length;
-    char key[UCP_EXT_MAX_KEY];
-} ucp_ext_allocation_t;
-
-/* One end's half of a transfer */
-typedef struct {
-    uint64_t length;
-    uint64_t offset;
-    ucp_ext_allocation_t allocation; /* Not set if the length is zero */
-} ucp_ext_offer_t;
 
 /* The latest allocations that one end has offered and since freed */
 typedef struct {

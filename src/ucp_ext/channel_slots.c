@@ -113,12 +113,14 @@ ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer)
     const ucp_ext_offer_t *offer =
             &channel->link.shared->offers[ucp_ext_transfer_slot(transfer)]
                                          [!ucp_ext_link_end(&channel->link)];
+    const uint64_t length = __atomic_load_n(&offer->length, __ATOMIC_RELAXED);
+    const uint64_t offset = __atomic_load_n(&offer->offset, __ATOMIC_RELAXED);
     ucs_status_t status;
 
-    if (offer->length != transfer->length) {
+    if (length != transfer->length) {
         ucs_error("a channel's %s of %zu bytes meets a %s of %" PRIu64 " bytes",
                   transfer->is_send ? "send" : "receive", transfer->length,
-                  transfer->is_send ? "receive" : "send", offer->length);
+                  transfer->is_send ? "receive" : "send", length);
         return UCS_ERR_MESSAGE_TRUNCATED;
     }
 
@@ -126,16 +128,22 @@ ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer)
         return UCS_OK;
     }
 
-    status = ucp_ext_keys_import(&channel->keys, &offer->allocation,
+    status = ucp_ext_keys_import(&channel->keys, &offer->region,
                                  &transfer->import);
     if (status != UCS_OK) {
         ucs_error("a channel cannot map its peer's buffer at 0x%" PRIx64 ": %s",
-                  offer->allocation.base + offer->offset,
-                  ucs_status_string(status));
+                  offer->region.base + offset, ucs_status_string(status));
         return status;
     }
 
-    transfer->peer_buffer = transfer->import->base + offer->offset;
+    if (!ucp_ext_region_holds(transfer->import->size, offset, length)) {
+        ucs_error(
+                "refusing the buffer of a channel's peer: it lies outside its "
+                "key");
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    transfer->peer_buffer = transfer->import->base + offset;
     return UCS_OK;
 }
 

@@ -5,6 +5,8 @@
 
 #include "conformance.h"
 
+#include "../common/test_alloc.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <stdio.h>
@@ -312,12 +314,112 @@ START_TEST(copies_move_the_right_bytes)
 }
 END_TEST
 
+/* CUDA promises only that ids are unique. The transport tells the newer of two
+ * allocations by them. */
+START_TEST(buffer_ids_increase)
+{
+    test_allocator_t allocators[TEST_ALLOC_LAST];
+    uint64_t newest = 0;
+    CUdeviceptr buffer;
+
+    test_use_device(0);
+    for (int i = 0; i < 8 * TEST_ALLOC_LAST; ++i) {
+        test_allocator_t *allocator = &allocators[i % TEST_ALLOC_LAST];
+        const size_t size           = (size_t)1000 << (2 * (i % 7));
+
+        if (i < TEST_ALLOC_LAST) {
+            CU_CHECK(test_allocator_init(allocator, i, 0));
+        }
+
+        CU_CHECK(test_alloc(allocator, size, &buffer));
+        ck_assert_uint_gt(buffer_id(buffer), newest);
+        newest = buffer_id(buffer + size - 1);
+        CU_CHECK(test_free(allocator, buffer, size));
+    }
+}
+END_TEST
+
+/* A chunk's id comes with its mapping, not with its handle */
+START_TEST(a_chunk_that_is_mapped_again_has_a_newer_id)
+{
+    CUmemGenericAllocationHandle handle;
+    test_allocator_t allocator;
+    CUdeviceptr buffer;
+    uint64_t between;
+
+    test_use_device(0);
+    CU_CHECK(test_allocator_init(&allocator, TEST_ALLOC_VMM, 0));
+    CU_CHECK(test_alloc(&allocator, allocator.chunk_size, &buffer));
+    CU_CHECK(cuMemRetainAllocationHandle(&handle, (void *)buffer));
+    CU_CHECK(cuMemUnmap(buffer, allocator.chunk_size));
+    between = buffer_id(new_buffer(MIB));
+    CU_CHECK(cuMemMap(buffer, allocator.chunk_size, 0, handle, 0));
+    ck_assert_uint_gt(buffer_id(buffer), between);
+}
+END_TEST
+
+START_TEST(the_driver_tells_whether_a_kernel_has_access)
+{
+    test_allocator_t allocator;
+    CUdeviceptr buffer, alias;
+    char bus_id[32];
+    unsigned flags;
+    CUdevice device;
+
+    test_use_device(0);
+    CU_CHECK(cuDeviceGetPCIBusId(bus_id, sizeof(bus_id), 0));
+    CU_CHECK(cuDeviceGetByPCIBusId(&device, bus_id));
+    ck_assert_int_eq(device, 0);
+
+    for (int kind = 0; kind < TEST_ALLOC_LAST; ++kind) {
+        CU_CHECK(test_allocator_init(&allocator, kind, 0));
+        CU_CHECK(test_alloc(&allocator, MIB, &buffer));
+        CU_CHECK(cuPointerGetAttribute(
+                &alias, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, buffer));
+        CU_CHECK(cuPointerGetAttribute(
+                &flags, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, buffer));
+        ck_assert_msg(flags == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE,
+                      "%s: %u", test_alloc_names[kind], flags);
+    }
+}
+END_TEST
+
+/* As PyTorch's allocator says. It has not been seen on two real GPUs. */
+START_TEST(only_a_peer_copy_reaches_the_pool_or_vmm_of_another_gpu)
+{
+    test_allocator_t allocator;
+    CUdeviceptr remote, local;
+    CUcontext peer, own;
+
+    test_require_emulator();
+    test_require_devices(2);
+    peer = test_use_device(1);
+    CU_CHECK(test_allocator_init(
+            &allocator, _i ? TEST_ALLOC_VMM : TEST_ALLOC_DEFAULT_POOL, 0));
+    CU_CHECK(test_alloc(&allocator, MIB, &remote));
+    test_write_pattern(remote, MIB, 1);
+
+    own   = test_use_device(0);
+    local = new_buffer(MIB);
+    CU_CHECK(cuMemcpyPeerAsync(local, own, remote, peer, MIB, NULL));
+    test_expect_pattern(local, MIB, 1);
+    CU_CHECK(cuMemcpyAsync(local, remote, MIB, NULL));
+    CU_EXPECT(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+END_TEST
+
 void add_memory_tests(Suite *suite)
 {
     TCase *tcase = test_add_case(suite, "memory", NULL, NULL);
 
     tcase_add_test(tcase, each_kind_of_memory_has_its_attributes);
     tcase_add_test(tcase, virtual_range_spans_its_chunks);
+    tcase_add_test(tcase, buffer_ids_increase);
+    tcase_add_test(tcase, a_chunk_that_is_mapped_again_has_a_newer_id);
+    tcase_add_test(tcase, the_driver_tells_whether_a_kernel_has_access);
+    tcase_add_loop_test(tcase,
+                        only_a_peer_copy_reaches_the_pool_or_vmm_of_another_gpu,
+                        0, 2);
     tcase_add_test(tcase, copies_move_the_right_bytes);
     tcase_add_test(tcase, a_batch_of_copies_runs_in_stream_order);
 }

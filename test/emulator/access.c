@@ -61,8 +61,6 @@ static bool is_allowed(const emu_region_t *region, CUcontext context,
         return (flags & EMU_ACCESS_COPY) ||
                emu_context_reaches(context, region->context);
     case EMU_REGION_POOL:
-        return (flags & EMU_ACCESS_COPY) ||
-               has_right(&region->block->pool->rights, context, flags);
     case EMU_REGION_POOL_IMPORT:
         return has_right(&region->block->pool->rights, context, flags);
     case EMU_REGION_VIRTUAL:
@@ -102,6 +100,12 @@ static bool covers(const emu_region_t *region, CUdeviceptr address, size_t size,
 bool emu_region_holds(CUdeviceptr address, size_t size)
 {
     return covers(emu_region_find(address), address, size, NULL, 0);
+}
+
+bool emu_access_is_allowed(CUcontext context, CUdeviceptr address, size_t size,
+                           unsigned flags)
+{
+    return covers(emu_region_find(address), address, size, context, flags);
 }
 
 void *emu_access(CUcontext context, CUdeviceptr address, size_t size,

@@ -25,6 +25,7 @@ typedef struct {
     CUmemorytype type; /* What the caller says it is */
     size_t pitch;
     side_kind_t kind;
+    CUcontext context; /* Whose access counts, if not that of the stream */
 } side_t;
 
 typedef struct {
@@ -40,6 +41,10 @@ typedef struct {
     ((side_t){.address = (uintptr_t)(_pointer), .type = CU_MEMORYTYPE_HOST})
 #define DEVICE(_address) \
     ((side_t){.address = (_address), .type = CU_MEMORYTYPE_DEVICE})
+#define PEER(_address, _context) \
+    ((side_t){.address = (_address), \
+              .type    = CU_MEMORYTYPE_DEVICE, \
+              .context = (_context)})
 #define ANY(_address) \
     ((side_t){.address = (_address), .type = CU_MEMORYTYPE_UNIFIED})
 
@@ -54,8 +59,8 @@ static char *access_side(const copy_op_t *copy, const side_t *side,
     if (side->kind == SIDE_PAGEABLE) {
         return (char *)(uintptr_t)side->address;
     }
-    return emu_access(context, side->address,
-                      extent(side, copy->width, copy->height),
+    return emu_access((side->context != NULL) ? side->context : context,
+                      side->address, extent(side, copy->width, copy->height),
                       flags | EMU_ACCESS_COPY);
 }
 
@@ -65,7 +70,7 @@ static void run_copy(emu_op_t *op, CUcontext context)
     char *dst       = access_side(copy, &copy->dst, context, EMU_ACCESS_WRITE);
     const char *src = access_side(copy, &copy->src, context, 0);
 
-    if (context->error != CUDA_SUCCESS) {
+    if ((dst == NULL) || (src == NULL) || (context->error != CUDA_SUCCESS)) {
         return;
     }
 
@@ -200,7 +205,7 @@ CUresult cuMemcpyPeer(CUdeviceptr dst, CUcontext dst_context, CUdeviceptr src,
 
     EMU_TRY(emu_context_check(dst_context));
     EMU_TRY(emu_context_check(src_context));
-    return copy_sync(DEVICE(dst), DEVICE(src), size);
+    return copy_sync(PEER(dst, dst_context), PEER(src, src_context), size);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t size,
@@ -243,7 +248,8 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext dst_context,
 
     EMU_TRY(emu_context_check(dst_context));
     EMU_TRY(emu_context_check(src_context));
-    return copy_async(DEVICE(dst), DEVICE(src), size, stream);
+    return copy_async(PEER(dst, dst_context), PEER(src, src_context), size,
+                      stream);
 }
 
 #if CUDA_VERSION >= 13000

@@ -36,7 +36,6 @@ static const struct {
         {CU_DEVICE_ATTRIBUTE_MAX_PITCH, INT_MAX},
         {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 4},
         {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 2048},
-        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
         {CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT, 3},
         {CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS, 1},
         {CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 1},
@@ -247,6 +246,17 @@ CUresult cuDeviceGetPCIBusId(char *bus_id, int length, CUdevice device)
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetByPCIBusId(CUdevice *device_p, const char *bus_id)
+{
+    EMU_CALL(cuDeviceGetByPCIBusId, EMU_NEEDS_INIT);
+    const char *bus = (bus_id != NULL) ? strchr(bus_id, ':') : NULL;
+
+    EMU_REQUIRE_ARG((device_p != NULL) && (bus != NULL));
+    *device_p = emu_device_of_gpu((int)strtol(bus + 1, NULL, 16) -
+                                  EMU_GPU_PCI_BUS(0));
+    return emu_device_check(*device_p);
+}
+
 CUresult cuDeviceTotalMem(size_t *size_p, CUdevice device)
 {
     EMU_CALL(cuDeviceTotalMem, EMU_NEEDS_INIT);
@@ -266,9 +276,12 @@ CUresult cuDeviceGetAttribute(int *value_p, CUdevice_attribute name,
                     (name < CU_DEVICE_ATTRIBUTE_MAX));
     EMU_TRY(emu_device_check(device));
 
-    *value_p = (name == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) ?
-                       EMU_GPU_PCI_BUS(emu_machine.gpus[device]) :
-                       0;
+    *value_p = 0;
+    if (name == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) {
+        *value_p = EMU_GPU_PCI_BUS(emu_machine.gpus[device]);
+    } else if (name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) {
+        *value_p = (int)emu_setting(EMU_ENV_GENERATION, 9, 5, 99);
+    }
     for (size_t i = 0; i < EMU_ARRAY_SIZE(nonzero_attributes); ++i) {
         if (nonzero_attributes[i].name == name) {
             *value_p = nonzero_attributes[i].value;

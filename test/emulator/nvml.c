@@ -3,9 +3,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The part of NVML that stock UCX binds: GPUs on PCIe, with no NVLink and no
- * fabric. A toolkit may lack nvml.h, so the ABI is declared here. */
+/* The part of NVML that stock UCX and the transport bind. A toolkit may lack
+ * nvml.h, so the ABI is declared here. */
 
+#include "emulator.h"
 #include "settings.h"
 
 #include <stdint.h>
@@ -37,6 +38,15 @@ typedef struct {
     unsigned clique;
     unsigned char state; /* 0: not supported */
 } fabric_info_t;
+
+#define FIELD_NVLINK_COUNT 91
+#define TYPE_UNSIGNED      1
+#define FABRIC_COMPLETED   3
+
+static unsigned num_links(void)
+{
+    return (emu_setting(EMU_ENV_NVLINK, 0, 0, 2) > 0) ? 4 : 0;
+}
 
 /* A device handle points to its GPU's index */
 static const int gpus[EMU_MAX_GPUS] = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -98,31 +108,45 @@ result_t nvmlDeviceGetPciInfo_v3(const int *gpu, pci_info_t *info)
 result_t nvmlDeviceGetFieldValues(const int *gpu, int count, field_t *fields)
 {
     for (int i = 0; i < count; ++i) {
-        fields[i].result = RESULT_NOT_SUPPORTED;
+        fields[i].type   = TYPE_UNSIGNED;
+        fields[i].value  = num_links();
+        fields[i].result = ((fields[i].id == FIELD_NVLINK_COUNT) &&
+                            (num_links() > 0)) ?
+                                   RESULT_OK :
+                                   RESULT_NOT_SUPPORTED;
     }
     return RESULT_OK;
+}
+
+result_t nvmlDeviceGetNvLinkState(const int *gpu, unsigned link, int *is_active)
+{
+    *is_active = 1;
+    return (link < num_links()) ? RESULT_OK : RESULT_NOT_SUPPORTED;
 }
 
 result_t nvmlDeviceGetNvLinkRemotePciInfo_v2(const int *gpu, unsigned link,
                                              pci_info_t *info)
 {
-    return RESULT_NOT_SUPPORTED;
+    return (link < num_links()) ? RESULT_OK : RESULT_NOT_SUPPORTED;
 }
 
 result_t nvmlDeviceGetNvLinkRemotePciInfo(const int *gpu, unsigned link,
                                           pci_info_t *info)
 {
-    return RESULT_NOT_SUPPORTED;
+    return nvmlDeviceGetNvLinkRemotePciInfo_v2(gpu, link, info);
 }
 
-/* UCX 1.19 logs an error if this fails */
+/* NVSwitches complete a fabric within one machine too, but name no cluster */
 result_t nvmlDeviceGetGpuFabricInfo(const int *gpu, fabric_info_t *info)
 {
-    *info = (fabric_info_t){0};
+    *info = (fabric_info_t){
+            .cluster = {emu_setting(EMU_ENV_NVLINK, 0, 0, 2) == 2},
+            .state   = (num_links() > 0) ? FABRIC_COMPLETED : 0};
     return RESULT_OK;
 }
 
-result_t nvmlDeviceGetGpuFabricInfoV(const int *gpu, void *info)
+/* Every version begins with its number, and goes on as the first does */
+result_t nvmlDeviceGetGpuFabricInfoV(const int *gpu, unsigned *version)
 {
-    return RESULT_NOT_SUPPORTED;
+    return nvmlDeviceGetGpuFabricInfo(gpu, (fabric_info_t *)(version + 1));
 }

@@ -21,6 +21,18 @@ static bool cpu_can_access(const emu_region_t *region)
     return emu_region_is_host(region) || (region->kind == EMU_REGION_MANAGED);
 }
 
+static unsigned access_flags(CUdeviceptr address)
+{
+    CUcontext context = emu_context_current();
+
+    if ((context == NULL) || !emu_access_is_allowed(context, address, 1, 0)) {
+        return CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE;
+    }
+    return emu_access_is_allowed(context, address, 1, EMU_ACCESS_WRITE) ?
+                   CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE :
+                   CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ;
+}
+
 static CUresult get_attribute(const emu_region_t *region, CUdeviceptr address,
                               CUpointer_attribute name, void *data)
 {
@@ -41,6 +53,8 @@ static CUresult get_attribute(const emu_region_t *region, CUdeviceptr address,
                                                    CU_MEMORYTYPE_DEVICE);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
         PUT(CUdeviceptr, is_known ? address : 0);
+    case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
+        PUT(unsigned, access_flags(address));
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
         PUT(uintptr_t, cpu_can_access(region) ? address : 0);
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:

@@ -70,7 +70,7 @@ typedef struct emu_region {
 
 enum {
     EMU_ACCESS_WRITE = 1 << 0,
-    EMU_ACCESS_COPY  = 1 << 1 /* The driver's copies need no peer access */
+    EMU_ACCESS_COPY  = 1 << 1 /* It needs no peer access to cuMemAlloc memory */
 };
 
 
@@ -124,6 +124,10 @@ size_t emu_region_bytes_on_gpu(int gpu);
 /* Changes nothing unless every device may reach the memory of `owner` */
 CUresult emu_rights_set(emu_rights_t *rights, CUdevice owner,
                         const CUmemAccessDesc *descs, size_t count);
+
+/* Whether the context may read, or write, all of the range */
+bool emu_access_is_allowed(CUcontext context, CUdeviceptr address, size_t size,
+                           unsigned flags);
 
 /* Returns the alias by which the device reaches a range. If it may not, faults
  * the context; in a faulted context it returns NULL. */

@@ -2,23 +2,30 @@ include $(top_srcdir)/config/common.am
 
 # make check only compiles the targets, as libFuzzer needs Clang.
 check_LIBRARIES      = libtargets.a
-libtargets_a_SOURCES = fuzz.h fuzz_address.c fuzz_key.c fuzz_message.c
+libtargets_a_SOURCES = fuzz.h fuzz_address.c fuzz_channel.c fuzz_key.c \
+	fuzz_message.c
 
 FUZZ_CC     = clang
 FUZZ_CFLAGS = -std=gnu11 -g -O1 $(WARNING_FLAGS) -fno-omit-frame-pointer \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZ_FLAGS  = -seed=1 -max_total_time=4
 
-fuzzers    = fuzz_address fuzz_key fuzz_message
+fuzzers    = fuzz_address fuzz_channel fuzz_key fuzz_message
 runs       = $(addsuffix .run,$(fuzzers))
 parser_dir = $(top_srcdir)/src/uct/cuda_ipc_rc
 
 # A little more than the longest valid input, and that from the first run.
 fuzz_address_length = 64
-fuzz_key_length     = 192
-fuzz_message_length = 3200
+fuzz_channel_length = 1100
+fuzz_key_length     = 256
+fuzz_message_length = 4200
 
-$(fuzzers): fuzz_%: fuzz_%.c $(parser_dir)/%.c fuzz.h $(parser_dir)/*.h
+fuzz_address: $(parser_dir)/address.c
+fuzz_channel: $(top_srcdir)/src/ucp_ext/channel_wire.c
+fuzz_key: $(parser_dir)/key.c
+fuzz_message: $(parser_dir)/message.c
+
+$(fuzzers): fuzz_%: fuzz_%.c fuzz.h $(parser_dir)/*.h
 	$(AM_V_CCLD)$(FUZZ_CC) $(AM_CPPFLAGS) $(CPPFLAGS) $(FUZZ_CFLAGS) \
 		-o $@ $(filter %.c,$^)
 

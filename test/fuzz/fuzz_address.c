@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
     uint8_t omitted_fields;
+    uint8_t same_gpu_only;
     uint8_t device_shortfall;
     uint8_t iface_shortfall;
     address_t difference;
@@ -27,13 +28,14 @@ typedef struct {
 } UCS_S_PACKED input_t;
 
 static int num_explanations;
+static uct_cuda_rc_iface_addr_t own;
 
 /* These four stand in for the rest of the transport, and for UCX */
 uct_cuda_rc_process_t uct_cuda_rc_process;
 
 uint64_t uct_cuda_rc_gpu_in_use(void)
 {
-    return UCT_CUDA_RC_GPU_UNKNOWN;
+    return 1;
 }
 
 uint64_t ucs_get_system_id(void)
@@ -53,7 +55,8 @@ static address_t peer_address(const input_t *input)
 
     FUZZ_REQUIRE(uct_cuda_rc_get_device_address(
                          NULL, (uct_device_addr_t *)&address.device) == UCS_OK);
-    uct_cuda_rc_iface_addr_init(&address.iface);
+    uct_cuda_rc_iface_addr_init(&own, input->same_gpu_only);
+    address.iface = own;
     for (size_t i = 0; i < sizeof(address); ++i) {
         ((uint8_t *)&address)[i] ^= ((const uint8_t *)&input->difference)[i];
     }
@@ -61,7 +64,8 @@ static address_t peer_address(const input_t *input)
     return address;
 }
 
-/* The same version, machine and user, and not known to share no namespace */
+/* The same version, machine and user, the same GPU if either end insists, and
+ * not known to share no namespace */
 static int is_neighbor(const input_t *input, const address_t *peer)
 {
     const address_t *difference = &input->difference;
@@ -69,6 +73,8 @@ static int is_neighbor(const input_t *input, const address_t *peer)
     return (difference->iface.version == 0) &&
            (difference->device.system_id == 0) &&
            (difference->iface.user_id == 0) &&
+           ((difference->iface.gpu_id == 0) ||
+            (!own.same_gpu_only && !peer->iface.same_gpu_only)) &&
            ((input->own_namespaces.net == 0) ||
             (peer->iface.namespaces.net == 0) ||
             (difference->iface.namespaces.net == 0) ||
@@ -117,7 +123,7 @@ static void check_reachability(const input_t *input, const address_t *peer)
     int is_reachable;
 
     num_explanations = 0;
-    is_reachable     = uct_cuda_rc_is_reachable(NULL, &params);
+    is_reachable     = uct_cuda_rc_is_reachable(&own, &params);
     FUZZ_REQUIRE(is_reachable == (is_whole && is_neighbor(input, peer)));
     FUZZ_REQUIRE(num_explanations == !is_reachable);
     free((void *)params.device_addr);
@@ -133,10 +139,10 @@ static void check_connection(const input_t *input, const address_t *peer)
                                               sizeof(peer->iface.version);
     uct_iface_addr_t *iface         = fuzz_duplicate(&peer->iface, length);
 
-    FUZZ_REQUIRE((uct_cuda_rc_address_check(device, iface) == NULL) ==
+    FUZZ_REQUIRE((uct_cuda_rc_address_check(&own, device, iface) == NULL) ==
                  is_neighbor(input, peer));
-    FUZZ_REQUIRE(uct_cuda_rc_address_check(NULL, iface) != NULL);
-    FUZZ_REQUIRE(uct_cuda_rc_address_check(device, NULL) != NULL);
+    FUZZ_REQUIRE(uct_cuda_rc_address_check(&own, NULL, iface) != NULL);
+    FUZZ_REQUIRE(uct_cuda_rc_address_check(&own, device, NULL) != NULL);
     free(iface);
 }
 

@@ -12,13 +12,13 @@
 
 #define HEADER_SIZE offsetof(uct_cuda_rc_message_t, records)
 
-/* Requests use their first record without a look at the count */
+/* Requests use their records without a look at the count */
 static const struct {
     uint32_t min, max;
 } counts[UCT_CUDA_RC_MESSAGE_NUM_TYPES] = {
         [UCT_CUDA_RC_MESSAGE_WATCH]      = {0, UCT_CUDA_RC_MAX_RECORDS},
         [UCT_CUDA_RC_MESSAGE_FREED]      = {0, UCT_CUDA_RC_MAX_RECORDS},
-        [UCT_CUDA_RC_MESSAGE_OPEN_CHUNK] = {1, 1},
+        [UCT_CUDA_RC_MESSAGE_OPEN_CHUNK] = {2, 2},
         [UCT_CUDA_RC_MESSAGE_OPEN_POOL]  = {1, 1},
         [UCT_CUDA_RC_MESSAGE_OPENED]     = {0, 1}};
 

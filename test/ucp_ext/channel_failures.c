@@ -9,10 +9,14 @@
 #include "channel_scenarios.h"
 #include "test_alloc.h"
 
+#include <common/local_socket.h>
+#include <ucp_ext/channel.h>
 #include <ucs/debug/log_def.h>
 
 #include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define UNTOUCHED 99
 
@@ -230,6 +234,74 @@ void scenario_mismatch(int first)
     EXPECT_EQ(ucp_ext_transfer_pair(transfer), UCS_ERR_MESSAGE_TRUNCATED);
     team_destroy(channel);
     ucs_log_pop_handler();
+}
+
+/* Rank 0 posts, and then damages its offer's offset or its key */
+void scenario_bad_offer(int damage)
+{
+    const ucs_status_t status = damage ? UCS_ERR_INVALID_PARAM :
+                                         UCS_ERR_INVALID_ADDR;
+    ucp_ext_channel_h channel = open_untouched(!team.rank);
+    const unsigned end        = ucp_ext_link_end(&channel->link);
+    ucp_ext_offer_t *offer =
+            &channel->link.shared->offers[end * UCP_EXT_LANE_SLOTS][end];
+
+    start_capturing_log();
+    if (team.rank == 0) {
+        OK(team_post(channel, true, 0, LENGTH, team.stream));
+        if (damage) {
+            offer->region.key[0] ^= 0x55;
+        } else {
+            offer->offset = offer->region.size - LENGTH + 1;
+        }
+        MEET();
+    } else {
+        MEET();
+        REFUSED(team_post(channel, false, 0, LENGTH, team.stream), status,
+                "refusing the buffer");
+    }
+
+    expect_release(team.stream);
+    EXPECT_EQ(ucp_ext_channel_check_status(channel), status);
+    expect_untouched();
+    team_destroy(channel);
+    ucs_log_pop_handler();
+}
+
+/* The end that makes the memory sends some that it could still shrink */
+void scenario_sealed_memory(int unused)
+{
+    ucp_ext_channel_address_t own, peer;
+    ucp_ext_channel_h channel;
+    struct sockaddr_un name;
+    ucs_status_t status;
+    int connection, memory;
+
+    OK(ucp_ext_channel_create(team.context, team.eps[!team.rank], NULL,
+                              &channel));
+    own = channel->address;
+    memcpy(&peer, team_swap(!team.rank, &own, sizeof(own)), sizeof(peer));
+    if (own.link_id > peer.link_id) {
+        while ((status = ucp_ext_channel_connect(
+                        channel, &peer, sizeof(peer))) == UCS_INPROGRESS) {
+        }
+        EXPECT_EQ(status, UCS_ERR_UNREACHABLE);
+    } else {
+        const socklen_t length = ucx_cuda_socket_name("ucp_ext-channel",
+                                                      peer.link_id, &name);
+
+        connection = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+        memory     = memfd_create("unsealed", MFD_ALLOW_SEALING);
+        OK(ftruncate(memory, sizeof(ucp_ext_shared_t)));
+        OK(connect(connection, (struct sockaddr *)&name, length));
+        EXPECT(ucx_cuda_socket_send(connection, &own.link_id,
+                                    sizeof(own.link_id), memory) > 0);
+        close(connection);
+        close(memory);
+    }
+
+    MEET();
+    ucp_ext_channel_destroy(channel);
 }
 
 static void *end_soon(void *arg)

@@ -37,6 +37,8 @@ static const team_scenario_t all[] = {
     ONCE(unreachable, 2),
     ONCE(stream_room, 2),
     EITHER(mismatch),
+    EITHER(bad_offer),
+    ONCE(sealed_memory, 2),
     EITHER(abort),
     EITHER(abort_copier),
     EITHER(destroy),

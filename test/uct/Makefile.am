@@ -21,6 +21,8 @@ old_ucp_libucp_la_LDFLAGS = -rpath $(abs_builddir)
 # Those that take longest first, as they run side by side.
 suites = \
 	test_processes \
+	test_beside_stock \
+	test_secrets \
 	test_module \
 	test_copy \
 	test_detour \
@@ -42,6 +44,9 @@ suites = \
 	test_bad_input \
 	test_unreachable
 
+test_beside_stock_SOURCES = test_beside_stock.c stand_in_nic.c stand_in_nic.h
+
+test_beside_stock_LDADD    = $(LDADD) -lucp
 test_over_ucp_LDADD        = $(LDADD) -lucp
 test_staged_messages_LDADD = $(LDADD) -lucp
 test_kill_LDADD            = $(LDADD) -lucp

@@ -29,6 +29,23 @@ uct_component_h rc_find_component(const char *name)
     return found;
 }
 
+bool rc_offers_device(const char *name)
+{
+    uct_component_h component = rc_find_component(name);
+    uct_tl_resource_desc_t *resources;
+    uct_md_config_t *config;
+    unsigned count;
+    uct_md_h md;
+
+    UCS_CHECK(uct_md_config_read(component, NULL, NULL, &config));
+    UCS_CHECK(uct_md_open(component, name, config, &md));
+    uct_config_release(config);
+    UCS_CHECK(uct_md_query_tl_resources(md, &resources, &count));
+    uct_release_tl_resource_list(resources);
+    uct_md_close(md);
+    return count > 0;
+}
+
 static ucs_status_t on_error(void *arg, uct_ep_h ep, ucs_status_t status)
 {
     ++((rc_node_t *)arg)->num_errors;

@@ -39,6 +39,9 @@ typedef struct {
 /* NULL if the module is not loaded */
 uct_component_h rc_find_component(const char *name);
 
+/* Whether the module's component of this name offers a device */
+bool rc_offers_device(const char *name);
+
 /* Gives the interface's status. The rest is open in any case. */
 ucs_status_t rc_node_try_open(rc_node_t *node);
 void rc_node_open(rc_node_t *node);

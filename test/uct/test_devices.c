@@ -16,6 +16,12 @@
 
 ucs_status_t uct_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
 
+ucs_status_t uct_rkey_unpack_v2(uct_component_h component, const void *buffer,
+                                const uct_rkey_unpack_params_t *params,
+                                uct_rkey_bundle_t *rkey);
+int uct_iface_is_reachable_v2(uct_iface_h iface,
+                              const uct_iface_is_reachable_params_t *params);
+
 static void setup_two_gpus(const char *own_visible, const char *owner_visible)
 {
     test_require_emulator();
@@ -81,15 +87,17 @@ START_TEST(ordinals_do_not_matter)
 }
 END_TEST
 
-START_TEST(reads_are_slower_only_from_another_gpu)
+START_TEST(reads_are_slower_only_over_pcie)
 {
-    const bool is_same_gpu = _i;
+    const bool is_same_gpu = _i & 1;
+    const bool has_nvlink  = _i & 2;
 
+    setenv(EMU_ENV_NVLINK, has_nvlink ? "1" : "0", 1);
     setup_two_gpus("0", is_same_gpu ? "0" : "1");
     UCS_CHECK(uct_rkey_unpack(rc.node.component, rc.remote.key, &rc.rkey));
     ck_assert_int_eq(bandwidth_of(UCT_EP_OP_GET_ZCOPY) <
                              bandwidth_of(UCT_EP_OP_PUT_ZCOPY),
-                     !is_same_gpu);
+                     !is_same_gpu && !has_nvlink);
     rc_teardown();
 }
 END_TEST
@@ -120,6 +128,152 @@ START_TEST(without_peer_access_the_key_is_unreachable)
     round_trip(10);
     ck_assert_uint_eq(test_rc_counter("kernel_launches"), 0);
     rc_teardown();
+}
+END_TEST
+
+START_TEST(a_peer_on_another_gpu_is_in_reach_in_either_scope)
+{
+    uct_iface_is_reachable_params_t params = {
+            .field_mask = UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR |
+                          UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR |
+                          UCT_IFACE_IS_REACHABLE_FIELD_SCOPE,
+            .device_addr = (const uct_device_addr_t *)rc.owner.address.device,
+            .iface_addr  = (const uct_iface_addr_t *)rc.owner.address.iface};
+
+    setup_two_gpus("0", "1");
+    rc.rkey = rc_unpack(&rc.remote);
+    for (params.scope = 0; params.scope < 2; ++params.scope) {
+        ck_assert(uct_iface_is_reachable_v2(rc.node.iface, &params));
+        rc.owner.address.device[0] ^= 1;
+        ck_assert(!uct_iface_is_reachable_v2(rc.node.iface, &params));
+        rc.owner.address.device[0] ^= 1;
+    }
+    rc_teardown();
+}
+END_TEST
+
+static ucs_status_t unpack_on(CUdevice device)
+{
+    uct_rkey_unpack_params_t params = {
+            .field_mask = UCT_RKEY_UNPACK_FIELD_SYS_DEVICE};
+    int bus;
+
+    CU_CHECK(
+            cuDeviceGetAttribute(&bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device));
+    UCS_CHECK(ucs_topo_find_device_by_bus_id(&(ucs_sys_bus_id_t){.bus = bus},
+                                             &params.sys_device));
+    return uct_rkey_unpack_v2(rc.node.component, rc.remote.key, &params,
+                              &rc.rkey);
+}
+
+START_TEST(a_key_is_mapped_on_the_gpu_that_ucp_names)
+{
+    setenv(EMU_ENV_PEER_ACCESS, "0", 1);
+    setup_two_gpus("0,1", "1");
+    test_use_device(1);
+    test_use_device(0);
+    UCS_CHECK(unpack_on(1));
+    ck_assert_uint_eq(test_emulator()->num_calls("cuIpcOpenMemHandle"), 1);
+    rc_release(&rc.rkey);
+
+    test_log_capture();
+    UCS_EXPECT(unpack_on(0), UCS_ERR_UNREACHABLE);
+    test_log_expect("peer access");
+    UCS_CHECK(unpack_on(1));
+    rc_teardown();
+}
+END_TEST
+
+START_TEST(too_many_peers_is_not_tried_again)
+{
+    const emu_control_t *emulator = test_require_emulator();
+
+    setup_two_gpus("0", "1");
+    test_log_capture();
+    emulator->fail_call("cuIpcOpenMemHandle", CUDA_ERROR_TOO_MANY_PEERS, 0,
+                        EMU_FAIL_ALWAYS);
+    for (int i = 0; i < 3; ++i) {
+        rc.remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN, LENGTH, 1);
+        UCS_EXPECT(uct_rkey_unpack(rc.node.component, rc.remote.key, &rc.rkey),
+                   UCS_ERR_UNREACHABLE);
+    }
+
+    ck_assert_uint_eq(emulator->num_calls("cuIpcOpenMemHandle"), 1);
+    test_log_expect("peer access");
+    rc_owner_stop(&rc.owner);
+}
+END_TEST
+
+/* rc.remote is on GPU 1 and rc.local on GPU 0, which is current. Neither has
+ * been given access to the other. */
+static void setup_one_process(test_alloc_kind_t kind)
+{
+    test_allocator_t allocator;
+    CUdeviceptr buffer;
+
+    test_require_emulator();
+    setenv(EMU_ENV_DEVICES, "2", 1);
+    for (int gpu = 1; gpu >= 0; --gpu) {
+        rc.cuda = test_use_device(gpu);
+        CU_CHECK(test_allocator_init(&allocator, kind, 0));
+        CU_CHECK(test_alloc(&allocator, LENGTH, &buffer));
+        test_write_pattern(buffer, LENGTH, gpu + 1);
+        if (gpu == 1) {
+            rc.remote.address = buffer;
+        }
+    }
+
+    rc.local = buffer;
+    rc_node_open(&rc.node);
+    rc.ep = rc_node_connect(&rc.node, &rc.node.address);
+    rc_node_pack_key(&rc.node, rc.remote.address, LENGTH, rc.remote.key);
+    rc.rkey = rc_unpack(&rc.remote);
+}
+
+static void teardown_one_process(void)
+{
+    uct_ep_destroy(rc.ep);
+    rc_release(&rc.rkey);
+    rc_node_close(&rc.node);
+}
+
+START_TEST(one_process_copies_between_its_gpus)
+{
+    setup_one_process(_i);
+    UCS_EXPECT(
+            rc_get(rc.ep, rc.local, LENGTH, rc.remote.address, &rc.rkey, NULL),
+            UCS_INPROGRESS);
+    rc_node_flush(&rc.node);
+    test_expect_pattern(rc.local, LENGTH, 2);
+
+    test_write_pattern(rc.local, LENGTH, 3);
+    UCS_EXPECT(rc_put_at(rc.ep, 0, LENGTH, NULL), UCS_INPROGRESS);
+    rc_node_flush(&rc.node);
+    test_use_device(1);
+    test_expect_pattern(rc.remote.address, LENGTH, 3);
+    teardown_one_process();
+}
+END_TEST
+
+START_TEST(a_pointer_is_given_only_if_kernels_can_use_it)
+{
+    CUcontext owner;
+    void *pointer;
+
+    setup_one_process(rc_kinds[_i]);
+    UCS_EXPECT(uct_rkey_ptr(rc.node.component, &rc.rkey, rc.remote.address,
+                            &pointer),
+               UCS_ERR_UNREACHABLE);
+
+    owner = test_use_device(1);
+    if (rc_kinds[_i] == TEST_ALLOC_PLAIN) {
+        test_use_device(0);
+        CU_CHECK(cuCtxEnablePeerAccess(owner, 0));
+    }
+    UCS_CHECK(uct_rkey_ptr(rc.node.component, &rc.rkey, rc.remote.address,
+                           &pointer));
+    ck_assert_ptr_eq(pointer, (void *)rc.remote.address);
+    teardown_one_process();
 }
 END_TEST
 
@@ -209,7 +363,14 @@ int main(void)
 
     tcase_add_loop_test(devices, ordinals_do_not_matter, 0,
                         TEST_ARRAY_SIZE(visible));
-    tcase_add_loop_test(devices, reads_are_slower_only_from_another_gpu, 0, 2);
+    tcase_add_loop_test(devices, reads_are_slower_only_over_pcie, 0, 4);
+    tcase_add_test(devices, a_peer_on_another_gpu_is_in_reach_in_either_scope);
+    tcase_add_test(devices, a_key_is_mapped_on_the_gpu_that_ucp_names);
+    tcase_add_test(devices, too_many_peers_is_not_tried_again);
+    tcase_add_loop_test(devices, one_process_copies_between_its_gpus, 0,
+                        TEST_ALLOC_LAST);
+    tcase_add_loop_test(devices, a_pointer_is_given_only_if_kernels_can_use_it,
+                        0, RC_NUM_KINDS);
     tcase_add_test(devices, one_key_serves_buffers_on_two_gpus);
     tcase_add_test(devices, without_peer_access_the_key_is_unreachable);
     tcase_add_test(devices, a_second_context_works_and_stays_current);

@@ -66,12 +66,17 @@ static const struct {
     const char *name;
     const char *value;
     bool is_valid;
-} settings[] = {
-        {"MAX_OUTSTANDING", "4k", true},   {"MAX_OUTSTANDING", "0", false},
-        {"NUM_STREAMS", "1k", false},      {"NUM_STREAMS", "-1", false},
-        {"BATCH_SIZE", "128", true},       {"BATCH_SIZE", "129", false},
-        {"KERNEL_MAX_SIZE", "4K", true},   {"KERNEL_MAX_SIZE", "lots", false},
-        {"KERNEL_MAX_SIZE", "inf", false}, {"BW", "auto", false}};
+} settings[] = {{"MAX_OUTSTANDING", "4k", true},
+                {"MAX_OUTSTANDING", "0", false},
+                {"NUM_STREAMS", "1k", false},
+                {"NUM_STREAMS", "-1", false},
+                {"BATCH_SIZE", "128", true},
+                {"BATCH_SIZE", "129", false},
+                {"KERNEL_MAX_SIZE", "4K", true},
+                {"KERNEL_MAX_SIZE", "lots", false},
+                {"KERNEL_MAX_SIZE", "inf", false},
+                {"BW", "auto", true},
+                {"BW", "0GBs", false}};
 
 START_TEST(a_bad_setting_is_named)
 {

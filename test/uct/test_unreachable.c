@@ -109,7 +109,7 @@ START_TEST(a_gpu_without_peer_access_is_reached_another_way)
     setenv(EMU_ENV_DEVICES, "2", 1);
     setenv(EMU_ENV_PEER_ACCESS, "0", 1);
     run_pair((test_ucp_options_t){.prepare = take_a_gpu_each});
-    test_log_expect("has peer access");
+    test_log_expect("has no peer access");
 }
 END_TEST
 

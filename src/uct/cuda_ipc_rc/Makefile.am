@@ -32,6 +32,8 @@ libuct_cudarc_la_SOURCES = \
 	counters.h \
 	detour.c \
 	detour.h \
+	devices.c \
+	devices.h \
 	engine.c \
 	engine.h \
 	ep.c \
@@ -69,6 +71,8 @@ libuct_cudarc_la_SOURCES = \
 	message.h \
 	mirror.c \
 	mirror.h \
+	nvlink.c \
+	nvlink.h \
 	owner.c \
 	owner.h \
 	peer.c \
@@ -96,6 +100,7 @@ libuct_cudarc_la_SOURCES = \
 	rma.h \
 	settings.c \
 	settings.h \
+	siphash.h \
 	slow_path.c \
 	slow_path.h \
 	socket.c \

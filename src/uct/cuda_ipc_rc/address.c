@@ -7,21 +7,22 @@
 #include "gpu.h"
 #include "key.h"
 
-
 #include <ucs/sys/uid.h>
 
 #include <unistd.h>
 
-void uct_cuda_rc_iface_addr_init(uct_cuda_rc_iface_addr_t *addr)
+void uct_cuda_rc_iface_addr_init(uct_cuda_rc_iface_addr_t *addr,
+                                 int same_gpu_only)
 {
     static atomic_uint num_ifaces;
 
-    addr->version    = UCT_CUDA_RC_WIRE_VERSION;
-    addr->user_id    = geteuid();
-    addr->iface_id   = num_ifaces++;
-    addr->process_id = uct_cuda_rc_process.id;
-    addr->namespaces = uct_cuda_rc_process.namespaces;
-    addr->gpu_id     = uct_cuda_rc_gpu_in_use();
+    addr->version       = UCT_CUDA_RC_WIRE_VERSION;
+    addr->same_gpu_only = same_gpu_only;
+    addr->user_id       = geteuid();
+    addr->iface_id      = num_ifaces++;
+    addr->process_id    = uct_cuda_rc_process.id;
+    addr->namespaces    = uct_cuda_rc_process.namespaces;
+    addr->gpu_id        = uct_cuda_rc_gpu_in_use();
 }
 
 /* Containers that share any of these have been set up to work together */
@@ -33,7 +34,8 @@ static int uct_cuda_rc_is_walled_off(uct_cuda_rc_namespaces_t theirs)
            (ours.ipc != theirs.ipc) && (ours.pid != theirs.pid);
 }
 
-const char *uct_cuda_rc_address_check(const uct_device_addr_t *device_addr,
+const char *uct_cuda_rc_address_check(const uct_cuda_rc_iface_addr_t *own,
+                                      const uct_device_addr_t *device_addr,
                                       const uct_iface_addr_t *iface_addr)
 {
     const uct_cuda_rc_device_addr_t *device = (const void *)device_addr;
@@ -55,6 +57,11 @@ const char *uct_cuda_rc_address_check(const uct_device_addr_t *device_addr,
         return "it is in a container that shares no namespace with this one";
     }
 
+    if ((own->same_gpu_only || iface->same_gpu_only) &&
+        !uct_cuda_rc_gpu_is_same(own->gpu_id, iface->gpu_id)) {
+        return "SAME_GPU_ONLY is set, and it is not known to use this GPU";
+    }
+
     return (iface->user_id != geteuid()) ? "it belongs to another user" : NULL;
 }
 
@@ -66,13 +73,14 @@ ucs_status_t uct_cuda_rc_get_device_address(uct_iface_h iface,
 }
 
 static const char *
-uct_cuda_rc_reach_check(const uct_iface_is_reachable_params_t *params)
+uct_cuda_rc_reach_check(const uct_cuda_rc_iface_addr_t *own,
+                        const uct_iface_is_reachable_params_t *params)
 {
     const uint64_t fields = params->field_mask;
 
     if (!(fields & UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR) ||
         !(fields & UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR)) {
-        return uct_cuda_rc_address_check(NULL, NULL);
+        return uct_cuda_rc_address_check(own, NULL, NULL);
     }
 
     if (((fields & UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR_LENGTH) &&
@@ -82,13 +90,14 @@ uct_cuda_rc_reach_check(const uct_iface_is_reachable_params_t *params)
         return "its address is too short";
     }
 
-    return uct_cuda_rc_address_check(params->device_addr, params->iface_addr);
+    return uct_cuda_rc_address_check(own, params->device_addr,
+                                     params->iface_addr);
 }
 
-int uct_cuda_rc_is_reachable(uct_iface_h iface,
+int uct_cuda_rc_is_reachable(const uct_cuda_rc_iface_addr_t *own,
                              const uct_iface_is_reachable_params_t *params)
 {
-    const char *obstacle = uct_cuda_rc_reach_check(params);
+    const char *obstacle = uct_cuda_rc_reach_check(own, params);
 
     if (obstacle != NULL) {
         uct_iface_fill_info_str_buf(params, "%s", obstacle);

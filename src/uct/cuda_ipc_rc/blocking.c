@@ -6,6 +6,8 @@
 #include "blocking.h"
 #include "pointer.h"
 
+#include <ucs/sys/math.h>
+
 static ucs_status_t uct_cuda_rc_blocking_copy_in(CUcontext context,
                                                  CUdeviceptr dst,
                                                  CUdeviceptr src, size_t length)
@@ -35,11 +37,28 @@ out_leave:
     return status;
 }
 
+/* Another GPU's context may have no access to pool and VMM memory */
+static ucs_status_t uct_cuda_rc_blocking_get_current(CUdevice device,
+                                                     CUcontext *context_p)
+{
+    unsigned long long id;
+    ucs_status_t status;
+    CUdevice current;
+
+    status = uct_cuda_rc_current_handle(context_p, &id);
+    if ((status != UCS_OK) || (device == CU_DEVICE_INVALID)) {
+        return status;
+    }
+
+    status = UCX_CUDA_CALL(cuCtxGetDevice, &current);
+    return ((status == UCS_OK) && (current != device)) ? UCS_ERR_NO_DEVICE :
+                                                         status;
+}
+
 ucs_status_t uct_cuda_rc_blocking_copy(CUdeviceptr dst, CUdeviceptr src,
                                        size_t length, CUdeviceptr owned)
 {
     uct_cuda_rc_pointer_t pointer;
-    unsigned long long id;
     ucs_status_t status;
     CUcontext context;
 
@@ -49,12 +68,12 @@ ucs_status_t uct_cuda_rc_blocking_copy(CUdeviceptr dst, CUdeviceptr src,
     }
 
     if (pointer.kind == UCT_CUDA_RC_MEMORY_HOST) {
-        pointer = (uct_cuda_rc_pointer_t){.device = 0};
+        pointer = (uct_cuda_rc_pointer_t){.device = CU_DEVICE_INVALID};
     }
 
     context = pointer.context;
     if (context == NULL) {
-        status = uct_cuda_rc_current_handle(&context, &id);
+        status = uct_cuda_rc_blocking_get_current(pointer.device, &context);
     }
     if (status == UCS_OK) {
         return uct_cuda_rc_blocking_copy_in(context, dst, src, length);
@@ -63,7 +82,8 @@ ucs_status_t uct_cuda_rc_blocking_copy(CUdeviceptr dst, CUdeviceptr src,
         return status;
     }
 
-    status = uct_cuda_rc_primary_retain(pointer.device, &context);
+    pointer.device = ucs_max(pointer.device, 0);
+    status         = uct_cuda_rc_primary_retain(pointer.device, &context);
     if (status != UCS_OK) {
         return status;
     }

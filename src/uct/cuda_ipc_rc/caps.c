@@ -14,8 +14,10 @@
 #define UCT_CUDA_RC_LANE_LATENCY   1e-6
 #define UCT_CUDA_RC_LANE_BANDWIDTH 400e9
 
-/* Enough to make UCP's rendezvous write large messages rather than read them */
-#define UCT_CUDA_RC_SLOW_READ_SHARE 0.25
+/* Over PCIe a read is a round trip, and a write is not. This makes UCP's
+ * rendezvous write large messages. Calling reads slower instead would make it
+ * stripe them over the network. */
+#define UCT_CUDA_RC_PCIE_WRITE_FACTOR 4
 
 /* When a key is unreachable, UCP may have the sender put into a GPU buffer that
  * the receiver then copies. On a shared GPU that is a turn for each process,
@@ -144,10 +146,10 @@ ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
                                                    uct_cuda_rc_latency_penalty(attr),
                                         .bandwidth = iface->config.bandwidth};
 
-    if (iface->has_slow_reads &&
+    if (iface->has_pcie_peer &&
         (attr->field_mask & UCT_PERF_ATTR_FIELD_OPERATION) &&
-        (attr->operation == UCT_EP_OP_GET_ZCOPY)) {
-        cost.bandwidth *= UCT_CUDA_RC_SLOW_READ_SHARE;
+        (attr->operation == UCT_EP_OP_PUT_ZCOPY)) {
+        cost.bandwidth *= UCT_CUDA_RC_PCIE_WRITE_FACTOR;
     }
 
     uct_cuda_rc_cost_report(&cost, attr);

@@ -5,6 +5,7 @@
 
 #include "client.h"
 #include "pointer.h"
+#include "process.h"
 #include "socket.h"
 
 #include <unistd.h>
@@ -69,8 +70,8 @@ uct_cuda_rc_export_chunk_fd(const uct_cuda_rc_pointer_t *chunk, int *fd_p)
     unsigned long long buffer_id;
     ucs_status_t status;
 
-    status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuMemRetainAllocationHandle,
-                               &handle, (void *)chunk->base);
+    status = UCX_CUDA_TRY(cuMemRetainAllocationHandle, &handle,
+                          (void *)chunk->base);
     if (status != UCS_OK) {
         return status;
     }
@@ -81,8 +82,7 @@ uct_cuda_rc_export_chunk_fd(const uct_cuda_rc_pointer_t *chunk, int *fd_p)
     if (status == UCS_OK) {
         status = (buffer_id != chunk->buffer_id) ?
                          UCS_ERR_NO_ELEM :
-                         UCX_CUDA_CALL_LOG(
-                                 UCS_LOG_LEVEL_DIAG,
+                         UCX_CUDA_TRY(
                                  cuMemExportToShareableHandle, fd_p, handle,
                                  CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
     }
@@ -91,36 +91,54 @@ uct_cuda_rc_export_chunk_fd(const uct_cuda_rc_pointer_t *chunk, int *fd_p)
     return status;
 }
 
-/* Turns the record of a request into that of its answer */
-static ucs_status_t uct_cuda_rc_client_open(uct_cuda_rc_message_type_t type,
-                                            uct_cuda_rc_record_t *record,
-                                            int *fd_p)
+/* A chunk that is newer than the key has taken the place of one of its own */
+static ucs_status_t
+uct_cuda_rc_client_open_chunk(uct_cuda_rc_message_t *message, int *fd_p)
 {
-    uct_cuda_rc_pointer_t pointer;
-    const ucs_status_t status = uct_cuda_rc_pointer_query(record->base, 1,
-                                                          &pointer);
-    const int is_known        = (pointer.buffer_id == record->buffer_id);
+    const uct_cuda_rc_record_t key = message->records[0];
+    const uct_cuda_rc_record_t had = message->records[1];
+    uct_cuda_rc_pointer_t chunk;
+    const ucs_status_t status = uct_cuda_rc_pointer_query(had.base, 1, &chunk);
 
     if (status != UCS_OK) {
         return status;
     }
 
-    *record = (uct_cuda_rc_record_t){pointer.base, pointer.size,
-                                     pointer.buffer_id};
-    if ((type == UCT_CUDA_RC_MESSAGE_OPEN_CHUNK) &&
-        (pointer.kind == UCT_CUDA_RC_MEMORY_VMM)) {
-        return is_known ? UCS_OK : uct_cuda_rc_export_chunk_fd(&pointer, fd_p);
+    if ((chunk.kind != UCT_CUDA_RC_MEMORY_VMM) ||
+        (chunk.buffer_id > key.buffer_id) ||
+        !uct_cuda_rc_range_contains(key.base, key.size, chunk.base,
+                                    chunk.size)) {
+        return UCS_ERR_NO_ELEM;
     }
 
-    if ((type == UCT_CUDA_RC_MESSAGE_OPEN_POOL) &&
-        (pointer.kind == UCT_CUDA_RC_MEMORY_POOL) && is_known) {
-        return UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG,
-                                 cuMemPoolExportToShareableHandle, fd_p,
-                                 pointer.pool.handle,
-                                 CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    message->records[0] = (uct_cuda_rc_record_t){
+            chunk.base, chunk.size, chunk.buffer_id,
+            uct_cuda_rc_process_secret(chunk.base, chunk.size,
+                                       chunk.buffer_id)};
+    return (chunk.buffer_id == had.buffer_id) ?
+                   UCS_OK :
+                   uct_cuda_rc_export_chunk_fd(&chunk, fd_p);
+}
+
+static ucs_status_t
+uct_cuda_rc_client_open_pool(const uct_cuda_rc_record_t *key, int *fd_p)
+{
+    uct_cuda_rc_pointer_t buffer;
+    const ucs_status_t status = uct_cuda_rc_pointer_query(key->base, 1,
+                                                          &buffer);
+
+    if (status != UCS_OK) {
+        return status;
     }
 
-    return UCS_ERR_NO_ELEM;
+    if ((buffer.kind != UCT_CUDA_RC_MEMORY_POOL) ||
+        (buffer.buffer_id != key->buffer_id)) {
+        return UCS_ERR_NO_ELEM;
+    }
+
+    return UCX_CUDA_TRY(cuMemPoolExportToShareableHandle, fd_p,
+                        buffer.pool.handle,
+                        CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
 }
 
 static ucs_status_t uct_cuda_rc_client_answer(uct_cuda_rc_client_t *client,
@@ -132,14 +150,15 @@ static ucs_status_t uct_cuda_rc_client_answer(uct_cuda_rc_client_t *client,
 
     status = ucx_cuda_relax(&scope);
     if (status == UCS_OK) {
-        status = uct_cuda_rc_client_open(message->type, &message->records[0],
-                                         &fd);
+        status = (message->type == UCT_CUDA_RC_MESSAGE_OPEN_CHUNK) ?
+                         uct_cuda_rc_client_open_chunk(message, &fd) :
+                         uct_cuda_rc_client_open_pool(message->records, &fd);
         ucx_cuda_unrelax(&scope);
     }
 
-    message->type = UCT_CUDA_RC_MESSAGE_OPENED;
+    message->type  = UCT_CUDA_RC_MESSAGE_OPENED;
+    message->count = (status == UCS_OK);
     if (status != UCS_OK) {
-        message->count = 0;
         return uct_cuda_rc_socket_send(client->fd, message, UCT_CUDA_RC_NO_FD);
     }
 
@@ -150,6 +169,24 @@ static ucs_status_t uct_cuda_rc_client_answer(uct_cuda_rc_client_t *client,
     return status;
 }
 
+static int uct_cuda_rc_message_has_secrets(const uct_cuda_rc_message_t *message)
+{
+    const uint32_t count = (message->type == UCT_CUDA_RC_MESSAGE_OPEN_CHUNK) ?
+                                   1 :
+                                   message->count;
+
+    for (const uct_cuda_rc_record_t *record = message->records;
+         record < message->records + count; ++record) {
+        if (record->secret != uct_cuda_rc_process_secret(record->base,
+                                                         record->size,
+                                                         record->buffer_id)) {
+            return 0;
+        }
+    }
+
+    return 1;
+}
+
 ucs_status_t uct_cuda_rc_client_serve(uct_cuda_rc_client_t *client)
 {
     uct_cuda_rc_message_t message;
@@ -158,6 +195,11 @@ ucs_status_t uct_cuda_rc_client_serve(uct_cuda_rc_client_t *client)
 
     if (status != UCS_OK) {
         return (status == UCS_INPROGRESS) ? UCS_OK : status;
+    }
+
+    if (!uct_cuda_rc_message_has_secrets(&message)) {
+        ucs_diag("refusing a process that asks for GPU memory without its key");
+        return UCS_ERR_REJECTED;
     }
 
     switch (message.type) {

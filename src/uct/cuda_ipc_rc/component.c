@@ -3,6 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "devices.h"
 #include "iface.h"
 #include "md.h"
 #include "rkey.h"

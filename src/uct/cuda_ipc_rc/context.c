@@ -5,6 +5,7 @@
 
 #include "context.h"
 #include "gpu.h"
+#include "slow_path.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -110,13 +111,16 @@ static ucs_status_t uct_cuda_rc_context_init(uct_cuda_rc_context_t *context)
         return status;
     }
 
-    status = ucx_cuda_copy_kernel_load(&kernel);
-    if (status != UCS_OK) {
-        return status;
+    if (ucx_cuda_copy_kernel_load(&kernel) == UCS_OK) {
+        context->kernel     = kernel;
+        context->has_kernel = (uct_cuda_rc_mark_page_add(&context->pinned) ==
+                               UCS_OK);
+    }
+    if (!context->has_kernel) {
+        uct_cuda_rc_slow_path_report_no_kernel();
     }
 
-    context->kernel = kernel;
-    return uct_cuda_rc_mark_page_add(&context->pinned);
+    return UCS_OK;
 }
 
 static ucs_status_t uct_cuda_rc_context_create(CUcontext handle,
@@ -234,6 +238,32 @@ ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void)
 {
     return uct_cuda_rc_contexts;
+}
+
+void uct_cuda_rc_context_give_peer_up(uct_cuda_rc_context_t *context,
+                                      uint64_t gpu_id)
+{
+    for (size_t i = 0; i < UCT_CUDA_RC_MAX_GPUS; ++i) {
+        uint_fast64_t entry = 0;
+
+        if (atomic_compare_exchange_strong(&context->lacked_peers[i], &entry,
+                                           gpu_id)) {
+            return;
+        }
+    }
+}
+
+int uct_cuda_rc_context_lacks_peer(const uct_cuda_rc_context_t *context,
+                                   uint64_t gpu_id)
+{
+    for (size_t i = 0;
+         (i < UCT_CUDA_RC_MAX_GPUS) && (context->lacked_peers[i] != 0); ++i) {
+        if (context->lacked_peers[i] == gpu_id) {
+            return 1;
+        }
+    }
+
+    return 0;
 }
 
 void uct_cuda_rc_context_add_queue(uct_cuda_rc_context_t *context,

@@ -10,6 +10,8 @@
 
 #include <common/copy_batch.h>
 
+#define UCT_CUDA_RC_MAX_GPUS 64
+
 /* What all workers share in one of the program's CUDA contexts. Freeing any of
  * it waits for the GPU, so it stays until the last memory domain closes. */
 typedef struct uct_cuda_rc_context {
@@ -18,8 +20,10 @@ typedef struct uct_cuda_rc_context {
     CUdevice device;
     uint64_t gpu_id;
     int is_retained;
+    int has_kernel; /* Else every copy is a memcpy */
     ucx_cuda_copy_kernel_t kernel;
     uct_cuda_rc_pinned_t pinned;
+    atomic_uint_fast64_t lacked_peers[UCT_CUDA_RC_MAX_GPUS]; /* Then zeros */
     pthread_mutex_t queues_lock;
     pthread_cond_t queue_is_free;
     ucs_list_link_t queues;
@@ -56,6 +60,13 @@ ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void);
 
 void uct_cuda_rc_context_cleanup_all(void);
+
+/* Remembers a GPU to which CUDA has refused this context peer access */
+void uct_cuda_rc_context_give_peer_up(uct_cuda_rc_context_t *context,
+                                      uint64_t gpu_id);
+
+int uct_cuda_rc_context_lacks_peer(const uct_cuda_rc_context_t *context,
+                                   uint64_t gpu_id);
 
 void uct_cuda_rc_context_add_queue(uct_cuda_rc_context_t *context,
                                    uct_cuda_rc_queue_t *queue);

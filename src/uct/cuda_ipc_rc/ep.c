@@ -5,6 +5,7 @@
 
 #include "ep.h"
 #include "gpu.h"
+#include "nvlink.h"
 #include "pending.h"
 #include "progress.h"
 
@@ -58,8 +59,10 @@ ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
     const char *obstacle;
     ucs_status_t status;
     uct_cuda_rc_ep_t *ep;
+    uint64_t gpu_id;
 
     obstacle = uct_cuda_rc_address_check(
+            &iface->address,
             (params->field_mask & UCT_EP_PARAM_FIELD_DEV_ADDR) ?
                     params->dev_addr :
                     NULL,
@@ -80,15 +83,11 @@ ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
     memcpy(&ep->peer, params->iface_addr, sizeof(ep->peer));
 
     /* UCP asks for estimates per interface, but after it has connected */
-    if (!iface->has_slow_reads) {
-        const uint64_t gpu_id = uct_cuda_rc_gpu_in_use();
-
-        iface->has_slow_reads = !uct_cuda_rc_gpu_reads_are_fast(
-                (gpu_id != UCT_CUDA_RC_GPU_UNKNOWN) ? gpu_id :
-                                                      iface->address.gpu_id,
-                ep->peer.gpu_id);
-    }
-
+    gpu_id = uct_cuda_rc_gpu_in_use();
+    gpu_id = (gpu_id != UCT_CUDA_RC_GPU_UNKNOWN) ? gpu_id :
+                                                   iface->address.gpu_id;
+    iface->has_pcie_peer |= !uct_cuda_rc_gpu_is_same(gpu_id, ep->peer.gpu_id) &&
+                            !uct_cuda_rc_nvlink_is_present();
     return UCS_OK;
 }
 

@@ -83,8 +83,8 @@ uct_cuda_rc_export_legacy(const uct_cuda_rc_pointer_t *pointer,
     }
 
     allocation->kind = UCT_CUDA_RC_KEY_LEGACY_IPC;
-    status           = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuIpcGetMemHandle,
-                                         &allocation->legacy, pointer->base);
+    status           = UCX_CUDA_TRY(cuIpcGetMemHandle, &allocation->legacy,
+                                    pointer->base);
     ucx_cuda_leave(&scope);
     return status;
 }
@@ -109,13 +109,12 @@ uct_cuda_rc_export_pool(const uct_cuda_rc_pointer_t *pointer,
 
     /* The driver refuses until the pool itself has been exported once */
     if ((status != UCS_OK) &&
-        (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuMemPoolExportToShareableHandle,
-                           &fd, pointer->pool.handle,
-                           CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-                           0) == UCS_OK)) {
+        (UCX_CUDA_TRY(cuMemPoolExportToShareableHandle, &fd,
+                      pointer->pool.handle,
+                      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0) == UCS_OK)) {
         close(fd);
-        status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuMemPoolExportPointer,
-                                   &allocation->pool.data, pointer->base);
+        status = UCX_CUDA_TRY(cuMemPoolExportPointer, &allocation->pool.data,
+                              pointer->base);
     }
 
     ucx_cuda_unrelax(&scope);
@@ -133,6 +132,8 @@ uct_cuda_rc_export_handle(const uct_cuda_rc_pointer_t *pointer,
         return status;
     }
 
+    allocation->secret = uct_cuda_rc_process_secret(
+            pointer->base, pointer->size, pointer->buffer_id);
     if (pointer->kind == UCT_CUDA_RC_MEMORY_VMM) {
         allocation->kind              = UCT_CUDA_RC_KEY_VMM;
         allocation->vmm.digest        = pointer->vmm.digest;

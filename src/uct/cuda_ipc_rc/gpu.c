@@ -5,6 +5,9 @@
 
 #include "gpu.h"
 
+#include <ucs/sys/math.h>
+
+#include <stdio.h>
 #include <string.h>
 
 int uct_cuda_rc_gpu_count(void)
@@ -12,8 +15,7 @@ int uct_cuda_rc_gpu_count(void)
     int count;
 
     if ((UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuInit, 0) != UCS_OK) ||
-        (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuDeviceGetCount, &count) !=
-         UCS_OK)) {
+        (UCX_CUDA_TRY(cuDeviceGetCount, &count) != UCS_OK)) {
         return 0;
     }
 
@@ -39,51 +41,84 @@ ucs_status_t uct_cuda_rc_gpu_id(CUdevice device, uint64_t *gpu_id_p)
 
 uint64_t uct_cuda_rc_gpu_in_use(void)
 {
+    CUcontext context = NULL;
+    ucs_status_t status;
     CUdevice device;
     uint64_t gpu_id;
 
-    if ((UCX_CUDA_COUNTED(cuCtxGetDevice(&device)) != CUDA_SUCCESS) &&
-        ((uct_cuda_rc_gpu_count() != 1) ||
-         (UCX_CUDA_CALL(cuDeviceGet, &device, 0) != UCS_OK))) {
-        return UCT_CUDA_RC_GPU_UNKNOWN;
+    /* compute-sanitizer reports a cuCtxGetDevice without a context */
+    status = UCX_CUDA_TRY(cuCtxGetCurrent, &context);
+    if ((status == UCS_OK) && (context != NULL)) {
+        status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuCtxGetDevice,
+                                   &device);
+    } else {
+        status = (uct_cuda_rc_gpu_count() == 1) ?
+                         UCX_CUDA_CALL(cuDeviceGet, &device, 0) :
+                         UCS_ERR_NO_DEVICE;
     }
 
-    return (uct_cuda_rc_gpu_id(device, &gpu_id) == UCS_OK) ?
+    return ((status == UCS_OK) &&
+            (uct_cuda_rc_gpu_id(device, &gpu_id) == UCS_OK)) ?
                    gpu_id :
                    UCT_CUDA_RC_GPU_UNKNOWN;
 }
 
-static int uct_cuda_rc_gpu_find(uint64_t gpu_id, CUdevice *device_p)
+static ucs_status_t uct_cuda_rc_gpu_find_by_bus(ucs_sys_device_t sys_device,
+                                                CUdevice *device_p)
 {
-    const int count = uct_cuda_rc_gpu_count();
-    uint64_t id;
+    ucs_sys_bus_id_t bus;
+    char name[32];
 
-    for (int i = 0; i < count; ++i) {
-        if ((UCX_CUDA_CALL(cuDeviceGet, device_p, i) == UCS_OK) &&
-            (uct_cuda_rc_gpu_id(*device_p, &id) == UCS_OK) && (id == gpu_id)) {
-            return 1;
-        }
+    if (ucs_topo_get_device_bus_id(sys_device, &bus) != UCS_OK) {
+        return UCS_ERR_NO_DEVICE;
     }
 
-    return 0;
+    snprintf(name, sizeof(name), "%04x:%02x:%02x.%x", bus.domain, bus.bus,
+             bus.slot, bus.function);
+    return UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuDeviceGetByPCIBusId,
+                             device_p, name);
 }
 
-int uct_cuda_rc_gpu_reads_are_fast(uint64_t local_gpu_id,
-                                   uint64_t remote_gpu_id)
+CUdevice uct_cuda_rc_gpu_find(ucs_sys_device_t sys_device)
 {
-    CUdevice local, remote;
-    int has_atomics;
+    /* Every rendezvous asks. An entry is zero until known, and is kept above
+     * that by the offset. */
+    static atomic_int cache[UCS_SYS_DEVICE_ID_UNKNOWN];
+    const int offset = 1 - CU_DEVICE_INVALID;
+    CUdevice device;
 
-    if (local_gpu_id == remote_gpu_id) {
-        return local_gpu_id != UCT_CUDA_RC_GPU_UNKNOWN;
+    if (sys_device == UCS_SYS_DEVICE_ID_UNKNOWN) {
+        return CU_DEVICE_INVALID;
     }
 
-    /* The driver does not name the link, but only NVLink carries all atomics */
-    return uct_cuda_rc_gpu_find(local_gpu_id, &local) &&
-           uct_cuda_rc_gpu_find(remote_gpu_id, &remote) &&
-           (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuDeviceGetP2PAttribute,
-                              &has_atomics,
-                              CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
-                              local, remote) == UCS_OK) &&
-           has_atomics;
+    if (cache[sys_device] == 0) {
+        if (uct_cuda_rc_gpu_find_by_bus(sys_device, &device) != UCS_OK) {
+            device = CU_DEVICE_INVALID;
+        }
+        cache[sys_device] = device + offset;
+    }
+
+    return cache[sys_device] - offset;
+}
+
+/* Never below cuda_ipc's figure, or UCP would stripe over a network lane that
+ * it leaves alone beside cuda_ipc */
+double uct_cuda_rc_gpu_bandwidth(void)
+{
+    static const double mibs[] = {[6]  = 80000,
+                                  [7]  = 250000,
+                                  [8]  = 300000,
+                                  [9]  = 400000,
+                                  [10] = 800000};
+    const int newest           = ucs_static_array_size(mibs) - 1;
+    int generation             = newest;
+    CUdevice device;
+
+    if (UCX_CUDA_TRY(cuDeviceGet, &device, 0) == UCS_OK) {
+        (void)UCX_CUDA_TRY(cuDeviceGetAttribute, &generation,
+                           CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                           device);
+    }
+
+    return mibs[ucs_max(6, ucs_min(generation, newest))] * UCS_MBYTE;
 }

@@ -7,6 +7,7 @@
 #define UCT_CUDA_RC_GPU_H_
 
 #include <common/cuda_call.h>
+#include <ucs/sys/topo/base/topo.h>
 
 /* Ordinals depend on CUDA_VISIBLE_DEVICES, so processes name a GPU to each
  * other by an id made from its UUID. No GPU has this one. */
@@ -20,9 +21,15 @@ ucs_status_t uct_cuda_rc_gpu_id(CUdevice device, uint64_t *gpu_id_p);
 /* The GPU that the calling thread uses, or the only one that it could use */
 uint64_t uct_cuda_rc_gpu_in_use(void);
 
-/* True for one GPU, and for two that are known to share an NVLink. Over PCIe
- * a read is a round trip, and a write is not. */
-int uct_cuda_rc_gpu_reads_are_fast(uint64_t local_gpu_id,
-                                   uint64_t remote_gpu_id);
+/* The visible GPU that UCX knows by this number, or CU_DEVICE_INVALID */
+CUdevice uct_cuda_rc_gpu_find(ucs_sys_device_t sys_device);
+
+/* In bytes per second, between two GPUs of this machine's generation */
+double uct_cuda_rc_gpu_bandwidth(void);
+
+static inline int uct_cuda_rc_gpu_is_same(uint64_t gpu_id, uint64_t other_id)
+{
+    return (gpu_id == other_id) && (gpu_id != UCT_CUDA_RC_GPU_UNKNOWN);
+}
 
 #endif

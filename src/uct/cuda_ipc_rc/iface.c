@@ -6,6 +6,7 @@
 #include "iface.h"
 #include "caps.h"
 #include "ep.h"
+#include "gpu.h"
 #include "pending.h"
 #include "progress.h"
 #include "rma.h"
@@ -13,18 +14,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-
-ucs_status_t
-uct_cuda_rc_query_devices(uct_md_h md,
-                          struct uct_tl_device_resource **devices_p,
-                          unsigned *count_p)
-{
-    /* Under stock cuda_ipc's device name, UCP keeps the better of the two
-     * transports. Under another, it would stripe over both. */
-    return uct_single_device_resource(md, "cuda", UCT_DEVICE_TYPE_SHM,
-                                      UCS_SYS_DEVICE_ID_UNKNOWN, devices_p,
-                                      count_p);
-}
 
 ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
                                           uct_cuda_rc_context_t *context,
@@ -106,7 +95,8 @@ static int
 uct_cuda_rc_iface_is_reachable(uct_iface_h uct_iface,
                                const uct_iface_is_reachable_params_t *params)
 {
-    if (!uct_cuda_rc_is_reachable(uct_iface, params)) {
+    if (!uct_cuda_rc_is_reachable(&uct_cuda_rc_iface_of(uct_iface)->address,
+                                  params)) {
         return 0;
     }
 
@@ -217,7 +207,11 @@ ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
     iface->worker        = worker;
     iface->stagings_left = UCT_CUDA_RC_MAX_STAGINGS;
     iface->progress_id   = UCS_CALLBACKQ_ID_NULL;
-    uct_cuda_rc_iface_addr_init(&iface->address);
+    if (UCS_CONFIG_DBL_IS_AUTO(config->bandwidth)) {
+        iface->config.bandwidth = uct_cuda_rc_gpu_bandwidth();
+    }
+
+    uct_cuda_rc_iface_addr_init(&iface->address, config->same_gpu_only);
     uct_cuda_rc_tracker_init(&iface->tracker);
     uct_cuda_rc_lookout_init(&iface->lookout, &iface->bell);
     ucs_list_head_init(&iface->streams);

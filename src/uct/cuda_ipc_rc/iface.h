@@ -49,19 +49,13 @@ typedef struct {
     uct_error_handler_t err_handler;
     void *err_handler_arg;
 
-    int has_slow_reads; /* Of some peer's memory */
-
+    int has_pcie_peer; /* One that may be on another GPU, without NVLink */
 } uct_cuda_rc_iface_t;
 
 static inline uct_cuda_rc_iface_t *uct_cuda_rc_iface_of(uct_iface_h iface)
 {
     return ucs_container_of(iface, uct_cuda_rc_iface_t, super.super);
 }
-
-ucs_status_t
-uct_cuda_rc_query_devices(uct_md_h md,
-                          struct uct_tl_device_resource **devices_p,
-                          unsigned *count_p);
 
 /* At the start of `size` zeroed bytes, and without an error handler */
 ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,

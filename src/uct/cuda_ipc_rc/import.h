@@ -33,8 +33,8 @@ typedef struct {
 
     /* With the peer locked and the context current. See
      * UCT_CUDA_RC_MAP_CALL for the statuses. */
-    ucs_status_t (*map)(uct_cuda_rc_import_t *import, CUdevice device,
-                        CUdeviceptr *base_p);
+    ucs_status_t (*map)(uct_cuda_rc_import_t *import,
+                        uct_cuda_rc_context_t *context, CUdeviceptr *base_p);
 
     /* Optional. For each mapping whose context lives, with that current. */
     void (*unmap)(uct_cuda_rc_import_t *import, CUdeviceptr base);

@@ -9,11 +9,22 @@
 #include "mapping.h"
 
 static ucs_status_t uct_cuda_rc_legacy_map(uct_cuda_rc_import_t *import,
-                                           CUdevice device, CUdeviceptr *base_p)
+                                           uct_cuda_rc_context_t *context,
+                                           CUdeviceptr *base_p)
 {
-    const ucs_status_t status = UCT_CUDA_RC_MAP_CALL(
-            cuIpcOpenMemHandle, base_p, import->allocation.legacy,
-            CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    const uint64_t gpu_id = import->allocation.gpu_id;
+    ucs_status_t status;
+
+    if (uct_cuda_rc_context_lacks_peer(context, gpu_id)) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    status = UCT_CUDA_RC_MAP_CALL(cuIpcOpenMemHandle, base_p,
+                                  import->allocation.legacy,
+                                  CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    if ((status == UCS_ERR_UNSUPPORTED) && (gpu_id != context->gpu_id)) {
+        uct_cuda_rc_context_give_peer_up(context, gpu_id);
+    }
 
     uct_cuda_rc_count_mapping(status == UCS_OK);
     return status;

@@ -89,8 +89,9 @@ static ucs_status_t uct_cuda_rc_pool_open(const uct_cuda_rc_import_t *import,
     ucs_status_t status;
     int fd;
 
-    status = uct_cuda_rc_owner_request(
-            &import->peer->owner, UCT_CUDA_RC_MESSAGE_OPEN_POOL, &buffer, &fd);
+    status = uct_cuda_rc_owner_request(&import->peer->owner,
+                                       UCT_CUDA_RC_MESSAGE_OPEN_POOL, &buffer,
+                                       1, &fd);
     if (fd == UCT_CUDA_RC_NO_FD) {
         if (status == UCS_OK) {
             uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_DESCRIPTOR);
@@ -210,7 +211,8 @@ static int uct_cuda_rc_pool_is_obstructed(const uct_cuda_rc_import_t *import)
 }
 
 static ucs_status_t uct_cuda_rc_pool_map(uct_cuda_rc_import_t *super,
-                                         CUdevice device, CUdeviceptr *base_p)
+                                         uct_cuda_rc_context_t *context,
+                                         CUdeviceptr *base_p)
 {
     uct_cuda_rc_pool_import_t *import = ucs_derived_of(
             super, uct_cuda_rc_pool_import_t);
@@ -221,7 +223,7 @@ static ucs_status_t uct_cuda_rc_pool_map(uct_cuda_rc_import_t *super,
         return status;
     }
 
-    status = uct_cuda_rc_pool_grant(import->block, device);
+    status = uct_cuda_rc_pool_grant(import->block, context->device);
     if (status != UCS_OK) {
         return status;
     }

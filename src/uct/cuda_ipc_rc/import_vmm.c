@@ -11,7 +11,8 @@
 
 
 static ucs_status_t uct_cuda_rc_vmm_map(uct_cuda_rc_import_t *super,
-                                        CUdevice device, CUdeviceptr *base_p)
+                                        uct_cuda_rc_context_t *context,
+                                        CUdeviceptr *base_p)
 {
     uct_cuda_rc_vmm_import_t *import = ucs_derived_of(super,
                                                       uct_cuda_rc_vmm_import_t);
@@ -25,8 +26,8 @@ static ucs_status_t uct_cuda_rc_vmm_map(uct_cuda_rc_import_t *super,
         }
     }
 
-    return uct_cuda_rc_mirror_grant(import->mirror, &super->allocation, device,
-                                    base_p);
+    return uct_cuda_rc_mirror_grant(import->mirror, &super->allocation,
+                                    context->device, base_p);
 }
 
 static void uct_cuda_rc_vmm_close(uct_cuda_rc_import_t *super)

@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <string.h>
 
-/* Catches damage, not forgery: a peer is the same user. Every rendezvous
+/* Catches damage, not forgery, which the secret prevents. Every rendezvous
  * message pays for it twice, which rules out UCS's bitwise CRC. */
 static uint64_t uct_cuda_rc_key_checksum(const uct_cuda_rc_key_t *key)
 {

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 /* Of keys and addresses. Peers whose versions differ are unreachable. */
-#define UCT_CUDA_RC_WIRE_VERSION 1
+#define UCT_CUDA_RC_WIRE_VERSION 2
 
 typedef enum {
     UCT_CUDA_RC_KEY_PRIVATE, /* Only its owner can use the memory */
@@ -31,6 +31,7 @@ typedef struct {
     uint64_t gpu_id;
     uint64_t base;
     uint64_t size;
+    uint64_t secret; /* The owner serves only those who show it */
     union {
         uint64_t cause; /* Why a private key is private */
         CUipcMemHandle legacy;

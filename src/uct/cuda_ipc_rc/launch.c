@@ -150,7 +150,7 @@ static ucs_status_t uct_cuda_rc_launch_with_host(uct_cuda_rc_stream_t *stream)
         return status;
     }
 
-    if (!uct_cuda_rc_launch_takes_mark(stream)) {
+    if (!stream->has_kernel || !uct_cuda_rc_launch_takes_mark(stream)) {
         return uct_cuda_rc_launch_event(stream);
     }
 
@@ -193,6 +193,19 @@ static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
                                       stream->handle);
 }
 
+/* Only the peer memcpy reaches pool and VMM memory that the stream's GPU has
+ * been given no access to */
+static ucs_status_t uct_cuda_rc_launch_memcpy(const uct_cuda_rc_copy_t *copy,
+                                              CUstream stream)
+{
+    return (copy->dst_context == NULL) ?
+                   UCX_CUDA_CALL(cuMemcpyAsync, copy->dst, copy->src,
+                                 copy->length, stream) :
+                   UCX_CUDA_CALL(cuMemcpyPeerAsync, copy->dst,
+                                 copy->dst_context, copy->src,
+                                 copy->src_context, copy->length, stream);
+}
+
 static ucs_status_t uct_cuda_rc_launch_memcpys(uct_cuda_rc_stream_t *stream,
                                                const uct_cuda_rc_copy_t *copies,
                                                size_t num_copies)
@@ -201,8 +214,7 @@ static ucs_status_t uct_cuda_rc_launch_memcpys(uct_cuda_rc_stream_t *stream,
 
     for (size_t i = 0; (i < num_copies) && (status == UCS_OK); ++i) {
         if (!copies[i].is_batched) {
-            status = UCX_CUDA_CALL(cuMemcpyAsync, copies[i].dst, copies[i].src,
-                                   copies[i].length, stream->handle);
+            status = uct_cuda_rc_launch_memcpy(&copies[i], stream->handle);
             uct_cuda_rc_launch_count_commands(stream, 1);
             uct_cuda_rc_count(UCT_CUDA_RC_MEMCPY_LAUNCHES, 1);
         }

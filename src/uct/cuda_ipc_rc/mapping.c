@@ -18,6 +18,7 @@ ucs_status_t uct_cuda_rc_mapping_check(const char *call, CUresult result)
     case CUDA_ERROR_ALREADY_MAPPED:
         return UCS_ERR_BUSY;
     case CUDA_ERROR_PEER_ACCESS_UNSUPPORTED:
+    case CUDA_ERROR_TOO_MANY_PEERS:
     case CUDA_ERROR_INVALID_DEVICE:
         return UCS_ERR_UNSUPPORTED;
     default:
@@ -79,7 +80,7 @@ static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
                                        .next       = import->mappings};
     status   = uct_cuda_rc_context_enter(context, &scope);
     if (status == UCS_OK) {
-        status = import->ops->map(import, context->device, &mapping->base);
+        status = import->ops->map(import, context, &mapping->base);
         ucx_cuda_leave(&scope);
     }
 
@@ -151,28 +152,40 @@ ucs_status_t uct_cuda_rc_import_map(uct_cuda_rc_import_t *import,
     return (mapping->base != 0) ? UCS_OK : UCS_ERR_UNSUPPORTED;
 }
 
+static int uct_cuda_rc_context_qualifies(const uct_cuda_rc_context_t *context,
+                                         CUdevice device)
+{
+    return ((device == CU_DEVICE_INVALID) || (context->device == device)) &&
+           uct_cuda_rc_context_is_alive(context);
+}
+
 static ucs_status_t
-uct_cuda_rc_import_map_afresh(uct_cuda_rc_import_t *import,
+uct_cuda_rc_import_map_afresh(uct_cuda_rc_import_t *import, CUdevice device,
                               uct_cuda_rc_context_t **context_p,
                               uint64_t *shift_p)
 {
-    ucs_status_t status = UCS_ERR_NO_DEVICE;
-    CUdevice device;
+    uct_cuda_rc_context_t *current = NULL;
+    ucs_status_t status            = UCS_ERR_NO_DEVICE;
+    CUdevice other;
 
-    if (uct_cuda_rc_context_get_current(context_p) == UCS_OK) {
-        status = uct_cuda_rc_import_map(import, *context_p, shift_p);
+    if ((uct_cuda_rc_context_get_current(&current) == UCS_OK) &&
+        uct_cuda_rc_context_qualifies(current, device)) {
+        *context_p = current;
+        status     = uct_cuda_rc_import_map(import, current, shift_p);
     }
 
     for (int i = 0; (status != UCS_OK) && (i < uct_cuda_rc_gpu_count()); ++i) {
         /* That puts a primary context that the program uses on the list */
-        if (UCX_CUDA_CALL(cuDeviceGet, &device, i) == UCS_OK) {
-            (void)uct_cuda_rc_context_get_primary(device, context_p);
+        if ((UCX_CUDA_CALL(cuDeviceGet, &other, i) == UCS_OK) &&
+            ((device == CU_DEVICE_INVALID) || (other == device))) {
+            (void)uct_cuda_rc_context_get_primary(other, context_p);
         }
     }
 
     for (uct_cuda_rc_context_t *context = uct_cuda_rc_context_first();
          (status != UCS_OK) && (context != NULL); context = context->next) {
-        if (uct_cuda_rc_context_is_alive(context)) {
+        if ((context != current) &&
+            uct_cuda_rc_context_qualifies(context, device)) {
             *context_p = context;
             status     = uct_cuda_rc_import_map(import, context, shift_p);
         }
@@ -182,6 +195,7 @@ uct_cuda_rc_import_map_afresh(uct_cuda_rc_import_t *import,
 }
 
 ucs_status_t uct_cuda_rc_import_map_anywhere(uct_cuda_rc_import_t *import,
+                                             CUdevice device,
                                              uct_cuda_rc_context_t **context_p,
                                              uint64_t *shift_p)
 {
@@ -190,13 +204,13 @@ ucs_status_t uct_cuda_rc_import_map_anywhere(uct_cuda_rc_import_t *import,
     for (uct_cuda_rc_mapping_t *mapping = import->mappings; mapping != NULL;
          mapping                        = mapping->next) {
         if ((mapping->base != 0) &&
-            uct_cuda_rc_context_is_alive(mapping->context)) {
+            uct_cuda_rc_context_qualifies(mapping->context, device)) {
             *context_p = mapping->context;
             return uct_cuda_rc_import_map(import, *context_p, shift_p);
         }
     }
 
-    status = uct_cuda_rc_import_map_afresh(import, context_p, shift_p);
+    status = uct_cuda_rc_import_map_afresh(import, device, context_p, shift_p);
     if (status == UCS_ERR_UNSUPPORTED) {
         uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_PEER_ACCESS);
     } else if (status == UCS_ERR_NO_MEMORY) {

@@ -37,8 +37,10 @@ ucs_status_t uct_cuda_rc_import_map(uct_cuda_rc_import_t *import,
                                     uct_cuda_rc_context_t *context,
                                     uint64_t *shift_p);
 
-/* The same, in whichever context can. UCS_ERR_UNREACHABLE if none. */
+/* The same, in whichever context of the device can, or of any device if that is
+ * CU_DEVICE_INVALID. UCS_ERR_UNREACHABLE if none. */
 ucs_status_t uct_cuda_rc_import_map_anywhere(uct_cuda_rc_import_t *import,
+                                             CUdevice device,
                                              uct_cuda_rc_context_t **context_p,
                                              uint64_t *shift_p);
 

@@ -28,6 +28,7 @@ static int uct_cuda_rc_message_count_fits(const uct_cuda_rc_message_t *message)
     case UCT_CUDA_RC_MESSAGE_FREED:
         return message->count <= UCT_CUDA_RC_MAX_RECORDS;
     case UCT_CUDA_RC_MESSAGE_OPEN_CHUNK:
+        return message->count == 2;
     case UCT_CUDA_RC_MESSAGE_OPEN_POOL:
         return message->count == 1;
     case UCT_CUDA_RC_MESSAGE_OPENED:

@@ -17,19 +17,21 @@ typedef enum {
     UCT_CUDA_RC_MESSAGE_WATCH, /* To the owner: tell me when these are freed */
     UCT_CUDA_RC_MESSAGE_FREED,
 
-    /* Asks which chunk lies at an address. The record's id is that of the chunk
-     * which the importer has there already, and needs no descriptor for. */
+    /* Asks which chunk lies at an address. The first record is a key's. The
+     * second has the address, and the id of the chunk which the importer has
+     * there already, and needs no descriptor for. */
     UCT_CUDA_RC_MESSAGE_OPEN_CHUNK,
     UCT_CUDA_RC_MESSAGE_OPEN_POOL, /* Asks for the pool of this buffer */
     UCT_CUDA_RC_MESSAGE_OPENED,    /* Without a record, a refusal */
     UCT_CUDA_RC_MESSAGE_NUM_TYPES
 } uct_cuda_rc_message_type_t;
 
-/* One of the owner's allocations, or a chunk of a virtual memory range */
+/* One of the owner's allocations, or a run of chunks and their newest id */
 typedef struct {
     uint64_t base;
     uint64_t size;
     uint64_t buffer_id;
+    uint64_t secret; /* The owner's, for the three above */
 } uct_cuda_rc_record_t;
 
 /* Only the records in use are sent */

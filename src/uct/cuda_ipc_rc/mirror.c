@@ -233,18 +233,23 @@ uct_cuda_rc_mirror_fetch(uct_cuda_rc_mirror_t *mirror,
                                                               *address_p, 1);
     const uint64_t known_id = (known != NULL) ? known->watch.buffer.buffer_id :
                                                 0;
-    uct_cuda_rc_record_t buffer = {*address_p, 1, known_id};
+    uct_cuda_rc_record_t records[] = {
+            {allocation->base, allocation->size, allocation->buffer_id,
+             allocation->secret},
+            {.base = *address_p, .size = 1, .buffer_id = known_id}};
+    uct_cuda_rc_record_t buffer;
     ucs_status_t status;
     int fd;
 
-    status = uct_cuda_rc_owner_request(
-            &mirror->peer->owner, UCT_CUDA_RC_MESSAGE_OPEN_CHUNK, &buffer, &fd);
+    status = uct_cuda_rc_owner_request(&mirror->peer->owner,
+                                       UCT_CUDA_RC_MESSAGE_OPEN_CHUNK, records,
+                                       2, &fd);
     if (status != UCS_OK) {
         goto out;
     }
 
+    buffer = records[0];
     if ((buffer.base != *address_p) ||
-        (buffer.buffer_id > allocation->buffer_id) ||
         !uct_cuda_rc_range_contains(allocation->base, allocation->size,
                                     buffer.base, buffer.size)) {
         ucs_diag("a key names 0x%" PRIx64 ", which its owner has unmapped",

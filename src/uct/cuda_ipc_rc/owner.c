@@ -12,6 +12,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* An owner that is stopped, as by a debugger, costs one wait now and then */
 #define UCT_CUDA_RC_ANSWER_TIME   (2 * UCX_CUDA_SEC)
@@ -222,7 +223,8 @@ static ucs_status_t uct_cuda_rc_owner_exchange(uct_cuda_rc_owner_t *owner,
 
 ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
                                        uct_cuda_rc_message_type_t type,
-                                       uct_cuda_rc_record_t *record, int *fd_p)
+                                       uct_cuda_rc_record_t *records,
+                                       unsigned count, int *fd_p)
 {
     uct_cuda_rc_message_t message;
     ucs_status_t status;
@@ -233,7 +235,8 @@ ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
     }
 
     uct_cuda_rc_message_init(&message, type);
-    message.records[message.count++] = *record;
+    message.count = count;
+    memcpy(message.records, records, count * sizeof(*records));
     status = uct_cuda_rc_owner_connect(owner, &owner->request_fd);
     if (status == UCS_OK) {
         status = uct_cuda_rc_owner_exchange(owner, &message, fd_p);
@@ -254,6 +257,6 @@ ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
         return UCS_ERR_UNREACHABLE;
     }
 
-    *record = message.records[0];
+    records[0] = message.records[0];
     return UCS_OK;
 }

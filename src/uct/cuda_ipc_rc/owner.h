@@ -56,10 +56,11 @@ void uct_cuda_rc_owner_poll(uct_cuda_rc_owner_t *owner);
 
 void uct_cuda_rc_owner_drop_idle(uct_cuda_rc_owner_t *owner);
 
-/* Waits a bounded time for the answer, which replaces the record. The caller
- * closes the descriptor if one came, whatever the status. */
+/* Waits a bounded time for the answer, which replaces the first record. The
+ * caller closes the descriptor if one came, whatever the status. */
 ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
                                        uct_cuda_rc_message_type_t type,
-                                       uct_cuda_rc_record_t *record, int *fd_p);
+                                       uct_cuda_rc_record_t *records,
+                                       unsigned count, int *fd_p);
 
 #endif

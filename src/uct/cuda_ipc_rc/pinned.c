@@ -47,20 +47,19 @@ ucs_status_t uct_cuda_rc_mark_page_add(uct_cuda_rc_pinned_t *pinned)
         goto err_free_page;
     }
 
-    status = UCX_CUDA_CALL(cuMemHostRegister, page->host, size,
-                           CU_MEMHOSTREGISTER_DEVICEMAP);
+    status = UCX_CUDA_TRY(cuMemHostRegister, page->host, size,
+                          CU_MEMHOSTREGISTER_DEVICEMAP);
     if (status != UCS_OK) {
         goto err_free_host;
     }
 
-    status = UCX_CUDA_CALL(cuMemHostGetDevicePointer, &device, page->host, 0);
+    status = UCX_CUDA_TRY(cuMemHostGetDevicePointer, &device, page->host, 0);
     if (status != UCS_OK) {
         goto err_unregister;
     }
 
-    status = UCX_CUDA_CALL(cuMemAlloc, &page->scratch,
-                           UCT_CUDA_RC_MARKS_PER_PAGE *
-                                   UCT_CUDA_RC_MARK_STRIDE);
+    status = UCX_CUDA_TRY(cuMemAlloc, &page->scratch,
+                          UCT_CUDA_RC_MARKS_PER_PAGE * UCT_CUDA_RC_MARK_STRIDE);
     if (status != UCS_OK) {
         goto err_unregister;
     }
@@ -133,9 +132,8 @@ ucs_status_t uct_cuda_rc_staging_get(uct_cuda_rc_pinned_t *pinned,
         staging = malloc(sizeof(*staging));
         status  = (staging == NULL) ?
                           UCS_ERR_NO_MEMORY :
-                          UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuMemHostAlloc,
-                                            &staging->host,
-                                            UCT_CUDA_RC_STAGING_SIZE, 0);
+                          UCX_CUDA_TRY(cuMemHostAlloc, &staging->host,
+                                       UCT_CUDA_RC_STAGING_SIZE, 0);
         if (status != UCS_OK) {
             free(staging);
             return status;

@@ -181,6 +181,20 @@ ucs_status_t uct_cuda_rc_pointer_memory_type(uint64_t address, unsigned *type_p)
     return UCX_CUDA_CALL(cuPointerGetAttributes, 1, &name, &value, address);
 }
 
+int uct_cuda_rc_pointer_is_accessible(uint64_t address)
+{
+    unsigned flags = 0;
+    CUdeviceptr alias;
+
+    return (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuPointerGetAttribute,
+                              &alias, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                              address) == UCS_OK) &&
+           (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuPointerGetAttribute,
+                              &flags, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,
+                              address) == UCS_OK) &&
+           (flags == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
+}
+
 ucs_status_t uct_cuda_rc_pointer_context(const uct_cuda_rc_pointer_t *pointer,
                                          uct_cuda_rc_context_t **context_p)
 {

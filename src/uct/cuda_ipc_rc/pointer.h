@@ -60,6 +60,9 @@ ucs_status_t uct_cuda_rc_pointer_buffer_id(ucs_log_level_t level,
 ucs_status_t uct_cuda_rc_pointer_memory_type(uint64_t address,
                                              unsigned *type_p);
 
+/* Whether kernels of the current context may read and write it */
+int uct_cuda_rc_pointer_is_accessible(uint64_t address);
+
 /* The context that copies this device memory */
 ucs_status_t uct_cuda_rc_pointer_context(const uct_cuda_rc_pointer_t *pointer,
                                          uct_cuda_rc_context_t **context_p);

@@ -9,6 +9,7 @@
 #include "exporter.h"
 #include "peer.h"
 #include "reaper.h"
+#include "siphash.h"
 
 #include <stdlib.h>
 #include <sys/random.h>
@@ -25,6 +26,15 @@ static atomic_int uct_cuda_rc_process_owes_counters;
 int uct_cuda_rc_process_is_original(void)
 {
     return getpid() == uct_cuda_rc_process_pid;
+}
+
+uint64_t uct_cuda_rc_process_secret(uint64_t base, uint64_t size,
+                                    uint64_t buffer_id)
+{
+    const uint64_t words[] = {base, size, buffer_id};
+
+    return uct_cuda_rc_siphash(uct_cuda_rc_process.hash_key, words,
+                               ucs_static_array_size(words));
 }
 
 static void uct_cuda_rc_process_print_counters(void)
@@ -54,8 +64,8 @@ static uint32_t uct_cuda_rc_namespace_id(const char *path)
 static ucs_status_t
 uct_cuda_rc_process_init(const uct_cuda_rc_md_config_t *config)
 {
-    if (getrandom(&uct_cuda_rc_process.id, sizeof(uct_cuda_rc_process.id), 0) <
-        0) {
+    /* All but the id and the hash key is overwritten below */
+    if (getrandom(&uct_cuda_rc_process, sizeof(uct_cuda_rc_process), 0) < 0) {
         ucs_error("getrandom failed: %m");
         return UCS_ERR_IO_ERROR;
     }

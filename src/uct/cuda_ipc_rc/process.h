@@ -23,6 +23,7 @@ typedef struct {
 
 typedef struct {
     uint64_t id; /* Names it in keys and addresses, and is new at each start */
+    uint64_t hash_key[2]; /* Random too, and never leaves the process */
     uct_cuda_rc_namespaces_t namespaces;
 } uct_cuda_rc_process_t;
 
@@ -32,6 +33,11 @@ extern uct_cuda_rc_process_t uct_cuda_rc_process;
 ucs_status_t uct_cuda_rc_process_get(const uct_cuda_rc_md_config_t *config);
 
 void uct_cuda_rc_process_put(void);
+
+/* What a key for this memory holds, and an importer must show to be served. It
+ * is computed, so the owner keeps no table of its keys. */
+uint64_t uct_cuda_rc_process_secret(uint64_t base, uint64_t size,
+                                    uint64_t buffer_id);
 
 /* A forked child has none of the threads, and CUDA is closed to it */
 int uct_cuda_rc_process_is_original(void);

@@ -5,6 +5,7 @@
 
 #include "rkey.h"
 #include "counters.h"
+#include "gpu.h"
 #include "pointer.h"
 #include "process.h"
 #include "slow_path.h"
@@ -58,7 +59,8 @@ static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey)
 
 static ucs_status_t
 uct_cuda_rc_rkey_init_import(uct_cuda_rc_rkey_t *rkey,
-                             const uct_cuda_rc_allocation_t *allocation)
+                             const uct_cuda_rc_allocation_t *allocation,
+                             CUdevice device)
 {
     uct_cuda_rc_context_t *context;
     ucs_status_t status;
@@ -75,7 +77,8 @@ uct_cuda_rc_rkey_init_import(uct_cuda_rc_rkey_t *rkey,
     }
 
     /* This is the last moment at which UCP can choose another way */
-    status = uct_cuda_rc_import_map_anywhere(rkey->import, &context, &shift);
+    status = uct_cuda_rc_import_map_anywhere(rkey->import, device, &context,
+                                             &shift);
     if (status != UCS_OK) {
         uct_cuda_rc_import_put(rkey->import);
     }
@@ -83,7 +86,7 @@ uct_cuda_rc_rkey_init_import(uct_cuda_rc_rkey_t *rkey,
 }
 
 static ucs_status_t uct_cuda_rc_rkey_init(uct_cuda_rc_rkey_t *rkey,
-                                          const void *buffer)
+                                          const void *buffer, CUdevice device)
 {
     uct_cuda_rc_key_t key;
     const char *flaw;
@@ -101,11 +104,12 @@ static ucs_status_t uct_cuda_rc_rkey_init(uct_cuda_rc_rkey_t *rkey,
                                  .suits_kernel = 1};
     return (key.allocation.owner == uct_cuda_rc_process.id) ?
                    uct_cuda_rc_rkey_init_own(rkey) :
-                   uct_cuda_rc_rkey_init_import(rkey, &key.allocation);
+                   uct_cuda_rc_rkey_init_import(rkey, &key.allocation, device);
 }
 
 ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
-                                     const void *buffer, const void *params,
+                                     const void *buffer,
+                                     const uct_rkey_unpack_params_t *params,
                                      uct_rkey_t *rkey_p, void **handle_p)
 {
     uct_cuda_rc_rkey_t *rkey = malloc(sizeof(*rkey));
@@ -116,7 +120,12 @@ ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_cuda_rc_rkey_init(rkey, buffer);
+    /* UCP names the GPU of the buffer that a message will be received into */
+    status = uct_cuda_rc_rkey_init(
+            rkey, buffer,
+            (params->field_mask & UCT_RKEY_UNPACK_FIELD_SYS_DEVICE) ?
+                    uct_cuda_rc_gpu_find(params->sys_device) :
+                    CU_DEVICE_INVALID);
     if (status != UCS_OK) {
         uct_cuda_rc_count(UCT_CUDA_RC_KEYS_UNREACHABLE,
                           status == UCS_ERR_UNREACHABLE);
@@ -155,8 +164,8 @@ ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
         return UCS_OK;
     }
 
-    return uct_cuda_rc_import_map_anywhere(rkey->import, &view->context,
-                                           &view->shift);
+    return uct_cuda_rc_import_map_anywhere(rkey->import, CU_DEVICE_INVALID,
+                                           &view->context, &view->shift);
 }
 
 /* Nothing tells when the program is done with a pointer, short of the key's end
@@ -202,9 +211,10 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
         return status;
     }
 
-    /* The caller's kernels would fault on another context's mapping */
-    if ((rkey->import != NULL) && (current != NULL) &&
-        (view.context != current)) {
+    /* The caller's kernels would fault on what only another context reaches */
+    if ((current != NULL) && (view.context != current) &&
+        ((rkey->import != NULL) ||
+         !uct_cuda_rc_pointer_is_accessible(remote_addr))) {
         return UCS_ERR_UNREACHABLE;
     }
 

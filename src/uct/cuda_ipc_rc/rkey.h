@@ -31,7 +31,8 @@ typedef struct {
 } uct_cuda_rc_view_t;
 
 ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
-                                     const void *buffer, const void *params,
+                                     const void *buffer,
+                                     const uct_rkey_unpack_params_t *params,
                                      uct_rkey_t *rkey_p, void **handle_p);
 
 ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component, uct_rkey_t rkey,
@@ -47,7 +48,7 @@ ucs_status_t uct_cuda_rc_rkey_check(const uct_cuda_rc_rkey_t *rkey,
                                     uint64_t address, size_t length);
 
 /* In the preferred context if there is one and it can, else in any other. The
- * driver's memcpy reaches the memory from every context. */
+ * driver's peer memcpy reaches the memory from every context. */
 ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
                                    uct_cuda_rc_context_t *preferred,
                                    uct_cuda_rc_view_t *view);

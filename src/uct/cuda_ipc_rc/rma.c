@@ -120,6 +120,22 @@ static ucs_status_t uct_cuda_rc_rma_route(uct_cuda_rc_ep_t *ep,
                                         context, ep->stream_index, &ep->stream);
 }
 
+/* `local` is NULL for host memory */
+static void uct_cuda_rc_rma_name_contexts(uct_cuda_rc_copy_t *copy,
+                                          uct_cuda_rc_direction_t direction,
+                                          const uct_cuda_rc_context_t *local,
+                                          const uct_cuda_rc_context_t *remote,
+                                          const uct_cuda_rc_context_t *stream)
+{
+    if ((local != NULL) && ((local->device != stream->device) ||
+                            (remote->device != stream->device))) {
+        const int is_put = (direction == UCT_CUDA_RC_PUT);
+
+        copy->dst_context = is_put ? remote->handle : local->handle;
+        copy->src_context = is_put ? local->handle : remote->handle;
+    }
+}
+
 static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
                 const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
@@ -175,9 +191,14 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
                 .is_on_one_gpu = is_on_one_gpu,
                 .is_batched    = (pieces[i].length <= kernel_max_size) &&
                               pieces[i].allocation.suits_kernel &&
-                              rkey->suits_kernel &&
+                              rkey->suits_kernel && ep->stream->has_kernel &&
                               (pieces[i].allocation.context == view.context) &&
                               (ep->stream->context == view.context)};
+        if (ucs_unlikely(!copies[i].is_batched)) {
+            uct_cuda_rc_rma_name_contexts(&copies[i], direction,
+                                          pieces[i].allocation.context,
+                                          view.context, ep->stream->context);
+        }
         remote_addr += pieces[i].length;
     }
 

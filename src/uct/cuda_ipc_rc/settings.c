@@ -39,10 +39,17 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
          "uses.",
          UCT_CUDA_RC_MD_FIELD(first_use_max_size), UCS_CONFIG_TYPE_MEMUNITS},
 
-        {"STAGING", "y",
+        {"STAGING", "auto",
          "Make the copies by which UCP stages managed and pool memory, for\n"
-         "any peer. Otherwise cuda_copy makes them.",
-         UCT_CUDA_RC_MD_FIELD(staging), UCS_CONFIG_TYPE_BOOL},
+         "any peer. Otherwise cuda_copy makes them. \"auto\" does so only on "
+         "a\n"
+         "machine with no RDMA device and no gdr_copy.",
+         UCT_CUDA_RC_MD_FIELD(staging), UCS_CONFIG_TYPE_ON_OFF_AUTO},
+
+        {"ENABLE_ON_FABRIC", "n",
+         "Offer cuda_rc on an NVLink fabric too, where it takes the place of\n"
+         "cuda_ipc within a machine, but cannot map memory by fabric handles.",
+         UCT_CUDA_RC_MD_FIELD(enable_on_fabric), UCS_CONFIG_TYPE_BOOL},
 
         {"PRINT_COUNTERS", "n",
          "Print the transport's counters on stderr at UCX's clean-up, or at "
@@ -92,13 +99,21 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          "after a kernel has had to wait.",
          UCT_CUDA_RC_IFACE_FIELD(detour), UCS_CONFIG_TYPE_ON_OFF_AUTO},
 
+        {"SAME_GPU_ONLY", "n",
+         "Reach only the peers that use this worker's GPU, and leave the "
+         "others\n"
+         "to cuda_ipc. One end's setting holds for both.",
+         UCT_CUDA_RC_IFACE_FIELD(same_gpu_only), UCS_CONFIG_TYPE_BOOL},
+
         {"SPIN_TIME", "200us",
          "How long after a launch arming watches for its end, before it adds "
          "a\n"
          "callback. The default covers a switch between processes on one GPU.",
          UCT_CUDA_RC_IFACE_FIELD(spin_time), UCS_CONFIG_TYPE_TIME},
 
-        {"BW", "400GBs", "Bandwidth that UCP assumes when it picks a protocol.",
+        {"BW", "auto",
+         "Bandwidth that UCP assumes when it picks a protocol and its lanes.\n"
+         "\"auto\" follows the GPU's generation.",
          UCT_CUDA_RC_IFACE_FIELD(bandwidth), UCS_CONFIG_TYPE_BW},
 
         {"LAT", "1.8us", "Latency that UCP assumes when it picks a protocol.",
@@ -147,12 +162,12 @@ uct_cuda_rc_iface_config_check(const uct_cuda_rc_iface_config_t *config)
                                         UCX_CUDA_COPY_MAX_SEGS) &&
             uct_cuda_rc_config_in_range(
                     "KERNEL_MAX_SIZE", config->kernel_max_size, 0, UCS_GBYTE) &&
-
             uct_cuda_rc_config_in_range("PEER_KERNEL_MAX_SIZE",
                                         config->peer_kernel_max_size, 0,
                                         UCS_GBYTE) &&
             uct_cuda_rc_config_at_least("SPIN_TIME", config->spin_time, 0) &&
-            uct_cuda_rc_config_at_least("BW", config->bandwidth, 1) &&
+            (UCS_CONFIG_DBL_IS_AUTO(config->bandwidth) ||
+             uct_cuda_rc_config_at_least("BW", config->bandwidth, 1)) &&
             uct_cuda_rc_config_at_least("LAT", config->latency, 0) &&
             uct_cuda_rc_config_at_least("OVERHEAD", config->overhead, 0);
 

@@ -14,7 +14,8 @@
 typedef struct {
     int close_mappings;
     size_t first_use_max_size;
-    int staging;
+    ucs_on_off_auto_value_t staging;
+    int enable_on_fabric;
     int print_counters;
 } uct_cuda_rc_md_config_t;
 
@@ -24,9 +25,9 @@ typedef struct {
     size_t batch_size;
     size_t graph_after;
     size_t kernel_max_size;
-
     size_t peer_kernel_max_size;
     ucs_on_off_auto_value_t detour;
+    int same_gpu_only;
     double spin_time;
     double bandwidth;
     double latency;

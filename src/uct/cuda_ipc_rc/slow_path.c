@@ -5,7 +5,7 @@
 
 #include "slow_path.h"
 
-#include <ucs/debug/log_def.h>
+#include <common/cuda_call.h>
 
 #include <stdatomic.h>
 
@@ -31,8 +31,8 @@ static const char
                         "no descriptor for it came from its owner; both need "
                         "one network namespace and room under ulimit -n",
                 [UCT_CUDA_RC_SLOW_NO_PEER_ACCESS] =
-                        "no GPU of this process has peer access to its GPU; "
-                        "see nvidia-smi topo -p2p r",
+                        "the GPU that needs it has no peer access to its GPU, "
+                        "or has too many peers; see nvidia-smi topo -p2p r",
                 [UCT_CUDA_RC_SLOW_NO_MEMORY] =
                         "there is no memory to map it; destroy unused keys, or "
                         "leave more GPU memory free",
@@ -47,5 +47,18 @@ void uct_cuda_rc_slow_path_report(uint64_t cause)
         !atomic_exchange(&is_reported[cause], 1)) {
         ucs_warn("a peer's GPU buffer bypasses cuda_rc, which is slow: %s",
                  uct_cuda_rc_slow_path_advice[cause]);
+    }
+}
+
+void uct_cuda_rc_slow_path_report_no_kernel(void)
+{
+    static atomic_int is_reported;
+
+    if (!atomic_exchange(&is_reported, 1)) {
+        ucs_warn(
+                "cuda_rc cannot set its copy kernel up, and makes a memcpy for "
+                "each copy: %s; it needs a build for this GPU, and a little "
+                "free GPU memory",
+                ucx_cuda_last_failure());
     }
 }

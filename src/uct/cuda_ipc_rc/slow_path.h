@@ -25,4 +25,7 @@ typedef enum {
 /* Logs the cause and its remedy, once in the life of the process */
 void uct_cuda_rc_slow_path_report(uint64_t cause);
 
+/* Likewise, for the driver call that has just failed */
+void uct_cuda_rc_slow_path_report_no_kernel(void);
+
 #endif

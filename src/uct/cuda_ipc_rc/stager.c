@@ -6,7 +6,6 @@
 #include "stager.h"
 #include "caps.h"
 #include "ep.h"
-#include "md.h"
 #include "stager_copy.h"
 
 #include <string.h>
@@ -16,22 +15,6 @@ typedef struct {
     uint32_t iface_id;
     uint64_t process_id;
 } UCS_S_PACKED uct_cuda_rc_stager_addr_t;
-
-ucs_status_t
-uct_cuda_rc_stager_query_devices(uct_md_h md,
-                                 struct uct_tl_device_resource **devices_p,
-                                 unsigned *count_p)
-{
-    if (!ucs_derived_of(md, uct_cuda_rc_md_t)->config.staging) {
-        *devices_p = NULL;
-        *count_p   = 0;
-        return UCS_OK;
-    }
-
-    return uct_single_device_resource(md, "staging", UCT_DEVICE_TYPE_ACC,
-                                      UCS_SYS_DEVICE_ID_UNKNOWN, devices_p,
-                                      count_p);
-}
 
 static uct_cuda_rc_stager_addr_t uct_cuda_rc_stager_addr(uct_iface_h iface)
 {

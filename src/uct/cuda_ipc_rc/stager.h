@@ -26,11 +26,6 @@ static inline uct_cuda_rc_stager_t *uct_cuda_rc_stager_of(uct_iface_h iface)
                             super);
 }
 
-ucs_status_t
-uct_cuda_rc_stager_query_devices(uct_md_h md,
-                                 struct uct_tl_device_resource **devices_p,
-                                 unsigned *count_p);
-
 ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
                                      const uct_iface_params_t *params,
                                      const uct_iface_config_t *config,

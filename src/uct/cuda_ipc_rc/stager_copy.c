@@ -66,6 +66,7 @@ static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
 
         ep->stream->way = way;
         if (!uct_cuda_rc_stream_is_full(ep->stream)) {
+            job->copy.is_batched &= ep->stream->has_kernel;
             return UCS_OK;
         }
     }

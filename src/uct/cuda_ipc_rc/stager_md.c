@@ -77,9 +77,8 @@ static void uct_cuda_rc_region_pin(uct_cuda_rc_region_t *region,
         return;
     }
 
-    if (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DIAG, cuMemHostRegister,
-                          region->address, region->length,
-                          CU_MEMHOSTREGISTER_PORTABLE) == UCS_OK) {
+    if (UCX_CUDA_TRY(cuMemHostRegister, region->address, region->length,
+                     CU_MEMHOSTREGISTER_PORTABLE) == UCS_OK) {
         region->pinned_in = context;
     }
     ucx_cuda_leave(&scope);

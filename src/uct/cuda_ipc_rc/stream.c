@@ -6,6 +6,7 @@
 #include "stream.h"
 #include "counters.h"
 #include "launch.h"
+#include "slow_path.h"
 
 #include <common/clock.h>
 
@@ -28,19 +29,13 @@
 
 ucs_status_t uct_cuda_rc_stream_create_handle(CUstream *handle_p)
 {
-    int least_priority, top_priority;
     ucs_status_t status;
     CUstream handle;
 
-    status = UCX_CUDA_CALL(cuCtxGetStreamPriorityRange, &least_priority,
-                           &top_priority);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    /* Ahead of the program's kernels, since a peer is waiting */
+    /* Ahead of the program's kernels, since a peer is waiting. CUDA clamps the
+     * priority to the highest that there is. */
     status = UCX_CUDA_CALL(cuStreamCreateWithPriority, &handle,
-                           CU_STREAM_NON_BLOCKING, top_priority);
+                           CU_STREAM_NON_BLOCKING, INT16_MIN);
     if (status == UCS_OK) {
         *handle_p = handle;
     }
@@ -48,24 +43,39 @@ ucs_status_t uct_cuda_rc_stream_create_handle(CUstream *handle_p)
     return status;
 }
 
-static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
+static ucs_status_t uct_cuda_rc_stream_get_mark(uct_cuda_rc_stream_t *stream)
 {
+    uct_cuda_rc_pinned_t *pinned = &stream->context->pinned;
     ucs_status_t status;
 
-    status = uct_cuda_rc_stream_create_handle(&stream->handle);
+    status = uct_cuda_rc_mark_get(pinned, &stream->mark);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = uct_cuda_rc_mark_get(&stream->context->pinned, &stream->mark);
+    status = UCX_CUDA_TRY(cuStreamWriteValue32, stream->handle,
+                          stream->mark->blocks_done, 0, 0);
     if (status != UCS_OK) {
-        goto err_destroy;
+        uct_cuda_rc_mark_put(pinned, stream->mark);
+    }
+    return status;
+}
+
+static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
+{
+    const ucs_status_t status = uct_cuda_rc_stream_create_handle(
+            &stream->handle);
+
+    if (status != UCS_OK) {
+        return status;
     }
 
-    status = UCX_CUDA_CALL(cuStreamWriteValue32, stream->handle,
-                           stream->mark->blocks_done, 0, 0);
-    if (status != UCS_OK) {
-        goto err_put_mark;
+    stream->has_kernel = stream->context->has_kernel &&
+                         (uct_cuda_rc_stream_get_mark(stream) == UCS_OK);
+    if (!stream->has_kernel) {
+        uct_cuda_rc_slow_path_report_no_kernel();
+        stream->unpinned.mark.host = &stream->unpinned.word;
+        stream->mark               = &stream->unpinned.mark;
     }
 
     atomic_store(stream->mark->host, 0);
@@ -75,12 +85,6 @@ static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
     stream->batch.mark        = stream->mark->device;
     stream->batch.blocks_done = stream->mark->blocks_done;
     return UCS_OK;
-
-err_put_mark:
-    uct_cuda_rc_mark_put(&stream->context->pinned, stream->mark);
-err_destroy:
-    UCX_CUDA_CLEANUP(cuStreamDestroy, stream->handle);
-    return status;
 }
 
 ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
@@ -145,8 +149,10 @@ void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream)
     }
 
     uct_cuda_rc_detour_cleanup(&stream->detour, stream->context);
+    if (stream->has_kernel) {
+        uct_cuda_rc_mark_put(&stream->context->pinned, stream->mark);
+    }
 
-    uct_cuda_rc_mark_put(&stream->context->pinned, stream->mark);
     uct_cuda_rc_count(UCT_CUDA_RC_STREAMS_OPEN, -1);
     free(stream);
 }

@@ -53,6 +53,8 @@ typedef struct {
     size_t length;
     int is_batched; /* Else it gets a memcpy of its own */
     int is_on_one_gpu;
+    CUcontext dst_context; /* These two are set for a copy between GPUs that */
+    CUcontext src_context; /* may have no access to each other's memory */
 } uct_cuda_rc_copy_t;
 
 /* A CUDA stream and its operations, which end in order. They are numbered as
@@ -67,6 +69,7 @@ typedef struct {
     uint32_t ops_mask;
     uct_cuda_rc_mark_t
             *mark;       /* The GPU writes how many operations have ended */
+    int has_kernel;      /* Else it takes only memcpys, which end in events */
     ucs_status_t status; /* Why the operations past the mark will fail */
     uint64_t gathered_bytes;
     uint64_t gathered_at;
@@ -93,6 +96,12 @@ typedef struct {
 
         uct_cuda_rc_sighting_t sighting;
     } wakeup;
+
+    /* The mark of a stream without a kernel, which only the host writes */
+    struct {
+        uct_cuda_rc_mark_t mark;
+        _Atomic uint32_t word;
+    } unpinned;
 
     /* A ring. An operation with an event takes two commands or more. */
     CUevent events[UCT_CUDA_RC_MAX_COMMANDS / 2];

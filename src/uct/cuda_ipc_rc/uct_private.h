@@ -123,6 +123,15 @@ void uct_md_base_md_query(uct_md_attr_v2_t *attr);
 
 /* Component and transport */
 
+enum {
+    UCT_RKEY_UNPACK_FIELD_SYS_DEVICE = UCS_BIT(0)
+};
+
+typedef struct uct_rkey_unpack_params {
+    uint64_t field_mask;
+    ucs_sys_device_t sys_device;
+} uct_rkey_unpack_params_t;
+
 struct uct_component {
     const char name[UCT_COMPONENT_NAME_MAX];
     ucs_status_t (*query_md_resources)(uct_component_h component,
@@ -132,8 +141,8 @@ struct uct_component {
                             const uct_md_config_t *config, uct_md_h *md_p);
     uct_unused_op_t cm_open;
     ucs_status_t (*rkey_unpack)(uct_component_h component, const void *buffer,
-                                const void *params, uct_rkey_t *rkey_p,
-                                void **handle_p);
+                                const uct_rkey_unpack_params_t *params,
+                                uct_rkey_t *rkey_p, void **handle_p);
     ucs_status_t (*rkey_ptr)(uct_component_h component, uct_rkey_t rkey,
                              void *handle, uint64_t remote_addr,
                              void **local_addr_p);
@@ -188,7 +197,8 @@ uct_single_device_resource(uct_md_h md, const char *name,
                            unsigned *count_p);
 
 ucs_status_t uct_md_stub_rkey_unpack(uct_component_h component,
-                                     const void *buffer, const void *params,
+                                     const void *buffer,
+                                     const uct_rkey_unpack_params_t *params,
                                      uct_rkey_t *rkey_p, void **handle_p);
 
 ucs_status_t uct_base_rkey_compare(uct_component_h component, uct_rkey_t rkey1,
@@ -237,6 +247,7 @@ typedef struct {
 enum {
     UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR        = UCS_BIT(0),
     UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR         = UCS_BIT(1),
+    UCT_IFACE_IS_REACHABLE_FIELD_SCOPE              = UCS_BIT(4),
     UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR_LENGTH = UCS_BIT(5),
     UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH  = UCS_BIT(6)
 };

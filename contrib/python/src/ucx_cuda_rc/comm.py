@@ -34,10 +34,10 @@ from ucx_cuda_rc.waiter import running_waiter, wait_stream
 PREFIX = "ucxrc://"
 SERIALIZERS = ("cuda", "dask", "pickle", "error")
 
-# Defaults for UCX. cuda_ipc beside cuda_rc would keep freed memory in use, and
-# a frame below the rendezvous threshold goes through the host.
+# Defaults for UCX. Dask's flags would make a list of transports without cuda_rc,
+# and a frame below the rendezvous threshold goes through the host.
 UCX_SETTINGS = {
-    "UCX_TLS": "^cuda_ipc",
+    "UCX_TLS": "all",
     "UCX_RNDV_THRESH": "auto",
     "UCX_MEMTYPE_CACHE": "n",  # UCXX sets this, but only after we have loaded UCX.
 }

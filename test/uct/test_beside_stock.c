@@ -1,0 +1,402 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The module does no harm: it leaves the network and the fabric alone, and a
+ * job that runs on stock UCX still runs */
+
+#include "rc_fixture.h"
+#include "stand_in_nic.h"
+
+#include <test_alloc.h>
+#include <test_ucp.h>
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LENGTH      ((size_t)100000)
+#define MAX_LENGTH  ((size_t)32 << 20)
+#define NUM_LENGTHS 6 /* Each a quarter of the one before */
+#define MAX_CALLS   256
+
+typedef enum {
+    GET,
+    PUT,
+    SEND,
+    NUM_VERBS
+} verb_t;
+
+/* What the processes of one job report to the test */
+typedef struct {
+    _Atomic size_t nic_bytes[NUM_VERBS][NUM_LENGTHS];
+    _Atomic uint64_t calls[MAX_CALLS];
+    _Atomic uint64_t rc_bytes;
+    _Atomic size_t num_held; /* Freed buffers that the GPU does not have back */
+} report_t;
+
+typedef struct {
+    test_ucp_options_t options;
+    void (*func)(test_ucp_t *ucp);
+} job_t;
+
+static report_t *report;
+
+static void run_pair(test_peer_t *test, void *job)
+{
+    test_ucp_run_pair(&((job_t *)job)->options, ((job_t *)job)->func);
+}
+
+/* In new processes, so that one test can run several */
+static const report_t *run_job(job_t job)
+{
+    test_peer_t process;
+
+    report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE,
+                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ck_assert_ptr_ne(report, MAP_FAILED);
+    test_peer_start(&process, run_pair, &job);
+    test_peer_join(&process);
+    return report;
+}
+
+static void take_a_gpu_each(bool is_first)
+{
+    setenv("CUDA_VISIBLE_DEVICES", is_first ? "0" : "1", 1);
+}
+
+static void transfer(test_ucp_t *ucp, verb_t verb, CUdeviceptr buffer,
+                     size_t length, const test_ucp_window_t *window)
+{
+    const ucp_request_param_t *param = &test_ucp_no_param;
+    void *local                      = (void *)buffer;
+    void *request                    = NULL;
+
+    if (verb == SEND) {
+        request = ucp->is_first ?
+                          ucp_tag_recv_nbx(ucp->worker, local, length, 0, 0,
+                                           param) :
+                          ucp_tag_send_nbx(ucp->ep, local, length, 0, param);
+    } else if (ucp->is_first) {
+        request = (verb == GET) ?
+                          ucp_get_nbx(ucp->ep, local, length, window->address,
+                                      window->rkey, param) :
+                          ucp_put_nbx(ucp->ep, local, length, window->address,
+                                      window->rkey, param);
+    }
+
+    UCS_CHECK(test_ucp_wait(ucp, request));
+    UCS_CHECK(test_ucp_wait(ucp, ucp_ep_flush_nbx(ucp->ep, param)));
+    test_ucp_barrier(ucp);
+}
+
+static void count_nic_bytes(test_ucp_t *ucp)
+{
+    test_ucp_window_t window;
+    CUdeviceptr buffer;
+
+    CU_CHECK(cuMemAlloc(&buffer, MAX_LENGTH));
+    test_ucp_window_open(ucp, buffer, MAX_LENGTH, &window);
+    for (int verb = 0; verb < NUM_VERBS; ++verb) {
+        for (int i = 0; i < NUM_LENGTHS; ++i) {
+            stand_in_nic_bytes = 0;
+            transfer(ucp, verb, buffer, MAX_LENGTH >> (2 * i), &window);
+            report->nic_bytes[verb][i] += stand_in_nic_bytes;
+        }
+    }
+    test_ucp_window_close(ucp, &window);
+}
+
+static const struct {
+    const char *generation;
+    const char *nvlink;
+    double nic_bandwidth;
+} machines[] = {{"9", "1", 46e9}, {"9", "1", 92e9}, {"9", "0", 46e9},
+                {"9", "0", 92e9}, {"8", "1", 46e9}, {"10", "1", 184e9}};
+
+START_TEST(nothing_goes_to_a_nic_that_stock_keeps_on_the_gpu)
+{
+    job_t job = {{.no_wakeup = true, .prepare = take_a_gpu_each},
+                 count_nic_bytes};
+    const report_t *stock, *ours, *nic_alone;
+
+    test_require_emulator();
+    setenv(EMU_ENV_DEVICES, "2", 1);
+    setenv(EMU_ENV_GENERATION, machines[_i].generation, 1);
+    setenv(EMU_ENV_NVLINK, machines[_i].nvlink, 1);
+    setenv("UCX_NET_DEVICES", STAND_IN_NIC, 1);
+    setenv("UCX_MAX_RMA_RAILS", "2", 1); /* As NIXL does */
+    setenv("UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on", 1);
+    setenv("UCX_WARN_UNUSED_ENV_VARS", "n", 1);
+    stand_in_nic_register(machines[_i].nic_bandwidth);
+
+    job.options.tls = "sm,cuda_copy," STAND_IN_NIC;
+    nic_alone       = run_job(job);
+    job.options.tls = "sm,cuda_copy,cuda_ipc," STAND_IN_NIC;
+    stock           = run_job(job);
+    job.options.tls = "sm,cuda_copy,cuda_ipc,cuda_rc," STAND_IN_NIC;
+    ours            = run_job(job);
+
+    for (int verb = 0; verb < NUM_VERBS; ++verb) {
+        ck_assert_uint_eq(nic_alone->nic_bytes[verb][0], MAX_LENGTH);
+        ck_assert_uint_eq(stock->nic_bytes[verb][0], 0);
+        for (int i = 0; i < NUM_LENGTHS; ++i) {
+            ck_assert_msg(ours->nic_bytes[verb][i] <= stock->nic_bytes[verb][i],
+                          "verb %d sends %zu of %zu bytes to the NIC", verb,
+                          ours->nic_bytes[verb][i], MAX_LENGTH >> (2 * i));
+        }
+    }
+}
+END_TEST
+
+/* Each verb with checked data, and a message that has to be staged */
+static void move_data(test_ucp_t *ucp)
+{
+    const CUdeviceptr buffer      = test_alloc_pattern(LENGTH, 0);
+    const emu_control_t *emulator = test_emulator();
+    test_allocator_t allocator;
+    test_ucp_window_t window;
+    CUdeviceptr staged;
+
+    test_ucp_window_open(ucp, buffer, LENGTH, &window);
+    for (int verb = 0; verb < NUM_VERBS; ++verb) {
+        const bool is_source = (ucp->is_first == (verb == PUT));
+
+        test_write_pattern(buffer, LENGTH, is_source ? verb + 1 : 0);
+        test_ucp_barrier(ucp);
+        transfer(ucp, verb, buffer, LENGTH, &window);
+        test_expect_pattern(buffer, LENGTH, verb + 1);
+    }
+    test_ucp_window_close(ucp, &window);
+
+    CU_CHECK(test_allocator_init(&allocator, TEST_ALLOC_DEFAULT_POOL, 0));
+    CU_CHECK(test_alloc(&allocator, LENGTH, &staged));
+    test_write_pattern(staged, LENGTH, ucp->is_first ? 0 : 9);
+    transfer(ucp, SEND, staged, LENGTH, NULL);
+    test_expect_pattern(staged, LENGTH, 9);
+
+    report->rc_bytes += test_rc_counter("bytes");
+    for (unsigned i = 0; (emulator != NULL) && (emulator->call_name(i) != NULL);
+         ++i) {
+        report->calls[i] += emulator->num_calls(emulator->call_name(i));
+    }
+}
+
+static job_t data_job(const char *tls, void (*prepare)(bool is_first))
+{
+    test_log_capture();
+    setenv("UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on", 1);
+    return (job_t){{.tls = tls, .prepare = prepare}, move_data};
+}
+
+static void move_data_without_the_kernel(test_ucp_t *ucp)
+{
+    test_log_expect("cannot set its copy kernel up");
+    move_data(ucp);
+    ck_assert_uint_eq(test_rc_counter("kernel_launches"), 0);
+}
+
+static const char *const kernel_failures[] = {
+        "cuModuleLoadData:209", "cuModuleGetFunction:500", "cuFuncLoad:2",
+        "cuMemHostGetDevicePointer:801"};
+
+START_TEST(without_its_kernel_it_copies_by_memcpy)
+{
+    job_t job = data_job(NULL, NULL);
+
+    test_require_emulator();
+    setenv(EMU_ENV_FAIL, kernel_failures[_i], 1);
+    job.func = move_data_without_the_kernel;
+    ck_assert_uint_eq(run_job(job)->rc_bytes, NUM_VERBS * LENGTH);
+}
+END_TEST
+
+static bool is_for_set_up(const char *call)
+{
+    /* The copies themselves, our form of stock's cuStreamCreate, and a call
+     * that only swaps a thread's variable */
+    static const char *const others[] = {"cuLaunchKernel", "cuMemcpy",
+                                         "cuStreamCreate",
+                                         "cuThreadExchangeStreamCaptureMode"};
+
+    for (size_t i = 0; i < TEST_ARRAY_SIZE(others); ++i) {
+        if (strstr(call, others[i]) == call) {
+            return false;
+        }
+    }
+    return true;
+}
+
+START_TEST(the_job_outlasts_any_set_up_call_that_stock_does_not_make)
+{
+    const emu_control_t *emulator = test_require_emulator();
+    const report_t *stock         = run_job(data_job("^cuda_rc", NULL));
+    const report_t *ours          = run_job(data_job(NULL, NULL));
+    unsigned num_tried            = 0;
+    const char *name;
+
+    for (unsigned i = 0; (name = emulator->call_name(i)) != NULL; ++i) {
+        if ((ours->calls[i] > 0) && (stock->calls[i] == 0) &&
+            is_for_set_up(name)) {
+            printf("failing %s\n", name);
+            emulator->fail_call(name, CUDA_ERROR_NOT_SUPPORTED, 0,
+                                EMU_FAIL_ALWAYS);
+            run_job(data_job(NULL, NULL));
+            emulator->fail_call(name, CUDA_SUCCESS, 0, 0);
+            ++num_tried;
+        }
+    }
+    ck_assert_uint_gt(num_tried, 0);
+}
+END_TEST
+
+static size_t free_memory(void)
+{
+    size_t free_bytes, total;
+
+    CU_CHECK(cuMemGetInfo(&free_bytes, &total));
+    return free_bytes;
+}
+
+/* Each process unpacks several keys of the other, which then frees them all */
+static void free_what_the_peer_has_unpacked(test_ucp_t *ucp)
+{
+    const size_t size = (size_t)256 << 20;
+    test_ucp_window_t window;
+    CUdeviceptr buffers[4];
+    size_t at_start;
+
+    at_start = free_memory();
+    test_ucp_barrier(ucp);
+    for (size_t i = 0; i < TEST_ARRAY_SIZE(buffers); ++i) {
+        CU_CHECK(cuMemAlloc(&buffers[i], size));
+        test_ucp_window_open(ucp, buffers[i], size, &window);
+        transfer(ucp, GET, buffers[i], LENGTH, &window);
+        test_ucp_window_close(ucp, &window);
+    }
+    test_ucp_barrier(ucp);
+    for (size_t i = 0; i < TEST_ARRAY_SIZE(buffers); ++i) {
+        CU_CHECK(cuMemFree(buffers[i]));
+    }
+
+    rc_await_open_mappings(0);
+    test_ucp_barrier(ucp);
+    report->num_held = (at_start + (size / 2) - free_memory()) / size;
+    test_ucp_barrier(ucp);
+}
+
+START_TEST(stock_holds_only_the_memory_of_the_first_key)
+{
+    const job_t job = {{.tls = _i ? "^cuda_ipc" : NULL},
+                       free_what_the_peer_has_unpacked};
+
+    ck_assert_uint_eq(run_job(job)->num_held, _i ? 0 : 2);
+}
+END_TEST
+
+START_TEST(a_bad_setting_leaves_the_job_to_stock)
+{
+    setenv(_i ? "UCX_CUDA_IPC_RC_NUM_STREAMS" : "UCX_CUDA_IPC_RC_DETOUR",
+           _i ? "0" : "sometimes", 1);
+    ck_assert_uint_eq(run_job(data_job(NULL, NULL))->rc_bytes, 0);
+}
+END_TEST
+
+static void keep_one_end_to_its_gpu(bool is_first)
+{
+    setenv("UCX_CUDA_IPC_RC_SAME_GPU_ONLY", is_first ? "y" : "n", 1);
+}
+
+static void keep_one_end_to_another_gpu(bool is_first)
+{
+    take_a_gpu_each(is_first);
+    keep_one_end_to_its_gpu(!is_first);
+}
+
+START_TEST(same_gpu_only_leaves_other_gpus_to_stock)
+{
+    test_require_emulator();
+    setenv(EMU_ENV_DEVICES, "2", 1);
+    ck_assert_uint_gt(run_job(data_job(NULL, take_a_gpu_each))->rc_bytes, 0);
+    ck_assert_uint_gt(
+            run_job(data_job(NULL, keep_one_end_to_its_gpu))->rc_bytes, 0);
+    ck_assert_uint_eq(
+            run_job(data_job(NULL, keep_one_end_to_another_gpu))->rc_bytes, 0);
+}
+END_TEST
+
+START_TEST(on_a_fabric_it_offers_no_device_unless_forced)
+{
+    test_require_emulator();
+    setenv(EMU_ENV_NVLINK, "2", 1);
+    setenv("UCX_CUDA_IPC_RC_STAGING", "y", 1);
+    test_log_capture();
+    ck_assert(!rc_offers_device("cuda_ipc_rc"));
+    test_log_expect("NVLink fabric");
+    ck_assert(!rc_offers_device("cuda_staging"));
+
+    setenv("UCX_CUDA_IPC_RC_ENABLE_ON_FABRIC", "y", 1);
+    ck_assert(rc_offers_device("cuda_ipc_rc"));
+    test_log_expect_none();
+}
+END_TEST
+
+/* In a mount namespace of this process, which hides the machine's own */
+static void pretend_device(bool is_rdma)
+{
+    if ((unshare(CLONE_NEWNS) != 0) ||
+        (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0) ||
+        (mount("none", "/sys/class", "tmpfs", 0, NULL) != 0) ||
+        (mount("none", "/dev", "tmpfs", 0, NULL) != 0)) {
+        test_skip("needs the right to create namespaces");
+    }
+
+    ck_assert_int_eq(mkdir("/sys/class/infiniband", 0700), 0);
+    ck_assert(rc_offers_device("cuda_staging"));
+    ck_assert_int_eq(
+            mkdir(is_rdma ? "/sys/class/infiniband/mlx5_0" : "/dev/gdrdrv",
+                  0700),
+            0);
+}
+
+START_TEST(beside_rdma_or_gdr_copy_it_stages_only_if_told)
+{
+    test_require_emulator();
+    unsetenv("UCX_CUDA_IPC_RC_STAGING");
+    pretend_device(_i);
+    ck_assert(!rc_offers_device("cuda_staging"));
+    ck_assert(rc_offers_device("cuda_ipc_rc"));
+    setenv("UCX_CUDA_IPC_RC_STAGING", "y", 1);
+    ck_assert(rc_offers_device("cuda_staging"));
+}
+END_TEST
+
+int main(void)
+{
+    Suite *suite   = suite_create("beside stock");
+    TCase *network = test_add_case(suite, "network", NULL, NULL);
+    TCase *set_up  = test_add_case(suite, "set-up", NULL, NULL);
+    TCase *memory  = test_add_case(suite, "memory", NULL, NULL);
+
+    tcase_add_loop_test(network,
+                        nothing_goes_to_a_nic_that_stock_keeps_on_the_gpu, 0,
+                        TEST_ARRAY_SIZE(machines));
+    tcase_add_test(network, same_gpu_only_leaves_other_gpus_to_stock);
+    tcase_add_test(network, on_a_fabric_it_offers_no_device_unless_forced);
+    tcase_add_loop_test(network, beside_rdma_or_gdr_copy_it_stages_only_if_told,
+                        0, 2);
+    tcase_add_loop_test(set_up, without_its_kernel_it_copies_by_memcpy, 0,
+                        TEST_ARRAY_SIZE(kernel_failures));
+    tcase_add_test(set_up,
+                   the_job_outlasts_any_set_up_call_that_stock_does_not_make);
+    tcase_add_loop_test(memory, stock_holds_only_the_memory_of_the_first_key, 0,
+                        2);
+    tcase_add_loop_test(set_up, a_bad_setting_leaves_the_job_to_stock, 0, 2);
+    return test_run_suite(suite);
+}
