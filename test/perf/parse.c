@@ -57,14 +57,34 @@ static const char *perf_scan_number(const char **cursor, uint64_t min,
     return (*end == '.') ? "expected a whole number" : NULL;
 }
 
-static const char *perf_scan_size(const char **cursor, uint64_t max,
-                                  uint64_t *size_p)
+static const char *perf_scan_count(const char **cursor, uint64_t min,
+                                   uint64_t max, uint64_t *value_p)
+{
+    const char *error = perf_scan_number(cursor, min, max, value_p);
+
+    return ((error == NULL) && isalpha((unsigned char)**cursor)) ?
+                   "expected a whole number, without a unit" :
+                   error;
+}
+
+static const char *perf_expected_size(uint64_t max)
+{
+    static _Thread_local char reason[64];
+    char size[PERF_SIZE_TEXT_MAX];
+
+    snprintf(reason, sizeof(reason), "must be at most %s",
+             perf_format_size(max, size));
+    return reason;
+}
+
+static const char *perf_scan_size(const char **cursor, uint64_t min,
+                                  uint64_t max, uint64_t *size_p)
 {
     static const char prefixes[] = "KMGT";
     unsigned shift               = 0;
     const char *error, *prefix;
 
-    error = perf_scan_number(cursor, 1, max, size_p);
+    error = perf_scan_number(cursor, min, max, size_p);
     if (error != NULL) {
         return error;
     }
@@ -85,7 +105,7 @@ static const char *perf_scan_size(const char **cursor, uint64_t max,
     }
 
     if (*size_p > (max >> shift)) {
-        return "must be at most 1 TiB";
+        return perf_expected_size(max);
     }
 
     *size_p <<= shift;
@@ -106,7 +126,16 @@ static const char *perf_scan_number_item(const char **cursor, uint64_t max,
                                          perf_list_t *list)
 {
     uint64_t value;
-    const char *error = perf_scan_number(cursor, 0, max, &value);
+    const char *error = perf_scan_count(cursor, 0, max, &value);
+
+    return (error != NULL) ? error : perf_list_append(list, value);
+}
+
+static const char *perf_scan_bytes_item(const char **cursor, uint64_t max,
+                                        perf_list_t *list)
+{
+    uint64_t value;
+    const char *error = perf_scan_size(cursor, 0, max, &value);
 
     return (error != NULL) ? error : perf_list_append(list, value);
 }
@@ -118,7 +147,7 @@ static const char *perf_scan_sweep_item(const char **cursor, uint64_t max,
     uint64_t size, last;
     const char *error;
 
-    error = perf_scan_size(cursor, max, &size);
+    error = perf_scan_size(cursor, 1, max, &size);
     if (error != NULL) {
         return error;
     }
@@ -126,7 +155,7 @@ static const char *perf_scan_sweep_item(const char **cursor, uint64_t max,
     last = size;
     if (**cursor == ':') {
         ++*cursor;
-        error = perf_scan_size(cursor, max, &last);
+        error = perf_scan_size(cursor, 1, max, &last);
         if (error != NULL) {
             return error;
         }
@@ -134,7 +163,7 @@ static const char *perf_scan_sweep_item(const char **cursor, uint64_t max,
 
     if (**cursor == ':') {
         ++*cursor;
-        if (perf_scan_number(cursor, 2, 1024, &factor) != NULL) {
+        if (perf_scan_count(cursor, 2, 1024, &factor) != NULL) {
             return "a sweep's factor is a whole number from 2 to 1024";
         }
     }
@@ -154,6 +183,7 @@ static const char *perf_scan_sweep_item(const char **cursor, uint64_t max,
 static const char *perf_parse_list(const char *text, perf_item_scanner_t scan,
                                    uint64_t max, perf_list_t *list)
 {
+    static _Thread_local char reason[64];
     const char *error;
 
     list->count = 0;
@@ -164,7 +194,10 @@ static const char *perf_parse_list(const char *text, perf_item_scanner_t scan,
         }
 
         if (*text != ',') {
-            return "expected a comma between values";
+            snprintf(reason, sizeof(reason),
+                     "unexpected '%.8s' after a value; commas separate values",
+                     text);
+            return reason;
         }
     }
 }
@@ -172,7 +205,7 @@ static const char *perf_parse_list(const char *text, perf_item_scanner_t scan,
 const char *perf_parse_number(const char *text, uint64_t min, uint64_t max,
                               uint64_t *value_p)
 {
-    const char *error = perf_scan_number(&text, min, max, value_p);
+    const char *error = perf_scan_count(&text, min, max, value_p);
 
     if ((error == NULL) && (*text != '\0')) {
         return "expected a whole number";
@@ -185,6 +218,11 @@ const char *perf_parse_numbers(const char *text, uint64_t max,
                                perf_list_t *list)
 {
     return perf_parse_list(text, perf_scan_number_item, max, list);
+}
+
+const char *perf_parse_bytes(const char *text, uint64_t max, perf_list_t *list)
+{
+    return perf_parse_list(text, perf_scan_bytes_item, max, list);
 }
 
 /* Returns 0 for an unknown name */
@@ -320,7 +358,7 @@ const char *perf_parse_words(const char *text, const char *const *words,
 
 const char *perf_parse_size(const char *text, uint64_t *size_p)
 {
-    const char *error = perf_scan_size(&text, PERF_MAX_SIZE, size_p);
+    const char *error = perf_scan_size(&text, 1, PERF_MAX_SIZE, size_p);
 
     return ((error == NULL) && (*text != '\0')) ? "expected one size" : error;
 }

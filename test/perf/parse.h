@@ -30,6 +30,9 @@ const char *perf_parse_number(const char *text, uint64_t min, uint64_t max,
 const char *perf_parse_numbers(const char *text, uint64_t max,
                                perf_list_t *list);
 
+/* The same, with the units of a size */
+const char *perf_parse_bytes(const char *text, uint64_t max, perf_list_t *list);
+
 /**
  * A time such as 2s, 1.5s or 500ms. The result, its bounds and a bare number
  * are in units of unit_ns, which is a microsecond, a millisecond or a second.

@@ -30,20 +30,22 @@ static const struct {
 };
 /* clang-format on */
 
+static int perf_plan_field_ends(const perf_test_option_t *option,
+                                const char *suffix)
+{
+    const char *last = strrchr(option->field, '_');
+
+    return (last != NULL) && (strcmp(last, suffix) == 0);
+}
+
 /* Returns 0 unless the option's values are times */
 static uint64_t perf_plan_unit_ns(const perf_test_option_t *option)
 {
-    const char *suffix = strrchr(option->field, '_');
-
-    if (suffix == NULL) {
-        return 0;
-    }
-
-    if (strcmp(suffix, "_ms") == 0) {
+    if (perf_plan_field_ends(option, "_ms")) {
         return PERF_NSEC_PER_MSEC;
     }
 
-    return (strcmp(suffix, "_us") == 0) ? PERF_NSEC_PER_USEC : 0;
+    return perf_plan_field_ends(option, "_us") ? PERF_NSEC_PER_USEC : 0;
 }
 
 const char *perf_plan_parse_values(const perf_test_option_t *option,
@@ -63,7 +65,13 @@ const char *perf_plan_parse_values(const perf_test_option_t *option,
                                     values);
     }
 
-    error = perf_parse_numbers(text, option->max, values);
+    if (perf_plan_field_ends(option, "_header") ||
+        perf_plan_field_ends(option, "_offset")) {
+        error = perf_parse_bytes(text, option->max, values);
+    } else {
+        error = perf_parse_numbers(text, option->max, values);
+    }
+
     for (i = 0; (error == NULL) && (i < values->count); ++i) {
         if (values->values[i] < option->min) {
             snprintf(reason, sizeof(reason), "must be at least %" PRIu64,

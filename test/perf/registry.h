@@ -44,7 +44,8 @@ typedef struct {
 /*
  * An option that only some tests have; results list it by its field. It takes
  * a list, and the test runs with each value. If the field ends in _ms or _us,
- * the values are times, which may be typed in any unit.
+ * the values are times, which may be typed in any unit. If it ends in _header
+ * or _offset, they are bytes, which may have the units of a size.
  */
 typedef struct {
     const char *name;

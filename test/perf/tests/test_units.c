@@ -6,7 +6,9 @@
 #include "../../common/test_common.h"
 #include "../buffer.h"
 #include "../evidence.h"
+#include "../p2p.h"
 #include "../parse.h"
+#include "../plan.h"
 #include "../registry.h"
 #include "../report.h"
 #include "../samples.h"
@@ -53,6 +55,8 @@ static const char *const bad_sizes[][2] = {
         {"1024:16", "smaller size first"},
         {"1:", "number"},
         {"1:8:1", "factor"},
+        {"1:8:2k", "factor"},
+        {"4 KiB", "unexpected ' KiB'"},
         {"1:1t,1:1t,1:1t,1:1t,1:1t,1:1t,1:1t", "too many"}};
 
 START_TEST(sizes_are_read)
@@ -77,6 +81,21 @@ START_TEST(bad_sizes_are_explained)
     ck_assert_msg((error != NULL) && (strstr(error, bad_sizes[_i][1]) != NULL),
                   "'%s' gave: %s", bad_sizes[_i][0],
                   (error != NULL) ? error : "no error");
+}
+END_TEST
+
+START_TEST(options_in_bytes_take_units)
+{
+    perf_list_t list;
+    unsigned i;
+
+    ck_assert_pstr_eq(perf_plan_parse_values(&perf_p2p_am_header,
+                                             "0,4096,4k,4K,4KiB", &list),
+                      NULL);
+    ck_assert_uint_eq(list.count, 5);
+    for (i = 0; i < list.count; ++i) {
+        ck_assert_uint_eq(list.values[i], (i == 0) ? 0 : 4096);
+    }
 }
 END_TEST
 
@@ -371,6 +390,7 @@ int main(void)
     tcase_add_loop_test(tests, sizes_are_read, 0, TEST_ARRAY_SIZE(good_sizes));
     tcase_add_loop_test(tests, bad_sizes_are_explained, 0,
                         TEST_ARRAY_SIZE(bad_sizes));
+    tcase_add_test(tests, options_in_bytes_take_units);
     tcase_add_test(tests, numbers_keep_their_bounds);
     tcase_add_loop_test(tests, durations_are_read, 0,
                         TEST_ARRAY_SIZE(durations));

@@ -37,6 +37,13 @@ refused "--chunk '2m,4m': expected one size" --compare --alloc vmm --chunk 2m,4m
 refused "--chunk needs --alloc vmm" --compare --alloc pool --chunk 2m
 refused "--gpu '0,x'" --compare --gpu 0,x
 refused "-H .*must be at most" -l -t ucp_am_lat -H 5000
+refused "-H .*'1g': must be at most 4 KiB" -l -t ucp_am_lat -H 1g
+refused "-H .*'4q': unknown unit" -l -t ucp_am_lat -H 4q
+refused "-H .*unexpected ':8'" -l -t ucp_am_lat -H 1:8
+refused "offset '1k': must be at most 255 B" -l -t unaligned --source-offset 1k
+refused "--blocks '10k': .*without a unit" -l -t paged_put --blocks 10k
+refused "-n .*'4K': .*without a unit" -l -t tag_bw -n 4K
+refused "--gpu '1g': .*without a unit" --compare --gpu 1g
 refused "--am-header applies to none" -l -t tag_lat -H 8
 refused "-T .*'1,0': must be at least 1" -l -t compute_send -T 1,0
 refused "--sync 'device,': expected device, stream or aware" \
