@@ -60,7 +60,7 @@ faulty_perftest_SOURCES = main.c tests/faulty_put.c tests/faulty_send.c \
 	tests/faulty_setup.c
 faulty_perftest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ucp_put_nbx \
 	-Wl,--wrap=ucp_ext_tag_send_nbx -Wl,--wrap=ucp_get_version \
-	-Wl,--wrap=cuDriverGetVersion
+	-Wl,--wrap=cuDriverGetVersion -Wl,--wrap=ucp_context_print_info
 
 # The -rpath makes libtool build a shared library. It is never installed.
 check_LTLIBRARIES                = foreign/libuct_cudarc.la

@@ -9,6 +9,7 @@
 #include "verdict.h"
 
 #include <ucp/api/ucp.h>
+#include <ucs/config/parser.h>
 
 #include <stdio.h>
 #include <string.h>
@@ -17,20 +18,30 @@
 #define PERF_CHECK_STOCK "cuda_ipc"
 #define PERF_CHECK_ALIAS "cuda"
 
-/* They carry no active message to another process */
-#define PERF_CHECK_NO_MESSAGES \
-    "self,cma,knem,cuda_copy,cuda_ipc,cuda_rc,gdr_copy,rc_gda,gga_mlx5," \
-    "rocm_copy,rocm_ipc,ze_copy,ze_ipc,gaudi_gdr"
-
-/* They do, but by default not in peer error mode */
+/* They carry active messages, but by default not in peer error mode */
 #define PERF_CHECK_SHARED_MEMORY "posix,sysv,xpmem"
+
+/* They carry no active message to another process, and serve no network */
+#define PERF_CHECK_LOCAL_COPIES \
+    "self,cma,knem,cuda_copy,cuda_ipc,cuda_rc,rocm_copy,rocm_ipc,ze_copy,ze_" \
+    "ipc"
+
+/* They serve a network, but carry no active message */
+#define PERF_CHECK_NETWORK_COPIES "gdr_copy,rc_gda,gga_mlx5,gaudi_gdr"
+
+/* What UCP has under one value of UCX_TLS */
+typedef struct {
+    char names[PERF_NAMES_MAX];
+    char network[PERF_NAMES_MAX];
+    int has_messages;
+    int has_peer_errors;
+} perf_resources_t;
 
 typedef struct {
     char setting[PERF_NAMES_MAX]; /* UCX_TLS, wherever it was set */
-    char advised[PERF_NAMES_MAX];
-    char in_use[PERF_NAMES_MAX];
-    int has_messages;
-    int has_peer_errors;
+    perf_resources_t in_use;
+    perf_resources_t with_all; /* What this lacks is not UCX_TLS's doing */
+    int blames_setting;
     int failed;
 } perf_transports_t;
 
@@ -43,48 +54,44 @@ static FILE *perf_check_open_text(char **text, size_t *length)
 }
 
 /* From UCP, which also reads ucx.conf */
-static void perf_check_read_setting(const ucp_config_t *config,
-                                    perf_transports_t *transports)
+static void perf_check_read_setting(char setting[PERF_NAMES_MAX])
 {
     static const char key[] = "\nUCX_TLS=";
+    ucp_config_t *config;
     const char *value;
     size_t length;
     char *text;
     FILE *stream = perf_check_open_text(&text, &length);
 
     PERF_SYSCALL(fputc('\n', stream));
+    PERF_UCX(ucp_config_read(NULL, NULL, &config));
     ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+    ucp_config_release(config);
     PERF_SYSCALL(fclose(stream));
 
     value = strstr(text, key);
-    value = (value != NULL) ? (value + strlen(key)) : "all";
-    snprintf(transports->setting, PERF_NAMES_MAX, "%.*s",
-             (int)strcspn(value, "\n"), value);
+    value = (value != NULL) ? (value + strlen(key)) : PERF_NAMES_ALL;
+    snprintf(setting, PERF_NAMES_MAX, "%.*s", (int)strcspn(value, "\n"), value);
     free(text);
 }
 
-static int perf_check_shares_with_peer_errors(void)
+static void perf_check_add_resource(perf_resources_t *resources,
+                                    const char *name)
 {
-    static const char *const variables[] = {"UCX_MM_ERROR_HANDLING",
-                                            "UCX_POSIX_ERROR_HANDLING",
-                                            "UCX_SYSV_ERROR_HANDLING"};
-    const char *value;
-    size_t i;
-
-    for (i = 0; i < ucs_static_array_size(variables); ++i) {
-        value = getenv(variables[i]);
-        if ((value != NULL) &&
-            perf_names_contain("y,Y,yes,YES,on,ON,1", value)) {
-            return 1;
+    perf_names_add(resources->names, name);
+    if (perf_names_contain(PERF_CHECK_SHARED_MEMORY, name)) {
+        resources->has_messages = 1;
+    } else if (!perf_names_contain(PERF_CHECK_LOCAL_COPIES, name)) {
+        perf_names_add(resources->network, name);
+        if (!perf_names_contain(PERF_CHECK_NETWORK_COPIES, name)) {
+            resources->has_messages = resources->has_peer_errors = 1;
         }
     }
-
-    return 0;
 }
 
 /* Only UCP knows what its aliases and lists of devices leave */
-static void perf_check_read_resources(ucp_context_h context,
-                                      perf_transports_t *transports)
+static void perf_check_list_resources(ucp_context_h context,
+                                      perf_resources_t *resources)
 {
     char name[PERF_NAME_MAX], device[PERF_NAME_MAX];
     const char *line;
@@ -101,26 +108,17 @@ static void perf_check_read_resources(ucp_context_h context,
             continue;
         }
 
-        /* That device reaches no peer */
-        if ((strcmp(name, PERF_RC_TRANSPORT) == 0) &&
-            (strcmp(device, "staging") == 0)) {
-            continue;
-        }
-
-        perf_names_set(transports->in_use, name, 1);
-        if (!perf_names_contain(PERF_CHECK_NO_MESSAGES, name)) {
-            transports->has_messages = 1;
-            transports->has_peer_errors |= !perf_names_contain(
-                                                   PERF_CHECK_SHARED_MEMORY,
-                                                   name) ||
-                                           perf_check_shares_with_peer_errors();
+        /* cuda_rc's other device only stages, and reaches no peer */
+        if ((strcmp(name, PERF_RC_TRANSPORT) != 0) ||
+            (strcmp(device, PERF_RC_DEVICE) == 0)) {
+            perf_check_add_resource(resources, name);
         }
     }
 
     free(text);
 }
 
-static void perf_check_read_transports(perf_transports_t *transports)
+static void perf_check_read_resources(int with_all, perf_resources_t *resources)
 {
     const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                  .features   = UCP_FEATURE_TAG};
@@ -129,134 +127,189 @@ static void perf_check_read_transports(perf_transports_t *transports)
     ucs_status_t status;
 
     PERF_UCX(ucp_config_read(NULL, NULL, &config));
-    perf_check_read_setting(config, transports);
+    if (with_all) {
+        PERF_UCX(ucp_config_modify(config, "TLS", PERF_NAMES_ALL));
+    }
+
     status = ucp_init(&params, config, &context);
     ucp_config_release(config);
 
-    /* That is how UCP says that it is left with no transport at all */
-    if (status != UCS_ERR_NO_DEVICE) {
-        perf_check_ucx(status, "ucp_init");
-        perf_check_read_resources(context, transports);
+    /* UCP fails if no transport is left, and in other ways for a bad list */
+    if (status == UCS_OK) {
+        perf_check_list_resources(context, resources);
         ucp_cleanup(context);
+    } else if (with_all && (status != UCS_ERR_NO_DEVICE)) {
+        perf_check_ucx(status, "ucp_init");
     }
 }
 
-/* Write out the alias, since its members need different treatment */
-static void perf_check_expand_alias(char list[PERF_NAMES_MAX], int has_gdr_copy)
+static void perf_check_blame(perf_transports_t *transports, const char *label,
+                             const char *names, const char *consequence)
 {
-    int allowed = (list[0] != '^');
-
-    if (perf_names_contain(list, PERF_CHECK_ALIAS)) {
-        perf_names_set(list, PERF_CHECK_COPY, allowed);
-        perf_names_set(list, PERF_CHECK_STOCK, allowed);
-        if (has_gdr_copy) {
-            perf_names_set(list, "gdr_copy", allowed);
-        }
-
-        perf_names_set(list, PERF_CHECK_ALIAS, !allowed);
-    }
+    perf_verdict_print(label, "UCX_TLS %s %s%s",
+                       (transports->setting[0] == '^') ? "excludes" : "lacks",
+                       names, consequence);
+    transports->blames_setting = 1;
 }
 
 static void perf_check_need(perf_transports_t *transports, const char *name,
                             const char *devices_setting,
                             const char *consequence)
 {
-    if (perf_names_contain(transports->in_use, name)) {
+    if (perf_names_contain(transports->in_use.names, name)) {
         return;
     }
 
     transports->failed = 1;
-    if (perf_names_allow(transports->advised, name)) {
-        perf_verdict_print(PERF_VERDICT_PROBLEM,
-                           "UCX_TLS allows %s, but UCP has no device for it",
+    if (perf_names_contain(transports->with_all.names, name)) {
+        perf_check_blame(transports, PERF_VERDICT_PROBLEM, name, consequence);
+    } else {
+        perf_verdict_print(PERF_VERDICT_PROBLEM, "UCP has no device for %s",
                            name);
         perf_verdict_print(PERF_VERDICT_FIX, "export %s=all", devices_setting);
-    } else {
-        perf_verdict_print(PERF_VERDICT_PROBLEM, "UCX_TLS %s %s%s",
-                           (transports->setting[0] == '^') ? "excludes" :
-                                                             "lacks",
-                           name, consequence);
-        perf_names_set(transports->advised, name, 1);
     }
 }
 
-static void perf_check_need_messages(perf_transports_t *transports)
+static void perf_check_messages(perf_transports_t *transports)
 {
-    static const char *const names[] = {"shm", "mm", "posix", "sysv"};
-    char *advised                    = transports->advised;
-    char before[PERF_NAMES_MAX];
+    if (!transports->in_use.has_messages) {
+        transports->failed = 1;
+        perf_verdict_print(PERF_VERDICT_PROBLEM,
+                           "no transport is left for UCP's control messages, "
+                           "which cuda_rc does not carry");
+        if (transports->with_all.has_messages) {
+            transports->blames_setting = 1;
+        } else {
+            perf_verdict_print(PERF_VERDICT_FIX, "export UCX_SHM_DEVICES=all");
+        }
+    } else if (!transports->in_use.has_peer_errors) {
+        perf_verdict_print(PERF_VERDICT_WARNING,
+                           "no transport is fit for control messages in peer "
+                           "error mode, which Dask and NIXL use");
+        if (transports->with_all.has_peer_errors) {
+            transports->blames_setting = 1;
+        } else {
+            perf_verdict_print(PERF_VERDICT_FIX,
+                               "let UCX_NET_DEVICES name a device that is up; "
+                               "lo is enough on one machine");
+        }
+    }
+}
+
+static void perf_check_gpu_transports(perf_transports_t *transports,
+                                      int has_module)
+{
+    const char *setting = transports->setting;
+    const char *hint    = ((setting[0] != '^') &&
+                        perf_names_contain(setting, PERF_CHECK_ALIAS)) ?
+                                  ": the alias cuda does not include it" :
+                                  "";
+
+    perf_check_need(transports, PERF_CHECK_COPY, "UCX_ACC_DEVICES",
+                    ": UCX would take GPU memory for host memory, and crash");
+    if (has_module) {
+        perf_check_need(transports, PERF_RC_TRANSPORT, "UCX_SHM_DEVICES", hint);
+        return;
+    }
+
+    /* Without the module UCP cannot tell, but no alias stands for cuda_rc */
+    if (!perf_names_allow(setting, PERF_RC_TRANSPORT)) {
+        perf_check_blame(transports, PERF_VERDICT_PROBLEM, PERF_RC_TRANSPORT,
+                         hint);
+    }
+
+    if (perf_names_contain(transports->with_all.names, PERF_CHECK_STOCK) &&
+        !perf_names_contain(transports->in_use.names, PERF_CHECK_STOCK)) {
+        perf_check_blame(transports, PERF_VERDICT_PROBLEM, PERF_CHECK_STOCK,
+                         ", which must stay enabled while cuda_rc stays out");
+    }
+}
+
+static void perf_check_network(perf_transports_t *transports)
+{
+    char dropped[PERF_NAMES_MAX] = "";
+    char network[PERF_NAMES_MAX];
+    char *rest = network;
+    const char *name;
+
+    memcpy(network, transports->with_all.network, sizeof(network));
+    while ((name = strtok_r(rest, ",", &rest)) != NULL) {
+        if (!perf_names_contain(transports->in_use.network, name)) {
+            perf_names_add(dropped, name);
+        }
+    }
+
+    if (dropped[0] != '\0') {
+        perf_check_blame(transports, PERF_VERDICT_WARNING, dropped,
+                         ", which UCP would use here to reach other machines");
+    }
+}
+
+/* Never a list: it would turn off whatever another machine has besides */
+static void perf_check_advise_all(void)
+{
+    char from_files[PERF_NAMES_MAX];
+
+    PERF_SYSCALL(unsetenv("UCX_TLS"));
+    perf_check_read_setting(from_files);
+    perf_verdict_print(PERF_VERDICT_FIX, "%s",
+                       (strcmp(from_files, PERF_NAMES_ALL) == 0) ?
+                               "unset UCX_TLS" :
+                               "export UCX_TLS=all");
+}
+
+/* By UCX's own parser, which knows ucx.conf and every way to write yes */
+static int perf_check_is_on(const char *name)
+{
+    ucs_config_field_t table[] = {{name, "n", "", 0, UCS_CONFIG_TYPE_BOOL},
+                                  {NULL}};
+    ucs_config_global_list_entry_t entry = {
+            .name = name, .prefix = "", .table = table, .size = sizeof(int)};
+    int value = 0;
+
+    PERF_UCX(ucs_config_parser_fill_opts(&value, &entry, "UCX_", 0));
+    return value;
+}
+
+static void perf_check_shared_memory_errors(void)
+{
+    static const char *const variables[] = {
+            "UCX_MM_ERROR_HANDLING", "UCX_POSIX_ERROR_HANDLING",
+            "UCX_SYSV_ERROR_HANDLING", "UCX_XPMEM_ERROR_HANDLING"};
     size_t i;
 
-    transports->failed = 1;
-    perf_verdict_print(PERF_VERDICT_PROBLEM,
-                       "no transport is left for UCP's control messages, which "
-                       "cuda_rc does not carry");
-
-    memcpy(before, advised, sizeof(before));
-    perf_names_set(advised, "sm", 1);
-    perf_names_set(advised, "tcp", 1);
-    for (i = 0; (advised[0] == '^') && (i < ucs_static_array_size(names));
-         ++i) {
-        perf_names_set(advised, names[i], 1);
+    for (i = 0; i < ucs_static_array_size(variables); ++i) {
+        if (perf_check_is_on(variables[i] + strlen("UCX_"))) {
+            perf_verdict_print(PERF_VERDICT_WARNING,
+                               "%s is on: one kill -9 of a peer can hang the "
+                               "survivor for all its peers, with stock UCX too",
+                               variables[i]);
+            perf_verdict_print(PERF_VERDICT_FIX, "export %s=n", variables[i]);
+        }
     }
-
-    if ((strcmp(before, advised) == 0) || (getenv("UCX_SHM_DEVICES") != NULL)) {
-        perf_verdict_print(PERF_VERDICT_FIX, "export UCX_SHM_DEVICES=all");
-    }
-}
-
-static void perf_check_want_peer_errors(void)
-{
-    perf_verdict_print(PERF_VERDICT_WARNING,
-                       "no transport carries control messages in peer error "
-                       "mode, which Dask and NIXL use");
-    perf_verdict_print(PERF_VERDICT_FIX, "export UCX_MM_ERROR_HANDLING=y");
 }
 
 int perf_check_transports(int has_module)
 {
     perf_transports_t transports = {0};
-    char *advised                = transports.advised;
-    char expanded[PERF_NAMES_MAX];
-    int trusts_alias;
+    const char *names            = transports.in_use.names;
 
-    perf_check_read_transports(&transports);
+    perf_check_read_setting(transports.setting);
+    perf_check_read_resources(1, &transports.with_all);
+    if (strcmp(transports.setting, PERF_NAMES_ALL) == 0) {
+        transports.in_use = transports.with_all;
+    } else {
+        perf_check_read_resources(0, &transports.in_use);
+    }
+
     perf_verdict_print("UCX_TLS", "%s (UCP has %s)", transports.setting,
-                       (transports.in_use[0] != '\0') ? transports.in_use :
-                                                        "nothing");
-
-    trusts_alias = (transports.setting[0] != '^') &&
-                   perf_names_contain(transports.setting, PERF_CHECK_ALIAS);
-    memcpy(advised, transports.setting, PERF_NAMES_MAX);
-    perf_check_expand_alias(advised,
-                            perf_names_contain(transports.in_use, "gdr_copy"));
-    memcpy(expanded, advised, PERF_NAMES_MAX);
-
-    if (!transports.has_messages) {
-        perf_check_need_messages(&transports);
-    } else if (!transports.has_peer_errors) {
-        perf_check_want_peer_errors();
-    }
-
-    perf_check_need(&transports, PERF_CHECK_COPY, "UCX_ACC_DEVICES",
-                    ": UCX would take GPU memory for host memory, and crash");
-    if (has_module || !perf_names_allow(advised, PERF_RC_TRANSPORT)) {
-        perf_check_need(&transports, PERF_RC_TRANSPORT, "UCX_SHM_DEVICES",
-                        trusts_alias ? ": the alias cuda does not include it" :
-                                       "");
-    }
-
-    if (perf_names_contain(transports.in_use, PERF_CHECK_STOCK)) {
-        perf_verdict_print(PERF_VERDICT_WARNING,
-                           "stock cuda_ipc is enabled: it maps peers' buffers "
-                           "too, and holds freed memory until exit");
-        perf_names_set(advised, PERF_CHECK_STOCK, 0);
-    }
-
-    /* One value that answers all of the above */
-    if (strcmp(advised, expanded) != 0) {
-        perf_names_set(advised, PERF_CHECK_STOCK, 0);
-        perf_verdict_print(PERF_VERDICT_FIX, "export UCX_TLS=%s", advised);
+                       (names[0] != '\0') ? names : "nothing");
+    perf_check_shared_memory_errors();
+    perf_check_messages(&transports);
+    perf_check_gpu_transports(&transports, has_module);
+    perf_check_network(&transports);
+    if (transports.blames_setting) {
+        perf_check_advise_all();
     }
 
     return !transports.failed;

@@ -369,7 +369,7 @@ ucp_mem_h perf_conn_map_gpu_memory(perf_conn_t *conn, void *address,
     PERF_UCX(ucp_mem_query(memh, &attr));
     if (attr.mem_type == UCS_MEMORY_TYPE_HOST) {
         perf_fatal("UCX takes GPU memory for host memory: it needs its CUDA "
-                   "modules, and cuda_copy in UCX_TLS");
+                   "modules, and UCX_TLS must not leave out cuda_copy");
     }
 
     return memh;

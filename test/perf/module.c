@@ -162,7 +162,7 @@ static int perf_module_is_enabled(const char *name, perf_problem_t *problem)
     }
 
     PERF_MODULE_SAY(list, "%s", enabled);
-    perf_names_set(list, name, 1);
+    perf_names_add(list, name);
     PERF_MODULE_SAY(problem->reason, "UCX_MODULES=%s leaves out the module %s",
                     enabled, name);
     PERF_MODULE_SAY(problem->remedy, "export UCX_MODULES=%s", list);

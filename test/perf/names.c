@@ -9,8 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define PERF_NAMES_ALL "all"
-
 /* A backslash before a name only keeps UCX from taking it for an alias */
 static const char *perf_names_find(const char *list, const char *name)
 {
@@ -44,10 +42,9 @@ static void perf_names_append(char list[PERF_NAMES_MAX], const char *name)
 {
     size_t used = strlen(list);
     size_t room = PERF_NAMES_MAX - used;
-    int first   = (used == (list[0] == '^'));
 
-    if ((size_t)snprintf(list + used, room, "%s%s", first ? "" : ",", name) >=
-        room) {
+    if ((size_t)snprintf(list + used, room, "%s%s", (used == 0) ? "" : ",",
+                         name) >= room) {
         perf_fatal("a list of UCX's has more than %d characters",
                    PERF_NAMES_MAX - 1);
     }
@@ -71,15 +68,13 @@ static void perf_names_remove(char list[PERF_NAMES_MAX], const char *name)
     }
 }
 
-void perf_names_set(char list[PERF_NAMES_MAX], const char *name, int allowed)
+void perf_names_add(char list[PERF_NAMES_MAX], const char *name)
 {
-    if (perf_names_allow(list, name) == allowed) {
+    if (perf_names_allow(list, name)) {
         return;
     }
 
-    if (strcmp(list, PERF_NAMES_ALL) == 0) {
-        snprintf(list, PERF_NAMES_MAX, "^%s", name);
-    } else if (perf_names_contain(list, name)) {
+    if (list[0] == '^') {
         perf_names_remove(list, name);
     } else {
         perf_names_append(list, name);

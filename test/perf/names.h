@@ -12,13 +12,14 @@
  */
 
 #define PERF_NAMES_MAX 1024
+#define PERF_NAMES_ALL "all"
 
 /* Whether the name is written in the list, be it to allow or to exclude it */
 int perf_names_contain(const char *list, const char *name);
 
 int perf_names_allow(const char *list, const char *name);
 
-/* Change the list as little as it takes to allow the name, or to exclude it */
-void perf_names_set(char list[PERF_NAMES_MAX], const char *name, int allowed);
+/* Change the list as little as it takes to allow the name */
+void perf_names_add(char list[PERF_NAMES_MAX], const char *name);
 
 #endif

@@ -6,13 +6,15 @@
 /*
  * Set-ups for --check that no variable brings about. With FAULT=old-ucx or
  * old-driver, this copy of the benchmark sees such a version. With crash or
- * hang, the driver does that.
+ * hang, the driver does that. With infiniband, UCP lists more transports in the
+ * first context, which is the one with all of them.
  */
 
 #include <ucp/api/ucp.h>
 
 #include <cuda.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,6 +22,8 @@
 __typeof__(ucp_get_version) __real_ucp_get_version, __wrap_ucp_get_version;
 __typeof__(cuDriverGetVersion) __real_cuDriverGetVersion,
         __wrap_cuDriverGetVersion;
+__typeof__(ucp_context_print_info) __real_ucp_context_print_info,
+        __wrap_ucp_context_print_info;
 
 static int is_fault(const char *name)
 {
@@ -52,4 +56,15 @@ CUresult __wrap_cuDriverGetVersion(int *version)
     }
 
     return __real_cuDriverGetVersion(version);
+}
+
+void __wrap_ucp_context_print_info(ucp_context_h context, FILE *stream)
+{
+    static int calls;
+
+    __real_ucp_context_print_info(context, stream);
+    if (is_fault("infiniband") && (calls++ == 0)) {
+        fputs("# flags -- rc_mlx5/mlx5_0:1\n# flags -- gdr_copy/cuda\n",
+              stream);
+    }
 }

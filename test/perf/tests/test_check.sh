@@ -11,7 +11,20 @@ modules=$UCX_MODULE_DIR
 module=$modules/libuct_cudarc.so.0
 foreign=$PWD/foreign/.libs
 check=(ucx_cuda_perftest --check)
-export UCX_TLS=sm,tcp,cuda_copy,cuda_rc
+unset UCX_TLS
+
+# No advice may name a list of transports, or turn on sm's error handling.
+expect_harmless()
+{
+    ! grep -E '^Fix .*(UCX_TLS=|ERROR_HANDLING=)' "$out" |
+        grep -Evq '=(all|n)$' || fail "harmful advice"
+}
+
+# expect_fix COMMAND: it is the only one.
+expect_fix()
+{
+    [[ $(sed -n 's/^Fix  *//p' "$out") == "$1" ]] || fail "the fix is not '$1'"
+}
 
 # fails REGEX [ARGUMENT-OF-ENV...]
 fails()
@@ -20,6 +33,7 @@ fails()
     expect_text "$out" "^Problem +.*$1"
     expect_text "$out" '^Fix '
     expect_text "$out" '^Result +FAILED'
+    expect_harmless
 }
 
 # advice_works [ARGUMENT-OF-ENV...]: the last run's commands leave no complaint.
@@ -45,6 +59,7 @@ warns()
 {
     expect 0 env "${@:2}" "${check[@]}"
     expect_text "$out" "^Warning +$1"
+    expect_harmless
     advice_works "${@:2}"
 }
 
@@ -76,23 +91,40 @@ mkdir "$work/.broken"
 fails "cannot be loaded: .*$work" -u LD_PRELOAD UCX_MODULE_DIR="$work/.broken"
 
 cured "lacks cuda_copy.*crash" UCX_TLS=sm,tcp,cuda_rc
-cured "excludes cuda_copy" UCX_TLS=^cuda
+fails "excludes cuda_copy" UCX_TLS=^cuda
+expect_fix "unset UCX_TLS"
 cured "lacks cuda_rc: the alias cuda" UCX_TLS=sm,tcp,cuda
 fails "lacks cuda_rc\$" UCX_TLS=sm,tcp,cuda_copy,cuda_ipc
 cured "excludes cuda_rc" UCX_TLS=^cuda_rc
 cured "control messages" UCX_TLS=self,cuda_copy,cuda_rc
-cured "control messages" UCX_TLS=^sm,tcp,ib
-cured "control messages" UCX_TLS=nonsense
-cured "no device for it" UCX_ACC_DEVICES=none
-cured "allows cuda_rc, but UCP has no device" UCX_SHM_DEVICES=memory
+fails "control messages" UCX_TLS=^sm,tcp,ib
+expect_fix "unset UCX_TLS"
+fails "control messages" UCX_TLS=nonsense
+fails "control messages" UCX_TLS=
+cured "no device for cuda_copy" UCX_ACC_DEVICES=none
+cured "no device for cuda_rc" UCX_SHM_DEVICES=memory
 cured "for tag_bw of 1 MiB, UCP chose" UCX_RNDV_THRESH=inf
 
-warns "stock cuda_ipc .*freed memory" -u UCX_TLS
-warns "stock cuda_ipc" UCX_TLS=sm,tcp,cuda,cuda_rc
-warns "no transport .*peer error mode" UCX_TLS=sm,cuda_copy,cuda_rc
+warns "UCX_TLS excludes tcp, .*other machines" UCX_TLS=^tcp
+expect 0 env UCX_TLS=sm,cuda_copy,cuda_rc "${check[@]}"
+expect_text "$out" "^Warning +no transport .*peer error mode"
+expect_text "$out" "^Warning +UCX_TLS lacks tcp"
+expect_fix "unset UCX_TLS"
+expect 0 env UCX_TLS=^cuda_ipc "${check[@]}"
+! grep -Eq '^(Warning|Fix)' "$out" || fail "a complaint about ^cuda_ipc"
+expect 0 env UCX_TLS=^tcp UCX_NET_DEVICES=none "${check[@]}"
+expect_text "$out" "^Fix +let UCX_NET_DEVICES"
+! grep -Eq '^(Warning|Fix) .*UCX_TLS' "$out" || fail "UCX_TLS is blamed"
 
-echo UCX_TLS=sm,tcp,cuda > "$work/ucx.conf"
-cured "the alias cuda" -u UCX_TLS UCX_CONFIG_DIR="$work"
+warns "UCX_MM_ERROR_HANDLING is on: .*kill -9.* hang" UCX_MM_ERROR_HANDLING=y
+
+# Unsetting UCX_TLS would only uncover the file's.
+printf '%s\n' UCX_TLS=sm,tcp,cuda UCX_SYSV_ERROR_HANDLING=yes > "$work/ucx.conf"
+fails "the alias cuda" UCX_CONFIG_DIR="$work"
+expect_text "$out" "^Warning +UCX_SYSV_ERROR_HANDLING is on"
+advice_works UCX_CONFIG_DIR="$work"
+fails "excludes cuda_rc" UCX_CONFIG_DIR="$work" UCX_TLS=^cuda_rc
+expect_text "$out" "^Fix +export UCX_TLS=all"
 
 # UCX looks for its CUDA modules beside its libraries.
 mkdir "$work/.ucx"
@@ -111,6 +143,9 @@ expect 1 env -u LD_PRELOAD LD_LIBRARY_PATH="$work/.driver" \
 expect_text "$err" "^Problem +no CUDA driver"
 
 check=(./faulty_perftest --check)
+expect 0 env FAULT=infiniband UCX_TLS=sm,tcp,cuda_copy,cuda_rc "${check[@]}"
+expect_text "$out" "^Warning +UCX_TLS lacks rc_mlx5,gdr_copy, "
+expect_fix "unset UCX_TLS"
 fails "below 1.22" -u LD_PRELOAD -u UCX_MODULE_DIR FAULT=old-ucx
 expect_text "$out" "^Fix +export LD_PRELOAD=$module\$"
 fails "driver is too old" FAULT=old-driver

@@ -51,7 +51,7 @@ caught misplaced 6 'byte 0 of slot 1 is'
 expect 1 env -u LD_PRELOAD UCX_MODULE_DIR="$work" ucx_cuda_perftest --compare
 expect_text "$err" "did not load libuct_cudarc.*UCX_MODULE_DIR"
 expect 1 env UCX_TLS=sm ucx_cuda_perftest -l -t tag_bw
-expect_text "$err" "cuda_copy in UCX_TLS"
+expect_text "$err" "UCX_TLS must not leave out cuda_copy"
 expect 1 ucx_cuda_perftest -l -t tag_bw --gpu 0,1000
 expect_text "$err" "server: --gpu: there is no GPU 1000"
 expect 1 ucx_cuda_perftest -l -t tag_bw -s 1t
