@@ -12,6 +12,7 @@ libperf_la_SOURCES = \
 	check_transports.c \
 	churn.c churn.h \
 	conn.c conn.h \
+	device.c device.h \
 	evidence.c evidence.h \
 	export.c report.h table.c \
 	flow.c flow.h \
@@ -60,7 +61,8 @@ faulty_perftest_SOURCES = main.c tests/faulty_put.c tests/faulty_send.c \
 	tests/faulty_setup.c
 faulty_perftest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ucp_put_nbx \
 	-Wl,--wrap=ucp_ext_tag_send_nbx -Wl,--wrap=ucp_get_version \
-	-Wl,--wrap=cuDriverGetVersion -Wl,--wrap=ucp_context_print_info
+	-Wl,--wrap=cuDriverGetVersion -Wl,--wrap=ucp_context_print_info \
+	-Wl,--wrap=uct_md_query_tl_resources
 
 # The -rpath makes libtool build a shared library. It is never installed.
 check_LTLIBRARIES                = foreign/libuct_cudarc.la

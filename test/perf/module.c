@@ -4,6 +4,7 @@
  */
 
 #include "module.h"
+#include "device.h"
 #include "names.h"
 #include "util.h"
 
@@ -20,8 +21,6 @@
 
 /* From UCX 1.22 on, UCX_MODULE_DIR may hold modules that UCX does not know */
 #define PERF_MODULE_FIRST_SCANNING_MINOR 22
-
-#define PERF_MODULE_SAY(_text, ...) snprintf(_text, sizeof(_text), __VA_ARGS__)
 
 /* As seen from libucp_ext: in an installation, and in a build tree */
 static const char *const perf_module_places[] = {"ucx",
@@ -115,25 +114,24 @@ static int perf_module_find_own(char directory[PATH_MAX], char path[PATH_MAX])
     return 0;
 }
 
-/* Returns -1 if UCX has no such component */
-static int perf_module_count_devices(const char *component)
+/* Returns NULL if UCX has no such component */
+static uct_component_h perf_module_component(const char *name)
 {
-    uct_component_attr_t attr = {
-            .field_mask = UCT_COMPONENT_ATTR_FIELD_NAME |
-                          UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+    uct_component_attr_t attr = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME};
+    uct_component_h found     = NULL;
     uct_component_h *components;
     unsigned count, i;
 
     PERF_UCX(uct_query_components(&components, &count));
     for (i = 0; i < count; ++i) {
         PERF_UCX(uct_component_query(components[i], &attr));
-        if (strcmp(attr.name, component) == 0) {
-            break;
+        if (strcmp(attr.name, name) == 0) {
+            found = components[i];
         }
     }
 
     uct_release_component_list(components);
-    return (i == count) ? -1 : (int)attr.md_resource_count;
+    return found;
 }
 
 /* UCX keeps quiet about a module that fails to load, so ask the loader again */
@@ -260,7 +258,7 @@ static void perf_module_explain_ours(perf_problem_t *problem)
         return;
     }
 
-    if (perf_module_count_devices(PERF_RC_COMPONENT) < 0) {
+    if (perf_module_component(PERF_RC_COMPONENT) == NULL) {
         perf_module_explain_version(path, problem);
     } else {
         perf_module_explain_unseen(directory, path, problem);
@@ -269,19 +267,32 @@ static void perf_module_explain_ours(perf_problem_t *problem)
 
 int perf_module_is_usable(const char *component, perf_problem_t *problem)
 {
-    int devices = perf_module_count_devices(component);
+    uct_component_attr_t attr = {
+            .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+    uct_component_h found = perf_module_component(component);
 
-    if (devices == 0) {
+    if (strcmp(component, PERF_RC_COMPONENT) == 0) {
+        if (found != NULL) {
+            return perf_device_is_offered(found, problem);
+        }
+
+        perf_module_explain_ours(problem);
+        return 0;
+    }
+
+    if (found == NULL) {
+        perf_module_explain_stock(component, problem);
+        return 0;
+    }
+
+    PERF_UCX(uct_component_query(found, &attr));
+    if (attr.md_resource_count == 0) {
         PERF_MODULE_SAY(problem->reason, "%s offers no device", component);
         PERF_MODULE_SAY(problem->remedy,
                         "export UCX_LOG_LEVEL=debug to see why");
-    } else if ((devices < 0) && (strcmp(component, PERF_RC_COMPONENT) == 0)) {
-        perf_module_explain_ours(problem);
-    } else if (devices < 0) {
-        perf_module_explain_stock(component, problem);
     }
 
-    return devices > 0;
+    return attr.md_resource_count > 0;
 }
 
 int perf_module_has_cuda_hooks(perf_problem_t *problem)

@@ -20,6 +20,8 @@ typedef struct {
     char remedy[2 * PATH_MAX];
 } perf_problem_t;
 
+#define PERF_MODULE_SAY(_text, ...) snprintf(_text, sizeof(_text), __VA_ARGS__)
+
 /* A handle to dlclose(), or NULL unless UCX or LD_PRELOAD has loaded ours */
 void *perf_module_find(void);
 

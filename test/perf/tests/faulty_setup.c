@@ -7,10 +7,13 @@
  * Set-ups for --check that no variable brings about. With FAULT=old-ucx or
  * old-driver, this copy of the benchmark sees such a version. With crash or
  * hang, the driver does that. With infiniband, UCP lists more transports in the
- * first context, which is the one with all of them.
+ * first context, which is the one with all of them. With stay-out, the module
+ * warns of FAULT_TEXT and offers no device.
  */
 
 #include <ucp/api/ucp.h>
+#include <ucs/debug/log_def.h>
+#include <uct/api/uct.h>
 
 #include <cuda.h>
 #include <signal.h>
@@ -24,6 +27,8 @@ __typeof__(cuDriverGetVersion) __real_cuDriverGetVersion,
         __wrap_cuDriverGetVersion;
 __typeof__(ucp_context_print_info) __real_ucp_context_print_info,
         __wrap_ucp_context_print_info;
+__typeof__(uct_md_query_tl_resources) __real_uct_md_query_tl_resources,
+        __wrap_uct_md_query_tl_resources;
 
 static int is_fault(const char *name)
 {
@@ -67,4 +72,18 @@ void __wrap_ucp_context_print_info(ucp_context_h context, FILE *stream)
         fputs("# flags -- rc_mlx5/mlx5_0:1\n# flags -- gdr_copy/cuda\n",
               stream);
     }
+}
+
+ucs_status_t __wrap_uct_md_query_tl_resources(
+        uct_md_h md, uct_tl_resource_desc_t **resources_p, unsigned *count_p)
+{
+    ucs_status_t status = __real_uct_md_query_tl_resources(md, resources_p,
+                                                           count_p);
+
+    if (is_fault("stay-out")) {
+        ucs_warn("cuda_rc stays out: %s", getenv("FAULT_TEXT"));
+        *count_p = 0;
+    }
+
+    return status;
 }

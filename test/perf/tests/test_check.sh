@@ -105,6 +105,12 @@ cured "no device for cuda_copy" UCX_ACC_DEVICES=none
 cured "no device for cuda_rc" UCX_SHM_DEVICES=memory
 cured "for tag_bw of 1 MiB, UCP chose" UCX_RNDV_THRESH=inf
 
+fails "FIRST_USE_MAX_SIZE: '4QQ'" UCX_CUDA_IPC_RC_FIRST_USE_MAX_SIZE=4QQ
+expect_fix "unset UCX_CUDA_IPC_RC_FIRST_USE_MAX_SIZE"
+echo UCX_CUDA_IPC_RC_BW=4QQ > "$work/ucx.conf"
+fails "BW: '4QQ'" UCX_CONFIG_DIR="$work"
+expect_fix "correct UCX_CUDA_IPC_RC_BW in ucx.conf"
+
 warns "UCX_TLS excludes tcp, .*other machines" UCX_TLS=^tcp
 expect 0 env UCX_TLS=sm,cuda_copy,cuda_rc "${check[@]}"
 expect_text "$out" "^Warning +no transport .*peer error mode"
@@ -146,6 +152,14 @@ check=(./faulty_perftest --check)
 expect 0 env FAULT=infiniband UCX_TLS=sm,tcp,cuda_copy,cuda_rc "${check[@]}"
 expect_text "$out" "^Warning +UCX_TLS lacks rc_mlx5,gdr_copy, "
 expect_fix "unset UCX_TLS"
+fabric=(FAULT=stay-out "FAULT_TEXT=a fabric; UCX_CUDA_IPC_RC_FORCE=y overrides")
+fails "cuda_rc stays out: a fabric" "${fabric[@]}" UCX_LOG_LEVEL=error
+expect_fix "leave the data to stock cuda_ipc while that holds"
+fails "excludes cuda_ipc, which must stay" "${fabric[@]}" UCX_TLS=^cuda_ipc
+expect_text "$out" "^Fix +unset UCX_TLS"
+fails "BATCH_SIZE must be" FAULT=stay-out UCX_CUDA_IPC_RC_BATCH_SIZE=0 \
+    "FAULT_TEXT=UCX_CUDA_IPC_RC_BATCH_SIZE must be between 1 and 128"
+expect_fix "unset UCX_CUDA_IPC_RC_BATCH_SIZE"
 fails "below 1.22" -u LD_PRELOAD -u UCX_MODULE_DIR FAULT=old-ucx
 expect_text "$out" "^Fix +export LD_PRELOAD=$module\$"
 fails "driver is too old" FAULT=old-driver
