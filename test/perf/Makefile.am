@@ -8,14 +8,15 @@ libperf_la_SOURCES = \
 	alloc_send_free.c one_process.c peer_frees.c memory_tests.h \
 	allocator.c allocator.h \
 	buffer.c buffer.h \
-	check.c check_setup.c check_steps.h check_transfers.c \
-	check_transports.c \
+	check.c check_all_gpus.c check_setup.c check_steps.h \
+	check_transfers.c check_transports.c \
 	churn.c churn.h \
 	conn.c conn.h \
 	device.c device.h \
 	evidence.c evidence.h \
 	export.c report.h table.c \
 	flow.c flow.h \
+	gpus.c gpus.h \
 	group.c group.h \
 	launcher.c launcher.h \
 	module.c module.h \
@@ -29,6 +30,7 @@ libperf_la_SOURCES = \
 	rank.c rank.h \
 	record.c record.h \
 	registry.c registry.h \
+	runner.c runner.h \
 	samples.c samples.h \
 	util.c util.h \
 	verdict.c verdict.h \
@@ -62,7 +64,8 @@ faulty_perftest_SOURCES = main.c tests/faulty_put.c tests/faulty_send.c \
 faulty_perftest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ucp_put_nbx \
 	-Wl,--wrap=ucp_ext_tag_send_nbx -Wl,--wrap=ucp_get_version \
 	-Wl,--wrap=cuDriverGetVersion -Wl,--wrap=ucp_context_print_info \
-	-Wl,--wrap=uct_md_query_tl_resources
+	-Wl,--wrap=uct_md_query_tl_resources -Wl,--wrap=cuDeviceGetAttribute \
+	-Wl,--wrap=perf_runner_run
 
 # The -rpath makes libtool build a shared library. It is never installed.
 check_LTLIBRARIES                = foreign/libuct_cudarc.la
@@ -71,7 +74,7 @@ foreign_libuct_cudarc_la_LDFLAGS = -rpath $(abs_builddir)
 
 scripts = tests/test_failures.sh tests/test_runs.sh tests/test_usage.sh \
 	tests/test_streams.sh tests/test_programs.sh tests/test_memory.sh \
-	tests/test_check.sh
+	tests/test_check.sh tests/test_all_gpus.sh
 
 TESTS      = test_units $(scripts)
 EXTRA_DIST = tests/common.sh $(scripts)

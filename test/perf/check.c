@@ -12,33 +12,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PERF_CHECK_POLL_NS (10 * PERF_NSEC_PER_MSEC)
-
 /* The status of a step that has printed why it failed; perf_fatal() gives 1 */
 #define PERF_CHECK_EXPLAINED 3
 
 typedef int (*perf_check_step_t)(const perf_options_t *options);
-
-/* Returns 0 if the time ran out; a timeout of 0 never does */
-static int perf_check_wait(pid_t pid, unsigned timeout, int *status)
-{
-    uint64_t deadline = perf_time_ns() + (timeout * PERF_NSEC_PER_SEC);
-    pid_t ended;
-
-    while ((ended = waitpid(pid, status, WNOHANG)) == 0) {
-        if ((timeout != 0) && (perf_time_ns() > deadline)) {
-            /* Not reaped: a process that is stuck in the driver may never end
-             */
-            PERF_SYSCALL(kill(pid, SIGKILL));
-            return 0;
-        }
-
-        perf_sleep_until(perf_time_ns() + PERF_CHECK_POLL_NS);
-    }
-
-    perf_check_errno((ended < 0) ? errno : 0, "waitpid");
-    return 1;
-}
 
 /* In a process of its own, as a bad set-up can crash or hang UCX and CUDA */
 static int perf_check_run(perf_check_step_t step, const char *name,
@@ -53,7 +30,7 @@ static int perf_check_run(perf_check_step_t step, const char *name,
         exit(step(options) ? EXIT_SUCCESS : PERF_CHECK_EXPLAINED);
     }
 
-    if (!perf_check_wait(pid, options->timeout, &status)) {
+    if (!perf_wait_child(pid, options->timeout, &status)) {
         perf_verdict_print(PERF_VERDICT_PROBLEM,
                            "%s did not end within %u s (see --timeout)", name,
                            options->timeout);
@@ -85,6 +62,11 @@ int perf_check_main(const perf_options_t *options)
     passed = perf_check_run(perf_check_setup, "starting UCX and CUDA",
                             options) &&
              perf_check_run(perf_check_transfers, "the transfer", options);
+    if (passed && options->all_gpus && !perf_check_all_gpus(options)) {
+        perf_verdict_print("Result", "FAILED: see the report's summary");
+        return 0;
+    }
+
     perf_verdict_print("Result", "%s",
                        passed ? "OK: cuda_rc carries the data" :
                                 "FAILED: cuda_rc would not carry the data");

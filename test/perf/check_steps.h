@@ -21,4 +21,10 @@ int perf_check_transports(int has_module);
 /* Runs the cases between two new processes */
 int perf_check_transfers(const perf_options_t *options);
 
+/* --all-gpus: compares with stock on every pair, and prints a report */
+int perf_check_all_gpus(const perf_options_t *options);
+
+/* Whether it flags a cell with these times per message */
+int perf_check_is_slow(double rc_time, double stock_time);
+
 #endif

@@ -45,14 +45,6 @@ typedef struct {
     int failed;
 } perf_transports_t;
 
-static FILE *perf_check_open_text(char **text, size_t *length)
-{
-    FILE *stream = open_memstream(text, length);
-
-    perf_check_errno((stream == NULL) ? errno : 0, "open_memstream");
-    return stream;
-}
-
 /* From UCP, which also reads ucx.conf */
 static void perf_check_read_setting(char setting[PERF_NAMES_MAX])
 {
@@ -61,7 +53,7 @@ static void perf_check_read_setting(char setting[PERF_NAMES_MAX])
     const char *value;
     size_t length;
     char *text;
-    FILE *stream = perf_check_open_text(&text, &length);
+    FILE *stream = perf_open_text(&text, &length);
 
     PERF_SYSCALL(fputc('\n', stream));
     PERF_UCX(ucp_config_read(NULL, NULL, &config));
@@ -97,7 +89,7 @@ static void perf_check_list_resources(ucp_context_h context,
     const char *line;
     size_t length;
     char *text;
-    FILE *stream = perf_check_open_text(&text, &length);
+    FILE *stream = perf_open_text(&text, &length);
 
     ucp_context_print_info(context, stream);
     PERF_SYSCALL(fclose(stream));

@@ -4,6 +4,7 @@
  */
 
 #include "group.h"
+#include "module.h"
 #include "rank.h"
 #include "util.h"
 
@@ -21,6 +22,12 @@
 
 /* A case is silent for this long, and then reports once a second */
 #define PERF_GROUP_QUIET_NS (2 * PERF_NSEC_PER_SEC)
+
+/* Stock turns get off on GPUs without NVLink, which would flatter cuda_rc */
+const perf_variant_t perf_variants[PERF_VARIANT_LAST] = {
+        [PERF_VARIANT_STOCK] = {"cuda_ipc", "cuda_ipc",
+                                "UCX_CUDA_IPC_ENABLE_GET_ZCOPY"},
+        [PERF_VARIANT_RC]    = {PERF_RC_TRANSPORT, PERF_RC_COMPONENT, NULL}};
 
 static struct {
     const perf_options_t *options;

@@ -18,6 +18,14 @@ typedef struct {
     const char *setting; /* A variable to turn on, or NULL */
 } perf_variant_t;
 
+enum {
+    PERF_VARIANT_STOCK,
+    PERF_VARIANT_RC,
+    PERF_VARIANT_LAST
+};
+
+extern const perf_variant_t perf_variants[PERF_VARIANT_LAST];
+
 /**
  * Start fresh processes; if the options name a host, its server is one of them.
  * With a NULL variant they get the user's environment unchanged.

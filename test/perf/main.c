@@ -5,7 +5,6 @@
 
 #include "check_steps.h"
 #include "group.h"
-#include "module.h"
 #include "rank.h"
 #include "report.h"
 #include "util.h"
@@ -13,18 +12,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum {
-    PERF_VARIANT_STOCK,
-    PERF_VARIANT_RC,
-    PERF_VARIANT_LAST
-};
-
-/* Stock turns get off on GPUs without NVLink, which would flatter cuda_rc */
-static const perf_variant_t perf_variants[PERF_VARIANT_LAST] = {
-        [PERF_VARIANT_STOCK] = {"cuda_ipc", "cuda_ipc",
-                                "UCX_CUDA_IPC_ENABLE_GET_ZCOPY"},
-        [PERF_VARIANT_RC]    = {PERF_RC_TRANSPORT, PERF_RC_COMPONENT, NULL}};
 
 typedef struct {
     const perf_options_t *options;

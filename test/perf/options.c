@@ -28,6 +28,7 @@ enum {
     PERF_OPT_VERIFY = UCHAR_MAX + 1,
     PERF_OPT_COMPARE,
     PERF_OPT_CHECK,
+    PERF_OPT_ALL_GPUS,
     PERF_OPT_REPEAT,
     PERF_OPT_DURATION,
     PERF_OPT_CHUNK,
@@ -56,6 +57,7 @@ static const struct option perf_common_options[] = {
     {"verify",            no_argument,       NULL, PERF_OPT_VERIFY},
     {"compare",           no_argument,       NULL, PERF_OPT_COMPARE},
     {"check",             no_argument,       NULL, PERF_OPT_CHECK},
+    {"all-gpus",          no_argument,       NULL, PERF_OPT_ALL_GPUS},
     {"repeat",            required_argument, NULL, PERF_OPT_REPEAT},
     {"local",             no_argument,       NULL, 'l'},
     {"port",              required_argument, NULL, 'p'},
@@ -186,8 +188,8 @@ static void perf_parser_set_format(perf_options_t *options,
 
 static int perf_parser_suits_check(int key)
 {
-    return (key == PERF_OPT_CHECK) || (key == PERF_OPT_GPU) ||
-           (key == PERF_OPT_TIMEOUT) ||
+    return (key == PERF_OPT_CHECK) || (key == PERF_OPT_ALL_GPUS) ||
+           (key == PERF_OPT_GPU) || (key == PERF_OPT_TIMEOUT) ||
            ((key <= UCHAR_MAX) && (strchr("EIecl", key) != NULL));
 }
 
@@ -256,6 +258,9 @@ static void perf_parser_apply(perf_parser_t *parser, unsigned index)
     case PERF_OPT_CHECK:
         options->check = 1;
         break;
+    case PERF_OPT_ALL_GPUS:
+        options->all_gpus = 1;
+        break;
     case PERF_OPT_REPEAT:
         options->repeat = perf_parser_number(parser, 1, PERF_MAX_REPEAT);
         break;
@@ -282,6 +287,7 @@ static void perf_parser_apply(perf_parser_t *parser, unsigned index)
     case PERF_OPT_TIMEOUT:
         options->timeout = perf_parser_duration(parser, PERF_NSEC_PER_SEC, 0,
                                                 PERF_MAX_TIMEOUT);
+        options->pair_timeout = options->timeout;
         break;
     case PERF_OPT_JSON:
         perf_parser_set_format(options, PERF_FORMAT_JSON);
@@ -351,6 +357,11 @@ static void perf_parser_plan_check(perf_parser_t *parser)
                 options->host);
     }
 
+    if (options->all_gpus && (options->gpus.count > 0)) {
+        PERF_USAGE_ERROR("--all-gpus and --gpu exclude each other; choose the "
+                         "GPUs with CUDA_VISIBLE_DEVICES");
+    }
+
     /* Large enough that UCP has no reason to go through the host */
     plan->sizes             = (perf_list_t){1, {1 << 20}};
     plan->tests             = "tag_bw,ucp_put_bw,ucp_get";
@@ -401,10 +412,11 @@ void perf_options_parse(int argc, char **argv, perf_options_t *options)
     unsigned index;
     int key;
 
-    *options = (perf_options_t){.port    = PERF_DEFAULT_PORT,
-                                .family  = AF_INET,
-                                .timeout = PERF_DEFAULT_TIMEOUT,
-                                .repeat  = 1};
+    *options = (perf_options_t){.port         = PERF_DEFAULT_PORT,
+                                .family       = AF_INET,
+                                .timeout      = PERF_DEFAULT_TIMEOUT,
+                                .pair_timeout = PERF_DEFAULT_PAIR_TIMEOUT,
+                                .repeat       = 1};
     perf_parser_build_table(&parser);
 
     while ((key = getopt_long(argc, argv, parser.letters, parser.table,
@@ -425,6 +437,8 @@ void perf_options_parse(int argc, char **argv, perf_options_t *options)
     options->host = argv[optind];
     if (options->check) {
         perf_parser_plan_check(&parser);
+    } else if (options->all_gpus) {
+        PERF_USAGE_ERROR("--all-gpus needs --check");
     } else if (options->role != PERF_ROLE_CHILD) {
         perf_parser_choose_role(&parser);
     }

@@ -20,6 +20,9 @@
 #define PERF_DEFAULT_DURATION_MS 500
 #define PERF_DEFAULT_TIMEOUT     120
 
+/* Shorter, as a hang may come again in each row of --all-gpus */
+#define PERF_DEFAULT_PAIR_TIMEOUT 30
+
 #define PERF_USAGE_ERROR(...) \
     do { \
         perf_note(__VA_ARGS__); \
@@ -47,6 +50,7 @@ typedef struct {
     unsigned port;
     int family;
     unsigned timeout;
+    unsigned pair_timeout; /* The same for --all-gpus */
     perf_list_t gpus;
     perf_list_t cpus;
 
@@ -55,6 +59,7 @@ typedef struct {
     uint64_t flags; /* Of every case */
     int compare;
     int check;
+    int all_gpus;
     unsigned repeat;
 
     perf_format_t format;

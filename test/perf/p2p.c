@@ -11,7 +11,8 @@
 #include "util.h"
 
 /* An automatic warm-up doubles its batches until one takes this long */
-#define PERF_P2P_WARMUP_NS (PERF_NSEC_PER_SEC / 20)
+#define PERF_P2P_WARMUP_NS       (PERF_NSEC_PER_SEC / 20)
+#define PERF_P2P_BRIEF_WARMUP_NS (PERF_NSEC_PER_SEC / 200)
 
 /* After the timed pass, --verify moves about this much more, in rounds */
 #define PERF_P2P_VERIFY_BYTES      (UINT64_C(256) << 20)
@@ -241,6 +242,9 @@ static uint64_t perf_p2p_warm_up_pass(perf_p2p_t *p2p, uint64_t count)
 static uint64_t perf_p2p_warm_up(perf_p2p_t *p2p, uint64_t *warmup_p)
 {
     const perf_case_t *params = p2p->params;
+    uint64_t enough_ns        = (params->flags & PERF_FLAG_BRIEF) ?
+                                        PERF_P2P_BRIEF_WARMUP_NS :
+                                        PERF_P2P_WARMUP_NS;
     uint64_t count, elapsed, windows;
 
     /* This pass pays for mappings, so it says nothing about the speed */
@@ -256,7 +260,7 @@ static uint64_t perf_p2p_warm_up(perf_p2p_t *p2p, uint64_t *warmup_p)
     for (count = p2p->window;; count *= 2) {
         elapsed = perf_p2p_warm_up_pass(p2p, count);
         *warmup_p += count;
-        if (elapsed >= PERF_P2P_WARMUP_NS) {
+        if (elapsed >= enough_ns) {
             break;
         }
     }
@@ -310,7 +314,8 @@ static uint64_t perf_p2p_verify(perf_p2p_t *p2p, uint64_t iterations)
     uint64_t rounds      = PERF_P2P_VERIFY_MIN_ROUNDS;
     uint64_t round;
 
-    while ((rounds < PERF_P2P_VERIFY_MAX_ROUNDS) &&
+    while (!(p2p->params->flags & PERF_FLAG_BRIEF) &&
+           (rounds < PERF_P2P_VERIFY_MAX_ROUNDS) &&
            (rounds * p2p->window < iterations) &&
            (rounds * p2p->window * p2p->params->size < PERF_P2P_VERIFY_BYTES)) {
         ++rounds;

@@ -25,7 +25,8 @@ enum {
     PERF_FLAG_SLEEP       = 1 << 2,
     PERF_FLAG_PEER_ERRORS = 1 << 3,
     PERF_FLAG_FRESH = 1 << 4, /* Needs processes that have run nothing else */
-    PERF_FLAGS_ALL  = (1 << 5) - 1
+    PERF_FLAG_BRIEF = 1 << 5, /* Warm up and verify as little as will do */
+    PERF_FLAGS_ALL  = (1 << 6) - 1
 };
 
 /* One test at one size. Travels over the control socket as it is. */

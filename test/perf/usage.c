@@ -50,7 +50,7 @@ void perf_print_usage(void)
     printf(
 "Measure UCP transfers of GPU memory between processes.\n"
 "\n"
-"Usage: " PERF_PROGRAM " --check                    is cuda_rc in use?\n"
+"Usage: " PERF_PROGRAM " --check [--all-gpus]       is cuda_rc in use?\n"
 "       " PERF_PROGRAM " --compare [OPTIONS]        cuda_ipc against cuda_rc\n"
 "       " PERF_PROGRAM " --local -t TEST [OPTIONS]  both sides\n"
 "       " PERF_PROGRAM " [-p PORT]                  server\n"
@@ -76,6 +76,8 @@ void perf_print_usage(void)
 "                        the ratio; without -t, run a short default set\n"
 "      --check           say whether cuda_rc would carry the data in this\n"
 "                        environment, and if not, what to set\n"
+"      --all-gpus        with --check: also check the data and compare with\n"
+"                        cuda_ipc on every pair of GPUs, and print a report\n"
 "      --repeat N        run N times and report the median run (1)\n"
 "\n"
 "Where to run:\n"
@@ -85,7 +87,8 @@ void perf_print_usage(void)
 "  -6, --ipv6            use IPv6 for that connection\n"
 "      --gpu ID[,ID]     the GPU of the client and of the server (0)\n"
 "  -c, --cpu ID[,ID]     pin the client, and the server, to a CPU\n"
-"      --timeout TIME    fail after so long without progress; 0: never (%ds)\n"
+"      --timeout TIME    fail after so long without progress; 0: never (%ds;\n"
+"                        %ds for the pairs of --all-gpus)\n"
 "\n"
 "Output:\n"
 "      --json            print JSON, with cuda_rc's counters\n"
@@ -96,7 +99,7 @@ void perf_print_usage(void)
 "\n"
 "Tests, which run with every combination of the values in their lists:\n",
            PERF_DEFAULT_SIZE, PERF_DEFAULT_DURATION_MS, PERF_DEFAULT_CHUNK_MIB,
-           PERF_DEFAULT_PORT, PERF_DEFAULT_TIMEOUT);
+           PERF_DEFAULT_PORT, PERF_DEFAULT_TIMEOUT, PERF_DEFAULT_PAIR_TIMEOUT);
     /* clang-format on */
 
     for (test = perf_tests; test->name != NULL; ++test) {

@@ -5,20 +5,26 @@
 
 #include "util.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#define PERF_MESSAGE_MAX 1024
+#define PERF_MESSAGE_MAX   1024
+#define PERF_CHILD_POLL_NS (10 * PERF_NSEC_PER_MSEC)
 
 static perf_fatal_handler_t perf_fatal_handler;
 
-void perf_set_fatal_handler(perf_fatal_handler_t handler)
+perf_fatal_handler_t perf_set_fatal_handler(perf_fatal_handler_t handler)
 {
+    perf_fatal_handler_t previous = perf_fatal_handler;
+
     perf_fatal_handler = handler;
+    return previous;
 }
 
 void perf_fatal(const char *format, ...)
@@ -103,6 +109,14 @@ void *perf_realloc(void *ptr, size_t count, size_t size)
     return perf_check_alloc(reallocarray(ptr, count, size));
 }
 
+FILE *perf_open_text(char **text, size_t *length)
+{
+    FILE *stream = open_memstream(text, length);
+
+    perf_check_errno((stream == NULL) ? errno : 0, "open_memstream");
+    return stream;
+}
+
 uint64_t perf_time_ns(void)
 {
     struct timespec now;
@@ -122,4 +136,23 @@ void perf_sleep_until(uint64_t time_ns)
     } while (error == EINTR);
 
     perf_check_errno(error, "clock_nanosleep");
+}
+
+int perf_wait_child(pid_t pid, unsigned timeout, int *status)
+{
+    uint64_t deadline = perf_time_ns() + (timeout * PERF_NSEC_PER_SEC);
+    pid_t ended;
+
+    while ((ended = waitpid(pid, status, WNOHANG)) == 0) {
+        if ((timeout != 0) && (perf_time_ns() > deadline)) {
+            /* Not reaped: a process stuck in the driver may never end */
+            PERF_SYSCALL(kill(pid, SIGKILL));
+            return 0;
+        }
+
+        perf_sleep_until(perf_time_ns() + PERF_CHILD_POLL_NS);
+    }
+
+    perf_check_errno((ended < 0) ? errno : 0, "waitpid");
+    return 1;
 }

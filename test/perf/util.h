@@ -13,6 +13,8 @@
 #include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <sys/types.h>
 
 #define PERF_PROGRAM "ucx_cuda_perftest"
 
@@ -28,7 +30,8 @@
 /* Delivers the last words of a process, and takes its helpers down */
 typedef void (*perf_fatal_handler_t)(const char *message);
 
-void perf_set_fatal_handler(perf_fatal_handler_t handler);
+/* Returns the handler that it replaces, or NULL */
+perf_fatal_handler_t perf_set_fatal_handler(perf_fatal_handler_t handler);
 
 /**
  * End the process with status 1. No figure is worth having after an error, and
@@ -52,9 +55,15 @@ void *perf_alloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *perf_realloc(void *ptr, size_t count, size_t size)
         __attribute__((returns_nonnull));
 
+/* As open_memstream(); never NULL */
+FILE *perf_open_text(char **text, size_t *length);
+
 uint64_t perf_time_ns(void);
 
 void perf_sleep_until(uint64_t time_ns);
+
+/* Kills it and returns 0 if the seconds run out; a timeout of 0 never does */
+int perf_wait_child(pid_t pid, unsigned timeout, int *status);
 
 /* Scatter the bits of a number; no two numbers give the same result */
 static inline uint64_t perf_hash(uint64_t value)

@@ -33,3 +33,8 @@ void perf_verdict_print(const char *label, const char *format, ...)
     PERF_SYSCALL(dprintf(perf_verdict_fd, "\n"));
     va_end(ap);
 }
+
+void perf_verdict_print_report(const char *text)
+{
+    PERF_SYSCALL(dprintf(perf_verdict_fd, "\n%s\n", text));
+}

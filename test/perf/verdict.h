@@ -19,4 +19,7 @@ void perf_verdict_open(void);
 void perf_verdict_print(const char *label, const char *format, ...)
         __attribute__((format(printf, 2, 3)));
 
+/* Whole lines without labels, set apart from the others */
+void perf_verdict_print_report(const char *text);
+
 #endif

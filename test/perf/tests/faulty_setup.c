@@ -4,12 +4,19 @@
  */
 
 /*
- * Set-ups for --check that no variable brings about. With FAULT=old-ucx or
- * old-driver, this copy of the benchmark sees such a version. With crash or
- * hang, the driver does that. With infiniband, UCP lists more transports in the
- * first context, which is the one with all of them. With stay-out, the module
- * warns of FAULT_TEXT and offers no device.
+ * Set-ups for --check that no variable brings about. In this copy of the
+ * benchmark, FAULT chooses one:
+ *
+ *   old-ucx, old-driver  It sees such a version.
+ *   crash, hang          The driver does that.
+ *   infiniband           UCP's first context, with all transports, has more.
+ *   stay-out             The module warns of FAULT_TEXT and offers no device.
+ *   plain-only           The GPUs have no other allocator.
+ *
+ * The cells of --all-gpus are always cut down, to keep the tests quick.
  */
+
+#include "../runner.h"
 
 #include <ucp/api/ucp.h>
 #include <ucs/debug/log_def.h>
@@ -22,6 +29,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define MAX_CELL_SIZE (256 << 10)
+
 __typeof__(ucp_get_version) __real_ucp_get_version, __wrap_ucp_get_version;
 __typeof__(cuDriverGetVersion) __real_cuDriverGetVersion,
         __wrap_cuDriverGetVersion;
@@ -29,6 +38,9 @@ __typeof__(ucp_context_print_info) __real_ucp_context_print_info,
         __wrap_ucp_context_print_info;
 __typeof__(uct_md_query_tl_resources) __real_uct_md_query_tl_resources,
         __wrap_uct_md_query_tl_resources;
+__typeof__(cuDeviceGetAttribute) __real_cuDeviceGetAttribute,
+        __wrap_cuDeviceGetAttribute;
+__typeof__(perf_runner_run) __real_perf_runner_run, __wrap_perf_runner_run;
 
 static int is_fault(const char *name)
 {
@@ -86,4 +98,27 @@ ucs_status_t __wrap_uct_md_query_tl_resources(
     }
 
     return status;
+}
+
+CUresult __wrap_cuDeviceGetAttribute(int *value, CUdevice_attribute name,
+                                     CUdevice device)
+{
+    if (is_fault("plain-only") &&
+        ((name == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) ||
+         (name == CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES))) {
+        *value = 0;
+        return CUDA_SUCCESS;
+    }
+
+    return __real_cuDeviceGetAttribute(value, name, device);
+}
+
+int __wrap_perf_runner_run(perf_runner_t *runner, const perf_case_t *params,
+                           perf_record_t *record)
+{
+    perf_case_t cut = *params;
+
+    cut.size        = (cut.size < MAX_CELL_SIZE) ? cut.size : MAX_CELL_SIZE;
+    cut.duration_ms = 1;
+    return __real_perf_runner_run(runner, &cut, record);
 }

@@ -5,6 +5,7 @@
 
 #include "../../common/test_common.h"
 #include "../buffer.h"
+#include "../check_steps.h"
 #include "../evidence.h"
 #include "../p2p.h"
 #include "../parse.h"
@@ -318,6 +319,14 @@ START_TEST(transport_follows_the_evidence)
 }
 END_TEST
 
+START_TEST(slow_is_over_15_percent_more_time)
+{
+    ck_assert(!perf_check_is_slow(50, 100));
+    ck_assert(!perf_check_is_slow(115, 100));
+    ck_assert(perf_check_is_slow(115.1, 100));
+}
+END_TEST
+
 static void copy_on_gpu(CUdeviceptr to, CUdeviceptr from, size_t length)
 {
     CU_CHECK(cuMemcpyDtoD(to, from, length));
@@ -400,6 +409,7 @@ int main(void)
     tcase_add_test(tests, exports_quote_and_align);
     tcase_add_loop_test(tests, transport_follows_the_evidence, 0,
                         TEST_ARRAY_SIZE(verdicts));
+    tcase_add_test(tests, slow_is_over_15_percent_more_time);
     tcase_add_loop_test(tests, verifier_finds_the_wrong_byte, 0,
                         TEST_ARRAY_SIZE(verified_sizes));
     return test_run_suite(suite);

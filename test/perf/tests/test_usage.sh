@@ -68,9 +68,13 @@ refused "--compare .*takes no host" 127.0.0.1 --compare
 refused "--check does not take --test" --check -t tag_bw
 refused "--check does not take --compare" --compare --check
 refused "--check .*takes no host" --check 127.0.0.1
+refused "--all-gpus needs --check" --all-gpus
+refused "--all-gpus needs --check" --compare --all-gpus
+refused "--all-gpus and --gpu exclude each other" --check --all-gpus --gpu 0,1
 refused "--bind is for a server" --compare --bind 127.0.0.1
 refused "unexpected argument 'extra'" 127.0.0.1 extra -t tag_bw
 
 expect 0 ucx_cuda_perftest --help
 expect_text "$out" '^  tag_lat '
+expect_text "$out" '^ +--all-gpus '
 expect_text "$out" '-H, --am-header'

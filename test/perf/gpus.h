@@ -1,0 +1,27 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef PERF_GPUS_H_
+#define PERF_GPUS_H_
+
+#include "../common/test_alloc.h"
+
+#include <stdio.h>
+
+/* What the driver says of the visible GPUs. None of this creates a context. */
+
+/* Call it first: it starts the driver */
+int perf_gpus_count(void);
+
+/* The driver and each GPU, as items of a Markdown list */
+void perf_gpus_describe(FILE *stream, int count);
+
+/* Whether each can map the other's memory */
+int perf_gpus_are_peers(int first, int second);
+
+/* Whether the GPU has this allocator, with handles for other processes */
+int perf_gpus_can_share(int gpu, test_alloc_kind_t kind);
+
+#endif
