@@ -112,9 +112,8 @@ static int perf_device_blames(const char *text, const char *words,
     length = strspn(name, PERF_DEVICE_LETTERS);
     PERF_MODULE_SAY(variable, PERF_DEVICE_PREFIX "%.*s", length, name);
 
-    /* A setting that the text only offers, to force the module in, is not set
-     */
-    if (getenv(variable) != NULL) {
+    /* "NAME=y" offers a way to force the module in, and blames nothing */
+    if ((getenv(variable) != NULL) && (name[length] != '=')) {
         PERF_MODULE_SAY(problem->remedy, "unset %s", variable);
     } else if (strncmp(name + length, sequel, strlen(sequel)) == 0) {
         PERF_MODULE_SAY(problem->remedy, "correct %s in ucx.conf", variable);
@@ -134,8 +133,7 @@ static void perf_device_explain(const char *text, perf_problem_t *problem)
         return;
     }
 
-    /* UCX's parser names a setting without its prefix, and the module with it
-     */
+    /* Unlike the module, UCX's parser names a setting without its prefix */
     PERF_MODULE_SAY(problem->reason, "%s", text);
     if (!perf_device_blames(text, PERF_DEVICE_UNPARSED, ":", problem) &&
         !perf_device_blames(text, PERF_DEVICE_PREFIX, " must", problem)) {

@@ -153,7 +153,8 @@ expect 0 env FAULT=infiniband UCX_TLS=sm,tcp,cuda_copy,cuda_rc "${check[@]}"
 expect_text "$out" "^Warning +UCX_TLS lacks rc_mlx5,gdr_copy, "
 expect_fix "unset UCX_TLS"
 fabric=(FAULT=stay-out "FAULT_TEXT=a fabric; UCX_CUDA_IPC_RC_FORCE=y overrides")
-fails "cuda_rc stays out: a fabric" "${fabric[@]}" UCX_LOG_LEVEL=error
+fails "cuda_rc stays out: a fabric" "${fabric[@]}" UCX_LOG_LEVEL=error \
+    UCX_CUDA_IPC_RC_FORCE=n
 expect_fix "leave the data to stock cuda_ipc while that holds"
 fails "excludes cuda_ipc, which must stay" "${fabric[@]}" UCX_TLS=^cuda_ipc
 expect_text "$out" "^Fix +unset UCX_TLS"
