@@ -75,3 +75,6 @@ extern "C" __global__ void test_count_mismatches(const uint8_t *buffer,
         atomicAdd(total, (unsigned long long)count);
     }
 }
+
+/* Memory that no allocator has made */
+__device__ char test_variable[65536];

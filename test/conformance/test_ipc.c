@@ -94,6 +94,111 @@ START_TEST(mapping_outlives_the_free)
 }
 END_TEST
 
+/* Each of the sizes takes the place of the one before, in a block that lives on
+ */
+static const size_t small_sizes[] = {152927, 2689, 152927, 500000};
+
+static void reuse_a_small_buffer(test_peer_t *importer, void *unused)
+{
+    CUdeviceptr buffer, first = 0;
+
+    test_use_device(0);
+    share(importer, new_buffer(4096));
+    for (size_t i = 0; i < TEST_ARRAY_SIZE(small_sizes); ++i) {
+        buffer = new_buffer(small_sizes[i]);
+        first  = (i == 0) ? buffer : first;
+        ck_assert_uint_eq(buffer, first);
+        test_write_pattern(buffer, small_sizes[i], i + 1);
+        share(importer, buffer);
+        test_peer_barrier(importer);
+        CU_CHECK(cuMemFree(buffer));
+    }
+}
+
+START_TEST(small_buffers_share_a_block)
+{
+    CUdeviceptr first, mapped, keeper, block;
+    CUipcMemHandle handle, first_handle;
+    test_kernels_t kernels;
+    test_peer_t owner;
+    uint64_t *pinned;
+    size_t size;
+
+    test_peer_start(&owner, reuse_a_small_buffer, NULL);
+    test_use_device(0);
+    CU_CHECK(test_kernels_load(&kernels));
+    pinned = new_pinned(sizeof(*pinned));
+    handle = receive_handle(&owner);
+
+    first_handle = receive_handle(&owner);
+    CU_CHECK(open_handle(&first, first_handle));
+    CU_CHECK(open_handle(&keeper, handle));
+    CU_CHECK(cuPointerGetAttribute(
+            &block, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, first));
+    CU_CHECK(cuPointerGetAttribute(&size, CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
+                                   first));
+    ck_assert_uint_eq(size, 2 * MIB);
+    ck_assert_uint_lt(keeper - block, size);
+    CU_CHECK(cuIpcCloseMemHandle(keeper));
+    test_peer_barrier(&owner);
+
+    /* A shorter one does not open, but memcpy reads it by the old mapping */
+    CU_EXPECT(open_handle(&mapped, receive_handle(&owner)),
+              CUDA_ERROR_ALREADY_MAPPED);
+    test_expect_pattern(first, small_sizes[1], 2);
+    test_peer_barrier(&owner);
+
+    /* One of the same size is taken for the old one, as is the old handle */
+    CU_CHECK(open_handle(&mapped, receive_handle(&owner)));
+    ck_assert_uint_eq(mapped, first);
+    CU_CHECK(open_handle(&mapped, first_handle));
+    ck_assert_uint_eq(mapped, first);
+    CU_CHECK(cuIpcCloseMemHandle(first));
+    CU_CHECK(cuIpcCloseMemHandle(first));
+    test_peer_barrier(&owner);
+
+    /* Only a kernel goes beyond the old length, until that is closed */
+    handle = receive_handle(&owner);
+    CU_EXPECT(open_handle(&mapped, handle), CUDA_ERROR_ALREADY_MAPPED);
+    CU_EXPECT(cuMemcpyDtoH(pinned, first + small_sizes[3] - 1, 1),
+              CUDA_ERROR_INVALID_VALUE);
+    CU_CHECK(test_kernels_count_mismatches(&kernels, first, small_sizes[3], 4,
+                                           (CUdeviceptr)pinned, NULL));
+    CU_CHECK(cuCtxSynchronize());
+    ck_assert_uint_eq(*pinned, 0);
+
+    CU_CHECK(cuIpcCloseMemHandle(first));
+    CU_CHECK(open_handle(&mapped, handle));
+    test_expect_pattern(mapped, small_sizes[3], 4);
+    test_peer_barrier(&owner);
+    test_peer_join(&owner);
+}
+END_TEST
+
+START_TEST(a_module_variable_cannot_be_shared)
+{
+    test_kernels_t kernels;
+    CUipcMemHandle handle;
+    CUdeviceptr variable;
+    unsigned is_capable;
+    CUcontext context;
+    size_t size;
+
+    test_use_device(0);
+    CU_CHECK(test_kernels_load(&kernels));
+    CU_CHECK(cuModuleGetGlobal(&variable, &size, kernels.module,
+                               "test_variable"));
+    CU_CHECK(cuPointerGetAttribute(
+            &is_capable, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+            variable));
+    ck_assert(!is_capable);
+    CU_CHECK(cuPointerGetAttribute(&context, CU_POINTER_ATTRIBUTE_CONTEXT,
+                                   variable));
+    ck_assert_ptr_eq(context, current_context());
+    CU_EXPECT(cuIpcGetMemHandle(&handle, variable), CUDA_ERROR_INVALID_VALUE);
+}
+END_TEST
+
 static void own_until_killed(test_peer_t *importer, void *visible_devices)
 {
     CUdeviceptr buffer;
@@ -168,6 +273,8 @@ void add_ipc_tests(Suite *suite)
     TCase *tcase = test_add_case(suite, "ipc", NULL, NULL);
 
     tcase_add_test(tcase, mapping_outlives_the_free);
+    tcase_add_test(tcase, small_buffers_share_a_block);
+    tcase_add_test(tcase, a_module_variable_cannot_be_shared);
     tcase_add_test(tcase, killed_owner_leaves_nothing);
     tcase_add_loop_test(tcase, other_gpu_needs_peer_access, 0, 2);
 }

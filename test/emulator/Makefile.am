@@ -41,6 +41,7 @@ libcuda_la_SOURCES = \
 	range_set.c range_set.h \
 	region.c region.h \
 	settings.c settings.h \
+	slab.c slab.h \
 	stream.c stream.h \
 	usage.c \
 	value.c \

@@ -7,6 +7,7 @@
 
 #include "device.h"
 #include "pool.h"
+#include "slab.h"
 
 /* Held for reading by whoever works on aliases without the driver's lock */
 static pthread_rwlock_t aliases_lock = PTHREAD_RWLOCK_INITIALIZER;
@@ -112,9 +113,14 @@ void *emu_access(CUcontext context, CUdeviceptr address, size_t size,
                  unsigned flags)
 {
     const emu_region_t *region = emu_region_find_overlap(address, 1);
+    const emu_slab_t *slab     = emu_slab_find_import(address, size);
 
     if (context->error != CUDA_SUCCESS) {
         return NULL;
+    }
+    if ((flags & EMU_ACCESS_KERNEL) && (slab != NULL) &&
+        emu_context_reaches(context, slab->context)) {
+        return slab->alias + (address - slab->range.start);
     }
     if (!covers(region, address, size, context, flags)) {
         emu_context_fault(context, CUDA_ERROR_ILLEGAL_ADDRESS);

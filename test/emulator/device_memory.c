@@ -8,6 +8,7 @@
 #include "backing.h"
 #include "device.h"
 #include "pool.h"
+#include "slab.h"
 #include "stream.h"
 
 typedef struct {
@@ -18,13 +19,10 @@ typedef struct {
 EMU_PATCHABLE(cuMemAlloc)(CUdeviceptr *address_p, size_t size)
 {
     EMU_CALL(cuMemAlloc, EMU_NEEDS_HEALTH | EMU_UNSAFE);
-    const int gpu = emu_machine.gpus[emu_context_current()->device];
     emu_region_t *region;
-    int fd;
 
     EMU_REQUIRE_ARG((address_p != NULL) && (size > 0));
-    EMU_TRY(emu_backing_create(gpu, size, &fd));
-    EMU_TRY(emu_region_add_backed(EMU_REGION_DEVICE, fd, gpu, size, &region));
+    EMU_TRY(emu_slab_allocate(size, &region));
     *address_p = region->range.start;
     return CUDA_SUCCESS;
 }

@@ -4,11 +4,13 @@
  */
 
 /* Legacy IPC. A handle names the owner's descriptor of the backing, which the
- * importer opens through /proc. A free closes that descriptor. */
+ * importer opens through /proc. The free of the slab's last buffer closes it.
+ */
 
 #include "backing.h"
 #include "device.h"
-#include "region.h"
+#include "queue.h"
+#include "slab.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -22,6 +24,7 @@ typedef struct {
     uint64_t magic;
     uint64_t inode; /* Tells the allocation from the descriptor's next use */
     uint64_t file_system;
+    emu_range_t range; /* Within the backing */
     pid_t pid;
     int fd;
 } ipc_handle_t;
@@ -36,11 +39,17 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *opaque, CUdeviceptr address)
     struct stat file;
 
     EMU_REQUIRE_ARG((opaque != NULL) && (region != NULL) &&
-                    (region->kind == EMU_REGION_DEVICE));
-    EMU_REQUIRE(fstat(region->fd, &file) == 0, CUDA_ERROR_OPERATING_SYSTEM);
+                    (region->kind == EMU_REGION_DEVICE) && !region->is_static);
+    EMU_REQUIRE(fstat(region->slab->fd, &file) == 0,
+                CUDA_ERROR_OPERATING_SYSTEM);
 
-    handle = (ipc_handle_t){EMU_IPC_MAGIC, file.st_ino, file.st_dev, getpid(),
-                            region->fd};
+    handle = (ipc_handle_t){EMU_IPC_MAGIC,
+                            file.st_ino,
+                            file.st_dev,
+                            {region->range.start - region->slab->range.start,
+                             region->range.size},
+                            getpid(),
+                            region->slab->fd};
     memset(opaque, 0, sizeof(*opaque));
     memcpy(opaque, &handle, sizeof(handle));
     return CUDA_SUCCESS;
@@ -102,15 +111,12 @@ static CUresult import(const ipc_handle_t *handle, unsigned flags,
         result = check_reachable(gpu, flags);
     }
 
-    *region_p = emu_region_find_import(emu_context_current(), handle->inode);
-    if ((result != CUDA_SUCCESS) || (*region_p != NULL)) {
-        close(fd);
-        return result;
+    if (result == CUDA_SUCCESS) {
+        result = emu_slab_import(fd, handle->range, region_p);
     }
 
-    EMU_TRY(emu_region_add_backed(EMU_REGION_IMPORTED, fd, gpu, size,
-                                  region_p));
-    (*region_p)->inode = handle->inode;
+    close(fd);
+    EMU_TRY(result);
     if (emu_device_of_gpu(gpu) != CU_DEVICE_INVALID) {
         (*region_p)->device = emu_device_of_gpu(gpu);
     }
@@ -139,8 +145,21 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address)
 {
     EMU_CALL(cuIpcCloseMemHandle, EMU_NEEDS_CONTEXT | EMU_UNSAFE);
     emu_region_t *region = emu_region_find_start(address, EMU_REGION_IMPORTED);
+    CUcontext context;
 
-    EMU_REQUIRE_ARG((region != NULL) && (region->num_opens > 0));
-    return (--region->num_opens == 0) ? emu_region_stall_and_destroy(region) :
-                                        region->context->error;
+    EMU_REQUIRE_ARG(region != NULL);
+    if (region->num_opens == 1) {
+        const uint64_t id = region->buffer_id;
+
+        /* Another thread may open it, or destroy its context, meanwhile */
+        emu_queue_stall(region->context);
+        region = emu_region_find(address);
+        EMU_REQUIRE_ARG((region != NULL) && (region->buffer_id == id));
+    }
+
+    context = region->context;
+    if (--region->num_opens == 0) {
+        emu_region_destroy(region);
+    }
+    return context->error;
 }

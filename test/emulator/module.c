@@ -9,14 +9,15 @@
 #include "module.h"
 #include "device.h"
 #include "kernel.h"
-#include "region.h"
+#include "slab.h"
 #include "stream.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define EMU_FATBIN_MAGIC 0xba55ed50U
-#define EMU_MAX_THREADS  1024
+#define EMU_FATBIN_MAGIC  0xba55ed50U
+#define EMU_MAX_THREADS   1024
+#define EMU_VARIABLE_SIZE 65536 /* Of test_variable, in test_kernels.cu */
 
 struct CUfunc_st {
     emu_handle_t handle;
@@ -27,6 +28,7 @@ struct CUfunc_st {
 struct CUmod_st {
     emu_handle_t handle;
     struct CUfunc_st functions[EMU_NUM_KERNELS];
+    emu_region_t *variable; /* Made when it is first asked for */
 };
 
 typedef struct {
@@ -38,6 +40,9 @@ typedef struct {
 
 static void destroy_module(emu_handle_t *handle)
 {
+    if (((CUmodule)handle)->variable != NULL) {
+        emu_region_destroy(((CUmodule)handle)->variable);
+    }
     --emu_num_objects[EMU_OBJECT_MODULE];
     free(handle);
 }
@@ -119,6 +124,24 @@ CUresult cuModuleGetFunction(CUfunction *function_p, CUmodule module,
     return CUDA_ERROR_NOT_FOUND;
 }
 
+CUresult cuModuleGetGlobal(CUdeviceptr *address_p, size_t *size_p,
+                           CUmodule module, const char *name)
+{
+    EMU_CALL(cuModuleGetGlobal, EMU_NEEDS_HEALTH);
+
+    EMU_REQUIRE_ARG((address_p != NULL) && (size_p != NULL) && (name != NULL));
+    EMU_TRY(emu_handle_check(module, EMU_HANDLE_MODULE));
+    EMU_REQUIRE(strcmp(name, "test_variable") == 0, CUDA_ERROR_NOT_FOUND);
+    if (module->variable == NULL) {
+        EMU_TRY(emu_slab_allocate(EMU_VARIABLE_SIZE, &module->variable));
+        module->variable->is_static = true;
+    }
+
+    *address_p = module->variable->range.start;
+    *size_p    = EMU_VARIABLE_SIZE;
+    return CUDA_SUCCESS;
+}
+
 static CUresult load_function(CUfunction function)
 {
     EMU_TRY(emu_handle_check(function, EMU_HANDLE_FUNCTION));
@@ -148,7 +171,7 @@ void emu_launch_translate(emu_launch_t *launch, void *address_p, size_t size,
     }
 
     alias = emu_access(launch->context, address, size,
-                       writes ? EMU_ACCESS_WRITE : 0);
+                       EMU_ACCESS_KERNEL | (writes ? EMU_ACCESS_WRITE : 0));
     memcpy(address_p, &alias, sizeof(alias));
 }
 

@@ -6,6 +6,7 @@
 /* What the driver tells of an address */
 
 #include "pool.h"
+#include "slab.h"
 
 #include <string.h>
 
@@ -19,6 +20,11 @@
 static bool cpu_can_access(const emu_region_t *region)
 {
     return emu_region_is_host(region) || (region->kind == EMU_REGION_MANAGED);
+}
+
+static const emu_range_t *mapping_of(const emu_region_t *region)
+{
+    return (region->slab != NULL) ? &region->slab->range : &region->range;
 }
 
 static unsigned access_flags(CUdeviceptr address)
@@ -66,7 +72,8 @@ static CUresult get_attribute(const emu_region_t *region, CUdeviceptr address,
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         PUT(int, region->device);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-        PUT(unsigned, region->kind == EMU_REGION_DEVICE);
+        PUT(unsigned,
+            (region->kind == EMU_REGION_DEVICE) && !region->is_static);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         PUT(CUdeviceptr, (region->kind == EMU_REGION_VIRTUAL) ?
                                  region->reservation.start :
@@ -76,9 +83,9 @@ static CUresult get_attribute(const emu_region_t *region, CUdeviceptr address,
                             region->reservation.size :
                             region->range.size);
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
-        PUT(CUdeviceptr, region->range.start);
+        PUT(CUdeviceptr, mapping_of(region)->start);
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
-        PUT(size_t, region->range.size);
+        PUT(size_t, mapping_of(region)->size);
     case CU_POINTER_ATTRIBUTE_MAPPED:
         PUT(unsigned, is_known);
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
@@ -86,8 +93,9 @@ static CUresult get_attribute(const emu_region_t *region, CUdeviceptr address,
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
         PUT(CUmemoryPool, (region->block != NULL) ? region->block->pool : NULL);
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
-        PUT(uint64_t,
-            (region->block != NULL) ? region->block->id : region->buffer_id);
+        PUT(uint64_t, (region->block != NULL) ? region->block->id :
+                      (region->slab != NULL)  ? region->slab->id :
+                                                region->buffer_id);
     default:
         return CUDA_ERROR_NOT_SUPPORTED;
     }

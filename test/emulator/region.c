@@ -8,10 +8,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
-
-/* Up to this size, an allocation shares its page */
-#define EMU_SMALL_SIZE (1UL << 20)
 
 static emu_range_set_t regions;
 
@@ -48,7 +44,6 @@ static void insert(emu_region_t *region, emu_region_kind_t kind, void *alias,
     region->context   = context;
     region->device    = (context != NULL) ? context->device : CU_DEVICE_INVALID;
     region->gpu       = -1;
-    region->fd        = -1;
     region->buffer_id = emu_new_id();
     emu_range_set_add(&regions, &region->range);
     ++*counter_of(region);
@@ -67,54 +62,6 @@ emu_region_t *emu_region_add(emu_region_kind_t kind, emu_range_t range,
 static void release_alias(emu_region_t *region)
 {
     munmap(region->alias, region->range.size);
-}
-
-static void release_backed(emu_region_t *region)
-{
-    release_alias(region);
-    emu_address_release(&region->range);
-    if (region->fd >= 0) {
-        close(region->fd);
-    }
-}
-
-CUresult emu_region_add_backed(emu_region_kind_t kind, int fd, int gpu,
-                               size_t size, emu_region_t **region_p)
-{
-    emu_region_t *region = emu_new(sizeof(*region));
-    void *alias;
-
-    region->range.size = size;
-    if (emu_address_reserve(&region->range, (size <= EMU_SMALL_SIZE) ?
-                                                    EMU_SMALL_ALIGNMENT :
-                                                    EMU_GRANULARITY) !=
-        CUDA_SUCCESS) {
-        goto err_free;
-    }
-
-    alias = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (alias == MAP_FAILED) {
-        goto err_release_address;
-    }
-
-    insert(region, kind, alias, release_backed);
-    region->gpu = gpu;
-
-    /* Only what can be exported needs its descriptor again */
-    if (kind == EMU_REGION_DEVICE) {
-        region->fd = fd;
-    } else {
-        close(fd);
-    }
-    *region_p = region;
-    return CUDA_SUCCESS;
-
-err_release_address:
-    emu_address_release(&region->range);
-err_free:
-    free(region);
-    close(fd);
-    return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult emu_region_add_anonymous(emu_region_kind_t kind, size_t size,
@@ -188,20 +135,6 @@ emu_region_t *emu_region_find_start(CUdeviceptr address, emu_region_kind_t kind)
             (region->kind == kind)) ?
                    region :
                    NULL;
-}
-
-emu_region_t *emu_region_find_import(CUcontext context, ino_t inode)
-{
-    for (size_t i = 0; i < regions.count; ++i) {
-        emu_region_t *region = region_at(i);
-
-        if ((region->kind == EMU_REGION_IMPORTED) &&
-            (region->context == context) && (region->inode == inode) &&
-            (region->num_opens > 0)) {
-            return region;
-        }
-    }
-    return NULL;
 }
 
 size_t emu_region_bytes_on_gpu(int gpu)

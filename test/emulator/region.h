@@ -44,7 +44,6 @@ typedef struct emu_region {
     CUcontext context; /* NULL for pool and virtual memory */
     CUdevice device;
     int gpu; /* Whose memory it takes, or -1 */
-    int fd;  /* Of its backing, or -1 */
     uint64_t buffer_id;
     bool sync_memops;
     bool is_freed; /* In stream order: earlier work may still use it */
@@ -52,8 +51,9 @@ typedef struct emu_region {
     /* Undoes what made the memory, once the device has stopped using it */
     void (*release)(struct emu_region *region);
 
-    /* Imported */
-    ino_t inode;
+    /* Device and imported */
+    struct emu_slab *slab;
+    bool is_static; /* A variable of a module */
     unsigned num_opens;
 
     /* Pool and virtual */
@@ -70,7 +70,8 @@ typedef struct emu_region {
 
 enum {
     EMU_ACCESS_WRITE = 1 << 0,
-    EMU_ACCESS_COPY  = 1 << 1 /* It needs no peer access to cuMemAlloc memory */
+    EMU_ACCESS_COPY = 1 << 1, /* It needs no peer access to cuMemAlloc memory */
+    EMU_ACCESS_KERNEL = 1 << 2 /* It reaches all of an imported slab */
 };
 
 
@@ -84,10 +85,6 @@ void emu_address_release(const emu_range_t *range);
 /* Adds a region that belongs to the current context */
 emu_region_t *emu_region_add(emu_region_kind_t kind, emu_range_t range,
                              void *alias, void (*release)(emu_region_t *));
-
-/* Maps a backing at a new device address; takes over the descriptor */
-CUresult emu_region_add_backed(emu_region_kind_t kind, int fd, int gpu,
-                               size_t size, emu_region_t **region_p);
 
 /* Adds new memory that the CPU can use too */
 CUresult emu_region_add_anonymous(emu_region_kind_t kind, size_t size,
@@ -106,8 +103,6 @@ emu_region_t *emu_region_find_overlap(CUdeviceptr address, size_t size);
 /* NULL unless a region of that kind starts there */
 emu_region_t *emu_region_find_start(CUdeviceptr address,
                                     emu_region_kind_t kind);
-
-emu_region_t *emu_region_find_import(CUcontext context, ino_t inode);
 
 /* Whether the range is within one allocation, or within virtual mappings */
 bool emu_region_holds(CUdeviceptr address, size_t size);
