@@ -14,6 +14,9 @@ libcommon_la_SOURCES = \
 	driver_version.h \
 	local_socket.h \
 	lookout.h \
+	pointer.c \
+	pointer.h \
+	range.h \
 	thread.c \
 	thread.h \
 	trace.c \

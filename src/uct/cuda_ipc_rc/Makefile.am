@@ -81,15 +81,12 @@ libuct_cudarc_la_SOURCES = \
 	pending.h \
 	pinned.c \
 	pinned.h \
-	pointer.c \
-	pointer.h \
 	post.c \
 	post.h \
 	process.c \
 	process.h \
 	progress.c \
 	progress.h \
-	range.h \
 	reaper.c \
 	reaper.h \
 	replay.c \

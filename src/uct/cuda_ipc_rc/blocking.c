@@ -4,8 +4,9 @@
  */
 
 #include "blocking.h"
-#include "pointer.h"
+#include "context.h"
 
+#include <common/pointer.h>
 #include <ucs/sys/math.h>
 
 static ucs_status_t uct_cuda_rc_blocking_copy_in(CUcontext context,
@@ -58,17 +59,17 @@ static ucs_status_t uct_cuda_rc_blocking_get_current(CUdevice device,
 ucs_status_t uct_cuda_rc_blocking_copy(CUdeviceptr dst, CUdeviceptr src,
                                        size_t length, CUdeviceptr owned)
 {
-    uct_cuda_rc_pointer_t pointer;
+    ucx_cuda_pointer_t pointer;
     ucs_status_t status;
     CUcontext context;
 
-    status = uct_cuda_rc_pointer_query_owner(owned, &pointer);
+    status = ucx_cuda_pointer_query_owner(owned, &pointer);
     if (status != UCS_OK) {
         return status;
     }
 
-    if (pointer.kind == UCT_CUDA_RC_MEMORY_HOST) {
-        pointer = (uct_cuda_rc_pointer_t){.device = CU_DEVICE_INVALID};
+    if (pointer.kind == UCX_CUDA_MEMORY_HOST) {
+        pointer = (ucx_cuda_pointer_t){.device = CU_DEVICE_INVALID};
     }
 
     context = pointer.context;

@@ -4,9 +4,10 @@
  */
 
 #include "client.h"
-#include "pointer.h"
 #include "process.h"
 #include "socket.h"
+
+#include <common/pointer.h>
 
 #include <unistd.h>
 
@@ -63,8 +64,8 @@ uct_cuda_rc_client_watch(uct_cuda_rc_client_t *client,
     return UCS_OK;
 }
 
-static ucs_status_t
-uct_cuda_rc_export_chunk_fd(const uct_cuda_rc_pointer_t *chunk, int *fd_p)
+static ucs_status_t uct_cuda_rc_export_chunk_fd(const ucx_cuda_pointer_t *chunk,
+                                                int *fd_p)
 {
     CUmemGenericAllocationHandle handle;
     unsigned long long buffer_id;
@@ -77,8 +78,8 @@ uct_cuda_rc_export_chunk_fd(const uct_cuda_rc_pointer_t *chunk, int *fd_p)
     }
 
     /* The program may have put another chunk there meanwhile */
-    status = uct_cuda_rc_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, chunk->base,
-                                           &buffer_id);
+    status = ucx_cuda_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, chunk->base,
+                                        &buffer_id);
     if (status == UCS_OK) {
         status = (buffer_id != chunk->buffer_id) ?
                          UCS_ERR_NO_ELEM :
@@ -97,17 +98,16 @@ uct_cuda_rc_client_open_chunk(uct_cuda_rc_message_t *message, int *fd_p)
 {
     const uct_cuda_rc_record_t key = message->records[0];
     const uct_cuda_rc_record_t had = message->records[1];
-    uct_cuda_rc_pointer_t chunk;
-    const ucs_status_t status = uct_cuda_rc_pointer_query(had.base, 1, &chunk);
+    ucx_cuda_pointer_t chunk;
+    const ucs_status_t status = ucx_cuda_pointer_query(had.base, 1, &chunk);
 
     if (status != UCS_OK) {
         return status;
     }
 
-    if ((chunk.kind != UCT_CUDA_RC_MEMORY_VMM) ||
+    if ((chunk.kind != UCX_CUDA_MEMORY_VMM) ||
         (chunk.buffer_id > key.buffer_id) ||
-        !uct_cuda_rc_range_contains(key.base, key.size, chunk.base,
-                                    chunk.size)) {
+        !ucx_cuda_range_contains(key.base, key.size, chunk.base, chunk.size)) {
         return UCS_ERR_NO_ELEM;
     }
 
@@ -123,15 +123,14 @@ uct_cuda_rc_client_open_chunk(uct_cuda_rc_message_t *message, int *fd_p)
 static ucs_status_t
 uct_cuda_rc_client_open_pool(const uct_cuda_rc_record_t *key, int *fd_p)
 {
-    uct_cuda_rc_pointer_t buffer;
-    const ucs_status_t status = uct_cuda_rc_pointer_query(key->base, 1,
-                                                          &buffer);
+    ucx_cuda_pointer_t buffer;
+    const ucs_status_t status = ucx_cuda_pointer_query(key->base, 1, &buffer);
 
     if (status != UCS_OK) {
         return status;
     }
 
-    if ((buffer.kind != UCT_CUDA_RC_MEMORY_POOL) ||
+    if ((buffer.kind != UCX_CUDA_MEMORY_POOL) ||
         (buffer.buffer_id != key->buffer_id)) {
         return UCS_ERR_NO_ELEM;
     }
@@ -237,8 +236,8 @@ static int uct_cuda_rc_record_is_freed(const uct_cuda_rc_record_t *record)
 {
     unsigned long long buffer_id;
 
-    return (uct_cuda_rc_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, record->base,
-                                          &buffer_id) == UCS_OK) &&
+    return (ucx_cuda_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, record->base,
+                                       &buffer_id) == UCS_OK) &&
            (buffer_id != record->buffer_id);
 }
 

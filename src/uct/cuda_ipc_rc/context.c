@@ -235,6 +235,30 @@ ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
     return status;
 }
 
+ucs_status_t uct_cuda_rc_context_get_for(const ucx_cuda_pointer_t *pointer,
+                                         uct_cuda_rc_context_t **context_p)
+{
+    ucs_status_t status;
+
+    if (pointer->context != NULL) {
+        return uct_cuda_rc_context_get(pointer->context, context_p);
+    }
+
+    /* Such memory belongs to a device, and any context on it will do */
+    status = uct_cuda_rc_context_get_current(context_p);
+    if ((status == UCS_OK) && ((*context_p)->device == pointer->device)) {
+        return UCS_OK;
+    }
+
+    status = uct_cuda_rc_context_get_primary(pointer->device, context_p);
+    if (status == UCS_ERR_NO_DEVICE) {
+        ucs_error("no CUDA context on device %d to copy buffer 0x%llx with",
+                  pointer->device, pointer->base);
+    }
+
+    return status;
+}
+
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void)
 {
     return uct_cuda_rc_contexts;

@@ -9,6 +9,7 @@
 #include "pinned.h"
 
 #include <common/copy_batch.h>
+#include <common/pointer.h>
 
 #define UCT_CUDA_RC_MAX_GPUS 64
 
@@ -55,6 +56,10 @@ ucs_status_t uct_cuda_rc_context_get_current(uct_cuda_rc_context_t **context_p);
  * one would cost it hundreds of megabytes */
 ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
                                              uct_cuda_rc_context_t **context_p);
+
+/* The context that copies this device memory */
+ucs_status_t uct_cuda_rc_context_get_for(const ucx_cuda_pointer_t *pointer,
+                                         uct_cuda_rc_context_t **context_p);
 
 /* The first of those that have been set up, dead or alive */
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void);

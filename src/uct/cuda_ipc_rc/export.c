@@ -71,7 +71,7 @@ static int uct_cuda_rc_export_is_first_use(uint64_t buffer_id)
 
 /* An owner may never copy, so this sets nothing up in its context */
 static ucs_status_t
-uct_cuda_rc_export_legacy(const uct_cuda_rc_pointer_t *pointer,
+uct_cuda_rc_export_legacy(const ucx_cuda_pointer_t *pointer,
                           uct_cuda_rc_allocation_t *allocation)
 {
     ucx_cuda_scope_t scope;
@@ -90,7 +90,7 @@ uct_cuda_rc_export_legacy(const uct_cuda_rc_pointer_t *pointer,
 }
 
 static ucs_status_t
-uct_cuda_rc_export_pool(const uct_cuda_rc_pointer_t *pointer,
+uct_cuda_rc_export_pool(const ucx_cuda_pointer_t *pointer,
                         uct_cuda_rc_allocation_t *allocation)
 {
     ucx_cuda_scope_t scope;
@@ -122,7 +122,7 @@ uct_cuda_rc_export_pool(const uct_cuda_rc_pointer_t *pointer,
 }
 
 static ucs_status_t
-uct_cuda_rc_export_handle(const uct_cuda_rc_pointer_t *pointer,
+uct_cuda_rc_export_handle(const ucx_cuda_pointer_t *pointer,
                           uct_cuda_rc_allocation_t *allocation)
 {
     ucs_status_t status;
@@ -134,7 +134,7 @@ uct_cuda_rc_export_handle(const uct_cuda_rc_pointer_t *pointer,
 
     allocation->secret = uct_cuda_rc_process_secret(
             pointer->base, pointer->size, pointer->buffer_id);
-    if (pointer->kind == UCT_CUDA_RC_MEMORY_VMM) {
+    if (pointer->kind == UCX_CUDA_MEMORY_VMM) {
         allocation->kind              = UCT_CUDA_RC_KEY_VMM;
         allocation->vmm.digest        = pointer->vmm.digest;
         allocation->vmm.reserved_base = pointer->vmm.reserved_base;
@@ -142,7 +142,7 @@ uct_cuda_rc_export_handle(const uct_cuda_rc_pointer_t *pointer,
         return UCS_OK;
     }
 
-    status = (pointer->kind == UCT_CUDA_RC_MEMORY_POOL) ?
+    status = (pointer->kind == UCX_CUDA_MEMORY_POOL) ?
                      uct_cuda_rc_export_pool(pointer, allocation) :
                      uct_cuda_rc_export_legacy(pointer, allocation);
     if ((status == UCS_OK) && (allocation->net_id != 0)) {
@@ -152,17 +152,17 @@ uct_cuda_rc_export_handle(const uct_cuda_rc_pointer_t *pointer,
 }
 
 static uct_cuda_rc_slow_cause_t
-uct_cuda_rc_export_obstacle(const uct_cuda_rc_pointer_t *pointer)
+uct_cuda_rc_export_obstacle(const ucx_cuda_pointer_t *pointer)
 {
     switch (pointer->kind) {
-    case UCT_CUDA_RC_MEMORY_PLAIN:
+    case UCX_CUDA_MEMORY_PLAIN:
         return UCT_CUDA_RC_SLOW_NO_CAUSE;
-    case UCT_CUDA_RC_MEMORY_MANAGED:
+    case UCX_CUDA_MEMORY_MANAGED:
         return UCT_CUDA_RC_SLOW_MANAGED;
-    case UCT_CUDA_RC_MEMORY_POOL:
+    case UCX_CUDA_MEMORY_POOL:
         return pointer->has_fd_handles ? UCT_CUDA_RC_SLOW_NO_CAUSE :
                                          UCT_CUDA_RC_SLOW_PRIVATE_POOL;
-    case UCT_CUDA_RC_MEMORY_VMM:
+    case UCX_CUDA_MEMORY_VMM:
         return pointer->has_fd_handles ? UCT_CUDA_RC_SLOW_NO_CAUSE :
                                          UCT_CUDA_RC_SLOW_PRIVATE_VMM;
     default:
@@ -173,7 +173,7 @@ uct_cuda_rc_export_obstacle(const uct_cuda_rc_pointer_t *pointer)
 /* Returns what there is to warn of, and then the allocation is to be made
  * private. Without a cause, it stays private only for its first use. */
 static uct_cuda_rc_slow_cause_t
-uct_cuda_rc_export_share(const uct_cuda_rc_pointer_t *pointer, int is_one_off,
+uct_cuda_rc_export_share(const ucx_cuda_pointer_t *pointer, int is_one_off,
                          uct_cuda_rc_allocation_t *allocation)
 {
     const uct_cuda_rc_slow_cause_t obstacle = uct_cuda_rc_export_obstacle(
@@ -185,14 +185,14 @@ uct_cuda_rc_export_share(const uct_cuda_rc_pointer_t *pointer, int is_one_off,
 
     /* Sharing these costs more than UCP's other ways do for one short message
      */
-    if ((pointer->kind != UCT_CUDA_RC_MEMORY_PLAIN) &&
+    if ((pointer->kind != UCX_CUDA_MEMORY_PLAIN) &&
         uct_cuda_rc_export_is_first_use(pointer->buffer_id) && is_one_off) {
         return UCT_CUDA_RC_SLOW_NO_CAUSE;
     }
 
     if (uct_cuda_rc_exporter_start() == UCS_OK) {
         allocation->net_id = uct_cuda_rc_process.namespaces.net;
-    } else if (pointer->kind != UCT_CUDA_RC_MEMORY_PLAIN) {
+    } else if (pointer->kind != UCX_CUDA_MEMORY_PLAIN) {
         return UCT_CUDA_RC_SLOW_NO_DESCRIPTOR;
     }
 
@@ -206,10 +206,10 @@ uct_cuda_rc_export_anew(uint64_t address, size_t length, int is_one_off,
                         uct_cuda_rc_allocation_t *allocation)
 {
     uct_cuda_rc_slow_cause_t cause;
-    uct_cuda_rc_pointer_t pointer;
+    ucx_cuda_pointer_t pointer;
     ucs_status_t status;
 
-    status = uct_cuda_rc_pointer_query(address, length, &pointer);
+    status = ucx_cuda_pointer_query(address, length, &pointer);
     if (status != UCS_OK) {
         return status;
     }
@@ -221,11 +221,11 @@ uct_cuda_rc_export_anew(uint64_t address, size_t length, int is_one_off,
     allocation->buffer_id = pointer.buffer_id;
     allocation->base      = pointer.base;
     allocation->size      = pointer.size;
-    if (pointer.kind == UCT_CUDA_RC_MEMORY_HOST) {
+    if (pointer.kind == UCX_CUDA_MEMORY_HOST) {
         return UCS_OK;
     }
 
-    cause = uct_cuda_rc_pointer_covers(&pointer, address, length) ?
+    cause = ucx_cuda_pointer_covers(&pointer, address, length) ?
                     uct_cuda_rc_export_share(&pointer, is_one_off, allocation) :
                     UCT_CUDA_RC_SLOW_SEVERAL_ALLOCATIONS;
     if (cause != UCT_CUDA_RC_SLOW_NO_CAUSE) {
@@ -237,8 +237,7 @@ uct_cuda_rc_export_anew(uint64_t address, size_t length, int is_one_off,
     if ((cause == UCT_CUDA_RC_SLOW_MANAGED) ||
         (cause == UCT_CUDA_RC_SLOW_PRIVATE_POOL) ||
         ((cause == UCT_CUDA_RC_SLOW_PRIVATE_VMM) &&
-         (pointer.vmm.digest ==
-          uct_cuda_rc_digest_add(0, pointer.buffer_id)))) {
+         (pointer.vmm.digest == ucx_cuda_digest_add(0, pointer.buffer_id)))) {
         uct_cuda_rc_export_remember(allocation);
     }
     return UCS_OK;
@@ -250,15 +249,15 @@ ucs_status_t uct_cuda_rc_export(uint64_t address, size_t length, int is_one_off,
     unsigned long long buffer_id;
     ucs_status_t status;
 
-    status = uct_cuda_rc_pointer_buffer_id(UCS_LOG_LEVEL_ERROR, address,
-                                           &buffer_id);
+    status = ucx_cuda_pointer_buffer_id(UCS_LOG_LEVEL_ERROR, address,
+                                        &buffer_id);
     if (status != UCS_OK) {
         return status;
     }
 
     if (uct_cuda_rc_export_recall(buffer_id, allocation) &&
-        uct_cuda_rc_range_contains(allocation->base, allocation->size, address,
-                                   length)) {
+        ucx_cuda_range_contains(allocation->base, allocation->size, address,
+                                length)) {
         return UCS_OK;
     }
 

@@ -13,8 +13,9 @@
 
 #include "context.h"
 #include "peer.h"
-#include "range.h"
 #include "reaper.h"
+
+#include <common/range.h>
 
 #define UCT_CUDA_RC_IMPORT_REVOKED (1U << 31)
 
@@ -86,8 +87,8 @@ static inline int
 uct_cuda_rc_import_overlaps(const uct_cuda_rc_import_t *import, uint64_t base,
                             uint64_t size)
 {
-    return uct_cuda_rc_ranges_overlap(import->allocation.base,
-                                      import->allocation.size, base, size);
+    return ucx_cuda_ranges_overlap(import->allocation.base,
+                                   import->allocation.size, base, size);
 }
 
 #endif

@@ -4,7 +4,8 @@
  */
 
 #include "key.h"
-#include "range.h"
+
+#include <common/range.h>
 
 #include <stddef.h>
 #include <string.h>
@@ -36,18 +37,18 @@ static const char *uct_cuda_rc_key_check_ranges(const uct_cuda_rc_key_t *key)
 {
     const uct_cuda_rc_allocation_t *allocation = &key->allocation;
 
-    if (!uct_cuda_rc_range_is_valid(allocation->base, allocation->size) ||
-        !uct_cuda_rc_range_contains(allocation->base, allocation->size,
-                                    key->address, key->length)) {
+    if (!ucx_cuda_range_is_valid(allocation->base, allocation->size) ||
+        !ucx_cuda_range_contains(allocation->base, allocation->size,
+                                 key->address, key->length)) {
         return "its range lies outside its allocation";
     }
 
     if ((allocation->kind == UCT_CUDA_RC_KEY_VMM) &&
-        (!uct_cuda_rc_range_is_valid(allocation->vmm.reserved_base,
-                                     allocation->vmm.reserved_size) ||
-         !uct_cuda_rc_range_contains(allocation->vmm.reserved_base,
-                                     allocation->vmm.reserved_size,
-                                     allocation->base, allocation->size))) {
+        (!ucx_cuda_range_is_valid(allocation->vmm.reserved_base,
+                                  allocation->vmm.reserved_size) ||
+         !ucx_cuda_range_contains(allocation->vmm.reserved_base,
+                                  allocation->vmm.reserved_size,
+                                  allocation->base, allocation->size))) {
         return "its chunks lie outside their reservation";
     }
 

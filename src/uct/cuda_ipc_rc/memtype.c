@@ -16,11 +16,11 @@ int uct_cuda_rc_memtype_recall(uint64_t address, size_t length,
            (info->type == type) && (info->sys_dev != UCS_SYS_DEVICE_ID_UNKNOWN);
 }
 
-void uct_cuda_rc_memtype_extend(const uct_cuda_rc_pointer_t *pointer)
+void uct_cuda_rc_memtype_extend(const ucx_cuda_pointer_t *pointer)
 {
     ucs_memory_info_t info;
 
-    if ((pointer->kind == UCT_CUDA_RC_MEMORY_VMM) && pointer->suits_kernel &&
+    if ((pointer->kind == UCX_CUDA_MEMORY_VMM) && pointer->suits_kernel &&
         !uct_cuda_rc_memtype_recall(pointer->base, pointer->size,
                                     UCS_MEMORY_TYPE_CUDA, &info) &&
         uct_cuda_rc_memtype_recall(pointer->base, 1, UCS_MEMORY_TYPE_CUDA,

@@ -6,7 +6,7 @@
 #ifndef UCT_CUDA_RC_MEMTYPE_H_
 #define UCT_CUDA_RC_MEMTYPE_H_
 
-#include "pointer.h"
+#include <common/pointer.h>
 
 #include <ucs/memory/memtype_cache.h>
 
@@ -18,6 +18,6 @@ int uct_cuda_rc_memtype_recall(uint64_t address, size_t length,
 /* For a buffer that crosses a seam, cuda_copy puts only the first chunk in
  * UCX's cache of memory types. Every message from it then has its type looked
  * up again, for 200 us. This extends the entry over the whole run of chunks. */
-void uct_cuda_rc_memtype_extend(const uct_cuda_rc_pointer_t *pointer);
+void uct_cuda_rc_memtype_extend(const ucx_cuda_pointer_t *pointer);
 
 #endif

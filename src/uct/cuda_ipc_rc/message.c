@@ -5,7 +5,8 @@
 
 #include "message.h"
 #include "key.h"
-#include "range.h"
+
+#include <common/range.h>
 
 void uct_cuda_rc_message_init(uct_cuda_rc_message_t *message,
                               uct_cuda_rc_message_type_t type)
@@ -55,8 +56,8 @@ const char *uct_cuda_rc_message_check(const uct_cuda_rc_message_t *message,
     }
 
     for (uint32_t i = 0; i < message->count; ++i) {
-        if (!uct_cuda_rc_range_is_valid(message->records[i].base,
-                                        message->records[i].size)) {
+        if (!ucx_cuda_range_is_valid(message->records[i].base,
+                                     message->records[i].size)) {
             return "it names an empty or endless range";
         }
     }

@@ -6,9 +6,10 @@
 #include "mirror.h"
 #include "counters.h"
 #include "mapping.h"
-#include "pointer.h"
 #include "slow_path.h"
 #include "socket.h"
+
+#include <common/pointer.h>
 
 #include <inttypes.h>
 #include <search.h>
@@ -250,8 +251,8 @@ uct_cuda_rc_mirror_fetch(uct_cuda_rc_mirror_t *mirror,
 
     buffer = records[0];
     if ((buffer.base != *address_p) ||
-        !uct_cuda_rc_range_contains(allocation->base, allocation->size,
-                                    buffer.base, buffer.size)) {
+        !ucx_cuda_range_contains(allocation->base, allocation->size,
+                                 buffer.base, buffer.size)) {
         ucs_diag("a key names 0x%" PRIx64 ", which its owner has unmapped",
                  *address_p);
         status = UCS_ERR_UNREACHABLE;
@@ -302,7 +303,7 @@ uct_cuda_rc_mirror_has_run(const uct_cuda_rc_mirror_t *mirror,
         if (!chunk->is_cached) {
             return 0;
         }
-        digest = uct_cuda_rc_digest_add(digest, chunk->watch.buffer.buffer_id);
+        digest = ucx_cuda_digest_add(digest, chunk->watch.buffer.buffer_id);
     }
 
     return (address == allocation->base + allocation->size) &&

@@ -10,17 +10,17 @@
 
 ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece)
 {
-    uct_cuda_rc_pointer_t pointer;
+    ucx_cuda_pointer_t pointer;
     ucs_status_t status;
 
     piece->allocation = (uct_cuda_rc_local_t){0};
-    status = uct_cuda_rc_pointer_query(piece->address, piece->length, &pointer);
-    if ((status != UCS_OK) || (pointer.kind == UCT_CUDA_RC_MEMORY_HOST)) {
+    status = ucx_cuda_pointer_query(piece->address, piece->length, &pointer);
+    if ((status != UCS_OK) || (pointer.kind == UCX_CUDA_MEMORY_HOST)) {
         return status;
     }
 
     /* The kernel would fault, and take the program's context with it */
-    if (!uct_cuda_rc_pointer_covers(&pointer, piece->address, piece->length)) {
+    if (!ucx_cuda_pointer_covers(&pointer, piece->address, piece->length)) {
         ucs_error("local buffer 0x%" PRIx64
                   " of %zu bytes runs past its allocation 0x%llx of %zu bytes",
                   piece->address, piece->length, pointer.base, pointer.size);
@@ -31,5 +31,5 @@ ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece)
     piece->allocation.base         = pointer.base;
     piece->allocation.size         = pointer.size;
     piece->allocation.suits_kernel = pointer.suits_kernel;
-    return uct_cuda_rc_pointer_context(&pointer, &piece->allocation.context);
+    return uct_cuda_rc_context_get_for(&pointer, &piece->allocation.context);
 }

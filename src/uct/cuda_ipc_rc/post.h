@@ -9,8 +9,9 @@
 /* The steps that every put and get takes, with or without a key */
 
 #include "ep.h"
-#include "range.h"
 #include "wakeup.h"
+
+#include <common/range.h>
 
 typedef enum {
     UCT_CUDA_RC_PUT,
@@ -30,9 +31,8 @@ ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece);
 static inline int uct_cuda_rc_piece_recall(const uct_cuda_rc_ep_t *ep,
                                            uct_cuda_rc_piece_t *piece)
 {
-    if (ucs_unlikely(!uct_cuda_rc_range_contains(ep->local.base, ep->local.size,
-                                                 piece->address,
-                                                 piece->length))) {
+    if (ucs_unlikely(!ucx_cuda_range_contains(ep->local.base, ep->local.size,
+                                              piece->address, piece->length))) {
         return 0;
     }
 

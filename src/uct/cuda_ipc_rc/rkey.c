@@ -6,9 +6,10 @@
 #include "rkey.h"
 #include "counters.h"
 #include "gpu.h"
-#include "pointer.h"
 #include "process.h"
 #include "slow_path.h"
+
+#include <common/pointer.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,16 +17,16 @@
 /* Memory that is allocated after the key has a newer id */
 static ucs_status_t uct_cuda_rc_rkey_locate_own(const uct_cuda_rc_rkey_t *rkey,
                                                 uint64_t address, size_t length,
-                                                uct_cuda_rc_pointer_t *pointer)
+                                                ucx_cuda_pointer_t *pointer)
 {
-    const ucs_status_t status = uct_cuda_rc_pointer_query(address, length,
-                                                          pointer);
+    const ucs_status_t status = ucx_cuda_pointer_query(address, length,
+                                                       pointer);
 
     if (status != UCS_OK) {
         return status;
     }
 
-    return (uct_cuda_rc_pointer_covers(pointer, address, length) &&
+    return (ucx_cuda_pointer_covers(pointer, address, length) &&
             (pointer->buffer_id <= rkey->buffer_id)) ?
                    UCS_OK :
                    UCS_ERR_INVALID_ADDR;
@@ -33,7 +34,7 @@ static ucs_status_t uct_cuda_rc_rkey_locate_own(const uct_cuda_rc_rkey_t *rkey,
 
 static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey)
 {
-    uct_cuda_rc_pointer_t pointer;
+    ucx_cuda_pointer_t pointer;
     ucs_status_t status;
 
     status = uct_cuda_rc_rkey_locate_own(rkey, rkey->address, rkey->length,
@@ -47,7 +48,7 @@ static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey)
         return status;
     }
 
-    status = uct_cuda_rc_pointer_context(&pointer, &rkey->context);
+    status = uct_cuda_rc_context_get_for(&pointer, &rkey->context);
     if (status != UCS_OK) {
         return status;
     }
@@ -141,7 +142,7 @@ ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
 ucs_status_t uct_cuda_rc_rkey_check(const uct_cuda_rc_rkey_t *rkey,
                                     uint64_t address, size_t length)
 {
-    uct_cuda_rc_pointer_t pointer;
+    ucx_cuda_pointer_t pointer;
 
     return (rkey->import != NULL) ?
                    (ucs_status_t)rkey->import->status :
@@ -189,8 +190,7 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
     uct_cuda_rc_view_t view;
     ucs_status_t status;
 
-    if (!uct_cuda_rc_range_contains(rkey->address, rkey->length, remote_addr,
-                                    1)) {
+    if (!ucx_cuda_range_contains(rkey->address, rkey->length, remote_addr, 1)) {
         return UCS_ERR_INVALID_ADDR;
     }
 
@@ -214,7 +214,7 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
     /* The caller's kernels would fault on what only another context reaches */
     if ((current != NULL) && (view.context != current) &&
         ((rkey->import != NULL) ||
-         !uct_cuda_rc_pointer_is_accessible(remote_addr))) {
+         !ucx_cuda_pointer_is_accessible(remote_addr))) {
         return UCS_ERR_UNREACHABLE;
     }
 

@@ -17,8 +17,8 @@ static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
 {
     ucs_status_t status;
 
-    if (!uct_cuda_rc_range_contains(rkey->address, rkey->length, address,
-                                    length)) {
+    if (!ucx_cuda_range_contains(rkey->address, rkey->length, address,
+                                 length)) {
         ucs_error("remote range 0x%" PRIx64
                   " of %zu bytes is outside its key, 0x%" PRIx64 " of %" PRIu64
                   " bytes",

@@ -5,11 +5,12 @@
 
 #include "stager_copy.h"
 #include "blocking.h"
-#include "pointer.h"
 #include "post.h"
 #include "progress.h"
 #include "stager.h"
 #include "stager_md.h"
+
+#include <common/pointer.h>
 
 #include <stdlib.h>
 

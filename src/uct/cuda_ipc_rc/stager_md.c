@@ -5,7 +5,8 @@
 
 #include "stager_md.h"
 #include "memh.h"
-#include "range.h"
+
+#include <common/range.h>
 
 #include <stdlib.h>
 
@@ -92,8 +93,8 @@ void uct_cuda_rc_stager_md_pin(uct_md_h uct_md, uct_cuda_rc_context_t *context,
 
     pthread_mutex_lock(&md->lock);
     ucs_list_for_each (region, &md->unpinned, link) {
-        if (uct_cuda_rc_range_contains((uintptr_t)region->address,
-                                       region->length, address, length)) {
+        if (ucx_cuda_range_contains((uintptr_t)region->address, region->length,
+                                    address, length)) {
             ucs_list_del(&region->link);
             ucs_list_head_init(&region->link);
             uct_cuda_rc_region_pin(region, context);

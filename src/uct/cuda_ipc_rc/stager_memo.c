@@ -28,7 +28,7 @@ ucs_status_t uct_cuda_rc_memo_staging_type(uct_cuda_rc_memo_t *memo,
         return UCS_OK;
     }
 
-    status = uct_cuda_rc_pointer_memory_type(address, type_p);
+    status = ucx_cuda_pointer_memory_type(address, type_p);
     if ((status == UCS_OK) && (*type_p == CU_MEMORYTYPE_HOST)) {
         *entry = address;
     }
@@ -38,7 +38,7 @@ ucs_status_t uct_cuda_rc_memo_staging_type(uct_cuda_rc_memo_t *memo,
 ucs_status_t uct_cuda_rc_memo_locate(uct_cuda_rc_memo_t *memo,
                                      uct_cuda_rc_piece_t *piece)
 {
-    uct_cuda_rc_pointer_t pointer;
+    ucx_cuda_pointer_t pointer;
     ucs_memory_info_t info;
     ucs_status_t status;
 
@@ -57,13 +57,13 @@ ucs_status_t uct_cuda_rc_memo_locate(uct_cuda_rc_memo_t *memo,
         return UCS_OK;
     }
 
-    status = uct_cuda_rc_pointer_query_owner(piece->address, &pointer);
+    status = ucx_cuda_pointer_query_owner(piece->address, &pointer);
     if (status != UCS_OK) {
         return status;
     }
 
     /* The program has named it as managed. The blocking copy takes that too. */
-    if (pointer.kind == UCT_CUDA_RC_MEMORY_HOST) {
+    if (pointer.kind == UCX_CUDA_MEMORY_HOST) {
         return UCS_ERR_UNSUPPORTED;
     }
 
@@ -71,9 +71,9 @@ ucs_status_t uct_cuda_rc_memo_locate(uct_cuda_rc_memo_t *memo,
             .base         = pointer.base,
             .size         = pointer.size,
             .suits_kernel = pointer.suits_kernel};
-    status = uct_cuda_rc_pointer_context(&pointer, &piece->allocation.context);
+    status = uct_cuda_rc_context_get_for(&pointer, &piece->allocation.context);
     if ((status == UCS_OK) && is_cached && (pointer.context == NULL) &&
-        (pointer.kind == UCT_CUDA_RC_MEMORY_OTHER)) {
+        (pointer.kind == UCX_CUDA_MEMORY_OTHER)) {
         memo->pool_context = piece->allocation.context;
         memo->pool_device  = info.sys_dev;
     }

@@ -23,7 +23,7 @@ typedef struct {
     ucs_sys_device_t pool_device;
 } uct_cuda_rc_memo_t;
 
-/* As uct_cuda_rc_pointer_memory_type(), for a buffer that UCP stages through */
+/* As ucx_cuda_pointer_memory_type(), for a buffer that UCP stages through */
 ucs_status_t uct_cuda_rc_memo_staging_type(uct_cuda_rc_memo_t *memo,
                                            uct_md_h md, uint64_t address,
                                            unsigned *type_p);

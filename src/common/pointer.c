@@ -16,10 +16,10 @@ typedef struct {
     uint64_t handle_types;
     CUmemoryPool pool;
     CUdevice device;
-} uct_cuda_rc_backing_t;
+} ucx_cuda_backing_t;
 
-static ucs_status_t uct_cuda_rc_backing_query(uint64_t address,
-                                              uct_cuda_rc_backing_t *backing)
+static ucs_status_t ucx_cuda_backing_query(uint64_t address,
+                                           ucx_cuda_backing_t *backing)
 {
     CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
                                    CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
@@ -33,22 +33,22 @@ static ucs_status_t uct_cuda_rc_backing_query(uint64_t address,
                                    &backing->handle_types, &backing->pool,
                                    &backing->device};
 
-    *backing = (uct_cuda_rc_backing_t){0};
+    *backing = (ucx_cuda_backing_t){0};
     return UCX_CUDA_CALL(cuPointerGetAttributes, ucs_static_array_size(names),
                          names, values, address);
 }
 
-static int uct_cuda_rc_backing_has_fd(const uct_cuda_rc_backing_t *backing)
+static int ucx_cuda_backing_has_fd(const ucx_cuda_backing_t *backing)
 {
     return (backing->handle_types & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) !=
            0;
 }
 
 /* From the chunk at the address, until the bytes or the mapped chunks end */
-static ucs_status_t
-uct_cuda_rc_pointer_walk_chunks(uint64_t address, size_t length,
-                                uct_cuda_rc_backing_t *chunk,
-                                uct_cuda_rc_pointer_t *pointer)
+static ucs_status_t ucx_cuda_pointer_walk_chunks(uint64_t address,
+                                                 size_t length,
+                                                 ucx_cuda_backing_t *chunk,
+                                                 ucx_cuda_pointer_t *pointer)
 {
     ucs_status_t status = UCS_OK;
 
@@ -61,22 +61,21 @@ uct_cuda_rc_pointer_walk_chunks(uint64_t address, size_t length,
            (chunk->base == pointer->base + pointer->size)) {
         pointer->size += chunk->size;
         pointer->buffer_id  = ucs_max(pointer->buffer_id, chunk->buffer_id);
-        pointer->vmm.digest = uct_cuda_rc_digest_add(pointer->vmm.digest,
-                                                     chunk->buffer_id);
+        pointer->vmm.digest = ucx_cuda_digest_add(pointer->vmm.digest,
+                                                  chunk->buffer_id);
         pointer->suits_kernel &= (chunk->device == pointer->device);
-        pointer->has_fd_handles &= uct_cuda_rc_backing_has_fd(chunk);
-        if (uct_cuda_rc_pointer_covers(pointer, address, length)) {
+        pointer->has_fd_handles &= ucx_cuda_backing_has_fd(chunk);
+        if (ucx_cuda_pointer_covers(pointer, address, length)) {
             break;
         }
 
-        status = uct_cuda_rc_backing_query(pointer->base + pointer->size,
-                                           chunk);
+        status = ucx_cuda_backing_query(pointer->base + pointer->size, chunk);
     }
 
     /* A range may have grown by a second reservation next to the first */
-    if (!uct_cuda_rc_range_contains(pointer->vmm.reserved_base,
-                                    pointer->vmm.reserved_size, pointer->base,
-                                    pointer->size)) {
+    if (!ucx_cuda_range_contains(pointer->vmm.reserved_base,
+                                 pointer->vmm.reserved_size, pointer->base,
+                                 pointer->size)) {
         pointer->vmm.reserved_base = pointer->base;
         pointer->vmm.reserved_size = pointer->size;
     }
@@ -85,36 +84,34 @@ uct_cuda_rc_pointer_walk_chunks(uint64_t address, size_t length,
 }
 
 /* For device memory that is neither from cuMemAlloc nor managed */
-static ucs_status_t uct_cuda_rc_pointer_classify(uint64_t address,
-                                                 size_t length,
-                                                 uct_cuda_rc_pointer_t *pointer)
+static ucs_status_t ucx_cuda_pointer_classify(uint64_t address, size_t length,
+                                              ucx_cuda_pointer_t *pointer)
 {
-    uct_cuda_rc_backing_t backing;
-    const ucs_status_t status = uct_cuda_rc_backing_query(address, &backing);
+    ucx_cuda_backing_t backing;
+    const ucs_status_t status = ucx_cuda_backing_query(address, &backing);
 
     if (status != UCS_OK) {
         return status;
     }
 
-    pointer->has_fd_handles = uct_cuda_rc_backing_has_fd(&backing);
+    pointer->has_fd_handles = ucx_cuda_backing_has_fd(&backing);
     if (backing.pool != NULL) {
-        pointer->kind          = UCT_CUDA_RC_MEMORY_POOL;
+        pointer->kind          = UCX_CUDA_MEMORY_POOL;
         pointer->pool.handle   = backing.pool;
         pointer->pool.block_id = backing.block_id;
     } else if ((pointer->context == NULL) &&
-               uct_cuda_rc_range_contains(backing.base, backing.size, address,
-                                          1)) {
-        pointer->kind = UCT_CUDA_RC_MEMORY_VMM;
+               ucx_cuda_range_contains(backing.base, backing.size, address,
+                                       1)) {
+        pointer->kind = UCX_CUDA_MEMORY_VMM;
 
-        return uct_cuda_rc_pointer_walk_chunks(address, length, &backing,
-                                               pointer);
+        return ucx_cuda_pointer_walk_chunks(address, length, &backing, pointer);
     }
 
     return UCS_OK;
 }
 
-ucs_status_t uct_cuda_rc_pointer_query_owner(uint64_t address,
-                                             uct_cuda_rc_pointer_t *pointer)
+ucs_status_t ucx_cuda_pointer_query_owner(uint64_t address,
+                                          ucx_cuda_pointer_t *pointer)
 {
     CUpointer_attribute names[] = {
             CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -131,7 +128,7 @@ ucs_status_t uct_cuda_rc_pointer_query_owner(uint64_t address,
                       &is_managed,         &is_plain};
     ucs_status_t status;
 
-    *pointer = (uct_cuda_rc_pointer_t){.kind = UCT_CUDA_RC_MEMORY_HOST};
+    *pointer = (ucx_cuda_pointer_t){.kind = UCX_CUDA_MEMORY_HOST};
     status = UCX_CUDA_CALL(cuPointerGetAttributes, ucs_static_array_size(names),
                            names, values, address);
     if ((status != UCS_OK) || (memory_type != CU_MEMORYTYPE_DEVICE)) {
@@ -140,29 +137,27 @@ ucs_status_t uct_cuda_rc_pointer_query_owner(uint64_t address,
 
     pointer->suits_kernel = !is_managed;
     if (is_managed) {
-        pointer->kind = UCT_CUDA_RC_MEMORY_MANAGED;
+        pointer->kind = UCX_CUDA_MEMORY_MANAGED;
     } else {
-        pointer->kind = is_plain ? UCT_CUDA_RC_MEMORY_PLAIN :
-                                   UCT_CUDA_RC_MEMORY_OTHER;
+        pointer->kind = is_plain ? UCX_CUDA_MEMORY_PLAIN :
+                                   UCX_CUDA_MEMORY_OTHER;
     }
 
     return UCS_OK;
 }
 
-ucs_status_t uct_cuda_rc_pointer_query(uint64_t address, size_t length,
-                                       uct_cuda_rc_pointer_t *pointer)
+ucs_status_t ucx_cuda_pointer_query(uint64_t address, size_t length,
+                                    ucx_cuda_pointer_t *pointer)
 {
-    const ucs_status_t status = uct_cuda_rc_pointer_query_owner(address,
-                                                                pointer);
+    const ucs_status_t status = ucx_cuda_pointer_query_owner(address, pointer);
 
-    return (pointer->kind == UCT_CUDA_RC_MEMORY_OTHER) ?
-                   uct_cuda_rc_pointer_classify(address, length, pointer) :
+    return (pointer->kind == UCX_CUDA_MEMORY_OTHER) ?
+                   ucx_cuda_pointer_classify(address, length, pointer) :
                    status;
 }
 
-ucs_status_t uct_cuda_rc_pointer_buffer_id(ucs_log_level_t level,
-                                           uint64_t address,
-                                           unsigned long long *id_p)
+ucs_status_t ucx_cuda_pointer_buffer_id(ucs_log_level_t level, uint64_t address,
+                                        unsigned long long *id_p)
 {
     CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
     void *value              = id_p;
@@ -172,7 +167,7 @@ ucs_status_t uct_cuda_rc_pointer_buffer_id(ucs_log_level_t level,
                              address);
 }
 
-ucs_status_t uct_cuda_rc_pointer_memory_type(uint64_t address, unsigned *type_p)
+ucs_status_t ucx_cuda_pointer_memory_type(uint64_t address, unsigned *type_p)
 {
     CUpointer_attribute name = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
     void *value              = type_p;
@@ -181,7 +176,7 @@ ucs_status_t uct_cuda_rc_pointer_memory_type(uint64_t address, unsigned *type_p)
     return UCX_CUDA_CALL(cuPointerGetAttributes, 1, &name, &value, address);
 }
 
-int uct_cuda_rc_pointer_is_accessible(uint64_t address)
+int ucx_cuda_pointer_is_accessible(uint64_t address)
 {
     unsigned flags = 0;
     CUdeviceptr alias;
@@ -193,28 +188,4 @@ int uct_cuda_rc_pointer_is_accessible(uint64_t address)
                               &flags, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,
                               address) == UCS_OK) &&
            (flags == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
-}
-
-ucs_status_t uct_cuda_rc_pointer_context(const uct_cuda_rc_pointer_t *pointer,
-                                         uct_cuda_rc_context_t **context_p)
-{
-    ucs_status_t status;
-
-    if (pointer->context != NULL) {
-        return uct_cuda_rc_context_get(pointer->context, context_p);
-    }
-
-    /* Such memory belongs to a device, and any context on it will do */
-    status = uct_cuda_rc_context_get_current(context_p);
-    if ((status == UCS_OK) && ((*context_p)->device == pointer->device)) {
-        return UCS_OK;
-    }
-
-    status = uct_cuda_rc_context_get_primary(pointer->device, context_p);
-    if (status == UCS_ERR_NO_DEVICE) {
-        ucs_error("no CUDA context on device %d to copy buffer 0x%llx with",
-                  pointer->device, pointer->base);
-    }
-
-    return status;
 }
