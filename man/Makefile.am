@@ -37,6 +37,7 @@ dist_man_MANS += \
 	ucp_ext_request_query.3 \
 	ucp_ext_tag_recv_nbx.3 \
 	ucp_ext_transfer_enqueue.3 \
+	ucp_ext_transfer_free.3 \
 	ucp_ext_transfer_pair.3 \
 	ucp_ext_waiter_add_event.3 \
 	ucp_ext_waiter_arm.3 \

@@ -31,9 +31,13 @@ libucp_ext_la_SOURCES = \
 	channel_link.c \
 	channel_link.h \
 	channel_post.c \
+	channel_rc.c \
+	channel_rc.h \
 	channel_shared.h \
 	channel_slots.c \
 	channel_slots.h \
+	channel_stuck.c \
+	channel_stuck.h \
 	channel_watch.c \
 	channel_watch.h \
 	channel_wire.c \

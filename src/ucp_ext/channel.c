@@ -18,11 +18,12 @@ static ucs_status_t ucp_ext_channel_make_address(ucp_ext_channel_h channel)
 {
     ucp_ext_channel_address_t *address = &channel->address;
     uint64_t none                      = 0;
+    ucp_ext_export_t *export;
     ucs_status_t status;
 
     /* Without a key the peer finds us unreachable, as we will find it */
     status = ucp_ext_keys_export(&channel->keys, channel->gpu->probe, 1,
-                                 &address->probe);
+                                 &address->probe, &export);
     if ((status != UCS_OK) && (status != UCS_ERR_UNSUPPORTED)) {
         return status;
     }
@@ -64,7 +65,7 @@ ucs_status_t ucp_ext_channel_create(ucp_context_h context, ucp_ep_h ep,
 
     channel->gpu            = gpu;
     channel->connect_status = UCS_INPROGRESS;
-    ucp_ext_keys_init(&channel->keys, context, ep, gpu->context);
+    ucp_ext_keys_init(&channel->keys, context, ep, gpu);
     for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
         channel->transfers[i].channel = channel;
     }
@@ -291,6 +292,11 @@ static void ucp_ext_channel_release(ucp_ext_channel_h channel)
     free(channel);
 }
 
+void ucp_ext_channels_collect(void)
+{
+    ucp_ext_watch_collect(ucp_ext_channel_drain, ucp_ext_channel_release);
+}
+
 void ucp_ext_channel_destroy(ucp_ext_channel_h channel)
 {
     ucx_cuda_scope_t scope;
@@ -303,7 +309,7 @@ void ucp_ext_channel_destroy(ucp_ext_channel_h channel)
     if (channel->is_watched) {
         ucp_ext_channel_fail(channel, UCP_EXT_CHANNEL_CLOSED);
         ucp_ext_slots_await_copies(channel);
-        ucp_ext_slots_forget_imports(channel);
+        ucp_ext_slots_forget_keys(channel);
     }
 
     has_entered = (ucp_ext_gpu_enter(channel->gpu, &scope) == UCS_OK);
@@ -313,8 +319,8 @@ void ucp_ext_channel_destroy(ucp_ext_channel_h channel)
     }
 
     if (channel->is_watched) {
-        ucp_ext_watch_abandon(channel, ucp_ext_channel_drain,
-                              ucp_ext_channel_release);
+        ucp_ext_watch_abandon(channel);
+        ucp_ext_channels_collect();
     } else {
         ucp_ext_channel_drain(channel);
         ucp_ext_channel_release(channel);

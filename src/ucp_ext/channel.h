@@ -15,12 +15,18 @@
  * end's transfers, if those have all ended. */
 #define UCP_EXT_CHANNEL_CLOSED UCS_ERR_NOT_CONNECTED
 
-/* This end's use of a slot */
+/* This end's half of a transfer. In a ring, it has the slot of its own index.
+ */
 typedef struct ucp_ext_transfer {
     ucp_ext_channel_h channel;
     CUdeviceptr buffer;
     size_t length;
+    unsigned
+            offer_slot; /* Where the halves meet, in the order of their calls */
+    unsigned marks_slot;
     uint32_t value; /* Of its marks */
+    int is_taken;   /* A persistent one that has not been freed */
+    ucp_ext_export_t *export;
     int is_send;
     int is_copier;
     int is_paired;
@@ -30,8 +36,9 @@ typedef struct ucp_ext_transfer {
 
     /* Under the watch's lock */
     unsigned long long stream_id;
-    int is_active;   /* A stream may wait for it */
-    int is_released; /* We have set its `done` */
+    int is_active;        /* A stream may wait for it */
+    int is_released;      /* We have set its `done` */
+    uint64_t waits_since; /* When its stream was first seen to wait, or zero */
 } ucp_ext_transfer_t;
 
 struct ucp_ext_channel {
@@ -55,6 +62,7 @@ struct ucp_ext_channel {
     unsigned num_lasting; /* The other active ones */
     uint64_t failure_time;
     uint64_t next_poll;
+    uint64_t next_stuck_check;
     int has_paused;
     int is_destroyed;
 };
@@ -69,6 +77,12 @@ ucp_ext_transfer_is_lasting(const ucp_ext_transfer_t *transfer)
 {
     return ucp_ext_transfer_slot(transfer) >=
            UCP_EXT_NUM_RINGS * UCP_EXT_LANE_SLOTS;
+}
+
+static inline ucp_ext_marks_t *
+ucp_ext_transfer_marks(const ucp_ext_transfer_t *transfer)
+{
+    return &transfer->channel->link.shared->board.marks[transfer->marks_slot];
 }
 
 static inline ucp_ext_health_t *
@@ -91,5 +105,9 @@ static inline void ucp_ext_channel_fail(ucp_ext_channel_h channel,
     __atomic_compare_exchange_n(&ucp_ext_channel_health(channel)->error, &none,
                                 -status, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
+
+/* Frees the destroyed channels, unless a stream may be waiting for a live one
+ */
+void ucp_ext_channels_collect(void);
 
 #endif

@@ -30,7 +30,7 @@ typedef struct {
 static CUdeviceptr ucp_ext_commands_marks(const ucp_ext_transfer_t *transfer)
 {
     return transfer->channel->board + offsetof(ucp_ext_board_t, marks) +
-           (ucp_ext_transfer_slot(transfer) * sizeof(ucp_ext_marks_t));
+           (transfer->marks_slot * sizeof(ucp_ext_marks_t));
 }
 
 static void ucp_ext_batch_flush(ucp_ext_batch_t *batch)

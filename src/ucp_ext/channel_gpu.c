@@ -23,6 +23,11 @@ static ucs_status_t ucp_ext_gpu_load(ucp_ext_gpu_t *gpu)
     ucs_status_t status;
     CUmodule module;
 
+    status = UCX_CUDA_CALL(cuCtxGetDevice, &gpu->device);
+    if (status != UCS_OK) {
+        return status;
+    }
+
     status = UCX_CUDA_CALL(cuModuleLoadData, &module, channel_kernel_fatbin);
     if (status != UCS_OK) {
         return status;

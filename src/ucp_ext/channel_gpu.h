@@ -14,6 +14,7 @@
 typedef struct ucp_ext_gpu {
     CUcontext context;
     unsigned long long context_id;
+    CUdevice device;
     CUfunction copy;
     CUdeviceptr probe; /* For a peer to try whether it can map our memory */
     struct ucp_ext_gpu *next;

@@ -4,52 +4,78 @@
  */
 
 #include "channel_keys.h"
+#include "channel_rc.h"
 
 #include <common/clock.h>
-#include <common/cuda_call.h>
+#include <common/pointer.h>
+#include <ucs/sys/math.h>
 
 #include <stdlib.h>
 #include <string.h>
 
 #define UCP_EXT_SWEEP_PERIOD (100 * UCX_CUDA_MSEC)
 
-typedef struct {
-    ucs_list_link_t link;
-    ucp_mem_h memh;
-    ucp_ext_region_t region;
-} ucp_ext_export_t;
-
-typedef struct {
-    unsigned long long id;
-    CUdeviceptr base;
-    size_t size;
-    CUcontext context;
-    unsigned is_shareable;
-} ucp_ext_pointer_t;
+/* UCP registers a key's range with every NIC, so that is not a whole
+ * allocation, which may be a pool of many gigabytes. Neighbours still share a
+ * key. */
+#define UCP_EXT_KEY_PAGE    (2 * UCS_MBYTE)
+#define UCP_EXT_MAX_EXPORTS 512
 
 void ucp_ext_keys_init(ucp_ext_keys_t *keys, ucp_context_h context, ucp_ep_h ep,
-                       CUcontext cuda)
+                       const ucp_ext_gpu_t *gpu)
 {
-    *keys = (ucp_ext_keys_t){.context = context, .ep = ep, .cuda = cuda};
+    *keys = (ucp_ext_keys_t){.context = context,
+                             .ep      = ep,
+                             .gpu     = gpu,
+                             .has_rc  = ucp_ext_rc_serves(ep)};
     ucs_list_head_init(&keys->exports);
     ucs_list_head_init(&keys->imports);
 }
 
-/* Memory that CUDA does not know gives zeros */
-static ucs_status_t ucp_ext_pointer_query(CUdeviceptr address,
-                                          ucp_ext_pointer_t *pointer)
+static uint64_t ucp_ext_pointer_identity(const ucx_cuda_pointer_t *pointer)
 {
-    CUpointer_attribute names[] = {
-            CU_POINTER_ATTRIBUTE_BUFFER_ID,
-            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-            CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_CONTEXT,
-            CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
-    void *values[] = {&pointer->id, &pointer->base, &pointer->size,
-                      &pointer->context, &pointer->is_shareable};
+    return (pointer->kind == UCX_CUDA_MEMORY_VMM) ? pointer->vmm.digest :
+                                                    pointer->buffer_id;
+}
 
-    *pointer = (ucp_ext_pointer_t){0};
-    return UCX_CUDA_CALL(cuPointerGetAttributes, ucs_static_array_size(names),
-                         names, values, address);
+/* Returns NULL, or why the memory is none for a channel */
+static const char *ucp_ext_keys_find_obstacle(const ucp_ext_keys_t *keys,
+                                              const ucx_cuda_pointer_t *pointer)
+{
+    if (pointer->kind == UCX_CUDA_MEMORY_PLAIN) {
+        return (pointer->context == keys->gpu->context) ?
+                       NULL :
+                       "it belongs to another CUDA context";
+    }
+    if ((pointer->kind != UCX_CUDA_MEMORY_POOL) &&
+        (pointer->kind != UCX_CUDA_MEMORY_VMM)) {
+        return "it is host, managed or static memory";
+    }
+    if (!pointer->has_fd_handles) {
+        return "its pool or its chunks have no POSIX descriptor handles";
+    }
+    if (!pointer->suits_kernel || (pointer->device != keys->gpu->device)) {
+        return "it is on another GPU";
+    }
+    return keys->has_rc ?
+                   NULL :
+                   "pools and VMM need cuda_rc, which the endpoint lacks";
+}
+
+/* A program may try each buffer, and send those that are refused another way */
+static ucs_status_t ucp_ext_keys_refuse(CUdeviceptr buffer,
+                                        const char *obstacle)
+{
+    static atomic_int has_warned;
+    const ucs_log_level_t level = atomic_exchange(&has_warned, 1) ?
+                                          UCS_LOG_LEVEL_DIAG :
+                                          UCS_LOG_LEVEL_WARN;
+
+    ucs_log(level,
+            "a channel cannot share 0x%llx: %s; use cudaMalloc memory, or the "
+            "stream-aware calls",
+            buffer, obstacle);
+    return UCS_ERR_UNSUPPORTED;
 }
 
 static void ucp_ext_export_destroy(ucp_ext_keys_t *keys,
@@ -63,19 +89,37 @@ static void ucp_ext_export_destroy(ucp_ext_keys_t *keys,
     free(entry);
 }
 
-static void ucp_ext_exports_sweep(ucp_ext_keys_t *keys)
+/* Tells the peer to let go of it too */
+static void ucp_ext_export_withdraw(ucp_ext_keys_t *keys,
+                                    ucp_ext_export_t *entry)
 {
     ucp_ext_freed_t *freed = keys->own_freed;
+
+    freed->ids[freed->count % UCP_EXT_MAX_FREED] = entry->region.id;
+    ++freed->count;
+    ucs_list_del(&entry->link);
+    ucp_ext_export_destroy(keys, entry);
+}
+
+/* Withdraws the keys in this range whose memory has been freed, and the oldest
+ * ones beyond the limit */
+static void ucp_ext_exports_sweep(ucp_ext_keys_t *keys, uint64_t base,
+                                  uint64_t size)
+{
     ucp_ext_export_t *entry, *next;
-    ucp_ext_pointer_t pointer;
+    ucx_cuda_pointer_t pointer;
+    unsigned position = 0;
 
     ucs_list_for_each_safe (entry, next, &keys->exports, link) {
-        if ((ucp_ext_pointer_query(entry->region.base, &pointer) == UCS_OK) &&
-            (pointer.id != entry->region.id)) {
-            freed->ids[freed->count % UCP_EXT_MAX_FREED] = entry->region.id;
-            ++freed->count;
-            ucs_list_del(&entry->link);
-            ucp_ext_export_destroy(keys, entry);
+        const ucp_ext_region_t *region = &entry->region;
+
+        if ((entry->refs == 0) &&
+            ((++position >= UCP_EXT_MAX_EXPORTS) ||
+             (ucx_cuda_ranges_overlap(region->base, region->size, base, size) &&
+              (ucx_cuda_pointer_query(region->base, region->size, &pointer) ==
+               UCS_OK) &&
+              (ucp_ext_pointer_identity(&pointer) != entry->identity)))) {
+            ucp_ext_export_withdraw(keys, entry);
         }
     }
 }
@@ -104,17 +148,15 @@ static ucs_status_t ucp_ext_export_pack(ucp_ext_keys_t *keys,
     return status;
 }
 
-static ucs_status_t ucp_ext_export_create(ucp_ext_keys_t *keys,
-                                          const ucp_ext_pointer_t *pointer,
+static ucs_status_t ucp_ext_export_create(ucp_ext_keys_t *keys, uint64_t base,
+                                          uint64_t size, uint64_t identity,
                                           ucp_ext_export_t **entry_p)
 {
     const ucp_mem_map_params_t params = {
             .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
-                          UCP_MEM_MAP_PARAM_FIELD_LENGTH |
-                          UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
-            .address     = (void *)pointer->base,
-            .length      = pointer->size,
-            .memory_type = UCS_MEMORY_TYPE_CUDA};
+                          UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+            .address = (void *)base,
+            .length  = size};
     ucp_ext_export_t *entry = calloc(1, sizeof(*entry));
     ucs_status_t status;
 
@@ -125,7 +167,7 @@ static ucs_status_t ucp_ext_export_create(ucp_ext_keys_t *keys,
 
     /* The address may have been another's, which the peer must drop first */
     if (keys->own_freed != NULL) {
-        ucp_ext_exports_sweep(keys);
+        ucp_ext_exports_sweep(keys, base, size);
     }
 
     status = ucp_mem_map(keys->context, &params, &entry->memh);
@@ -140,66 +182,86 @@ static ucs_status_t ucp_ext_export_create(ucp_ext_keys_t *keys,
         return status;
     }
 
-    entry->region.id   = pointer->id;
-    entry->region.base = pointer->base;
-    entry->region.size = pointer->size;
+    entry->identity    = identity;
+    entry->region.id   = ++keys->last_id;
+    entry->region.base = base;
+    entry->region.size = size;
     ucp_ext_region_seal(&entry->region);
     ucs_list_add_head(&keys->exports, &entry->link);
     *entry_p = entry;
     return UCS_OK;
 }
 
+static void ucp_ext_list_move_to_head(ucs_list_link_t *list,
+                                      ucs_list_link_t *link)
+{
+    ucs_list_del(link);
+    ucs_list_add_head(list, link);
+}
+
 static ucs_status_t ucp_ext_export_get(ucp_ext_keys_t *keys,
-                                       const ucp_ext_pointer_t *pointer,
+                                       const ucx_cuda_pointer_t *pointer,
+                                       CUdeviceptr buffer, size_t length,
                                        ucp_ext_export_t **entry_p)
 {
+    const uint64_t identity = ucp_ext_pointer_identity(pointer);
+    const uint64_t first    = buffer - (buffer % UCP_EXT_KEY_PAGE);
+    const uint64_t last     = (buffer + length - 1) | (UCP_EXT_KEY_PAGE - 1);
+    const uint64_t base     = ucs_max(first, (uint64_t)pointer->base);
+    const uint64_t size     = ucs_min(last + 1,
+                                      (uint64_t)pointer->base + pointer->size) -
+                          base;
     ucp_ext_export_t *entry;
 
     ucs_list_for_each (entry, &keys->exports, link) {
-        if (entry->region.id == pointer->id) {
+        if ((entry->identity == identity) &&
+            ucx_cuda_range_contains(entry->region.base, entry->region.size,
+                                    base, size)) {
+            ucp_ext_list_move_to_head(&keys->exports, &entry->link);
             *entry_p = entry;
             return UCS_OK;
         }
     }
 
-    return ucp_ext_export_create(keys, pointer, entry_p);
+    return ucp_ext_export_create(keys, base, size, identity, entry_p);
 }
 
 ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
-                                 size_t length, ucp_ext_offer_t *offer)
+                                 size_t length, ucp_ext_offer_t *offer,
+                                 ucp_ext_export_t **export_p)
 {
-    ucp_ext_export_t *entry = NULL;
-    ucp_ext_pointer_t pointer;
+    ucx_cuda_pointer_t pointer;
+    const char *obstacle;
     ucs_status_t status;
 
+    *export_p     = NULL;
     offer->length = length;
     if (length == 0) {
         return UCS_OK;
     }
 
-    status = ucp_ext_pointer_query(buffer, &pointer);
+    status = ucx_cuda_pointer_query(buffer, length, &pointer);
     if (status != UCS_OK) {
         return status;
     }
 
-    if (!pointer.is_shareable || (pointer.context != keys->cuda)) {
-        ucs_diag("a channel cannot share 0x%llx: it is not from cuMemAlloc in "
-                 "the channel's context",
-                 buffer);
-        return UCS_ERR_UNSUPPORTED;
+    obstacle = ucp_ext_keys_find_obstacle(keys, &pointer);
+    if (obstacle != NULL) {
+        return ucp_ext_keys_refuse(buffer, obstacle);
     }
 
-    offer->offset = buffer - pointer.base;
-    if (!ucp_ext_region_holds(pointer.size, buffer - pointer.base, length)) {
+    if (!ucx_cuda_pointer_covers(&pointer, buffer, length)) {
         ucs_error("%zu bytes at 0x%llx run past the end of their allocation",
                   length, buffer);
         return UCS_ERR_INVALID_ADDR;
     }
 
-    status = ucp_ext_export_get(keys, &pointer, &entry);
+    status = ucp_ext_export_get(keys, &pointer, buffer, length, export_p);
     if (status == UCS_OK) {
-        memcpy(&offer->region, &entry->region,
-               ucp_ext_region_length(&entry->region));
+        const ucp_ext_region_t *region = &(*export_p)->region;
+
+        offer->offset = buffer - region->base;
+        memcpy(&offer->region, region, ucp_ext_region_length(region));
     }
     return status;
 }
@@ -247,7 +309,10 @@ static ucs_status_t ucp_ext_import_map(ucp_ext_import_t *import,
     void *first, *last;
     ucs_status_t status;
 
+    /* A kernel needs no mapping that is worth a stall */
+    ucp_ext_rc_pause_closes();
     status = ucp_rkey_ptr(import->rkey, region->base, &first);
+    ucp_ext_rc_resume_closes();
     if (status == UCS_OK) {
         status = ucp_rkey_ptr(import->rkey, region->base + region->size - 1,
                               &last);
@@ -315,6 +380,7 @@ ucs_status_t ucp_ext_keys_import(ucp_ext_keys_t *keys,
 
     ucs_list_for_each (import, &keys->imports, link) {
         if (import->id == shared->id) {
+            ucp_ext_list_move_to_head(&keys->imports, &import->link);
             ++import->refs;
             *import_p = import;
             return UCS_OK;
@@ -330,7 +396,7 @@ void ucp_ext_keys_sweep(ucp_ext_keys_t *keys)
 
     if (now >= keys->next_sweep) {
         keys->next_sweep = now + UCP_EXT_SWEEP_PERIOD;
-        ucp_ext_exports_sweep(keys);
+        ucp_ext_exports_sweep(keys, 0, UINT64_MAX);
     }
     ucp_ext_imports_sweep(keys);
 }

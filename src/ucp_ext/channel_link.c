@@ -182,7 +182,7 @@ static ucs_status_t ucp_ext_link_receive(ucp_ext_link_t *link)
 ucs_status_t ucp_ext_link_answer(ucp_ext_link_t *link)
 {
     /* Looked at first, as a peer may greet and then hang up */
-    const int is_broken = ucp_ext_link_is_broken(link);
+    const int is_broken = ucp_ext_link_is_broken(link, 0);
     ucs_status_t status = UCS_INPROGRESS;
 
     if (link->incoming < 0) {
@@ -211,11 +211,11 @@ ucs_status_t ucp_ext_link_answer(ucp_ext_link_t *link)
 }
 
 /* Nothing is ever sent back on that socket, so any event is its end */
-int ucp_ext_link_is_broken(const ucp_ext_link_t *link)
+int ucp_ext_link_is_broken(const ucp_ext_link_t *link, int timeout_ms)
 {
     struct pollfd outgoing = {.fd = link->outgoing, .events = POLLIN};
 
-    return poll(&outgoing, 1, 0) > 0;
+    return poll(&outgoing, 1, timeout_ms) > 0;
 }
 
 void ucp_ext_link_hang_up(ucp_ext_link_t *link)

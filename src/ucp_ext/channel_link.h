@@ -4,7 +4,8 @@
  */
 
 /* The local sockets between a channel's ends. They carry the shared memory's
- * descriptor, and they hang up when the other process dies. No call blocks. */
+ * descriptor, and they hang up when the other process dies. No call blocks
+ * unless told to. */
 
 #ifndef UCP_EXT_CHANNEL_LINK_H_
 #define UCP_EXT_CHANNEL_LINK_H_
@@ -33,7 +34,8 @@ ucs_status_t ucp_ext_link_greet(ucp_ext_link_t *link);
 /* UCS_INPROGRESS until the peer has greeted or hung up */
 ucs_status_t ucp_ext_link_answer(ucp_ext_link_t *link);
 
-int ucp_ext_link_is_broken(const ucp_ext_link_t *link);
+/* Waits so long for it to break */
+int ucp_ext_link_is_broken(const ucp_ext_link_t *link, int timeout_ms);
 
 /* Closes the sockets, and keeps the memory */
 void ucp_ext_link_hang_up(ucp_ext_link_t *link);

@@ -6,6 +6,7 @@
 /* The calls that post transfers: one at a time, in a group, or to last */
 
 #include "channel_commands.h"
+#include "channel_rc.h"
 #include "channel_slots.h"
 #include "channel_watch.h"
 #include "check.h"
@@ -125,6 +126,8 @@ static ucs_status_t ucp_ext_post_commit(ucp_ext_transfer_t *const *transfers,
                                         unsigned count, CUstream stream,
                                         unsigned long long stream_id)
 {
+    ucs_status_t status;
+
     for (unsigned i = 0; i < count; ++i) {
         if (ucp_ext_transfer_is_lasting(transfers[i])) {
             continue;
@@ -132,8 +135,7 @@ static ucs_status_t ucp_ext_post_commit(ucp_ext_transfer_t *const *transfers,
 
         transfers[i]->is_copier = ucp_ext_slot_post(transfers[i]);
         if (transfers[i]->is_copier) {
-            const ucs_status_t status = ucp_ext_slot_match(transfers[i]);
-
+            status = ucp_ext_slot_match(transfers[i]);
             if (status != UCS_OK) {
                 return status;
             }
@@ -141,7 +143,16 @@ static ucs_status_t ucp_ext_post_commit(ucp_ext_transfer_t *const *transfers,
     }
 
     ucp_ext_watch_activate(transfers, count, stream_id);
-    return ucp_ext_commands_enqueue(transfers, count, stream);
+    status = ucp_ext_commands_enqueue(transfers, count, stream);
+
+    /* Nothing tells how often a capture will be replayed */
+    for (unsigned i = 0; (status == UCS_OK) && (stream_id != 0) && (i < count);
+         ++i) {
+        if (transfers[i]->is_copier && transfers[i]->channel->keys.has_rc) {
+            ucp_ext_rc_count_copy(transfers[i]->length);
+        }
+    }
+    return status;
 }
 
 static ucs_status_t ucp_ext_post_all(const ucp_ext_post_t *posts,
@@ -189,13 +200,14 @@ out:
 static ucs_status_t ucp_ext_post_check_buffer(const ucp_ext_post_t *post)
 {
     ucx_cuda_scope_t scope;
+    ucp_ext_export_t *export;
     ucp_ext_offer_t offer;
     ucs_status_t status;
 
     status = ucp_ext_gpu_enter(post->channel->gpu, &scope);
     if (status == UCS_OK) {
         status = ucp_ext_keys_export(&post->channel->keys, post->buffer,
-                                     post->length, &offer);
+                                     post->length, &offer, &export);
         ucx_cuda_leave(&scope);
     }
     return status;
@@ -333,15 +345,10 @@ static ucs_status_t ucp_ext_transfer_init(ucp_ext_channel_h channel,
         return status;
     }
 
+    ucp_ext_keys_sweep(&channel->keys);
     status = ucp_ext_slot_take(channel, 1, is_send, (CUdeviceptr)buffer, length,
                                transfer_p);
     ucx_cuda_leave(&scope);
-    if (status == UCS_ERR_NO_RESOURCE) {
-        ucs_error("a channel holds at most %d lasting transfers in each "
-                  "direction",
-                  UCP_EXT_LANE_SLOTS);
-        return UCS_ERR_EXCEEDS_LIMIT;
-    }
 
     /* A graph freezes the roles, so they cannot depend on who comes first */
     if (status == UCS_OK) {
@@ -368,7 +375,8 @@ ucs_status_t ucp_ext_transfer_pair(ucp_ext_transfer_h transfer)
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
-    if (!UCP_EXT_REQUIRE(transfer != NULL)) {
+    if (!UCP_EXT_REQUIRE(transfer != NULL) ||
+        !UCP_EXT_REQUIRE(transfer->is_taken)) {
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -387,7 +395,9 @@ ucs_status_t ucp_ext_transfer_pair(ucp_ext_transfer_h transfer)
     }
 
     transfer->is_paired = (status == UCS_OK);
-    if (status != UCS_OK) {
+    if (status == UCS_OK) {
+        ucp_ext_slot_leave_offers(transfer);
+    } else {
         ucp_ext_channel_fail(transfer->channel, status);
     }
     return status;
@@ -408,4 +418,19 @@ ucs_status_t ucp_ext_transfer_enqueue(ucp_ext_transfer_h transfer,
     return ucp_ext_post(&(ucp_ext_post_t){.channel = transfer->channel,
                                           .lasting = transfer},
                         stream);
+}
+
+void ucp_ext_transfer_free(ucp_ext_transfer_h transfer)
+{
+    if (!UCP_EXT_REQUIRE(transfer != NULL) ||
+        !UCP_EXT_REQUIRE(transfer->is_taken)) {
+        return;
+    }
+
+    ucp_ext_watch_lock();
+    ucp_ext_slot_free(transfer);
+    ucp_ext_watch_unlock();
+
+    (void)ucp_ext_watch_check(transfer->channel);
+    ucp_ext_channels_collect();
 }

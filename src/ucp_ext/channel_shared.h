@@ -22,7 +22,7 @@
 
 #define UCP_EXT_MAX_FREED 64
 
-/* The latest allocations that one end has offered and since freed */
+/* The latest keys that one end has offered and since withdrawn */
 typedef struct {
     _Atomic uint64_t count;
     _Atomic uint64_t ids[UCP_EXT_MAX_FREED];
@@ -41,6 +41,9 @@ typedef struct {
     };
     ucp_ext_freed_t freed[2];
     _Atomic uint64_t posts[UCP_EXT_NUM_SLOTS]; /* Two for each transfer */
+    _Atomic uint32_t
+            paired[UCP_EXT_NUM_SLOTS][2]; /* A persistent transfer's value, once
+                                             that end is done with its offers */
     ucp_ext_offer_t offers[UCP_EXT_NUM_SLOTS][2];
 } ucp_ext_shared_t;
 

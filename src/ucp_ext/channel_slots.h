@@ -27,13 +27,21 @@ int ucp_ext_slot_has_both(const ucp_ext_transfer_t *transfer);
 /* Checks the peer's offer, and the copier maps it */
 ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer);
 
+/* Of a persistent transfer: this end will not read the offers again */
+void ucp_ext_slot_leave_offers(const ucp_ext_transfer_t *transfer);
+
+/* Of a transfer in a ring: whether this end's stream has gone on */
+int ucp_ext_slot_is_passed(const ucp_ext_transfer_t *transfer);
+
 /* Of a failed channel: returns once no kernel touches a buffer any more */
 void ucp_ext_slots_await_copies(ucp_ext_channel_h channel);
 
 /* Before the keys are cleaned up */
-void ucp_ext_slots_forget_imports(ucp_ext_channel_h channel);
+void ucp_ext_slots_forget_keys(ucp_ext_channel_h channel);
 
 /* The rest needs the watch's lock */
+
+void ucp_ext_slot_free(ucp_ext_transfer_t *transfer);
 
 void ucp_ext_slots_retire(ucp_ext_channel_h channel);
 

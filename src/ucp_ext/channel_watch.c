@@ -4,12 +4,13 @@
  */
 
 #include "channel_watch.h"
+#include "channel_rc.h"
 #include "channel_slots.h"
+#include "channel_stuck.h"
 
 #include <common/clock.h>
 #include <common/thread.h>
 
-#include <dlfcn.h>
 #include <sched.h>
 
 #define UCP_EXT_WATCH_PERIOD (10 * UCX_CUDA_MSEC)
@@ -23,8 +24,6 @@ static struct {
     pthread_cond_t has_work;
     pthread_cond_t has_collected;
     ucs_list_link_t channels;
-    void (*pause_closes)(void); /* These two are cuda_rc's, if it is loaded */
-    void (*resume_closes)(void);
     int has_fork_handlers;
     int has_thread;
     int is_asleep;
@@ -54,7 +53,7 @@ static void ucp_ext_watch_resume(ucp_ext_channel_h channel)
 {
     if (channel->has_paused) {
         channel->has_paused = 0;
-        ucp_ext_watch.resume_closes();
+        ucp_ext_rc_resume_closes();
     }
 }
 
@@ -64,7 +63,7 @@ static int ucp_ext_watch_serve(ucp_ext_channel_h channel, uint64_t now)
     if ((now >= channel->next_poll) &&
         (ucp_ext_channel_error(channel) == UCS_OK)) {
         channel->next_poll = now + UCP_EXT_WATCH_PERIOD;
-        if (ucp_ext_link_is_broken(&channel->link)) {
+        if (ucp_ext_link_is_broken(&channel->link, 0)) {
             ucp_ext_channel_fail(channel, UCS_ERR_CONNECTION_RESET);
         }
     }
@@ -95,6 +94,7 @@ static void *ucp_ext_watch_main(void *arg)
                 if (ucp_ext_watch_serve(channel, now)) {
                     awake_until = now + UCP_EXT_RELEASE_PERIOD;
                 }
+                ucp_ext_stuck_check(channel, now);
                 has_failed |= (ucp_ext_channel_error(channel) != UCS_OK);
             } else {
                 ucp_ext_watch_resume(channel);
@@ -152,28 +152,10 @@ static ucs_status_t ucp_ext_watch_start(void)
     return status;
 }
 
-/* UCX has loaded its modules by now, and this one never unloads */
-static void ucp_ext_watch_find_transport(void)
-{
-    void *module = dlopen("libuct_cudarc.so.0", RTLD_LAZY | RTLD_NOLOAD);
-
-    if (module != NULL) {
-        ucp_ext_watch.resume_closes = dlsym(module,
-                                            "uct_cuda_ipc_rc_closes_resume");
-        if (ucp_ext_watch.resume_closes != NULL) {
-            ucp_ext_watch.pause_closes = dlsym(module,
-                                               "uct_cuda_ipc_rc_closes_pause");
-        }
-        dlclose(module);
-    }
-}
-
 ucs_status_t ucp_ext_watch_add(ucp_ext_channel_h channel)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     ucs_status_t status;
 
-    pthread_once(&once, ucp_ext_watch_find_transport);
     ucp_ext_watch_lock();
     status = ucp_ext_watch.has_thread ? UCS_OK : ucp_ext_watch_start();
     if (status == UCS_OK) {
@@ -241,9 +223,10 @@ void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
             ++channel->num_lasting;
         }
 
-        transfer->is_active = 1;
-        transfer->stream_id = stream_id;
-        if (!channel->has_paused && (ucp_ext_watch.pause_closes != NULL)) {
+        transfer->is_active   = 1;
+        transfer->waits_since = 0;
+        transfer->stream_id   = stream_id;
+        if (!channel->has_paused) {
             channel->has_paused = 1;
             ++num_pauses;
         }
@@ -257,7 +240,7 @@ void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
 
     /* No resume can come first, as no stream can pass these transfers yet */
     for (; num_pauses > 0; --num_pauses) {
-        ucp_ext_watch.pause_closes();
+        ucp_ext_rc_pause_closes();
     }
 }
 
@@ -278,15 +261,21 @@ static ucp_ext_channel_h ucp_ext_watch_find_garbage(void)
     return garbage;
 }
 
-void ucp_ext_watch_abandon(ucp_ext_channel_h channel,
-                           void (*drain)(ucp_ext_channel_h),
-                           void (*release)(ucp_ext_channel_h))
+void ucp_ext_watch_abandon(ucp_ext_channel_h channel)
 {
     ucp_ext_watch_lock();
     ucp_ext_watch_serve(channel, ucx_cuda_now());
     ucp_ext_link_hang_up(&channel->link);
     channel->is_destroyed = 1;
+    ucp_ext_watch_unlock();
+}
 
+void ucp_ext_watch_collect(void (*drain)(ucp_ext_channel_h),
+                           void (*release)(ucp_ext_channel_h))
+{
+    ucp_ext_channel_h channel;
+
+    ucp_ext_watch_lock();
     while (!ucp_ext_watch.is_collecting &&
            ((channel = ucp_ext_watch_find_garbage()) != NULL)) {
         ucp_ext_watch.is_collecting = 1;

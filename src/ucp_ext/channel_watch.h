@@ -32,11 +32,12 @@ int ucp_ext_watch_has_room(unsigned long long stream_id, unsigned count);
 void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
                             unsigned count, unsigned long long stream_id);
 
-/* Takes over a failed channel, whose streams may not have drained yet. Then it
- * frees all such channels, unless a stream may be waiting for a live one. Each
+/* Takes over a failed channel, whose streams may not have drained yet */
+void ucp_ext_watch_abandon(ucp_ext_channel_h channel);
+
+/* Frees all such channels, unless a stream may be waiting for a live one. Each
  * is watched until `drain` has returned, and then goes to `release`. */
-void ucp_ext_watch_abandon(ucp_ext_channel_h channel,
-                           void (*drain)(ucp_ext_channel_h),
+void ucp_ext_watch_collect(void (*drain)(ucp_ext_channel_h),
                            void (*release)(ucp_ext_channel_h));
 
 #endif

@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define UCP_EXT_MAX_KEY 968
+#define UCP_EXT_MAX_KEY 960
 
 /* A range of GPU memory and its packed UCP key */
 typedef struct {
@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     uint64_t length;
     uint64_t offset;
+    uint64_t marks; /* The slot whose marks a persistent send has chosen */
     ucp_ext_region_t region; /* Not set if the length is zero */
 } ucp_ext_offer_t;
 

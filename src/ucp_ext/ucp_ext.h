@@ -323,8 +323,8 @@ ucs_status_t ucp_ext_group_end(void);
 
 /**
  * Make a transfer that can run many times, also in a CUDA graph. The n-th send
- * that is made so meets the n-th such receive. It lasts as long as the channel,
- * and so must the buffer.
+ * that is made so meets the n-th such receive. It lasts until it or its channel
+ * is freed, and so must the buffer.
  */
 ucs_status_t ucp_ext_send_init(ucp_ext_channel_h channel, const void *buffer,
                                size_t length, ucp_ext_transfer_h *transfer_p);
@@ -341,6 +341,13 @@ ucs_status_t ucp_ext_transfer_pair(ucp_ext_transfer_h transfer);
  */
 ucs_status_t ucp_ext_transfer_enqueue(ucp_ext_transfer_h transfer,
                                       CUstream stream);
+
+/**
+ * Free this end's half. All its runs must have ended, and no graph that holds
+ * it may be launched again. It may wait for the GPU, as a channel's destroy
+ * does.
+ */
+void ucp_ext_transfer_free(ucp_ext_transfer_h transfer);
 
 END_C_DECLS
 

@@ -124,8 +124,8 @@ CUresult cuModuleGetFunction(CUfunction *function_p, CUmodule module,
     return CUDA_ERROR_NOT_FOUND;
 }
 
-CUresult cuModuleGetGlobal(CUdeviceptr *address_p, size_t *size_p,
-                           CUmodule module, const char *name)
+EMU_PATCHABLE(cuModuleGetGlobal)
+(CUdeviceptr *address_p, size_t *size_p, CUmodule module, const char *name)
 {
     EMU_CALL(cuModuleGetGlobal, EMU_NEEDS_HEALTH);
 

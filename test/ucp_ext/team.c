@@ -169,7 +169,7 @@ static void dump_channel(int index, ucp_ext_channel_h channel)
            ucp_ext_channel_error(channel), channel->num_pending);
     for (int i = 0; (i < UCP_EXT_NUM_SLOTS) && (shown < 3); ++i) {
         const ucp_ext_transfer_t *transfer = &channel->transfers[i];
-        const ucp_ext_marks_t *marks = &channel->link.shared->board.marks[i];
+        const ucp_ext_marks_t *marks       = ucp_ext_transfer_marks(transfer);
 
         if (transfer->is_active) {
             ++shown;

@@ -76,15 +76,15 @@ static void expect_bounds_to_hold(const rc_remote_t *remote)
     rc_release(&rkey);
 }
 
-/* A real driver may still open the handle of memory that has been freed */
-static void expect_stale(const rc_remote_t *remote)
+/* The driver opens the handle of a freed buffer for as long as its block lives.
+ * The transport knows better only once it has seen a newer one there. */
+static void expect_stale(const rc_remote_t *remote, bool is_known)
 {
     uct_rkey_bundle_t rkey;
     const ucs_status_t status = uct_rkey_unpack(rc.node.component, remote->key,
                                                 &rkey);
 
-    if ((status == UCS_OK) && !test_is_emulator() &&
-        (remote->kind == TEST_ALLOC_PLAIN)) {
+    if ((status == UCS_OK) && !is_known && (remote->kind == TEST_ALLOC_PLAIN)) {
         rc_release(&rkey);
     } else {
         UCS_EXPECT(status, UCS_ERR_UNREACHABLE);
@@ -98,16 +98,16 @@ START_TEST(bad_keys_and_ranges_of_each_kind_are_refused)
     rc_alloc_each_kind(old, LENGTH, RC_NO_PATTERN);
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
         rc_owner_free(&rc.owner, &old[i]);
-        expect_stale(&old[i]);
+        expect_stale(&old[i], false);
     }
 
     /* These tend to get the old ones' addresses */
     rc_alloc_each_kind(new, LENGTH, SEED);
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
-        expect_stale(&old[i]);
+        expect_stale(&old[i], false);
         expect_damage_to_be_seen(&new[i]);
         expect_bounds_to_hold(&new[i]);
-        expect_stale(&old[i]);
+        expect_stale(&old[i], new[i].address == old[i].address);
         rc_expect_remote(&new[i], SEED + i);
     }
 
@@ -116,7 +116,7 @@ START_TEST(bad_keys_and_ranges_of_each_kind_are_refused)
     rc.owner_is_gone = true;
     rc_await_open_mappings(0);
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
-        expect_stale(&orphans[i]);
+        expect_stale(&orphans[i], false);
     }
 }
 END_TEST

@@ -76,7 +76,12 @@ static const struct {
                 {"KERNEL_MAX_SIZE", "lots", false},
                 {"KERNEL_MAX_SIZE", "inf", false},
                 {"BW", "auto", true},
-                {"BW", "0GBs", false}};
+                {"BW", "0GBs", false},
+                {"KERNEL_MAX_SIZE", "17179869184g", false},
+                {"KERNEL_MAX_SIZE", "99999999999999999999", false},
+                {"KERNEL_MAX_SIZE", "1.5m", false},
+                {"GRAPH_AFTER", "-1", false},
+                {"GRAPH_AFTER", "inf", true}};
 
 START_TEST(a_bad_setting_is_named)
 {

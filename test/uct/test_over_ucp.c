@@ -190,10 +190,8 @@ static void expect_every_kind_to_arrive_in_every_kind(test_ucp_t *ucp)
         const uint64_t bytes_before  = bytes_by_cuda_rc(ucp);
 
         tag_transfer(ucp, buffer, LENGTH, pair + 1);
-        /* The first pair of a row is the source's first use */
-        if ((to > 0) &&
-            ((from == TEST_ALLOC_PLAIN) || (from == TEST_ALLOC_VMM) ||
-             (from == TEST_ALLOC_POOL))) {
+        if ((from == TEST_ALLOC_PLAIN) || (from == TEST_ALLOC_VMM) ||
+            (from == TEST_ALLOC_POOL)) {
             ck_assert_uint_eq(bytes_by_cuda_rc(ucp) - bytes_before, LENGTH);
         }
         tag_transfer(ucp, buffer + 1, 100, pair + 2);
@@ -280,6 +278,7 @@ END_TEST
 
 START_TEST(costly_memory_is_shared_from_its_second_use)
 {
+    setenv("UCX_CUDA_IPC_RC_FIRST_USE_MAX_SIZE", "8MiB", 1);
     test_ucp_run_pair(&setups[0], expect_sharing_from_the_second_use);
 }
 END_TEST

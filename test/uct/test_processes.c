@@ -307,7 +307,7 @@ START_TEST(a_silent_owner_is_unreachable_until_it_answers)
     }
 
     expect_no_descriptor(remotes);
-    test_log_expect("no descriptor for it came");
+    test_log_expect("unpack them again");
     rc_expect_remote(&rc.remote, RC_REMOTE_SEED);
 
     ck_assert_int_eq(kill(pid, SIGCONT), 0);

@@ -17,6 +17,8 @@ libuct_cudarc_la_SOURCES = \
 	bell.h \
 	blocking.c \
 	blocking.h \
+	bounce.c \
+	bounce.h \
 	burst.c \
 	burst.h \
 	caps.c \
@@ -112,6 +114,7 @@ libuct_cudarc_la_SOURCES = \
 	stager_memo.h \
 	stream.c \
 	stream.h \
+	tree.h \
 	uct_private.h \
 	wakeup.c \
 	wakeup.h

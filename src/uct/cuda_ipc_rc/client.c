@@ -5,6 +5,7 @@
 
 #include "client.h"
 #include "process.h"
+#include "slow_path.h"
 #include "socket.h"
 
 #include <common/pointer.h>
@@ -153,6 +154,10 @@ static ucs_status_t uct_cuda_rc_client_answer(uct_cuda_rc_client_t *client,
                          uct_cuda_rc_client_open_chunk(message, &fd) :
                          uct_cuda_rc_client_open_pool(message->records, &fd);
         ucx_cuda_unrelax(&scope);
+    }
+
+    if ((status != UCS_OK) && (status != UCS_ERR_NO_ELEM)) {
+        uct_cuda_rc_slow_path_report_failure(UCT_CUDA_RC_FAILED_EXPORT);
     }
 
     message->type  = UCT_CUDA_RC_MESSAGE_OPENED;

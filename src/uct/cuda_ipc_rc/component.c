@@ -146,6 +146,11 @@ static void UCS_F_CTOR uct_cuda_rc_register(void)
 {
     if (uct_cuda_rc_ucx_is_supported() && !uct_cuda_rc_is_registered()) {
         uct_component_register(&uct_cuda_rc_component);
+
+        /* ucp_rkey_ptr asks the components in this order, and cuda_ipc would
+         * keep what it maps for ever */
+        ucs_list_del(&uct_cuda_rc_component.list);
+        ucs_list_add_head(&uct_components_list, &uct_cuda_rc_component.list);
         uct_tl_register(&uct_cuda_rc_component, &uct_cuda_rc_tl);
         uct_cuda_rc_register_stager();
     }

@@ -117,7 +117,7 @@ static ucs_status_t uct_cuda_rc_context_init(uct_cuda_rc_context_t *context)
                                UCS_OK);
     }
     if (!context->has_kernel) {
-        uct_cuda_rc_slow_path_report_no_kernel();
+        uct_cuda_rc_slow_path_report_failure(UCT_CUDA_RC_FAILED_KERNEL);
     }
 
     return UCS_OK;

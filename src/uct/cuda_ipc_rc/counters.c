@@ -63,6 +63,12 @@ ucs_status_t uct_cuda_ipc_rc_counter_read(const char *name, uint64_t *value_p)
     return UCS_ERR_NO_ELEM;
 }
 
+void uct_cuda_ipc_rc_count_copy(uint64_t length)
+{
+    uct_cuda_rc_count(UCT_CUDA_RC_COPIES, 1);
+    uct_cuda_rc_count(UCT_CUDA_RC_BYTES, length);
+}
+
 void uct_cuda_rc_counters_print(void)
 {
     ucs_string_buffer_t line;

@@ -28,6 +28,12 @@ const char *uct_cuda_ipc_rc_counter_name(unsigned index);
 ucs_status_t uct_cuda_ipc_rc_counter_read(const char *name, uint64_t *value_p);
 
 /**
+ * Add one copy of @a length bytes to the counters "copies" and "bytes". It is
+ * for a library that copies through the transport's pointers, as channels do.
+ */
+void uct_cuda_ipc_rc_count_copy(uint64_t length);
+
+/**
  * Put off the closing of mappings, which waits for all the GPU work of the
  * process and so deadlocks with a stream that waits for another process. This
  * waits for a close in progress. Pauses nest, and any thread may end one.

@@ -82,9 +82,14 @@ uct_cuda_rc_export_legacy(const ucx_cuda_pointer_t *pointer,
         return status;
     }
 
-    allocation->kind = UCT_CUDA_RC_KEY_LEGACY_IPC;
-    status           = UCX_CUDA_TRY(cuIpcGetMemHandle, &allocation->legacy,
-                                    pointer->base);
+    allocation->kind       = UCT_CUDA_RC_KEY_LEGACY_IPC;
+    allocation->legacy.pid = getpid();
+    status = UCX_CUDA_TRY(cuPointerGetAttribute, &allocation->legacy.block_id,
+                          CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID, pointer->base);
+    if (status == UCS_OK) {
+        status = UCX_CUDA_TRY(cuIpcGetMemHandle, &allocation->legacy.handle,
+                              pointer->base);
+    }
     ucx_cuda_leave(&scope);
     return status;
 }
@@ -166,7 +171,7 @@ uct_cuda_rc_export_obstacle(const ucx_cuda_pointer_t *pointer)
         return pointer->has_fd_handles ? UCT_CUDA_RC_SLOW_NO_CAUSE :
                                          UCT_CUDA_RC_SLOW_PRIVATE_VMM;
     default:
-        return UCT_CUDA_RC_SLOW_EXPORT_FAILED;
+        return UCT_CUDA_RC_SLOW_NOT_ALLOCATED;
     }
 }
 
@@ -196,9 +201,12 @@ uct_cuda_rc_export_share(const ucx_cuda_pointer_t *pointer, int is_one_off,
         return UCT_CUDA_RC_SLOW_NO_DESCRIPTOR;
     }
 
-    return (uct_cuda_rc_export_handle(pointer, allocation) == UCS_OK) ?
-                   UCT_CUDA_RC_SLOW_NO_CAUSE :
-                   UCT_CUDA_RC_SLOW_EXPORT_FAILED;
+    if (uct_cuda_rc_export_handle(pointer, allocation) != UCS_OK) {
+        uct_cuda_rc_slow_path_report_failure(UCT_CUDA_RC_FAILED_EXPORT);
+        return UCT_CUDA_RC_SLOW_EXPORT_FAILED;
+    }
+
+    return UCT_CUDA_RC_SLOW_NO_CAUSE;
 }
 
 static ucs_status_t

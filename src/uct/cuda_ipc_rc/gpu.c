@@ -63,6 +63,21 @@ uint64_t uct_cuda_rc_gpu_in_use(void)
                    UCT_CUDA_RC_GPU_UNKNOWN;
 }
 
+int uct_cuda_rc_gpu_is_visible(uint64_t gpu_id)
+{
+    CUdevice device;
+    uint64_t id;
+
+    for (int i = uct_cuda_rc_gpu_count(); i-- > 0;) {
+        if ((UCX_CUDA_CALL(cuDeviceGet, &device, i) == UCS_OK) &&
+            (uct_cuda_rc_gpu_id(device, &id) == UCS_OK) && (id == gpu_id)) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
 static ucs_status_t uct_cuda_rc_gpu_find_by_bus(ucs_sys_device_t sys_device,
                                                 CUdevice *device_p)
 {

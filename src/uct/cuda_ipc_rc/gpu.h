@@ -21,6 +21,8 @@ ucs_status_t uct_cuda_rc_gpu_id(CUdevice device, uint64_t *gpu_id_p);
 /* The GPU that the calling thread uses, or the only one that it could use */
 uint64_t uct_cuda_rc_gpu_in_use(void);
 
+int uct_cuda_rc_gpu_is_visible(uint64_t gpu_id);
+
 /* The visible GPU that UCX knows by this number, or CU_DEVICE_INVALID */
 CUdevice uct_cuda_rc_gpu_find(ucs_sys_device_t sys_device);
 

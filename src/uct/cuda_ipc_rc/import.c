@@ -33,28 +33,9 @@ static void uct_cuda_rc_import_withdraw(uct_cuda_rc_import_t *import)
            kh_get(uct_cuda_rc_imports, usable,
                   uct_cuda_rc_allocation_name(&import->allocation)));
     uct_cuda_rc_watch_remove(&import->watch);
-}
-
-static void uct_cuda_rc_import_unmap(uct_cuda_rc_import_t *import)
-{
-    ucx_cuda_scope_t scope;
-
-    for (const uct_cuda_rc_mapping_t *mapping = import->mappings;
-         (mapping != NULL) && (import->ops->unmap != NULL);
-         mapping = mapping->next) {
-        if ((mapping->base != 0) &&
-            (ucx_cuda_enter_if_alive(mapping->handle, mapping->context_id,
-                                     &scope) == UCS_OK)) {
-            import->ops->unmap(import, mapping->base);
-            ucx_cuda_leave(&scope);
-        }
+    if (import->node.size != 0) {
+        uct_cuda_rc_tree_remove(&import->peer->by_address, &import->node);
     }
-}
-
-static void uct_cuda_rc_import_close(uct_cuda_rc_import_t *import)
-{
-    import->ops->close(import);
-    ucs_list_del(&import->link);
 }
 
 void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import)
@@ -68,15 +49,12 @@ void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import)
         }
     }
 
-    /* The last one goes under the lock, where another key could find it. Only
-     * kinds that are not cached get here unrevoked, and their close is quick.
-     */
+    /* The last one goes under the lock, where another key could find it */
     pthread_mutex_lock(&peer->lock);
     refs = --import->refs;
     if ((refs == 0) && (import->status == UCS_OK)) {
         uct_cuda_rc_import_withdraw(import);
-        uct_cuda_rc_import_unmap(import);
-        uct_cuda_rc_import_close(import);
+        import->ops->close(import);
     }
     pthread_mutex_unlock(&peer->lock);
     if (refs > 0) {
@@ -102,9 +80,8 @@ static void uct_cuda_rc_import_release(uct_cuda_rc_garbage_t *garbage)
         uct_cuda_rc_context_await_copies();
     }
 
-    uct_cuda_rc_import_unmap(import);
     pthread_mutex_lock(&import->peer->lock);
-    uct_cuda_rc_import_close(import);
+    import->ops->close(import);
     pthread_mutex_unlock(&import->peer->lock);
     uct_cuda_rc_import_put(import);
 }
@@ -138,7 +115,7 @@ void uct_cuda_rc_import_revoke(uct_cuda_rc_import_t *import)
     uct_cuda_rc_import_withdraw(import);
 
     /* The reaper needs a reference, and inherits the cache's if there is one */
-    import->refs += !import->ops->is_cached;
+    import->refs += !import->is_cached;
     import->status = import->peer->owner.is_gone ? UCS_ERR_CONNECTION_RESET :
                                                    UCS_ERR_INVALID_ADDR;
     if (atomic_fetch_or(&import->holds, UCT_CUDA_RC_IMPORT_REVOKED) == 0) {
@@ -157,27 +134,25 @@ static void uct_cuda_rc_import_drop_if_idle(uct_cuda_rc_watch_t *watch)
     uct_cuda_rc_import_t *import = ucs_container_of(watch, uct_cuda_rc_import_t,
                                                     watch);
 
-    if (import->ops->is_cached && (import->refs == 1)) {
+    if (import->is_cached && (import->refs == 1)) {
         uct_cuda_rc_import_revoke(import);
     }
 }
 
 /* Two allocations cannot overlap, so the older one has been freed. Returns
  * false if that is the given one. */
-static int
-uct_cuda_rc_imports_make_way(uct_cuda_rc_peer_t *peer,
-                             const uct_cuda_rc_allocation_t *allocation)
+static int uct_cuda_rc_imports_make_way(uct_cuda_rc_peer_t *peer,
+                                        const uct_cuda_rc_node_t *range,
+                                        uint64_t buffer_id)
 {
     uct_cuda_rc_import_t *import;
 
-    ucs_list_for_each (import, &peer->imports[allocation->kind], link) {
-        if (uct_cuda_rc_import_overlaps(import, allocation->base,
-                                        allocation->size)) {
-            if (import->allocation.buffer_id > allocation->buffer_id) {
-                return 0;
-            }
-            uct_cuda_rc_import_revoke(import);
+    while ((import = UCT_CUDA_RC_TREE_FIND(
+                    &peer->by_address, uct_cuda_rc_import_t, range)) != NULL) {
+        if (import->allocation.buffer_id > buffer_id) {
+            return 0;
         }
+        uct_cuda_rc_import_revoke(import);
     }
 
     return 1;
@@ -191,13 +166,16 @@ uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
     const uct_cuda_rc_import_ops_t *ops =
             uct_cuda_rc_import_ops[allocation->kind];
     /* Runs of chunks may overlap, and each chunk has its own watch */
-    const int is_one_buffer = (allocation->kind != UCT_CUDA_RC_KEY_VMM);
+    const int is_one_buffer        = (allocation->kind != UCT_CUDA_RC_KEY_VMM);
+    const uct_cuda_rc_node_t range = {.base = allocation->base,
+                                      .size = allocation->size};
     uct_cuda_rc_import_t *import;
     khiter_t iter;
     int put_result;
 
     if (peer->owner.is_gone ||
-        (is_one_buffer && !uct_cuda_rc_imports_make_way(peer, allocation))) {
+        (is_one_buffer &&
+         !uct_cuda_rc_imports_make_way(peer, &range, allocation->buffer_id))) {
         ucs_diag("a key names 0x%" PRIx64 ", which its owner has freed",
                  allocation->base);
         return UCS_ERR_UNREACHABLE;
@@ -215,24 +193,28 @@ uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
     }
 
     kh_val(&peer->usable, iter) = import;
-    *import                     = (uct_cuda_rc_import_t){
-                                .refs       = 1 + ops->is_cached,
-                                .ops        = ops,
-                                .peer       = peer,
-                                .allocation = *allocation,
-                                .watch      = {.buffer       = {allocation->base, allocation->size,
-                                                                allocation->buffer_id, allocation->secret},
-                                               .on_freed     = uct_cuda_rc_import_on_freed,
-                                               .drop_if_idle = uct_cuda_rc_import_drop_if_idle},
-                                .garbage    = {.release = uct_cuda_rc_import_release,
-                                               .size    = allocation->size,
-                                               .stalls  = ops->is_cached}};
+
+    import->refs               = 1;
+    import->ops                = ops;
+    import->peer               = peer;
+    import->allocation         = *allocation;
+    import->garbage.release    = uct_cuda_rc_import_release;
+    import->garbage.size       = allocation->size;
+    import->watch.on_freed     = uct_cuda_rc_import_on_freed;
+    import->watch.drop_if_idle = uct_cuda_rc_import_drop_if_idle;
+    import->watch.buffer       = (uct_cuda_rc_record_t){
+                  allocation->base, allocation->size, allocation->buffer_id,
+                  allocation->secret};
     ucs_list_head_init(&import->watch.link);
     if (is_one_buffer) {
+        import->node = range;
+        if (!uct_cuda_rc_tree_add(&peer->by_address, &import->node)) {
+            kh_del(uct_cuda_rc_imports, &peer->usable, iter);
+            goto err;
+        }
         uct_cuda_rc_owner_watch(&peer->owner, &import->watch);
     }
 
-    ucs_list_add_tail(&peer->imports[allocation->kind], &import->link);
     peer->owner.is_in_reach |= (allocation->net_id != 0) &&
                                (allocation->net_id ==
                                 uct_cuda_rc_process.namespaces.net);

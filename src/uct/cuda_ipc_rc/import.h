@@ -24,23 +24,27 @@ typedef struct uct_cuda_rc_mapping {
     CUcontext handle; /* These two outlast the context */
     unsigned long long context_id;
     CUdeviceptr base; /* Zero if this context cannot map it */
+    int needs_kernel; /* The driver's memcpy would refuse its addresses */
+    struct uct_cuda_rc_ipc *ipc; /* For cuMemAlloc memory */
     struct uct_cuda_rc_mapping *next;
 } uct_cuda_rc_mapping_t;
 
-/* One way in which CUDA shares memory */
+/* What an attempt to map may settle for */
+enum {
+    UCT_CUDA_RC_MAP_FOR_KERNEL = UCS_BIT(0), /* Else UCS_ERR_ALREADY_EXISTS */
+    UCT_CUDA_RC_MAP_LAST_TRY   = UCS_BIT(1)  /* The reaper has done its part */
+};
+
+/* One way in which CUDA shares memory. The peer is locked for both calls. */
 typedef struct {
     size_t import_size; /* Of the struct that begins with the import */
-    int is_cached;      /* Stays mapped without a key, and its unmap stalls */
 
-    /* With the peer locked and the context current. See
-     * UCT_CUDA_RC_MAP_CALL for the statuses. */
+    /* Completes the mapping, whose context is current. See UCT_CUDA_RC_MAP_CALL
+     * for the statuses. */
     ucs_status_t (*map)(uct_cuda_rc_import_t *import,
-                        uct_cuda_rc_context_t *context, CUdeviceptr *base_p);
+                        uct_cuda_rc_mapping_t *mapping, unsigned flags);
 
-    /* Optional. For each mapping whose context lives, with that current. */
-    void (*unmap)(uct_cuda_rc_import_t *import, CUdeviceptr base);
-
-    /* Once, after that, with the peer locked */
+    /* Undoes all mappings, and does not stall */
     void (*close)(uct_cuda_rc_import_t *import);
 } uct_cuda_rc_import_ops_t;
 
@@ -55,7 +59,8 @@ struct uct_cuda_rc_import {
     uct_cuda_rc_allocation_t allocation;
     uct_cuda_rc_watch_t watch;
     uct_cuda_rc_garbage_t garbage;
-    ucs_list_link_t link;
+    uct_cuda_rc_node_t node; /* In the peer's by_address */
+    int is_cached;           /* It has a reference that no key needs */
 };
 
 extern const uct_cuda_rc_import_ops_t uct_cuda_rc_legacy_ops;
@@ -82,13 +87,5 @@ void uct_cuda_rc_import_unhold(uct_cuda_rc_import_t *import);
 
 /* For memory that its owner has freed. The peer must be locked. */
 void uct_cuda_rc_import_revoke(uct_cuda_rc_import_t *import);
-
-static inline int
-uct_cuda_rc_import_overlaps(const uct_cuda_rc_import_t *import, uint64_t base,
-                            uint64_t size)
-{
-    return ucx_cuda_ranges_overlap(import->allocation.base,
-                                   import->allocation.size, base, size);
-}
 
 #endif

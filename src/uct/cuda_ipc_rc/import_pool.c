@@ -19,20 +19,20 @@
  * query tells whether a pool lives, so the reference stays for as long as the
  * latest of those allocations does. */
 typedef struct {
-    uint64_t id;
+    uct_cuda_rc_node_t node; /* In the peer's pool_blocks */
     CUmemoryPool pool;
     uint64_t devices; /* Those that have access */
     unsigned refs;    /* Imports, and the watch */
     uct_cuda_rc_peer_t *peer;
     uct_cuda_rc_record_t latest;
     uct_cuda_rc_watch_t watch;
-    ucs_list_link_t link;
 } uct_cuda_rc_pool_block_t;
 
 typedef struct {
     uct_cuda_rc_import_t super;
     uct_cuda_rc_pool_block_t *block;
     CUdeviceptr pointer;
+    uct_cuda_rc_node_t node; /* In the peer's pool_pointers, with a pointer */
 } uct_cuda_rc_pool_import_t;
 
 static void uct_cuda_rc_pool_block_put(uct_cuda_rc_pool_block_t *block)
@@ -49,7 +49,7 @@ static void uct_cuda_rc_pool_block_put(uct_cuda_rc_pool_block_t *block)
     }
 
     uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, -1);
-    ucs_list_del(&block->link);
+    uct_cuda_rc_tree_remove(&block->peer->pool_blocks, &block->node);
     free(block);
 }
 
@@ -113,36 +113,40 @@ static ucs_status_t
 uct_cuda_rc_pool_block_find(const uct_cuda_rc_import_t *import,
                             uct_cuda_rc_pool_block_t **block_p)
 {
+    const uct_cuda_rc_node_t node = {
+            .group = {import->allocation.pool.block_id}, .size = 1};
+    void **blocks = &import->peer->pool_blocks;
     uct_cuda_rc_pool_block_t *block;
     ucs_status_t status;
 
-    ucs_list_for_each (block, &import->peer->pool_blocks, link) {
-        if (block->id == import->allocation.pool.block_id) {
-            *block_p = block;
-            return UCS_OK;
-        }
+    *block_p = UCT_CUDA_RC_TREE_FIND(blocks, uct_cuda_rc_pool_block_t, &node);
+    if (*block_p != NULL) {
+        return UCS_OK;
     }
 
     block = malloc(sizeof(*block));
-    if (block == NULL) {
+    if (block != NULL) {
+        *block = (uct_cuda_rc_pool_block_t){
+                .node  = node,
+                .peer  = import->peer,
+                .watch = {.on_freed     = uct_cuda_rc_pool_block_on_freed,
+                          .drop_if_idle = uct_cuda_rc_pool_block_drop_if_idle}};
+    }
+    if ((block == NULL) || !uct_cuda_rc_tree_add(blocks, &block->node)) {
         ucs_error("no memory to import a pool");
+        free(block);
         return UCS_ERR_NO_MEMORY;
     }
 
-    *block = (uct_cuda_rc_pool_block_t){
-            .id    = import->allocation.pool.block_id,
-            .peer  = import->peer,
-            .watch = {.on_freed     = uct_cuda_rc_pool_block_on_freed,
-                      .drop_if_idle = uct_cuda_rc_pool_block_drop_if_idle}};
     status = uct_cuda_rc_pool_open(import, &block->pool);
     if (status != UCS_OK) {
+        uct_cuda_rc_tree_remove(blocks, &node);
         free(block);
         return status;
     }
 
     uct_cuda_rc_count_mapping(1);
     ucs_list_head_init(&block->watch.link);
-    ucs_list_add_tail(&import->peer->pool_blocks, &block->link);
     *block_p = block;
     return UCS_OK;
 }
@@ -160,8 +164,9 @@ static ucs_status_t uct_cuda_rc_pool_attach(uct_cuda_rc_pool_import_t *import)
     /* The driver would import a freed buffer that the pool has handed out again
      */
     if ((block->latest.buffer_id > import->super.allocation.buffer_id) &&
-        uct_cuda_rc_import_overlaps(&import->super, block->latest.base,
-                                    block->latest.size)) {
+        ucx_cuda_ranges_overlap(import->super.allocation.base,
+                                import->super.allocation.size,
+                                block->latest.base, block->latest.size)) {
         return UCS_ERR_UNREACHABLE;
     }
 
@@ -193,26 +198,74 @@ static ucs_status_t uct_cuda_rc_pool_grant(uct_cuda_rc_pool_block_t *block,
     return status;
 }
 
-/* The free of a revoked import would take a new one at its address along */
-static int uct_cuda_rc_pool_is_obstructed(const uct_cuda_rc_import_t *import)
+/* All contexts share the one pointer. Any of them can free it, and it outlives
+ * them. */
+static void uct_cuda_rc_pool_free_pointer(uct_cuda_rc_pool_import_t *import)
 {
-    const uct_cuda_rc_import_t *other;
+    const uct_cuda_rc_mapping_t *mapping = import->super.mappings;
+    ucx_cuda_scope_t scope;
 
-    ucs_list_for_each (other, &import->peer->imports[UCT_CUDA_RC_KEY_POOL],
-                       link) {
-        if ((other != import) &&
-            uct_cuda_rc_import_overlaps(other, import->allocation.base,
-                                        import->allocation.size)) {
-            return 1;
-        }
+    while ((mapping != NULL) &&
+           (ucx_cuda_enter_if_alive(mapping->handle, mapping->context_id,
+                                    &scope) != UCS_OK)) {
+        mapping = mapping->next;
     }
 
-    return 0;
+    if (mapping != NULL) {
+        UCX_CUDA_CLEANUP(cuMemFree, import->pointer);
+        ucx_cuda_leave(&scope);
+    } else if (ucx_cuda_relax(&scope) == UCS_OK) {
+        UCX_CUDA_CLEANUP(cuMemFree, import->pointer);
+        ucx_cuda_unrelax(&scope);
+    }
+
+    uct_cuda_rc_tree_remove(&import->super.peer->pool_pointers, &import->node);
+    import->pointer = 0;
+}
+
+/* The free of a revoked import would take a new one at its address along, so it
+ * goes first. One that the reaper has left is held for ucp_rkey_ptr, whose
+ * pointer names memory that its owner has handed out again. */
+static ucs_status_t
+uct_cuda_rc_pool_import_pointer(uct_cuda_rc_pool_import_t *import,
+                                unsigned flags)
+{
+    uct_cuda_rc_allocation_t *allocation = &import->super.allocation;
+    void **pointers                      = &import->super.peer->pool_pointers;
+    uct_cuda_rc_pool_import_t *old;
+    ucs_status_t status;
+    CUdeviceptr pointer;
+
+    import->node          = import->super.node;
+    import->node.group[0] = allocation->pool.block_id;
+    while ((old = UCT_CUDA_RC_TREE_FIND(pointers, uct_cuda_rc_pool_import_t,
+                                        &import->node)) != NULL) {
+        if (old->super.allocation.buffer_id > allocation->buffer_id) {
+            return UCS_ERR_UNREACHABLE;
+        }
+        if (!(flags & UCT_CUDA_RC_MAP_LAST_TRY)) {
+            return UCS_ERR_BUSY;
+        }
+        uct_cuda_rc_pool_free_pointer(old);
+    }
+
+    if (!uct_cuda_rc_tree_add(pointers, &import->node)) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = UCT_CUDA_RC_MAP_CALL(cuMemPoolImportPointer, &pointer,
+                                  import->block->pool, &allocation->pool.data);
+    if (status == UCS_OK) {
+        import->pointer = pointer;
+    } else {
+        uct_cuda_rc_tree_remove(pointers, &import->node);
+    }
+    return status;
 }
 
 static ucs_status_t uct_cuda_rc_pool_map(uct_cuda_rc_import_t *super,
-                                         uct_cuda_rc_context_t *context,
-                                         CUdeviceptr *base_p)
+                                         uct_cuda_rc_mapping_t *mapping,
+                                         unsigned flags)
 {
     uct_cuda_rc_pool_import_t *import = ucs_derived_of(
             super, uct_cuda_rc_pool_import_t);
@@ -223,52 +276,23 @@ static ucs_status_t uct_cuda_rc_pool_map(uct_cuda_rc_import_t *super,
         return status;
     }
 
-    status = uct_cuda_rc_pool_grant(import->block, context->device);
-    if (status != UCS_OK) {
-        return status;
+    status = uct_cuda_rc_pool_grant(import->block, mapping->context->device);
+    if ((status == UCS_OK) && (import->pointer == 0)) {
+        status = uct_cuda_rc_pool_import_pointer(import, flags);
     }
 
-    if (import->pointer == 0) {
-        status = uct_cuda_rc_pool_is_obstructed(super) ?
-                         UCS_ERR_BUSY :
-                         UCT_CUDA_RC_MAP_CALL(cuMemPoolImportPointer, base_p,
-                                              import->block->pool,
-                                              &super->allocation.pool.data);
-        if (status != UCS_OK) {
-            return status;
-        }
-        import->pointer = *base_p;
-    }
-
-    *base_p = import->pointer;
-    return UCS_OK;
-}
-
-/* All contexts share the one pointer, and any of them can free it */
-static void uct_cuda_rc_pool_unmap(uct_cuda_rc_import_t *super,
-                                   CUdeviceptr base)
-{
-    uct_cuda_rc_pool_import_t *import = ucs_derived_of(
-            super, uct_cuda_rc_pool_import_t);
-
-    if (import->pointer != 0) {
-        UCX_CUDA_CLEANUP(cuMemFree, import->pointer);
-        import->pointer = 0;
-    }
+    mapping->base = import->pointer;
+    return status;
 }
 
 static void uct_cuda_rc_pool_close(uct_cuda_rc_import_t *super)
 {
     uct_cuda_rc_pool_import_t *import = ucs_derived_of(
             super, uct_cuda_rc_pool_import_t);
-    ucx_cuda_scope_t scope;
 
-    /* The pointer outlives the contexts that used it */
-    if ((import->pointer != 0) && (ucx_cuda_relax(&scope) == UCS_OK)) {
-        uct_cuda_rc_pool_unmap(super, import->pointer);
-        ucx_cuda_unrelax(&scope);
+    if (import->pointer != 0) {
+        uct_cuda_rc_pool_free_pointer(import);
     }
-
     if (import->block != NULL) {
         uct_cuda_rc_pool_block_put(import->block);
     }
@@ -277,6 +301,5 @@ static void uct_cuda_rc_pool_close(uct_cuda_rc_import_t *super)
 const uct_cuda_rc_import_ops_t uct_cuda_rc_pool_ops = {
         .import_size = sizeof(uct_cuda_rc_pool_import_t),
         .map         = uct_cuda_rc_pool_map,
-        .unmap       = uct_cuda_rc_pool_unmap,
         .close       = uct_cuda_rc_pool_close,
 };

@@ -34,7 +34,11 @@ typedef struct {
     uint64_t secret; /* The owner serves only those who show it */
     union {
         uint64_t cause; /* Why a private key is private */
-        CUipcMemHandle legacy;
+        struct {
+            uint64_t block_id; /* Small allocations share a block */
+            uint64_t pid;
+            CUipcMemHandle handle;
+        } legacy;
         struct {
             uint64_t digest;
             uint64_t reserved_base;

@@ -4,6 +4,7 @@
  */
 
 #include "launch.h"
+#include "bounce.h"
 #include "counters.h"
 #include "engine.h"
 
@@ -214,7 +215,10 @@ static ucs_status_t uct_cuda_rc_launch_memcpys(uct_cuda_rc_stream_t *stream,
 
     for (size_t i = 0; (i < num_copies) && (status == UCS_OK); ++i) {
         if (!copies[i].is_batched) {
-            status = uct_cuda_rc_launch_memcpy(&copies[i], stream->handle);
+            status = (copies[i].kernel_side == UCT_CUDA_RC_SIDE_NONE) ?
+                             uct_cuda_rc_launch_memcpy(&copies[i],
+                                                       stream->handle) :
+                             uct_cuda_rc_bounce(stream, &copies[i]);
             uct_cuda_rc_launch_count_commands(stream, 1);
             uct_cuda_rc_count(UCT_CUDA_RC_MEMCPY_LAUNCHES, 1);
         }

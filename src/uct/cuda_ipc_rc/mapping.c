@@ -63,7 +63,7 @@ static int uct_cuda_rc_mapping_is_crowded_out(ucs_status_t status)
 /* The peer must be locked */
 static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
                                                uct_cuda_rc_context_t *context,
-                                               int is_last_try)
+                                               unsigned flags)
 {
     uct_cuda_rc_mapping_t *mapping = malloc(sizeof(*mapping));
     ucx_cuda_scope_t scope;
@@ -80,13 +80,14 @@ static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
                                        .next       = import->mappings};
     status   = uct_cuda_rc_context_enter(context, &scope);
     if (status == UCS_OK) {
-        status = import->ops->map(import, context, &mapping->base);
+        status = import->ops->map(import, mapping, flags);
         ucx_cuda_leave(&scope);
     }
 
     if ((status == UCS_ERR_UNSUPPORTED) ||
-        ((status != UCS_OK) &&
-         (is_last_try || !uct_cuda_rc_mapping_is_crowded_out(status)) &&
+        ((status != UCS_OK) && (status != UCS_ERR_ALREADY_EXISTS) &&
+         ((flags & UCT_CUDA_RC_MAP_LAST_TRY) ||
+          !uct_cuda_rc_mapping_is_crowded_out(status)) &&
          uct_cuda_rc_import_is_on_device(import, context->device))) {
         /* That will not change, so spare later messages the attempt */
         mapping->base = 0;
@@ -101,7 +102,7 @@ static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
 
 static ucs_status_t uct_cuda_rc_mapping_try(uct_cuda_rc_import_t *import,
                                             uct_cuda_rc_context_t *context,
-                                            int is_last_try)
+                                            unsigned flags)
 {
     ucs_status_t status;
 
@@ -109,47 +110,50 @@ static ucs_status_t uct_cuda_rc_mapping_try(uct_cuda_rc_import_t *import,
     status = (ucs_status_t)import->status;
     if ((status == UCS_OK) &&
         (uct_cuda_rc_mapping_find(import, context) == NULL)) {
-        status = uct_cuda_rc_mapping_create(import, context, is_last_try);
+        status = uct_cuda_rc_mapping_create(import, context, flags);
     }
     pthread_mutex_unlock(&import->peer->lock);
     return status;
 }
 
 static ucs_status_t uct_cuda_rc_mapping_open(uct_cuda_rc_import_t *import,
-                                             uct_cuda_rc_context_t *context)
+                                             uct_cuda_rc_context_t *context,
+                                             unsigned flags)
 {
-    const ucs_status_t status = uct_cuda_rc_mapping_try(import, context, 0);
+    const ucs_status_t status = uct_cuda_rc_mapping_try(import, context, flags);
 
     if (!uct_cuda_rc_mapping_is_crowded_out(status)) {
         return status;
     }
 
-    /* This once, a transfer waits for closes */
+    /* Only for lack of memory does a transfer wait for closes that stall */
     if (status == UCS_ERR_NO_MEMORY) {
         uct_cuda_rc_peers_drop_idle();
+        uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_FORCED);
+    } else {
+        uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_NEVER);
     }
-    uct_cuda_rc_reaper_drain();
-    return uct_cuda_rc_mapping_try(import, context, 1);
+    return uct_cuda_rc_mapping_try(import, context,
+                                   flags | UCT_CUDA_RC_MAP_LAST_TRY);
 }
 
 ucs_status_t uct_cuda_rc_import_map(uct_cuda_rc_import_t *import,
                                     uct_cuda_rc_context_t *context,
-                                    uint64_t *shift_p)
+                                    unsigned flags,
+                                    const uct_cuda_rc_mapping_t **mapping_p)
 {
-    const uct_cuda_rc_mapping_t *mapping = uct_cuda_rc_mapping_find(import,
-                                                                    context);
-
-    if (ucs_unlikely(mapping == NULL)) {
-        const ucs_status_t status = uct_cuda_rc_mapping_open(import, context);
+    *mapping_p = uct_cuda_rc_mapping_find(import, context);
+    if (ucs_unlikely(*mapping_p == NULL)) {
+        const ucs_status_t status = uct_cuda_rc_mapping_open(import, context,
+                                                             flags);
 
         if (status != UCS_OK) {
             return status;
         }
-        mapping = uct_cuda_rc_mapping_find(import, context);
+        *mapping_p = uct_cuda_rc_mapping_find(import, context);
     }
 
-    *shift_p = mapping->base - import->allocation.base;
-    return (mapping->base != 0) ? UCS_OK : UCS_ERR_UNSUPPORTED;
+    return ((*mapping_p)->base != 0) ? UCS_OK : UCS_ERR_UNSUPPORTED;
 }
 
 static int uct_cuda_rc_context_qualifies(const uct_cuda_rc_context_t *context,
@@ -159,63 +163,93 @@ static int uct_cuda_rc_context_qualifies(const uct_cuda_rc_context_t *context,
            uct_cuda_rc_context_is_alive(context);
 }
 
+static int uct_cuda_rc_mapping_is_found(ucs_status_t status)
+{
+    return (status == UCS_OK) || (status == UCS_ERR_ALREADY_EXISTS);
+}
+
 static ucs_status_t
 uct_cuda_rc_import_map_afresh(uct_cuda_rc_import_t *import, CUdevice device,
-                              uct_cuda_rc_context_t **context_p,
-                              uint64_t *shift_p)
+                              unsigned flags,
+                              const uct_cuda_rc_mapping_t **mapping_p)
 {
-    uct_cuda_rc_context_t *current = NULL;
+    uct_cuda_rc_context_t *current = NULL, *context;
     ucs_status_t status            = UCS_ERR_NO_DEVICE;
     CUdevice other;
 
     if ((uct_cuda_rc_context_get_current(&current) == UCS_OK) &&
         uct_cuda_rc_context_qualifies(current, device)) {
-        *context_p = current;
-        status     = uct_cuda_rc_import_map(import, current, shift_p);
-    }
-
-    for (int i = 0; (status != UCS_OK) && (i < uct_cuda_rc_gpu_count()); ++i) {
-        /* That puts a primary context that the program uses on the list */
-        if ((UCX_CUDA_CALL(cuDeviceGet, &other, i) == UCS_OK) &&
-            ((device == CU_DEVICE_INVALID) || (other == device))) {
-            (void)uct_cuda_rc_context_get_primary(other, context_p);
+        status = uct_cuda_rc_import_map(import, current, flags, mapping_p);
+        if (uct_cuda_rc_mapping_is_found(status)) {
+            return status;
         }
     }
 
-    for (uct_cuda_rc_context_t *context = uct_cuda_rc_context_first();
-         (status != UCS_OK) && (context != NULL); context = context->next) {
+    for (int i = uct_cuda_rc_gpu_count(); i-- > 0;) {
+        /* That puts a primary context that the program uses on the list */
+        if ((UCX_CUDA_CALL(cuDeviceGet, &other, i) == UCS_OK) &&
+            ((device == CU_DEVICE_INVALID) || (other == device))) {
+            (void)uct_cuda_rc_context_get_primary(other, &context);
+        }
+    }
+
+    for (context = uct_cuda_rc_context_first();
+         !uct_cuda_rc_mapping_is_found(status) && (context != NULL);
+         context = context->next) {
         if ((context != current) &&
             uct_cuda_rc_context_qualifies(context, device)) {
-            *context_p = context;
-            status     = uct_cuda_rc_import_map(import, context, shift_p);
+            status = uct_cuda_rc_import_map(import, context, flags, mapping_p);
         }
     }
 
     return status;
 }
 
-ucs_status_t uct_cuda_rc_import_map_anywhere(uct_cuda_rc_import_t *import,
-                                             CUdevice device,
-                                             uct_cuda_rc_context_t **context_p,
-                                             uint64_t *shift_p)
+/* Whoever returns UCS_ERR_UNREACHABLE has logged what there is to say */
+static void
+uct_cuda_rc_mapping_explain(const uct_cuda_rc_allocation_t *allocation,
+                            ucs_status_t status)
+{
+    switch (status) {
+    case UCS_ERR_UNSUPPORTED:
+        uct_cuda_rc_slow_path_report(
+                ((allocation->kind == UCT_CUDA_RC_KEY_LEGACY_IPC) ||
+                 uct_cuda_rc_gpu_is_visible(allocation->gpu_id)) ?
+                        UCT_CUDA_RC_SLOW_NO_PEER_ACCESS :
+                        UCT_CUDA_RC_SLOW_INVISIBLE_GPU);
+        break;
+    case UCS_ERR_NO_MEMORY:
+        uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_MEMORY);
+        break;
+    case UCS_ERR_BUSY:
+    case UCS_ERR_IO_ERROR:
+        uct_cuda_rc_slow_path_report_failure(UCT_CUDA_RC_FAILED_MAP);
+        break;
+    default:
+        break;
+    }
+}
+
+ucs_status_t
+uct_cuda_rc_import_map_anywhere(uct_cuda_rc_import_t *import, CUdevice device,
+                                unsigned flags,
+                                const uct_cuda_rc_mapping_t **mapping_p)
 {
     ucs_status_t status;
 
-    for (uct_cuda_rc_mapping_t *mapping = import->mappings; mapping != NULL;
-         mapping                        = mapping->next) {
-        if ((mapping->base != 0) &&
-            uct_cuda_rc_context_qualifies(mapping->context, device)) {
-            *context_p = mapping->context;
-            return uct_cuda_rc_import_map(import, *context_p, shift_p);
+    for (*mapping_p = import->mappings; *mapping_p != NULL;
+         *mapping_p = (*mapping_p)->next) {
+        if (((*mapping_p)->base != 0) &&
+            uct_cuda_rc_context_qualifies((*mapping_p)->context, device)) {
+            return UCS_OK;
         }
     }
 
-    status = uct_cuda_rc_import_map_afresh(import, device, context_p, shift_p);
-    if (status == UCS_ERR_UNSUPPORTED) {
-        uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_PEER_ACCESS);
-    } else if (status == UCS_ERR_NO_MEMORY) {
-        uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_MEMORY);
+    status = uct_cuda_rc_import_map_afresh(import, device, flags, mapping_p);
+    if (uct_cuda_rc_mapping_is_found(status) || (status == UCS_ERR_NO_DEVICE)) {
+        return status;
     }
 
-    return (status == UCS_OK) ? UCS_OK : UCS_ERR_UNREACHABLE;
+    uct_cuda_rc_mapping_explain(&import->allocation, status);
+    return UCS_ERR_UNREACHABLE;
 }

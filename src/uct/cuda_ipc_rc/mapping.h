@@ -11,7 +11,7 @@
 #include "import.h"
 
 /* For a driver call that maps. Its failure is UCS_ERR_NO_MEMORY if dropping
- * other mappings may help, UCS_ERR_BUSY if closing the revoked ones may, and
+ * other mappings may help, UCS_ERR_BUSY if releasing revoked imports may, and
  * UCS_ERR_UNSUPPORTED if this device will never reach the memory. */
 #define UCT_CUDA_RC_MAP_CALL(_func, ...) \
     uct_cuda_rc_mapping_check(#_func, UCX_CUDA_COUNTED(_func(__VA_ARGS__)))
@@ -31,17 +31,19 @@ static inline uint64_t uct_cuda_rc_mapping_device_bit(CUdevice device)
     return (device < 64) ? UCS_BIT(device) : 0;
 }
 
-/* Gives what to add to the owner's addresses to use them in this context. Fails
- * if the context cannot map the import. */
+/* `flags` is UCT_CUDA_RC_MAP_FOR_KERNEL or zero. Fails if the context cannot
+ * map the import. */
 ucs_status_t uct_cuda_rc_import_map(uct_cuda_rc_import_t *import,
                                     uct_cuda_rc_context_t *context,
-                                    uint64_t *shift_p);
+                                    unsigned flags,
+                                    const uct_cuda_rc_mapping_t **mapping_p);
 
 /* The same, in whichever context of the device can, or of any device if that is
- * CU_DEVICE_INVALID. UCS_ERR_UNREACHABLE if none. */
-ucs_status_t uct_cuda_rc_import_map_anywhere(uct_cuda_rc_import_t *import,
-                                             CUdevice device,
-                                             uct_cuda_rc_context_t **context_p,
-                                             uint64_t *shift_p);
+ * CU_DEVICE_INVALID. UCS_ERR_NO_DEVICE if there is no such context. If none
+ * can, it logs why, and returns UCS_ERR_UNREACHABLE. */
+ucs_status_t
+uct_cuda_rc_import_map_anywhere(uct_cuda_rc_import_t *import, CUdevice device,
+                                unsigned flags,
+                                const uct_cuda_rc_mapping_t **mapping_p);
 
 #endif

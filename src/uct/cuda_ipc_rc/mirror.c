@@ -12,7 +12,6 @@
 #include <common/pointer.h>
 
 #include <inttypes.h>
-#include <search.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -21,28 +20,12 @@ struct uct_cuda_rc_mirror {
     uint64_t remote_base;
     uint64_t size;
     CUdeviceptr base;
-    unsigned refs;  /* Chunks, and a call that adds some */
-    int is_retired; /* New keys go to another */
-    void *tree;     /* Of chunks, by their range */
+    unsigned refs;           /* Chunks, and a call that adds some */
+    int is_retired;          /* New keys go to another */
+    uct_cuda_rc_node_t node; /* In the peer's mirrors, until it is retired */
+    void *tree;              /* Of chunks */
     ucs_list_link_t chunks;
-    ucs_list_link_t link;
 };
-
-typedef struct {
-    uct_cuda_rc_watch_t watch;
-    uct_cuda_rc_mirror_t *mirror;
-    uint64_t devices; /* Those that have access */
-    unsigned refs;    /* Imports, and the cache */
-    int is_cached;
-    ucs_list_link_t link;
-} uct_cuda_rc_chunk_t;
-
-static CUdeviceptr
-uct_cuda_rc_mirror_address(const uct_cuda_rc_mirror_t *mirror,
-                           uint64_t remote_address)
-{
-    return mirror->base + (remote_address - mirror->remote_base);
-}
 
 static void uct_cuda_rc_mirror_unref(uct_cuda_rc_mirror_t *mirror)
 {
@@ -57,51 +40,37 @@ static void uct_cuda_rc_mirror_unref(uct_cuda_rc_mirror_t *mirror)
         ucx_cuda_unrelax(&scope);
     }
 
-    ucs_list_del(&mirror->link);
+    if (!mirror->is_retired) {
+        uct_cuda_rc_tree_remove(&mirror->peer->mirrors, &mirror->node);
+    }
     free(mirror);
-}
-
-/* Ranges that overlap are equal, so a search finds any chunk in a range */
-static int uct_cuda_rc_range_compare(const void *a, const void *b)
-{
-    const uct_cuda_rc_record_t *first = a, *second = b;
-
-    return (first->base >= second->base + second->size) -
-           (second->base >= first->base + first->size);
 }
 
 static uct_cuda_rc_chunk_t *
 uct_cuda_rc_chunk_find(const uct_cuda_rc_mirror_t *mirror, uint64_t base,
                        uint64_t size)
 {
-    const uct_cuda_rc_record_t range = {.base = base, .size = size};
-    uct_cuda_rc_record_t **node      = tfind(&range, &mirror->tree,
-                                             uct_cuda_rc_range_compare);
+    const uct_cuda_rc_node_t range = {.base = base, .size = size};
 
-    return (node == NULL) ?
-                   NULL :
-                   ucs_container_of(*node, uct_cuda_rc_chunk_t, watch.buffer);
+    return UCT_CUDA_RC_TREE_FIND(&mirror->tree, uct_cuda_rc_chunk_t, &range);
 }
 
-static void uct_cuda_rc_chunk_put(uct_cuda_rc_chunk_t *chunk)
+static void uct_cuda_rc_chunk_destroy_if_unused(uct_cuda_rc_chunk_t *chunk)
 {
     uct_cuda_rc_mirror_t *mirror = chunk->mirror;
     ucx_cuda_scope_t scope;
 
-    if (--chunk->refs > 0) {
+    if (chunk->is_cached || !ucs_list_is_empty(&chunk->uses)) {
         return;
     }
 
     if (ucx_cuda_relax(&scope) == UCS_OK) {
-        UCX_CUDA_CLEANUP(
-                cuMemUnmap,
-                uct_cuda_rc_mirror_address(mirror, chunk->watch.buffer.base),
-                chunk->watch.buffer.size);
+        UCX_CUDA_CLEANUP(cuMemUnmap, chunk->base, chunk->node.size);
         ucx_cuda_unrelax(&scope);
     }
 
     uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, -1);
-    tdelete(&chunk->watch.buffer, &mirror->tree, uct_cuda_rc_range_compare);
+    uct_cuda_rc_tree_remove(&mirror->tree, &chunk->node);
     uct_cuda_rc_watch_remove(&chunk->watch);
     ucs_list_del(&chunk->link);
     free(chunk);
@@ -110,27 +79,18 @@ static void uct_cuda_rc_chunk_put(uct_cuda_rc_chunk_t *chunk)
 
 static void uct_cuda_rc_chunk_uncache(uct_cuda_rc_chunk_t *chunk)
 {
-    if (chunk->is_cached) {
-        chunk->is_cached = 0;
-        uct_cuda_rc_chunk_put(chunk);
-    }
+    chunk->is_cached = 0;
+    uct_cuda_rc_chunk_destroy_if_unused(chunk);
 }
 
 static void uct_cuda_rc_chunk_on_freed(uct_cuda_rc_watch_t *watch)
 {
     uct_cuda_rc_chunk_t *chunk = ucs_container_of(watch, uct_cuda_rc_chunk_t,
                                                   watch);
-    uct_cuda_rc_import_t *import;
+    uct_cuda_rc_chunk_use_t *use;
 
-
-    ucs_list_for_each (
-            import, &chunk->mirror->peer->imports[UCT_CUDA_RC_KEY_VMM], link) {
-        if ((ucs_derived_of(import, uct_cuda_rc_vmm_import_t)->mirror ==
-             chunk->mirror) &&
-            uct_cuda_rc_import_overlaps(import, watch->buffer.base,
-                                        watch->buffer.size)) {
-            uct_cuda_rc_import_revoke(import);
-        }
+    ucs_list_for_each (use, &chunk->uses, link) {
+        uct_cuda_rc_import_revoke(use->import);
     }
 
     uct_cuda_rc_chunk_uncache(chunk);
@@ -141,7 +101,7 @@ static void uct_cuda_rc_chunk_drop_if_idle(uct_cuda_rc_watch_t *watch)
     uct_cuda_rc_chunk_t *chunk = ucs_container_of(watch, uct_cuda_rc_chunk_t,
                                                   watch);
 
-    if (chunk->refs == 1) {
+    if (ucs_list_is_empty(&chunk->uses)) {
         uct_cuda_rc_chunk_uncache(chunk);
     }
 }
@@ -174,29 +134,29 @@ static ucs_status_t uct_cuda_rc_chunk_create(uct_cuda_rc_mirror_t *mirror,
 
     if (chunk != NULL) {
         *chunk = (uct_cuda_rc_chunk_t){
-                .watch     = {.buffer       = *buffer,
-                              .on_freed     = uct_cuda_rc_chunk_on_freed,
-                              .drop_if_idle = uct_cuda_rc_chunk_drop_if_idle},
-                .mirror    = mirror,
-                .refs      = 1,
-                .is_cached = 1};
+                .watch  = {.buffer       = *buffer,
+                           .on_freed     = uct_cuda_rc_chunk_on_freed,
+                           .drop_if_idle = uct_cuda_rc_chunk_drop_if_idle},
+                .mirror = mirror,
+                .base   = mirror->base + (buffer->base - mirror->remote_base),
+                .is_cached = 1,
+                .node      = {.base = buffer->base, .size = buffer->size}};
     }
-    if ((chunk == NULL) || (tsearch(&chunk->watch.buffer, &mirror->tree,
-                                    uct_cuda_rc_range_compare) == NULL)) {
+    if ((chunk == NULL) || !uct_cuda_rc_tree_add(&mirror->tree, &chunk->node)) {
         ucs_error("no memory to import a chunk");
         free(chunk);
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_cuda_rc_chunk_map(
-            uct_cuda_rc_mirror_address(mirror, buffer->base), buffer->size, fd);
+    status = uct_cuda_rc_chunk_map(chunk->base, buffer->size, fd);
     if (status != UCS_OK) {
-        tdelete(buffer, &mirror->tree, uct_cuda_rc_range_compare);
+        uct_cuda_rc_tree_remove(&mirror->tree, &chunk->node);
         free(chunk);
         return status;
     }
 
     uct_cuda_rc_count_mapping(1);
+    ucs_list_head_init(&chunk->uses);
     uct_cuda_rc_owner_watch(&mirror->peer->owner, &chunk->watch);
     ucs_list_add_tail(&mirror->chunks, &chunk->link);
     ++mirror->refs;
@@ -213,7 +173,7 @@ uct_cuda_rc_mirror_replace(uct_cuda_rc_mirror_t *mirror,
 
     while ((old = uct_cuda_rc_chunk_find(mirror, buffer->base, buffer->size)) !=
            NULL) {
-        const int is_idle = old->is_cached && (old->refs == 1);
+        const int is_idle = ucs_list_is_empty(&old->uses);
 
         uct_cuda_rc_chunk_on_freed(&old->watch);
         if (!is_idle) {
@@ -337,39 +297,43 @@ uct_cuda_rc_mirror_find(uct_cuda_rc_peer_t *peer,
                         const uct_cuda_rc_allocation_t *allocation,
                         uct_cuda_rc_mirror_t **mirror_p)
 {
+    const uint64_t base           = allocation->vmm.reserved_base;
+    const uint64_t size           = allocation->vmm.reserved_size;
+    const uct_cuda_rc_node_t node = {.group = {base, size}, .size = 1};
     uct_cuda_rc_mirror_t *mirror;
     ucs_status_t status;
 
-    ucs_list_for_each (mirror, &peer->mirrors, link) {
-        if (!mirror->is_retired &&
-            (mirror->remote_base == allocation->vmm.reserved_base) &&
-            (mirror->size == allocation->vmm.reserved_size)) {
-            ++mirror->refs;
-            *mirror_p = mirror;
-            return UCS_OK;
-        }
+    *mirror_p = UCT_CUDA_RC_TREE_FIND(&peer->mirrors, uct_cuda_rc_mirror_t,
+                                      &node);
+    if (*mirror_p != NULL) {
+        ++(*mirror_p)->refs;
+        return UCS_OK;
     }
 
     mirror = malloc(sizeof(*mirror));
-    if (mirror == NULL) {
+    if (mirror != NULL) {
+        *mirror = (uct_cuda_rc_mirror_t){.peer        = peer,
+                                         .remote_base = base,
+                                         .size        = size,
+                                         .refs        = 1,
+                                         .node        = node};
+    }
+    if ((mirror == NULL) ||
+        !uct_cuda_rc_tree_add(&peer->mirrors, &mirror->node)) {
         ucs_error("no memory to import a virtual memory range");
+        free(mirror);
         return UCS_ERR_NO_MEMORY;
     }
 
-    *mirror = (uct_cuda_rc_mirror_t){
-            .peer        = peer,
-            .remote_base = allocation->vmm.reserved_base,
-            .size        = allocation->vmm.reserved_size,
-            .refs        = 1};
-    status = UCT_CUDA_RC_MAP_CALL(cuMemAddressReserve, &mirror->base,
-                                  mirror->size, 0, 0, 0);
+    status = UCT_CUDA_RC_MAP_CALL(cuMemAddressReserve, &mirror->base, size, 0,
+                                  0, 0);
     if (status != UCS_OK) {
+        uct_cuda_rc_tree_remove(&peer->mirrors, &node);
         free(mirror);
         return status;
     }
 
     ucs_list_head_init(&mirror->chunks);
-    ucs_list_add_head(&peer->mirrors, &mirror->link);
     *mirror_p = mirror;
     return UCS_OK;
 }
@@ -380,37 +344,65 @@ static void uct_cuda_rc_mirror_retire(uct_cuda_rc_mirror_t *mirror)
     uct_cuda_rc_chunk_t *chunk, *next;
 
     mirror->is_retired = 1;
+    uct_cuda_rc_tree_remove(&mirror->peer->mirrors, &mirror->node);
     ucs_list_for_each_safe (chunk, next, &mirror->chunks, link) {
         uct_cuda_rc_chunk_uncache(chunk);
     }
 }
 
-ucs_status_t uct_cuda_rc_mirror_get(uct_cuda_rc_peer_t *peer,
-                                    const uct_cuda_rc_allocation_t *allocation,
-                                    uct_cuda_rc_mirror_t **mirror_p)
+/* The mirror must have all of the import's chunks */
+static ucs_status_t uct_cuda_rc_mirror_use(const uct_cuda_rc_mirror_t *mirror,
+                                           uct_cuda_rc_import_t *import,
+                                           uct_cuda_rc_chunk_use_t **uses_p,
+                                           size_t *count_p)
 {
-    uint64_t address = allocation->base;
+    const uct_cuda_rc_allocation_t *allocation = &import->allocation;
+    uint64_t address                           = allocation->base;
+    size_t count                               = 0;
+
+    do {
+        (void)uct_cuda_rc_chunk_next(mirror, allocation, &address);
+        ++count;
+    } while (address < allocation->base + allocation->size);
+
+    *uses_p = malloc(count * sizeof(**uses_p));
+    if (*uses_p == NULL) {
+        ucs_error("no memory to import %zu chunks", count);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    address = allocation->base;
+    for (uct_cuda_rc_chunk_use_t *use = *uses_p; use < *uses_p + count; ++use) {
+        use->chunk  = uct_cuda_rc_chunk_next(mirror, allocation, &address);
+        use->import = import;
+        ucs_list_add_tail(&use->chunk->uses, &use->link);
+    }
+
+    *count_p = count;
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_mirror_get(uct_cuda_rc_import_t *import,
+                                    uct_cuda_rc_chunk_use_t **uses_p,
+                                    size_t *count_p)
+{
     uct_cuda_rc_mirror_t *mirror;
-    uct_cuda_rc_chunk_t *chunk;
     ucs_status_t status;
 
     /* In a new mirror nothing is in the way, so this goes round at most twice
      */
     do {
-        status = uct_cuda_rc_mirror_find(peer, allocation, &mirror);
+        status = uct_cuda_rc_mirror_find(import->peer, &import->allocation,
+                                         &mirror);
         if (status != UCS_OK) {
             return status;
         }
 
-        status = uct_cuda_rc_mirror_fill(mirror, allocation);
+        status = uct_cuda_rc_mirror_fill(mirror, &import->allocation);
         if (status == UCS_ERR_ALREADY_EXISTS) {
             uct_cuda_rc_mirror_retire(mirror);
         } else if (status == UCS_OK) {
-            while ((chunk = uct_cuda_rc_chunk_next(mirror, allocation,
-                                                   &address)) != NULL) {
-                ++chunk->refs;
-            }
-            *mirror_p = mirror;
+            status = uct_cuda_rc_mirror_use(mirror, import, uses_p, count_p);
         }
         uct_cuda_rc_mirror_unref(mirror);
     } while (status == UCS_ERR_ALREADY_EXISTS);
@@ -418,46 +410,11 @@ ucs_status_t uct_cuda_rc_mirror_get(uct_cuda_rc_peer_t *peer,
     return status;
 }
 
-void uct_cuda_rc_mirror_put(uct_cuda_rc_mirror_t *mirror,
-                            const uct_cuda_rc_allocation_t *allocation)
+void uct_cuda_rc_mirror_put(uct_cuda_rc_chunk_use_t *uses, size_t count)
 {
-    uint64_t address = allocation->base;
-    uct_cuda_rc_chunk_t *chunk;
-
-    ++mirror->refs;
-    while ((chunk = uct_cuda_rc_chunk_next(mirror, allocation, &address)) !=
-           NULL) {
-        uct_cuda_rc_chunk_put(chunk);
+    for (size_t i = 0; i < count; ++i) {
+        ucs_list_del(&uses[i].link);
+        uct_cuda_rc_chunk_destroy_if_unused(uses[i].chunk);
     }
-    uct_cuda_rc_mirror_unref(mirror);
-}
-
-ucs_status_t
-uct_cuda_rc_mirror_grant(uct_cuda_rc_mirror_t *mirror,
-                         const uct_cuda_rc_allocation_t *allocation,
-                         CUdevice device, CUdeviceptr *base_p)
-{
-    const CUmemAccessDesc access = uct_cuda_rc_mapping_access(device);
-    const uint64_t device_bit    = uct_cuda_rc_mapping_device_bit(device);
-    uint64_t address             = allocation->base;
-    uct_cuda_rc_chunk_t *chunk;
-
-    while ((chunk = uct_cuda_rc_chunk_next(mirror, allocation, &address)) !=
-           NULL) {
-        if (!(chunk->devices & device_bit)) {
-            const ucs_status_t status = UCT_CUDA_RC_MAP_CALL(
-                    cuMemSetAccess,
-                    uct_cuda_rc_mirror_address(mirror,
-                                               chunk->watch.buffer.base),
-                    chunk->watch.buffer.size, &access, 1);
-
-            if (status != UCS_OK) {
-                return status;
-            }
-            chunk->devices |= device_bit;
-        }
-    }
-
-    *base_p = uct_cuda_rc_mirror_address(mirror, allocation->base);
-    return UCS_OK;
+    free(uses);
 }

@@ -15,25 +15,30 @@
 
 typedef struct uct_cuda_rc_mirror uct_cuda_rc_mirror_t;
 
-/* The mirror revokes it when one of its chunks is freed */
 typedef struct {
-    uct_cuda_rc_import_t super;
+    uct_cuda_rc_watch_t watch;
     uct_cuda_rc_mirror_t *mirror;
-} uct_cuda_rc_vmm_import_t;
+    CUdeviceptr base; /* In this process */
+    uint64_t devices; /* Those that have access */
+    int is_cached;    /* It stays mapped without a use */
+    ucs_list_link_t uses;
+    uct_cuda_rc_node_t node; /* These two are in the mirror's chunks */
+    ucs_list_link_t link;
+} uct_cuda_rc_chunk_t;
 
-/* Maps what is missing of the allocation's chunks, and takes a reference to
- * each. Statuses are as those of UCT_CUDA_RC_MAP_CALL. */
-ucs_status_t uct_cuda_rc_mirror_get(uct_cuda_rc_peer_t *peer,
-                                    const uct_cuda_rc_allocation_t *allocation,
-                                    uct_cuda_rc_mirror_t **mirror_p);
+/* Keeps a chunk mapped. The import is revoked when that is freed. */
+typedef struct {
+    uct_cuda_rc_chunk_t *chunk;
+    uct_cuda_rc_import_t *import;
+    ucs_list_link_t link;
+} uct_cuda_rc_chunk_use_t;
 
-void uct_cuda_rc_mirror_put(uct_cuda_rc_mirror_t *mirror,
-                            const uct_cuda_rc_allocation_t *allocation);
+/* Maps what is missing of the import's chunks, and gives a use of each, in
+ * their order. Statuses are as those of UCT_CUDA_RC_MAP_CALL. */
+ucs_status_t uct_cuda_rc_mirror_get(uct_cuda_rc_import_t *import,
+                                    uct_cuda_rc_chunk_use_t **uses_p,
+                                    size_t *count_p);
 
-/* Lets the device use those chunks, and tells where they begin */
-ucs_status_t
-uct_cuda_rc_mirror_grant(uct_cuda_rc_mirror_t *mirror,
-                         const uct_cuda_rc_allocation_t *allocation,
-                         CUdevice device, CUdeviceptr *base_p);
+void uct_cuda_rc_mirror_put(uct_cuda_rc_chunk_use_t *uses, size_t count);
 
 #endif

@@ -35,6 +35,10 @@ void uct_cuda_rc_owner_watch(uct_cuda_rc_owner_t *owner,
 
 void uct_cuda_rc_watch_remove(uct_cuda_rc_watch_t *watch)
 {
+    if (watch->tree != NULL) {
+        uct_cuda_rc_tree_remove(watch->tree, &watch->node);
+        watch->tree = NULL;
+    }
     ucs_list_del(&watch->link);
     ucs_list_head_init(&watch->link);
 }
@@ -61,8 +65,13 @@ static void uct_cuda_rc_watches_report(ucs_list_link_t *freed)
 static void uct_cuda_rc_owner_disconnect(uct_cuda_rc_owner_t *owner)
 {
     uct_cuda_rc_socket_close(&owner->watch_fd);
-    ucs_list_splice_tail(&owner->unsent, &owner->sent);
-    ucs_list_head_init(&owner->sent);
+    while (!ucs_list_is_empty(&owner->sent)) {
+        uct_cuda_rc_watch_t *watch = ucs_list_head(&owner->sent,
+                                                   uct_cuda_rc_watch_t, link);
+
+        uct_cuda_rc_watch_remove(watch);
+        uct_cuda_rc_owner_watch(owner, watch);
+    }
 }
 
 void uct_cuda_rc_owner_forget(uct_cuda_rc_owner_t *owner)
@@ -85,32 +94,23 @@ static ucs_status_t uct_cuda_rc_owner_connect(uct_cuda_rc_owner_t *owner,
     return status;
 }
 
-static int uct_cuda_rc_record_compare(const void *a, const void *b)
-{
-    const uint64_t id_a = ((const uct_cuda_rc_record_t *)a)->buffer_id;
-    const uint64_t id_b = ((const uct_cuda_rc_record_t *)b)->buffer_id;
-
-    return (id_a > id_b) - (id_a < id_b);
-}
-
+/* Several watches may have one id, so a watch's own address tells them apart */
 static void uct_cuda_rc_owner_handle_frees(uct_cuda_rc_owner_t *owner,
-                                           uct_cuda_rc_message_t *message)
+                                           const uct_cuda_rc_message_t *message)
 {
-    uct_cuda_rc_watch_t *watch, *next;
-    UCS_LIST_HEAD(freed);
+    uct_cuda_rc_watch_t *watch;
 
-    qsort(message->records, message->count, sizeof(message->records[0]),
-          uct_cuda_rc_record_compare);
-    ucs_list_for_each_safe (watch, next, &owner->sent, link) {
-        if (bsearch(&watch->buffer, message->records, message->count,
-                    sizeof(message->records[0]),
-                    uct_cuda_rc_record_compare) != NULL) {
-            ucs_list_del(&watch->link);
-            ucs_list_add_tail(&freed, &watch->link);
+    for (uint32_t i = 0; i < message->count; ++i) {
+        const uct_cuda_rc_node_t any = {
+                .group = {message->records[i].buffer_id}, .size = UINT64_MAX};
+
+        while ((watch = UCT_CUDA_RC_TREE_FIND(&owner->sent_by_id,
+                                              uct_cuda_rc_watch_t, &any)) !=
+               NULL) {
+            uct_cuda_rc_watch_remove(watch);
+            watch->on_freed(watch);
         }
     }
-
-    uct_cuda_rc_watches_report(&freed);
 }
 
 static void uct_cuda_rc_owner_receive(uct_cuda_rc_owner_t *owner)
@@ -146,8 +146,16 @@ static ucs_status_t uct_cuda_rc_owner_send_watches(uct_cuda_rc_owner_t *owner)
     status = uct_cuda_rc_socket_send(owner->watch_fd, &message,
                                      UCT_CUDA_RC_NO_FD);
     for (uint32_t i = 0; (status == UCS_OK) && (i < message.count); ++i) {
-        watch = ucs_list_extract_head(&owner->unsent, uct_cuda_rc_watch_t,
-                                      link);
+        watch       = ucs_list_head(&owner->unsent, uct_cuda_rc_watch_t, link);
+        watch->node = (uct_cuda_rc_node_t){.group = {watch->buffer.buffer_id},
+                                           .base  = (uintptr_t)watch,
+                                           .size  = 1};
+        if (!uct_cuda_rc_tree_add(&owner->sent_by_id, &watch->node)) {
+            return UCS_ERR_NO_MEMORY;
+        }
+
+        watch->tree = &owner->sent_by_id;
+        ucs_list_del(&watch->link);
         ucs_list_add_tail(&owner->sent, &watch->link);
     }
 
@@ -209,7 +217,6 @@ static ucs_status_t uct_cuda_rc_owner_exchange(uct_cuda_rc_owner_t *owner,
         const uint64_t now = ucx_cuda_now();
 
         if (now >= deadline) {
-            ucs_diag("the owner of a GPU buffer does not answer");
             owner->ask_again_at = now + UCT_CUDA_RC_BACK_OFF_TIME;
             return UCS_ERR_TIMED_OUT;
         }
@@ -245,8 +252,11 @@ ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
     if (status != UCS_OK) {
         /* A late answer must not be taken for that to the next request */
         uct_cuda_rc_socket_close(&owner->request_fd);
-        if (!owner->is_in_reach || ((status != UCS_ERR_NOT_CONNECTED) &&
-                                    (status != UCS_ERR_CONNECTION_RESET))) {
+        if (status == UCS_ERR_TIMED_OUT) {
+            uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_OWNER_STOPPED);
+        } else if (!owner->is_in_reach ||
+                   ((status != UCS_ERR_NOT_CONNECTED) &&
+                    (status != UCS_ERR_CONNECTION_RESET))) {
             uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_DESCRIPTOR);
         }
         return UCS_ERR_UNREACHABLE;

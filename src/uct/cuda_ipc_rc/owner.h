@@ -10,6 +10,7 @@
  * thread at a time may use them. */
 
 #include "message.h"
+#include "tree.h"
 
 #include <ucs/datastruct/list.h>
 #include <ucs/type/status.h>
@@ -23,6 +24,8 @@ typedef struct uct_cuda_rc_watch {
     void (*on_freed)(struct uct_cuda_rc_watch *watch);
     void (*drop_if_idle)(struct uct_cuda_rc_watch *watch);
     ucs_list_link_t link;
+    void **tree; /* The owner's, once it has been sent */
+    uct_cuda_rc_node_t node;
 } uct_cuda_rc_watch_t;
 
 typedef struct {
@@ -34,6 +37,7 @@ typedef struct {
     uint64_t ask_again_at;
     ucs_list_link_t unsent; /* Watches that it has not been told of */
     ucs_list_link_t sent;
+    void *sent_by_id; /* A tree of the same */
 } uct_cuda_rc_owner_t;
 
 void uct_cuda_rc_owner_init(uct_cuda_rc_owner_t *owner, uint64_t id);

@@ -33,11 +33,6 @@ static uct_cuda_rc_peer_t *uct_cuda_rc_peer_create(uint64_t id)
 
     *peer = (uct_cuda_rc_peer_t){.lock = PTHREAD_MUTEX_INITIALIZER, .refs = 2};
     uct_cuda_rc_owner_init(&peer->owner, id);
-    for (size_t i = 0; i < ucs_static_array_size(peer->imports); ++i) {
-        ucs_list_head_init(&peer->imports[i]);
-    }
-    ucs_list_head_init(&peer->mirrors);
-    ucs_list_head_init(&peer->pool_blocks);
     ucs_list_add_tail(&uct_cuda_rc_peers, &peer->link);
     uct_cuda_rc_reaper_wake();
     return peer;

@@ -25,9 +25,11 @@ typedef struct {
     atomic_uint refs;
     uct_cuda_rc_owner_t owner;
     khash_t(uct_cuda_rc_imports) usable; /* Imports that are not revoked */
-    ucs_list_link_t imports[UCT_CUDA_RC_KEY_NUM_KINDS]; /* Until closed */
-    ucs_list_link_t mirrors;
-    ucs_list_link_t pool_blocks;
+    void *by_address;   /* A tree of those among them that are one buffer */
+    void *ipc_mappings; /* These four are trees too */
+    void *mirrors;
+    void *pool_blocks;
+    void *pool_pointers;
     ucs_list_link_t link;
 } uct_cuda_rc_peer_t;
 

@@ -94,7 +94,7 @@ static void uct_cuda_rc_process_cleanup(void)
     uct_cuda_rc_exporter_stop();
     uct_cuda_rc_reaper_stop();
     uct_cuda_rc_peers_cleanup();
-    uct_cuda_rc_reaper_drain();
+    uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_FORCED);
     uct_cuda_rc_context_cleanup_all();
 }
 

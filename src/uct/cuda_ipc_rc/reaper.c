@@ -20,11 +20,11 @@
 
 static struct {
     pthread_mutex_t lock;
-    pthread_mutex_t drain_lock; /* Taken first, and held while releasing */
+    pthread_mutex_t drain_lock; /* These two are taken first, and held while */
+    pthread_mutex_t stall_lock; /* releasing from the two lists */
     pthread_cond_t changed;
     ucs_list_link_t garbage;
-    ucs_list_link_t kept;    /* Garbage that only a drain releases */
-    ucs_list_link_t put_off; /* Garbage that waits for the pauses to end */
+    ucs_list_link_t stalling; /* Garbage too */
     pthread_cond_t stall_ended;
     unsigned num_pauses;
     int is_stalling;
@@ -38,33 +38,16 @@ static struct {
 } uct_cuda_rc_reaper = {
         .lock        = PTHREAD_MUTEX_INITIALIZER,
         .drain_lock  = PTHREAD_MUTEX_INITIALIZER,
+        .stall_lock  = PTHREAD_MUTEX_INITIALIZER,
         .changed     = PTHREAD_COND_INITIALIZER,
         .garbage     = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.garbage,
                                             &uct_cuda_rc_reaper.garbage),
-        .kept        = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.kept,
-                                            &uct_cuda_rc_reaper.kept),
-        .put_off     = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.put_off,
-                                            &uct_cuda_rc_reaper.put_off),
+        .stalling    = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.stalling,
+                                            &uct_cuda_rc_reaper.stalling),
         .stall_ended = PTHREAD_COND_INITIALIZER,
 };
 
-static void uct_cuda_rc_reaper_release_stalling(uct_cuda_rc_garbage_t *garbage)
-{
-    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
-    if (uct_cuda_rc_reaper.num_pauses > 0) {
-        ucs_list_add_tail(&uct_cuda_rc_reaper.put_off, &garbage->link);
-    } else {
-        uct_cuda_rc_reaper.is_stalling = 1;
-        pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
-        garbage->release(garbage);
-        pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
-        uct_cuda_rc_reaper.is_stalling = 0;
-        pthread_cond_broadcast(&uct_cuda_rc_reaper.stall_ended);
-    }
-    pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
-}
-
-static void uct_cuda_rc_reaper_release(int includes_kept)
+static void uct_cuda_rc_reaper_release_quick(void)
 {
     uct_cuda_rc_garbage_t *garbage, *next;
     UCS_LIST_HEAD(batch);
@@ -74,25 +57,49 @@ static void uct_cuda_rc_reaper_release(int includes_kept)
     ucs_list_splice_tail(&batch, &uct_cuda_rc_reaper.garbage);
     ucs_list_head_init(&uct_cuda_rc_reaper.garbage);
     uct_cuda_rc_reaper.garbage_size = 0;
-    if (includes_kept) {
-        ucs_list_splice_tail(&batch, &uct_cuda_rc_reaper.kept);
-        ucs_list_head_init(&uct_cuda_rc_reaper.kept);
-    }
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 
     ucs_list_for_each_safe (garbage, next, &batch, link) {
-        if (garbage->stalls) {
-            uct_cuda_rc_reaper_release_stalling(garbage);
-        } else {
-            garbage->release(garbage);
-        }
+        garbage->release(garbage);
     }
     pthread_mutex_unlock(&uct_cuda_rc_reaper.drain_lock);
 }
 
-void uct_cuda_rc_reaper_drain(void)
+static void uct_cuda_rc_reaper_release_stalling(int is_forced)
 {
-    uct_cuda_rc_reaper_release(1);
+    ucs_list_link_t *stalling = &uct_cuda_rc_reaper.stalling;
+    size_t count              = 0;
+
+    pthread_mutex_lock(&uct_cuda_rc_reaper.stall_lock);
+    pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+    if ((is_forced || uct_cuda_rc_reaper.may_stall) &&
+        (uct_cuda_rc_reaper.num_pauses == 0)) {
+        count = ucs_list_length(stalling);
+    }
+
+    /* What is added meanwhile waits for the next round */
+    for (; (count > 0) && (uct_cuda_rc_reaper.num_pauses == 0); --count) {
+        uct_cuda_rc_garbage_t *garbage = ucs_list_extract_head(
+                stalling, uct_cuda_rc_garbage_t, link);
+
+        uct_cuda_rc_reaper.is_stalling = 1;
+        pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
+        garbage->release(garbage);
+        pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+        uct_cuda_rc_reaper.is_stalling = 0;
+        pthread_cond_broadcast(&uct_cuda_rc_reaper.stall_ended);
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
+    pthread_mutex_unlock(&uct_cuda_rc_reaper.stall_lock);
+}
+
+/* Releasing an import may leave a mapping to close, hence the order */
+void uct_cuda_rc_reaper_drain(uct_cuda_rc_stall_t stall)
+{
+    uct_cuda_rc_reaper_release_quick();
+    if (stall != UCT_CUDA_RC_STALL_NEVER) {
+        uct_cuda_rc_reaper_release_stalling(stall == UCT_CUDA_RC_STALL_FORCED);
+    }
 }
 
 /* False once the reaper is stopped */
@@ -127,7 +134,7 @@ static void *uct_cuda_rc_reaper_main(void *arg)
 
     while (uct_cuda_rc_reaper_await_round(is_wanted)) {
         is_wanted = uct_cuda_rc_reaper.collect();
-        uct_cuda_rc_reaper_release(0);
+        uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_IF_ALLOWED);
     }
 
     return NULL;
@@ -157,21 +164,14 @@ void uct_cuda_rc_reaper_wake(void)
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 }
 
-static void uct_cuda_rc_reaper_add_locked(uct_cuda_rc_garbage_t *garbage)
-{
-    if (garbage->stalls && !uct_cuda_rc_reaper.may_stall) {
-        ucs_list_add_tail(&uct_cuda_rc_reaper.kept, &garbage->link);
-    } else {
-        ucs_list_add_tail(&uct_cuda_rc_reaper.garbage, &garbage->link);
-        uct_cuda_rc_reaper.garbage_size += garbage->size;
-        uct_cuda_rc_reaper_wake_locked();
-    }
-}
-
 void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage)
 {
     pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
-    uct_cuda_rc_reaper_add_locked(garbage);
+    ucs_list_add_tail(garbage->stalls ? &uct_cuda_rc_reaper.stalling :
+                                        &uct_cuda_rc_reaper.garbage,
+                      &garbage->link);
+    uct_cuda_rc_reaper.garbage_size += garbage->size;
+    uct_cuda_rc_reaper_wake_locked();
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 }
 
@@ -191,11 +191,9 @@ void uct_cuda_ipc_rc_closes_resume(void)
     pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
     if (uct_cuda_rc_reaper.num_pauses == 0) {
         ucs_error("cannot resume the closing of mappings: it is not paused");
-    } else if (--uct_cuda_rc_reaper.num_pauses == 0) {
-        while (!ucs_list_is_empty(&uct_cuda_rc_reaper.put_off)) {
-            uct_cuda_rc_reaper_add_locked(ucs_list_extract_head(
-                    &uct_cuda_rc_reaper.put_off, uct_cuda_rc_garbage_t, link));
-        }
+    } else if ((--uct_cuda_rc_reaper.num_pauses == 0) &&
+               !ucs_list_is_empty(&uct_cuda_rc_reaper.stalling)) {
+        uct_cuda_rc_reaper_wake_locked();
     }
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 }

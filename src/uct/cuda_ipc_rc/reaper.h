@@ -21,7 +21,7 @@ typedef struct uct_cuda_rc_garbage {
 } uct_cuda_rc_garbage_t;
 
 /* Each round begins with `collect`, which returns whether it needs another.
- * Unless the reaper may stall, garbage that does waits for a drain. */
+ * Unless the reaper may stall, garbage that does waits for a forced drain. */
 void uct_cuda_rc_reaper_init(int may_stall, int (*collect)(void));
 void uct_cuda_rc_reaper_stop(void);
 
@@ -33,8 +33,16 @@ void uct_cuda_rc_reaper_wake(void);
 
 void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage);
 
-/* Returns once all the garbage added so far has been released, but for what a
- * pause puts off. No peer may be locked. */
-void uct_cuda_rc_reaper_drain(void);
+/* Which of the garbage that stalls a drain releases, unless closes are paused
+ */
+typedef enum {
+    UCT_CUDA_RC_STALL_NEVER,
+    UCT_CUDA_RC_STALL_IF_ALLOWED,
+    UCT_CUDA_RC_STALL_FORCED
+} uct_cuda_rc_stall_t;
+
+/* Returns once the garbage that was added so far has been released. No peer may
+ * be locked. */
+void uct_cuda_rc_reaper_drain(uct_cuda_rc_stall_t stall);
 
 #endif

@@ -13,6 +13,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Memory that is allocated after the key has a newer id */
 static ucs_status_t uct_cuda_rc_rkey_locate_own(const uct_cuda_rc_rkey_t *rkey,
@@ -58,14 +59,25 @@ static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey)
     return UCS_OK;
 }
 
+/* For a process without a context. UCP fixes a key's lanes at its unpacking, so
+ * the mapping must not fail later. Any context will be on the memory's own GPU,
+ * and the handle needs nothing more from its owner. */
+static int
+uct_cuda_rc_rkey_is_sure_to_map(const uct_cuda_rc_allocation_t *allocation)
+{
+    return (allocation->kind == UCT_CUDA_RC_KEY_LEGACY_IPC) &&
+           (allocation->legacy.pid != (uint64_t)getpid()) &&
+           (uct_cuda_rc_gpu_count() == 1) &&
+           uct_cuda_rc_gpu_is_visible(allocation->gpu_id);
+}
+
 static ucs_status_t
 uct_cuda_rc_rkey_init_import(uct_cuda_rc_rkey_t *rkey,
                              const uct_cuda_rc_allocation_t *allocation,
                              CUdevice device)
 {
-    uct_cuda_rc_context_t *context;
+    const uct_cuda_rc_mapping_t *mapping;
     ucs_status_t status;
-    uint64_t shift;
 
     if (allocation->kind == UCT_CUDA_RC_KEY_PRIVATE) {
         uct_cuda_rc_slow_path_report(allocation->cause);
@@ -77,13 +89,21 @@ uct_cuda_rc_rkey_init_import(uct_cuda_rc_rkey_t *rkey,
         return status;
     }
 
-    /* This is the last moment at which UCP can choose another way */
-    status = uct_cuda_rc_import_map_anywhere(rkey->import, device, &context,
-                                             &shift);
-    if (status != UCS_OK) {
-        uct_cuda_rc_import_put(rkey->import);
+    /* This is the last moment at which UCP can choose another way. A mapping
+     * for kernels alone is left to the first copy, since by then, or for
+     * ucp_rkey_ptr, a better one may be had. */
+    status = uct_cuda_rc_import_map_anywhere(rkey->import, device, 0, &mapping);
+    if ((status == UCS_OK) || (status == UCS_ERR_ALREADY_EXISTS) ||
+        ((status == UCS_ERR_NO_DEVICE) &&
+         uct_cuda_rc_rkey_is_sure_to_map(allocation))) {
+        return UCS_OK;
     }
-    return status;
+
+    if (status == UCS_ERR_NO_DEVICE) {
+        uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_CONTEXT);
+    }
+    uct_cuda_rc_import_put(rkey->import);
+    return UCS_ERR_UNREACHABLE;
 }
 
 static ucs_status_t uct_cuda_rc_rkey_init(uct_cuda_rc_rkey_t *rkey,
@@ -151,22 +171,33 @@ ucs_status_t uct_cuda_rc_rkey_check(const uct_cuda_rc_rkey_t *rkey,
 
 ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
                                    uct_cuda_rc_context_t *preferred,
-                                   uct_cuda_rc_view_t *view)
+                                   unsigned flags, uct_cuda_rc_view_t *view)
 {
+    const uct_cuda_rc_mapping_t *mapping;
+    ucs_status_t status = UCS_ERR_NO_DEVICE;
+
     if (rkey->import == NULL) {
         *view = (uct_cuda_rc_view_t){.context = rkey->context};
         return UCS_OK;
     }
 
-    if ((preferred != NULL) &&
-        (uct_cuda_rc_import_map(rkey->import, preferred, &view->shift) ==
-         UCS_OK)) {
-        view->context = preferred;
-        return UCS_OK;
+    if (preferred != NULL) {
+        status = uct_cuda_rc_import_map(rkey->import, preferred, flags,
+                                        &mapping);
+    }
+    if ((status != UCS_OK) && (status != UCS_ERR_ALREADY_EXISTS)) {
+        status = uct_cuda_rc_import_map_anywhere(
+                rkey->import, CU_DEVICE_INVALID, flags, &mapping);
+    }
+    if (status != UCS_OK) {
+        return (status == UCS_ERR_NO_DEVICE) ? UCS_ERR_UNREACHABLE : status;
     }
 
-    return uct_cuda_rc_import_map_anywhere(rkey->import, CU_DEVICE_INVALID,
-                                           &view->context, &view->shift);
+    *view = (uct_cuda_rc_view_t){.context = mapping->context,
+                                 .shift   = mapping->base -
+                                          rkey->import->allocation.base,
+                                 .needs_kernel = mapping->needs_kernel};
+    return UCS_OK;
 }
 
 /* Nothing tells when the program is done with a pointer, short of the key's end
@@ -206,7 +237,13 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
         return status;
     }
 
-    status = uct_cuda_rc_rkey_view(rkey, current, &view);
+    /* The program may give the pointer to a memcpy, which is worth a stall */
+    status = uct_cuda_rc_rkey_view(rkey, current, 0, &view);
+    if (status == UCS_ERR_ALREADY_EXISTS) {
+        uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_IF_ALLOWED);
+        status = uct_cuda_rc_rkey_view(rkey, current,
+                                       UCT_CUDA_RC_MAP_FOR_KERNEL, &view);
+    }
     if (status != UCS_OK) {
         return status;
     }

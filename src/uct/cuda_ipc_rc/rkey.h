@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     uct_cuda_rc_context_t *context; /* Whose kernels can use the addresses */
     uint64_t shift;                 /* From the owner's addresses to ours */
+    int needs_kernel;               /* The driver's memcpy would refuse them */
 } uct_cuda_rc_view_t;
 
 ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
@@ -51,6 +52,6 @@ ucs_status_t uct_cuda_rc_rkey_check(const uct_cuda_rc_rkey_t *rkey,
  * driver's peer memcpy reaches the memory from every context. */
 ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
                                    uct_cuda_rc_context_t *preferred,
-                                   uct_cuda_rc_view_t *view);
+                                   unsigned flags, uct_cuda_rc_view_t *view);
 
 #endif

@@ -103,7 +103,8 @@ static ucs_status_t uct_cuda_rc_rma_route(uct_cuda_rc_ep_t *ep,
 {
     ucs_status_t status;
 
-    status = uct_cuda_rc_rkey_view(rkey, context, view);
+    status = uct_cuda_rc_rkey_view(rkey, context, UCT_CUDA_RC_MAP_FOR_KERNEL,
+                                   view);
     if (status != UCS_OK) {
         ucs_error("the memory at remote address 0x%" PRIx64
                   " can no longer be mapped",
@@ -120,20 +121,45 @@ static ucs_status_t uct_cuda_rc_rma_route(uct_cuda_rc_ep_t *ep,
                                         context, ep->stream_index, &ep->stream);
 }
 
-/* `local` is NULL for host memory */
-static void uct_cuda_rc_rma_name_contexts(uct_cuda_rc_copy_t *copy,
-                                          uct_cuda_rc_direction_t direction,
-                                          const uct_cuda_rc_context_t *local,
-                                          const uct_cuda_rc_context_t *remote,
-                                          const uct_cuda_rc_context_t *stream)
+/* For a copy that is no job for the kernel, or whose remote side is a job for
+ * nothing else */
+static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
+                                         uct_cuda_rc_direction_t direction,
+                                         const uct_cuda_rc_local_t *local,
+                                         const uct_cuda_rc_view_t *view,
+                                         const uct_cuda_rc_stream_t *stream)
 {
-    if ((local != NULL) && ((local->device != stream->device) ||
-                            (remote->device != stream->device))) {
-        const int is_put = (direction == UCT_CUDA_RC_PUT);
+    const CUdevice device     = stream->context->device;
+    const int is_put          = (direction == UCT_CUDA_RC_PUT);
+    const int is_between_gpus = (local->context != NULL) &&
+                                ((local->context->device != device) ||
+                                 (view->context->device != device));
 
-        copy->dst_context = is_put ? remote->handle : local->handle;
-        copy->src_context = is_put ? local->handle : remote->handle;
+    if (!view->needs_kernel) {
+        if (is_between_gpus) {
+            copy->dst_context =
+                    (is_put ? view->context : local->context)->handle;
+            copy->src_context =
+                    (is_put ? local->context : view->context)->handle;
+        }
+        return UCS_OK;
     }
+
+    if (is_between_gpus || (stream->context != view->context) ||
+        !stream->has_kernel) {
+        ucs_error("only a kernel reaches this remote buffer, and none reaches "
+                  "the "
+                  "local one too; unpack its key again later");
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    /* The detour is made of memcpys too */
+    copy->is_on_one_gpu = 0;
+    copy->is_batched    = local->suits_kernel &&
+                       (local->context == view->context) &&
+                       (copy->length <= UCS_GBYTE);
+    copy->kernel_side = is_put ? UCT_CUDA_RC_SIDE_DST : UCT_CUDA_RC_SIDE_SRC;
+    return UCS_OK;
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
@@ -194,10 +220,13 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
                               rkey->suits_kernel && ep->stream->has_kernel &&
                               (pieces[i].allocation.context == view.context) &&
                               (ep->stream->context == view.context)};
-        if (ucs_unlikely(!copies[i].is_batched)) {
-            uct_cuda_rc_rma_name_contexts(&copies[i], direction,
-                                          pieces[i].allocation.context,
-                                          view.context, ep->stream->context);
+        if (ucs_unlikely(!copies[i].is_batched || view.needs_kernel)) {
+            status = uct_cuda_rc_rma_plan(&copies[i], direction,
+                                          &pieces[i].allocation, &view,
+                                          ep->stream);
+            if (status != UCS_OK) {
+                return status;
+            }
         }
         remote_addr += pieces[i].length;
     }

@@ -9,14 +9,57 @@
 #include <ucs/debug/log_def.h>
 #include <ucs/sys/math.h>
 
-/* UCS's integer types would read "4k" as 4 */
-#define UCT_CUDA_RC_CONFIG_TYPE_COUNT \
-    { \
-        .read  = ucs_config_sscanf_memunits, \
-        .write = ucs_config_sprintf_ulunits, .clone = ucs_config_clone_ulong, \
-        .release = ucs_config_release_nop, .help = ucs_config_help_generic, \
-        .doc = ucs_config_doc_nop, .arg = "count: <number>[k|m]" \
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* UCS's own parsers refuse "4KiB", read "4k" as 4 for a count, take -1 for
+ * infinity, and let a large number wrap around */
+static int uct_cuda_rc_config_read_size(const char *text, void *dest,
+                                        const void *arg)
+{
+    static const char units[] = "kmgt";
+    unsigned long long number;
+    const char *unit;
+    unsigned shift = 0;
+    char *rest;
+
+    text += strspn(text, " +");
+    if (!isdigit((unsigned char)*text)) {
+        return isalpha((unsigned char)*text) &&
+               ucs_config_sscanf_memunits(text, dest, arg);
     }
+
+    errno  = 0;
+    number = strtoull(text, &rest, 10);
+    rest += (*rest == ' ');
+    unit = (*rest != '\0') ? strchr(units, tolower((unsigned char)*rest)) :
+                             NULL;
+    if (unit != NULL) {
+        shift = 10 * (unit - units + 1);
+        rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
+    }
+
+    *(size_t *)dest = number << shift;
+    return (errno == 0) && (number <= (SIZE_MAX >> shift)) &&
+           ((*rest == '\0') || (strcasecmp(rest, "b") == 0));
+}
+
+#define UCT_CUDA_RC_CONFIG_TYPE(_write, _syntax) \
+    { \
+        .read = uct_cuda_rc_config_read_size, .write = _write, \
+        .clone = ucs_config_clone_ulong, .release = ucs_config_release_nop, \
+        .help = ucs_config_help_generic, .doc = ucs_config_doc_nop, \
+        .arg = _syntax \
+    }
+#define UCT_CUDA_RC_CONFIG_TYPE_COUNT \
+    UCT_CUDA_RC_CONFIG_TYPE(ucs_config_sprintf_ulunits, \
+                            "a count, such as 4096 or 4k")
+#define UCT_CUDA_RC_CONFIG_TYPE_SIZE \
+    UCT_CUDA_RC_CONFIG_TYPE( \
+            ucs_config_sprintf_memunits, \
+            "a size from 0 to under 2^64, such as 4096, 4k or 4KiB")
 
 #define UCT_CUDA_RC_MD_FIELD(_field) \
     ucs_offsetof(uct_cuda_rc_md_config_t, _field)
@@ -32,12 +75,13 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
          "until its queued GPU work ends, as cudaFree does.",
          UCT_CUDA_RC_MD_FIELD(close_mappings), UCS_CONFIG_TYPE_BOOL},
 
-        {"FIRST_USE_MAX_SIZE", "8m",
-         "Largest message that takes another way if it is the first from a "
-         "pool's\n"
-         "buffer or a chunk of virtual memory. Sharing pays only at later "
-         "uses.",
-         UCT_CUDA_RC_MD_FIELD(first_use_max_size), UCS_CONFIG_TYPE_MEMUNITS},
+        {"FIRST_USE_MAX_SIZE", "0",
+         "Largest message that UCP stages if it is the first from a pool's\n"
+         "buffer or a chunk of virtual memory. That is faster for a buffer "
+         "that is\n"
+         "sent once, but UCP then allocates, which breaks a graph capture.",
+         UCT_CUDA_RC_MD_FIELD(first_use_max_size),
+         UCT_CUDA_RC_CONFIG_TYPE_SIZE},
 
         {"STAGING", "auto",
          "Make the copies by which UCP stages managed and pool memory, for\n"
@@ -84,12 +128,13 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
         {"KERNEL_MAX_SIZE", "16m",
          "Largest copy within one GPU that the kernel makes (0 to 1g). The\n"
          "driver's memcpy makes the larger ones.",
-         UCT_CUDA_RC_IFACE_FIELD(kernel_max_size), UCS_CONFIG_TYPE_MEMUNITS},
+         UCT_CUDA_RC_IFACE_FIELD(kernel_max_size),
+         UCT_CUDA_RC_CONFIG_TYPE_SIZE},
 
         {"PEER_KERNEL_MAX_SIZE", "128k",
          "Largest copy between two GPUs that the kernel makes (0 to 1g).",
          UCT_CUDA_RC_IFACE_FIELD(peer_kernel_max_size),
-         UCS_CONFIG_TYPE_MEMUNITS},
+         UCT_CUDA_RC_CONFIG_TYPE_SIZE},
 
         {"DETOUR", "auto",
          "Make the kernel's copies within one GPU through pinned host memory "

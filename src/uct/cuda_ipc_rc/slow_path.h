@@ -19,13 +19,26 @@ typedef enum {
     UCT_CUDA_RC_SLOW_NO_DESCRIPTOR,
     UCT_CUDA_RC_SLOW_NO_PEER_ACCESS,
     UCT_CUDA_RC_SLOW_NO_MEMORY,
+    UCT_CUDA_RC_SLOW_NOT_ALLOCATED,
+    UCT_CUDA_RC_SLOW_NO_CONTEXT,
+    UCT_CUDA_RC_SLOW_SAME_PID,
+    UCT_CUDA_RC_SLOW_INVISIBLE_GPU,
+    UCT_CUDA_RC_SLOW_OWNER_STOPPED,
     UCT_CUDA_RC_SLOW_NUM_CAUSES
 } uct_cuda_rc_slow_cause_t;
+
+/* What a driver call of this process has failed to do */
+typedef enum {
+    UCT_CUDA_RC_FAILED_KERNEL,
+    UCT_CUDA_RC_FAILED_EXPORT,
+    UCT_CUDA_RC_FAILED_MAP,
+    UCT_CUDA_RC_NUM_FAILURES
+} uct_cuda_rc_failure_t;
 
 /* Logs the cause and its remedy, once in the life of the process */
 void uct_cuda_rc_slow_path_report(uint64_t cause);
 
 /* Likewise, for the driver call that has just failed */
-void uct_cuda_rc_slow_path_report_no_kernel(void);
+void uct_cuda_rc_slow_path_report_failure(uct_cuda_rc_failure_t failure);
 
 #endif

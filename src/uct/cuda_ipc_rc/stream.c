@@ -14,6 +14,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* The oldest copy of a batch completes only with the whole */
 #define UCT_CUDA_RC_MAX_BATCH_BYTES         (64 * UCS_MBYTE)
@@ -26,6 +27,8 @@
 
 /* A kernel that faults never writes the mark, so ask the driver after this */
 #define UCT_CUDA_RC_OVERDUE_TIME (10 * UCX_CUDA_MSEC)
+
+#define UCT_CUDA_RC_WARNING_TIME (10 * UCX_CUDA_SEC)
 
 ucs_status_t uct_cuda_rc_stream_create_handle(CUstream *handle_p)
 {
@@ -73,7 +76,7 @@ static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
     stream->has_kernel = stream->context->has_kernel &&
                          (uct_cuda_rc_stream_get_mark(stream) == UCS_OK);
     if (!stream->has_kernel) {
-        uct_cuda_rc_slow_path_report_no_kernel();
+        uct_cuda_rc_slow_path_report_failure(UCT_CUDA_RC_FAILED_KERNEL);
         stream->unpinned.mark.host = &stream->unpinned.word;
         stream->mark               = &stream->unpinned.mark;
     }
@@ -289,6 +292,36 @@ static ucs_status_t uct_cuda_rc_stream_query(const uct_cuda_rc_stream_t *stream,
     return status;
 }
 
+/* Fails the stream if the driver knows of a fault, or has ended work that the
+ * mark does not show and so never will. Returns whether work goes on. */
+static int uct_cuda_rc_stream_check(uct_cuda_rc_stream_t *stream,
+                                    ucs_log_level_t level)
+{
+    const ucs_status_t status = uct_cuda_rc_stream_query(stream, level);
+    uint32_t ended;
+
+    if (status == UCS_INPROGRESS) {
+        return 1;
+    }
+
+    if (status != UCS_OK) {
+        uct_cuda_rc_stream_fail(stream, status);
+        return 0;
+    }
+
+    do {
+        ended = uct_cuda_rc_stream_ended(stream);
+        uct_cuda_rc_launch_check_events(stream);
+    } while (ended != uct_cuda_rc_stream_ended(stream));
+
+    if ((ended != stream->launched) && (stream->status == UCS_OK)) {
+        ucs_error(
+                "a stream is idle, but its copies have not reported their end");
+        uct_cuda_rc_stream_fail(stream, UCS_ERR_IO_ERROR);
+    }
+    return 0;
+}
+
 int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now)
 {
     uint32_t ended;
@@ -307,7 +340,6 @@ int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
     /* By a flush, or by the peer that stages the other half */
     const int is_awaited = (stream->num_flushes > 1) ||
                            uct_cuda_rc_stream_is_staging(stream);
-    ucs_status_t status;
 
     uct_cuda_rc_stream_look(stream, now);
     if (((stream->posted == stream->posted_at_progress) && !is_being_filled) ||
@@ -323,10 +355,7 @@ int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
          stream->wakeup.saw_error)) {
         stream->moved_at         = now;
         stream->wakeup.saw_error = 0;
-        status = uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_ERROR);
-        if (UCS_STATUS_IS_ERR(status)) {
-            uct_cuda_rc_stream_fail(stream, status);
-        }
+        (void)uct_cuda_rc_stream_check(stream, UCS_LOG_LEVEL_ERROR);
     }
 
     return (stream->launched != stream->posted) && !is_being_filled;
@@ -372,26 +401,36 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
     return 1;
 }
 
+/* It cannot give up on a copy that may still run, and write a freed buffer */
 void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
 {
-    ucs_status_t status;
+    const uint64_t since = ucx_cuda_now();
+    int has_warned       = 0;
 
     uct_cuda_rc_stream_launch(stream);
     while (UCS_CIRCULAR_COMPARE32(uct_cuda_rc_stream_ended(stream), <, end)) {
         /* One query that fails does not prove that the copies have stopped */
-        const int had_failed = (stream->status != UCS_OK);
-
-        status = uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_DIAG);
-        if (UCS_STATUS_IS_ERR(status)) {
-            uct_cuda_rc_stream_fail(stream, status);
-        }
+        const int had_failed  = (stream->status != UCS_OK);
+        const uint64_t waited = ucx_cuda_now() - since;
 
         /* The mark of a failed stream goes no further */
-        if ((status != UCS_INPROGRESS) && had_failed) {
+        if (!uct_cuda_rc_stream_check(stream, UCS_LOG_LEVEL_DIAG) &&
+            had_failed) {
             return;
         }
 
+        if ((waited > UCT_CUDA_RC_WARNING_TIME) && !has_warned) {
+            ucs_warn("a close has waited 10 s for cuda_rc's copies; other GPU "
+                     "work "
+                     "of this process holds them up");
+            has_warned = 1;
+        }
+
         uct_cuda_rc_launch_check_events(stream);
-        sched_yield();
+        if (waited > UCT_CUDA_RC_OVERDUE_TIME) {
+            usleep(1000);
+        } else {
+            sched_yield();
+        }
     }
 }

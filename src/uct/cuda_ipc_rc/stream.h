@@ -46,15 +46,24 @@ typedef enum {
     UCT_CUDA_RC_NUM_WAYS
 } uct_cuda_rc_way_t;
 
+typedef enum {
+    UCT_CUDA_RC_SIDE_NONE,
+    UCT_CUDA_RC_SIDE_DST,
+    UCT_CUDA_RC_SIDE_SRC
+} uct_cuda_rc_side_t;
+
 /* One piece of an operation */
 typedef struct {
     CUdeviceptr dst;
     CUdeviceptr src;
     size_t length;
-    int is_batched; /* Else it gets a memcpy of its own */
-    int is_on_one_gpu;
-    CUcontext dst_context; /* These two are set for a copy between GPUs that */
-    CUcontext src_context; /* may have no access to each other's memory */
+    uint8_t is_batched; /* Else it gets a memcpy of its own */
+    uint8_t is_on_one_gpu;
+    uint8_t kernel_side; /* The side that no memcpy reaches */
+
+    /* Set for a memcpy between two GPUs */
+    CUcontext dst_context;
+    CUcontext src_context;
 } uct_cuda_rc_copy_t;
 
 /* A CUDA stream and its operations, which end in order. They are numbered as
@@ -83,6 +92,8 @@ typedef struct {
     uct_cuda_rc_context_t *context;
     unsigned index; /* Among the interface's streams in this context */
     uct_cuda_rc_way_t way;
+    uct_cuda_rc_node_t node; /* These two are under the lock of callbacks */
+    int is_parked; /* Its helper waits, and counts among those that do */
     CUstream handle;
     uct_cuda_rc_queue_t queue;
     ucs_list_link_t link;
@@ -91,7 +102,6 @@ typedef struct {
         CUstream helper; /* Runs the callbacks, so that they delay no copy */
         uct_cuda_rc_bell_t *bell;
         atomic_int is_pending;
-        atomic_int in_flight; /* Callbacks that may still touch the stream */
         atomic_int saw_error;
 
         uct_cuda_rc_sighting_t sighting;

@@ -6,70 +6,133 @@
 #include "wakeup.h"
 #include "counters.h"
 #include "pending.h"
+#include "process.h"
 
 #include <common/clock.h>
 
-#include <sched.h>
-
-/* For a callback that was on its way when its context ended */
-#define UCT_CUDA_RC_LAST_CALLBACK_TIME UCX_CUDA_SEC
-
 #define UCT_CUDA_RC_NAP_TIME (200 * UCX_CUDA_USEC)
+
+/* With 8 streams parked, all others of the process stall. The program keeps
+ * half of those. */
+#define UCT_CUDA_RC_MAX_PARKED 4
+
+/* A context that is destroyed may run a callback late, or never. So a callback
+ * gets a number, by which it finds its stream only while that lives. */
+static struct {
+    pthread_mutex_t lock;
+    void *streams; /* A tree */
+    uint64_t last_number;
+    unsigned num_parked;
+} uct_cuda_rc_callbacks = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void uct_cuda_rc_wakeup_unpark(uct_cuda_rc_stream_t *stream)
+{
+    uct_cuda_rc_callbacks.num_parked -= stream->is_parked;
+    stream->is_parked = 0;
+}
 
 /* Unlike a host function, a stream callback also runs after a CUDA error */
 static void CUDA_CB uct_cuda_rc_wakeup_callback(CUstream helper,
-                                                CUresult result, void *arg)
+                                                CUresult result, void *number)
 {
-    uct_cuda_rc_stream_t *stream = arg;
+    const uct_cuda_rc_node_t node = {.base = (uintptr_t)number, .size = 1};
+    uct_cuda_rc_stream_t *stream;
 
-    if (result != CUDA_SUCCESS) {
-        stream->wakeup.saw_error = 1;
+    pthread_mutex_lock(&uct_cuda_rc_callbacks.lock);
+    stream = UCT_CUDA_RC_TREE_FIND(&uct_cuda_rc_callbacks.streams,
+                                   uct_cuda_rc_stream_t, &node);
+    if (stream != NULL) {
+        uct_cuda_rc_wakeup_unpark(stream);
+        if (result != CUDA_SUCCESS) {
+            stream->wakeup.saw_error = 1;
+        }
+
+        /* In this order: an arm that finds the callback pending counts on a
+         * signal that is still to come */
+        stream->wakeup.is_pending = 0;
+        if (atomic_exchange(&stream->wakeup.sighting.is_wanted, 0) ||
+            (result != CUDA_SUCCESS)) {
+            uct_cuda_rc_bell_ring(stream->wakeup.bell);
+        }
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
+}
+
+/* Gives the stream its number, and says whether its helper may wait */
+static ucs_status_t uct_cuda_rc_wakeup_admit(uct_cuda_rc_stream_t *stream,
+                                             int *may_park_p)
+{
+    ucs_status_t status = UCS_OK;
+
+    pthread_mutex_lock(&uct_cuda_rc_callbacks.lock);
+    if (stream->node.size == 0) {
+        stream->node = (uct_cuda_rc_node_t){
+                .base = ++uct_cuda_rc_callbacks.last_number, .size = 1};
+        if (!uct_cuda_rc_tree_add(&uct_cuda_rc_callbacks.streams,
+                                  &stream->node)) {
+            stream->node.size = 0;
+            status            = UCS_ERR_NO_MEMORY;
+        }
     }
 
-    /* In this order: an arm that finds the callback pending counts on a signal
-     * that is still to come */
-    stream->wakeup.is_pending = 0;
-    if (atomic_exchange(&stream->wakeup.sighting.is_wanted, 0) ||
-        (result != CUDA_SUCCESS)) {
-        uct_cuda_rc_bell_ring(stream->wakeup.bell);
-    }
-    --stream->wakeup.in_flight;
+    stream->is_parked = (uct_cuda_rc_callbacks.num_parked <
+                         UCT_CUDA_RC_MAX_PARKED);
+    uct_cuda_rc_callbacks.num_parked += stream->is_parked;
+    *may_park_p = stream->is_parked;
+    pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
+    return status;
 }
 
 /* For a batch the helper waits on the mark rather than on an event, so that it
  * pays nothing for a sleeper that may never come. The work that writes the mark
  * is already enqueued, so the wait cannot hold it up. */
-static ucs_status_t uct_cuda_rc_wakeup_enqueue(uct_cuda_rc_stream_t *stream)
+static ucs_status_t uct_cuda_rc_wakeup_park(uct_cuda_rc_stream_t *stream)
 {
     CUevent event = uct_cuda_rc_stream_op(stream, stream->completed)->event;
-    ucs_status_t status;
 
     if (stream->wakeup.helper == NULL) {
-        status = uct_cuda_rc_stream_create_handle(&stream->wakeup.helper);
+        const ucs_status_t status = uct_cuda_rc_stream_create_handle(
+                &stream->wakeup.helper);
+
         if (status != UCS_OK) {
             return status;
         }
     }
 
-    if (event != NULL) {
-        status = UCX_CUDA_CALL(cuStreamWaitEvent, stream->wakeup.helper, event,
-                               0);
-    } else {
-        status = UCX_CUDA_CALL(cuStreamWaitValue32, stream->wakeup.helper,
-                               stream->mark->device, stream->completed + 1,
-                               CU_STREAM_WAIT_VALUE_GEQ);
-    }
-    if (status != UCS_OK) {
-        return status;
+    return (event != NULL) ?
+                   UCX_CUDA_CALL(cuStreamWaitEvent, stream->wakeup.helper,
+                                 event, 0) :
+                   UCX_CUDA_CALL(cuStreamWaitValue32, stream->wakeup.helper,
+                                 stream->mark->device, stream->completed + 1,
+                                 CU_STREAM_WAIT_VALUE_GEQ);
+}
+
+/* Without a helper, the callback follows the stream's newest operation, and the
+ * lookout tells of the oldest */
+static ucs_status_t uct_cuda_rc_wakeup_enqueue(uct_cuda_rc_stream_t *stream)
+{
+    ucs_status_t status;
+    int may_park;
+
+    status = uct_cuda_rc_wakeup_admit(stream, &may_park);
+    if ((status == UCS_OK) && may_park) {
+        status = uct_cuda_rc_wakeup_park(stream);
     }
 
-    ++stream->wakeup.in_flight;
-    stream->wakeup.is_pending = 1;
-    status = UCX_CUDA_CALL(cuStreamAddCallback, stream->wakeup.helper,
-                           uct_cuda_rc_wakeup_callback, stream, 0);
+    if (status == UCS_OK) {
+        stream->wakeup.is_pending = 1;
+        status                    = UCX_CUDA_CALL(cuStreamAddCallback,
+                               may_park ? stream->wakeup.helper :
+                                                             stream->handle,
+                                                  uct_cuda_rc_wakeup_callback,
+                                                  (void *)(uintptr_t)stream->node.base, 0);
+    }
+
     if (status != UCS_OK) {
         stream->wakeup.is_pending = 0;
-        --stream->wakeup.in_flight;
+        pthread_mutex_lock(&uct_cuda_rc_callbacks.lock);
+        uct_cuda_rc_wakeup_unpark(stream);
+        pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
         return status;
     }
 
@@ -209,33 +272,22 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
     return UCS_OK;
 }
 
-/* The mark has let them go, and a live context runs each exactly once. One that
- * is destroyed, or left behind by a fork, may never run them. */
-static void
-uct_cuda_rc_wakeup_await_callbacks(const uct_cuda_rc_stream_t *stream)
-{
-    uint64_t alive_at = ucx_cuda_now();
-
-    while (stream->wakeup.in_flight > 0) {
-        if (uct_cuda_rc_context_is_alive(stream->context)) {
-            alive_at = ucx_cuda_now();
-        } else if (ucx_cuda_now() - alive_at > UCT_CUDA_RC_LAST_CALLBACK_TIME) {
-            return;
-        }
-        sched_yield();
-    }
-}
-
 void uct_cuda_rc_wakeup_cleanup(uct_cuda_rc_stream_t *stream)
 {
     ucx_cuda_scope_t scope;
 
-    if (stream->wakeup.helper == NULL) {
+    /* In a forked child, the lock may belong to a thread that it has not got */
+    if ((stream->node.size == 0) || !uct_cuda_rc_process_is_original()) {
         return;
     }
 
-    uct_cuda_rc_wakeup_await_callbacks(stream);
-    if (uct_cuda_rc_context_enter(stream->context, &scope) == UCS_OK) {
+    pthread_mutex_lock(&uct_cuda_rc_callbacks.lock);
+    uct_cuda_rc_tree_remove(&uct_cuda_rc_callbacks.streams, &stream->node);
+    uct_cuda_rc_wakeup_unpark(stream);
+    pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
+
+    if ((stream->wakeup.helper != NULL) &&
+        (uct_cuda_rc_context_enter(stream->context, &scope) == UCS_OK)) {
         UCX_CUDA_CLEANUP(cuStreamSynchronize, stream->wakeup.helper);
         UCX_CUDA_CLEANUP(cuStreamDestroy, stream->wakeup.helper);
         ucx_cuda_leave(&scope);

@@ -34,7 +34,8 @@ uct_cuda_rc_wakeup_on_post(uct_cuda_rc_iface_t *iface,
     }
 }
 
-/* Waits out the stream's callback. Its operations must have been completed. */
+/* No callback touches the stream after this. Its operations must have been
+ * completed. */
 void uct_cuda_rc_wakeup_cleanup(uct_cuda_rc_stream_t *stream);
 
 #endif

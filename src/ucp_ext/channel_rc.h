@@ -1,0 +1,25 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* What channels ask of cuda_rc. They work without it, and then these do
+ * nothing.
+ */
+
+#ifndef UCP_EXT_CHANNEL_RC_H_
+#define UCP_EXT_CHANNEL_RC_H_
+
+#include <ucp/api/ucp.h>
+
+/* Whether cuda_rc maps this peer's memory. Call it before the others. */
+int ucp_ext_rc_serves(ucp_ep_h ep);
+
+/* It waits for a close that is under way */
+void ucp_ext_rc_pause_closes(void);
+
+void ucp_ext_rc_resume_closes(void);
+
+void ucp_ext_rc_count_copy(size_t length);
+
+#endif

@@ -1,0 +1,18 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* A program that breaks a channel's rules deadlocks inside CUDA, where nothing
+ * would tell why */
+
+#ifndef UCP_EXT_CHANNEL_STUCK_H_
+#define UCP_EXT_CHANNEL_STUCK_H_
+
+#include "channel.h"
+
+/* Warns, once for each channel, of a transfer that has waited for 10 s. The
+ * watch must be locked. */
+void ucp_ext_stuck_check(ucp_ext_channel_h channel, uint64_t now);
+
+#endif
