@@ -25,20 +25,38 @@ void test_ucs_expect(ucs_status_t status, ucs_status_t expected,
     }
 }
 
-uint64_t test_rc_counter(const char *name)
+/* UCX never unloads a module */
+static void *find_in_module(const char *name)
 {
     void *module = dlopen("libuct_cudarc.so.0", RTLD_LAZY | RTLD_NOLOAD);
-    ucs_status_t (*read_counter)(const char *, uint64_t *);
-    uint64_t value;
+    void *symbol;
 
     if (module == NULL) {
         ck_abort_msg("UCX has not loaded cuda_rc");
     }
 
-    read_counter = dlsym(module, "uct_cuda_ipc_rc_counter_read");
-    UCS_CHECK(read_counter(name, &value));
+    symbol = dlsym(module, name);
     dlclose(module);
+    return symbol;
+}
+
+uint64_t test_rc_counter(const char *name)
+{
+    ucs_status_t (*read_counter)(const char *, uint64_t *) = find_in_module(
+            "uct_cuda_ipc_rc_counter_read");
+    uint64_t value;
+
+    UCS_CHECK(read_counter(name, &value));
     return value;
+}
+
+void test_rc_pause_closes(bool is_paused)
+{
+    void (*func)(void) = find_in_module(
+            is_paused ? "uct_cuda_ipc_rc_closes_pause" :
+                        "uct_cuda_ipc_rc_closes_resume");
+
+    func();
 }
 
 void test_require_tcp(void)

@@ -22,6 +22,8 @@ void test_ucs_expect(ucs_status_t status, ucs_status_t expected,
 /* One of cuda_rc's counters. UCX must have loaded the module. */
 uint64_t test_rc_counter(const char *name);
 
+void test_rc_pause_closes(bool is_paused);
+
 /* Skips the test where UCX cannot use TCP on the loopback device */
 void test_require_tcp(void);
 

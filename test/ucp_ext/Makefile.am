@@ -28,13 +28,16 @@ check_PROGRAMS = \
 	test_order \
 	test_lifetime \
 	test_progress \
-	test_channel
+	test_channel \
+	test_soak
 
 test_transfer_SOURCES = test_transfer.c cases.h case_nvtx.c
 test_calls_SOURCES    = test_calls.c cases.h case_am.c case_refusals.c \
                         case_streams.c
 test_progress_SOURCES = test_progress.c cases.h case_threads.c
 test_channel_SOURCES  = test_channel.c channel_data.c channel_deadlocks.c \
-                        channel_failures.c channel_scenarios.h team.c team.h
+                        channel_failures.c channel_memory.c \
+                        channel_scenarios.h team.c team.h
+test_soak_SOURCES     = test_soak.c team.c team.h
 
 TESTS = $(check_PROGRAMS)

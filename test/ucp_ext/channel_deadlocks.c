@@ -7,6 +7,8 @@
 
 #include "channel_scenarios.h"
 
+#include <ucs/debug/log_def.h>
+
 #define NUM_STREAMS 16
 
 /* The second rank posts when the first has had time to get stuck */
@@ -211,4 +213,21 @@ void scenario_come_and_go(int first)
         move_pattern(channel, 0, LENGTH, 70, team.stream);
     }
     finish(channel);
+}
+
+/* Rank 0 posts late, as it would if it waited for a rank that is stalled */
+void scenario_long_wait(int unused)
+{
+    ucp_ext_channel_h channel = team_channel(!team.rank);
+
+    test_log_capture();
+    test_log_forget();
+    test_sleep_ms((team.rank == 0) ? 11800 : 0);
+    move_pattern(channel, 0, LENGTH, 77, team.stream);
+    finish(channel);
+    if (team.rank == 1) {
+        test_log_expect("receive of 40001 bytes");
+    }
+    test_log_expect_none();
+    ucs_log_pop_handler();
 }

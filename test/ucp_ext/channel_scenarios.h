@@ -38,7 +38,17 @@ CUgraphExec end_capture(void);
 /* Waits for the stream, checks the data and the status, and destroys */
 void finish(ucp_ext_channel_h channel);
 
+/* channel_memory.c */
+void scenario_allocators(int first);
+void scenario_other_sizes(int first);
+void scenario_free_transfers(int unused);
+void scenario_collect(int unused);
+void scenario_counters(int first);
+void scenario_key_range(int unused);
+void scenario_end_before_mapping(int dies);
+
 /* channel_deadlocks.c */
+void scenario_long_wait(int unused);
 void scenario_lazy_load(int first);
 void scenario_free(int first);
 void scenario_far_ahead(int first);

@@ -22,7 +22,7 @@
 #define MAX_LETTER   16384
 
 /* Seconds, times CK_TIMEOUT_MULTIPLIER */
-#define SCENARIO_LIMIT 5
+#define SCENARIO_LIMIT 15
 #define START_LIMIT    10
 
 /* The processes are forks, so they may pass pointers to their constants */
@@ -288,7 +288,7 @@ static bool watch(pid_t *pids)
 {
     const char *multiplier = getenv("CK_TIMEOUT_MULTIPLIER");
     const double scale = ((multiplier != NULL) ? strtod(multiplier, NULL) : 1) *
-                         (test_is_emulator() ? 4 : 1);
+                         (test_is_emulator() ? 3 : 1);
     const team_scenario_t *current = NULL;
     double since                   = test_time_seconds();
     int num_alive                  = TEAM_SIZE;

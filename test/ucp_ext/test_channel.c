@@ -33,6 +33,8 @@ static const team_scenario_t all[] = {
     EITHER(come_and_go),
     EITHER(traffic),
     EITHER(new_buffers),
+    ONCE(free_transfers, 2),
+    ONCE(key_range, 2),
     ONCE(refusals, 2),
     ONCE(unreachable, 2),
     ONCE(stream_room, 2),
@@ -54,6 +56,16 @@ static const team_scenario_t on_one_connection[] = {
     ONCE(ring, 3),
     EITHER(come_and_go),
     EITHER(abort),
+    {NULL}
+};
+
+static const team_scenario_t with_cuda_rc[] = {
+    EITHER(allocators),
+    EITHER(other_sizes),
+    ONCE(collect, 2),
+    EITHER(counters),
+    ONCE(long_wait, 2),
+    EITHER(end_before_mapping),
     {NULL}
 };
 
@@ -91,6 +103,12 @@ START_TEST(one_connection)
 }
 END_TEST
 
+START_TEST(cuda_rc_scenarios)
+{
+    team_run(transports(0), with_cuda_rc);
+}
+END_TEST
+
 START_TEST(failing_calls)
 {
     test_require_emulator();
@@ -107,6 +125,7 @@ int main(void)
     tcase_set_timeout(tcase, 300);
     tcase_add_loop_test(tcase, scenarios, 0, 2);
     tcase_add_loop_test(tcase, one_connection, 0, 2);
+    tcase_add_test(tcase, cuda_rc_scenarios);
     tcase_add_test(tcase, failing_calls);
     return test_run_suite(suite);
 }

@@ -31,6 +31,8 @@ suites = \
 	test_order \
 	test_wakeup \
 	test_mapping \
+	test_reuse \
+	test_slow_paths \
 	test_allocators \
 	test_reclaim \
 	test_devices \
@@ -47,6 +49,7 @@ suites = \
 test_beside_stock_SOURCES = test_beside_stock.c stand_in_nic.c stand_in_nic.h
 
 test_beside_stock_LDADD    = $(LDADD) -lucp
+test_reuse_LDADD           = $(LDADD) -lucp
 test_over_ucp_LDADD        = $(LDADD) -lucp
 test_staged_messages_LDADD = $(LDADD) -lucp
 test_kill_LDADD            = $(LDADD) -lucp
@@ -62,7 +65,7 @@ list_components_linked_LDFLAGS = $(AM_LDFLAGS) -Wl,-rpath,$(module_dir) \
 	-Wl,--push-state,--no-as-needed,$(module_dir)/libuct_cudarc.so,--pop-state \
 	-Wl,-rpath-link,$(abs_top_builddir)/test/emulator/.libs
 
-check_PROGRAMS     = $(suites) list_components list_components_linked
+check_PROGRAMS     = $(suites) bench_import list_components list_components_linked
 dist_check_SCRIPTS = check_layouts.sh check_loading.sh stock_programs.sh
 TESTS              = $(suites) $(dist_check_SCRIPTS)
 

@@ -9,6 +9,7 @@
 
 #include <test_kernels.h>
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -17,6 +18,21 @@
 #define NUM_STREAMS 16
 #define LONG_MS     10000
 #define SHORT_MS    30
+
+static bool drops_launches;
+
+/* The module's calls come here first */
+CUresult CUDAAPI cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy,
+                                unsigned gz, unsigned bx, unsigned by,
+                                unsigned bz, unsigned shared, CUstream stream,
+                                void **params, void **extra)
+{
+    __typeof__(cuLaunchKernel) *launch = dlsym(RTLD_NEXT, __func__);
+
+    return drops_launches ? CUDA_SUCCESS :
+                            launch(f, gx, gy, gz, bx, by, bz, shared, stream,
+                                   params, extra);
+}
 
 static void setup_kernel(void)
 {
@@ -130,6 +146,36 @@ START_TEST(one_busy_stream_of_16_gets_one_callback)
     UCS_EXPECT(rc_node_arm(&rc.node), UCS_ERR_BUSY);
     rc_node_flush(&rc.node);
     destroy_all(eps);
+}
+END_TEST
+
+static void keep_busy(const test_kernels_t *kernels, uct_ep_h ep)
+{
+    CU_CHECK(test_kernels_spin(kernels, 1000000000, 1, rc_find_stream(ep)));
+    UCS_EXPECT(rc_put_at(ep, 0, 4096, NULL), UCS_INPROGRESS);
+}
+
+/* With 8 streams parked, every other stream of the process would stall */
+START_TEST(no_more_than_four_helpers_wait)
+{
+    const emu_control_t *emulator = test_require_emulator();
+    uct_ep_h eps[NUM_STREAMS];
+    test_kernels_t kernels;
+
+    CU_CHECK(test_kernels_load(&kernels));
+    for (int i = 0; i < 10; ++i) {
+        eps[i] = rc_node_connect(&rc.node, &rc.owner.address);
+        keep_busy(&kernels, eps[i]);
+    }
+
+    UCS_CHECK(rc_node_arm(&rc.node));
+    ck_assert_uint_eq(test_rc_counter("callbacks_armed"), 10);
+    ck_assert_uint_eq(emulator->num_calls("cuStreamWaitValue32"), 4);
+    ck_assert(rc_node_is_woken(&rc.node, LONG_MS));
+    rc_node_flush(&rc.node);
+    for (int i = 0; i < 10; ++i) {
+        uct_ep_destroy(eps[i]);
+    }
 }
 END_TEST
 
@@ -259,6 +305,54 @@ START_TEST(no_callback_outlives_its_interface)
     rc_node_close_iface(&rc.node);
     ck_assert(!test_callbacks_are_held());
     test_gate_cleanup(&gate);
+}
+END_TEST
+
+/* The close cannot wait for the callback. A sanitizer would see its write. */
+START_TEST(a_callback_after_the_close_touches_nothing)
+{
+    const emu_control_t *emulator = test_require_emulator();
+    uint64_t wakeups;
+    test_gate_t gate;
+
+    rc_hold(rc.ep, &gate);
+    UCS_EXPECT(rc_put_at(rc.ep, 0, 4096, NULL), UCS_INPROGRESS);
+    UCS_CHECK(rc_node_arm(&rc.node));
+    test_hold_callbacks(2 * LONG_MS);
+    test_gate_open(&gate);
+    rc_node_flush(&rc.node);
+
+    emulator->fail_call("cuStreamSynchronize", CUDA_ERROR_UNKNOWN, 0, 1);
+    uct_ep_destroy(rc.ep);
+    rc.ep = NULL;
+    rc_node_close_iface(&rc.node);
+    ck_assert(test_callbacks_are_held());
+    test_log_forget();
+
+    wakeups = test_rc_counter("wakeups");
+    test_release_callbacks();
+    test_gate_cleanup(&gate);
+    ck_assert_uint_eq(test_rc_counter("wakeups"), wakeups);
+}
+END_TEST
+
+/* The driver takes the launch, and nothing runs. First progress, then a close.
+ */
+START_TEST(a_copy_that_never_reports_its_end_fails)
+{
+    rc_completion_t comp;
+
+    rc_find_stream(rc.ep);
+    drops_launches = true;
+    rc_completion_init(&comp, 1);
+    UCS_EXPECT(rc_put_at(rc.ep, 0, 4096, &comp), UCS_INPROGRESS);
+    if (_i == 0) {
+        UCS_EXPECT(rc_node_wait(&rc.node, &comp), UCS_ERR_IO_ERROR);
+    } else {
+        uct_ep_destroy(rc.ep);
+        rc.ep = NULL;
+    }
+    test_log_expect("have not reported their end");
 }
 END_TEST
 
@@ -394,6 +488,9 @@ int main(void)
     tcase_add_test(wakeup, a_copy_behind_the_awaited_one_needs_no_signal);
     tcase_add_loop_test(wakeup, a_cuda_error_ends_the_wait, 0, 2);
     tcase_add_test(wakeup, no_callback_outlives_its_interface);
+    tcase_add_test(wakeup, a_callback_after_the_close_touches_nothing);
+    tcase_add_loop_test(wakeup, a_copy_that_never_reports_its_end_fails, 0, 2);
+    tcase_add_test(wakeup, no_more_than_four_helpers_wait);
     tcase_add_loop_test(wakeup, no_wakeup_is_lost_under_stress, 0,
                         STRESS_POSTERS);
     tcase_add_test(wakeup, a_late_callback_does_not_delay_the_sleeper);
