@@ -1,12 +1,12 @@
 ACLOCAL_AMFLAGS = -I m4
 
 # This directory comes first, as every test needs the GPU probe.
-SUBDIRS = . src/common src/uct/cuda_ipc_rc src/ucp_ext man test/emulator \
-	test/common
+SUBDIRS = . src/common src/uct/cuda_ipc_rc src/ucp_ext src/tools/perf man \
+	test/emulator
 if HAVE_CHECK
-SUBDIRS += test/conformance test/uct test/ucp_ext
+SUBDIRS += test/common test/conformance test/uct test/ucp_ext test/tools/perf
 endif
-SUBDIRS += test/fuzz test/perf examples
+SUBDIRS += test/fuzz examples
 
 noinst_PROGRAMS           = config/gpu_probe
 config_gpu_probe_CPPFLAGS = -I$(top_srcdir)/src $(CUDA_CPPFLAGS)

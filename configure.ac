@@ -35,6 +35,8 @@ AC_CONFIG_FILES([Makefile
                  src/uct/cuda_ipc_rc/Makefile
                  src/ucp_ext/Makefile
                  src/ucp_ext/ucx-ucp-ext.pc
+                 src/tools/perf/Makefile
+                 src/tools/perf/gpu/Makefile
                  examples/Makefile
                  man/Makefile
                  test/emulator/Makefile
@@ -44,7 +46,7 @@ AC_CONFIG_FILES([Makefile
                  test/uct/Makefile
                  test/ucp_ext/Makefile
                  test/fuzz/Makefile
-                 test/perf/Makefile])
+                 test/tools/perf/Makefile])
 AC_CONFIG_FILES([test/run-test
                  test/stock/ucx_info:config/stock-program.in
                  test/stock/ucx_perftest:config/stock-program.in],

@@ -209,7 +209,7 @@ build_tsan()
     configure_tree tsan --enable-tsan --disable-werror \
         --disable-dependency-tracking CFLAGS='-g -O1'
     make_in tsan config/gpu_probe
-    for directory in src/{common,uct/cuda_ipc_rc,ucp_ext} test/{emulator,common}; do
+    for directory in src/{common,uct/cuda_ipc_rc,ucp_ext,tools/perf/gpu} test/{emulator,common}; do
         make_in "tsan/$directory" -j "$(nproc)"
     done
     build_tests tsan/test/ucp_ext

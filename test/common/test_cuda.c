@@ -4,7 +4,7 @@
  */
 
 #include "test_common.h"
-#include "test_pattern.h"
+#include <tools/perf/gpu/test_pattern.h>
 
 #include <dlfcn.h>
 #include <pthread.h>

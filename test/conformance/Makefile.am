@@ -2,7 +2,7 @@ include $(top_srcdir)/config/common.am
 
 AM_CFLAGS  += $(CHECK_CFLAGS)
 AM_LDFLAGS += -no-install
-LDADD       = ../common/libtestcommon.la ../common/libtestkernels.la \
+LDADD       = ../common/libtestcommon.la $(top_builddir)/src/tools/perf/gpu/libtestkernels.la \
               $(CUDA_LIBS)
 
 check_PROGRAMS     = conformance ucm_hooks

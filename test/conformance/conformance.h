@@ -10,7 +10,7 @@
 #define CONFORMANCE_H_
 
 #include "../common/test_common.h"
-#include "../common/test_kernels.h"
+#include <tools/perf/gpu/test_kernels.h>
 
 #define MIB (1UL << 20)
 

@@ -8,7 +8,7 @@
 #ifndef SHARING_H_
 #define SHARING_H_
 
-#include "../common/test_alloc.h"
+#include <tools/perf/gpu/test_alloc.h>
 #include "conformance.h"
 
 #define FD_HANDLE  CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR

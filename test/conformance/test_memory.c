@@ -5,7 +5,7 @@
 
 #include "conformance.h"
 
-#include "../common/test_alloc.h"
+#include <tools/perf/gpu/test_alloc.h>
 
 #include <errno.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@ AM_CPPFLAGS += -I$(top_srcdir)/test/common \
 AM_CFLAGS   += $(CHECK_CFLAGS)
 AM_LDFLAGS  += -no-install -export-dynamic
 LDADD        = libextfixture.la ../common/libtestucx.la \
-               ../common/libtestcommon.la ../common/libtestkernels.la \
+               ../common/libtestcommon.la $(top_builddir)/src/tools/perf/gpu/libtestkernels.la \
                $(top_builddir)/src/ucp_ext/libucp_ext.la -lucp -lucs \
                $(CUDA_LIBS)
 

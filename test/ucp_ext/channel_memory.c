@@ -7,7 +7,7 @@
 
 #include "channel_scenarios.h"
 
-#include <test_alloc.h>
+#include <tools/perf/gpu/test_alloc.h>
 #include <ucp_ext/channel.h>
 
 #include <dlfcn.h>

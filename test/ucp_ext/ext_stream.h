@@ -8,7 +8,7 @@
 
 /* Streams that are late for as long as a test likes, and waiting for them */
 
-#include <test_kernels.h>
+#include <tools/perf/gpu/test_kernels.h>
 #include <test_ucx.h>
 
 #define EXT_NS_PER_MS 1000000ULL

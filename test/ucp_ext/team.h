@@ -10,7 +10,7 @@
 #ifndef TEAM_H_
 #define TEAM_H_
 
-#include "test_kernels.h"
+#include <tools/perf/gpu/test_kernels.h>
 #include "test_ucx.h"
 
 #include <ucp_ext/ucp_ext.h>

@@ -9,7 +9,7 @@
 
 #include "team.h"
 
-#include <test_alloc.h>
+#include <tools/perf/gpu/test_alloc.h>
 #include <ucs/debug/log_def.h>
 
 #include <pthread.h>

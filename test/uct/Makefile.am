@@ -4,7 +4,7 @@ AM_CPPFLAGS += -I$(top_srcdir)/test/common -I$(srcdir)
 AM_CFLAGS   += $(CHECK_CFLAGS)
 AM_LDFLAGS  += -no-install -export-dynamic
 LDADD        = librcfixture.la ../common/libtestucx.la \
-               ../common/libtestcommon.la ../common/libtestkernels.la \
+               ../common/libtestcommon.la $(top_builddir)/src/tools/perf/gpu/libtestkernels.la \
                -luct -lucs $(CUDA_LIBS)
 
 check_LTLIBRARIES = librcfixture.la old_ucp/libucp.la

@@ -10,7 +10,7 @@
 
 #include "rc_node.h"
 
-#include <test_alloc.h>
+#include <tools/perf/gpu/test_alloc.h>
 
 #define RC_CHUNK_SIZE ((size_t)2 << 20) /* Of virtual memory ranges */
 #define RC_NO_PATTERN 0 /* A seed that leaves new memory unwritten */

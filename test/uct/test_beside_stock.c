@@ -9,7 +9,7 @@
 #include "rc_fixture.h"
 #include "stand_in_nic.h"
 
-#include <test_alloc.h>
+#include <tools/perf/gpu/test_alloc.h>
 #include <test_ucp.h>
 
 #include <sched.h>

@@ -9,7 +9,7 @@
 
 #include "rc_fixture.h"
 
-#include <test_kernels.h>
+#include <tools/perf/gpu/test_kernels.h>
 
 #include <signal.h>
 #include <stdio.h>

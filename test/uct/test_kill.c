@@ -9,7 +9,7 @@
 
 #include "rc_fixture.h"
 
-#include <test_pattern.h>
+#include <tools/perf/gpu/test_pattern.h>
 #include <test_ucp.h>
 
 #include <glob.h>

@@ -5,7 +5,7 @@
 
 /* Plain UCP programs, which know nothing of cuda_rc, move their data by it */
 
-#include <test_alloc.h>
+#include <tools/perf/gpu/test_alloc.h>
 #include <test_ucp.h>
 #include <ucs/memory/memtype_cache.h>
 

@@ -7,7 +7,7 @@
 
 #include "rc_fixture.h"
 
-#include <test_kernels.h>
+#include <tools/perf/gpu/test_kernels.h>
 
 #include <stdlib.h>
 #include <sys/syscall.h>

@@ -5,8 +5,8 @@
 
 /* UCP gives the stager the messages of memory that cannot be shared */
 
-#include <test_alloc.h>
-#include <test_kernels.h>
+#include <tools/perf/gpu/test_alloc.h>
+#include <tools/perf/gpu/test_kernels.h>
 #include <test_ucp.h>
 
 #include <poll.h>

@@ -7,7 +7,7 @@
 
 #include "rc_fixture.h"
 
-#include <test_pattern.h>
+#include <tools/perf/gpu/test_pattern.h>
 #include <ucs/sys/math.h>
 
 #include <stdlib.h>

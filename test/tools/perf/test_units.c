@@ -3,18 +3,18 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "../../common/test_common.h"
-#include "../buffer.h"
-#include "../check_steps.h"
-#include "../evidence.h"
-#include "../p2p.h"
-#include "../parse.h"
-#include "../plan.h"
-#include "../registry.h"
-#include "../report.h"
-#include "../samples.h"
-#include "../util.h"
-#include "../wire.h"
+#include "test_common.h"
+#include <tools/perf/buffer.h>
+#include <tools/perf/check_steps.h>
+#include <tools/perf/evidence.h>
+#include <tools/perf/p2p.h>
+#include <tools/perf/parse.h>
+#include <tools/perf/plan.h>
+#include <tools/perf/registry.h>
+#include <tools/perf/report.h>
+#include <tools/perf/samples.h>
+#include <tools/perf/util.h>
+#include <tools/perf/wire.h>
 
 #include <math.h>
 #include <stdlib.h>

@@ -145,7 +145,7 @@ expect_text "$out" "^Problem +there is no GPU 1000"
 mkdir "$work/.driver"
 : > "$work/.driver/libcuda.so.1"
 expect 1 env -u LD_PRELOAD LD_LIBRARY_PATH="$work/.driver" \
-    start/ucx_cuda_perftest --check
+    ../../../src/tools/perf/start/ucx_cuda_perftest --check
 expect_text "$err" "^Problem +no CUDA driver"
 
 check=(./faulty_perftest --check)

@@ -16,7 +16,7 @@
  * The cells of --all-gpus are always cut down, to keep the tests quick.
  */
 
-#include "../runner.h"
+#include <tools/perf/runner.h>
 
 #include <ucp/api/ucp.h>
 #include <ucs/debug/log_def.h>

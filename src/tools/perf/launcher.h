@@ -8,7 +8,7 @@
 
 #include "samples.h"
 
-#include "../common/test_kernels.h"
+#include "gpu/test_kernels.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,5 +1,7 @@
 include $(top_srcdir)/config/common.am
 
+SUBDIRS = gpu .
+
 noinst_LTLIBRARIES = libperf.la
 libperf_la_SOURCES = \
 	beside_kernel.c compute_send.c many_waiting.c send_call.c stream_tests.h \
@@ -19,6 +21,7 @@ libperf_la_SOURCES = \
 	gpus.c gpus.h \
 	group.c group.h \
 	launcher.c launcher.h \
+	main.c \
 	module.c module.h \
 	names.c names.h \
 	options.c options.h plan.c plan.h usage.c \
@@ -36,12 +39,12 @@ libperf_la_SOURCES = \
 	verdict.c verdict.h \
 	wire.c wire.h
 
-LDADD = libperf.la ../common/libtestkernels.la \
+LDADD = libperf.la gpu/libtestkernels.la \
 	$(top_builddir)/src/ucp_ext/libucp_ext.la \
 	-lucp -luct -lucs $(CUDA_LIBS) -ldl -lm
 
 pkglibexec_PROGRAMS       = ucx_cuda_perftest
-ucx_cuda_perftest_SOURCES = main.c
+ucx_cuda_perftest_SOURCES =
 
 bin_PROGRAMS                    = start/ucx_cuda_perftest
 start_ucx_cuda_perftest_SOURCES = start/start.c
@@ -51,30 +54,4 @@ start_ucx_cuda_perftest_LDADD   = -ldl
 AM_CPPFLAGS += -DPERF_BENCHMARK_PATH='"$(pkglibexecdir)/ucx_cuda_perftest"'
 $(start_ucx_cuda_perftest_OBJECTS): Makefile
 
-dist_man1_MANS = ../../man/ucx_cuda_perftest.1
-
-check_PROGRAMS = test_units faulty_perftest
-
-test_units_SOURCES = tests/test_units.c
-test_units_CFLAGS  = $(AM_CFLAGS) $(CHECK_CFLAGS)
-test_units_LDADD   = ../common/libtestcommon.la $(LDADD)
-
-faulty_perftest_SOURCES = main.c tests/faulty_put.c tests/faulty_send.c \
-	tests/faulty_setup.c
-faulty_perftest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ucp_put_nbx \
-	-Wl,--wrap=ucp_ext_tag_send_nbx -Wl,--wrap=ucp_get_version \
-	-Wl,--wrap=cuDriverGetVersion -Wl,--wrap=ucp_context_print_info \
-	-Wl,--wrap=uct_md_query_tl_resources -Wl,--wrap=cuDeviceGetAttribute \
-	-Wl,--wrap=perf_runner_run
-
-# The -rpath makes libtool build a shared library. It is never installed.
-check_LTLIBRARIES                = foreign/libuct_cudarc.la
-foreign_libuct_cudarc_la_SOURCES = tests/foreign_module.c
-foreign_libuct_cudarc_la_LDFLAGS = -rpath $(abs_builddir)
-
-scripts = tests/test_failures.sh tests/test_runs.sh tests/test_usage.sh \
-	tests/test_streams.sh tests/test_programs.sh tests/test_memory.sh \
-	tests/test_check.sh tests/test_all_gpus.sh
-
-TESTS      = test_units $(scripts)
-EXTRA_DIST = tests/common.sh $(scripts)
+dist_man1_MANS = ../../../man/ucx_cuda_perftest.1

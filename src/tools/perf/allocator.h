@@ -8,7 +8,7 @@
 
 #include "registry.h"
 
-#include "../common/test_alloc.h"
+#include "gpu/test_alloc.h"
 
 /* As in PyTorch's expandable segments */
 #define PERF_DEFAULT_CHUNK_MIB 20
