@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([ucx-cuda-rc], [0.1.0])
+AC_INIT([ucx-cuda-rc], [0.2.0])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_HEADERS([config.h])
@@ -15,7 +15,7 @@ AM_PROG_AR
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
-CUDA_RC_UCX([1.19], [1.22])
+CUDA_RC_UCX([1.19], [1.23])
 CUDA_RC_CUDA([12.4])
 CUDA_RC_UCX_CUDA
 CUDA_RC_NVCC
@@ -31,6 +31,7 @@ AC_SUBST([BASE_CFLAGS],
 AC_SUBST([BASE_CXXFLAGS], ['-pthread $(WARNING_FLAGS) $(SANITIZER_FLAGS)'])
 
 AC_CONFIG_FILES([Makefile
+                 src/Makefile
                  src/common/Makefile
                  src/uct/cuda_ipc_rc/Makefile
                  src/ucp_ext/Makefile

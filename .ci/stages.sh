@@ -3,13 +3,17 @@
 # runs. Each of the three is optional.
 
 # The longest builds first.
-stages=(install asan test oldest_wheel tsan oldest_conda newest_conda python
-    fuzz lint tidy)
-venv=$root/build/ci/venv
+stages=(python install asan test versions tsan fuzz lint tidy)
 
-# The newest wheel. The stages named after a UCX test the others.
+# Outside the checkout, so that nothing of that can be imported by mistake.
+venv=${TMPDIR:-/tmp}/ucx-cuda-rc-ci-$EUID/venv
+
+# The newest wheel. The stage "versions" tests the others.
 export WITH_UCX=${WITH_UCX:-fetch}
 export CONFIGURE_ARGUMENTS=--enable-werror
+
+# It brings UCX 1.23.
+nixl_version=1.5.2
 
 # Many tests sleep, so the cores can take more than one each.
 test_jobs=$((2 * $(nproc)))
@@ -137,6 +141,9 @@ create_venv()
     python3 -m venv --clear "$venv"
     "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
         --only-binary :all: --requirement .ci/requirements.txt
+    # NIXL asks for PyTorch with CUDA, and imports without it.
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
+        --no-deps nixl{,-cu13}=="$nixl_version"
     cp .ci/requirements.txt "$venv"
 }
 
@@ -148,40 +155,38 @@ lint_python()
         xargs -0r "$venv/bin/mypy" --strict --cache-dir build/ci/mypy
 }
 
-# From a git URL, and then from a wheel of the working tree, which stays.
-install_python_package()
-{
-    local pip=("$venv/bin/pip" --quiet --disable-pip-version-check)
-    local wheels=$root/build/ci/wheels source
-
-    rm -rf "$wheels" contrib/python/build
-    "${pip[@]}" wheel --no-deps --wheel-dir "$wheels" contrib/python
-    for source in "git+file://$root#subdirectory=contrib/python" "$wheels"/*.whl; do
-        "${pip[@]}" install --no-deps --force-reinstall "$source"
-        env -C / "$venv/bin/python" -c 'import ucx_cuda_rc.comm'
-    done
-}
-
 provide_python()
 {
     provide_toolchain
+    install_programs mpirun:openmpi-bin readelf:binutils
     python3 -c 'import ensurepip' &> /dev/null || install_packages python3-venv
 }
 
 build_python()
 {
+    local pip=("$venv/bin/pip" --quiet --disable-pip-version-check install --no-deps)
+
     create_venv
     lint_python
-    install_python_package
+    "${pip[@]}" --force-reinstall "$(contrib/quickstart wheel)"
+
+    rm -rf "$venv/from-git"
+    CONFIGURE_ARGUMENTS="--with-cuda=$cuda NVCC_ARCH_FLAGS=-arch=sm_90 CFLAGS=-O0" \
+        "${pip[@]}" --target "$venv/from-git" "git+file://$root#subdirectory=contrib/python"
 }
 
-# UCXX takes the UCX of our build, not that of its own wheel.
+# Of our build, only the emulator takes part.
 test_python()
 (
-    exports=$(contrib/quickstart env)
-    eval "$exports"
-    UCX_MEM_BISTRO_GRACE_DURATION=0 RAPIDS_LIBUCX_PREFER_SYSTEM_LIBRARY=true \
-        "$venv/bin/pytest" --quiet -rs -p no:cacheprovider contrib
+    contrib/quickstart env > /dev/null
+    export LD_LIBRARY_PATH=$root/build/objects/test/emulator/.libs
+    export PATH=$venv/bin:$PATH UCX_NET_DEVICES=lo
+
+    # A wheel's UCX asks for its own renamed libcudart, which needs a real driver.
+    export LD_PRELOAD=libcudart.so.$newest_cuda
+    export UCX_MEM_BISTRO_GRACE_DURATION=0 UCX_WARN_UNUSED_ENV_VARS=n
+    pytest --quiet -rs -p no:cacheprovider contrib
+    PYTHONPATH=$venv/from-git python -m ucx_cuda_rc perftest --check
 )
 
 
@@ -248,58 +253,62 @@ build_install()
 }
 
 
-# The suites that depend on the version of UCX, in a light build.
+# One light build, with the oldest UCX and CUDA, runs on each UCX.
 version_suites="test_module test_over_ucp test_staged_messages"
-version_programs="$version_suites list_components list_components_linked"
+version_programs="$version_suites list_components list_components_linked open_libraries"
+other_ucx=$root/build/ci/ucx
 
-# build_versions NAME, for $ucx and $cuda
+provide_versions() { provide_toolchain; }
+
 build_versions()
 {
-    configure_tree "$1" --enable-werror --disable-dependency-tracking \
-        CFLAGS=-O0 CXXFLAGS=-O0
-    make_in "$1" -j "$(nproc)" > /dev/null
-    build_tests "$1/test/uct" "$version_programs"
-    build_tests "$1/test/conformance" ucm_hooks
-    build_tests "$1/test/ucp_ext" "test_transfer test_calls"
-}
-
-test_versions()
-{
-    run_tests "$1/test/uct" "$version_programs" \
-        "$version_suites check_layouts.sh check_loading.sh"
-    "$root/build/ci/$1/test/run-test" ucx_cuda_perftest --check
-    run_tests "$1/test/conformance" ucm_hooks "ucm_hooks stock_perftest.sh"
-    run_tests "$1/test/ucp_ext" "test_transfer test_calls"
-}
-
-# build_for_conda_ucx NAME SERIES
-build_for_conda_ucx()
-{
-    local ucx=$root/build/ci/conda/ucx-$2
-
-    fetch_conda "$ucx" "ucx=$2" "cuda-version=$(cuda_major_of "$cuda")"
-    build_versions "$1"
-}
-
-provide_oldest_wheel() { provide_toolchain; }
-provide_oldest_conda() { provide_toolchain; }
-provide_newest_conda() { provide_toolchain; }
-
-build_oldest_wheel()
-{
-    local cuda ucx
+    local cuda ucx library
 
     cuda=$(WITH_CUDA=fetch:12 provide_cuda "$root/build/cuda")
     ucx=$(WITH_UCX=fetch:$oldest_ucx provide_ucx "$root/build/ucx" "$cuda")
-    build_versions oldest_wheel
+    configure_tree versions --enable-werror --disable-dependency-tracking \
+        CFLAGS=-O0 CXXFLAGS=-O0
+    make_in versions -j "$(nproc)" > /dev/null
+    build_tests versions/test/uct "$version_programs"
+    build_tests versions/test/conformance ucm_hooks
+    build_tests versions/test/ucp_ext "test_transfer test_calls"
+
+    fetch_conda "$other_ucx/conda-1.19" ucx=1.19 cuda-version=12
+    fetch_conda "$other_ucx/conda-1.22" ucx=1.22 cuda-version=12
+    fetch_wheels "$other_ucx/wheel-1.20" "libucx-cu12==1.20.*"
+    fetch_wheels "$other_ucx/nixl" "nixl-cu12==$nixl_version"
+
+    # NIXL's libraries find their modules only under their own names.
+    mkdir -p "$other_ucx/nixl/lib"
+    for library in "$other_ucx"/nixl/*.libs/libuc[pst]-*; do
+        ln -sf "$library" "$other_ucx/nixl/lib/$(basename "${library%-*}").so.0"
+    done
 }
 
-build_oldest_conda() { build_for_conda_ucx oldest_conda "$oldest_ucx"; }
-build_newest_conda() { build_for_conda_ucx newest_conda "$newest_ucx"; }
+# test_on_ucx NAME [DIRECTORY [PRELOAD]]
+test_on_ucx()
+(
+    echo "--- on $1"
+    export LD_LIBRARY_PATH=${2-} LD_PRELOAD=${3-}
+    export UCX_MEM_BISTRO_GRACE_DURATION=0 UCX_WARN_UNUSED_ENV_VARS=n
+    run_tests versions/test/uct "$version_programs" "$version_suites $scripts"
+    "$root/build/ci/versions/test/run-test" ucx_cuda_perftest --check
+    run_tests versions/test/conformance ucm_hooks
+    run_tests versions/test/ucp_ext "test_transfer test_calls"
+)
 
-test_oldest_wheel() { test_versions oldest_wheel; }
-test_oldest_conda() { test_versions oldest_conda; }
-test_newest_conda() { test_versions newest_conda; }
+test_versions()
+{
+    local scripts="check_layouts.sh check_loading.sh"
+
+    test_on_ucx "the wheel of $oldest_ucx"
+    run_tests versions/test/conformance ucm_hooks stock_perftest.sh
+    test_on_ucx "conda's 1.19" "$other_ucx/conda-1.19/lib"
+    test_on_ucx "the wheel of 1.20" "$other_ucx/wheel-1.20/libucx/lib"
+    test_on_ucx "conda's 1.22" "$other_ucx/conda-1.22/lib"
+    scripts=
+    test_on_ucx "NIXL's 1.23" "$other_ucx/nixl/lib" "$(echo "$other_ucx"/nixl/*.libs/libucp-*)"
+}
 
 
 # One tree that is kept, and only the files that differ from the commit at which

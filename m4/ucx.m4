@@ -9,6 +9,11 @@ AC_ARG_WITH([ucx],
                     [prefix of UCX $1 to $2 @<:@default: ask pkg-config@:>@])],
     [], [with_ucx=yes])
 
+AC_ARG_ENABLE([rpath],
+    [AS_HELP_STRING([--disable-rpath],
+                    [do not name the directory of UCX in what is built])],
+    [], [enable_rpath=yes])
+
 ucx_remedy="Give the prefix of UCX $1 to $2 with --with-ucx=DIR, or run
 contrib/quickstart, which fetches one."
 
@@ -50,9 +55,10 @@ done
 
 # New dtags make the run path a RUNPATH, which LD_LIBRARY_PATH overrides.
 ucx_ldflags="-Wl,--enable-new-dtags"
+AS_IF([test "$enable_rpath" = yes], [ucx_rpath=rpath], [ucx_rpath=rpath-link])
 AS_IF([test "$UCX_PREFIX" != /usr],
       [UCX_CPPFLAGS="-isystem $UCX_PREFIX/include"
-       ucx_ldflags="$ucx_ldflags -Wl,-rpath,$UCX_LIBDIR"])
+       ucx_ldflags="$ucx_ldflags -Wl,-$ucx_rpath,$UCX_LIBDIR"])
 
 ucx_saved_LIBS=$LIBS
 LIBS="-Llink $ucx_ldflags -lucp -luct -lucs $LIBS"

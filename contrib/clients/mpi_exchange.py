@@ -6,10 +6,10 @@
 
 from __future__ import annotations
 
+import statistics
 import time
 
-import numpy
-from client_common import check, pattern
+from client_common import Buffer, check, parser, pattern, use_gpu
 from mpi4py import MPI
 
 SIZES = (4 * 2**10, 2**20, 16 * 2**20)
@@ -17,28 +17,33 @@ MESSAGES = 16
 ROUNDS = 50
 
 
+def parts(buffer: Buffer) -> list[Buffer]:
+    """Cut a buffer into messages."""
+    size = buffer.size // MESSAGES
+    return [Buffer(size, buffer.address + index * size) for index in range(MESSAGES)]
+
+
 def main() -> None:
     """Send some buffers to the next rank, while those of the last one arrive."""
+    is_quick = parser(__doc__).parse_args().quick
+    use_gpu()
     world = MPI.COMM_WORLD
     after, before = (world.rank + 1) % world.size, (world.rank - 1) % world.size
-    for size in SIZES:
-        sent, received = (
-            pattern(size * MESSAGES, world.rank),
-            pattern(size * MESSAGES, 99),
-        )
-        parts = [slice(index * size, (index + 1) * size) for index in range(MESSAGES)]
-        pairs = [(received[part], sent[part]) for part in parts]
-        laps = []
-        for _ in range(ROUNDS):
+    for size in SIZES[:2] if is_quick else SIZES:
+        total = size * MESSAGES
+        sent = Buffer(total).write(pattern(total, world.rank))
+        received = Buffer(total).write(bytes(total))
+        outgoing, incoming, laps = parts(sent), parts(received), []
+        for _ in range(2 if is_quick else ROUNDS):
             start = time.perf_counter()
-            requests = [world.Irecv(buffer, before) for buffer, _ in pairs]
-            requests += [world.Isend(buffer, after) for _, buffer in pairs]
+            requests = [world.Irecv(buffer, before) for buffer in incoming]
+            requests += [world.Isend(buffer, after) for buffer in outgoing]
             MPI.Request.Waitall(requests)
             laps.append(time.perf_counter() - start)
 
-        check(received, pattern(size * MESSAGES, before))
+        check(received.read(), pattern(total, before))
         if world.rank == 0:
-            print(f"{MESSAGES} x {size:>8} B: {numpy.median(laps) * 1e6:.1f} us")
+            print(f"{MESSAGES} x {size:>8} B: {statistics.median(laps) * 1e6:.1f} us")
 
 
 if __name__ == "__main__":

@@ -6,32 +6,39 @@
 
 from __future__ import annotations
 
+import argparse
+import functools
+import importlib
+import random
+import statistics
 import sys
 import time
 from multiprocessing.connection import Connection
 from typing import Any
 
-import cupy
 import numpy
-from client_common import check, pattern, run_pair
-from nixl import nixl_agent, nixl_agent_config
+from client_common import Buffer, check, parser, pattern, run_pair, use_gpu
 
-BLOCK = 32 * 2**10
-BLOCKS = 4096
-ROUNDS = 5
+# They keep the memory of the buffers that PyTorch gave.
+_tensors: list[Any] = []
 
 
-def describe(agent: Any, address: int, order: Any) -> Any:
-    """Return the descriptors of a buffer's blocks, in that order."""
-    blocks = [(address + int(index) * BLOCK, BLOCK, 0) for index in order]
-    return agent.get_xfer_descs(blocks, "VRAM")
+def allocate(options: argparse.Namespace) -> Buffer:
+    """Return a buffer for all the blocks."""
+    size = options.blocks * options.block_size
+    if not options.torch:
+        return Buffer(size)
+
+    torch = importlib.import_module("torch")
+    _tensors.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+    return Buffer(size, _tensors[-1].data_ptr())
 
 
-def transfer(agent: Any, operation: str, local: Any, remote: Any) -> None:
-    """Repeat one transfer, and print its median time."""
+def transfer(agent: Any, operation: str, local: Any, remote: Any, rounds: int) -> float:
+    """Repeat one transfer, and return its median time."""
     handle = agent.initialize_xfer(operation, local, remote, "target")
     laps = []
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         start = time.perf_counter()
         state = agent.transfer(handle)
         while state == "PROC":
@@ -41,37 +48,64 @@ def transfer(agent: Any, operation: str, local: Any, remote: Any) -> None:
             sys.exit(f"{operation} failed")
 
     agent.release_xfer_handle(handle)
-    print(f"{operation:>5} of {BLOCKS} blocks: {numpy.median(laps) * 1e3:.2f} ms")
+    return statistics.median(laps)
 
 
-def side(is_initiator: bool, pipe: Connection) -> None:
+def side(options: argparse.Namespace, is_initiator: bool, pipe: Connection) -> None:
     """Scatter one buffer into the target, and gather it into another."""
-    arrays = [pattern(BLOCK * BLOCKS, 2 * is_initiator + seed) for seed in (0, 1)]
-    agent = nixl_agent(
-        "initiator" if is_initiator else "target", nixl_agent_config(backends=["UCX"])
+    use_gpu()
+    block, size = options.block_size, options.blocks * options.block_size
+    buffers = [allocate(options) for _ in range(1 + is_initiator)]
+    for seed, buffer in enumerate(buffers):
+        buffer.write(pattern(size, seed + 2 * is_initiator))
+
+    nixl = importlib.import_module(options.package)
+    config = nixl.nixl_agent_config(
+        backends=["UCX"], enable_prog_thread=not options.no_progress_thread
     )
-    regions = [(array.data.ptr, array.nbytes, 0, "") for array in arrays]
+    agent = nixl.nixl_agent("initiator" if is_initiator else "target", config)
+    regions = [(buffer.address, size, 0, "") for buffer in buffers]
     registration = agent.register_memory(regions, "VRAM")
-    pipe.send((agent.get_agent_metadata(), arrays[0].data.ptr))
+    pipe.send((agent.get_agent_metadata(), buffers[0].address))
     metadata, address = pipe.recv()
 
-    shuffled = numpy.random.default_rng(0).permutation(BLOCKS)
+    def describe(base: int, order: Any) -> Any:
+        blocks = [(base + index * block, block, 0) for index in order]
+        return agent.get_xfer_descs(blocks, "VRAM")
+
+    shuffled = random.Random(0).sample(range(options.blocks), options.blocks)
     if is_initiator:
         agent.add_remote_agent(metadata)
-        remote = describe(agent, address, shuffled)
-        for operation, array in zip(("WRITE", "READ"), arrays, strict=True):
-            local = describe(agent, array.data.ptr, range(BLOCKS))
-            transfer(agent, operation, local, remote)
-        check(arrays[1], arrays[0])
+        remote = describe(address, shuffled)
+        for operation, buffer in zip(("WRITE", "READ"), buffers, strict=True):
+            local = describe(buffer.address, range(options.blocks))
+            median = transfer(agent, operation, local, remote, options.rounds)
+            print(f"{operation:>5} of {options.blocks} blocks: {median * 1e3:.2f} ms")
+        check(buffers[1].read(), pattern(size, 2))
         agent.remove_remote_agent("target")
         pipe.send(None)
     else:
         pipe.recv()
-        blocks = cupy.asnumpy(arrays[0]).reshape(BLOCKS, BLOCK)[shuffled]
-        check(cupy.asarray(blocks.ravel()), pattern(BLOCK * BLOCKS, 2))
+        blocks = numpy.frombuffer(buffers[0].read(), "u1").reshape(-1, block)
+        check(blocks[shuffled].tobytes(), pattern(size, 2))
 
     agent.deregister_memory(registration)
 
 
+def main() -> None:
+    """Read the options, and run both sides."""
+    arguments = parser(__doc__)
+    arguments.add_argument("--blocks", type=int, default=4096)
+    arguments.add_argument("--block-size", type=int, default=32768, metavar="BYTES")
+    arguments.add_argument("--rounds", type=int, default=7)
+    arguments.add_argument("--torch", action="store_true", help="allocate by PyTorch")
+    arguments.add_argument("--no-progress-thread", action="store_true")
+    arguments.add_argument("--package", default="nixl", help="such as nixl_cu13")
+    options = arguments.parse_args()
+    if options.quick:
+        options.blocks, options.rounds = 256, 2
+    run_pair(functools.partial(side, options))
+
+
 if __name__ == "__main__":
-    run_pair(side)
+    main()

@@ -1,7 +1,7 @@
 # For rattler-build; see docs/installing.md.
 package:
   name: ucx-cuda-rc
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ../..
@@ -35,8 +35,8 @@ requirements:
   host:
     - ucx ${{ ucx }}.*
   run:
-    # The module depends on the private layouts of one release series.
-    - ${{ pin_compatible("ucx", upper_bound="x.x") }}
+    # The module knows the private layouts of these.
+    - ucx >=${{ ucx }},<1.24
     # Optional for ucx, which takes GPU memory for host memory without it.
     - cuda-cudart
     - cuda-version ${{ (cuda_version | split("."))[0] }}.*

@@ -4,5 +4,4 @@ cuda_version: ["13.0"]
 c_compiler_version: ["14"]
 cxx_compiler_version: ["14"]
 c_stdlib: [sysroot]
-# The code needs glibc 2.30, and this is the next that conda-forge has.
-c_stdlib_version: ["2.34"]
+c_stdlib_version: ["2.28"]

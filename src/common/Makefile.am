@@ -1,6 +1,10 @@
 include $(top_srcdir)/config/common.am
 
-noinst_LTLIBRARIES = libcommon.la
+noinst_LTLIBRARIES = libcommon.la liblibraries.la
+
+# Apart, as the loader needs nothing else.
+liblibraries_la_SOURCES = libraries.c libraries.h
+liblibraries_la_LIBADD  = -ldl
 
 libcommon_la_CFLAGS  = $(AM_CFLAGS) -fvisibility=hidden
 libcommon_la_SOURCES = \
@@ -12,6 +16,7 @@ libcommon_la_SOURCES = \
 	cuda_call.c \
 	cuda_call.h \
 	driver_version.h \
+	forward.h \
 	local_socket.h \
 	lookout.h \
 	pointer.c \

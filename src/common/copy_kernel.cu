@@ -76,10 +76,17 @@ static __device__ void copy_tile(const batch_t &batch)
     end_block(batch.blocks_done, batch.mark, batch.mark_value);
 }
 
+/* It spares each thread a copy of the batch, from Volta on */
+#if defined(__CUDA_ARCH__) && (__CUDA_ARCH__ >= 700)
+#define IN_PLACE __grid_constant__
+#else
+#define IN_PLACE
+#endif
+
 #define DEFINE_KERNEL(_capacity) \
-    extern "C" __global__ void \
-    __launch_bounds__(UCX_CUDA_COPY_THREADS) ucx_cuda_copy_##_capacity( \
-            const __grid_constant__ ucx_cuda_copy_batch_##_capacity##_t batch) \
+    extern "C" __global__ void __launch_bounds__(UCX_CUDA_COPY_THREADS) \
+            ucx_cuda_copy_##_capacity( \
+                    const IN_PLACE ucx_cuda_copy_batch_##_capacity##_t batch) \
     { \
         copy_tile(batch); \
     }

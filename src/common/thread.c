@@ -30,11 +30,21 @@ ucs_status_t ucx_cuda_thread_create(pthread_t *thread_p, const char *name,
     return UCS_OK;
 }
 
+void ucx_cuda_cond_init(pthread_cond_t *cond)
+{
+    pthread_condattr_t attributes;
+
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(cond, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
 void ucx_cuda_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex,
                               uint64_t deadline)
 {
     const struct timespec until = {.tv_sec  = deadline / UCX_CUDA_SEC,
                                    .tv_nsec = deadline % UCX_CUDA_SEC};
 
-    pthread_cond_clockwait(cond, mutex, CLOCK_MONOTONIC, &until);
+    pthread_cond_timedwait(cond, mutex, &until);
 }

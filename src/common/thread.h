@@ -19,4 +19,7 @@ ucs_status_t ucx_cuda_thread_create(pthread_t *thread_p, const char *name,
 void ucx_cuda_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex,
                               uint64_t deadline);
 
+/* For a condition that ucx_cuda_cond_wait_until() takes */
+void ucx_cuda_cond_init(pthread_cond_t *cond);
+
 #endif

@@ -29,7 +29,6 @@ static struct {
     int is_asleep;
     int is_collecting;
 } ucp_ext_watch = {.lock          = PTHREAD_MUTEX_INITIALIZER,
-                   .has_work      = PTHREAD_COND_INITIALIZER,
                    .has_collected = PTHREAD_COND_INITIALIZER,
                    .channels = UCS_LIST_INITIALIZER(&ucp_ext_watch.channels,
                                                     &ucp_ext_watch.channels)};
@@ -143,6 +142,7 @@ static ucs_status_t ucp_ext_watch_start(void)
     }
 
     ucp_ext_watch.has_fork_handlers = 1;
+    ucx_cuda_cond_init(&ucp_ext_watch.has_work);
     status = ucx_cuda_thread_create(&thread, "ucp_ext watch",
                                     ucp_ext_watch_main, NULL);
     if (status == UCS_OK) {

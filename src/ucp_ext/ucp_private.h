@@ -13,7 +13,13 @@
 /* UCP assembles an eager message of several fragments in malloc'ed memory.
  * Below 1.22, ucp_am_recv_data_nbx() puts that into a memory pool and crashes,
  * unless the message's handler is still running. */
-#define UCP_EXT_MISFREES_ASSEMBLED_AM (UCP_API_MINOR < 22)
+static inline int ucp_ext_ucp_misfrees_assembled_am(void)
+{
+    unsigned major, minor, release;
+
+    ucp_get_version(&major, &minor, &release);
+    return UCP_VERSION(major, minor) < UCP_VERSION(1, 22);
+}
 
 enum {
     UCP_RECV_DESC_FLAG_MALLOC           = UCS_BIT(8),

@@ -9,6 +9,7 @@
 #include "prefetch.h"
 #include "sleep.h"
 
+#include <common/thread.h>
 #include <common/trace.h>
 #include <ucs/sys/math.h>
 
@@ -40,9 +41,9 @@ ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker, ucp_ext_waiter_h *waiter_p)
     }
 
     ucp_ext_wait_pool_init(&waiter->pool);
-    waiter->incoming_lock  = UCP_EXT_SHORT_LOCK;
-    waiter->sweep_lock     = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    waiter->poller.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    waiter->incoming_lock = UCP_EXT_SHORT_LOCK;
+    waiter->sweep_lock    = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    ucx_cuda_cond_init(&waiter->poller.changed);
     ucs_list_head_init(&waiter->incoming);
     ucs_list_head_init(&waiter->lanes);
     ucs_list_head_init(&waiter->ended);

@@ -266,3 +266,14 @@ void test_ucp_kill_peer(test_ucp_t *ucp)
     test_peer_kill(ucp->peer);
     ucp->peer_is_dead = true;
 }
+
+void test_require_tcp(void)
+{
+    unsigned major, minor, release;
+
+    /* It looks for a route to bytes that are not an IP address */
+    ucp_get_version(&major, &minor, &release);
+    if (minor == 20) {
+        test_skip("UCX 1.20 has no TCP on the loopback device");
+    }
+}

@@ -6,7 +6,6 @@
 #include "test_ucx.h"
 
 #include <ucs/debug/log_def.h>
-#include <uct/api/version.h>
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -57,14 +56,6 @@ void test_rc_pause_closes(bool is_paused)
                         "uct_cuda_ipc_rc_closes_resume");
 
     func();
-}
-
-void test_require_tcp(void)
-{
-    /* It looks for a route to bytes that are not an IP address */
-    if (UCT_VERNO_MINOR == 20) {
-        test_skip("UCX 1.20 has no TCP on the loopback device");
-    }
 }
 
 static ucs_log_func_rc_t

@@ -19,7 +19,6 @@
 #define __global__ inline __attribute__((always_inline))
 #define __device__
 #define __shared__ static __thread
-#define __grid_constant__
 #define __launch_bounds__(...)
 
 struct alignas(16) ulonglong2 {

@@ -27,10 +27,9 @@ typedef struct {
     uct_cuda_rc_namespaces_t own_namespaces;
 } UCS_S_PACKED input_t;
 
-static int num_explanations;
 static uct_cuda_rc_iface_addr_t own;
 
-/* These four stand in for the rest of the transport, and for UCX */
+/* These three stand in for the rest of the transport, and for UCX */
 uct_cuda_rc_process_t uct_cuda_rc_process;
 
 uint64_t uct_cuda_rc_gpu_in_use(void)
@@ -41,12 +40,6 @@ uint64_t uct_cuda_rc_gpu_in_use(void)
 uint64_t ucs_get_system_id(void)
 {
     return 1;
-}
-
-void uct_iface_fill_info_str_buf(const uct_iface_is_reachable_params_t *params,
-                                 const char *format, ...)
-{
-    ++num_explanations;
 }
 
 static address_t peer_address(const input_t *input)
@@ -113,19 +106,23 @@ static uct_iface_is_reachable_params_t params_create(const input_t *input,
 
 static void check_reachability(const input_t *input, const address_t *peer)
 {
-    const uct_iface_is_reachable_params_t params = params_create(input, peer);
-    const int is_whole                           = (params.field_mask &
+    uct_iface_is_reachable_params_t params = params_create(input, peer);
+    const int is_whole                     = (params.field_mask &
                           UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR) &&
                          (params.field_mask &
                           UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR) &&
                          (params.device_addr_length == sizeof(peer->device)) &&
                          (params.iface_addr_length == sizeof(peer->iface));
+    char reason[16] = "";
     int is_reachable;
 
-    num_explanations = 0;
-    is_reachable     = uct_cuda_rc_is_reachable(&own, &params);
+    params.field_mask |= UCT_IFACE_IS_REACHABLE_FIELD_INFO_STRING |
+                         UCT_IFACE_IS_REACHABLE_FIELD_INFO_STRING_LENGTH;
+    params.info_string        = reason;
+    params.info_string_length = sizeof(reason);
+    is_reachable              = uct_cuda_rc_is_reachable(&own, &params);
     FUZZ_REQUIRE(is_reachable == (is_whole && is_neighbor(input, peer)));
-    FUZZ_REQUIRE(num_explanations == !is_reachable);
+    FUZZ_REQUIRE((reason[0] == '\0') == is_reachable);
     free((void *)params.device_addr);
     free((void *)params.iface_addr);
 }

@@ -7,7 +7,8 @@ LDADD        = librcfixture.la ../common/libtestucx.la \
                ../common/libtestcommon.la $(top_builddir)/src/tools/perf/gpu/libtestkernels.la \
                -luct -lucs $(CUDA_LIBS)
 
-check_LTLIBRARIES = librcfixture.la old_ucp/libucp.la
+check_LTLIBRARIES = librcfixture.la other_ucp/libucp.la \
+	list_components_plugin/liblist_components.la
 
 librcfixture_la_SOURCES = \
 	rc_fixture.c rc_fixture.h \
@@ -15,8 +16,15 @@ librcfixture_la_SOURCES = \
 	rc_owner.c rc_owner.h
 
 # The -rpath makes libtool build a shared library. It is never installed.
-old_ucp_libucp_la_SOURCES = old_ucp.c
-old_ucp_libucp_la_LDFLAGS = -rpath $(abs_builddir)
+other_ucp_libucp_la_SOURCES = other_ucp.c
+other_ucp_libucp_la_LDFLAGS = $(UCX_LDFLAGS) -rpath $(abs_builddir) \
+	-Wl,--no-as-needed,-luct
+
+list_components_plugin_liblist_components_la_SOURCES  = list_components.c
+list_components_plugin_liblist_components_la_CPPFLAGS = $(AM_CPPFLAGS)
+list_components_plugin_liblist_components_la_LIBADD   = -luct
+list_components_plugin_liblist_components_la_LDFLAGS  = $(UCX_LDFLAGS) \
+	-rpath $(abs_builddir)
 
 # Those that take longest first, as they run side by side.
 suites = \
@@ -58,6 +66,7 @@ test_unreachable_LDADD     = $(LDADD) -lucp
 
 # For check_loading.sh
 module_dir                     = $(abs_top_builddir)/src/uct/cuda_ipc_rc/.libs
+open_libraries_LDADD           = -ldl
 list_components_LDADD          = -luct -lucs
 list_components_linked_SOURCES = list_components.c
 list_components_linked_LDADD   = -luct -lucs
@@ -65,13 +74,14 @@ list_components_linked_LDFLAGS = $(AM_LDFLAGS) -Wl,-rpath,$(module_dir) \
 	-Wl,--push-state,--no-as-needed,$(module_dir)/libuct_cudarc.so,--pop-state \
 	-Wl,-rpath-link,$(abs_top_builddir)/test/emulator/.libs
 
-check_PROGRAMS     = $(suites) bench_import list_components list_components_linked
+check_PROGRAMS     = $(suites) bench_import list_components \
+                     list_components_linked open_libraries
 dist_check_SCRIPTS = check_layouts.sh check_loading.sh stock_programs.sh
 TESTS              = $(suites) $(dist_check_SCRIPTS)
 
 check_DATA = private_layouts.o
 EXTRA_DIST = private_layouts.c
 
-private_layouts.o: private_layouts.c $(top_srcdir)/src/uct/cuda_ipc_rc/uct_private.h
+private_layouts.o: private_layouts.c $(top_srcdir)/src/uct/cuda_ipc_rc/abi/uct_private.h
 	$(AM_V_CC)$(CC) $(AM_CPPFLAGS) -g -fno-eliminate-unused-debug-types \
 		-c -o $@ $<

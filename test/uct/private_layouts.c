@@ -5,4 +5,4 @@
 
 /* Compiled only for its debug information, which check_layouts.sh reads */
 
-#include <uct/cuda_ipc_rc/uct_private.h>
+#include <uct/cuda_ipc_rc/abi/uct_private.h>

@@ -5,8 +5,10 @@
 
 #include "stand_in_nic.h"
 
-#include <uct/cuda_ipc_rc/uct_private.h>
+#include <uct/cuda_ipc_rc/abi/iface_ops.h>
+#include <ucp/api/ucp.h>
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -58,8 +60,8 @@ static ucs_status_t iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
                                .bandwidth.shared = nic_bandwidth,
                                .latency       = ucs_linear_func_make(1e-6, 0),
                                .max_num_eps   = SIZE_MAX,
-                               .dev_num_paths = 1,
-                               UCT_IFACE_VERSION_ATTRS};
+                               .dev_num_paths = 1};
+    uct_iface_attr_clear_ctl_device(attr);
     return UCS_OK;
 }
 
@@ -99,15 +101,17 @@ static ucs_status_t iface_open(uct_md_h md, uct_worker_h worker,
                                const uct_iface_config_t *config,
                                uct_iface_h *iface_p)
 {
-    static uct_iface_internal_ops_t internal_ops = {
+    const uct_cuda_rc_internal_ops_t ops = {
+            .iface_query_v2 = dlsym(RTLD_DEFAULT, "uct_iface_base_query_v2"),
             .iface_estimate_perf   = estimate_perf,
-            .iface_vfs_refresh     = UCT_OP_IGNORED,
-            .ep_query              = UCT_OP_UNSUPPORTED,
             .iface_is_reachable_v2 = is_reachable,
-            .ep_is_connected       = is_connected,
-            UCT_IFACE_VERSION_OPS};
+            .ep_is_connected       = is_connected};
+    static uct_iface_internal_ops_t internal_ops;
     uct_base_iface_t *iface = calloc(1, sizeof(*iface));
+    unsigned major, minor, release;
 
+    ucp_get_version(&major, &minor, &release);
+    uct_cuda_rc_internal_ops_arrange(&ops, minor, &internal_ops);
     iface->md           = md;
     iface->internal_ops = &internal_ops;
     iface->super.ops    = (uct_iface_ops_t){
@@ -156,12 +160,10 @@ static ucs_status_t md_open(uct_component_h component, const char *name,
 {
     static struct uct_md_ops ops = {.close     = (void *)UCT_OP_IGNORED,
                                     .query     = md_query,
-                                    .mem_alloc = UCT_OP_UNSUPPORTED,
                                     .mem_reg   = mem_reg,
                                     .mem_dereg = (void *)UCT_OP_SUCCEEDS,
-                                    .mem_query = UCT_OP_UNSUPPORTED,
                                     .mkey_pack = (void *)UCT_OP_SUCCEEDS,
-                                    UCT_MD_VERSION_OPS};
+                                    UCT_MD_UNUSED_OPS};
     static struct uct_md md;
 
     md    = (struct uct_md){&ops, component};

@@ -7,7 +7,7 @@
 
 #include "rc_fixture.h"
 
-#include <uct/cuda_ipc_rc/uct_private.h>
+#include <uct/cuda_ipc_rc/abi/uct_private.h>
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -13,6 +13,7 @@
 #include <test_ucp.h>
 
 #include <glob.h>
+#include <malloc.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -506,6 +507,14 @@ static uint32_t rounds_wanted(void)
     return (text != NULL) ? strtoul(text, NULL, 10) : DEFAULT_ROUNDS;
 }
 
+/* For a long run, which shows what grows */
+static void print_usage(const char *when)
+{
+    printf("%s: %zu descriptors, %zu KiB of heap, %zu mappings\n", when,
+           test_count_descriptors(), mallinfo2().uordblks >> 10,
+           (size_t)test_rc_counter("mappings_open"));
+}
+
 START_TEST(peers_are_killed_at_random_moments)
 {
     const size_t num_lanes    = test_is_emulator() ? EMULATOR_LANES : MAX_LANES;
@@ -527,7 +536,9 @@ START_TEST(peers_are_killed_at_random_moments)
         test_peer_send(&lanes[i].helper, &lanes[i].own, sizeof(lanes[i].own));
     }
 
+    print_usage("before");
     run_rounds(num_lanes, num_rounds);
+    print_usage("after");
     ck_assert_uint_gt(test_rc_counter("copies"), 0);
     printf("%u of %u peers had their predecessor's GPU addresses\n",
            num_reused_addresses, num_rounds);

@@ -1,7 +1,9 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
+import importlib.util
 import os
+from pathlib import Path
 
 import pytest
 
@@ -19,3 +21,10 @@ def cuda():
     yield gates
     gates.open_all()
     gates.driver.call("cuCtxSynchronize")
+
+
+@pytest.fixture
+def libucx_path():
+    """Give a C program the UCX of the libucx wheel."""
+    directory = Path(importlib.util.find_spec("libucx").origin).parent / "lib"
+    return {"LD_LIBRARY_PATH": f"{os.environ.get('LD_LIBRARY_PATH', '')}:{directory}"}

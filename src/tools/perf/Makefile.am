@@ -2,6 +2,9 @@ include $(top_srcdir)/config/common.am
 
 SUBDIRS = gpu .
 
+# The way from one directory to another, so that an installation can be moved.
+relative = $(shell realpath -ms --relative-to=$(1) $(2))
+
 noinst_LTLIBRARIES = libperf.la
 libperf_la_SOURCES = \
 	beside_kernel.c compute_send.c many_waiting.c send_call.c stream_tests.h \
@@ -45,13 +48,16 @@ LDADD = libperf.la gpu/libtestkernels.la \
 
 pkglibexec_PROGRAMS       = ucx_cuda_perftest
 ucx_cuda_perftest_SOURCES =
+ucx_cuda_perftest_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,-rpath,'$$ORIGIN/$(call relative,$(pkglibexecdir),$(libdir))'
 
 bin_PROGRAMS                    = start/ucx_cuda_perftest
 start_ucx_cuda_perftest_SOURCES = start/start.c
 start_ucx_cuda_perftest_LDADD   = -ldl
 
 # Another prefix changes the Makefile, and must change the program too.
-AM_CPPFLAGS += -DPERF_BENCHMARK_PATH='"$(pkglibexecdir)/ucx_cuda_perftest"'
+start_ucx_cuda_perftest_CPPFLAGS = $(AM_CPPFLAGS) \
+	-DPERF_BENCHMARK_PATH='"$(call relative,$(bindir),$(pkglibexecdir))/ucx_cuda_perftest"'
 $(start_ucx_cuda_perftest_OBJECTS): Makefile
 
 dist_man1_MANS = ../../../man/ucx_cuda_perftest.1

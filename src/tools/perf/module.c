@@ -61,7 +61,7 @@ static void perf_module_directory_of(const char *symbol,
 
 void perf_module_ucx_directory(char directory[PATH_MAX])
 {
-    perf_module_directory_of("uct_query_components", directory);
+    perf_module_directory_of("uct_component_query", directory);
 }
 
 /* Returns 0 unless the file exists */
@@ -196,12 +196,11 @@ static void perf_module_explain_stock(const char *component,
 static void perf_module_explain_version(const char *path,
                                         perf_problem_t *problem)
 {
-    PERF_MODULE_SAY(problem->reason,
-                    "%s was built for another version than UCX %s", path,
-                    ucp_get_version_string());
-    PERF_MODULE_SAY(problem->remedy,
-                    "build it again with this UCX in --with-ucx, or put the "
-                    "UCX that it was built for first in LD_LIBRARY_PATH");
+    PERF_MODULE_SAY(problem->reason, "%s serves another version than UCX %s",
+                    path, ucp_get_version_string());
+    PERF_MODULE_SAY(
+            problem->remedy,
+            "put a UCX that it serves first in LD_LIBRARY_PATH, or update it");
 }
 
 /* For a module that would work, if only UCX looked at it */

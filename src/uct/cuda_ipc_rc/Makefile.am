@@ -1,16 +1,36 @@
 include $(top_srcdir)/config/common.am
 
 moduledir          = $(libdir)/ucx
-module_LTLIBRARIES = libuct_cudarc.la
+module_LTLIBRARIES = libuct_cudarc.la libucx_cuda_rc_loader.la
 
 apidir      = $(includedir)/uct/cuda_ipc_rc
 api_HEADERS = cuda_ipc_rc.h
 
+# Neither links UCX: they serve the one that the process loads.
+own_ldflags = -Wl,-z,nodelete -Wl,-z,defs
+
+libucx_cuda_rc_loader_la_SOURCES = loader/loader.c loader/interpose.c
+libucx_cuda_rc_loader_la_LIBADD  = $(top_builddir)/src/common/liblibraries.la
+libucx_cuda_rc_loader_la_LDFLAGS = $(own_ldflags) -avoid-version \
+	-Wl,--version-script=$(srcdir)/loader/loader.map
+
 libuct_cudarc_la_LIBADD  = $(top_builddir)/src/common/libcommon.la \
-                           -luct -lucs $(CUDA_LIBS) -ldl
-libuct_cudarc_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
+                           $(top_builddir)/src/common/liblibraries.la $(CUDA_LIBS)
+libuct_cudarc_la_LDFLAGS = $(own_ldflags) -version-info 0:0:0 \
                            -Wl,--version-script=$(srcdir)/libuct_cudarc.map
 libuct_cudarc_la_SOURCES = \
+	abi/iface_ops.h \
+	abi/ucs_calls.c \
+	abi/ucs_calls.h \
+	abi/uct_private.h \
+	abi/ucx.c \
+	abi/ucx.h \
+	loader/interpose.c \
+	loader/interpose.h \
+	log.c \
+	log.h \
+	report.c \
+	report.h \
 	address.c \
 	address.h \
 	bell.c \
@@ -115,11 +135,10 @@ libuct_cudarc_la_SOURCES = \
 	stream.c \
 	stream.h \
 	tree.h \
-	uct_private.h \
 	wakeup.c \
 	wakeup.h
 
-EXTRA_DIST = libuct_cudarc.map
+EXTRA_DIST = libuct_cudarc.map loader/loader.map
 
 install-data-hook:
 	$(FORGET_LINK_DIR) '$(DESTDIR)$(moduledir)/libuct_cudarc.la'

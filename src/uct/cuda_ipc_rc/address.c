@@ -9,6 +9,7 @@
 
 #include <ucs/sys/uid.h>
 
+#include <stdio.h>
 #include <unistd.h>
 
 void uct_cuda_rc_iface_addr_init(uct_cuda_rc_iface_addr_t *addr,
@@ -94,14 +95,24 @@ uct_cuda_rc_reach_check(const uct_cuda_rc_iface_addr_t *own,
                                      params->iface_addr);
 }
 
+int uct_cuda_rc_unreachable(const uct_iface_is_reachable_params_t *params,
+                            const char *reason)
+{
+    if (ucs_test_all_flags(
+                params->field_mask,
+                UCT_IFACE_IS_REACHABLE_FIELD_INFO_STRING |
+                        UCT_IFACE_IS_REACHABLE_FIELD_INFO_STRING_LENGTH) &&
+        (params->info_string != NULL)) {
+        snprintf(params->info_string, params->info_string_length, "%s", reason);
+    }
+
+    return 0;
+}
+
 int uct_cuda_rc_is_reachable(const uct_cuda_rc_iface_addr_t *own,
                              const uct_iface_is_reachable_params_t *params)
 {
     const char *obstacle = uct_cuda_rc_reach_check(own, params);
 
-    if (obstacle != NULL) {
-        uct_iface_fill_info_str_buf(params, "%s", obstacle);
-    }
-
-    return obstacle == NULL;
+    return (obstacle == NULL) || uct_cuda_rc_unreachable(params, obstacle);
 }

@@ -7,7 +7,7 @@
 #define UCT_CUDA_RC_ADDRESS_H_
 
 #include "process.h"
-#include "uct_private.h"
+#include "abi/ucx.h"
 
 typedef struct {
     uint8_t version;
@@ -38,5 +38,9 @@ ucs_status_t uct_cuda_rc_get_device_address(uct_iface_h iface,
  * with the device scope to learn that the peer is on this machine. */
 int uct_cuda_rc_is_reachable(const uct_cuda_rc_iface_addr_t *own,
                              const uct_iface_is_reachable_params_t *params);
+
+/* Tells the caller why, and returns 0 */
+int uct_cuda_rc_unreachable(const uct_iface_is_reachable_params_t *params,
+                            const char *reason);
 
 #endif

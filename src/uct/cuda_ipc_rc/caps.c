@@ -69,8 +69,8 @@ ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
             .latency       = ucs_linear_func_make(UCT_CUDA_RC_LANE_LATENCY, 0),
             .priority      = 1,
             .max_num_eps   = SIZE_MAX,
-            .dev_num_paths = 1,
-            UCT_IFACE_VERSION_ATTRS};
+            .dev_num_paths = 1};
+    uct_iface_attr_clear_ctl_device(attr);
     return UCS_OK;
 }
 

@@ -6,7 +6,7 @@
 #ifndef UCT_CUDA_RC_CAPS_H_
 #define UCT_CUDA_RC_CAPS_H_
 
-#include "uct_private.h"
+#include "abi/ucx.h"
 
 ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr);
 

@@ -3,155 +3,192 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* The entry point: it registers the transport with each UCX of the process */
+
+#include "abi/ucs_calls.h"
 #include "devices.h"
 #include "iface.h"
+#include "loader/interpose.h"
+#include "log.h"
 #include "md.h"
+#include "report.h"
 #include "rkey.h"
 #include "stager.h"
 #include "stager_md.h"
 
-#include <uct/api/version.h>
+#include <common/libraries.h>
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#define UCT_CUDA_RC_LIBUCP "libucp.so.0"
+/* What the module keeps for a copy of UCX, whether it serves it or not */
+typedef struct uct_cuda_rc_attachment {
+    uct_cuda_rc_ucx_t ucx;
+    uct_cuda_rc_component_t transport;
+    uct_cuda_rc_component_t stager;
+    struct uct_cuda_rc_attachment *next;
+} uct_cuda_rc_attachment_t;
 
-static struct uct_component uct_cuda_rc_component = {
-        .name               = "cuda_ipc_rc",
-        .query_md_resources = uct_cuda_rc_md_query_resources,
-        .md_open            = uct_cuda_rc_md_open,
-        .cm_open            = UCT_OP_UNSUPPORTED,
-        .rkey_unpack        = uct_cuda_rc_rkey_unpack,
-        .rkey_ptr           = uct_cuda_rc_rkey_ptr,
-        .rkey_release       = uct_cuda_rc_rkey_release,
-        .rkey_compare       = uct_base_rkey_compare,
-        .md_config          = {.name   = "cuda_ipc_rc memory domain",
-                               .prefix = UCT_CUDA_RC_CONFIG_PREFIX,
-                               .table  = uct_cuda_rc_md_config_table,
-                               .size   = sizeof(uct_cuda_rc_md_config_t)},
-        .cm_config          = UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY,
-        .tl_list     = UCS_LIST_INITIALIZER(&uct_cuda_rc_component.tl_list,
-                                            &uct_cuda_rc_component.tl_list),
-        .md_vfs_init = UCT_OP_IGNORED,
-};
+static pthread_mutex_t uct_cuda_rc_attachments_lock = PTHREAD_MUTEX_INITIALIZER;
+static uct_cuda_rc_attachment_t *_Atomic uct_cuda_rc_attachments;
 
-static uct_tl_t uct_cuda_rc_tl = {
-        .name          = "cuda_rc",
-        .query_devices = uct_cuda_rc_query_devices,
-        .iface_open    = uct_cuda_rc_iface_open,
-        .config        = {.name   = "cuda_rc transport",
-                          .prefix = UCT_CUDA_RC_CONFIG_PREFIX,
-                          .table  = uct_cuda_rc_iface_config_table,
-                          .size   = sizeof(uct_cuda_rc_iface_config_t)},
-};
+static const uct_cuda_rc_component_t uct_cuda_rc_transport = {
+        .super = {.name         = "cuda_ipc_rc",
+                  .md_open      = uct_cuda_rc_md_open,
+                  .rkey_unpack  = uct_cuda_rc_rkey_unpack,
+                  .rkey_ptr     = uct_cuda_rc_rkey_ptr,
+                  .rkey_release = uct_cuda_rc_rkey_release},
+        .tl    = {.name          = "cuda_rc",
+                  .query_devices = uct_cuda_rc_query_devices,
+                  .iface_open    = uct_cuda_rc_iface_open}};
 
-/* UCT unpacks keys by component, and the stager's are empty */
-static struct uct_component uct_cuda_rc_stager_component = {
-        .name               = "cuda_staging",
-        .query_md_resources = uct_cuda_rc_md_query_resources,
-        .md_open            = uct_cuda_rc_stager_md_open,
-        .cm_open            = UCT_OP_UNSUPPORTED,
-        .rkey_unpack        = uct_md_stub_rkey_unpack,
-        .rkey_ptr           = (void *)UCT_OP_UNSUPPORTED,
-        .rkey_release       = (void *)UCT_OP_SUCCEEDS,
-        .rkey_compare       = uct_base_rkey_compare,
-        .cm_config          = UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY,
-        .tl_list = UCS_LIST_INITIALIZER(&uct_cuda_rc_stager_component.tl_list,
-                                        &uct_cuda_rc_stager_component.tl_list),
-        .md_vfs_init = UCT_OP_IGNORED,
-};
+/* UCT unpacks keys by component, and the stager's are empty. Its transport has
+ * the same name, so that UCX_TLS selects both. */
+static const uct_cuda_rc_component_t uct_cuda_rc_stager = {
+        .super = {.name         = "cuda_staging",
+                  .md_open      = uct_cuda_rc_stager_md_open,
+                  .rkey_ptr     = (void *)UCT_OP_UNSUPPORTED,
+                  .rkey_release = (void *)UCT_OP_SUCCEEDS},
+        .tl    = {.name          = "cuda_rc",
+                  .query_devices = uct_cuda_rc_stager_query_devices,
+                  .iface_open    = uct_cuda_rc_stager_open}};
 
-/* Under the same name, so that UCX_TLS selects both */
-static uct_tl_t uct_cuda_rc_stager_tl = {
-        .name          = "cuda_rc",
-        .query_devices = uct_cuda_rc_stager_query_devices,
-        .iface_open    = uct_cuda_rc_stager_open,
-};
-
-/* It shares the settings, which UCT's own calls would list a second time */
-static void uct_cuda_rc_register_stager(void)
+static void uct_cuda_rc_component_init(uct_cuda_rc_component_t *component,
+                                       const uct_cuda_rc_component_t *model,
+                                       uct_cuda_rc_ucx_t *ucx)
 {
-    uct_cuda_rc_stager_component.md_config = uct_cuda_rc_component.md_config;
-    uct_cuda_rc_stager_tl.config           = uct_cuda_rc_tl.config;
-    ucs_list_add_tail(&uct_components_list, &uct_cuda_rc_stager_component.list);
-    ucs_list_add_tail(&uct_cuda_rc_stager_component.tl_list,
-                      &uct_cuda_rc_stager_tl.list);
+    memcpy(component, model, sizeof(*component));
+    component->ucx                      = ucx;
+    component->super.query_md_resources = uct_cuda_rc_md_query_resources;
+    component->super.cm_open            = UCT_OP_UNSUPPORTED;
+    component->super.rkey_compare       = ucx->uct_base_rkey_compare;
+    component->super.md_vfs_init        = UCT_OP_IGNORED;
+    component->super.cm_config          = (ucs_config_global_list_entry_t)
+            UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY;
+    component->super.md_config = (ucs_config_global_list_entry_t){
+            .name   = "cuda_ipc_rc memory domain",
+            .prefix = UCT_CUDA_RC_CONFIG_PREFIX,
+            .table  = uct_cuda_rc_md_config_table,
+            .size   = sizeof(uct_cuda_rc_md_config_t)};
+    component->tl.config = (ucs_config_global_list_entry_t){
+            .name   = "cuda_rc transport",
+            .prefix = UCT_CUDA_RC_CONFIG_PREFIX,
+            .table  = uct_cuda_rc_iface_config_table,
+            .size   = sizeof(uct_cuda_rc_iface_config_t)};
+    ucs_list_head_init(&component->super.tl_list);
 }
 
-/* Only libucp tells the version. A program that uses UCT alone has not loaded
- * it, and then the right one is the one beside libuct. */
-static void *uct_cuda_rc_open_libucp(void)
+static void uct_cuda_rc_register(uct_cuda_rc_attachment_t *attachment)
 {
-    void *libucp = dlopen(UCT_CUDA_RC_LIBUCP, RTLD_LAZY | RTLD_NOLOAD);
-    char path[PATH_MAX];
-    Dl_info libuct;
+    uct_cuda_rc_component_t *transport = &attachment->transport;
+    uct_cuda_rc_component_t *stager    = &attachment->stager;
+    uct_cuda_rc_ucx_t *ucx             = &attachment->ucx;
+    struct uct_component *other;
 
-    if ((libucp != NULL) || !dladdr(uct_component_register, &libuct)) {
-        return libucp;
-    }
-
-    snprintf(path, sizeof(path), "%.*s" UCT_CUDA_RC_LIBUCP,
-             (int)(basename(libuct.dli_fname) - libuct.dli_fname),
-             libuct.dli_fname);
-    return dlopen(path, RTLD_LAZY | RTLD_NODELETE);
-}
-
-static int uct_cuda_rc_ucx_is_supported(void)
-{
-    void (*get_version)(unsigned *, unsigned *, unsigned *) = NULL;
-    void *libucp = uct_cuda_rc_open_libucp();
-    unsigned major, minor, release;
-
-    if (libucp != NULL) {
-        get_version = dlsym(libucp, "ucp_get_version");
-    }
-    if (get_version == NULL) {
-        ucs_warn("cuda_rc stays out: no " UCT_CUDA_RC_LIBUCP
-                 " tells the version of UCX");
-        return 0;
-    }
-
-    get_version(&major, &minor, &release);
-    if ((major != UCT_VERNO_MAJOR) || (minor != UCT_VERNO_MINOR)) {
-        ucs_warn("cuda_rc stays out: it was built for UCX %d.%d, and this is "
-                 "%u.%u.%u",
-                 UCT_VERNO_MAJOR, UCT_VERNO_MINOR, major, minor, release);
-        return 0;
-    }
-
-    return 1;
-}
-
-/* As when one copy of the module is preloaded and another is in UCX_MODULE_DIR
- */
-static int uct_cuda_rc_is_registered(void)
-{
-    struct uct_component *component;
-
-    ucs_list_for_each (component, &uct_components_list, list) {
-        if (strcmp(component->name, uct_cuda_rc_component.name) == 0) {
-            return 1;
+    /* One copy of the module may be preloaded, and another in UCX_MODULE_DIR */
+    ucs_list_for_each (other, ucx->uct_components_list, list) {
+        if (strcmp(other->name, uct_cuda_rc_transport.super.name) == 0) {
+            return;
         }
     }
 
+    ucx->next            = uct_cuda_rc_ucx_list;
+    uct_cuda_rc_ucx_list = ucx;
+    uct_cuda_rc_log_refresh();
+    uct_cuda_rc_report_ucx(ucx->minor, ucx->path);
+
+    uct_cuda_rc_component_init(transport, &uct_cuda_rc_transport, ucx);
+    ucx->uct_component_register(&transport->super);
+    ucx->uct_tl_register(&transport->super, &transport->tl);
+
+    /* ucp_rkey_ptr asks the components in this order, and cuda_ipc would keep
+     * what it maps for ever */
+    ucs_list_del(&transport->super.list);
+    ucs_list_add_head(ucx->uct_components_list, &transport->super.list);
+
+    /* It shares the settings, which UCT's own calls would list a second time */
+    uct_cuda_rc_component_init(stager, &uct_cuda_rc_stager, ucx);
+    stager->super.rkey_unpack = ucx->uct_md_stub_rkey_unpack;
+    ucs_list_add_tail(ucx->uct_components_list, &stager->super.list);
+    ucs_list_add_tail(&stager->super.tl_list, &stager->tl.list);
+}
+
+static int uct_cuda_rc_is_attached(const void *libuct)
+{
+    const uct_cuda_rc_attachment_t *attachment = uct_cuda_rc_attachments;
+
+    while ((attachment != NULL) && (attachment->ucx.libuct != libuct)) {
+        attachment = attachment->next;
+    }
+
+    return attachment != NULL;
+}
+
+/* Threads that race here bind the same functions, or equal ones */
+static int uct_cuda_rc_bind(const uct_cuda_rc_ucx_t *ucx)
+{
+    return (uct_cuda_rc_ucx_list != NULL) ||
+           (uct_cuda_rc_log_bind(ucx) && uct_cuda_rc_ucs_calls_bind(ucx));
+}
+
+/* The lookups come before the lock, as a constructor holds the dynamic linker's
+ */
+static int uct_cuda_rc_attach_to(void *libuct, void *unused)
+{
+    char message[PATH_MAX] = "cuda_rc stays out: ";
+    char *const reason     = message + strlen(message);
+    uct_cuda_rc_attachment_t *attachment;
+    int is_served;
+
+    if (uct_cuda_rc_is_attached(libuct) ||
+        ((attachment = calloc(1, sizeof(*attachment))) == NULL)) {
+        return 0;
+    }
+
+    is_served = uct_cuda_rc_ucx_init(&attachment->ucx, libuct, reason,
+                                     message + sizeof(message) - reason) &&
+                uct_cuda_rc_bind(&attachment->ucx);
+
+    pthread_mutex_lock(&uct_cuda_rc_attachments_lock);
+    if (uct_cuda_rc_is_attached(libuct)) {
+        free(attachment);
+    } else {
+        if (is_served) {
+            uct_cuda_rc_register(attachment);
+        } else if (*reason != '\0') {
+            /* How an unknown UCX logs is unknown too */
+            fprintf(stderr, "%s\n", message);
+            uct_cuda_rc_report_note(message);
+        }
+
+        attachment->next        = uct_cuda_rc_attachments;
+        uct_cuda_rc_attachments = attachment;
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_attachments_lock);
     return 0;
 }
 
-/* A constructor, so that it also runs when the module is preloaded or linked.
- * UCX cannot forget a component, so the module is linked never to unload. */
-static void UCS_F_CTOR uct_cuda_rc_register(void)
+void uct_cuda_rc_attach(void)
 {
-    if (uct_cuda_rc_ucx_is_supported() && !uct_cuda_rc_is_registered()) {
-        uct_component_register(&uct_cuda_rc_component);
+    ucx_cuda_libraries_visit("libuct", uct_cuda_rc_attach_to, NULL);
+}
 
-        /* ucp_rkey_ptr asks the components in this order, and cuda_ipc would
-         * keep what it maps for ever */
-        ucs_list_del(&uct_cuda_rc_component.list);
-        ucs_list_add_head(&uct_components_list, &uct_cuda_rc_component.list);
-        uct_tl_register(&uct_cuda_rc_component, &uct_cuda_rc_tl);
-        uct_cuda_rc_register_stager();
-    }
+/* Each UCX that finds the module in UCX_MODULE_DIR calls this, as does the
+ * loader */
+ucs_status_t ucs_module_global_init(void);
+
+ucs_status_t ucs_module_global_init(void)
+{
+    uct_cuda_rc_attach();
+    return UCS_OK;
+}
+
+/* For a module that is linked, or opened by the program. UCX cannot forget a
+ * component, so the module is linked never to unload. */
+static void UCS_F_CTOR uct_cuda_rc_on_load(void)
+{
+    uct_cuda_rc_report_open();
+    uct_cuda_rc_attach();
 }

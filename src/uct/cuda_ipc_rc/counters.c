@@ -7,14 +7,15 @@
 #include "cuda_ipc_rc.h"
 
 #include <common/cuda_call.h>
-#include <ucs/datastruct/string_buffer.h>
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-atomic_uint_fast64_t uct_cuda_rc_counters[UCT_CUDA_RC_NUM_COUNTERS];
+static atomic_uint_fast64_t uct_cuda_rc_own_counters[UCT_CUDA_RC_NUM_COUNTERS];
+
+atomic_uint_fast64_t *uct_cuda_rc_counters = uct_cuda_rc_own_counters;
 
 static const char *const uct_cuda_rc_counter_names[] = {
         [UCT_CUDA_RC_COPIES]           = "copies",
@@ -32,6 +33,9 @@ static const char *const uct_cuda_rc_counter_names[] = {
         [UCT_CUDA_RC_ERRORS]           = "errors",
         [UCT_CUDA_RC_DRIVER_CALLS]     = "driver_calls",
         [UCT_CUDA_RC_STAGING_COPIES]   = "staging_copies",
+        [UCT_CUDA_RC_IFACES_OPENED]    = "ifaces_opened",
+        [UCT_CUDA_RC_EPS_CREATED]      = "eps_created",
+        [UCT_CUDA_RC_KEYS_PACKED]      = "keys_packed",
 };
 
 static uint64_t uct_cuda_rc_counter_value(unsigned index)
@@ -71,16 +75,14 @@ void uct_cuda_ipc_rc_count_copy(uint64_t length)
 
 void uct_cuda_rc_counters_print(void)
 {
-    ucs_string_buffer_t line;
+    char line[UCT_CUDA_RC_NUM_COUNTERS * 48];
+    int length = 0;
 
-    ucs_string_buffer_init(&line);
     for (unsigned i = 0; i < UCT_CUDA_RC_NUM_COUNTERS; ++i) {
-        ucs_string_buffer_appendf(&line, " %s=%" PRIu64,
-                                  uct_cuda_rc_counter_names[i],
-                                  uct_cuda_rc_counter_value(i));
+        length += snprintf(line + length, sizeof(line) - length, " %s=%" PRIu64,
+                           uct_cuda_rc_counter_names[i],
+                           uct_cuda_rc_counter_value(i));
     }
 
-    fprintf(stderr, "cuda_rc: pid=%d%s\n", getpid(),
-            ucs_string_buffer_cstr(&line));
-    ucs_string_buffer_cleanup(&line);
+    fprintf(stderr, "cuda_rc: pid=%d%s\n", getpid(), line);
 }

@@ -25,10 +25,14 @@ typedef enum {
     UCT_CUDA_RC_ERRORS,
     UCT_CUDA_RC_DRIVER_CALLS,
     UCT_CUDA_RC_STAGING_COPIES,
+    UCT_CUDA_RC_IFACES_OPENED,
+    UCT_CUDA_RC_EPS_CREATED,
+    UCT_CUDA_RC_KEYS_PACKED,
     UCT_CUDA_RC_NUM_COUNTERS
 } uct_cuda_rc_counter_t;
 
-extern atomic_uint_fast64_t uct_cuda_rc_counters[UCT_CUDA_RC_NUM_COUNTERS];
+/* A pointer, so that a report can move them into its file */
+extern atomic_uint_fast64_t *uct_cuda_rc_counters;
 
 /* All threads share the counters, so count once per batch, not per copy */
 static inline void uct_cuda_rc_count(uct_cuda_rc_counter_t counter,

@@ -15,13 +15,14 @@
 /* UCP would fail to create a worker whose interface refuses its settings */
 static int uct_cuda_rc_has_valid_settings(uct_md_h md)
 {
+    const uct_cuda_rc_ucx_t *ucx = uct_cuda_rc_ucx_of(md->component);
     uct_iface_config_t *config;
     ucs_status_t status;
 
-    status = uct_md_iface_config_read(md, "cuda_rc", NULL, NULL, &config);
+    status = ucx->uct_md_iface_config_read(md, "cuda_rc", NULL, NULL, &config);
     if (status == UCS_OK) {
         status = uct_cuda_rc_iface_config_check((const void *)config);
-        uct_config_release(config);
+        ucx->uct_config_release(config);
     }
 
     return status == UCS_OK;
@@ -70,8 +71,10 @@ static ucs_status_t uct_cuda_rc_offer(uct_md_h md, int is_wanted,
         return UCS_OK;
     }
 
-    return uct_single_device_resource(md, name, type, UCS_SYS_DEVICE_ID_UNKNOWN,
-                                      devices_p, count_p);
+    return uct_cuda_rc_ucx_of(md->component)
+            ->uct_single_device_resource(md, name, type,
+                                         UCS_SYS_DEVICE_ID_UNKNOWN, devices_p,
+                                         count_p);
 }
 
 ucs_status_t

@@ -9,7 +9,7 @@
 /* Which devices the module offers. Where it could do harm or could not work, it
  * offers none, and UCX goes on without it. */
 
-#include "uct_private.h"
+#include "abi/ucx.h"
 
 ucs_status_t
 uct_cuda_rc_query_devices(uct_md_h md,

@@ -67,7 +67,14 @@ uct_cuda_rc_engine_copy_each(const ucx_cuda_copy_batch_t *batch, int is_upload,
     return status;
 }
 
-#if CUDA_VERSION >= 13000
+#if CUDA_VERSION >= 12080
+/* Only a driver for CUDA 13 has it, so it is weak */
+CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *dsts, CUdeviceptr *srcs,
+                               size_t *sizes, size_t count,
+                               CUmemcpyAttributes *attrs, size_t *attrsIdxs,
+                               size_t numAttrs, CUstream hStream)
+        __attribute__((weak));
+
 /* A third of the time that a call for each takes */
 static ucs_status_t
 uct_cuda_rc_engine_copy_all(const ucx_cuda_copy_batch_t *batch, int is_upload,
@@ -79,13 +86,17 @@ uct_cuda_rc_engine_copy_all(const ucx_cuda_copy_batch_t *batch, int is_upload,
     CUdeviceptr dsts[UCX_CUDA_COPY_MAX_SEGS], srcs[UCX_CUDA_COPY_MAX_SEGS];
     size_t lengths[UCX_CUDA_COPY_MAX_SEGS], first = 0;
 
+    if (cuMemcpyBatchAsync_v2 == NULL) {
+        return uct_cuda_rc_engine_copy_each(batch, is_upload, stream);
+    }
+
     for (uint32_t i = 0; i < batch->num_segs; ++i) {
         dsts[i]    = batch->segs[i].dst;
         srcs[i]    = batch->segs[i].src;
         lengths[i] = batch->segs[i].length;
     }
 
-    return UCX_CUDA_CALL(cuMemcpyBatchAsync, dsts, srcs, lengths,
+    return UCX_CUDA_CALL(cuMemcpyBatchAsync_v2, dsts, srcs, lengths,
                          batch->num_segs, &attributes, &first, 1, stream);
 }
 #else

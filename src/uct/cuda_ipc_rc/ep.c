@@ -4,6 +4,7 @@
  */
 
 #include "ep.h"
+#include "counters.h"
 #include "gpu.h"
 #include "nvlink.h"
 #include "pending.h"
@@ -81,6 +82,7 @@ ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
 
     ep = uct_cuda_rc_ep_of(*ep_p);
     memcpy(&ep->peer, params->iface_addr, sizeof(ep->peer));
+    uct_cuda_rc_count(UCT_CUDA_RC_EPS_CREATED, 1);
 
     /* UCP asks for estimates per interface, but after it has connected */
     gpu_id = uct_cuda_rc_gpu_in_use();

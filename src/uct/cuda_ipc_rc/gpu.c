@@ -28,7 +28,8 @@ ucs_status_t uct_cuda_rc_gpu_id(CUdevice device, uint64_t *gpu_id_p)
     ucs_status_t status;
     CUuuid uuid;
 
-    status = UCX_CUDA_CALL(cuDeviceGetUuid, &uuid, device);
+    /* CUDA 12's plain name would give all MIG instances their GPU's id */
+    status = UCX_CUDA_CALL(cuDeviceGetUuid_v2, &uuid, device);
     if (status != UCS_OK) {
         return status;
     }
@@ -78,13 +79,14 @@ int uct_cuda_rc_gpu_is_visible(uint64_t gpu_id)
     return 0;
 }
 
-static ucs_status_t uct_cuda_rc_gpu_find_by_bus(ucs_sys_device_t sys_device,
+static ucs_status_t uct_cuda_rc_gpu_find_by_bus(const uct_cuda_rc_ucx_t *ucx,
+                                                ucs_sys_device_t sys_device,
                                                 CUdevice *device_p)
 {
     ucs_sys_bus_id_t bus;
     char name[32];
 
-    if (ucs_topo_get_device_bus_id(sys_device, &bus) != UCS_OK) {
+    if (ucx->ucs_topo_get_device_bus_id(sys_device, &bus) != UCS_OK) {
         return UCS_ERR_NO_DEVICE;
     }
 
@@ -94,12 +96,13 @@ static ucs_status_t uct_cuda_rc_gpu_find_by_bus(ucs_sys_device_t sys_device,
                              device_p, name);
 }
 
-CUdevice uct_cuda_rc_gpu_find(ucs_sys_device_t sys_device)
+CUdevice uct_cuda_rc_gpu_find(uct_cuda_rc_ucx_t *ucx,
+                              ucs_sys_device_t sys_device)
 {
     /* Every rendezvous asks. An entry is zero until known, and is kept above
      * that by the offset. */
-    static atomic_int cache[UCS_SYS_DEVICE_ID_UNKNOWN];
-    const int offset = 1 - CU_DEVICE_INVALID;
+    atomic_int *cache = ucx->gpus;
+    const int offset  = 1 - CU_DEVICE_INVALID;
     CUdevice device;
 
     if (sys_device == UCS_SYS_DEVICE_ID_UNKNOWN) {
@@ -107,7 +110,7 @@ CUdevice uct_cuda_rc_gpu_find(ucs_sys_device_t sys_device)
     }
 
     if (cache[sys_device] == 0) {
-        if (uct_cuda_rc_gpu_find_by_bus(sys_device, &device) != UCS_OK) {
+        if (uct_cuda_rc_gpu_find_by_bus(ucx, sys_device, &device) != UCS_OK) {
             device = CU_DEVICE_INVALID;
         }
         cache[sys_device] = device + offset;

@@ -6,6 +6,8 @@
 #ifndef UCT_CUDA_RC_GPU_H_
 #define UCT_CUDA_RC_GPU_H_
 
+#include "abi/ucx.h"
+
 #include <common/cuda_call.h>
 #include <ucs/sys/topo/base/topo.h>
 
@@ -24,7 +26,8 @@ uint64_t uct_cuda_rc_gpu_in_use(void);
 int uct_cuda_rc_gpu_is_visible(uint64_t gpu_id);
 
 /* The visible GPU that UCX knows by this number, or CU_DEVICE_INVALID */
-CUdevice uct_cuda_rc_gpu_find(ucs_sys_device_t sys_device);
+CUdevice uct_cuda_rc_gpu_find(uct_cuda_rc_ucx_t *ucx,
+                              ucs_sys_device_t sys_device);
 
 /* In bytes per second, between two GPUs of this machine's generation */
 double uct_cuda_rc_gpu_bandwidth(void);

@@ -5,6 +5,7 @@
 
 #include "iface.h"
 #include "caps.h"
+#include "counters.h"
 #include "ep.h"
 #include "gpu.h"
 #include "pending.h"
@@ -100,11 +101,11 @@ uct_cuda_rc_iface_is_reachable(uct_iface_h uct_iface,
         return 0;
     }
 
-    if (!UCT_IFACE_MAY_REACH_ITSELF &&
+    if (!uct_cuda_rc_ucx_lets_iface_reach_itself(
+                uct_cuda_rc_iface_of(uct_iface)->ucx) &&
         (memcmp(params->iface_addr, &uct_cuda_rc_iface_of(uct_iface)->address,
                 sizeof(uct_cuda_rc_iface_addr_t)) == 0)) {
-        uct_iface_fill_info_str_buf(params, "it is this very interface");
-        return 0;
+        return uct_cuda_rc_unreachable(params, "it is this very interface");
     }
 
     return 1;
@@ -115,7 +116,8 @@ static void uct_cuda_rc_iface_close(uct_iface_h uct_iface)
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
     uct_cuda_rc_stream_t *stream, *next;
 
-    uct_worker_progress_unregister_safe(iface->worker, &iface->progress_id);
+    iface->ucx->uct_worker_progress_unregister_safe(iface->worker,
+                                                    &iface->progress_id);
 
     ucs_list_for_each (stream, &iface->streams, link) {
         uct_cuda_rc_stream_wait(stream, stream->posted);
@@ -153,21 +155,16 @@ static const uct_iface_ops_t uct_cuda_rc_iface_ops = {
         .iface_query              = uct_cuda_rc_iface_query,
         .iface_get_device_address = uct_cuda_rc_get_device_address,
         .iface_get_address        = uct_cuda_rc_iface_get_address,
-        .iface_is_reachable       = uct_base_iface_is_reachable,
 };
 
-static uct_iface_internal_ops_t uct_cuda_rc_iface_internal_ops = {
+static const uct_cuda_rc_internal_ops_t uct_cuda_rc_iface_internal_ops = {
         .iface_estimate_perf   = uct_cuda_rc_iface_estimate_perf,
-        .iface_vfs_refresh     = UCT_OP_IGNORED,
-        .ep_query              = UCT_OP_UNSUPPORTED,
-        .ep_invalidate         = UCT_OP_UNSUPPORTED,
-        .ep_connect_to_ep_v2   = UCT_OP_UNSUPPORTED,
         .iface_is_reachable_v2 = uct_cuda_rc_iface_is_reachable,
-        .ep_is_connected       = uct_cuda_rc_ep_is_connected,
-        UCT_IFACE_VERSION_OPS};
+        .ep_is_connected       = uct_cuda_rc_ep_is_connected};
 
 ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
                                       const uct_iface_config_t *uct_config,
+                                      uct_cuda_rc_internal_ops_t internal_ops,
                                       size_t size, uct_iface_h *iface_p)
 {
     const uct_cuda_rc_iface_config_t *config = (const void *)uct_config;
@@ -197,8 +194,15 @@ ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
         return status;
     }
 
-    iface->super.super.ops                = uct_cuda_rc_iface_ops;
-    iface->super.internal_ops             = &uct_cuda_rc_iface_internal_ops;
+    iface->ucx                  = uct_cuda_rc_ucx_of(md->component);
+    internal_ops.iface_query_v2 = iface->ucx->uct_iface_base_query_v2;
+    uct_cuda_rc_internal_ops_arrange(&internal_ops, iface->ucx->minor,
+                                     &iface->internal_ops);
+
+    iface->super.super.ops = uct_cuda_rc_iface_ops;
+    iface->super.super.ops.iface_is_reachable =
+            iface->ucx->uct_base_iface_is_reachable;
+    iface->super.internal_ops             = &iface->internal_ops;
     iface->super.md                       = md;
     iface->super.config.num_alloc_methods = 1;
     iface->super.config.alloc_methods[0]  = UCT_ALLOC_METHOD_HEAP;
@@ -229,12 +233,14 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
     uct_cuda_rc_iface_t *iface;
     ucs_status_t status;
 
-    status = uct_cuda_rc_iface_create(md, worker, config, sizeof(*iface),
-                                      iface_p);
+    status = uct_cuda_rc_iface_create(md, worker, config,
+                                      uct_cuda_rc_iface_internal_ops,
+                                      sizeof(*iface), iface_p);
     if (status != UCS_OK) {
         return status;
     }
 
+    uct_cuda_rc_count(UCT_CUDA_RC_IFACES_OPENED, 1);
     iface = uct_cuda_rc_iface_of(*iface_p);
     if (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) {
         iface->err_handler = params->err_handler;

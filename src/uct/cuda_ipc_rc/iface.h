@@ -19,6 +19,8 @@
 /* UCT's caller lets one thread at a time into an interface */
 typedef struct {
     uct_base_iface_t super;
+    uct_iface_internal_ops_t internal_ops;
+    const uct_cuda_rc_ucx_t *ucx;
     uct_cuda_rc_iface_config_t config;
     uct_cuda_rc_iface_addr_t address;
     uct_worker_h worker;
@@ -60,6 +62,7 @@ static inline uct_cuda_rc_iface_t *uct_cuda_rc_iface_of(uct_iface_h iface)
 /* At the start of `size` zeroed bytes, and without an error handler */
 ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
                                       const uct_iface_config_t *config,
+                                      uct_cuda_rc_internal_ops_t internal_ops,
                                       size_t size, uct_iface_h *iface_p);
 
 ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,

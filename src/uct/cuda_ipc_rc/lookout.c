@@ -136,9 +136,9 @@ int uct_cuda_rc_lookout_end_nap_in(uct_cuda_rc_lookout_t *lookout,
 void uct_cuda_rc_lookout_init(uct_cuda_rc_lookout_t *lookout,
                               uct_cuda_rc_bell_t *bell)
 {
-    *lookout = (uct_cuda_rc_lookout_t){.lock    = PTHREAD_MUTEX_INITIALIZER,
-                                       .changed = PTHREAD_COND_INITIALIZER,
-                                       .bell    = bell};
+    *lookout = (uct_cuda_rc_lookout_t){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                       .bell = bell};
+    ucx_cuda_cond_init(&lookout->changed);
     ucs_list_head_init(&lookout->sightings);
 }
 

@@ -5,6 +5,7 @@
 
 #include "md.h"
 #include "gpu.h"
+#include "log.h"
 #include "key.h"
 #include "memh.h"
 #include "process.h"
@@ -26,7 +27,7 @@ void uct_cuda_rc_md_close(uct_md_h uct_md)
 
 static ucs_status_t uct_cuda_rc_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
 {
-    uct_md_base_md_query(attr);
+    uct_cuda_rc_ucx_of(md->component)->uct_md_base_md_query(attr);
 
     /* Without RKEY_PTR, UCP would use us for its own copies to and from host
      * memory. Without INVALIDATE_RMA, it would not use us in peer error mode.
@@ -43,18 +44,12 @@ static ucs_status_t uct_cuda_rc_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
 }
 
 static struct uct_md_ops uct_cuda_rc_md_ops = {
-        .close              = uct_cuda_rc_md_close,
-        .query              = uct_cuda_rc_md_query,
-        .mem_alloc          = UCT_OP_UNSUPPORTED,
-        .mem_free           = UCT_OP_UNSUPPORTED,
-        .mem_advise         = UCT_OP_UNSUPPORTED,
-        .mem_reg            = uct_cuda_rc_mem_reg,
-        .mem_dereg          = uct_cuda_rc_mem_dereg,
-        .mem_query          = UCT_OP_UNSUPPORTED,
-        .mkey_pack          = uct_cuda_rc_mkey_pack,
-        .mem_attach         = UCT_OP_UNSUPPORTED,
-        .detect_memory_type = UCT_OP_UNSUPPORTED,
-        UCT_MD_VERSION_OPS};
+        .close     = uct_cuda_rc_md_close,
+        .query     = uct_cuda_rc_md_query,
+        .mem_reg   = uct_cuda_rc_mem_reg,
+        .mem_dereg = uct_cuda_rc_mem_dereg,
+        .mkey_pack = uct_cuda_rc_mkey_pack,
+        UCT_MD_UNUSED_OPS};
 
 /* A call that an older driver lacks would end the program */
 static int uct_cuda_rc_driver_is_supported(void)
@@ -81,11 +76,15 @@ uct_cuda_rc_md_query_resources(uct_component_h component,
                                uct_md_resource_desc_t **resources_p,
                                unsigned *count_p)
 {
+    const uct_cuda_rc_ucx_t *ucx = uct_cuda_rc_ucx_of(component);
+
+    uct_cuda_rc_log_refresh();
     if ((uct_cuda_rc_gpu_count() == 0) || !uct_cuda_rc_driver_is_supported()) {
-        return uct_md_query_empty_md_resource(resources_p, count_p);
+        return ucx->uct_md_query_empty_md_resource(resources_p, count_p);
     }
 
-    return uct_md_query_single_md_resource(component, resources_p, count_p);
+    return ucx->uct_md_query_single_md_resource(component, resources_p,
+                                                count_p);
 }
 
 ucs_status_t uct_cuda_rc_md_create(uct_component_h component,

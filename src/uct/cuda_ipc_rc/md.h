@@ -7,7 +7,7 @@
 #define UCT_CUDA_RC_MD_H_
 
 #include "settings.h"
-#include "uct_private.h"
+#include "abi/ucx.h"
 
 typedef struct {
     struct uct_md super;

@@ -4,6 +4,7 @@
  */
 
 #include "memh.h"
+#include "counters.h"
 #include "export.h"
 #include "md.h"
 
@@ -97,6 +98,7 @@ ucs_status_t uct_cuda_rc_mkey_pack(uct_md_h md, uct_mem_h uct_memh,
                  &key.allocation);
     if (status == UCS_OK) {
         uct_cuda_rc_key_write(&key, buffer);
+        uct_cuda_rc_count(UCT_CUDA_RC_KEYS_PACKED, 1);
     }
 
     return status;

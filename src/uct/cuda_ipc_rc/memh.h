@@ -6,7 +6,7 @@
 #ifndef UCT_CUDA_RC_MEMH_H_
 #define UCT_CUDA_RC_MEMH_H_
 
-#include "uct_private.h"
+#include "abi/ucx.h"
 
 ucs_status_t uct_cuda_rc_mem_reg(uct_md_h md, void *address, size_t length,
                                  const uct_md_mem_reg_params_t *params,

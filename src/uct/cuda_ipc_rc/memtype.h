@@ -6,14 +6,15 @@
 #ifndef UCT_CUDA_RC_MEMTYPE_H_
 #define UCT_CUDA_RC_MEMTYPE_H_
 
-#include <common/pointer.h>
+#include "abi/ucx.h"
 
-#include <ucs/memory/memtype_cache.h>
+#include <common/pointer.h>
 
 /* True if UCX's cache of memory types has this type, and a device, for all the
  * bytes */
-int uct_cuda_rc_memtype_recall(uint64_t address, size_t length,
-                               ucs_memory_type_t type, ucs_memory_info_t *info);
+int uct_cuda_rc_memtype_recall(const uct_cuda_rc_ucx_t *ucx, uint64_t address,
+                               size_t length, ucs_memory_type_t type,
+                               uct_cuda_rc_memory_info_t *info);
 
 /* For a buffer that crosses a seam, cuda_copy puts only the first chunk in
  * UCX's cache of memory types. Every message from it then has its type looked

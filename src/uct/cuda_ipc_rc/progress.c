@@ -107,8 +107,9 @@ void uct_cuda_rc_iface_progress_enable(uct_iface_h uct_iface, unsigned flags)
 
     iface->progress_flags |= flags & ~UCT_PROGRESS_THREAD_SAFE;
     if (iface->progress_flags != 0) {
-        uct_worker_progress_register_safe(iface->worker, uct_cuda_rc_progress,
-                                          iface, 0, &iface->progress_id);
+        iface->ucx->uct_worker_progress_register_safe(
+                iface->worker, uct_cuda_rc_progress, iface, 0,
+                &iface->progress_id);
     }
 
     /* UCP arms only the interfaces in use, and takes one into use at its first
@@ -122,6 +123,7 @@ void uct_cuda_rc_iface_progress_disable(uct_iface_h uct_iface, unsigned flags)
 
     iface->progress_flags &= ~flags;
     if (iface->progress_flags == 0) {
-        uct_worker_progress_unregister_safe(iface->worker, &iface->progress_id);
+        iface->ucx->uct_worker_progress_unregister_safe(iface->worker,
+                                                        &iface->progress_id);
     }
 }

@@ -39,7 +39,6 @@ static struct {
         .lock        = PTHREAD_MUTEX_INITIALIZER,
         .drain_lock  = PTHREAD_MUTEX_INITIALIZER,
         .stall_lock  = PTHREAD_MUTEX_INITIALIZER,
-        .changed     = PTHREAD_COND_INITIALIZER,
         .garbage     = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.garbage,
                                             &uct_cuda_rc_reaper.garbage),
         .stalling    = UCS_LIST_INITIALIZER(&uct_cuda_rc_reaper.stalling,
@@ -201,6 +200,7 @@ void uct_cuda_ipc_rc_closes_resume(void)
 void uct_cuda_rc_reaper_init(int may_stall, int (*collect)(void))
 {
     pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
+    ucx_cuda_cond_init(&uct_cuda_rc_reaper.changed);
     uct_cuda_rc_reaper.is_enabled = 1;
     uct_cuda_rc_reaper.may_stall  = may_stall;
     uct_cuda_rc_reaper.collect    = collect;

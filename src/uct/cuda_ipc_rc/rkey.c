@@ -145,7 +145,8 @@ ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
     status = uct_cuda_rc_rkey_init(
             rkey, buffer,
             (params->field_mask & UCT_RKEY_UNPACK_FIELD_SYS_DEVICE) ?
-                    uct_cuda_rc_gpu_find(params->sys_device) :
+                    uct_cuda_rc_gpu_find(uct_cuda_rc_ucx_of(component),
+                                         params->sys_device) :
                     CU_DEVICE_INVALID);
     if (status != UCS_OK) {
         uct_cuda_rc_count(UCT_CUDA_RC_KEYS_UNREACHABLE,

@@ -7,7 +7,7 @@
 #define UCT_CUDA_RC_RKEY_H_
 
 #include "mapping.h"
-#include "uct_private.h"
+#include "abi/ucx.h"
 
 /* An unpacked key */
 typedef struct {

@@ -49,9 +49,8 @@ uct_cuda_rc_stager_is_reachable(uct_iface_h iface,
     if (uct_cuda_rc_stager_of(iface)->is_taken ||
         !(params->field_mask & UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR) ||
         !uct_cuda_rc_stager_is_at(iface, params->iface_addr)) {
-        uct_iface_fill_info_str_buf(params,
-                                    "it only stages for its own worker");
-        return 0;
+        return uct_cuda_rc_unreachable(params,
+                                       "it only stages for its own worker");
     }
 
     return 1;
@@ -89,15 +88,10 @@ static ucs_status_t uct_cuda_rc_stager_ep_create(const uct_ep_params_t *params,
     return status;
 }
 
-static uct_iface_internal_ops_t uct_cuda_rc_stager_internal_ops = {
+static const uct_cuda_rc_internal_ops_t uct_cuda_rc_stager_internal_ops = {
         .iface_estimate_perf   = uct_cuda_rc_stager_estimate_perf,
-        .iface_vfs_refresh     = UCT_OP_IGNORED,
-        .ep_query              = UCT_OP_UNSUPPORTED,
-        .ep_invalidate         = UCT_OP_UNSUPPORTED,
-        .ep_connect_to_ep_v2   = UCT_OP_UNSUPPORTED,
         .iface_is_reachable_v2 = uct_cuda_rc_stager_is_reachable,
-        .ep_is_connected       = uct_cuda_rc_stager_is_connected,
-        UCT_IFACE_VERSION_OPS};
+        .ep_is_connected       = uct_cuda_rc_stager_is_connected};
 
 ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
                                      const uct_iface_params_t *params,
@@ -108,8 +102,9 @@ ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
     uct_iface_ops_t *ops;
     ucs_status_t status;
 
-    status = uct_cuda_rc_iface_create(md, worker, config, sizeof(*stager),
-                                      iface_p);
+    status = uct_cuda_rc_iface_create(md, worker, config,
+                                      uct_cuda_rc_stager_internal_ops,
+                                      sizeof(*stager), iface_p);
     if (status != UCS_OK) {
         return status;
     }
@@ -126,10 +121,9 @@ ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
     ops->iface_get_device_address = (uct_iface_get_device_address_func_t)
             UCT_OP_SUCCEEDS;
 
-    stager                           = uct_cuda_rc_stager_of(*iface_p);
-    stager->super.super.internal_ops = &uct_cuda_rc_stager_internal_ops;
-    stager->super.err_handler        = uct_cuda_rc_stager_handle_failures;
-    stager->super.stagings_left      = 1;
+    stager                      = uct_cuda_rc_stager_of(*iface_p);
+    stager->super.err_handler   = uct_cuda_rc_stager_handle_failures;
+    stager->super.stagings_left = 1;
     ucs_list_head_init(&stager->failed_jobs);
     return UCS_OK;
 }

@@ -109,7 +109,8 @@ static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job)
     ucs_status_t status;
 
     if (!uct_cuda_rc_piece_recall(job->ep, &job->piece)) {
-        status = uct_cuda_rc_memo_locate(&stager->memo, &job->piece);
+        status = uct_cuda_rc_memo_locate(&stager->memo, stager->super.ucx,
+                                         &job->piece);
         if (status != UCS_OK) {
             return status;
         }

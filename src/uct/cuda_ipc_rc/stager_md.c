@@ -35,7 +35,7 @@ static uct_cuda_rc_stager_md_t *uct_cuda_rc_stager_md_of(uct_md_h md)
 static ucs_status_t uct_cuda_rc_stager_md_query(uct_md_h md,
                                                 uct_md_attr_v2_t *attr)
 {
-    uct_md_base_md_query(attr);
+    uct_cuda_rc_ucx_of(md->component)->uct_md_base_md_query(attr);
 
     /* Not CUDA memory: gdr_copy and cuda_copy may fill both lanes that UCP
      * allows for staging it, and a third would abort the program */
@@ -146,18 +146,12 @@ static ucs_status_t uct_cuda_rc_region_pack(uct_md_h md, uct_mem_h memh,
 }
 
 static struct uct_md_ops uct_cuda_rc_stager_md_ops = {
-        .close              = uct_cuda_rc_md_close,
-        .query              = uct_cuda_rc_stager_md_query,
-        .mem_alloc          = UCT_OP_UNSUPPORTED,
-        .mem_free           = UCT_OP_UNSUPPORTED,
-        .mem_advise         = UCT_OP_UNSUPPORTED,
-        .mem_reg            = uct_cuda_rc_region_register,
-        .mem_dereg          = uct_cuda_rc_region_deregister,
-        .mem_query          = UCT_OP_UNSUPPORTED,
-        .mkey_pack          = uct_cuda_rc_region_pack,
-        .mem_attach         = UCT_OP_UNSUPPORTED,
-        .detect_memory_type = UCT_OP_UNSUPPORTED,
-        UCT_MD_VERSION_OPS};
+        .close     = uct_cuda_rc_md_close,
+        .query     = uct_cuda_rc_stager_md_query,
+        .mem_reg   = uct_cuda_rc_region_register,
+        .mem_dereg = uct_cuda_rc_region_deregister,
+        .mkey_pack = uct_cuda_rc_region_pack,
+        UCT_MD_UNUSED_OPS};
 
 ucs_status_t uct_cuda_rc_stager_md_open(uct_component_h component,
                                         const char *name,

@@ -36,15 +36,17 @@ ucs_status_t uct_cuda_rc_memo_staging_type(uct_cuda_rc_memo_t *memo,
 }
 
 ucs_status_t uct_cuda_rc_memo_locate(uct_cuda_rc_memo_t *memo,
+                                     const uct_cuda_rc_ucx_t *ucx,
                                      uct_cuda_rc_piece_t *piece)
 {
     ucx_cuda_pointer_t pointer;
-    ucs_memory_info_t info;
+    uct_cuda_rc_memory_info_t info;
     ucs_status_t status;
 
     /* cuda_copy too trusts this cache for a buffer's device */
     const int is_cached = uct_cuda_rc_memtype_recall(
-            piece->address, piece->length, UCS_MEMORY_TYPE_CUDA_MANAGED, &info);
+            ucx, piece->address, piece->length, UCS_MEMORY_TYPE_CUDA_MANAGED,
+            &info);
 
     if (is_cached && (memo->pool_context != NULL) &&
         (info.sys_dev == memo->pool_device) &&

@@ -31,6 +31,7 @@ ucs_status_t uct_cuda_rc_memo_staging_type(uct_cuda_rc_memo_t *memo,
 /* Fills in enough of the program's buffer for a memcpy, which checks its own
  * range */
 ucs_status_t uct_cuda_rc_memo_locate(uct_cuda_rc_memo_t *memo,
+                                     const uct_cuda_rc_ucx_t *ucx,
                                      uct_cuda_rc_piece_t *piece);
 
 #endif

@@ -1,17 +1,25 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""Await CUDA streams, and run Dask on per-thread streams over cuda_rc."""
+"""Move GPU memory between processes over cuda_rc, and await CUDA streams."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from ucx_cuda_rc.driver import CudaError
+from ucx_cuda_rc.environment import enable
 from ucx_cuda_rc.libraries import counters
 from ucx_cuda_rc.waiter import wait_event, wait_stream
 
-__all__ = ["CudaError", "counters", "dask_options", "wait_event", "wait_stream"]
+__all__ = [
+    "CudaError",
+    "counters",
+    "dask_options",
+    "enable",
+    "wait_event",
+    "wait_stream",
+]
 
 
 def dask_options() -> dict[str, Any]:

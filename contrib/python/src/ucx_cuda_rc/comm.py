@@ -47,7 +47,7 @@ UCX_SETTINGS = {
 def _prepare_ucx() -> None:
     for name, value in UCX_SETTINGS.items():
         os.environ.setdefault(name, value)
-    libraries.transport()
+    libraries.attach()
 
     # UCX picks its ways by the GPU in use at its start. A scheduler needs none.
     with contextlib.suppress(driver.CudaError):

@@ -5,19 +5,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import importlib
 import importlib.util
 import itertools
+import os
 from pathlib import Path
 
-UCP_EXT = "libucp_ext.so.0"
-MODULE = "ucx/libuct_cudarc.so.0"
+PREFIX = Path(__file__).resolve().parent / "native"
+UCP_EXT = PREFIX / "lib/libucp_ext.so.0"
+MODULE = PREFIX / "lib/ucx/libuct_cudarc.so.0"
+LOADER = PREFIX / "lib/ucx/libucx_cuda_rc_loader.so"
+PERFTEST = PREFIX / "bin/ucx_cuda_perftest"
 
 
-class _SymbolInfo(ctypes.Structure):
-    _fields_ = (("file", ctypes.c_char_p), ("rest", ctypes.c_void_p * 3))
+def find_loaded(name: str) -> ctypes.CDLL | None:
+    """Return the library of this path or soname, if the process has loaded it."""
+    try:
+        return ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_LAZY)
+    except OSError:
+        return None
+
+
+def mapped_files() -> list[Path]:
+    """Return the files that this process has mapped, libraries among them."""
+    lines = Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines()
+    return list({Path(line[line.index("/") :]): 0 for line in lines if "/" in line})
 
 
 @functools.cache
@@ -25,30 +40,32 @@ def ucp_ext() -> ctypes.CDLL:
     """Return the library, bound to the same UCX as UCXX is."""
     if importlib.util.find_spec("libucx") is not None:
         importlib.import_module("libucx").load_library()
+
+    # One that was built from the source knows where its UCX is.
+    with contextlib.suppress(OSError):
+        return ctypes.CDLL(UCP_EXT.name)
     try:
-        return ctypes.CDLL(UCP_EXT)
+        return ctypes.CDLL(str(UCP_EXT))
     except OSError as error:
         raise ImportError(
-            f"{error}. Install ucx-cuda-rc's libraries, and put their directory "
-            "in LD_LIBRARY_PATH."
+            f"{error}. This needs NVIDIA's driver, and a UCX: pip install libucx-cu13, "
+            "or libucx-cu12."
         ) from error
 
 
-@functools.cache
-def transport() -> ctypes.CDLL:
-    """Return the module beside libucp_ext. Loading it offers cuda_rc to UCX."""
-    info = _SymbolInfo()
-    ctypes.CDLL(None).dladdr(ucp_ext().ucp_ext_waiter_create, ctypes.byref(info))
-    return ctypes.CDLL(str(Path(info.file.decode()).parent / MODULE))
+def attach() -> None:
+    """Offer cuda_rc to each UCX that the process has loaded."""
+    ctypes.CDLL(str(MODULE)).ucs_module_global_init()
 
 
 def counters() -> dict[str, int]:
     """Return cuda_rc's counters for this process."""
-    name_of = transport().uct_cuda_ipc_rc_counter_name
+    module = find_loaded(MODULE.name) or ctypes.CDLL(str(MODULE))
+    name_of = module.uct_cuda_ipc_rc_counter_name
     name_of.restype = ctypes.c_char_p
     values = {}
     for name in itertools.takewhile(bool, map(name_of, itertools.count())):
         value = ctypes.c_uint64()
-        transport().uct_cuda_ipc_rc_counter_read(name, ctypes.byref(value))
+        module.uct_cuda_ipc_rc_counter_read(name, ctypes.byref(value))
         values[name.decode()] = value.value
     return values

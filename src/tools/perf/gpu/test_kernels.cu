@@ -28,7 +28,9 @@ extern "C" __global__ void test_spin(uint64_t duration_ns)
             /* A nap may last twice as long as asked */
             const uint64_t nap = (end - now) / 2;
 
+#if !defined(__CUDA_ARCH__) || (__CUDA_ARCH__ >= 700)
             __nanosleep((nap < SPIN_NAP_NS) ? (unsigned)nap : SPIN_NAP_NS);
+#endif
         }
     }
 

@@ -10,6 +10,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +18,8 @@
 
 int main(int argc, char **argv)
 {
-    const char *error = NULL;
+    char path[PATH_MAX + sizeof(PERF_BENCHMARK_PATH)] = PERF_BENCHMARK_PATH;
+    const char *error                                 = NULL;
 
     /* This searches, and loads nothing: a driver that is there is no error */
     if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) == NULL) {
@@ -34,8 +36,13 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
 
-    execv(PERF_BENCHMARK_PATH, argv);
-    fprintf(stderr, "ucx_cuda_perftest: cannot run %s: %s\n",
-            PERF_BENCHMARK_PATH, strerror(errno));
+    if (realpath("/proc/self/exe", path) != NULL) {
+        memcpy(basename(path), PERF_BENCHMARK_PATH,
+               sizeof(PERF_BENCHMARK_PATH));
+        execv(path, argv);
+    }
+
+    fprintf(stderr, "ucx_cuda_perftest: cannot run %s: %s\n", path,
+            strerror(errno));
     return EXIT_FAILURE;
 }

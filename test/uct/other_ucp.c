@@ -7,9 +7,13 @@
 
 #include <ucp/api/ucp.h>
 
+#include <stdlib.h>
+
 void ucp_get_version(unsigned *major, unsigned *minor, unsigned *release)
 {
+    const char *minor_text = getenv("UCP_MINOR");
+
     *major   = 1;
-    *minor   = 13;
+    *minor   = (minor_text != NULL) ? strtoul(minor_text, NULL, 10) : 0;
     *release = 1;
 }

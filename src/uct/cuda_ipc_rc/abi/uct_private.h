@@ -6,31 +6,41 @@
 #ifndef UCT_CUDA_RC_UCT_PRIVATE_H_
 #define UCT_CUDA_RC_UCT_PRIVATE_H_
 
-/* What a transport needs of UCX and no UCX package installs. Tags and member
- * names are UCX's, so that check_layouts.sh can compare them with libuct's
- * debug information. A struct that UCX allocates may stop short of the members
- * that the transport does not use.
+/* What a transport needs of UCX 1.19 to 1.23 and no UCX package installs. Tags
+ * and member names are UCX's, so that check_layouts.sh can compare them with
+ * libuct's debug information. A struct that UCX allocates may stop short of the
+ * members that the transport does not use, and one that we allocate has those
+ * of the newest version. 1.23 is declared from commit 9466d104a317 of UCX's
+ * master.
  *
- * No other file of the transport depends on the version of UCX. */
+ * Only this folder depends on the version of UCX, and nothing in it depends on
+ * the version of the headers. */
 
 #include <ucs/config/parser.h>
 #include <ucs/datastruct/list.h>
 #include <ucs/memory/memtype_cache.h>
-#include <ucs/sys/stubs.h>
+#include <ucs/sys/math.h>
 #include <uct/api/uct.h>
-#include <uct/api/version.h>
 
-#if (UCT_VERNO_MAJOR != 1) || (UCT_VERNO_MINOR < 19) || (UCT_VERNO_MINOR > 22)
-#error "these declarations hold for UCX 1.19 to 1.22"
-#endif
+#define UCT_CUDA_RC_OLDEST_UCX 19
+#define UCT_CUDA_RC_NEWEST_UCX 23
 
-/* A slot that the transport fills with one of UCS's empty functions */
+/* An operation that the transport fills with one of the functions below */
 typedef void (*uct_unused_op_t)(void);
 
-#define UCT_OP_IGNORED  ucs_empty_function
-#define UCT_OP_SUCCEEDS ((uct_unused_op_t)ucs_empty_function_return_success)
-#define UCT_OP_UNSUPPORTED \
-    ((uct_unused_op_t)ucs_empty_function_return_unsupported)
+static inline ucs_status_t uct_cuda_rc_return_success(void)
+{
+    return UCS_OK;
+}
+
+static inline ucs_status_t uct_cuda_rc_return_unsupported(void)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+#define UCT_OP_SUCCEEDS    ((uct_unused_op_t)uct_cuda_rc_return_success)
+#define UCT_OP_UNSUPPORTED ((uct_unused_op_t)uct_cuda_rc_return_unsupported)
+#define UCT_OP_IGNORED     UCT_OP_SUCCEEDS
 
 
 /* Memory domain */
@@ -101,17 +111,17 @@ struct uct_md_ops {
                               size_t length, const void *params, void *buffer);
     uct_unused_op_t mem_attach;
     uct_unused_op_t detect_memory_type;
-#if UCT_VERNO_MINOR >= 21
-    uct_unused_op_t mem_elem_pack;
-#endif
+    uct_unused_op_t mem_elem_pack;    /* From 1.21 */
+    uct_unused_op_t mem_elem_release; /* From 1.23 */
 };
 
-/* Initializes the slots that not every version has */
-#if UCT_VERNO_MINOR >= 21
-#define UCT_MD_VERSION_OPS .mem_elem_pack = UCT_OP_UNSUPPORTED
-#else
-#define UCT_MD_VERSION_OPS
-#endif
+/* Initializes the operations that neither memory domain has */
+#define UCT_MD_UNUSED_OPS \
+    .mem_alloc = UCT_OP_UNSUPPORTED, .mem_free = UCT_OP_UNSUPPORTED, \
+    .mem_advise = UCT_OP_UNSUPPORTED, .mem_query = UCT_OP_UNSUPPORTED, \
+    .mem_attach         = UCT_OP_UNSUPPORTED, \
+    .detect_memory_type = UCT_OP_UNSUPPORTED, \
+    .mem_elem_pack = UCT_OP_UNSUPPORTED, .mem_elem_release = UCT_OP_IGNORED
 
 struct uct_md {
     struct uct_md_ops *ops;
@@ -247,6 +257,8 @@ typedef struct {
 enum {
     UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR        = UCS_BIT(0),
     UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR         = UCS_BIT(1),
+    UCT_IFACE_IS_REACHABLE_FIELD_INFO_STRING        = UCS_BIT(2),
+    UCT_IFACE_IS_REACHABLE_FIELD_INFO_STRING_LENGTH = UCS_BIT(3),
     UCT_IFACE_IS_REACHABLE_FIELD_SCOPE              = UCS_BIT(4),
     UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR_LENGTH = UCS_BIT(5),
     UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH  = UCS_BIT(6)
@@ -273,47 +285,10 @@ typedef struct uct_ep_is_connected_params {
     const uct_iface_addr_t *iface_addr;
 } uct_ep_is_connected_params_t;
 
+/* Its order differs in nearly every version: see iface_ops.h */
 typedef struct uct_iface_internal_ops {
-#if (UCT_VERNO_MINOR == 20) || (UCT_VERNO_MINOR == 22)
-    ucs_status_t (*iface_query_v2)(uct_iface_h iface, void *attr);
-#endif
-    ucs_status_t (*iface_estimate_perf)(uct_iface_h iface,
-                                        uct_perf_attr_t *attr);
-    uct_unused_op_t iface_vfs_refresh;
-#if UCT_VERNO_MINOR == 20
-    uct_unused_op_t iface_mem_element_pack;
-#endif
-    uct_unused_op_t ep_query;
-    uct_unused_op_t ep_invalidate;
-    uct_unused_op_t ep_connect_to_ep_v2;
-    int (*iface_is_reachable_v2)(uct_iface_h iface,
-                                 const uct_iface_is_reachable_params_t *params);
-    int (*ep_is_connected)(uct_ep_h ep,
-                           const uct_ep_is_connected_params_t *params);
-#if UCT_VERNO_MINOR >= 20
-    uct_unused_op_t ep_get_device_ep;
-#endif
-#if UCT_VERNO_MINOR >= 22
-    uct_unused_op_t ep_put_sgl_zcopy;
-#endif
+    uct_unused_op_t slots[16];
 } uct_iface_internal_ops_t;
-
-/* Initializes the slots that not every version has */
-#if UCT_VERNO_MINOR == 19
-#define UCT_IFACE_VERSION_OPS
-#elif UCT_VERNO_MINOR == 20
-#define UCT_IFACE_VERSION_OPS \
-    .iface_query_v2         = uct_iface_base_query_v2, \
-    .iface_mem_element_pack = UCT_OP_UNSUPPORTED, \
-    .ep_get_device_ep       = UCT_OP_UNSUPPORTED
-#elif UCT_VERNO_MINOR == 21
-#define UCT_IFACE_VERSION_OPS .ep_get_device_ep = UCT_OP_UNSUPPORTED
-#else
-#define UCT_IFACE_VERSION_OPS \
-    .iface_query_v2   = uct_iface_base_query_v2, \
-    .ep_get_device_ep = UCT_OP_UNSUPPORTED, \
-    .ep_put_sgl_zcopy = UCT_OP_UNSUPPORTED
-#endif
 
 /* Public UCT calls take every interface for one of these */
 typedef struct uct_base_iface {
@@ -328,43 +303,33 @@ typedef struct uct_base_iface {
     } config;
 } uct_base_iface_t;
 
-/* Weak, so that the module can be preloaded into a UCX without it, and stay out
- * rather than stop the program */
-ucs_status_t uct_iface_base_query_v2(uct_iface_h iface, void *attr)
-        __attribute__((weak));
-
 int uct_base_iface_is_reachable(uct_iface_h iface,
                                 const uct_device_addr_t *device_addr,
                                 const uct_iface_addr_t *iface_addr);
 
-void uct_iface_fill_info_str_buf(const uct_iface_is_reachable_params_t *params,
-                                 const char *format, ...) UCS_F_PRINTF(2, 3);
+/* 1.22 has put ctl_device into what was padding */
+#define UCT_IFACE_ATTR_CTL_DEVICE_OFFSET \
+    (offsetof(uct_iface_attr_t, dev_num_paths) + sizeof(unsigned))
 
+_Static_assert(UCT_IFACE_ATTR_CTL_DEVICE_OFFSET < sizeof(uct_iface_attr_t),
+               "uct_iface_attr_t has no room for ctl_device");
 
-/* What differs in UCP and in the installed headers */
-
-/* UCP copies to and from host memory by an endpoint from a worker to itself,
- * with no key. An older UCP gives that job to any transport that can reach
- * itself, even one with UCT_MD_FLAG_RKEY_PTR. */
-#define UCT_IFACE_MAY_REACH_ITSELF (UCT_VERNO_MINOR >= 21)
-
-/* Initializes the members of uct_iface_attr_t that not every version has */
-#if UCT_VERNO_MINOR >= 22
-#define UCT_IFACE_VERSION_ATTRS .ctl_device = UCS_SYS_DEVICE_ID_UNKNOWN
-#else
-#define UCT_IFACE_VERSION_ATTRS
-#endif
-
-static inline void
-uct_cuda_rc_memtype_cache_update(const void *address, size_t size,
-                                 const ucs_memory_info_t *info)
+static inline void uct_iface_attr_clear_ctl_device(uct_iface_attr_t *attr)
 {
-#if UCT_VERNO_MINOR >= 22
-    ucs_memtype_cache_update(address, size, info->type, info->sys_dev,
-                             info->mem_flags);
-#else
-    ucs_memtype_cache_update(address, size, info->type, info->sys_dev);
-#endif
+    ((uint8_t *)attr)[UCT_IFACE_ATTR_CTL_DEVICE_OFFSET] =
+            UCS_SYS_DEVICE_ID_UNKNOWN;
 }
+
+
+/* Cache of memory types */
+
+/* ucs_memory_info_t, which UCS fills to the end of its own version */
+typedef struct {
+    ucs_memory_type_t type;
+    ucs_sys_device_t sys_dev;
+    void *base_address;
+    size_t alloc_length;
+    uint8_t mem_flags; /* From 1.22 */
+} uct_cuda_rc_memory_info_t;
 
 #endif

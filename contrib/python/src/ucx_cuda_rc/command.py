@@ -1,0 +1,195 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""The command ucx-cuda-rc."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import json
+import os
+import shlex
+import signal
+import sys
+import tempfile
+from collections.abc import Mapping
+from typing import NoReturn
+
+from ucx_cuda_rc import check, environment, installations, libraries, report
+
+_SETTINGS_HELP = """\
+What it sets:
+  LD_PRELOAD  gains a small loader, which offers cuda_rc to any UCX that starts.
+  UCX_TLS     gains cuda_rc, if it is a list that has cuda_ipc or cuda.
+  OMPI_MCA_opal_common_ucx_tls, OMPI_MCA_opal_common_ucx_devices
+              become "any", so that Open MPI uses UCX without an RDMA card too.
+Whatever else you have set stays as it is.
+"""
+
+# Python ignores these two, and a command would inherit that.
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+_PASSED_ON = {
+    getattr(signal, f"SIG{name}")
+    for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM")
+}
+
+
+def _cannot_run(command: list[str], error: OSError) -> NoReturn:
+    print(f"ucx-cuda-rc: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
+    sys.exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+def _become(command: list[str], variables: Mapping[str, str]) -> NoReturn:
+    for number in _IGNORED_BY_PYTHON:
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, variables)
+    except OSError as error:
+        _cannot_run(command, error)
+
+
+def _supervise(command: list[str], variables: Mapping[str, str]) -> int:
+    """Run a command as a child, pass signals on to it, and return its exit code."""
+    awaited = {*_PASSED_ON, signal.SIGCHLD}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    try:
+        pid = os.posix_spawnp(
+            command[0],
+            command,
+            variables,
+            setsigmask=mask,
+            setsigdef=_IGNORED_BY_PYTHON,
+        )
+    except OSError as error:
+        _cannot_run(command, error)
+
+    while not (ending := os.waitpid(pid, os.WNOHANG))[0]:
+        received = signal.sigwaitinfo(awaited)
+
+        # What the terminal sends, the child has got too.
+        if received.si_signo != signal.SIGCHLD and received.si_code <= 0:
+            os.kill(pid, received.si_signo)
+    return os.waitstatus_to_exitcode(ending[1])
+
+
+def _exit_like(code: int) -> NoReturn:
+    """End as the child did: a negative code is the signal that ended it."""
+    if code < 0:
+        if -code != signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-code})
+        signal.raise_signal(-code)
+    sys.exit(code if code >= 0 else 128 - code)
+
+
+def _settings(options: argparse.Namespace) -> dict[str, str]:
+    if options.stock:
+        return environment.without_cuda_rc(os.environ)
+    return environment.with_cuda_rc(os.environ, options.exclusive)
+
+
+def _run(options: argparse.Namespace) -> NoReturn:
+    command = options.command[options.command[:1] == ["--"] :]
+    if not command:
+        options.parser.error("name a command, as in: ucx-cuda-rc run python train.py")
+
+    variables = {**os.environ, **_settings(options)}
+    if not options.report:
+        _become(command, variables)
+
+    with tempfile.TemporaryDirectory(
+        prefix="cuda_rc.", ignore_cleanup_errors=True
+    ) as at:
+        code = _supervise(command, variables | {report.VARIABLE: at})
+        text = report.describe(report.read(at))
+    print(
+        "cuda_rc carried nothing: --stock" if options.stock else text, file=sys.stderr
+    )
+    _exit_like(code)
+
+
+def _print_settings(options: argparse.Namespace) -> None:
+    for name, value in _settings(options).items():
+        if options.dockerfile:
+            print(f"ENV {name}={json.dumps(value, ensure_ascii=False)}")
+        else:
+            print(f"export {name}={shlex.quote(value)}")
+
+
+def _perftest(arguments: list[str]) -> NoReturn:
+    for ucx in installations.find():
+        if installations.is_supported(ucx.version):
+            with tempfile.TemporaryDirectory() as scratch:
+                variables = {**os.environ, **ucx.library_settings(scratch)}
+                variables |= environment.with_cuda_rc(variables)
+                code = _supervise([str(libraries.PERFTEST), *arguments], variables)
+            _exit_like(code)
+    sys.exit(installations.NONE_FOUND)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ucx-cuda-rc",
+        description="Move GPU memory between processes faster, in programs that use UCX.",
+    )
+    version = importlib.metadata.version("ucx-cuda-rc")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
+    verbs = parser.add_subparsers(required=True, metavar="VERB")
+
+    def add(name: str, purpose: str) -> argparse.ArgumentParser:
+        verb = verbs.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            epilog=_SETTINGS_HELP,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        modes = verb.add_mutually_exclusive_group()
+        modes.add_argument(
+            "--stock", action="store_true", help="leave cuda_rc out, for a comparison"
+        )
+        modes.add_argument(
+            "--exclusive",
+            action="store_true",
+            help="leave cuda_ipc out, so that all freed memory comes back; every peer "
+            "then needs cuda_rc, and the GPUs must not be on an NVLink fabric",
+        )
+        return verb
+
+    run = add("run", "run a command with cuda_rc")
+    run.add_argument(
+        "--report",
+        action="store_true",
+        help="say at the end what cuda_rc carried in each process, or why nothing",
+    )
+    run.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND...")
+    run.set_defaults(act=_run, parser=run)
+
+    env = add("env", "print the same settings for a shell")
+    env.add_argument(
+        "--dockerfile", action="store_true", help="print ENV lines instead"
+    )
+    env.set_defaults(act=_print_settings)
+
+    purpose = "move data through each UCX that is installed"
+    verbs.add_parser("check", help=purpose, description=purpose).set_defaults(
+        act=lambda _: sys.exit(check.check())
+    )
+    verbs.add_parser("perftest", help="run the benchmark; it has its own --help")
+    return parser
+
+
+def main() -> None:
+    """Do what the command line says."""
+    try:
+        if sys.argv[1:2] == ["perftest"]:
+            _perftest(sys.argv[2:])
+        options = _parser().parse_args()
+        options.act(options)
+    except OSError as error:
+        sys.exit(f"ucx-cuda-rc: {error}")
+    except KeyboardInterrupt:
+        _exit_like(-signal.SIGINT)

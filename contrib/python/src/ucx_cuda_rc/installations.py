@@ -1,0 +1,89 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""Find each UCX that this Python environment or the system has."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+OLDEST, NEWEST = (1, 19), (1, 23)
+
+NONE_FOUND = (
+    "There is no UCX 1.19 to 1.23 here. NIXL and UCXX bring their own. For one alone, "
+    "run: pip install 'ucx-cuda-rc[ucx-cu13]', or [ucx-cu12] with CUDA 12."
+)
+
+# In a process of its own, as a UCX cannot be unloaded
+_ASK = """
+import ctypes, sys
+ucp = ctypes.CDLL(sys.argv[1])
+ucp.ucp_get_version_string.restype = ctypes.c_char_p
+info = (ctypes.c_char_p * 4)()
+ctypes.CDLL("libdl.so.2").dladdr(ucp.ucp_get_version, info)
+print(ucp.ucp_get_version_string().decode(), info[0].decode())
+"""
+
+
+def is_supported(version: str) -> bool:
+    """Tell whether cuda_rc serves the UCX of this version."""
+    return OLDEST <= tuple(map(int, version.split(".")[:2])) <= NEWEST
+
+
+@dataclass
+class Ucx:
+    """An installed UCX. Its origin is "system", "conda" or the name of a package."""
+
+    origin: str
+    libucp: Path
+    version: str
+
+    def library_settings(self, scratch: str) -> dict[str, str]:
+        """Return the variables with which a C program loads this UCX."""
+        directory, settings = self.libucp.parent, {}
+
+        # A wheel may have renamed the files. UCX finds its modules beside the
+        # path by which it is first loaded, so that must be the real one.
+        if not (directory / "libucp.so.0").exists():
+            for library in directory.glob("libuc[pst]-*"):
+                Path(scratch, f"{library.name[:6]}.so.0").symlink_to(library)
+            directory = Path(scratch)
+            settings["LD_PRELOAD"] = _first("LD_PRELOAD", self.libucp)
+        return settings | {"LD_LIBRARY_PATH": _first("LD_LIBRARY_PATH", directory)}
+
+
+def _first(variable: str, path: Path) -> str:
+    return ":".join(filter(None, [str(path), os.environ.get(variable)]))
+
+
+def candidates() -> list[tuple[str, str]]:
+    """Return each origin and what to load, in the order in which we prefer them."""
+    found = [("system", "libucp.so.0"), ("conda", f"{sys.prefix}/lib/libucp.so.0")]
+    libucx = importlib.util.find_spec("libucx")
+    if libucx and libucx.origin:
+        found.append(("libucx", str(Path(libucx.origin).parent / "lib/libucp.so.0")))
+    for directory in filter(None, sys.path):
+        for path in sorted(Path(directory).glob("*.libs/libucp-*")):
+            found.append((path.parent.stem, str(path)))
+    return found
+
+
+def ask(origin: str, name: str) -> Ucx | None:
+    """Return the UCX that this path or soname loads, if it does load."""
+    command = [sys.executable, "-I", "-S", "-c", _ASK, name]
+    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    if answer.returncode != 0:
+        return None
+    version, path = answer.stdout.splitlines()[-1].split(" ", 1)
+    return Ucx(origin, Path(path).absolute(), version)
+
+
+def find() -> list[Ucx]:
+    """Return each UCX once. One that a package owns has that as its origin."""
+    found = filter(None, (ask(*candidate) for candidate in candidates()))
+    return list({ucx.libucp.resolve().parent: ucx for ucx in found}.values())

@@ -1,0 +1,1 @@
+SUBDIRS = common uct/cuda_ipc_rc ucp_ext tools/perf

@@ -1,0 +1,17 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCX_CUDA_LIBRARIES_H_
+#define UCX_CUDA_LIBRARIES_H_
+
+#include <dlfcn.h>
+
+/* Calls `visit` with a handle of each loaded library whose file is NAME.so* or,
+ * as in a wheel, NAME-*. Those libraries then never unload. Stops at the first
+ * result that is not zero, and returns it. */
+int ucx_cuda_libraries_visit(const char *name,
+                             int (*visit)(void *library, void *arg), void *arg);
+
+#endif

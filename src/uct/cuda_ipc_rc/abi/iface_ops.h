@@ -1,0 +1,57 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_IFACE_OPS_H_
+#define UCT_CUDA_RC_IFACE_OPS_H_
+
+#include "uct_private.h"
+
+/* The internal operations that an interface of ours has */
+typedef struct {
+    uct_unused_op_t iface_query_v2;
+    ucs_status_t (*iface_estimate_perf)(uct_iface_h iface,
+                                        uct_perf_attr_t *attr);
+    int (*iface_is_reachable_v2)(uct_iface_h iface,
+                                 const uct_iface_is_reachable_params_t *params);
+    int (*ep_is_connected)(uct_ep_h ep,
+                           const uct_ep_is_connected_params_t *params);
+} uct_cuda_rc_internal_ops_t;
+
+/* Puts them where UCX 1.`minor` looks for them */
+static inline void
+uct_cuda_rc_internal_ops_arrange(const uct_cuda_rc_internal_ops_t *ops,
+                                 unsigned minor,
+                                 uct_iface_internal_ops_t *table)
+{
+    /* No version reads the last slot, so it takes what a version lacks */
+    enum {
+        NONE = ucs_static_array_size(table->slots) - 1
+    };
+
+    /* clang-format off */
+    static const struct {
+        uint8_t iface_query_v2, iface_estimate_perf, iface_is_reachable_v2, ep_is_connected;
+    } slots[] = {
+        [19] = {NONE, 0, 5, 6},
+        [20] = {0,    1, 7, 8},
+        [21] = {NONE, 0, 5, 6},
+        [22] = {0,    1, 6, 7},
+        [23] = {0,    1, 6, 7}};
+    /* clang-format on */
+
+    for (size_t i = 0; i < ucs_static_array_size(table->slots); ++i) {
+        table->slots[i] = UCT_OP_UNSUPPORTED;
+    }
+
+#define UCT_CUDA_RC_PLACE(_op) \
+    table->slots[slots[minor]._op] = (uct_unused_op_t)ops->_op
+    UCT_CUDA_RC_PLACE(iface_query_v2);
+    UCT_CUDA_RC_PLACE(iface_estimate_perf);
+    UCT_CUDA_RC_PLACE(iface_is_reachable_v2);
+    UCT_CUDA_RC_PLACE(ep_is_connected);
+#undef UCT_CUDA_RC_PLACE
+}
+
+#endif

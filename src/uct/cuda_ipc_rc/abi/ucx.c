@@ -1,0 +1,124 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "ucx.h"
+
+#include <common/libraries.h>
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+    void *libuct;
+    unsigned major, minor, release;
+} uct_cuda_rc_version_t;
+
+uct_cuda_rc_ucx_t *_Atomic uct_cuda_rc_ucx_list;
+
+/* The module defines no such function, so it tells which libuct a scope uses */
+static void *uct_cuda_rc_libuct_witness(void *scope)
+{
+    return dlsym(scope, "uct_component_query");
+}
+
+static int uct_cuda_rc_version_read(void *libucp, void *arg)
+{
+    void (*get_version)(unsigned *, unsigned *,
+                        unsigned *) = dlsym(libucp, "ucp_get_version");
+    uct_cuda_rc_version_t *version  = arg;
+
+    if ((get_version == NULL) ||
+        (uct_cuda_rc_libuct_witness(libucp) !=
+         uct_cuda_rc_libuct_witness(version->libuct))) {
+        return 0;
+    }
+
+    get_version(&version->major, &version->minor, &version->release);
+    return 1;
+}
+
+/* Only libucp tells the version. A program that uses UCT alone has not loaded
+ * it, and then the right one is the one beside libuct. */
+static int uct_cuda_rc_version_find(uct_cuda_rc_version_t *version,
+                                    const char *libuct_path)
+{
+    char path[PATH_MAX];
+    void *libucp;
+
+    if (ucx_cuda_libraries_visit("libucp", uct_cuda_rc_version_read, version)) {
+        return 1;
+    }
+
+    snprintf(path, sizeof(path), "%.*slibucp.so.0",
+             (int)(basename(libuct_path) - libuct_path), libuct_path);
+    libucp = dlopen(path, RTLD_LAZY);
+    return (libucp != NULL) && uct_cuda_rc_version_read(libucp, version);
+}
+
+/* Returns the name of a symbol that is missing, or NULL */
+static const char *uct_cuda_rc_ucx_look_up(uct_cuda_rc_ucx_t *ucx)
+{
+#define UCT_CUDA_RC_FIND(_scope, _name) \
+    if ((ucx->_name = dlsym(_scope, #_name)) == NULL) { \
+        return #_name; \
+    }
+#define UCT_CUDA_RC_FIND_CALL(_name) UCT_CUDA_RC_FIND(ucx->libuct, _name)
+
+    UCT_CUDA_RC_UCX_CALLS(UCT_CUDA_RC_FIND_CALL)
+    UCT_CUDA_RC_FIND_CALL(ucs_memtype_cache_lookup)
+    UCT_CUDA_RC_FIND_CALL(ucs_memtype_cache_update)
+    UCT_CUDA_RC_FIND(ucx->data_scope, ucs_memtype_cache_global_instance)
+    UCT_CUDA_RC_FIND(ucx->data_scope, uct_components_list)
+    ucx->uct_iface_base_query_v2 = dlsym(ucx->libuct,
+                                         "uct_iface_base_query_v2");
+    return NULL;
+}
+
+int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,
+                         size_t size)
+{
+    void *witness                 = uct_cuda_rc_libuct_witness(libuct);
+    uct_cuda_rc_version_t version = {.libuct = libuct};
+    const ucs_list_link_t *components;
+    const char *missing;
+    Dl_info info;
+
+    *reason         = '\0';
+    ucx->libuct     = libuct;
+    ucx->data_scope = (uct_cuda_rc_libuct_witness(RTLD_DEFAULT) == witness) ?
+                              RTLD_DEFAULT :
+                              libuct;
+
+    /* A copy that was loaded beside a global one uses that one's list, not its
+     * own */
+    components = dlsym(ucx->data_scope, "uct_components_list");
+    if (!dladdr(witness, &info) || (components == NULL) ||
+        (components->next->prev != components)) {
+        return 0;
+    }
+
+    if (!uct_cuda_rc_version_find(&version, info.dli_fname)) {
+        snprintf(reason, size, "no libucp tells the version of %s",
+                 info.dli_fname);
+        return 0;
+    }
+
+    if ((version.major != 1) || (version.minor < UCT_CUDA_RC_OLDEST_UCX) ||
+        (version.minor > UCT_CUDA_RC_NEWEST_UCX)) {
+        snprintf(reason, size, "it serves UCX 1.%d to 1.%d, and %s is %u.%u.%u",
+                 UCT_CUDA_RC_OLDEST_UCX, UCT_CUDA_RC_NEWEST_UCX, info.dli_fname,
+                 version.major, version.minor, version.release);
+        return 0;
+    }
+
+    ucx->path  = info.dli_fname;
+    ucx->minor = version.minor;
+    missing    = uct_cuda_rc_ucx_look_up(ucx);
+    if (missing != NULL) {
+        snprintf(reason, size, "%s lacks %s", info.dli_fname, missing);
+    }
+    return missing == NULL;
+}

@@ -1,0 +1,86 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_UCX_H_
+#define UCT_CUDA_RC_UCX_H_
+
+/* The module links no UCX, since a process may hold several copies, of any
+ * version and under any file name. It looks up what it needs in each. */
+
+#include "iface_ops.h"
+
+#include <ucs/sys/topo/base/topo.h>
+
+#include <stdatomic.h>
+
+#define UCT_CUDA_RC_UCX_CALLS(_each) \
+    _each(ucs_topo_get_device_bus_id) _each( \
+            uct_base_iface_is_reachable) _each(uct_base_rkey_compare) \
+            _each(uct_component_register) _each(uct_config_release) _each( \
+                    uct_md_base_md_query) _each(uct_md_iface_config_read) \
+                    _each(uct_md_query_empty_md_resource) _each( \
+                            uct_md_query_single_md_resource) \
+                            _each(uct_md_stub_rkey_unpack) _each( \
+                                    uct_single_device_resource) \
+                                    _each(uct_tl_register) _each( \
+                                            uct_worker_progress_register_safe) \
+                                            _each(uct_worker_progress_unregister_safe)
+
+/* One copy of UCX. It is never freed, and that copy never unloads. */
+typedef struct uct_cuda_rc_ucx {
+    void *libuct;
+    void *data_scope; /* For dlsym: a program may hold a library's variables */
+    const char *path; /* Of libuct */
+    unsigned minor;
+    struct uct_cuda_rc_ucx *next;
+
+#define UCT_CUDA_RC_UCX_MEMBER(_name) __typeof__(_name) *_name;
+    UCT_CUDA_RC_UCX_CALLS(UCT_CUDA_RC_UCX_MEMBER)
+
+    uct_unused_op_t uct_iface_base_query_v2; /* Not in every version */
+    ucs_status_t (*ucs_memtype_cache_lookup)(const void *address, size_t size,
+                                             uct_cuda_rc_memory_info_t *info);
+    /* Versions below 1.22 ignore the last argument */
+    void (*ucs_memtype_cache_update)(const void *address, size_t size,
+                                     ucs_memory_type_t type,
+                                     ucs_sys_device_t sys_dev,
+                                     uint8_t mem_flags);
+    void *const *ucs_memtype_cache_global_instance;
+    ucs_list_link_t *uct_components_list;
+
+    /* What uct_cuda_rc_gpu_find() has found, since each copy numbers GPUs anew
+     */
+    atomic_int gpus[UCS_SYS_DEVICE_ID_UNKNOWN];
+} uct_cuda_rc_ucx_t;
+
+typedef struct {
+    struct uct_component super;
+    uct_cuda_rc_ucx_t *ucx;
+    uct_tl_t tl;
+} uct_cuda_rc_component_t;
+
+/* The copies that the module serves. The list only grows. */
+extern uct_cuda_rc_ucx_t *_Atomic uct_cuda_rc_ucx_list;
+
+/* Fills a zeroed struct. Returns 0 and the reason if the module cannot serve
+ * this copy. The reason is empty if that is no news to anyone. */
+int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,
+                         size_t size);
+
+static inline uct_cuda_rc_ucx_t *uct_cuda_rc_ucx_of(uct_component_h component)
+{
+    return ucs_derived_of(component, uct_cuda_rc_component_t)->ucx;
+}
+
+/* UCP copies to and from host memory by an endpoint from a worker to itself,
+ * with no key. An older UCP gives that job to any transport that can reach
+ * itself, even one with UCT_MD_FLAG_RKEY_PTR. */
+static inline int
+uct_cuda_rc_ucx_lets_iface_reach_itself(const uct_cuda_rc_ucx_t *ucx)
+{
+    return ucx->minor >= 21;
+}
+
+#endif

@@ -1,0 +1,59 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "interpose.h"
+
+#include <common/libraries.h>
+#include <uct/api/uct.h>
+
+static void *uct_cuda_rc_library_of(const void *address)
+{
+    Dl_info info;
+
+    return dladdr(address, &info) ?
+                   dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) :
+                   NULL;
+}
+
+static int uct_cuda_rc_take_first(void *library, void *library_p)
+{
+    *(void **)library_p = library;
+    return 1;
+}
+
+/* In the dynamic linker's own order: the global scope, then the caller's */
+void *uct_cuda_rc_interposed(const char *library, const char *name,
+                             const char *witness, void *caller)
+{
+    void *symbol = dlsym(RTLD_DEFAULT, witness);
+    void *handle = uct_cuda_rc_library_of(caller);
+
+    if ((symbol == NULL) && (handle != NULL)) {
+        symbol = dlsym(handle, witness);
+    }
+
+    /* A caller may count on a UCX that it does not link itself */
+    handle = uct_cuda_rc_library_of(symbol);
+    if (handle == NULL) {
+        ucx_cuda_libraries_visit(library, uct_cuda_rc_take_first, &handle);
+    }
+
+    return (handle != NULL) ? dlsym(handle, name) : NULL;
+}
+
+ucs_status_t uct_query_components(uct_component_h **components_p,
+                                  unsigned *count_p)
+{
+    __typeof__(uct_query_components) *query = uct_cuda_rc_interposed(
+            "libuct", __func__, "uct_component_query",
+            __builtin_return_address(0));
+
+    if (query == NULL) {
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    uct_cuda_rc_attach();
+    return query(components_p, count_p);
+}

@@ -1,0 +1,21 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_INTERPOSE_H_
+#define UCT_CUDA_RC_INTERPOSE_H_
+
+/* A library that is preloaded gets the calls of every UCX that the process
+ * loads later. The module and its loader both take uct_query_components that
+ * way, which each UCX calls before it looks at its transports. */
+
+/* Each of the two defines this: it offers the transport to all loaded copies */
+void uct_cuda_rc_attach(void);
+
+/* The function `name` that `caller` would have called without us. `witness` is
+ * another function of the same library, and `library` is its name. */
+void *uct_cuda_rc_interposed(const char *library, const char *name,
+                             const char *witness, void *caller);
+
+#endif

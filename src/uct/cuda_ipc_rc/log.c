@@ -1,0 +1,59 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "log.h"
+#include "report.h"
+
+#include <ucs/debug/log_def.h>
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+/* The module's own, from which the macros read the level. It starts as "fatal".
+ */
+ucs_global_opts_t ucs_global_opts;
+
+static __typeof__(ucs_log_dispatch) *uct_cuda_rc_log_dispatch;
+static ucs_log_component_config_t *uct_cuda_rc_log_component;
+
+int uct_cuda_rc_log_bind(const uct_cuda_rc_ucx_t *ucx)
+{
+    uct_cuda_rc_log_dispatch  = dlsym(ucx->libuct, "ucs_log_dispatch");
+    uct_cuda_rc_log_component = dlsym(ucx->data_scope, "ucs_global_opts");
+    return (uct_cuda_rc_log_dispatch != NULL) &&
+           (uct_cuda_rc_log_component != NULL);
+}
+
+void uct_cuda_rc_log_refresh(void)
+{
+    if (ucs_global_opts.log_component.log_level !=
+        uct_cuda_rc_log_component->log_level) {
+        ucs_global_opts.log_component.log_level =
+                uct_cuda_rc_log_component->log_level;
+    }
+}
+
+void ucs_log_dispatch(const char *file, unsigned line, const char *function,
+                      ucs_log_level_t level,
+                      ucs_log_component_config_t *component, const char *format,
+                      ...)
+{
+    const int saved_errno = errno;
+    char message[1024];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(message, sizeof(message), format, args);
+    va_end(args);
+
+    if (level <= UCS_LOG_LEVEL_WARN) {
+        uct_cuda_rc_report_note(message);
+    }
+    uct_cuda_rc_log_dispatch(file, line, function, level,
+                             uct_cuda_rc_log_component, "%s", message);
+    errno = saved_errno;
+}
