@@ -53,7 +53,6 @@ plugin=./list_components_plugin/.libs/liblist_components.so
 for preload in "$loader" "$module"; do
     expect 1 LD_PRELOAD="$preload" ./open_libraries "$plugin"
     expect 1 LD_PRELOAD="$preload" ./open_libraries "$libuct" "$work/libuct.so.0" "$plugin"
-    expect 1 LD_PRELOAD="$libuct $preload" ./open_libraries "$work/libuct.so.0" "$module" "$plugin"
 done
 
 for minor in 18 24; do

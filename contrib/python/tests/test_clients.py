@@ -110,11 +110,9 @@ def test_two_copies_of_ucx_in_one_process_are_both_served(is_nixl_first):
 @pytest.mark.parametrize("start", [START_NIXL, "ucxx.init()"])
 def test_enable_works_until_ucx_has_started(start):
     imports, enable = "import nixl, ucxx, ucx_cuda_rc", "ucx_cuda_rc.enable()"
-    assert "opened 0" in python("; ".join([imports, start, COUNT]), "--stock")
-    assert "opened 0" not in python(
-        "; ".join([imports, enable, start, COUNT]), "--stock"
-    )
-    assert "opened 0" not in python("; ".join([imports, start, enable, COUNT]))
+    assert "opened 0" in python(f"{imports}; {start}; {COUNT}", "--stock")
+    assert "opened 0" not in python(f"{imports}; {enable}; {start}; {COUNT}", "--stock")
+    assert "opened 0" not in python(f"{imports}; {start}; {enable}; {COUNT}")
     late = call("run", "--stock", sys.executable, "-c", f"{imports}; {start}; {enable}")
     assert "RuntimeError: UCX has already started" in late.stderr
 

@@ -50,13 +50,16 @@ def test_transports_are_amended(before, after, exclusive, stock):
 
 
 def test_the_users_settings_stay_and_nesting_adds_nothing():
-    current = {"LD_PRELOAD": "libm.so.6", "OMPI_MCA_opal_common_ucx_tls": "rc"}
+    current = {
+        "LD_PRELOAD": "libasan.so.8 libm.so.6",
+        "OMPI_MCA_opal_common_ucx_tls": "rc",
+    }
     once = environment.with_cuda_rc(current)
-    assert once["LD_PRELOAD"] == f"libm.so.6:{libraries.LOADER}"
+    assert once["LD_PRELOAD"] == f"libasan.so.8:{libraries.LOADER}:libm.so.6"
     assert once["OMPI_MCA_opal_common_ucx_tls"] == "rc"
     assert "UCX_TLS" not in once
     assert environment.with_cuda_rc(once) == once
-    assert environment.without_cuda_rc(once)["LD_PRELOAD"] == "libm.so.6"
+    assert environment.without_cuda_rc(once)["LD_PRELOAD"] == "libasan.so.8:libm.so.6"
 
 
 def test_run_becomes_the_command():

@@ -58,8 +58,10 @@ def _preload(current: Mapping[str, str]) -> dict[str, str]:
         settings["LD_LIBRARY_PATH"] = ":".join(dict.fromkeys(directories))
         loader = libraries.LOADER.name
 
-    # Last, as a sanitizer's runtime must be first
-    return settings | {"LD_PRELOAD": ":".join([*_other_preloads(current), loader])}
+    # Ahead of a preloaded UCX, but behind a sanitizer's runtime, which must be first
+    entries = [loader, *_other_preloads(current)]
+    entries.sort(key=lambda entry: "asan" not in Path(entry).name)
+    return settings | {"LD_PRELOAD": ":".join(entries)}
 
 
 def _defaults(current: Mapping[str, str]) -> dict[str, str]:
