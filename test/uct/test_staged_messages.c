@@ -79,7 +79,7 @@ static void expect_bursts(test_ucp_t *ucp)
         }
     }
     ck_assert(ucp->is_first || ((test_rc_counter("staging_copies") > 0) ==
-                                (getenv(SETTING) == NULL)));
+                                (strcmp(getenv(SETTING), "n") != 0)));
 }
 
 START_TEST(bursts_arrive_in_each_setup)
