@@ -93,7 +93,7 @@ def test_a_signal_reaches_the_command(options):
 
 
 def test_a_program_without_ucx_loads_only_the_loader():
-    result = call("run", "--report", "cat", "/proc/self/maps")
+    result = call("run", "--report", "cat", "/proc/self/maps", LD_PRELOAD="")
     assert libraries.LOADER.name in result.stdout
     assert "libcuda" not in result.stdout
     assert "no process started UCX" in result.stderr

@@ -47,6 +47,7 @@ UCX_SETTINGS = {
 def _prepare_ucx() -> None:
     for name, value in UCX_SETTINGS.items():
         os.environ.setdefault(name, value)
+    libraries.ucp_ext()  # It loads the UCX that UCXX will use.
     libraries.attach()
 
     # UCX picks its ways by the GPU in use at its start. A scheduler needs none.

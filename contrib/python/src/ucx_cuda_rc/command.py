@@ -24,6 +24,8 @@ What it sets:
   UCX_TLS     gains cuda_rc, if it is a list that has cuda_ipc or cuda.
   OMPI_MCA_opal_common_ucx_tls, OMPI_MCA_opal_common_ucx_devices
               become "any", so that Open MPI uses UCX without an RDMA card too.
+  OMPI_MCA_pml
+              becomes empty, which lifts a ban on UCX in Open MPI's own files.
 Whatever else you have set stays as it is.
 """
 

@@ -13,8 +13,10 @@ from pathlib import Path
 
 from ucx_cuda_rc import libraries
 
-# Open MPI otherwise takes UCX only beside certain network cards.
+# Open MPI otherwise takes UCX only beside certain network cards, and Debian's never.
+# An empty list allows every PML, where "ucx" would stop an Open MPI that lacks it.
 OPEN_MPI = {
+    "OMPI_MCA_pml": "",
     "OMPI_MCA_opal_common_ucx_tls": "any",
     "OMPI_MCA_opal_common_ucx_devices": "any",
 }
