@@ -40,7 +40,7 @@ expect 1 LD_PRELOAD="$loader" ./list_components
 expect 1 LD_PRELOAD="$loader $module" UCX_MODULE_DIR="$directory" ./list_components
 expect 1 ./list_components_linked
 
-if [[ $(ucx_info -v) == *"version: 1."@(19|20|21).* ]]; then
+if [[ $(ucx_info -v) == *"Library version: 1."@(19|20|21).* ]]; then
     expect 0 UCX_MODULE_DIR="$directory" ./list_components
 else
     expect 1 UCX_MODULE_DIR="$directory" ./list_components
