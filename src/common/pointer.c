@@ -131,6 +131,7 @@ ucs_status_t ucx_cuda_pointer_query_owner(uint64_t address,
     *pointer = (ucx_cuda_pointer_t){.kind = UCX_CUDA_MEMORY_HOST};
     status = UCX_CUDA_CALL(cuPointerGetAttributes, ucs_static_array_size(names),
                            names, values, address);
+    pointer->is_pinned = (memory_type == CU_MEMORYTYPE_HOST);
     if ((status != UCS_OK) || (memory_type != CU_MEMORYTYPE_DEVICE)) {
         return status;
     }
@@ -184,6 +185,7 @@ int ucx_cuda_pointer_is_accessible(uint64_t address)
     return (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuPointerGetAttribute,
                               &alias, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
                               address) == UCS_OK) &&
+           (alias == address) &&
            (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuPointerGetAttribute,
                               &flags, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,
                               address) == UCS_OK) &&

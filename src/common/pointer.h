@@ -21,7 +21,9 @@ typedef enum {
 /* The allocation of this process that an address lies in. In a virtual memory
  * range, that is the run of chunks which the queried bytes touch. */
 typedef struct {
-    ucx_cuda_memory_t kind; /* For host memory, the rest means nothing */
+    ucx_cuda_memory_t
+            kind; /* For pageable host memory, the rest means nothing */
+    int is_pinned;
     CUdeviceptr base;
     size_t size;
     unsigned long long buffer_id; /* Ids only grow. Of a run, the newest. */

@@ -125,7 +125,9 @@ static bool run_side(test_peer_t *peer, const pair_t *pair, bool is_first)
     if (pair->options->prepare != NULL) {
         pair->options->prepare(is_first);
     }
-    ucp.cuda = test_use_device(0);
+    if (is_first || !pair->options->second_has_no_context) {
+        ucp.cuda = test_use_device(0);
+    }
     open_worker(&ucp, pair->options);
     if (peer != NULL) {
         connect_to_peer(&ucp);

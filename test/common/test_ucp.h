@@ -17,6 +17,7 @@ typedef struct {
     bool peer_error_mode;
     bool threads;   /* UCS_THREAD_MODE_MULTI */
     bool no_wakeup; /* The "self" transport has none */
+    bool second_has_no_context;
 
     /* Optional. Each process calls the first before any CUDA call, and the
      * second with its peer's address. */

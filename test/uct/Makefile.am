@@ -40,6 +40,8 @@ suites = \
 	test_wakeup \
 	test_mapping \
 	test_reuse \
+	test_host_memory \
+	test_lists \
 	test_slow_paths \
 	test_allocators \
 	test_reclaim \
@@ -58,6 +60,7 @@ test_beside_stock_SOURCES = test_beside_stock.c stand_in_nic.c stand_in_nic.h
 
 test_beside_stock_LDADD    = $(LDADD) -lucp
 test_reuse_LDADD           = $(LDADD) -lucp
+test_host_memory_LDADD     = $(LDADD) -lucp
 test_over_ucp_LDADD        = $(LDADD) -lucp
 test_staged_messages_LDADD = $(LDADD) -lucp
 test_kill_LDADD            = $(LDADD) -lucp

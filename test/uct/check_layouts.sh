@@ -61,7 +61,8 @@ actual=$(members uct_iface_internal_ops "$theirs" |
     awk '{ slot[$1] = $2 / 8 }
          function at(name) { return (name in slot) ? slot[name] : "NONE" }
          END { print at("iface_query_v2") "," at("iface_estimate_perf") "," \
-                     at("iface_is_reachable_v2") "," at("ep_is_connected") }')
+                     at("iface_is_reachable_v2") "," at("ep_is_connected") "," \
+                     at("ep_put_sgl_zcopy") }')
 if [[ $declared != "$actual" ]]; then
     echo "the internal operations of 1.$minor are at $actual, not at $declared"
     failures=$((failures + 1))

@@ -304,8 +304,12 @@ END_TEST
 static void expect_eager_messages_to_cost_no_call(test_ucp_t *ucp)
 {
     const CUdeviceptr buffer = allocate(TEST_ALLOC_DEFAULT_POOL);
-    const uint64_t calls     = test_rc_counter("driver_calls");
+    uint64_t calls;
 
+    /* UCP first chooses its protocols, for which the transport asks the driver
+     */
+    transfer_burst(ucp, buffer, 100);
+    calls = test_rc_counter("driver_calls");
     transfer_burst(ucp, buffer, 100);
     ck_assert_uint_eq(test_rc_counter("driver_calls"), calls);
 }

@@ -12,11 +12,17 @@ from typing import Any
 COLUMNS = 3
 
 
+def _labelled(record: dict[str, Any]) -> dict[str, Any]:
+    beside = record.get("beside", "none")
+    suffix = "" if beside == "none" else f" beside {beside}"
+    return record | {"operation": record["operation"] + suffix}
+
+
 def plot(records: Sequence[dict[str, Any]], path: Path) -> None:
     """Save a panel for each operation, with a curve for each set-up."""
     from matplotlib.figure import Figure
 
-    records = [record for record in records if "seconds" in record]
+    records = [_labelled(record) for record in records if "seconds" in record]
     operations = list(dict.fromkeys(record["operation"] for record in records))
     rows = -(-len(operations) // COLUMNS)
     figure = Figure(figsize=(11, 2.7 * rows + 0.6), layout="constrained")

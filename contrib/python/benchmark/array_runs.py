@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import os
 import sys
@@ -13,6 +14,7 @@ import time
 from argparse import Namespace
 from typing import Any
 
+import array_neighbors
 import dask.array
 import numpy
 from array_operations import OPERATIONS, block, checksum, reference
@@ -80,15 +82,22 @@ def make_matrix(size: int, chunk: int) -> Any:
     return dask.array.map_blocks(fill, chunks=chunks, meta=cupy.empty((0, 0)))
 
 
-def time_once(client: Any, matrix: Any, name: str, expected: float) -> float:
-    """Return the seconds from an idle GPU to an idle GPU, and check the result."""
+def time_once(
+    client: Any, matrix: Any, name: str, expected: float, beside: str
+) -> float:
+    """Return the seconds from an idle GPU to the result, and check that."""
     graph = OPERATIONS[name](matrix)
     client.run(wait_for_gpu)
-    start = time.perf_counter()
-    result = graph.persist()
-    wait(result)
-    client.run(wait_for_gpu)
-    seconds = time.perf_counter() - start
+    with array_neighbors.running(client, beside):
+        start = time.perf_counter()
+        result = graph.persist()
+        wait(result)
+        if beside == "none":
+            client.run(wait_for_gpu)
+        else:
+            # The GPU never falls idle, so wait for a number instead.
+            client.submit(float, client.compute(result.sum())).result()
+        seconds = time.perf_counter() - start
 
     actual = client.submit(float, client.compute(checksum(result))).result()
     if not math.isclose(actual, expected, rel_tol=1e-9):
@@ -117,13 +126,14 @@ def measure(client: Any, setup: str, args: Namespace) -> list[dict[str, Any]]:
         set_threads(client, threads)
         if protocol == "ucxrc" or streams == "per-thread":
             client.register_plugin(StreamPlugin(per_thread=streams == "per-thread"))
-        for name in args.operations:
+        for name, beside in itertools.product(args.operations, args.beside):
             record = {"setup": setup, "threads": threads, "operation": name}
+            record["beside"] = beside
             record |= {"size": args.size, "chunk": args.chunk, "pool": args.pool}
             record["gpu"] = ", ".join(sorted(set(gpus.values())))
             try:
                 laps = [
-                    time_once(client, matrix, name, expected[name])
+                    time_once(client, matrix, name, expected[name], beside)
                     for _ in range(args.warmup + args.repeat)
                 ][args.warmup :]
                 record |= {"seconds": float(numpy.median(laps)), "laps": laps}
@@ -136,6 +146,7 @@ def measure(client: Any, setup: str, args: Namespace) -> list[dict[str, Any]]:
                 setup,
                 threads,
                 name,
+                beside,
                 record.get("seconds") or record["error"],
                 file=sys.stderr,
             )

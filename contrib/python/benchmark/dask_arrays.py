@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from array_neighbors import NEIGHBORS
 from array_operations import OPERATIONS, SVD_COLUMNS
 from array_plot import plot
 from array_runs import PROTOCOLS, run
@@ -70,6 +71,12 @@ def parse_arguments(arguments: list[str] | None = None) -> argparse.Namespace:
         type=names_of(OPERATIONS),
         default=",".join(OPERATIONS),
         help="what to time",
+    )
+    add(
+        "--beside",
+        type=names_of(NEIGHBORS),
+        default="none",
+        help="tasks with 100 ms kernels, and how they end: " + ", ".join(NEIGHBORS),
     )
     add("--threads", type=amounts, default="1,2,4,8,32", help="per worker")
     add("--size", type=amount, default="8k", help="of the matrix, each way")

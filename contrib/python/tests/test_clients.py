@@ -57,6 +57,15 @@ def test_nixl_moves_its_blocks_over_cuda_rc(options):
 
 
 @needs("nixl")
+def test_nixl_writes_lists_of_128_blocks_by_one_kernel_each():
+    variables = {"NIXL_UCX_SGL_ENABLE": "1", "UCX_CUDA_IPC_RC_PRINT_COUNTERS": "y"}
+    variables["UCX_CUDA_IPC_RC_BATCH_SIZE"] = "1"
+    result = call("run", "--report", *client("nixl_blocks.py"), **variables)
+    assert carried(result) == NIXL_BYTES
+    assert f"kernel_launches={2 * 2 + 2 * 256} " in result.stderr
+
+
+@needs("nixl")
 def test_stock_runs_without_the_module_even_inside_run():
     script = f"{START_NIXL}; print(open('/proc/self/maps').read())"
     inner = [sys.executable, "-m", "ucx_cuda_rc", "run", "--stock", sys.executable]

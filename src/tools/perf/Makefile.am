@@ -10,7 +10,7 @@ libperf_la_SOURCES = \
 	beside_kernel.c compute_send.c many_waiting.c send_call.c stream_tests.h \
 	ordered_hop.c \
 	busy_gpu.c lone_put.c paged_cache.c sleeper.c traffic.c \
-	alloc_send_free.c one_process.c peer_frees.c memory_tests.h \
+	alloc_send_free.c host_memory.c one_process.c peer_frees.c memory_tests.h \
 	allocator.c allocator.h \
 	buffer.c buffer.h \
 	check.c check_all_gpus.c check_setup.c check_steps.h \

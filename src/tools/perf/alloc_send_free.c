@@ -15,6 +15,9 @@
 #define PERF_ALLOC_VERIFIED 16
 
 /* clang-format off */
+const perf_test_option_t perf_alloc_beside = {
+    "beside", 0, "beside", "small buffers that stay allocated", 0, 1, "0", NULL};
+
 const char *const perf_alloc_send_free_fields[] = {
     "size", "alloc", "iterations", "latency_avg_us", "latency_p50_us",
     "latency_p99_us", "transport", "path", NULL};
@@ -74,6 +77,13 @@ void perf_alloc_send_free_run(const perf_test_t *test,
     uint64_t warmup = perf_count_or(params->warmup, PERF_ALLOC_WARMUP);
     perf_churn_t churn;
     uint64_t count;
+    CUdeviceptr neighbor = 0;
+
+    /* It keeps the driver's block of small buffers alive, as in most programs
+     */
+    if (perf_case_option(params, &perf_alloc_beside, 0)) {
+        PERF_CUDA(cuMemAlloc(&neighbor, 4096));
+    }
 
     perf_churn_open(&churn, params);
 
@@ -93,4 +103,7 @@ void perf_alloc_send_free_run(const perf_test_t *test,
     perf_churn_report(&churn, count, record);
     perf_churn_verify(&churn, PERF_ALLOC_VERIFIED, record);
     perf_churn_close(&churn);
+    if (neighbor != 0) {
+        PERF_CUDA(cuMemFree(neighbor));
+    }
 }

@@ -19,6 +19,13 @@ void perf_one_process_run(const perf_test_t *test, const perf_case_t *params,
 void perf_peer_frees_run(const perf_test_t *test, const perf_case_t *params,
                          perf_record_t *record);
 
+void perf_host_memory_run(const perf_test_t *test, const perf_case_t *params,
+                          perf_record_t *record);
+
+extern const perf_test_option_t perf_alloc_beside, perf_host_direction,
+        perf_host_kind, perf_host_pages;
+extern const char *const perf_host_memory_fields[];
+
 extern const perf_test_option_t perf_frees_kernel, perf_frees_period,
         perf_frees_give_up;
 

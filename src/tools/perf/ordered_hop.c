@@ -5,7 +5,7 @@
 
 /*
  * A ping-pong in which each side runs a kernel before it answers: through a
- * channel, and by synchronizing and then sending.
+ * channel, by stream-aware calls, and by synchronizing and then sending.
  */
 
 #include "evidence.h"
@@ -31,8 +31,14 @@ const perf_test_option_t perf_hop_kernel = {
 
 const char *const perf_ordered_hop_fields[] = {
     "size", "hop_kernel_us", "ordered_hop_us", "ordered_host_us",
-    "sync_hop_us", "transport", NULL};
+    "aware_hop_us", "sync_hop_us", "transport", NULL};
 /* clang-format on */
+
+typedef enum {
+    PERF_HOP_CHANNEL,
+    PERF_HOP_AWARE,
+    PERF_HOP_SYNC
+} perf_hop_mode_t;
 
 typedef struct {
     perf_conn_t conn;
@@ -46,7 +52,7 @@ typedef struct {
     uint64_t kernel_ns;
     uint64_t *mismatches; /* Pinned */
     uint32_t num_checked;
-    int is_ordered;
+    perf_hop_mode_t mode;
     int is_checking;
     char *protocol; /* If set, a plain send describes itself there */
 } perf_hop_t;
@@ -120,9 +126,19 @@ static void perf_hop_send(perf_hop_t *hop)
                                         hop->stream) :
                       test_kernels_spin(&hop->kernels, hop->kernel_ns, 1,
                                         hop->stream));
-    if (hop->is_ordered) {
+    if (hop->mode == PERF_HOP_CHANNEL) {
         PERF_UCX(ucp_ext_send_enqueue(hop->channel, (void *)hop->out, hop->size,
                                       hop->stream));
+        return;
+    }
+
+    if (hop->mode == PERF_HOP_AWARE) {
+        perf_conn_complete_ext(
+                &hop->conn,
+                ucp_ext_tag_send_nbx(hop->conn.ext, hop->conn.eps[!hop->rank],
+                                     (void *)hop->out, hop->size, PERF_HOP_TAG,
+                                     hop->stream, &param),
+                "ucp_ext_tag_send_nbx");
         return;
     }
 
@@ -138,9 +154,16 @@ static void perf_hop_recv(perf_hop_t *hop)
 {
     const ucp_request_param_t param = {0};
 
-    if (hop->is_ordered) {
+    if (hop->mode == PERF_HOP_CHANNEL) {
         PERF_UCX(ucp_ext_recv_enqueue(hop->channel, (void *)hop->in, hop->size,
                                       hop->stream));
+    } else if (hop->mode == PERF_HOP_AWARE) {
+        perf_conn_complete_ext(&hop->conn,
+                               ucp_ext_tag_recv_nbx(hop->conn.ext,
+                                                    (void *)hop->in, hop->size,
+                                                    PERF_HOP_TAG, UINT64_MAX,
+                                                    hop->stream, &param),
+                               "ucp_ext_tag_recv_nbx");
     } else {
         perf_conn_complete(&hop->conn,
                            ucp_tag_recv_nbx(hop->conn.worker, (void *)hop->in,
@@ -196,11 +219,11 @@ static perf_hop_times_t perf_hop_pass(perf_hop_t *hop, const char *phase,
 
 static perf_hop_times_t perf_hop_measure(perf_hop_t *hop,
                                          const perf_case_t *params,
-                                         uint64_t rounds, int is_ordered)
+                                         uint64_t rounds, perf_hop_mode_t mode)
 {
     perf_hop_times_t times;
 
-    hop->is_ordered = is_ordered;
+    hop->mode = mode;
     perf_hop_pass(hop, "warm-up",
                   perf_count_or(params->warmup, PERF_HOP_WARMUP));
     times = perf_hop_pass(hop, "round", rounds);
@@ -210,7 +233,8 @@ static perf_hop_times_t perf_hop_measure(perf_hop_t *hop,
     hop->is_checking = 0;
     if (*hop->mismatches != 0) {
         perf_fatal("wrong data: %s delivered other bytes than the kernel wrote",
-                   is_ordered ? "the channel" : "a tag message");
+                   (mode == PERF_HOP_CHANNEL) ? "the channel" :
+                                                "a tag message");
     }
     return times;
 }
@@ -226,16 +250,20 @@ void perf_ordered_hop_run(const perf_test_t *test, const perf_case_t *params,
     uint64_t busy_ns[PERF_MAX_RANKS], rc_bytes;
     perf_record_t before         = {0};
     char protocol[PERF_TEXT_MAX] = "";
-    perf_hop_times_t ordered, synced;
+    perf_hop_times_t ordered, aware, synced;
 
     perf_hop_open(&hop, params);
-    ordered = perf_hop_measure(&hop, params, rounds, 1);
+    ordered = perf_hop_measure(&hop, params, rounds, PERF_HOP_CHANNEL);
     perf_conn_gather_value(&hop.conn, ordered.busy_ns, busy_ns);
 
-    /* A channel's copies are its own, so only the plain ones show a transport
-     */
+    PERF_UCX(ucp_ext_worker_create(hop.conn.worker, NULL, &hop.conn.ext));
+    aware = perf_hop_measure(&hop, params, rounds, PERF_HOP_AWARE);
+    ucp_ext_worker_destroy(hop.conn.ext);
+    hop.conn.ext = NULL;
+
+    /* Only a plain send says which transport carries it */
     perf_evidence_read_counters(&before);
-    synced       = perf_hop_measure(&hop, params, rounds, 0);
+    synced       = perf_hop_measure(&hop, params, rounds, PERF_HOP_SYNC);
     hop.protocol = protocol;
     perf_hop_pass(&hop, "check", 1);
     rc_bytes = perf_conn_report_counters(&hop.conn, &before, record);
@@ -250,6 +278,8 @@ void perf_ordered_hop_run(const perf_test_t *test, const perf_case_t *params,
                                fmax(busy_ns[0], busy_ns[1]) / hops / 1e3);
         perf_record_add_number(record, "ordered_both_hosts_us",
                                (busy_ns[0] + busy_ns[1]) / hops / 1e3);
+        perf_record_add_number(record, "aware_hop_us",
+                               aware.elapsed_ns / hops / 1e3);
         perf_record_add_number(record, "sync_hop_us",
                                synced.elapsed_ns / hops / 1e3);
         perf_record_add_number(record, "verified_messages",

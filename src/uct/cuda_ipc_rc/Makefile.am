@@ -120,6 +120,8 @@ libuct_cudarc_la_SOURCES = \
 	settings.c \
 	settings.h \
 	siphash.h \
+	slice.c \
+	slice.h \
 	slow_path.c \
 	slow_path.h \
 	socket.c \

@@ -88,6 +88,14 @@ void uct_cuda_rc_stager_caps(uct_iface_attr_t *attr)
     attr->latency.c = UCT_CUDA_RC_STAGER_LANE_LATENCY;
 }
 
+/* Between a host buffer and a peer's GPU */
+static const uct_cuda_rc_cost_t uct_cuda_rc_host_cost = {
+        .overhead = 0.2e-6, .latency = 8e-6, .bandwidth = 20000.0 * UCS_MBYTE};
+
+/* Any other way beats this one */
+static const uct_cuda_rc_cost_t uct_cuda_rc_impossible_cost = {
+        .overhead = 1, .latency = 1, .bandwidth = 1};
+
 static double uct_cuda_rc_latency_penalty(const uct_perf_attr_t *attr)
 {
     const uint64_t types = UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE |
@@ -146,9 +154,15 @@ ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
                                                    uct_cuda_rc_latency_penalty(attr),
                                         .bandwidth = iface->config.bandwidth};
 
-    if (iface->has_pcie_peer &&
-        (attr->field_mask & UCT_PERF_ATTR_FIELD_OPERATION) &&
-        (attr->operation == UCT_EP_OP_PUT_ZCOPY)) {
+    /* A process without a context could not copy, and must not be made to start
+     * one */
+    if ((attr->field_mask & UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE) &&
+        (attr->local_memory_type == UCS_MEMORY_TYPE_HOST)) {
+        cost = uct_cuda_rc_context_exists() ? uct_cuda_rc_host_cost :
+                                              uct_cuda_rc_impossible_cost;
+    } else if (iface->has_pcie_peer &&
+               (attr->field_mask & UCT_PERF_ATTR_FIELD_OPERATION) &&
+               (attr->operation == UCT_EP_OP_PUT_ZCOPY)) {
         cost.bandwidth *= UCT_CUDA_RC_PCIE_WRITE_FACTOR;
     }
 

@@ -259,6 +259,17 @@ ucs_status_t uct_cuda_rc_context_get_for(const ucx_cuda_pointer_t *pointer,
     return status;
 }
 
+int uct_cuda_rc_context_exists(void)
+{
+    const uct_cuda_rc_context_t *context = uct_cuda_rc_contexts;
+
+    while ((context != NULL) && !uct_cuda_rc_context_is_alive(context)) {
+        context = context->next;
+    }
+
+    return context != NULL;
+}
+
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void)
 {
     return uct_cuda_rc_contexts;

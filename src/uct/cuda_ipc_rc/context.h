@@ -61,6 +61,9 @@ ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
 ucs_status_t uct_cuda_rc_context_get_for(const ucx_cuda_pointer_t *pointer,
                                          uct_cuda_rc_context_t **context_p);
 
+/* Whether any that has been set up is alive */
+int uct_cuda_rc_context_exists(void);
+
 /* The first of those that have been set up, dead or alive */
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void);
 

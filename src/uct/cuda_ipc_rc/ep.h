@@ -14,6 +14,8 @@ typedef struct {
     uint64_t size;
     uct_cuda_rc_context_t *context;
     int suits_kernel;
+    int is_pinned;       /* Host memory, which has no context */
+    CUcontext mapped_in; /* The context whose kernels reach that, if any */
 } uct_cuda_rc_local_t;
 
 struct uct_cuda_rc_ep {

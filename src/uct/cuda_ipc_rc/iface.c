@@ -111,6 +111,12 @@ uct_cuda_rc_iface_is_reachable(uct_iface_h uct_iface,
     return 1;
 }
 
+static ucs_status_t uct_cuda_rc_iface_query_v2(uct_iface_h iface, void *attr)
+{
+    return uct_cuda_rc_ucx_query_iface_v2(uct_cuda_rc_iface_of(iface)->ucx,
+                                          iface, UCT_CUDA_RC_MAX_SGL, attr);
+}
+
 static void uct_cuda_rc_iface_close(uct_iface_h uct_iface)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
@@ -158,6 +164,8 @@ static const uct_iface_ops_t uct_cuda_rc_iface_ops = {
 };
 
 static const uct_cuda_rc_internal_ops_t uct_cuda_rc_iface_internal_ops = {
+        .iface_query_v2        = uct_cuda_rc_iface_query_v2,
+        .ep_put_sgl_zcopy      = uct_cuda_rc_ep_put_sgl_zcopy,
         .iface_estimate_perf   = uct_cuda_rc_iface_estimate_perf,
         .iface_is_reachable_v2 = uct_cuda_rc_iface_is_reachable,
         .ep_is_connected       = uct_cuda_rc_ep_is_connected};
@@ -194,8 +202,10 @@ ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
         return status;
     }
 
-    iface->ucx                  = uct_cuda_rc_ucx_of(md->component);
-    internal_ops.iface_query_v2 = iface->ucx->uct_iface_base_query_v2;
+    iface->ucx = uct_cuda_rc_ucx_of(md->component);
+    if (internal_ops.iface_query_v2 == NULL) {
+        internal_ops.iface_query_v2 = iface->ucx->uct_iface_base_query_v2;
+    }
     uct_cuda_rc_internal_ops_arrange(&internal_ops, iface->ucx->minor,
                                      &iface->internal_ops);
 

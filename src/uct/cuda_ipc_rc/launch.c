@@ -6,6 +6,7 @@
 #include "launch.h"
 #include "bounce.h"
 #include "counters.h"
+#include "slice.h"
 #include "engine.h"
 
 #include <common/clock.h>
@@ -207,20 +208,39 @@ static ucs_status_t uct_cuda_rc_launch_memcpy(const uct_cuda_rc_copy_t *copy,
                                  copy->src_context, copy->length, stream);
 }
 
+static ucs_status_t uct_cuda_rc_launch_slice(uct_cuda_rc_stream_t *stream,
+                                             uct_cuda_rc_copy_t *rest)
+{
+    uct_cuda_rc_copy_t slice;
+    const ucs_status_t status = uct_cuda_rc_slice_take(rest, &slice);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* A pageable slice has left the driver's queue by the time of the next */
+    uct_cuda_rc_launch_count_commands(stream, rest->length == 0);
+    uct_cuda_rc_count(UCT_CUDA_RC_MEMCPY_LAUNCHES, 1);
+    return (slice.kernel_side == UCT_CUDA_RC_SIDE_NONE) ?
+                   uct_cuda_rc_launch_memcpy(&slice, stream->handle) :
+                   uct_cuda_rc_bounce(stream, &slice);
+}
+
 static ucs_status_t uct_cuda_rc_launch_memcpys(uct_cuda_rc_stream_t *stream,
                                                const uct_cuda_rc_copy_t *copies,
                                                size_t num_copies)
 {
     ucs_status_t status = UCS_OK;
 
-    for (size_t i = 0; (i < num_copies) && (status == UCS_OK); ++i) {
-        if (!copies[i].is_batched) {
-            status = (copies[i].kernel_side == UCT_CUDA_RC_SIDE_NONE) ?
-                             uct_cuda_rc_launch_memcpy(&copies[i],
-                                                       stream->handle) :
-                             uct_cuda_rc_bounce(stream, &copies[i]);
-            uct_cuda_rc_launch_count_commands(stream, 1);
-            uct_cuda_rc_count(UCT_CUDA_RC_MEMCPY_LAUNCHES, 1);
+    if (ucs_unlikely(stream->sliced.length > 0)) {
+        return uct_cuda_rc_launch_slice(stream, &stream->sliced);
+    }
+
+    for (size_t i = 0; i < num_copies; ++i) {
+        uct_cuda_rc_copy_t rest = copies[i];
+
+        while (!rest.is_batched && (rest.length > 0) && (status == UCS_OK)) {
+            status = uct_cuda_rc_launch_slice(stream, &rest);
         }
     }
 
@@ -249,15 +269,23 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
     ucs_status_t status;
     int is_probe = 0;
 
+    /* A slice would block behind the earlier copies */
+    if (ucs_unlikely(stream->sliced.length > 0) &&
+        (uct_cuda_rc_stream_ended(stream) != stream->launched)) {
+        return;
+    }
+
     status = uct_cuda_rc_context_enter(stream->context, &scope);
     if (status == UCS_OK) {
         ucx_cuda_trace_push("cuda_rc batch", num_ops);
         uct_cuda_rc_launch_hold_imports(stream);
         if (uct_cuda_rc_launch_newest(stream)->status == UCS_OK) {
             status = uct_cuda_rc_launch_memcpys(stream, copies, num_copies);
+        } else {
+            stream->sliced.length = 0;
         }
 
-        if (status == UCS_OK) {
+        if ((status == UCS_OK) && (stream->sliced.length == 0)) {
             status = uct_cuda_rc_launch_rest(stream, &is_probe);
         }
         uct_cuda_rc_launch_unhold_imports(stream);
@@ -267,6 +295,10 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
 
     if (status != UCS_OK) {
         uct_cuda_rc_stream_fail(stream, status);
+        return;
+    }
+
+    if (ucs_unlikely(stream->sliced.length > 0)) {
         return;
     }
 

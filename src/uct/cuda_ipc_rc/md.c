@@ -36,9 +36,13 @@ static ucs_status_t uct_cuda_rc_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
                   UCT_MD_FLAG_RKEY_PTR | UCT_MD_FLAG_MEMTYPE_COPY |
                   UCT_MD_FLAG_INVALIDATE | UCT_MD_FLAG_INVALIDATE_RMA |
                   UCT_MD_FLAG_INVALIDATE_AMO;
-    attr->reg_mem_types    = UCT_CUDA_RC_MEM_TYPES;
-    attr->cache_mem_types  = UCT_CUDA_RC_MEM_TYPES;
-    attr->access_mem_types = UCT_CUDA_RC_MEM_TYPES;
+    attr->reg_mem_types   = UCT_CUDA_RC_MEM_TYPES;
+    attr->cache_mem_types = UCT_CUDA_RC_MEM_TYPES;
+
+    /* A local buffer needs no key. A remote one does, so it is never the
+     * host's. */
+    attr->access_mem_types = UCT_CUDA_RC_MEM_TYPES |
+                             UCS_BIT(UCS_MEMORY_TYPE_HOST);
     attr->rkey_packed_size = sizeof(uct_cuda_rc_key_t);
     return UCS_OK;
 }

@@ -8,6 +8,25 @@
 
 #include <inttypes.h>
 
+/* It may be read-only, or have another address on the GPU */
+static uct_cuda_rc_local_t
+uct_cuda_rc_local_pinned(const ucx_cuda_pointer_t *pointer)
+{
+    uct_cuda_rc_local_t local = {
+            .base = pointer->base, .size = pointer->size, .is_pinned = 1};
+    ucx_cuda_scope_t scope;
+
+    if ((pointer->context != NULL) &&
+        (ucx_cuda_enter(pointer->context, &scope) == UCS_OK)) {
+        local.mapped_in = ucx_cuda_pointer_is_accessible(pointer->base) ?
+                                  pointer->context :
+                                  NULL;
+        ucx_cuda_leave(&scope);
+    }
+
+    return local;
+}
+
 ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece)
 {
     ucx_cuda_pointer_t pointer;
@@ -16,6 +35,11 @@ ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece)
     piece->allocation = (uct_cuda_rc_local_t){0};
     status = ucx_cuda_pointer_query(piece->address, piece->length, &pointer);
     if ((status != UCS_OK) || (pointer.kind == UCX_CUDA_MEMORY_HOST)) {
+        if (pointer.is_pinned &&
+            ucx_cuda_range_contains(pointer.base, pointer.size, piece->address,
+                                    piece->length)) {
+            piece->allocation = uct_cuda_rc_local_pinned(&pointer);
+        }
         return status;
     }
 

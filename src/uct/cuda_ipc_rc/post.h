@@ -22,7 +22,7 @@ typedef enum {
 typedef struct {
     uint64_t address;
     size_t length;
-    uct_cuda_rc_local_t allocation; /* All zero for host memory */
+    uct_cuda_rc_local_t allocation; /* All zero for pageable memory */
 } uct_cuda_rc_piece_t;
 
 ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece);

@@ -127,13 +127,30 @@ static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
                                          uct_cuda_rc_direction_t direction,
                                          const uct_cuda_rc_local_t *local,
                                          const uct_cuda_rc_view_t *view,
-                                         const uct_cuda_rc_stream_t *stream)
+                                         const uct_cuda_rc_stream_t *stream,
+                                         int remote_suits_kernel)
 {
     const CUdevice device     = stream->context->device;
     const int is_put          = (direction == UCT_CUDA_RC_PUT);
     const int is_between_gpus = (local->context != NULL) &&
                                 ((local->context->device != device) ||
                                  (view->context->device != device));
+
+    if (local->size == 0) {
+        copy->pageable_side = is_put ? UCT_CUDA_RC_SIDE_SRC :
+                                       UCT_CUDA_RC_SIDE_DST;
+    }
+
+    /* A memcpy of host memory needs no turn at the compute engine, so a lone
+     * one is sooner done. But a kernel takes a burst of pages at a fraction of
+     * the cost. */
+    if ((local->mapped_in == view->context->handle) && stream->has_kernel &&
+        (copy->length <= stream->config->peer_kernel_max_size) &&
+        (uct_cuda_rc_stream_outstanding(stream) > 0) && remote_suits_kernel) {
+        copy->is_on_one_gpu = 0;
+        copy->is_batched    = 1;
+        return UCS_OK;
+    }
 
     if (!view->needs_kernel) {
         if (is_between_gpus) {
@@ -162,28 +179,30 @@ static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
     return UCS_OK;
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
-                const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
-                const uct_cuda_rc_rkey_t *rkey, uct_completion_t *comp)
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_begin(
+        uct_cuda_rc_ep_t *ep, uct_completion_t *comp, uct_cuda_rc_op_t *op)
+{
+    *op = (uct_cuda_rc_op_t){
+            .ep = ep, .comp = comp, .epoch = uct_cuda_rc_pending_epoch(ep)};
+    if (ucs_unlikely(ep->status != UCS_OK)) {
+        return ep->status;
+    }
+
+    return uct_cuda_rc_pending_take_turn(ep) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_post(
+        uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
+        const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
+        const uct_cuda_rc_rkey_t *rkey, uct_cuda_rc_op_t op, int is_admitted)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
-    uct_cuda_rc_op_t op        = {
-                   .ep = ep, .comp = comp, .epoch = uct_cuda_rc_pending_epoch(ep)};
     uct_cuda_rc_piece_t pieces[UCT_CUDA_RC_MAX_IOV];
     uct_cuda_rc_copy_t copies[UCT_CUDA_RC_MAX_IOV];
     size_t num_pieces, kernel_max_size;
     int is_on_one_gpu;
     uct_cuda_rc_view_t view;
     ucs_status_t status;
-
-    if (ucs_unlikely(ep->status != UCS_OK)) {
-        return ep->status;
-    }
-
-    if (ucs_unlikely(!uct_cuda_rc_pending_take_turn(ep))) {
-        return UCS_ERR_NO_RESOURCE;
-    }
 
     status = uct_cuda_rc_pieces_from_iov(ep, iov, iovcnt, remote_addr, rkey,
                                          pieces, &num_pieces);
@@ -197,8 +216,8 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
         return status;
     }
 
-    if (ucs_unlikely(
-                uct_cuda_rc_pending_must_wait(iface, ep->stream, op.epoch))) {
+    if (!is_admitted && ucs_unlikely(uct_cuda_rc_pending_must_wait(
+                                iface, ep->stream, op.epoch))) {
         return UCS_ERR_NO_RESOURCE;
     }
 
@@ -223,7 +242,7 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
         if (ucs_unlikely(!copies[i].is_batched || view.needs_kernel)) {
             status = uct_cuda_rc_rma_plan(&copies[i], direction,
                                           &pieces[i].allocation, &view,
-                                          ep->stream);
+                                          ep->stream, rkey->suits_kernel);
             if (status != UCS_OK) {
                 return status;
             }
@@ -236,18 +255,107 @@ uct_cuda_rc_rma(uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
     return UCS_INPROGRESS;
 }
 
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_cuda_rc_rma(uct_ep_h uct_ep, uct_cuda_rc_direction_t direction,
+                const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
+                uct_rkey_t rkey, uct_completion_t *comp)
+{
+    uct_cuda_rc_ep_t *ep = uct_cuda_rc_ep_of(uct_ep);
+    uct_cuda_rc_op_t op;
+    const ucs_status_t status = uct_cuda_rc_rma_begin(ep, comp, &op);
+
+    return (status != UCS_OK) ?
+                   status :
+                   uct_cuda_rc_rma_post(ep, direction, iov, iovcnt, remote_addr,
+                                        (const uct_cuda_rc_rkey_t *)rkey, op,
+                                        0);
+}
+
 ucs_status_t uct_cuda_rc_ep_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                                       size_t iovcnt, uint64_t remote_addr,
                                       uct_rkey_t rkey, uct_completion_t *comp)
 {
-    return uct_cuda_rc_rma(uct_cuda_rc_ep_of(ep), UCT_CUDA_RC_PUT, iov, iovcnt,
-                           remote_addr, (const uct_cuda_rc_rkey_t *)rkey, comp);
+    return uct_cuda_rc_rma(ep, UCT_CUDA_RC_PUT, iov, iovcnt, remote_addr, rkey,
+                           comp);
 }
 
 ucs_status_t uct_cuda_rc_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                                       size_t iovcnt, uint64_t remote_addr,
                                       uct_rkey_t rkey, uct_completion_t *comp)
 {
-    return uct_cuda_rc_rma(uct_cuda_rc_ep_of(ep), UCT_CUDA_RC_GET, iov, iovcnt,
-                           remote_addr, (const uct_cuda_rc_rkey_t *)rkey, comp);
+    return uct_cuda_rc_rma(ep, UCT_CUDA_RC_GET, iov, iovcnt, remote_addr, rkey,
+                           comp);
+}
+
+/* A list cannot wait half-way, so any stream that it may need must have room
+ * now */
+static ucs_status_t uct_cuda_rc_rma_admit_list(uct_cuda_rc_ep_t *ep,
+                                               uint32_t epoch)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
+    uct_cuda_rc_stream_t *stream;
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        if ((stream->index == ep->stream_index) &&
+            uct_cuda_rc_pending_must_wait(iface, stream, epoch)) {
+            ep->stream = stream;
+            return UCS_ERR_NO_RESOURCE;
+        }
+    }
+
+    return UCS_OK;
+}
+
+/* Each element is an operation, and all of them make one kernel */
+ucs_status_t uct_cuda_rc_ep_put_sgl_zcopy(
+        uct_ep_h uct_ep, void *const *buffers, const size_t *lengths,
+        const uct_mem_h *memhs, const uint64_t *remote_addrs,
+        const uct_rkey_t *rkeys, const size_t *counts, const size_t *strides,
+        size_t count, uct_completion_t *comp)
+{
+    uct_cuda_rc_ep_t *ep = uct_cuda_rc_ep_of(uct_ep);
+    int num_posted       = 0;
+    ucs_status_t status;
+    uct_cuda_rc_op_t op;
+
+    if ((count > UCT_CUDA_RC_MAX_SGL) || (counts != NULL) ||
+        (strides != NULL)) {
+        ucs_error("cuda_rc takes lists of up to %d elements, without strides",
+                  UCT_CUDA_RC_MAX_SGL);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = uct_cuda_rc_rma_begin(ep, comp, &op);
+    if (status == UCS_OK) {
+        status = uct_cuda_rc_rma_admit_list(ep, op.epoch);
+    }
+
+    op.is_listed = 1;
+    for (size_t i = 0; (i < count) && !UCS_STATUS_IS_ERR(status); ++i) {
+        const uct_iov_t iov = {
+                .buffer = buffers[i], .length = lengths[i], .count = 1};
+
+        status = uct_cuda_rc_rma_post(
+                ep, UCT_CUDA_RC_PUT, &iov, 1, remote_addrs[i],
+                (const uct_cuda_rc_rkey_t *)rkeys[i], op, num_posted > 0);
+        num_posted += (status == UCS_INPROGRESS);
+    }
+
+    if (num_posted == 0) {
+        return status;
+    }
+
+    uct_cuda_rc_stream_launch(ep->stream);
+    if (comp != NULL) {
+        comp->count += num_posted - 1;
+    }
+
+    /* The elements before a bad one are under way, so the error comes with
+     * their end */
+    if (UCS_STATUS_IS_ERR(status) && (comp != NULL)) {
+        uct_completion_update_status(comp, status);
+    } else if (UCS_STATUS_IS_ERR(status)) {
+        uct_cuda_rc_ep_fail(ep, status);
+    }
+    return UCS_INPROGRESS;
 }

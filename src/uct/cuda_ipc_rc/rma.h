@@ -6,7 +6,7 @@
 #ifndef UCT_CUDA_RC_RMA_H_
 #define UCT_CUDA_RC_RMA_H_
 
-#include <uct/api/uct.h>
+#include "abi/ucx.h"
 
 ucs_status_t uct_cuda_rc_ep_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                                       size_t iovcnt, uint64_t remote_addr,
@@ -15,5 +15,7 @@ ucs_status_t uct_cuda_rc_ep_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
 ucs_status_t uct_cuda_rc_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                                       size_t iovcnt, uint64_t remote_addr,
                                       uct_rkey_t rkey, uct_completion_t *comp);
+
+uct_ep_put_sgl_zcopy_t uct_cuda_rc_ep_put_sgl_zcopy;
 
 #endif

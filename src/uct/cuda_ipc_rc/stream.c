@@ -6,6 +6,7 @@
 #include "stream.h"
 #include "counters.h"
 #include "launch.h"
+#include "slice.h"
 #include "slow_path.h"
 
 #include <common/clock.h>
@@ -97,7 +98,7 @@ ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
     uct_cuda_rc_stream_t *stream;
     ucx_cuda_scope_t scope;
     ucs_status_t status;
-    size_t ring_size = 1;
+    size_t ring_size = 2 * UCT_CUDA_RC_MAX_SGL;
 
     while (ring_size < config->max_outstanding) {
         ring_size *= 2;
@@ -110,6 +111,8 @@ ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
     }
 
     stream->ops_mask              = ring_size - 1;
+    stream->max_outstanding       = ucs_min(config->max_outstanding,
+                                            ring_size - UCT_CUDA_RC_MAX_SGL);
     stream->config                = config;
     stream->context               = context;
     stream->detour.mode           = config->detour;
@@ -167,6 +170,7 @@ void uct_cuda_rc_stream_fail(uct_cuda_rc_stream_t *stream, ucs_status_t status)
     }
 
     stream->batch.num_segs = 0;
+    stream->sliced.length  = 0;
     stream->gathered_bytes = 0;
     stream->launched       = stream->posted;
 }
@@ -266,10 +270,16 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
         stream->moved_at = stream->gathered_at;
     }
 
-    if (is_lone || (num_memcpys > 0) ||
-        (stream->batch.num_segs >= stream->config->batch_size) ||
-        (stream->gathered_bytes >=
-         uct_cuda_rc_stream_max_batch_bytes(stream))) {
+    if (ucs_unlikely(copies[0].pageable_side != UCT_CUDA_RC_SIDE_NONE) &&
+        (copies[0].length > UCT_CUDA_RC_SLICE_SIZE) && (num_copies == 1) &&
+        !op->is_listed) {
+        stream->sliced = copies[0];
+        uct_cuda_rc_stream_launch(stream);
+    } else if ((num_memcpys > 0) ||
+               (stream->gathered_bytes >=
+                uct_cuda_rc_stream_max_batch_bytes(stream)) ||
+               (!op->is_listed && (is_lone || (stream->batch.num_segs >=
+                                               stream->config->batch_size)))) {
         uct_cuda_rc_launch(stream, copies, num_copies);
     }
 }
@@ -407,11 +417,12 @@ void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
     const uint64_t since = ucx_cuda_now();
     int has_warned       = 0;
 
-    uct_cuda_rc_stream_launch(stream);
     while (UCS_CIRCULAR_COMPARE32(uct_cuda_rc_stream_ended(stream), <, end)) {
         /* One query that fails does not prove that the copies have stopped */
         const int had_failed  = (stream->status != UCS_OK);
         const uint64_t waited = ucx_cuda_now() - since;
+
+        uct_cuda_rc_stream_launch(stream);
 
         /* The mark of a failed stream goes no further */
         if (!uct_cuda_rc_stream_check(stream, UCS_LOG_LEVEL_DIAG) &&
@@ -427,7 +438,8 @@ void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
         }
 
         uct_cuda_rc_launch_check_events(stream);
-        if (waited > UCT_CUDA_RC_OVERDUE_TIME) {
+        if ((waited > UCT_CUDA_RC_OVERDUE_TIME) &&
+            (stream->sliced.length == 0)) {
             usleep(1000);
         } else {
             sched_yield();

@@ -18,6 +18,10 @@
 /* A driver call blocks once about 1,000 commands are queued */
 #define UCT_CUDA_RC_MAX_COMMANDS 512
 
+/* The elements of a scatter-gather list join a stream together, even a full one
+ */
+#define UCT_CUDA_RC_MAX_SGL UCX_CUDA_COPY_MAX_SEGS
+
 /* What is said to have failed when a query finds an error */
 #define UCT_CUDA_RC_FAULT_SUBJECT "a copy, or other work in its context,"
 
@@ -28,13 +32,14 @@ typedef struct {
     uct_cuda_rc_ep_t *ep; /* NULL once its endpoint's end has completed it */
     uct_completion_t *comp;
     uct_cuda_rc_import_t *import; /* NULL for this process's own memory */
-    CUevent event;        /* If that tells of its end, and not the mark */
-    uint64_t sn;          /* Its number in the interface */
-    uint32_t epoch;       /* Fences that came before it */
-    uint16_t commands;    /* What it put in the driver's launch queue */
-    uint8_t num_segs : 7; /* That it added to the batch */
-    uint8_t has_ref : 1;  /* Else a later operation has the import's */
-    ucs_status_t status;  /* Why it was left out at the launch */
+    CUevent event;         /* If that tells of its end, and not the mark */
+    uint64_t sn;           /* Its number in the interface */
+    uint32_t epoch;        /* Fences that came before it */
+    uint16_t commands;     /* What it put in the driver's launch queue */
+    uint8_t num_segs : 6;  /* That it added to the batch */
+    uint8_t is_listed : 1; /* It is an element of a scatter-gather list */
+    uint8_t has_ref : 1;   /* Else a later operation has the import's */
+    ucs_status_t status;   /* Why it was left out at the launch */
 } uct_cuda_rc_op_t;
 
 /* What a stream carries. All but the first are the stager's. */
@@ -59,7 +64,9 @@ typedef struct {
     size_t length;
     uint8_t is_batched; /* Else it gets a memcpy of its own */
     uint8_t is_on_one_gpu;
-    uint8_t kernel_side; /* The side that no memcpy reaches */
+    uint8_t kernel_side;   /* The side that no memcpy reaches */
+    uint8_t pageable_side; /* The side that is host memory, and not all pinned
+                            */
 
     /* Set for a memcpy between two GPUs */
     CUcontext dst_context;
@@ -76,6 +83,7 @@ typedef struct {
     uint32_t num_flushes;        /* Of endpoints, since that call */
     uint32_t commands;           /* Of all outstanding operations */
     uint32_t ops_mask;
+    uint32_t max_outstanding;
     uct_cuda_rc_mark_t
             *mark;       /* The GPU writes how many operations have ended */
     int has_kernel;      /* Else it takes only memcpys, which end in events */
@@ -117,6 +125,8 @@ typedef struct {
     CUevent events[UCT_CUDA_RC_MAX_COMMANDS / 2];
     unsigned next_event;
 
+    uct_cuda_rc_copy_t
+            sliced; /* What is left of the newest operation: see slice.h */
     ucx_cuda_copy_batch_t batch; /* Gathered copies */
     uct_cuda_rc_op_t ops[];      /* A ring */
 } uct_cuda_rc_stream_t;
@@ -165,7 +175,8 @@ uct_cuda_rc_stream_has_host_side(const uct_cuda_rc_stream_t *stream)
 static inline int uct_cuda_rc_stream_is_full(const uct_cuda_rc_stream_t *stream)
 {
     return (uct_cuda_rc_stream_outstanding(stream) >=
-            stream->config->max_outstanding) ||
+            stream->max_outstanding) ||
+           (stream->sliced.length > 0) ||
            (stream->commands >= UCT_CUDA_RC_MAX_COMMANDS) ||
            (stream->status != UCS_OK);
 }

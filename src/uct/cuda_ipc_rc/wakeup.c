@@ -148,7 +148,11 @@ static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
-    if ((stream->status != UCS_OK) || stream->wakeup.saw_error) {
+    /* The next slice of a copy needs progress, once the earlier copies have
+     * ended */
+    if ((stream->status != UCS_OK) || stream->wakeup.saw_error ||
+        ((stream->sliced.length > 0) &&
+         (stream->completed == stream->launched))) {
         return UCS_ERR_BUSY;
     }
 

@@ -35,6 +35,10 @@ for mode in -Esleep -e; do
         .[1].transport == "cuda_rc"'
 done
 
+expect 0 ucx_cuda_perftest -l --verify --json -t host_memory -s 3m --pages 1,33 -n 1
+expect_json 'length == 8 and all(.verified_messages == 2 * .pages and
+    .transport == "cuda_rc" and .memcpy_bytes_per_sec > 0)'
+
 # Other programs move the GPU's free memory too, so either verdict may come.
 expect 0 ucx_cuda_perftest --compare --verify --json -t peer_frees -s 4m -n 2 \
     --busy-kernel 1ms --period 50ms --give-up 0.1s

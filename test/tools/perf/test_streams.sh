@@ -62,9 +62,10 @@ expect_text "$out" '^  busy_progress_aware_us +[0-9]'
 expect 0 env UCX_TLS=sm,cuda_copy,cuda_rc ucx_cuda_perftest -l --json \
     -t ordered_hop -s 20001 --hop-kernel 100 -n 70 -w 1
 expect_json 'length == 1 and all(.iterations == 70 and
-    .verified_messages == 16 and .transport == "cuda_rc" and
+    .verified_messages == 24 and .transport == "cuda_rc" and
     .ordered_hop_us >= .hop_kernel_us and .sync_hop_us >= .hop_kernel_us and
-    .ordered_host_us > 0 and .ordered_both_hosts_us > .ordered_host_us)'
+    .aware_hop_us > 0 and .ordered_host_us > 0 and
+    .ordered_both_hosts_us > .ordered_host_us)'
 
 expect 1 env UCX_TLS=sm,cuda_copy ucx_cuda_perftest -l -t ordered_hop -n 1
 expect_text "$err" "no channel reaches the peer"

@@ -50,15 +50,16 @@ class Ucx:
         # A wheel may have renamed the files. UCX finds its modules beside the
         # path by which it is first loaded, so that must be the real one.
         if not (directory / "libucp.so.0").exists():
-            for library in directory.glob("libuc[pst]-*"):
-                Path(scratch, f"{library.name[:6]}.so.0").symlink_to(library)
+            files = sorted(directory.glob("libuc[pst]-*"))
+            for file in files:
+                Path(scratch, f"{file.name[:6]}.so.0").symlink_to(file)
             directory = Path(scratch)
-            settings["LD_PRELOAD"] = _first("LD_PRELOAD", self.libucp)
+            settings["LD_PRELOAD"] = _first("LD_PRELOAD", *files)
         return settings | {"LD_LIBRARY_PATH": _first("LD_LIBRARY_PATH", directory)}
 
 
-def _first(variable: str, path: Path) -> str:
-    return ":".join(filter(None, [str(path), os.environ.get(variable)]))
+def _first(variable: str, *paths: Path) -> str:
+    return ":".join(filter(None, [*map(str, paths), os.environ.get(variable)]))
 
 
 def candidates() -> list[tuple[str, str]]:

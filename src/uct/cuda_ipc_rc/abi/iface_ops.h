@@ -10,13 +10,14 @@
 
 /* The internal operations that an interface of ours has */
 typedef struct {
-    uct_unused_op_t iface_query_v2;
+    ucs_status_t (*iface_query_v2)(uct_iface_h iface, void *attr);
     ucs_status_t (*iface_estimate_perf)(uct_iface_h iface,
                                         uct_perf_attr_t *attr);
     int (*iface_is_reachable_v2)(uct_iface_h iface,
                                  const uct_iface_is_reachable_params_t *params);
     int (*ep_is_connected)(uct_ep_h ep,
                            const uct_ep_is_connected_params_t *params);
+    uct_ep_put_sgl_zcopy_t *ep_put_sgl_zcopy;
 } uct_cuda_rc_internal_ops_t;
 
 /* Puts them where UCX 1.`minor` looks for them */
@@ -32,13 +33,14 @@ uct_cuda_rc_internal_ops_arrange(const uct_cuda_rc_internal_ops_t *ops,
 
     /* clang-format off */
     static const struct {
-        uint8_t iface_query_v2, iface_estimate_perf, iface_is_reachable_v2, ep_is_connected;
+        uint8_t iface_query_v2, iface_estimate_perf, iface_is_reachable_v2,
+                ep_is_connected, ep_put_sgl_zcopy;
     } slots[] = {
-        [19] = {NONE, 0, 5, 6},
-        [20] = {0,    1, 7, 8},
-        [21] = {NONE, 0, 5, 6},
-        [22] = {0,    1, 6, 7},
-        [23] = {0,    1, 6, 7}};
+        [19] = {NONE, 0, 5, 6, NONE},
+        [20] = {0,    1, 7, 8, NONE},
+        [21] = {NONE, 0, 5, 6, NONE},
+        [22] = {0,    1, 6, 7, 9},
+        [23] = {0,    1, 6, 7, 9}};
     /* clang-format on */
 
     for (size_t i = 0; i < ucs_static_array_size(table->slots); ++i) {
@@ -46,11 +48,13 @@ uct_cuda_rc_internal_ops_arrange(const uct_cuda_rc_internal_ops_t *ops,
     }
 
 #define UCT_CUDA_RC_PLACE(_op) \
-    table->slots[slots[minor]._op] = (uct_unused_op_t)ops->_op
+    table->slots[(ops->_op != NULL) ? slots[minor]._op : NONE] = \
+            (uct_unused_op_t)ops->_op
     UCT_CUDA_RC_PLACE(iface_query_v2);
     UCT_CUDA_RC_PLACE(iface_estimate_perf);
     UCT_CUDA_RC_PLACE(iface_is_reachable_v2);
     UCT_CUDA_RC_PLACE(ep_is_connected);
+    UCT_CUDA_RC_PLACE(ep_put_sgl_zcopy);
 #undef UCT_CUDA_RC_PLACE
 }
 

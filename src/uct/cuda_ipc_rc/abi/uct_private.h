@@ -285,6 +285,28 @@ typedef struct uct_ep_is_connected_params {
     const uct_iface_addr_t *iface_addr;
 } uct_ep_is_connected_params_t;
 
+/* Of 1.23. Versions before it number the fields otherwise, and we offer them no
+ * scatter-gather. */
+enum {
+    UCT_IFACE_ATTR_1_23_FIELD_MAX_PUT_SGL_ZCOPY_COUNT = UCS_BIT(0),
+    UCT_IFACE_ATTR_1_23_FIELD_CAP_FLAGS               = UCS_BIT(2),
+    UCT_IFACE_1_23_FLAG_PUT_SGL_ZCOPY                 = UCS_BIT(0)
+};
+
+typedef struct {
+    uint64_t field_mask;
+    size_t max_put_sgl_zcopy_count;
+    size_t max_get_sgl_zcopy_count;
+    uint64_t cap_flags;
+} uct_iface_attr_1_23_t;
+
+typedef ucs_status_t
+uct_ep_put_sgl_zcopy_t(uct_ep_h ep, void *const *buffers, const size_t *lengths,
+                       const uct_mem_h *memhs, const uint64_t *remote_addrs,
+                       const uct_rkey_t *rkeys, const size_t *counts,
+                       const size_t *strides, size_t count,
+                       uct_completion_t *comp);
+
 /* Its order differs in nearly every version: see iface_ops.h */
 typedef struct uct_iface_internal_ops {
     uct_unused_op_t slots[16];

@@ -74,7 +74,31 @@ static const char *uct_cuda_rc_ucx_look_up(uct_cuda_rc_ucx_t *ucx)
     UCT_CUDA_RC_FIND(ucx->data_scope, uct_components_list)
     ucx->uct_iface_base_query_v2 = dlsym(ucx->libuct,
                                          "uct_iface_base_query_v2");
+
+    /* Snapshots of 1.23 got this call together with the attributes that we
+     * declare */
+    ucx->takes_sgl = (dlsym(ucx->libuct, "uct_ep_get_sgl_zcopy") != NULL);
     return NULL;
+}
+
+ucs_status_t uct_cuda_rc_ucx_query_iface_v2(const uct_cuda_rc_ucx_t *ucx,
+                                            uct_iface_h iface, size_t max_sgl,
+                                            void *any_attr)
+{
+    const ucs_status_t status   = ucx->uct_iface_base_query_v2(iface, any_attr);
+    uct_iface_attr_1_23_t *attr = any_attr;
+
+    if ((status == UCS_OK) && ucx->takes_sgl) {
+        if (attr->field_mask &
+            UCT_IFACE_ATTR_1_23_FIELD_MAX_PUT_SGL_ZCOPY_COUNT) {
+            attr->max_put_sgl_zcopy_count = max_sgl;
+        }
+        if (attr->field_mask & UCT_IFACE_ATTR_1_23_FIELD_CAP_FLAGS) {
+            attr->cap_flags |= UCT_IFACE_1_23_FLAG_PUT_SGL_ZCOPY;
+        }
+    }
+
+    return status;
 }
 
 int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,

@@ -39,7 +39,9 @@ typedef struct uct_cuda_rc_ucx {
 #define UCT_CUDA_RC_UCX_MEMBER(_name) __typeof__(_name) *_name;
     UCT_CUDA_RC_UCX_CALLS(UCT_CUDA_RC_UCX_MEMBER)
 
-    uct_unused_op_t uct_iface_base_query_v2; /* Not in every version */
+    /* Not in every version */
+    ucs_status_t (*uct_iface_base_query_v2)(uct_iface_h iface, void *attr);
+    int takes_sgl;
     ucs_status_t (*ucs_memtype_cache_lookup)(const void *address, size_t size,
                                              uct_cuda_rc_memory_info_t *info);
     /* Versions below 1.22 ignore the last argument */
@@ -68,6 +70,11 @@ extern uct_cuda_rc_ucx_t *_Atomic uct_cuda_rc_ucx_list;
  * this copy. The reason is empty if that is no news to anyone. */
 int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,
                          size_t size);
+
+/* Answers for an interface whose put takes lists of so many elements */
+ucs_status_t uct_cuda_rc_ucx_query_iface_v2(const uct_cuda_rc_ucx_t *ucx,
+                                            uct_iface_h iface, size_t max_sgl,
+                                            void *attr);
 
 static inline uct_cuda_rc_ucx_t *uct_cuda_rc_ucx_of(uct_component_h component)
 {
