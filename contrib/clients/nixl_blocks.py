@@ -85,6 +85,9 @@ def side(options: argparse.Namespace, is_initiator: bool, pipe: Connection) -> N
         agent.remove_remote_agent("target")
         pipe.send(None)
     else:
+        # Without its progress thread, an agent answers only when it is called.
+        while options.no_progress_thread and not pipe.poll(0.001):
+            agent.get_new_notifs()
         pipe.recv()
         blocks = numpy.frombuffer(buffers[0].read(), "u1").reshape(-1, block)
         check(blocks[shuffled].tobytes(), pattern(size, 2))

@@ -9,6 +9,8 @@ liblibraries_la_LIBADD  = -ldl
 libcommon_la_CFLAGS  = $(AM_CFLAGS) -fvisibility=hidden
 libcommon_la_SOURCES = \
 	clock.h \
+	context_cache.c \
+	context_cache.h \
 	copy_batch.c \
 	copy_batch.h \
 	copy_device.h \
@@ -16,11 +18,14 @@ libcommon_la_SOURCES = \
 	cuda_call.c \
 	cuda_call.h \
 	driver_version.h \
+	eventfd.c \
+	eventfd.h \
 	forward.h \
 	local_socket.h \
-	lookout.h \
 	pointer.c \
 	pointer.h \
+	poll_thread.c \
+	poll_thread.h \
 	range.h \
 	thread.c \
 	thread.h \

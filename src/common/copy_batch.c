@@ -4,55 +4,23 @@
  */
 
 #include "copy_batch.h"
+#include "context_cache.h"
 
 #include "copy_kernel.fatbin.h"
 
 #include <ucs/sys/math.h>
 
-#define UCX_CUDA_COPY_VARIANT(_capacity) \
-    {_capacity, UCX_CUDA_COPY_KERNEL_NAME(_capacity)},
-
-static const struct {
-    uint32_t capacity;
-    const char *name;
-} ucx_cuda_copy_variants[UCX_CUDA_COPY_NUM_CAPACITIES] = {
-        UCX_CUDA_COPY_FOR_EACH_CAPACITY(UCX_CUDA_COPY_VARIANT)};
-
-static ucs_status_t ucx_cuda_copy_function_load(CUmodule module,
-                                                const char *name,
-                                                CUfunction *function_p)
-{
-    const ucs_status_t status = UCX_CUDA_TRY(cuModuleGetFunction, function_p,
-                                             module, name);
-
-    return (status == UCS_OK) ? UCX_CUDA_TRY(cuFuncLoad, *function_p) : status;
-}
+#define UCX_CUDA_COPY_CAPACITY(_capacity) _capacity,
+#define UCX_CUDA_COPY_NAME(_capacity)     UCX_CUDA_COPY_KERNEL_NAME(_capacity),
 
 ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel)
 {
-    ucs_status_t status;
+    static const char *const names[] = {UCX_CUDA_COPY_FOR_EACH_CAPACITY(
+            UCX_CUDA_COPY_NAME) UCX_CUDA_COPY_TABLE_KERNEL_NAME};
 
-    status = UCX_CUDA_TRY(cuModuleLoadData, &kernel->module,
-                          copy_kernel_fatbin);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = ucx_cuda_copy_function_load(kernel->module,
-                                         UCX_CUDA_COPY_TABLE_KERNEL_NAME,
-                                         &kernel->table_function);
-    for (int i = 0; (i < UCX_CUDA_COPY_NUM_CAPACITIES) && (status == UCS_OK);
-         ++i) {
-        status = ucx_cuda_copy_function_load(kernel->module,
-                                             ucx_cuda_copy_variants[i].name,
-                                             &kernel->functions[i]);
-    }
-
-    if (status != UCS_OK) {
-        ucx_cuda_copy_kernel_unload(kernel);
-    }
-
-    return status;
+    return ucx_cuda_kernels_load(copy_kernel_fatbin, names,
+                                 ucs_static_array_size(names), &kernel->module,
+                                 kernel->functions);
 }
 
 void ucx_cuda_copy_kernel_unload(ucx_cuda_copy_kernel_t *kernel)
@@ -66,7 +34,7 @@ ucs_status_t ucx_cuda_copy_graph_create(const ucx_cuda_copy_kernel_t *kernel,
 {
     void *params[]                       = {&table};
     const CUDA_KERNEL_NODE_PARAMS launch = {
-            .func         = kernel->table_function,
+            .func         = kernel->functions[UCX_CUDA_COPY_NUM_CAPACITIES],
             .gridDimX     = UCX_CUDA_COPY_TABLE_ROWS,
             .gridDimY     = 1,
             .gridDimZ     = 1,
@@ -119,11 +87,13 @@ ucs_status_t ucx_cuda_copy_batch_launch(ucx_cuda_copy_batch_t *batch,
                                         const ucx_cuda_copy_kernel_t *kernel,
                                         CUstream stream)
 {
+    static const uint32_t capacities[] = {
+            UCX_CUDA_COPY_FOR_EACH_CAPACITY(UCX_CUDA_COPY_CAPACITY)};
     void *params[] = {batch};
     ucs_status_t status;
     int variant = 0;
 
-    while (ucx_cuda_copy_variants[variant].capacity < batch->num_segs) {
+    while (capacities[variant] < batch->num_segs) {
         ++variant;
     }
 

@@ -11,12 +11,11 @@
 
 typedef struct {
     CUmodule module;
-    CUfunction functions[UCX_CUDA_COPY_NUM_CAPACITIES];
-    CUfunction table_function;
+    CUfunction functions[UCX_CUDA_COPY_NUM_CAPACITIES +
+                         1]; /* The table's is last */
 } ucx_cuda_copy_kernel_t;
 
-/* Loads the kernel into the current context, in full: a lazy load at the first
- * launch would wait for all of that context's work */
+/* Into the current context */
 ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel);
 
 void ucx_cuda_copy_kernel_unload(ucx_cuda_copy_kernel_t *kernel);

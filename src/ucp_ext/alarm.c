@@ -8,8 +8,6 @@
 #include <ucs/sys/math.h>
 
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 /* The default and the limit of CUDA_DEVICE_MAX_CONNECTIONS */
 #define UCP_EXT_DEFAULT_HARDWARE_QUEUES 8
@@ -32,13 +30,11 @@ ucs_status_t ucp_ext_bell_create(ucp_worker_h worker, ucp_ext_bell_t **bell_p)
         return UCS_ERR_NO_MEMORY;
     }
 
-    *bell = (ucp_ext_bell_t){.lock   = PTHREAD_MUTEX_INITIALIZER,
-                             .worker = worker,
-                             .fd     = -1,
-                             .refs   = 1};
-    if ((worker == NULL) &&
-        ((bell->fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)) {
-        ucs_error("eventfd failed: %m");
+    *bell = (ucp_ext_bell_t){.lock     = PTHREAD_MUTEX_INITIALIZER,
+                             .worker   = worker,
+                             .event.fd = -1,
+                             .refs     = 1};
+    if ((worker == NULL) && (ucx_cuda_eventfd_open(&bell->event) != UCS_OK)) {
         free(bell);
         return UCS_ERR_IO_ERROR;
     }
@@ -54,8 +50,8 @@ void ucp_ext_bell_ring(ucp_ext_bell_t *bell)
     if (bell->worker != NULL) {
         /* It takes no lock, and logs its own failure */
         (void)ucp_worker_signal(bell->worker);
-    } else if ((bell->fd >= 0) && (eventfd_write(bell->fd, 1) != 0)) {
-        ucs_error("writing eventfd %d failed: %m", bell->fd);
+    } else if (bell->event.fd >= 0) {
+        ucx_cuda_eventfd_signal(&bell->event);
     }
     pthread_mutex_unlock(&bell->lock);
 }
@@ -70,10 +66,9 @@ static void ucp_ext_bell_release(ucp_ext_bell_t *bell)
 void ucp_ext_bell_close(ucp_ext_bell_t *bell)
 {
     pthread_mutex_lock(&bell->lock);
-    if (bell->fd >= 0) {
-        close(bell->fd);
+    if (bell->event.fd >= 0) {
+        ucx_cuda_eventfd_close(&bell->event);
     }
-    bell->fd     = -1;
     bell->worker = NULL;
     pthread_mutex_unlock(&bell->lock);
     ucp_ext_bell_release(bell);

@@ -11,11 +11,13 @@
 
 #include "wait.h"
 
+#include <common/eventfd.h>
+
 /* The way to wake one waiter's sleeper */
 typedef struct ucp_ext_bell {
     pthread_mutex_t lock;
-    ucp_worker_h worker; /* Signalled if it is not NULL */
-    int fd;              /* Written if it is not -1 */
+    ucp_worker_h worker;      /* Signalled if it is not NULL */
+    ucx_cuda_eventfd_t event; /* Signalled if its descriptor is not -1 */
     atomic_uint refs;
     atomic_uint_fast64_t num_rings;
 } ucp_ext_bell_t;

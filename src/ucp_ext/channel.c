@@ -32,7 +32,7 @@ static ucs_status_t ucp_ext_channel_make_address(ucp_ext_channel_h channel)
                                    channel->link.id);
     address->link_id    = channel->link.id;
     address->process_id = ucp_ext_process_id;
-    address->context_id = channel->gpu->context_id;
+    address->context_id = channel->gpu->super.id;
     ucp_ext_address_seal(address);
     return UCS_OK;
 }
@@ -219,7 +219,7 @@ ucs_status_t ucp_ext_channel_connect(ucp_ext_channel_h channel,
     if (channel->connect_status == UCS_INPROGRESS) {
         int expected = UCS_INPROGRESS;
 
-        status = ucp_ext_gpu_enter(channel->gpu, &scope);
+        status = ucx_cuda_context_enter(&channel->gpu->super, &scope);
         if (status == UCS_OK) {
             status = ucp_ext_channel_advance(channel, &peer);
             ucx_cuda_leave(&scope);
@@ -275,7 +275,7 @@ static void ucp_ext_channel_drain(ucp_ext_channel_h channel)
     ucx_cuda_scope_t scope;
 
     if (!channel->is_pinned ||
-        (ucp_ext_gpu_enter(channel->gpu, &scope) != UCS_OK)) {
+        (ucx_cuda_context_enter(&channel->gpu->super, &scope) != UCS_OK)) {
         return;
     }
 
@@ -312,7 +312,8 @@ void ucp_ext_channel_destroy(ucp_ext_channel_h channel)
         ucp_ext_slots_forget_keys(channel);
     }
 
-    has_entered = (ucp_ext_gpu_enter(channel->gpu, &scope) == UCS_OK);
+    has_entered = (ucx_cuda_context_enter(&channel->gpu->super, &scope) ==
+                   UCS_OK);
     ucp_ext_keys_cleanup(&channel->keys);
     if (has_entered) {
         ucx_cuda_leave(&scope);

@@ -43,7 +43,7 @@ static const char *ucp_ext_keys_find_obstacle(const ucp_ext_keys_t *keys,
                                               const ucx_cuda_pointer_t *pointer)
 {
     if (pointer->kind == UCX_CUDA_MEMORY_PLAIN) {
-        return (pointer->context == keys->gpu->context) ?
+        return (pointer->context == keys->gpu->super.handle) ?
                        NULL :
                        "it belongs to another CUDA context";
     }
@@ -54,7 +54,8 @@ static const char *ucp_ext_keys_find_obstacle(const ucp_ext_keys_t *keys,
     if (!pointer->has_fd_handles) {
         return "its pool or its chunks have no POSIX descriptor handles";
     }
-    if (!pointer->suits_kernel || (pointer->device != keys->gpu->device)) {
+    if (!pointer->suits_kernel ||
+        (pointer->device != keys->gpu->super.device)) {
         return "it is on another GPU";
     }
     return keys->has_rc ?

@@ -169,12 +169,12 @@ static ucs_status_t ucp_ext_post_all(const ucp_ext_post_t *posts,
         num_in_rings += (posts[i].lasting == NULL);
     }
 
-    status = ucp_ext_gpu_enter(gpu, &scope);
+    status = ucx_cuda_context_enter(&gpu->super, &scope);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = ucp_ext_post_check_stream(stream, gpu->context, num_in_rings,
+    status = ucp_ext_post_check_stream(stream, gpu->super.handle, num_in_rings,
                                        &stream_id);
     if (status != UCS_OK) {
         goto out;
@@ -204,7 +204,7 @@ static ucs_status_t ucp_ext_post_check_buffer(const ucp_ext_post_t *post)
     ucp_ext_offer_t offer;
     ucs_status_t status;
 
-    status = ucp_ext_gpu_enter(post->channel->gpu, &scope);
+    status = ucx_cuda_context_enter(&post->channel->gpu->super, &scope);
     if (status == UCS_OK) {
         status = ucp_ext_keys_export(&post->channel->keys, post->buffer,
                                      post->length, &offer, &export);
@@ -339,7 +339,7 @@ static ucs_status_t ucp_ext_transfer_init(ucp_ext_channel_h channel,
 
     status = ucp_ext_post_check_channel(channel);
     if (status == UCS_OK) {
-        status = ucp_ext_gpu_enter(channel->gpu, &scope);
+        status = ucx_cuda_context_enter(&channel->gpu->super, &scope);
     }
     if (status != UCS_OK) {
         return status;
@@ -388,7 +388,7 @@ ucs_status_t ucp_ext_transfer_pair(ucp_ext_transfer_h transfer)
         return UCS_INPROGRESS;
     }
 
-    status = ucp_ext_gpu_enter(transfer->channel->gpu, &scope);
+    status = ucx_cuda_context_enter(&transfer->channel->gpu->super, &scope);
     if (status == UCS_OK) {
         status = ucp_ext_slot_match(transfer);
         ucx_cuda_leave(&scope);

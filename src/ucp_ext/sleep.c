@@ -8,12 +8,7 @@
 #include "check.h"
 
 #include <common/clock.h>
-#include <common/lookout.h>
-#include <common/thread.h>
 
-
-#include <errno.h>
-#include <sys/eventfd.h>
 
 /* For as long as a lane has no alarm, the poller is its only wake-up */
 #define UCP_EXT_POLL_MAX_INTERVAL UCX_CUDA_MSEC
@@ -27,72 +22,41 @@ void ucp_ext_sleep_interrupt(ucp_ext_waiter_h waiter)
 
 /* Watches the lanes on the sleeper's behalf, since alarms are few and may be
  * late */
-static void *ucp_ext_poller_main(void *arg)
+uint64_t ucp_ext_sleep_poll(ucx_cuda_poll_thread_t *thread)
 {
-    ucp_ext_waiter_h waiter = arg;
+    ucp_ext_waiter_h waiter = ucs_container_of(thread, struct ucp_ext_waiter,
+                                               poller);
 
-    pthread_mutex_lock(&waiter->sweep_lock);
-    while (waiter->poller.state != UCP_EXT_POLLER_STOPPING) {
-        if (waiter->poller.state == UCP_EXT_POLLER_IDLE) {
-            pthread_cond_wait(&waiter->poller.changed, &waiter->sweep_lock);
-            continue;
-        }
-
+    if (waiter->polling.is_active) {
         ucp_ext_waiter_sweep(waiter, 1);
         if (!ucs_list_is_empty(&waiter->ended)) {
-            waiter->poller.state = UCP_EXT_POLLER_IDLE;
             ucp_ext_bell_ring(waiter->bell);
-        } else if (waiter->num_lanes == 0) {
-            waiter->poller.state = UCP_EXT_POLLER_IDLE;
-        } else {
-            ucx_cuda_cond_wait_until(
-                    &waiter->poller.changed, &waiter->sweep_lock,
-                    ucx_cuda_lookout_next(waiter->poller.since,
-                                          waiter->poller.max_interval));
+        } else if (waiter->num_lanes > 0) {
+            return ucx_cuda_poll_next(waiter->polling.since,
+                                      waiter->polling.max_interval);
         }
     }
-    pthread_mutex_unlock(&waiter->sweep_lock);
-    return NULL;
+
+    waiter->polling.is_active = 0;
+    return UCX_CUDA_POLL_NEVER;
 }
 
 static ucs_status_t ucp_ext_poller_start(ucp_ext_waiter_h waiter,
                                          uint64_t max_interval)
 {
-    ucs_status_t status;
+    if (!waiter->polling.is_active ||
+        (max_interval < waiter->polling.max_interval)) {
+        const ucs_status_t status = ucx_cuda_poll_thread_wake(&waiter->poller);
 
-    if (waiter->poller.state == UCP_EXT_POLLER_ABSENT) {
-        status = ucx_cuda_thread_create(&waiter->poller.thread,
-                                        "ucp_ext poller", ucp_ext_poller_main,
-                                        waiter);
         if (status != UCS_OK) {
             return status;
         }
+        waiter->polling.is_active = 1;
+        waiter->polling.since     = ucx_cuda_now();
     }
 
-    if ((waiter->poller.state != UCP_EXT_POLLER_POLLING) ||
-        (max_interval < waiter->poller.max_interval)) {
-        waiter->poller.state = UCP_EXT_POLLER_POLLING;
-        waiter->poller.since = ucx_cuda_now();
-        pthread_cond_signal(&waiter->poller.changed);
-    }
-
-    waiter->poller.max_interval = max_interval;
+    waiter->polling.max_interval = max_interval;
     return UCS_OK;
-}
-
-void ucp_ext_sleep_cleanup(ucp_ext_waiter_h waiter)
-{
-    int has_thread;
-
-    pthread_mutex_lock(&waiter->sweep_lock);
-    has_thread           = (waiter->poller.state != UCP_EXT_POLLER_ABSENT);
-    waiter->poller.state = UCP_EXT_POLLER_STOPPING;
-    pthread_cond_signal(&waiter->poller.changed);
-    pthread_mutex_unlock(&waiter->sweep_lock);
-
-    if (has_thread) {
-        pthread_join(waiter->poller.thread, NULL);
-    }
 }
 
 static ucs_status_t ucp_ext_sleep_watch_lanes(ucp_ext_waiter_h waiter)
@@ -117,34 +81,32 @@ static ucs_status_t ucp_ext_sleep_watch_lanes(ucp_ext_waiter_h waiter)
 
     return (waiter->num_lanes == 0) ?
                    UCS_OK :
-                   ucp_ext_poller_start(waiter, UCX_CUDA_LOOKOUT_MAX_INTERVAL);
+                   ucp_ext_poller_start(waiter, UCX_CUDA_POLL_MAX_INTERVAL);
 }
 
 ucs_status_t ucp_ext_waiter_arm(ucp_ext_waiter_h waiter)
 {
     ucs_status_t status;
-    eventfd_t rings;
 
     if (!UCP_EXT_REQUIRE(waiter != NULL)) {
         return UCS_ERR_INVALID_PARAM;
     }
 
     /* What the old rings stood for is looked at below */
-    if ((waiter->bell->fd >= 0) &&
-        (eventfd_read(waiter->bell->fd, &rings) != 0) && (errno != EAGAIN)) {
-        ucs_error("reading eventfd %d failed: %m", waiter->bell->fd);
-        return UCS_ERR_IO_ERROR;
+    status = ucx_cuda_eventfd_drain(&waiter->bell->event);
+    if (status != UCS_OK) {
+        return status;
     }
 
     /* Before the sweep, so that a wait which it misses interrupts the sleep */
     waiter->is_armed = 1;
 
-    pthread_mutex_lock(&waiter->sweep_lock);
+    pthread_mutex_lock(&waiter->poller.lock);
     ucp_ext_waiter_sweep(waiter, 0);
     status = ucs_list_is_empty(&waiter->ended) ?
                      ucp_ext_sleep_watch_lanes(waiter) :
                      UCS_ERR_BUSY;
-    pthread_mutex_unlock(&waiter->sweep_lock);
+    pthread_mutex_unlock(&waiter->poller.lock);
     return status;
 }
 
@@ -154,6 +116,6 @@ ucs_status_t ucp_ext_waiter_get_efd(ucp_ext_waiter_h waiter, int *fd_p)
         return UCS_ERR_INVALID_PARAM;
     }
 
-    *fd_p = waiter->bell->fd;
+    *fd_p = waiter->bell->event.fd;
     return UCS_OK;
 }

@@ -11,6 +11,7 @@
 /* Wakes the sleeper, if there is one, for work that came after it armed */
 void ucp_ext_sleep_interrupt(ucp_ext_waiter_h waiter);
 
-void ucp_ext_sleep_cleanup(ucp_ext_waiter_h waiter);
+/* What a waiter's poll thread runs */
+uint64_t ucp_ext_sleep_poll(ucx_cuda_poll_thread_t *thread);
 
 #endif

@@ -9,7 +9,6 @@
 #include "prefetch.h"
 #include "sleep.h"
 
-#include <common/thread.h>
 #include <common/trace.h>
 #include <ucs/sys/math.h>
 
@@ -42,8 +41,8 @@ ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker, ucp_ext_waiter_h *waiter_p)
 
     ucp_ext_wait_pool_init(&waiter->pool);
     waiter->incoming_lock = UCP_EXT_SHORT_LOCK;
-    waiter->sweep_lock    = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    ucx_cuda_cond_init(&waiter->poller.changed);
+    ucx_cuda_poll_thread_init(&waiter->poller, "ucp_ext poller",
+                              ucp_ext_sleep_poll);
     ucs_list_head_init(&waiter->incoming);
     ucs_list_head_init(&waiter->lanes);
     ucs_list_head_init(&waiter->ended);
@@ -230,9 +229,9 @@ void ucp_ext_waiter_enqueue(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
     pthread_mutex_unlock(&waiter->incoming_lock);
 
     if ((number % UCP_EXT_WAITS_PER_ADMISSION == 0) &&
-        (pthread_mutex_trylock(&waiter->sweep_lock) == 0)) {
+        (pthread_mutex_trylock(&waiter->poller.lock) == 0)) {
         ucp_ext_waiter_admit(waiter);
-        pthread_mutex_unlock(&waiter->sweep_lock);
+        pthread_mutex_unlock(&waiter->poller.lock);
     }
 
     ucp_ext_sleep_interrupt(waiter);
@@ -335,7 +334,7 @@ static unsigned ucp_ext_waiter_call_ended(ucp_ext_waiter_h waiter)
 
     ucs_list_splice_tail(&ended, &waiter->ended);
     ucs_list_head_init(&waiter->ended);
-    pthread_mutex_unlock(&waiter->sweep_lock);
+    pthread_mutex_unlock(&waiter->poller.lock);
 
     ucs_list_for_each_safe (wait, next, &ended, link) {
         --waiter->num_waiting;
@@ -352,7 +351,7 @@ static unsigned ucp_ext_waiter_call_ended(ucp_ext_waiter_h waiter)
 unsigned ucp_ext_waiter_progress(ucp_ext_waiter_h waiter)
 {
     if ((waiter->num_waiting == 0) ||
-        (pthread_mutex_trylock(&waiter->sweep_lock) != 0)) {
+        (pthread_mutex_trylock(&waiter->poller.lock) != 0)) {
         return 0;
     }
 
@@ -376,7 +375,7 @@ void ucp_ext_waiter_destroy(ucp_ext_waiter_h waiter)
 
     /* A callback may add another wait, or even arm */
     while (waiter->num_waiting > 0) {
-        pthread_mutex_lock(&waiter->sweep_lock);
+        pthread_mutex_lock(&waiter->poller.lock);
         ucp_ext_waiter_admit(waiter);
         ucs_list_for_each_safe (lane, next, &waiter->lanes, link) {
             ucp_ext_lane_fail(waiter, lane, UCS_ERR_CANCELED);
@@ -384,7 +383,7 @@ void ucp_ext_waiter_destroy(ucp_ext_waiter_h waiter)
         ucp_ext_waiter_call_ended(waiter);
     }
 
-    ucp_ext_sleep_cleanup(waiter);
+    ucx_cuda_poll_thread_stop(&waiter->poller);
     ucp_ext_bell_close(waiter->bell);
     ucp_ext_wait_pool_cleanup(&waiter->pool);
     kh_destroy_inplace(ucp_ext_lanes, &waiter->lanes_by_stream);

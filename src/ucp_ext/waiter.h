@@ -8,6 +8,8 @@
 
 #include "wait.h"
 
+#include <common/poll_thread.h>
+
 #include <ucs/datastruct/khash.h>
 
 /* The waits of one stream, of which only the oldest is looked at. An event of
@@ -31,7 +33,8 @@ struct ucp_ext_waiter {
     ucs_list_link_t incoming;
     atomic_int has_incoming;
 
-    pthread_mutex_t sweep_lock;
+    ucx_cuda_poll_thread_t
+            poller; /* Its lock guards the next four, and `polling` */
     khash_t(ucp_ext_lanes) lanes_by_stream;
     ucs_list_link_t lanes; /* The next to be queried comes first */
     size_t num_lanes;
@@ -40,17 +43,10 @@ struct ucp_ext_waiter {
     struct ucp_ext_bell *bell;
     atomic_int is_armed;
     struct {
-        pthread_t thread;
-        pthread_cond_t changed; /* With the sweep lock */
+        int is_active;
         uint64_t since;
         uint64_t max_interval;
-        enum {
-            UCP_EXT_POLLER_ABSENT,
-            UCP_EXT_POLLER_IDLE,
-            UCP_EXT_POLLER_POLLING,
-            UCP_EXT_POLLER_STOPPING
-        } state;
-    } poller;
+    } polling;
 
     /* Waits whose callback has not returned, by a hash of their stream */
     atomic_uint undelivered[UCP_EXT_STREAM_BUCKETS];

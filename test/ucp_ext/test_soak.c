@@ -10,7 +10,6 @@
 #include "team.h"
 
 #include <tools/perf/gpu/test_alloc.h>
-#include <ucs/debug/log_def.h>
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -177,16 +176,15 @@ static void soak_for_a_second(int seed)
 {
     ucp_ext_channel_h channel = team_channel(!team.rank);
     uint64_t shared = seed, own = ~(uint64_t)((2 * seed) + team.rank);
-    const double since  = test_time_seconds();
-    unsigned num_rounds = 0;
+    const double since         = test_time_seconds();
+    const uint64_t unreachable = test_rc_counter("keys_unreachable");
+    unsigned num_rounds        = 0;
     pthread_t thread;
 
     for (size_t i = 0; (seed == 0) && (i < TEST_ARRAY_SIZE(kinds)); ++i) {
         OK(test_allocator_init(&allocators[kinds[i]], kinds[i], 0));
     }
 
-    /* The kinds that cannot be shared say so */
-    test_log_capture();
     is_capturing = (seed % 2) == 0;
     OK(pthread_create(&thread, NULL, capture, NULL));
     do {
@@ -195,13 +193,11 @@ static void soak_for_a_second(int seed)
     } while (goes_on(since));
 
     if (atomic_exchange(&is_capturing, false)) {
-        test_log_expect_none();
+        EXPECT_EQ(test_rc_counter("keys_unreachable"), unreachable);
     }
     OK(pthread_join(thread, NULL));
     OK(ucp_ext_channel_check_status(channel));
     team_destroy(channel);
-    test_log_forget();
-    ucs_log_pop_handler();
     printf("  rank %d, seed %d: %u rounds, %zu descriptors, %zu mappings\n",
            team.rank, seed, num_rounds, test_count_descriptors(),
            (size_t)test_rc_counter("mappings_open"));

@@ -28,12 +28,8 @@ export UCX_TLS=self,sm,cuda_copy,cuda_rc UCX_CUDA_IPC_RC_PRINT_COUNTERS=y
 for test in tag_bw ucp_put_bw ucp_get; do
     output=$(timeout 60 ucx_perftest -l -t "$test" -m cuda -s 1048576 -n 20 -w 2 2>&1) ||
         fail "$test: $output"
-    if [[ $(ucx_info -v) == *"version: 1."@(19|20).* ]]; then
-        echo "SKIP: $test by cuda_rc: below UCX 1.21, loopback goes by cuda_copy"
-        continue
-    fi
-    grep -qE '^cuda_rc: .* copies=[1-9]' <<< "$output" ||
-        fail "$test did not use cuda_rc: $output"
+    grep -qE '^cuda_rc: .* copies=0 .* ifaces_opened=[1-9]' <<< "$output" ||
+        fail "$test did not leave loopback to cuda_copy: $output"
 done
 
 # UCT's own tests, without UCP

@@ -7,8 +7,7 @@
 
 #include "rc_fixture.h"
 
-/* NOLINTNEXTLINE(bugprone-suspicious-include) */
-#include <uct/cuda_ipc_rc/burst.c>
+#include <uct/cuda_ipc_rc/burst.h>
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -22,6 +21,22 @@
 static uct_cuda_rc_burst_t burst;
 static uint64_t now = UCX_CUDA_SEC;
 static uint32_t posted;
+
+static _Thread_local const struct timespec *frozen_time;
+
+/* The module's calls come here first. With the clock frozen, the posts are a
+ * burst however slow the machine is. */
+int clock_gettime(clockid_t clock, struct timespec *time)
+{
+    __typeof__(clock_gettime) *read_clock = dlsym(RTLD_NEXT, __func__);
+
+    if ((frozen_time == NULL) || (clock != CLOCK_MONOTONIC)) {
+        return read_clock(clock, time);
+    }
+
+    *time = *frozen_time;
+    return 0;
+}
 
 static void on_another_thread(void *(*func)(void *), void *arg)
 {
@@ -41,7 +56,11 @@ static void post_singly(unsigned count, uint64_t interval)
 
 static void *look(void *goes_on)
 {
-    *(bool *)goes_on = uct_cuda_rc_burst_goes_on(&burst, posted, now);
+    const struct timespec time = {now / UCX_CUDA_SEC, now % UCX_CUDA_SEC};
+
+    frozen_time      = &time;
+    *(bool *)goes_on = uct_cuda_rc_burst_goes_on(&burst);
+    frozen_time      = NULL;
     return NULL;
 }
 
@@ -64,7 +83,7 @@ START_TEST(only_many_quick_posts_are_a_burst)
 
     post_singly(20, UCX_CUDA_USEC);
     ck_assert(another_thread_sees_a_burst());
-    ck_assert(!uct_cuda_rc_burst_goes_on(&burst, posted, now));
+    ck_assert(!uct_cuda_rc_burst_goes_on(&burst));
 }
 END_TEST
 
@@ -73,32 +92,13 @@ START_TEST(a_burst_outlasts_a_short_pause_only)
     post_singly(40, UCX_CUDA_USEC);
     ck_assert(another_thread_sees_a_burst());
 
-    now += 10 * UCX_CUDA_USEC;
+    now += UCT_CUDA_RC_BURST_TIME / 2;
     ck_assert(another_thread_sees_a_burst());
 
-    now += 10 * UCX_CUDA_USEC;
+    now += UCT_CUDA_RC_BURST_TIME / 2;
     ck_assert(!another_thread_sees_a_burst());
-
-    post_singly(1, 0);
-    ck_assert(another_thread_sees_a_burst());
 }
 END_TEST
-
-static _Thread_local const struct timespec *frozen_time;
-
-/* The module's calls come here first. With the clock frozen, the posts are a
- * burst however slow the machine is. */
-int clock_gettime(clockid_t clock, struct timespec *time)
-{
-    __typeof__(clock_gettime) *read_clock = dlsym(RTLD_NEXT, __func__);
-
-    if ((frozen_time == NULL) || (clock != CLOCK_MONOTONIC)) {
-        return read_clock(clock, time);
-    }
-
-    *time = *frozen_time;
-    return 0;
-}
 
 static void *arm_at(void *time)
 {

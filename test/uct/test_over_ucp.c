@@ -438,6 +438,29 @@ START_TEST(a_forced_close_completes_every_put)
 }
 END_TEST
 
+static void expect_no_copy_to_itself(test_ucp_t *ucp)
+{
+    const CUdeviceptr from   = test_alloc_pattern(LENGTH, 1),
+                      to     = test_alloc_pattern(LENGTH, 2);
+    ucs_status_ptr_t request = ucp_tag_send_nbx(ucp->ep, (void *)from, LENGTH,
+                                                TAG, &test_ucp_no_param);
+
+    UCS_CHECK(test_ucp_wait(ucp, ucp_tag_recv_nbx(ucp->worker, (void *)to,
+                                                  LENGTH, TAG, UINT64_MAX,
+                                                  &test_ucp_no_param)));
+    UCS_CHECK(test_ucp_wait(ucp, request));
+    test_expect_pattern(to, LENGTH, 1);
+    ck_assert_uint_eq(test_rc_counter("copies"), 0);
+}
+
+/* UCP would stripe over both transports */
+START_TEST(a_send_to_self_is_left_to_cuda_copy)
+{
+    test_ucp_run_alone(&(test_ucp_options_t){.no_wakeup = true},
+                       expect_no_copy_to_itself);
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("ucp");
@@ -452,5 +475,6 @@ int main(void)
     tcase_add_test(ucp, threads_share_a_worker);
     tcase_add_test(ucp, a_progress_thread_finishes_anothers_bursts);
     tcase_add_test(ucp, a_forced_close_completes_every_put);
+    tcase_add_test(ucp, a_send_to_self_is_left_to_cuda_copy);
     return test_run_suite(suite);
 }

@@ -33,13 +33,10 @@ libuct_cudarc_la_SOURCES = \
 	report.h \
 	address.c \
 	address.h \
-	bell.c \
-	bell.h \
 	blocking.c \
 	blocking.h \
 	bounce.c \
 	bounce.h \
-	burst.c \
 	burst.h \
 	caps.c \
 	caps.h \

@@ -46,7 +46,7 @@ static ucs_status_t uct_cuda_rc_blocking_get_current(CUdevice device,
     ucs_status_t status;
     CUdevice current;
 
-    status = uct_cuda_rc_current_handle(context_p, &id);
+    status = ucx_cuda_context_current(context_p, &id);
     if ((status != UCS_OK) || (device == CU_DEVICE_INVALID)) {
         return status;
     }

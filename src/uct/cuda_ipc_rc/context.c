@@ -10,10 +10,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* The list only grows while it is in use, so readers take no lock */
-static uct_cuda_rc_context_t *_Atomic uct_cuda_rc_contexts;
-static pthread_mutex_t uct_cuda_rc_contexts_lock = PTHREAD_MUTEX_INITIALIZER;
-
 ucs_status_t uct_cuda_rc_primary_retain(CUdevice device, CUcontext *handle_p)
 {
     ucs_status_t status;
@@ -31,25 +27,6 @@ ucs_status_t uct_cuda_rc_primary_retain(CUdevice device, CUcontext *handle_p)
                    UCS_ERR_NO_DEVICE;
 }
 
-ucs_status_t uct_cuda_rc_current_handle(CUcontext *handle_p,
-                                        unsigned long long *id_p)
-{
-    const ucs_status_t status = UCX_CUDA_CALL(cuCtxGetCurrent, handle_p);
-
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    /* A context stays current after it is destroyed */
-    if ((*handle_p == NULL) ||
-        (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuCtxGetId, *handle_p, id_p) !=
-         UCS_OK)) {
-        return UCS_ERR_NO_DEVICE;
-    }
-
-    return UCS_OK;
-}
-
 /* A primary context is kept alive while we have something in it. Other
  * contexts have no reference count. */
 static ucs_status_t uct_cuda_rc_context_retain(uct_cuda_rc_context_t *context)
@@ -57,14 +34,14 @@ static ucs_status_t uct_cuda_rc_context_retain(uct_cuda_rc_context_t *context)
     ucs_status_t status;
     CUcontext primary;
 
-    status = uct_cuda_rc_primary_retain(context->device, &primary);
+    status = uct_cuda_rc_primary_retain(context->super.device, &primary);
     if (status != UCS_OK) {
         return (status == UCS_ERR_NO_DEVICE) ? UCS_OK : status;
     }
 
-    context->is_retained = (primary == context->handle);
+    context->is_retained = (primary == context->super.handle);
     if (!context->is_retained) {
-        UCX_CUDA_CLEANUP(cuDevicePrimaryCtxRelease, context->device);
+        UCX_CUDA_CLEANUP(cuDevicePrimaryCtxRelease, context->super.device);
     }
 
     return UCS_OK;
@@ -85,28 +62,26 @@ static void uct_cuda_rc_context_destroy(uct_cuda_rc_context_t *context)
     }
 
     if (context->is_retained) {
-        UCX_CUDA_CLEANUP(cuDevicePrimaryCtxRelease, context->device);
+        UCX_CUDA_CLEANUP(cuDevicePrimaryCtxRelease, context->super.device);
     }
 
     free(context);
 }
 
-static ucs_status_t uct_cuda_rc_context_init(uct_cuda_rc_context_t *context)
+static ucs_status_t uct_cuda_rc_context_init(ucx_cuda_context_t *entry)
 {
+    uct_cuda_rc_context_t *context = ucs_derived_of(entry,
+                                                    uct_cuda_rc_context_t);
     ucx_cuda_copy_kernel_t kernel;
     ucs_status_t status;
 
-    status = UCX_CUDA_CALL(cuCtxGetDevice, &context->device);
-    if (status != UCS_OK) {
-        return status;
-    }
+    uct_cuda_rc_pinned_init(&context->pinned);
+    context->queues_lock   = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    context->queue_is_free = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    ucs_list_head_init(&context->queues);
 
-    status = uct_cuda_rc_gpu_id(context->device, &context->gpu_id);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = uct_cuda_rc_context_retain(context);
+    status = uct_cuda_rc_gpu_id(context->super.device, &context->gpu_id);
+    status = (status == UCS_OK) ? uct_cuda_rc_context_retain(context) : status;
     if (status != UCS_OK) {
         return status;
     }
@@ -123,73 +98,9 @@ static ucs_status_t uct_cuda_rc_context_init(uct_cuda_rc_context_t *context)
     return UCS_OK;
 }
 
-static ucs_status_t uct_cuda_rc_context_create(CUcontext handle,
-                                               unsigned long long id)
-{
-    uct_cuda_rc_context_t *context;
-    ucx_cuda_scope_t scope;
-    ucs_status_t status;
-
-    context = calloc(1, sizeof(*context));
-    if (context == NULL) {
-        ucs_error("no memory for a CUDA context's resources");
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    context->handle = handle;
-    context->id     = id;
-    uct_cuda_rc_pinned_init(&context->pinned);
-    context->queues_lock   = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    context->queue_is_free = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    ucs_list_head_init(&context->queues);
-
-    status = ucx_cuda_enter(handle, &scope);
-    if (status == UCS_OK) {
-        status = uct_cuda_rc_context_init(context);
-        ucx_cuda_leave(&scope);
-    }
-
-    if (status != UCS_OK) {
-        uct_cuda_rc_context_destroy(context);
-        return status;
-    }
-
-    context->next        = uct_cuda_rc_contexts;
-    uct_cuda_rc_contexts = context;
-    return UCS_OK;
-}
-
-static uct_cuda_rc_context_t *uct_cuda_rc_context_find(unsigned long long id)
-{
-    uct_cuda_rc_context_t *context = uct_cuda_rc_contexts;
-
-    while ((context != NULL) && (context->id != id)) {
-        context = context->next;
-    }
-
-    return context;
-}
-
-static ucs_status_t
-uct_cuda_rc_context_get_by_id(CUcontext handle, unsigned long long id,
-                              uct_cuda_rc_context_t **context_p)
-{
-    ucs_status_t status = UCS_OK;
-
-    *context_p = uct_cuda_rc_context_find(id);
-    if (ucs_likely(*context_p != NULL)) {
-        return UCS_OK;
-    }
-
-    pthread_mutex_lock(&uct_cuda_rc_contexts_lock);
-    if (uct_cuda_rc_context_find(id) == NULL) {
-        status = uct_cuda_rc_context_create(handle, id);
-    }
-    pthread_mutex_unlock(&uct_cuda_rc_contexts_lock);
-
-    *context_p = uct_cuda_rc_context_find(id);
-    return status;
-}
+static ucx_cuda_context_cache_t uct_cuda_rc_contexts = {
+        sizeof(uct_cuda_rc_context_t), uct_cuda_rc_context_init,
+        PTHREAD_MUTEX_INITIALIZER, NULL};
 
 ucs_status_t uct_cuda_rc_context_get(CUcontext handle,
                                      uct_cuda_rc_context_t **context_p)
@@ -202,7 +113,8 @@ ucs_status_t uct_cuda_rc_context_get(CUcontext handle,
         return status;
     }
 
-    return uct_cuda_rc_context_get_by_id(handle, id, context_p);
+    return ucx_cuda_context_cache_get(&uct_cuda_rc_contexts, handle, id,
+                                      (void **)context_p);
 }
 
 ucs_status_t uct_cuda_rc_context_get_current(uct_cuda_rc_context_t **context_p)
@@ -211,12 +123,13 @@ ucs_status_t uct_cuda_rc_context_get_current(uct_cuda_rc_context_t **context_p)
     ucs_status_t status;
     CUcontext handle;
 
-    status = uct_cuda_rc_current_handle(&handle, &id);
+    status = ucx_cuda_context_current(&handle, &id);
     if (status != UCS_OK) {
         return status;
     }
 
-    return uct_cuda_rc_context_get_by_id(handle, id, context_p);
+    return ucx_cuda_context_cache_get(&uct_cuda_rc_contexts, handle, id,
+                                      (void **)context_p);
 }
 
 ucs_status_t uct_cuda_rc_context_get_primary(CUdevice device,
@@ -246,7 +159,7 @@ ucs_status_t uct_cuda_rc_context_get_for(const ucx_cuda_pointer_t *pointer,
 
     /* Such memory belongs to a device, and any context on it will do */
     status = uct_cuda_rc_context_get_current(context_p);
-    if ((status == UCS_OK) && ((*context_p)->device == pointer->device)) {
+    if ((status == UCS_OK) && ((*context_p)->super.device == pointer->device)) {
         return UCS_OK;
     }
 
@@ -261,10 +174,10 @@ ucs_status_t uct_cuda_rc_context_get_for(const ucx_cuda_pointer_t *pointer,
 
 int uct_cuda_rc_context_exists(void)
 {
-    const uct_cuda_rc_context_t *context = uct_cuda_rc_contexts;
+    const uct_cuda_rc_context_t *context = uct_cuda_rc_contexts.first;
 
     while ((context != NULL) && !uct_cuda_rc_context_is_alive(context)) {
-        context = context->next;
+        context = context->super.next;
     }
 
     return context != NULL;
@@ -272,7 +185,7 @@ int uct_cuda_rc_context_exists(void)
 
 uct_cuda_rc_context_t *uct_cuda_rc_context_first(void)
 {
-    return uct_cuda_rc_contexts;
+    return uct_cuda_rc_contexts.first;
 }
 
 void uct_cuda_rc_context_give_peer_up(uct_cuda_rc_context_t *context,
@@ -325,8 +238,8 @@ void uct_cuda_rc_context_await_copies(void)
     uct_cuda_rc_queue_t *queue;
     ucx_cuda_scope_t scope;
 
-    for (uct_cuda_rc_context_t *context = uct_cuda_rc_contexts; context != NULL;
-         context                        = context->next) {
+    for (uct_cuda_rc_context_t *context = uct_cuda_rc_contexts.first;
+         context != NULL; context       = context->super.next) {
         if (uct_cuda_rc_context_enter(context, &scope) != UCS_OK) {
             continue;
         }
@@ -347,10 +260,10 @@ void uct_cuda_rc_context_await_copies(void)
 
 void uct_cuda_rc_context_cleanup_all(void)
 {
-    while (uct_cuda_rc_contexts != NULL) {
-        uct_cuda_rc_context_t *context = uct_cuda_rc_contexts;
+    while (uct_cuda_rc_contexts.first != NULL) {
+        uct_cuda_rc_context_t *context = uct_cuda_rc_contexts.first;
 
-        uct_cuda_rc_contexts = context->next;
+        uct_cuda_rc_contexts.first = context->super.next;
         uct_cuda_rc_context_destroy(context);
     }
 }

@@ -8,6 +8,7 @@
 
 #include "pinned.h"
 
+#include <common/context_cache.h>
 #include <common/copy_batch.h>
 #include <common/pointer.h>
 
@@ -16,9 +17,7 @@
 /* What all workers share in one of the program's CUDA contexts. Freeing any of
  * it waits for the GPU, so it stays until the last memory domain closes. */
 typedef struct uct_cuda_rc_context {
-    CUcontext handle;
-    unsigned long long id; /* Unlike the handle, never reused */
-    CUdevice device;
+    ucx_cuda_context_t super;
     uint64_t gpu_id;
     int is_retained;
     int has_kernel; /* Else every copy is a memcpy */
@@ -28,7 +27,6 @@ typedef struct uct_cuda_rc_context {
     pthread_mutex_t queues_lock;
     pthread_cond_t queue_is_free;
     ucs_list_link_t queues;
-    struct uct_cuda_rc_context *next;
 } uct_cuda_rc_context_t;
 
 /* A CUDA stream on which copies run */
@@ -41,15 +39,11 @@ typedef struct {
 /* UCS_ERR_NO_DEVICE if the context is not active */
 ucs_status_t uct_cuda_rc_primary_retain(CUdevice device, CUcontext *handle_p);
 
-/* UCS_ERR_NO_DEVICE if the calling thread has no usable context */
-ucs_status_t uct_cuda_rc_current_handle(CUcontext *handle_p,
-                                        unsigned long long *id_p);
-
 /* Sets the context up at its first use */
 ucs_status_t uct_cuda_rc_context_get(CUcontext handle,
                                      uct_cuda_rc_context_t **context_p);
 
-/* Fails as uct_cuda_rc_current_handle() does */
+/* UCS_ERR_NO_DEVICE if the calling thread has no usable context */
 ucs_status_t uct_cuda_rc_context_get_current(uct_cuda_rc_context_t **context_p);
 
 /* UCS_ERR_NO_DEVICE if the program does not use this primary context: starting
@@ -89,14 +83,14 @@ void uct_cuda_rc_context_await_copies(void);
 static inline int
 uct_cuda_rc_context_is_alive(const uct_cuda_rc_context_t *context)
 {
-    return ucx_cuda_context_is_alive(context->handle, context->id);
+    return ucx_cuda_context_is_alive(context->super.handle, context->super.id);
 }
 
 static inline ucs_status_t
 uct_cuda_rc_context_enter(const uct_cuda_rc_context_t *context,
                           ucx_cuda_scope_t *scope)
 {
-    return ucx_cuda_enter_if_alive(context->handle, context->id, scope);
+    return ucx_cuda_context_enter(&context->super, scope);
 }
 
 #endif

@@ -101,9 +101,10 @@ uct_cuda_rc_iface_is_reachable(uct_iface_h uct_iface,
         return 0;
     }
 
-    if (!uct_cuda_rc_ucx_lets_iface_reach_itself(
-                uct_cuda_rc_iface_of(uct_iface)->ucx) &&
-        (memcmp(params->iface_addr, &uct_cuda_rc_iface_of(uct_iface)->address,
+    /* UCP would stripe over cuda_copy too, which is slower than either.
+     * Before 1.21 it would even hand us its own copies to and from host memory,
+     * with no key. */
+    if ((memcmp(params->iface_addr, &uct_cuda_rc_iface_of(uct_iface)->address,
                 sizeof(uct_cuda_rc_iface_addr_t)) == 0)) {
         return uct_cuda_rc_unreachable(params, "it is this very interface");
     }
@@ -130,13 +131,13 @@ static void uct_cuda_rc_iface_close(uct_iface_h uct_iface)
         uct_cuda_rc_progress_stream(iface, stream);
     }
 
-    uct_cuda_rc_lookout_cleanup(&iface->lookout);
+    ucx_cuda_poll_thread_stop(&iface->lookout.thread);
     ucs_list_for_each_safe (stream, next, &iface->streams, link) {
         uct_cuda_rc_wakeup_cleanup(stream);
         uct_cuda_rc_stream_destroy(stream);
     }
 
-    uct_cuda_rc_bell_cleanup(&iface->bell);
+    ucx_cuda_eventfd_close(&iface->bell);
     free(iface);
 }
 
@@ -196,7 +197,7 @@ ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_cuda_rc_bell_init(&iface->bell);
+    status = ucx_cuda_eventfd_open(&iface->bell);
     if (status != UCS_OK) {
         free(iface);
         return status;

@@ -27,11 +27,13 @@ typedef struct {
     uct_worker_cb_id_t progress_id;
     unsigned progress_flags;
 
-    ucs_list_link_t streams; /* Only grows, so callbacks cannot upset a walk */
-    unsigned eps_per_stream[UCT_CUDA_RC_MAX_STREAMS];
-    unsigned stagings_left;
+    /* Each post writes these two, so they lie apart from what progress reads */
     uct_cuda_rc_tracker_t tracker;
     uint64_t next_sn;
+
+    unsigned eps_per_stream[UCT_CUDA_RC_MAX_STREAMS];
+    unsigned stagings_left;
+    ucs_list_link_t streams; /* Only grows, so callbacks cannot upset a walk */
 
     uint32_t epoch;         /* Counts the fences */
     uint32_t settled_epoch; /* All operations of earlier epochs have ended */
@@ -43,7 +45,7 @@ typedef struct {
         int may_post;         /* It may pass the requests behind it, once */
     } dispatch;
 
-    uct_cuda_rc_bell_t bell;
+    ucx_cuda_eventfd_t bell;
     int is_armed;
     uct_cuda_rc_lookout_t lookout;
 

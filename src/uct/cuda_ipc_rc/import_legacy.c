@@ -176,7 +176,7 @@ static ucs_status_t uct_cuda_rc_ipc_create(uct_cuda_rc_import_t *import,
             .node      = *node,
             .buffer_id = allocation->buffer_id,
             .handle    = allocation->legacy.handle,
-            .context   = context->handle,
+            .context   = context->super.handle,
             .peer      = import->peer,
             .garbage   = {.release = uct_cuda_rc_ipc_release, .stalls = 1}};
     status = uct_cuda_rc_ipc_open(ipc);

@@ -276,7 +276,8 @@ static ucs_status_t uct_cuda_rc_pool_map(uct_cuda_rc_import_t *super,
         return status;
     }
 
-    status = uct_cuda_rc_pool_grant(import->block, mapping->context->device);
+    status = uct_cuda_rc_pool_grant(import->block,
+                                    mapping->context->super.device);
     if ((status == UCS_OK) && (import->pointer == 0)) {
         status = uct_cuda_rc_pool_import_pointer(import, flags);
     }

@@ -21,7 +21,7 @@ static ucs_status_t uct_cuda_rc_vmm_map(uct_cuda_rc_import_t *super,
 {
     uct_cuda_rc_vmm_import_t *import = ucs_derived_of(super,
                                                       uct_cuda_rc_vmm_import_t);
-    const CUdevice device            = mapping->context->device;
+    const CUdevice device            = mapping->context->super.device;
     const CUmemAccessDesc access     = uct_cuda_rc_mapping_access(device);
     const uint64_t device_bit        = uct_cuda_rc_mapping_device_bit(device);
     ucs_status_t status;

@@ -4,12 +4,18 @@
  */
 
 #include "lookout.h"
+#include "counters.h"
+#include "process.h"
 
-#include <common/lookout.h>
-#include <common/thread.h>
+void uct_cuda_rc_bell_ring(ucx_cuda_eventfd_t *bell)
+{
+    /* A forked child shares the descriptor, but not the count */
+    if (uct_cuda_rc_process_is_original()) {
+        uct_cuda_rc_count(UCT_CUDA_RC_WAKEUPS, 1);
+        ucx_cuda_eventfd_signal(bell);
+    }
+}
 
-#include <sys/prctl.h>
-#include <unistd.h>
 
 /* Errors are left to the callback, which they do not delay */
 static int uct_cuda_rc_sighting_has_come(const uct_cuda_rc_sighting_t *sighting)
@@ -27,11 +33,12 @@ static int uct_cuda_rc_sighting_has_come(const uct_cuda_rc_sighting_t *sighting)
     return has_come;
 }
 
-/* Returns when to look again, or UINT64_MAX */
-static uint64_t uct_cuda_rc_lookout_sweep(uct_cuda_rc_lookout_t *lookout)
+static uint64_t uct_cuda_rc_lookout_sweep(ucx_cuda_poll_thread_t *thread)
 {
+    uct_cuda_rc_lookout_t *lookout = ucs_container_of(
+            thread, uct_cuda_rc_lookout_t, thread);
     const uint64_t nap_until = lookout->nap_until;
-    uint64_t next            = UINT64_MAX;
+    uint64_t next            = UCX_CUDA_POLL_NEVER;
     uct_cuda_rc_sighting_t *sighting;
 
     if (nap_until > ucx_cuda_now()) {
@@ -47,48 +54,15 @@ static uint64_t uct_cuda_rc_lookout_sweep(uct_cuda_rc_lookout_t *lookout)
         }
 
         if (!uct_cuda_rc_sighting_has_come(sighting)) {
-            next = ucs_min(
-                    next, ucx_cuda_lookout_next(sighting->since,
-                                                UCX_CUDA_LOOKOUT_MAX_INTERVAL));
+            next = ucs_min(next,
+                           ucx_cuda_poll_next(sighting->since,
+                                              UCX_CUDA_POLL_MAX_INTERVAL));
         } else if (atomic_exchange(&sighting->is_wanted, 0)) {
             uct_cuda_rc_bell_ring(lookout->bell);
         }
     }
 
     return next;
-}
-
-static void *uct_cuda_rc_lookout_main(void *arg)
-{
-    uct_cuda_rc_lookout_t *lookout = arg;
-    uint64_t next;
-
-    /* The default would add 50 us to every interval */
-    prctl(PR_SET_TIMERSLACK, UCX_CUDA_USEC);
-
-    pthread_mutex_lock(&lookout->lock);
-    while (!lookout->is_stopping) {
-        next = uct_cuda_rc_lookout_sweep(lookout);
-        if (next == UINT64_MAX) {
-            pthread_cond_wait(&lookout->changed, &lookout->lock);
-        } else {
-            ucx_cuda_cond_wait_until(&lookout->changed, &lookout->lock, next);
-        }
-    }
-    pthread_mutex_unlock(&lookout->lock);
-    return NULL;
-}
-
-/* Returns whether the thread runs */
-static int uct_cuda_rc_lookout_start(uct_cuda_rc_lookout_t *lookout)
-{
-    if ((lookout->pid == 0) &&
-        (ucx_cuda_thread_create(&lookout->thread, "cuda_rc lookout",
-                                uct_cuda_rc_lookout_main, lookout) == UCS_OK)) {
-        lookout->pid = getpid();
-    }
-
-    return lookout->pid != 0;
 }
 
 void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
@@ -100,10 +74,7 @@ void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
         return;
     }
 
-    /* Without the thread, the callback still comes */
-    (void)uct_cuda_rc_lookout_start(lookout);
-
-    pthread_mutex_lock(&lookout->lock);
+    pthread_mutex_lock(&lookout->thread.lock);
     sighting->number    = number;
     sighting->event     = event;
     sighting->since     = ucx_cuda_now();
@@ -111,46 +82,32 @@ void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
     if (ucs_list_is_empty(&sighting->link)) {
         ucs_list_add_tail(&lookout->sightings, &sighting->link);
     }
-    pthread_mutex_unlock(&lookout->lock);
-    pthread_cond_signal(&lookout->changed);
+
+    /* Without the thread, the callback still comes */
+    (void)ucx_cuda_poll_thread_wake(&lookout->thread);
+    pthread_mutex_unlock(&lookout->thread.lock);
 }
 
 int uct_cuda_rc_lookout_end_nap_in(uct_cuda_rc_lookout_t *lookout,
                                    uint64_t delay)
 {
-    if (lookout->nap_until != 0) {
-        return 1;
+    int is_set = 1;
+
+    if (lookout->nap_until == 0) {
+        pthread_mutex_lock(&lookout->thread.lock);
+        is_set = (ucx_cuda_poll_thread_wake(&lookout->thread) == UCS_OK);
+        lookout->nap_until = is_set ? ucx_cuda_now() + delay : 0;
+        pthread_mutex_unlock(&lookout->thread.lock);
     }
 
-    if (!uct_cuda_rc_lookout_start(lookout)) {
-        return 0;
-    }
-
-    pthread_mutex_lock(&lookout->lock);
-    lookout->nap_until = ucx_cuda_now() + delay;
-    pthread_mutex_unlock(&lookout->lock);
-    pthread_cond_signal(&lookout->changed);
-    return 1;
+    return is_set;
 }
 
 void uct_cuda_rc_lookout_init(uct_cuda_rc_lookout_t *lookout,
-                              uct_cuda_rc_bell_t *bell)
+                              ucx_cuda_eventfd_t *bell)
 {
-    *lookout = (uct_cuda_rc_lookout_t){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                       .bell = bell};
-    ucx_cuda_cond_init(&lookout->changed);
+    *lookout = (uct_cuda_rc_lookout_t){.bell = bell};
+    ucx_cuda_poll_thread_init(&lookout->thread, "cuda_rc poller",
+                              uct_cuda_rc_lookout_sweep);
     ucs_list_head_init(&lookout->sightings);
-}
-
-void uct_cuda_rc_lookout_cleanup(uct_cuda_rc_lookout_t *lookout)
-{
-    if (lookout->pid != getpid()) {
-        return;
-    }
-
-    pthread_mutex_lock(&lookout->lock);
-    lookout->is_stopping = 1;
-    pthread_cond_signal(&lookout->changed);
-    pthread_mutex_unlock(&lookout->lock);
-    pthread_join(lookout->thread, NULL);
 }

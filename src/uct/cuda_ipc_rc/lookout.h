@@ -9,8 +9,10 @@
 /* A worker's thread, which wakes its sleeper when a callback is late, or after
  * a nap */
 
-#include "bell.h"
 #include "context.h"
+
+#include <common/eventfd.h>
+#include <common/poll_thread.h>
 
 /* The end of an operation that a sleeper waits for */
 typedef struct {
@@ -24,21 +26,17 @@ typedef struct {
 } uct_cuda_rc_sighting_t;
 
 typedef struct {
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
+    ucx_cuda_poll_thread_t thread; /* Its lock guards the sightings */
     ucs_list_link_t sightings;
-    uct_cuda_rc_bell_t *bell;
+    ucx_cuda_eventfd_t *bell;
     atomic_uint_fast64_t nap_until; /* Or zero; cleared before ringing */
-    pthread_t thread;
-    pid_t pid; /* Of the process that has the thread, if any does */
-    int is_stopping;
 } uct_cuda_rc_lookout_t;
 
 void uct_cuda_rc_lookout_init(uct_cuda_rc_lookout_t *lookout,
-                              uct_cuda_rc_bell_t *bell);
+                              ucx_cuda_eventfd_t *bell);
 
-/* The sightings must live until this returns */
-void uct_cuda_rc_lookout_cleanup(uct_cuda_rc_lookout_t *lookout);
+/* Wakes the sleeper. Any thread may call this. */
+void uct_cuda_rc_bell_ring(ucx_cuda_eventfd_t *bell);
 
 /* In place of what the sighting stood for before */
 void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,

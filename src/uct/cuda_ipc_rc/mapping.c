@@ -45,7 +45,8 @@ static int uct_cuda_rc_import_is_on_device(const uct_cuda_rc_import_t *import,
 {
     for (const uct_cuda_rc_mapping_t *mapping = import->mappings;
          mapping != NULL; mapping             = mapping->next) {
-        if ((mapping->base != 0) && (mapping->context->device == device) &&
+        if ((mapping->base != 0) &&
+            (mapping->context->super.device == device) &&
             uct_cuda_rc_context_is_alive(mapping->context)) {
             return 1;
         }
@@ -75,8 +76,8 @@ static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
     }
 
     *mapping = (uct_cuda_rc_mapping_t){.context    = context,
-                                       .handle     = context->handle,
-                                       .context_id = context->id,
+                                       .handle     = context->super.handle,
+                                       .context_id = context->super.id,
                                        .next       = import->mappings};
     status   = uct_cuda_rc_context_enter(context, &scope);
     if (status == UCS_OK) {
@@ -88,7 +89,7 @@ static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
         ((status != UCS_OK) && (status != UCS_ERR_ALREADY_EXISTS) &&
          ((flags & UCT_CUDA_RC_MAP_LAST_TRY) ||
           !uct_cuda_rc_mapping_is_crowded_out(status)) &&
-         uct_cuda_rc_import_is_on_device(import, context->device))) {
+         uct_cuda_rc_import_is_on_device(import, context->super.device))) {
         /* That will not change, so spare later messages the attempt */
         mapping->base = 0;
     } else if (status != UCS_OK) {
@@ -159,7 +160,8 @@ ucs_status_t uct_cuda_rc_import_map(uct_cuda_rc_import_t *import,
 static int uct_cuda_rc_context_qualifies(const uct_cuda_rc_context_t *context,
                                          CUdevice device)
 {
-    return ((device == CU_DEVICE_INVALID) || (context->device == device)) &&
+    return ((device == CU_DEVICE_INVALID) ||
+            (context->super.device == device)) &&
            uct_cuda_rc_context_is_alive(context);
 }
 
@@ -195,7 +197,7 @@ uct_cuda_rc_import_map_afresh(uct_cuda_rc_import_t *import, CUdevice device,
 
     for (context = uct_cuda_rc_context_first();
          !uct_cuda_rc_mapping_is_found(status) && (context != NULL);
-         context = context->next) {
+         context = context->super.next) {
         if ((context != current) &&
             uct_cuda_rc_context_qualifies(context, device)) {
             status = uct_cuda_rc_import_map(import, context, flags, mapping_p);

@@ -118,6 +118,11 @@ ucs_status_t uct_cuda_rc_ep_pending_add(uct_ep_h uct_ep, uct_pending_req_t *req,
         return UCS_ERR_BUSY;
     }
 
+    /* Only progress makes room */
+    if (ep->stream != NULL) {
+        uct_cuda_rc_burst_end(&ep->stream->burst);
+    }
+
     pending->epoch = iface->epoch;
     uct_cuda_rc_pending_insert(ep, ep->pending.prev, pending);
     return UCS_OK;

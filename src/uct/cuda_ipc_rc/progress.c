@@ -80,7 +80,8 @@ static unsigned uct_cuda_rc_progress(void *arg)
     unsigned count = 0;
 
     ucs_list_for_each (stream, &iface->streams, link) {
-        if (uct_cuda_rc_stream_outstanding(stream) > 0) {
+        if (!uct_cuda_rc_burst_goes_on(&stream->burst) &&
+            (uct_cuda_rc_stream_outstanding(stream) > 0)) {
             /* Gathered copies count, so that a caller who progresses until
              * nothing happens has launched them */
             count += uct_cuda_rc_stream_poll(stream);

@@ -130,11 +130,11 @@ static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
                                          const uct_cuda_rc_stream_t *stream,
                                          int remote_suits_kernel)
 {
-    const CUdevice device     = stream->context->device;
+    const CUdevice device     = stream->context->super.device;
     const int is_put          = (direction == UCT_CUDA_RC_PUT);
     const int is_between_gpus = (local->context != NULL) &&
-                                ((local->context->device != device) ||
-                                 (view->context->device != device));
+                                ((local->context->super.device != device) ||
+                                 (view->context->super.device != device));
 
     if (local->size == 0) {
         copy->pageable_side = is_put ? UCT_CUDA_RC_SIDE_SRC :
@@ -144,7 +144,8 @@ static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
     /* A memcpy of host memory needs no turn at the compute engine, so a lone
      * one is sooner done. But a kernel takes a burst of pages at a fraction of
      * the cost. */
-    if ((local->mapped_in == view->context->handle) && stream->has_kernel &&
+    if ((local->mapped_in == view->context->super.handle) &&
+        stream->has_kernel &&
         (copy->length <= stream->config->peer_kernel_max_size) &&
         (uct_cuda_rc_stream_outstanding(stream) > 0) && remote_suits_kernel) {
         copy->is_on_one_gpu = 0;
@@ -155,9 +156,9 @@ static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
     if (!view->needs_kernel) {
         if (is_between_gpus) {
             copy->dst_context =
-                    (is_put ? view->context : local->context)->handle;
+                    (is_put ? view->context : local->context)->super.handle;
             copy->src_context =
-                    (is_put ? local->context : view->context)->handle;
+                    (is_put ? local->context : view->context)->super.handle;
         }
         return UCS_OK;
     }

@@ -344,16 +344,13 @@ int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now)
 
 int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
 {
-    const uint64_t now        = ucx_cuda_now();
-    const int is_being_filled = uct_cuda_rc_burst_goes_on(&stream->burst,
-                                                          stream->posted, now);
+    const uint64_t now = ucx_cuda_now();
     /* By a flush, or by the peer that stages the other half */
     const int is_awaited = (stream->num_flushes > 1) ||
                            uct_cuda_rc_stream_is_staging(stream);
 
     uct_cuda_rc_stream_look(stream, now);
-    if (((stream->posted == stream->posted_at_progress) && !is_being_filled) ||
-        is_awaited ||
+    if ((stream->posted == stream->posted_at_progress) || is_awaited ||
         (now - stream->gathered_at > UCT_CUDA_RC_MAX_GATHER_TIME)) {
         uct_cuda_rc_stream_launch(stream);
     }
@@ -368,7 +365,7 @@ int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
         (void)uct_cuda_rc_stream_check(stream, UCS_LOG_LEVEL_ERROR);
     }
 
-    return (stream->launched != stream->posted) && !is_being_filled;
+    return stream->launched != stream->posted;
 }
 
 int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,

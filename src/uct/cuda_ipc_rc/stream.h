@@ -91,7 +91,6 @@ typedef struct {
     uint64_t gathered_bytes;
     uint64_t gathered_at;
     uint64_t launched_at;
-    uct_cuda_rc_burst_t burst;
     int may_detour; /* With the gathered copies */
     uct_cuda_rc_detour_t detour;
     uct_cuda_rc_replay_t replay;
@@ -104,11 +103,15 @@ typedef struct {
     int is_parked; /* Its helper waits, and counts among those that do */
     CUstream handle;
     uct_cuda_rc_queue_t queue;
+
+    /* All that other threads read during a burst, away from what a post writes
+     */
+    uct_cuda_rc_burst_t burst;
     ucs_list_link_t link;
 
     struct {
         CUstream helper; /* Runs the callbacks, so that they delay no copy */
-        uct_cuda_rc_bell_t *bell;
+        ucx_cuda_eventfd_t *bell;
         atomic_int is_pending;
         atomic_int saw_error;
 

@@ -10,8 +10,6 @@
 
 #include <common/clock.h>
 
-#define UCT_CUDA_RC_NAP_TIME (200 * UCX_CUDA_USEC)
-
 /* With 8 streams parked, all others of the process stall. The program keeps
  * half of those. */
 #define UCT_CUDA_RC_MAX_PARKED 4
@@ -207,14 +205,13 @@ static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
  * other streams. */
 static int uct_cuda_rc_wakeup_nap(uct_cuda_rc_iface_t *iface)
 {
-    const uint64_t now = ucx_cuda_now();
     uct_cuda_rc_stream_t *stream;
     int naps = 0;
 
     ucs_list_for_each (stream, &iface->streams, link) {
-        if (uct_cuda_rc_burst_goes_on(&stream->burst, stream->posted, now) &&
+        if (uct_cuda_rc_burst_goes_on(&stream->burst) &&
             uct_cuda_rc_lookout_end_nap_in(&iface->lookout,
-                                           UCT_CUDA_RC_NAP_TIME)) {
+                                           UCT_CUDA_RC_BURST_TIME)) {
             naps = 1;
         } else {
             uct_cuda_rc_stream_launch(stream);
@@ -238,14 +235,17 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
     int naps;
 
     /* What the old signals stood for is looked at below */
-    status = uct_cuda_rc_bell_silence(&iface->bell);
+    status = ucx_cuda_eventfd_drain(&iface->bell);
     if (status != UCS_OK) {
         return status;
     }
 
-    /* Also when busy: another thread may be asleep on what was just read */
-    iface->is_armed = 1;
-    naps            = uct_cuda_rc_wakeup_nap(iface);
+    /* Also when busy: another thread may be asleep on what was just read. A
+     * needless store would cost each post a cache miss. */
+    if (!iface->is_armed) {
+        iface->is_armed = 1;
+    }
+    naps = uct_cuda_rc_wakeup_nap(iface);
 
     if (!ucs_list_is_empty(&iface->failed_eps) ||
         uct_cuda_rc_pending_is_ready(iface)) {

@@ -81,13 +81,4 @@ static inline uct_cuda_rc_ucx_t *uct_cuda_rc_ucx_of(uct_component_h component)
     return ucs_derived_of(component, uct_cuda_rc_component_t)->ucx;
 }
 
-/* UCP copies to and from host memory by an endpoint from a worker to itself,
- * with no key. An older UCP gives that job to any transport that can reach
- * itself, even one with UCT_MD_FLAG_RKEY_PTR. */
-static inline int
-uct_cuda_rc_ucx_lets_iface_reach_itself(const uct_cuda_rc_ucx_t *ucx)
-{
-    return ucx->minor >= 21;
-}
-
 #endif

@@ -1,0 +1,52 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCX_CUDA_POLL_THREAD_H_
+#define UCX_CUDA_POLL_THREAD_H_
+
+/* The GPU gets to a helper stream's callback only at a gap in the awaited
+ * stream's work, and a queue of kernels or copies leaves none. So a thread also
+ * polls for the sleeper, less and less often. */
+
+#include "clock.h"
+#include "thread.h"
+
+#include <sys/types.h>
+
+#define UCX_CUDA_POLL_MIN_INTERVAL (20 * UCX_CUDA_USEC)
+#define UCX_CUDA_POLL_MAX_INTERVAL (20 * UCX_CUDA_MSEC)
+#define UCX_CUDA_POLL_NEVER        UINT64_MAX
+
+typedef struct ucx_cuda_poll_thread {
+    /* Runs under the lock, and returns when to run again */
+    uint64_t (*poll)(struct ucx_cuda_poll_thread *thread);
+    const char *name;
+
+    pthread_mutex_t lock; /* Guards the rest, and what `poll` reads */
+    pthread_cond_t changed;
+    pthread_t handle;
+    pid_t pid; /* Of the process that has the thread, if any does */
+    int is_stopping;
+} ucx_cuda_poll_thread_t;
+
+void ucx_cuda_poll_thread_init(
+        ucx_cuda_poll_thread_t *thread, const char *name,
+        uint64_t (*poll)(ucx_cuda_poll_thread_t *thread));
+
+/* Has it poll now, and starts it at its first use. The lock must be held. */
+ucs_status_t ucx_cuda_poll_thread_wake(ucx_cuda_poll_thread_t *thread);
+
+void ucx_cuda_poll_thread_stop(ucx_cuda_poll_thread_t *thread);
+
+/* When to poll next: no later than adds an eighth to the wait so far */
+static inline uint64_t ucx_cuda_poll_next(uint64_t since, uint64_t max_interval)
+{
+    const uint64_t now      = ucx_cuda_now();
+    const uint64_t interval = UCX_CUDA_POLL_MIN_INTERVAL + ((now - since) / 8);
+
+    return now + ((interval < max_interval) ? interval : max_interval);
+}
+
+#endif
