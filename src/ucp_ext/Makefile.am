@@ -14,54 +14,37 @@ libucp_ext_la_LIBADD  = $(top_builddir)/src/common/libcommon.la \
 libucp_ext_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
                         -Wl,--version-script=$(srcdir)/libucp_ext.map
 libucp_ext_la_SOURCES = \
-	alarm.c \
-	alarm.h \
-	am.c \
-	am.h \
+	alarm.c alarm.h \
+	am.c am.h \
 	calls.c \
-	channel.c \
 	channel.h \
-	channel_commands.c \
-	channel_commands.h \
-	channel_gpu.c \
-	channel_gpu.h \
+	channel_commands.c channel_commands.h \
+	channel_gpu.c channel_gpu.h \
 	channel_kernel.h \
-	channel_keys.c \
-	channel_keys.h \
-	channel_link.c \
-	channel_link.h \
+	channel_keys.c channel_keys.h \
+	channel_lifecycle.c channel_lifecycle.h \
+	channel_link.c channel_link.h \
+	channel_lock.c channel_lock.h \
 	channel_post.c \
-	channel_rc.c \
-	channel_rc.h \
+	channel_rc.c channel_rc.h \
 	channel_shared.h \
-	channel_slots.c \
-	channel_slots.h \
-	channel_stuck.c \
-	channel_stuck.h \
-	channel_watch.c \
-	channel_watch.h \
-	channel_wire.c \
-	channel_wire.h \
+	channel_slots.c channel_slots.h \
+	channel_stuck.c channel_stuck.h \
+	channel_watch.c channel_watch.h \
+	channel_wire.c channel_wire.h \
 	check.h \
-	order.c \
-	order.h \
+	lifecycle.c \
+	order.c order.h \
 	prefetch.h \
-	request.c \
-	request.h \
-	schedule.c \
-	schedule.h \
-	slab.c \
-	slab.h \
-	sleep.c \
-	sleep.h \
-	transfer.c \
-	transfer.h \
+	queues.c queues.h \
+	request.c request.h \
+	schedule.c schedule.h \
+	slab.c slab.h \
+	sleep.c sleep.h \
+	transfer.c transfer.h \
 	ucp_private.h \
-	wait.c \
-	wait.h \
-	waiter.c \
-	waiter.h \
-	worker.c \
+	wait.c wait.h \
+	waiter.c waiter.h \
 	worker.h
 
 BUILT_SOURCES = channel_kernel.fatbin.h

@@ -106,8 +106,4 @@ static inline void ucp_ext_channel_fail(ucp_ext_channel_h channel,
                                 -status, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
-/* Frees the destroyed channels, unless a stream may be waiting for a live one
- */
-void ucp_ext_channels_collect(void);
-
 #endif

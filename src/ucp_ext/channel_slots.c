@@ -4,7 +4,7 @@
  */
 
 #include "channel_slots.h"
-#include "channel_watch.h"
+#include "channel_lock.h"
 
 #include <common/clock.h>
 

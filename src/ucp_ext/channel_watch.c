@@ -20,7 +20,6 @@
 #define UCP_EXT_RELEASE_PERIOD UCX_CUDA_MSEC
 
 static struct {
-    pthread_mutex_t lock;
     pthread_cond_t has_work;
     pthread_cond_t has_collected;
     ucs_list_link_t channels;
@@ -28,20 +27,9 @@ static struct {
     int has_thread;
     int is_asleep;
     int is_collecting;
-} ucp_ext_watch = {.lock          = PTHREAD_MUTEX_INITIALIZER,
-                   .has_collected = PTHREAD_COND_INITIALIZER,
+} ucp_ext_watch = {.has_collected = PTHREAD_COND_INITIALIZER,
                    .channels = UCS_LIST_INITIALIZER(&ucp_ext_watch.channels,
                                                     &ucp_ext_watch.channels)};
-
-void ucp_ext_watch_lock(void)
-{
-    pthread_mutex_lock(&ucp_ext_watch.lock);
-}
-
-void ucp_ext_watch_unlock(void)
-{
-    pthread_mutex_unlock(&ucp_ext_watch.lock);
-}
 
 static int ucp_ext_watch_is_active(ucp_ext_channel_h channel)
 {
@@ -106,12 +94,12 @@ static void *ucp_ext_watch_main(void *arg)
             ucp_ext_watch_lock();
         } else if (has_active) {
             ucx_cuda_cond_wait_until(
-                    &ucp_ext_watch.has_work, &ucp_ext_watch.lock,
+                    &ucp_ext_watch.has_work, &ucp_ext_watch_mutex,
                     now + (has_failed ? UCP_EXT_RELEASE_PERIOD :
                                         UCP_EXT_WATCH_PERIOD));
         } else {
             ucp_ext_watch.is_asleep = 1;
-            pthread_cond_wait(&ucp_ext_watch.has_work, &ucp_ext_watch.lock);
+            pthread_cond_wait(&ucp_ext_watch.has_work, &ucp_ext_watch_mutex);
         }
     }
 
@@ -210,7 +198,7 @@ void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
 
     ucp_ext_watch_lock();
     while (ucp_ext_watch.is_collecting) {
-        pthread_cond_wait(&ucp_ext_watch.has_collected, &ucp_ext_watch.lock);
+        pthread_cond_wait(&ucp_ext_watch.has_collected, &ucp_ext_watch_mutex);
     }
 
     for (unsigned i = 0; i < count; ++i) {

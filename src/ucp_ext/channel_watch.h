@@ -4,21 +4,17 @@
  */
 
 /* The watch knows all connected channels. Its thread notices a failure and
- * releases the streams. It makes no CUDA or UCP call, and neither does anyone
- * who holds its lock, so it works while those calls stall. */
+ * releases the streams. */
 
 #ifndef UCP_EXT_CHANNEL_WATCH_H_
 #define UCP_EXT_CHANNEL_WATCH_H_
 
 #include "channel.h"
+#include "channel_lock.h"
 
 /* The driver blocks an enqueue behind about 1,000 commands. A transfer takes up
  * to three, and the rest is left to the program. */
 #define UCP_EXT_MAX_PER_STREAM 128
-
-void ucp_ext_watch_lock(void);
-
-void ucp_ext_watch_unlock(void);
 
 ucs_status_t ucp_ext_watch_add(ucp_ext_channel_h channel);
 

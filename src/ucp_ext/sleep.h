@@ -6,7 +6,7 @@
 #ifndef UCP_EXT_SLEEP_H_
 #define UCP_EXT_SLEEP_H_
 
-#include "waiter.h"
+#include "queues.h"
 
 /* Wakes the sleeper, if there is one, for work that came after it armed */
 void ucp_ext_sleep_interrupt(ucp_ext_waiter_h waiter);

@@ -6,56 +6,7 @@
 #ifndef UCP_EXT_WAITER_H_
 #define UCP_EXT_WAITER_H_
 
-#include "wait.h"
-
-#include <common/poll_thread.h>
-
-#include <ucs/datastruct/khash.h>
-
-/* The waits of one stream, of which only the oldest is looked at. An event of
- * the caller's is a lane of its own. A lane with no wait does not exist. */
-typedef struct {
-    ucs_list_link_t waits;
-    ucs_list_link_t link;
-    struct ucp_ext_alarm *alarm; /* The last callback added for it */
-} ucp_ext_lane_t;
-
-#define UCP_EXT_STREAM_BUCKETS 256
-
-KHASH_MAP_INIT_INT64(ucp_ext_lanes, ucp_ext_lane_t *)
-
-/* Those who add waits share only a short lock with those who query them, so
- * that a busy progress thread does not hold them up */
-struct ucp_ext_waiter {
-    ucp_ext_wait_pool_t pool;
-
-    pthread_mutex_t incoming_lock;
-    ucs_list_link_t incoming;
-    atomic_int has_incoming;
-
-    ucx_cuda_poll_thread_t
-            poller; /* Its lock guards the next four, and `polling` */
-    khash_t(ucp_ext_lanes) lanes_by_stream;
-    ucs_list_link_t lanes; /* The next to be queried comes first */
-    size_t num_lanes;
-    ucs_list_link_t ended; /* Waits whose callback is due */
-
-    struct ucp_ext_bell *bell;
-    atomic_int is_armed;
-    struct {
-        int is_active;
-        uint64_t since;
-        uint64_t max_interval;
-    } polling;
-
-    /* Waits whose callback has not returned, by a hash of their stream */
-    atomic_uint undelivered[UCP_EXT_STREAM_BUCKETS];
-
-    atomic_uint_fast64_t num_waiting;
-    atomic_uint_fast64_t num_waits;
-    atomic_uint_fast64_t num_callbacks;
-    atomic_uint_fast64_t num_queries;
-};
+#include "queues.h"
 
 /* It signals the UCP worker, or an eventfd of its own if that is NULL */
 ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker,
@@ -63,14 +14,5 @@ ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker,
 
 void ucp_ext_waiter_enqueue(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
                             ucp_ext_waiter_callback_t callback, void *arg);
-
-/* Moves to `ended` what has passed, in all lanes or in those without an alarm.
- * The sweep lock must be held. */
-void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_lanes);
-
-static inline ucp_ext_wait_t *ucp_ext_lane_oldest(const ucp_ext_lane_t *lane)
-{
-    return ucs_list_head(&lane->waits, ucp_ext_wait_t, link);
-}
 
 #endif

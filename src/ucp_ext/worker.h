@@ -9,6 +9,8 @@
 #include "order.h"
 #include "waiter.h"
 
+#include <stdlib.h>
+
 struct ucp_ext_worker {
     ucp_worker_h worker;
     ucp_ext_waiter_h waiter;
@@ -47,6 +49,13 @@ static inline void ucp_ext_worker_unlock(ucp_ext_worker_h ext)
     pthread_mutex_unlock(&ext->lock);
 }
 
-void ucp_ext_worker_release(ucp_ext_worker_h ext);
+static inline void ucp_ext_worker_release(ucp_ext_worker_h ext)
+{
+    if (--ext->refs == 0) {
+        ucp_ext_order_cleanup(&ext->order);
+        ucp_ext_slabs_cleanup(&ext->request_pool, NULL);
+        free(ext);
+    }
+}
 
 #endif

@@ -56,7 +56,7 @@ done
 # The row of this version in the table of slots
 minor=$(ucx_info -v | sed -nE 's/.*Library version: 1\.([0-9]+).*/\1/p')
 declared=$(sed -nE "s/^ *\[$minor\] = \{([^}]*)\}.*/\1/p" \
-    "${srcdir:?}/../../src/uct/cuda_ipc_rc/abi/iface_ops.h" | tr -d ' ')
+    "${srcdir:?}/../../src/uct/cuda_ipc_rc/abi/internal_ops.h" | tr -d ' ')
 actual=$(members uct_iface_internal_ops "$theirs" |
     awk '{ slot[$1] = $2 / 8 }
          function at(name) { return (name in slot) ? slot[name] : "NONE" }

@@ -5,7 +5,7 @@
 
 #include "stand_in_nic.h"
 
-#include <uct/cuda_ipc_rc/abi/iface_ops.h>
+#include <uct/cuda_ipc_rc/abi/internal_ops.h>
 #include <ucp/api/ucp.h>
 
 #include <dlfcn.h>

@@ -6,7 +6,7 @@
 #ifndef UCT_CUDA_RC_ADDRESS_H_
 #define UCT_CUDA_RC_ADDRESS_H_
 
-#include "process.h"
+#include "identity.h"
 #include "abi/ucx.h"
 
 typedef struct {

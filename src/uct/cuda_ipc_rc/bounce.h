@@ -9,7 +9,7 @@
 /* A copy of which only a kernel reaches one side, and only a memcpy the other.
  * The two meet in the stream's pinned buffer. */
 
-#include "stream.h"
+#include "ring.h"
 
 /* The stream's context must be current */
 ucs_status_t uct_cuda_rc_bounce(uct_cuda_rc_stream_t *stream,

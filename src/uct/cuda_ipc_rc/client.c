@@ -4,7 +4,7 @@
  */
 
 #include "client.h"
-#include "process.h"
+#include "identity.h"
 #include "slow_path.h"
 #include "socket.h"
 

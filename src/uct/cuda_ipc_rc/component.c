@@ -7,7 +7,7 @@
 
 #include "abi/ucs_calls.h"
 #include "devices.h"
-#include "iface.h"
+#include "lifecycle.h"
 #include "loader/interpose.h"
 #include "log.h"
 #include "md.h"

@@ -4,7 +4,7 @@
  */
 
 #include "devices.h"
-#include "md.h"
+#include "md_types.h"
 #include "nvlink.h"
 
 #include <ucs/debug/log_def.h>

@@ -7,8 +7,6 @@
 #include "counters.h"
 #include "gpu.h"
 #include "nvlink.h"
-#include "pending.h"
-#include "progress.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -93,47 +91,9 @@ ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
     return UCS_OK;
 }
 
-/* A copy cannot be called back from the GPU, and its completion frees its
- * buffers, so this waits */
-static void uct_cuda_rc_ep_cancel_ops(uct_cuda_rc_ep_t *ep,
-                                      uct_cuda_rc_stream_t *stream)
+void uct_cuda_rc_ep_free(uct_cuda_rc_ep_t *ep)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
-    const uint32_t first       = stream->completed;
-    const uint32_t end         = stream->posted;
-
-    for (uint32_t number = first; number != end; ++number) {
-        uct_cuda_rc_op_t *slot    = uct_cuda_rc_stream_op(stream, number);
-        const uct_cuda_rc_op_t op = *slot;
-
-        /* A callback may have progressed the stream past this operation */
-        if ((op.ep != ep) || (number - stream->completed >=
-                              uct_cuda_rc_stream_outstanding(stream))) {
-            continue;
-        }
-
-        uct_cuda_rc_stream_wait(stream, number + 1);
-
-        slot->ep = NULL;
-        uct_cuda_rc_progress_complete(iface, &op, UCS_ERR_CANCELED);
-    }
-}
-
-void uct_cuda_rc_ep_destroy(uct_ep_h uct_ep)
-{
-    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_ep->iface);
-    uct_cuda_rc_ep_t *ep       = uct_cuda_rc_ep_of(uct_ep);
-    uct_cuda_rc_stream_t *stream;
-
-    ep->status = UCS_ERR_CANCELED;
-    ucs_list_del(&ep->failed_link);
-    uct_cuda_rc_pending_cleanup(ep);
-
-    ucs_list_for_each (stream, &iface->streams, link) {
-        if (ep->tracker.outstanding > 0) {
-            uct_cuda_rc_ep_cancel_ops(ep, stream);
-        }
-    }
 
     pthread_mutex_lock(&uct_cuda_rc_eps_lock);
     ucs_list_del(&ep->process_link);
@@ -179,35 +139,4 @@ int uct_cuda_rc_ep_is_connected(uct_ep_h ep,
            (*(const uint8_t *)params->iface_addr == UCT_CUDA_RC_WIRE_VERSION) &&
            (memcmp(&uct_cuda_rc_ep_of(ep)->peer, params->iface_addr,
                    sizeof(uct_cuda_rc_iface_addr_t)) == 0);
-}
-
-ucs_status_t uct_cuda_rc_ep_flush(uct_ep_h uct_ep, unsigned flags,
-                                  uct_completion_t *comp)
-{
-    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_ep->iface);
-    uct_cuda_rc_ep_t *ep       = uct_cuda_rc_ep_of(uct_ep);
-    const int is_cancel        = flags & UCT_FLUSH_FLAG_CANCEL;
-    uct_cuda_rc_stream_t *stream;
-    ucs_status_t status;
-
-    ucs_list_for_each (stream, &iface->streams, link) {
-        if (stream->index != ep->stream_index) {
-            continue;
-        }
-
-        if (comp == NULL) {
-            uct_cuda_rc_stream_flush(stream);
-        } else {
-            uct_cuda_rc_stream_flush_soon(stream);
-        }
-    }
-
-    if (!is_cancel && !uct_cuda_rc_pending_take_turn(ep)) {
-        return UCS_ERR_NO_RESOURCE;
-    }
-
-    status = uct_cuda_rc_tracker_flush(&ep->tracker, iface->next_sn, comp);
-
-    /* An operation without a completion has no other way to report failure */
-    return ((status == UCS_OK) && !is_cancel) ? ep->status : status;
 }

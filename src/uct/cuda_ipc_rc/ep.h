@@ -48,7 +48,8 @@ ucs_status_t uct_cuda_rc_ep_alloc(uct_cuda_rc_iface_t *iface, uct_ep_h *ep_p);
 ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
                                    uct_ep_h *ep_p);
 
-void uct_cuda_rc_ep_destroy(uct_ep_h ep);
+/* It must have no operation and no pending request */
+void uct_cuda_rc_ep_free(uct_cuda_rc_ep_t *ep);
 
 /* Nothing more is posted, and the next progress calls the error handler */
 void uct_cuda_rc_ep_fail(uct_cuda_rc_ep_t *ep, ucs_status_t status);
@@ -61,8 +62,5 @@ uct_cuda_rc_ep_fail_siblings(const uct_cuda_rc_iface_t *iface,
 
 int uct_cuda_rc_ep_is_connected(uct_ep_h ep,
                                 const uct_ep_is_connected_params_t *params);
-
-ucs_status_t uct_cuda_rc_ep_flush(uct_ep_h ep, unsigned flags,
-                                  uct_completion_t *comp);
 
 #endif

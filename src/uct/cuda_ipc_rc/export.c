@@ -7,7 +7,7 @@
 #include "exporter.h"
 #include "gpu.h"
 #include "memtype.h"
-#include "process.h"
+#include "identity.h"
 #include "slow_path.h"
 
 #include <pthread.h>

@@ -5,7 +5,7 @@
 
 #include "exporter.h"
 #include "client.h"
-#include "process.h"
+#include "identity.h"
 #include "socket.h"
 
 #include <common/clock.h>

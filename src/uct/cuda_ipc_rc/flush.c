@@ -4,100 +4,72 @@
  */
 
 #include "flush.h"
+#include "pending.h"
 
-#include <ucs/debug/log_def.h>
+static void uct_cuda_rc_iface_flush_streams(uct_cuda_rc_iface_t *iface)
+{
+    uct_cuda_rc_stream_t *stream;
 
-#include <stdlib.h>
+    ucs_list_for_each (stream, &iface->streams, link) {
+        uct_cuda_rc_stream_flush(stream);
+    }
+}
 
-typedef struct {
-    uct_completion_t *comp;
-    uint64_t next_sn;
-    size_t remaining; /* Of the operations since the flush before this one */
+ucs_status_t uct_cuda_rc_iface_flush(uct_iface_h uct_iface, unsigned flags,
+                                     uct_completion_t *comp)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+
+    uct_cuda_rc_iface_flush_streams(iface);
+    if (!ucs_list_is_empty(&iface->waiting_eps)) {
+        /* UCP polls without a completion, and takes NO_RESOURCE for an error */
+        return (comp == NULL) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
+    }
+
+    return uct_cuda_rc_tracker_flush(&iface->tracker, iface->next_sn, comp);
+}
+
+ucs_status_t uct_cuda_rc_iface_fence(uct_iface_h uct_iface, unsigned flags)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+
+    uct_cuda_rc_iface_flush_streams(iface);
+    ++iface->epoch;
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_ep_fence(uct_ep_h ep, unsigned flags)
+{
+    return uct_cuda_rc_iface_fence(ep->iface, flags);
+}
+
+ucs_status_t uct_cuda_rc_ep_flush(uct_ep_h uct_ep, unsigned flags,
+                                  uct_completion_t *comp)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_ep->iface);
+    uct_cuda_rc_ep_t *ep       = uct_cuda_rc_ep_of(uct_ep);
+    const int is_cancel        = flags & UCT_FLUSH_FLAG_CANCEL;
+    uct_cuda_rc_stream_t *stream;
     ucs_status_t status;
-    ucs_list_link_t link;
-} uct_cuda_rc_flush_t;
 
-void uct_cuda_rc_tracker_init(uct_cuda_rc_tracker_t *tracker)
-{
-    tracker->outstanding = 0;
-    tracker->unflushed   = 0;
-    ucs_list_head_init(&tracker->flushes);
-}
+    ucs_list_for_each (stream, &iface->streams, link) {
+        if (stream->index != ep->stream_index) {
+            continue;
+        }
 
-ucs_status_t uct_cuda_rc_tracker_flush(uct_cuda_rc_tracker_t *tracker,
-                                       uint64_t next_sn, uct_completion_t *comp)
-{
-    uct_cuda_rc_flush_t *flush;
-
-    if (tracker->outstanding == 0) {
-        return UCS_OK;
-    }
-
-    if (comp == NULL) {
-        return UCS_INPROGRESS;
-    }
-
-    flush = malloc(sizeof(*flush));
-    if (flush == NULL) {
-        ucs_error("no memory for a flush");
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    *flush             = (uct_cuda_rc_flush_t){.comp      = comp,
-                                               .next_sn   = next_sn,
-                                               .remaining = tracker->unflushed,
-                                               .status    = UCS_OK};
-    tracker->unflushed = 0;
-    ucs_list_add_tail(&tracker->flushes, &flush->link);
-    return UCS_INPROGRESS;
-}
-
-static size_t *uct_cuda_rc_tracker_find_count(uct_cuda_rc_tracker_t *tracker,
-                                              uint64_t sn)
-{
-    uct_cuda_rc_flush_t *flush;
-
-    ucs_list_for_each (flush, &tracker->flushes, link) {
-        if (sn < flush->next_sn) {
-            return &flush->remaining;
+        if (comp == NULL) {
+            uct_cuda_rc_stream_flush(stream);
+        } else {
+            uct_cuda_rc_stream_flush_soon(stream);
         }
     }
 
-    return &tracker->unflushed;
-}
-
-void uct_cuda_rc_tracker_end(uct_cuda_rc_tracker_t *tracker, uint64_t sn,
-                             ucs_status_t status, ucs_list_link_t *ready)
-{
-    uct_cuda_rc_flush_t *flush, *next;
-
-    --tracker->outstanding;
-    --*uct_cuda_rc_tracker_find_count(tracker, sn);
-
-    if (ucs_unlikely(status != UCS_OK)) {
-        ucs_list_for_each (flush, &tracker->flushes, link) {
-            if (sn < flush->next_sn) {
-                flush->status = status;
-            }
-        }
+    if (!is_cancel && !uct_cuda_rc_pending_take_turn(ep)) {
+        return UCS_ERR_NO_RESOURCE;
     }
 
-    ucs_list_for_each_safe (flush, next, &tracker->flushes, link) {
-        if (flush->remaining != 0) {
-            break;
-        }
+    status = uct_cuda_rc_tracker_flush(&ep->tracker, iface->next_sn, comp);
 
-        ucs_list_del(&flush->link);
-        ucs_list_add_tail(ready, &flush->link);
-    }
-}
-
-void uct_cuda_rc_flushes_complete(ucs_list_link_t *ready)
-{
-    uct_cuda_rc_flush_t *flush, *next;
-
-    ucs_list_for_each_safe (flush, next, ready, link) {
-        uct_cuda_rc_complete(flush->comp, flush->status);
-        free(flush);
-    }
+    /* An operation without a completion has no other way to report failure */
+    return ((status == UCS_OK) && !is_cancel) ? ep->status : status;
 }

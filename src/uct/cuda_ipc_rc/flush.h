@@ -6,44 +6,16 @@
 #ifndef UCT_CUDA_RC_FLUSH_H_
 #define UCT_CUDA_RC_FLUSH_H_
 
-#include <ucs/datastruct/list.h>
 #include <uct/api/uct.h>
 
-/* The outstanding operations of an endpoint or an interface, and the flushes
- * that wait for them. Operations end out of order across streams. */
-typedef struct {
-    size_t outstanding;
-    size_t unflushed; /* Those among them that came after the last flush */
-    ucs_list_link_t flushes;
-} uct_cuda_rc_tracker_t;
+ucs_status_t uct_cuda_rc_iface_flush(uct_iface_h iface, unsigned flags,
+                                     uct_completion_t *comp);
 
-static inline void uct_cuda_rc_complete(uct_completion_t *comp,
-                                        ucs_status_t status)
-{
-    uct_completion_update_status(comp, status);
-    if (--comp->count == 0) {
-        comp->func(comp);
-    }
-}
+ucs_status_t uct_cuda_rc_iface_fence(uct_iface_h iface, unsigned flags);
 
-void uct_cuda_rc_tracker_init(uct_cuda_rc_tracker_t *tracker);
+ucs_status_t uct_cuda_rc_ep_flush(uct_ep_h ep, unsigned flags,
+                                  uct_completion_t *comp);
 
-static inline void uct_cuda_rc_tracker_start(uct_cuda_rc_tracker_t *tracker)
-{
-    ++tracker->outstanding;
-    ++tracker->unflushed;
-}
-
-/* Answers as a UCT flush does, for the operations numbered below next_sn */
-ucs_status_t uct_cuda_rc_tracker_flush(uct_cuda_rc_tracker_t *tracker,
-                                       uint64_t next_sn,
-                                       uct_completion_t *comp);
-
-/* Moves the flushes that have nothing left to wait for to the list `ready`. It
- * calls no callback, since one may destroy the tracker. */
-void uct_cuda_rc_tracker_end(uct_cuda_rc_tracker_t *tracker, uint64_t sn,
-                             ucs_status_t status, ucs_list_link_t *ready);
-
-void uct_cuda_rc_flushes_complete(ucs_list_link_t *ready);
+ucs_status_t uct_cuda_rc_ep_fence(uct_ep_h ep, unsigned flags);
 
 #endif

@@ -7,7 +7,7 @@
 #define UCT_CUDA_RC_IFACE_H_
 
 #include "address.h"
-#include "flush.h"
+#include "tracker.h"
 #include "stream.h"
 
 #define UCT_CUDA_RC_MAX_IOV 16
@@ -61,16 +61,15 @@ static inline uct_cuda_rc_iface_t *uct_cuda_rc_iface_of(uct_iface_h iface)
     return ucs_container_of(iface, uct_cuda_rc_iface_t, super.super);
 }
 
-/* At the start of `size` zeroed bytes, and without an error handler */
-ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
-                                      const uct_iface_config_t *config,
-                                      uct_cuda_rc_internal_ops_t internal_ops,
-                                      size_t size, uct_iface_h *iface_p);
-
-ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
-                                    const uct_iface_params_t *params,
-                                    const uct_iface_config_t *config,
-                                    uct_iface_h *iface_p);
+/* The sleeper has no callback for work that came after it armed. Wake it, and
+ * it will arm again. */
+static inline void uct_cuda_rc_wakeup_interrupt(uct_cuda_rc_iface_t *iface)
+{
+    if (ucs_unlikely(iface->is_armed)) {
+        iface->is_armed = 0;
+        uct_cuda_rc_bell_ring(&iface->bell);
+    }
+}
 
 /* Creates the stream at its first use */
 ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,

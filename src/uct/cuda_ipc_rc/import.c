@@ -4,7 +4,7 @@
  */
 
 #include "import.h"
-#include "process.h"
+#include "identity.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -6,7 +6,7 @@
 #ifndef UCT_CUDA_RC_LAUNCH_H_
 #define UCT_CUDA_RC_LAUNCH_H_
 
-#include "stream.h"
+#include "ring.h"
 
 /* Enqueues every operation that is posted and not launched: first the copies
  * among these, of the newest one, that the kernel does not make, then the

@@ -5,7 +5,7 @@
 
 #include "lookout.h"
 #include "counters.h"
-#include "process.h"
+#include "identity.h"
 
 void uct_cuda_rc_bell_ring(ucx_cuda_eventfd_t *bell)
 {

@@ -6,13 +6,7 @@
 #ifndef UCT_CUDA_RC_MD_H_
 #define UCT_CUDA_RC_MD_H_
 
-#include "settings.h"
-#include "abi/ucx.h"
-
-typedef struct {
-    struct uct_md super;
-    uct_cuda_rc_md_config_t config;
-} uct_cuda_rc_md_t;
+#include "md_types.h"
 
 ucs_status_t
 uct_cuda_rc_md_query_resources(uct_component_h component,

@@ -6,7 +6,7 @@
 #include "memh.h"
 #include "counters.h"
 #include "export.h"
-#include "md.h"
+#include "md_types.h"
 
 #include <ucs/debug/log_def.h>
 

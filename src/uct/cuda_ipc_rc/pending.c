@@ -4,7 +4,6 @@
  */
 
 #include "pending.h"
-#include "wakeup.h"
 
 #include <ucs/sys/math.h>
 

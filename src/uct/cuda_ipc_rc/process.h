@@ -12,34 +12,8 @@
 
 #include "settings.h"
 
-#include <stdint.h>
-
-/* Inode numbers; zero if /proc does not tell */
-typedef struct {
-    uint32_t net;
-    uint32_t ipc;
-    uint32_t pid;
-} UCS_S_PACKED uct_cuda_rc_namespaces_t;
-
-typedef struct {
-    uint64_t id; /* Names it in keys and addresses, and is new at each start */
-    uint64_t hash_key[2]; /* Random too, and never leaves the process */
-    uct_cuda_rc_namespaces_t namespaces;
-} uct_cuda_rc_process_t;
-
-/* Valid while a memory domain is open */
-extern uct_cuda_rc_process_t uct_cuda_rc_process;
-
 ucs_status_t uct_cuda_rc_process_get(const uct_cuda_rc_md_config_t *config);
 
 void uct_cuda_rc_process_put(void);
-
-/* What a key for this memory holds, and an importer must show to be served. It
- * is computed, so the owner keeps no table of its keys. */
-uint64_t uct_cuda_rc_process_secret(uint64_t base, uint64_t size,
-                                    uint64_t buffer_id);
-
-/* A forked child has none of the threads, and CUDA is closed to it */
-int uct_cuda_rc_process_is_original(void);
 
 #endif

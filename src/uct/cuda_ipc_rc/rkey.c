@@ -6,7 +6,7 @@
 #include "rkey.h"
 #include "counters.h"
 #include "gpu.h"
-#include "process.h"
+#include "identity.h"
 #include "slow_path.h"
 
 #include <common/pointer.h>

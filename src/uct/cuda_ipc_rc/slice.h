@@ -10,7 +10,7 @@
  * long copy takes a slice in each progress call, and its stream is full
  * meanwhile. */
 
-#include "stream.h"
+#include "ring.h"
 
 #define UCT_CUDA_RC_SLICE_SIZE (2 * UCS_MBYTE)
 

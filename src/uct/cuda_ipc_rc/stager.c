@@ -7,6 +7,7 @@
 #include "caps.h"
 #include "ep.h"
 #include "stager_copy.h"
+#include "lifecycle.h"
 
 #include <string.h>
 

@@ -7,8 +7,9 @@
 #include "blocking.h"
 #include "post.h"
 #include "progress.h"
-#include "stager.h"
+#include "stager_types.h"
 #include "stager_md.h"
+#include "lifecycle.h"
 
 #include <common/pointer.h>
 

@@ -163,18 +163,6 @@ void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream)
     free(stream);
 }
 
-void uct_cuda_rc_stream_fail(uct_cuda_rc_stream_t *stream, ucs_status_t status)
-{
-    if (stream->status == UCS_OK) {
-        stream->status = status;
-    }
-
-    stream->batch.num_segs = 0;
-    stream->sliced.length  = 0;
-    stream->gathered_bytes = 0;
-    stream->launched       = stream->posted;
-}
-
 void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream)
 {
     if (stream->launched != stream->posted) {

@@ -6,7 +6,7 @@
 #include "wakeup.h"
 #include "counters.h"
 #include "pending.h"
-#include "process.h"
+#include "identity.h"
 
 #include <common/clock.h>
 

@@ -12,16 +12,6 @@ ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h iface, int *fd_p);
 
 ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h iface, unsigned events);
 
-/* The sleeper has no callback for work that came after it armed. Wake it, and
- * it will arm again. */
-static inline void uct_cuda_rc_wakeup_interrupt(uct_cuda_rc_iface_t *iface)
-{
-    if (ucs_unlikely(iface->is_armed)) {
-        iface->is_armed = 0;
-        uct_cuda_rc_bell_ring(&iface->bell);
-    }
-}
-
 /* A stream's new operation ends no sooner than the one that a sleeper awaits,
  * and a nap ends by itself */
 static inline void

@@ -307,7 +307,7 @@ uct_ep_put_sgl_zcopy_t(uct_ep_h ep, void *const *buffers, const size_t *lengths,
                        const size_t *strides, size_t count,
                        uct_completion_t *comp);
 
-/* Its order differs in nearly every version: see iface_ops.h */
+/* Its order differs in nearly every version: see internal_ops.h */
 typedef struct uct_iface_internal_ops {
     uct_unused_op_t slots[16];
 } uct_iface_internal_ops_t;

@@ -9,7 +9,7 @@
 /* The module links no UCX, since a process may hold several copies, of any
  * version and under any file name. It looks up what it needs in each. */
 
-#include "iface_ops.h"
+#include "internal_ops.h"
 
 #include <ucs/sys/topo/base/topo.h>
 

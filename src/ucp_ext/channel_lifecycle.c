@@ -8,6 +8,7 @@
 #include "channel_slots.h"
 #include "channel_watch.h"
 #include "check.h"
+#include "channel_lifecycle.h"
 
 #include <stdlib.h>
 

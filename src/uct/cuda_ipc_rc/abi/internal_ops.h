@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef UCT_CUDA_RC_IFACE_OPS_H_
-#define UCT_CUDA_RC_IFACE_OPS_H_
+#ifndef UCT_CUDA_RC_INTERNAL_OPS_H_
+#define UCT_CUDA_RC_INTERNAL_OPS_H_
 
 #include "uct_private.h"
 

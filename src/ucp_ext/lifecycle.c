@@ -52,15 +52,6 @@ ucs_status_t ucp_ext_worker_create(ucp_worker_h worker,
     return UCS_OK;
 }
 
-void ucp_ext_worker_release(ucp_ext_worker_h ext)
-{
-    if (--ext->refs == 0) {
-        ucp_ext_order_cleanup(&ext->order);
-        ucp_ext_slabs_cleanup(&ext->request_pool, NULL);
-        free(ext);
-    }
-}
-
 void ucp_ext_worker_destroy(ucp_ext_worker_h ext)
 {
     if (ext == NULL) {
