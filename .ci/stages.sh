@@ -113,7 +113,7 @@ provide_tidy()
 # tidy_with TREE, which holds the generated headers.
 tidy_with()
 {
-    local flags=(-D_GNU_SOURCE -Isrc -Itest/common -Itest/uct
+    local flags=(-D_GNU_SOURCE -Isrc -Itest/common -Itest/uct/common -Itest/ucp_ext/common
         -DPERF_BENCHMARK_PATH='""' -DNVTX_SPY_LIBRARY='""') directory
 
     for directory in "$ucx/include" "$cuda"/{,targets/*/}include; do
@@ -203,7 +203,7 @@ test_asan() { run_tests asan; }
 
 
 # Only the suites in which threads share our state.
-tsan_suites="test_wakeup test_burst"
+tsan_suites="iface/test_wakeup copy/test_burst"
 
 provide_tsan() { provide_toolchain; }
 
@@ -218,14 +218,14 @@ build_tsan()
         make_in "tsan/$directory" -j "$(nproc)"
     done
     build_tests tsan/test/ucp_ext
-    build_tests tsan/test/uct "$tsan_suites test_reclaim"
+    build_tests tsan/test/uct "$tsan_suites import/test_reclaim"
 }
 
 test_tsan()
 {
     run_tests tsan/test/ucp_ext
     run_tests tsan/test/uct "$tsan_suites"
-    CK_RUN_CASE=reclaim run_tests tsan/test/uct test_reclaim
+    CK_RUN_CASE=reclaim run_tests tsan/test/uct import/test_reclaim
 }
 
 
@@ -254,8 +254,8 @@ build_install()
 
 
 # One light build, with the oldest UCX and CUDA, runs on each UCX.
-version_suites="test_module test_over_ucp test_staged_messages"
-version_programs="$version_suites list_components list_components_linked open_libraries"
+version_suites="abi/test_module iface/test_over_ucp staging/test_staged_messages"
+version_programs="$version_suites abi/list_components abi/list_components_linked abi/open_libraries"
 other_ucx=$root/build/ci/ucx
 
 provide_versions() { provide_toolchain; }
@@ -271,7 +271,7 @@ build_versions()
     make_in versions -j "$(nproc)" > /dev/null
     build_tests versions/test/uct "$version_programs"
     build_tests versions/test/conformance ucm_hooks
-    build_tests versions/test/ucp_ext "test_transfer test_calls"
+    build_tests versions/test/ucp_ext "request/test_transfer request/test_calls"
 
     fetch_conda "$other_ucx/conda-1.19" ucx=1.19 cuda-version=12
     fetch_conda "$other_ucx/conda-1.22" ucx=1.22 cuda-version=12
@@ -294,12 +294,12 @@ test_on_ucx()
     run_tests versions/test/uct "$version_programs" "$version_suites $scripts"
     "$root/build/ci/versions/test/run-test" ucx_cuda_perftest --check
     run_tests versions/test/conformance ucm_hooks
-    run_tests versions/test/ucp_ext "test_transfer test_calls"
+    run_tests versions/test/ucp_ext "request/test_transfer request/test_calls"
 )
 
 test_versions()
 {
-    local scripts="check_layouts.sh check_loading.sh"
+    local scripts="abi/check_layouts.sh abi/check_loading.sh"
 
     test_on_ucx "the wheel of $oldest_ucx"
     run_tests versions/test/conformance ucm_hooks stock_perftest.sh

@@ -14,44 +14,46 @@ libucp_ext_la_LIBADD  = $(top_builddir)/src/common/libcommon.la \
 libucp_ext_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
                         -Wl,--version-script=$(srcdir)/libucp_ext.map
 libucp_ext_la_SOURCES = \
-	alarm.c alarm.h \
-	am.c am.h \
-	calls.c \
-	channel.h \
-	channel_commands.c channel_commands.h \
-	channel_gpu.c channel_gpu.h \
-	channel_kernel.h \
-	channel_keys.c channel_keys.h \
-	channel_lifecycle.c channel_lifecycle.h \
-	channel_link.c channel_link.h \
-	channel_lock.c channel_lock.h \
-	channel_post.c \
-	channel_rc.c channel_rc.h \
-	channel_shared.h \
-	channel_slots.c channel_slots.h \
-	channel_stuck.c channel_stuck.h \
-	channel_watch.c channel_watch.h \
-	channel_wire.c channel_wire.h \
-	check.h \
-	lifecycle.c \
-	order.c order.h \
-	prefetch.h \
-	queues.c queues.h \
-	request.c request.h \
-	schedule.c schedule.h \
-	slab.c slab.h \
-	sleep.c sleep.h \
-	transfer.c transfer.h \
-	ucp_private.h \
-	wait.c wait.h \
-	waiter.c waiter.h \
-	worker.h
+	base/check.h \
+	base/prefetch.h \
+	base/slab.c base/slab.h \
+	base/ucp_private.h \
+	channel/channel.h \
+	channel/channel_kernel.h \
+	channel/commands.c channel/commands.h \
+	channel/gpu.c channel/gpu.h \
+	channel/keys.c channel/keys.h \
+	channel/lifecycle.c channel/lifecycle.h \
+	channel/link.c channel/link.h \
+	channel/lock.c channel/lock.h \
+	channel/long_wait.c channel/long_wait.h \
+	channel/post.c \
+	channel/shared.h \
+	channel/slots.c channel/slots.h \
+	channel/transport.c channel/transport.h \
+	channel/watch.c channel/watch.h \
+	channel/wire.c channel/wire.h \
+	request/am.c request/am.h \
+	request/calls.c \
+	request/lifecycle.c \
+	request/order.c request/order.h \
+	request/request.c request/request.h \
+	request/schedule.c request/schedule.h \
+	request/transfer.c request/transfer.h \
+	request/worker.h \
+	waiter/callback.c waiter/callback.h \
+	waiter/queues.c waiter/queues.h \
+	waiter/sleep.c waiter/sleep.h \
+	waiter/wait.c waiter/wait.h \
+	waiter/waiter.c waiter/waiter.h
 
-BUILT_SOURCES = channel_kernel.fatbin.h
+AM_CPPFLAGS += -Ichannel
+
+BUILT_SOURCES = channel/channel_kernel.fatbin.h
 CLEANFILES    = $(BUILT_SOURCES)
-EXTRA_DIST    = channel_kernel.cu libucp_ext.map
+EXTRA_DIST    = channel/channel_kernel.cu libucp_ext.map
 
-channel_kernel.fatbin.h: channel_kernel.h ../common/copy_device.h \
+channel/channel_kernel.fatbin.h: channel/channel_kernel.h ../common/copy_device.h \
 	../common/copy_kernel.h
 
 install-exec-hook:

@@ -13,7 +13,7 @@
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "common/copy_kernel.cu"
-#include "ucp_ext/channel_kernel.cu"
+#include "ucp_ext/channel/channel_kernel.cu"
 #include <tools/perf/gpu/test_kernels.cu>
 #include "../../examples/jacobi_kernel.cu"
 /* NOLINTEND(bugprone-suspicious-include) */

@@ -8,10 +8,9 @@
 
 #include "fuzz.h"
 
-#include <uct/cuda_ipc_rc/address.h>
-#include <uct/cuda_ipc_rc/gpu.h>
-
 #include <ucs/sys/uid.h>
+#include <uct/cuda_ipc_rc/cuda/gpu.h>
+#include <uct/cuda_ipc_rc/iface/address.h>
 
 typedef struct {
     uct_cuda_rc_device_addr_t device;

@@ -9,7 +9,7 @@
 
 #include "fuzz.h"
 
-#include <ucp_ext/channel_wire.h>
+#include <ucp_ext/channel/wire.h>
 
 #include <limits.h>
 

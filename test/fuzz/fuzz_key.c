@@ -8,7 +8,7 @@
 
 #include "fuzz.h"
 
-#include <uct/cuda_ipc_rc/key.h>
+#include <uct/cuda_ipc_rc/base/key.h>
 
 #include <limits.h>
 

@@ -7,8 +7,8 @@
 
 #include "fuzz.h"
 
-#include <uct/cuda_ipc_rc/key.h>
-#include <uct/cuda_ipc_rc/message.h>
+#include <uct/cuda_ipc_rc/base/key.h>
+#include <uct/cuda_ipc_rc/base/message.h>
 
 #define HEADER_SIZE offsetof(uct_cuda_rc_message_t, records)
 

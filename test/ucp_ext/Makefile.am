@@ -1,6 +1,6 @@
 include $(top_srcdir)/config/common.am
 
-AM_CPPFLAGS += -I$(top_srcdir)/test/common \
+AM_CPPFLAGS += -I$(top_srcdir)/test/common -I$(srcdir)/common \
                -DNVTX_SPY_LIBRARY='".libs/libnvtx_spy.so"'
 AM_CFLAGS   += $(CHECK_CFLAGS)
 AM_LDFLAGS  += -no-install -export-dynamic
@@ -12,32 +12,33 @@ LDADD        = libextfixture.la ../common/libtestucx.la \
 check_LTLIBRARIES = libextfixture.la libnvtx_spy.la
 
 libextfixture_la_SOURCES = \
-	ext_buffer.c ext_buffer.h \
-	ext_fixture.c ext_fixture.h \
-	ext_stream.c ext_stream.h
+	common/ext_buffer.c common/ext_buffer.h \
+	common/ext_fixture.c common/ext_fixture.h \
+	common/ext_stream.c common/ext_stream.h
 
 # The -rpath makes libtool build a shared library. It is never installed.
-libnvtx_spy_la_SOURCES = nvtx_spy.c nvtx_spy.h
+libnvtx_spy_la_SOURCES = common/nvtx_spy.c common/nvtx_spy.h
 libnvtx_spy_la_LDFLAGS = -rpath $(abs_builddir) -avoid-version
 
 check_PROGRAMS = \
-	test_slab \
-	test_waiter \
-	test_transfer \
-	test_calls \
-	test_order \
-	test_lifetime \
-	test_progress \
-	test_channel \
-	test_soak
+	channel/test_channel \
+	channel/test_soak \
+	request/test_calls \
+	request/test_lifetime \
+	request/test_order \
+	request/test_progress \
+	request/test_transfer \
+	waiter/test_waiter \
+	base/test_slab
 
-test_transfer_SOURCES = test_transfer.c cases.h case_nvtx.c
-test_calls_SOURCES    = test_calls.c cases.h case_am.c case_refusals.c \
-                        case_streams.c
-test_progress_SOURCES = test_progress.c cases.h case_threads.c
-test_channel_SOURCES  = test_channel.c channel_data.c channel_deadlocks.c \
-                        channel_failures.c channel_memory.c \
-                        channel_scenarios.h team.c team.h
-test_soak_SOURCES     = test_soak.c team.c team.h
+request_test_transfer_SOURCES = request/test_transfer.c request/cases.h \
+	request/case_nvtx.c
+request_test_calls_SOURCES    = request/test_calls.c request/case_am.c \
+	request/case_refusals.c request/case_streams.c
+request_test_progress_SOURCES = request/test_progress.c request/case_threads.c
+channel_test_channel_SOURCES  = channel/test_channel.c channel/channel_data.c \
+	channel/channel_deadlocks.c channel/channel_failures.c \
+	channel/channel_memory.c channel/channel_scenarios.h channel/team.c
+channel_test_soak_SOURCES     = channel/test_soak.c channel/team.c channel/team.h
 
 TESTS = $(check_PROGRAMS)

@@ -1,90 +1,82 @@
 include $(top_srcdir)/config/common.am
 
-AM_CPPFLAGS += -I$(top_srcdir)/test/common -I$(srcdir)
+AM_CPPFLAGS += -I$(top_srcdir)/test/common -I$(srcdir)/common
 AM_CFLAGS   += $(CHECK_CFLAGS)
 AM_LDFLAGS  += -no-install -export-dynamic
 LDADD        = librcfixture.la ../common/libtestucx.la \
-               ../common/libtestcommon.la $(top_builddir)/src/tools/perf/gpu/libtestkernels.la \
-               -luct -lucs $(CUDA_LIBS)
+               ../common/libtestcommon.la \
+               $(top_builddir)/src/tools/perf/gpu/libtestkernels.la \
+               -lucp -luct -lucs $(CUDA_LIBS)
 
-check_LTLIBRARIES = librcfixture.la other_ucp/libucp.la \
-	list_components_plugin/liblist_components.la
+check_LTLIBRARIES = librcfixture.la abi/libucp.la abi/liblist_components.la
 
 librcfixture_la_SOURCES = \
-	rc_fixture.c rc_fixture.h \
-	rc_node.c rc_node.h \
-	rc_owner.c rc_owner.h
+	common/rc_fixture.c common/rc_fixture.h \
+	common/rc_node.c common/rc_node.h \
+	common/rc_owner.c common/rc_owner.h \
+	common/stand_in_nic.c common/stand_in_nic.h
 
-# The -rpath makes libtool build a shared library. It is never installed.
-other_ucp_libucp_la_SOURCES = other_ucp.c
-other_ucp_libucp_la_LDFLAGS = $(UCX_LDFLAGS) -rpath $(abs_builddir) \
+# Those that take longest come first, as they run side by side.
+suites = \
+	base/test_processes \
+	base/test_slow_paths \
+	iface/test_beside_stock \
+	iface/test_lists \
+	iface/test_order \
+	iface/test_over_ucp \
+	iface/test_unreachable \
+	iface/test_wakeup \
+	import/test_kill \
+	import/test_mapping \
+	import/test_reclaim \
+	import/test_reuse \
+	cuda/test_devices \
+	cuda/test_failing_calls \
+	cuda/test_faults \
+	staging/test_staged_messages \
+	staging/test_stager \
+	export/test_allocators \
+	export/test_secrets \
+	copy/test_burst \
+	copy/test_copy \
+	copy/test_detour \
+	copy/test_host_memory \
+	copy/test_path_policy \
+	md/test_bad_input \
+	md/test_restart \
+	abi/test_module
+
+# For check_loading.sh. The -rpath makes libtool build a shared library, which is
+# never installed.
+abi_libucp_la_SOURCES = abi/other_ucp.c
+abi_libucp_la_LDFLAGS = $(UCX_LDFLAGS) -rpath $(abs_builddir) \
 	-Wl,--no-as-needed,-luct
 
-list_components_plugin_liblist_components_la_SOURCES  = list_components.c
-list_components_plugin_liblist_components_la_CPPFLAGS = $(AM_CPPFLAGS)
-list_components_plugin_liblist_components_la_LIBADD   = -luct
-list_components_plugin_liblist_components_la_LDFLAGS  = $(UCX_LDFLAGS) \
-	-rpath $(abs_builddir)
+abi_liblist_components_la_SOURCES  = abi/list_components.c
+abi_liblist_components_la_CPPFLAGS = $(AM_CPPFLAGS)
+abi_liblist_components_la_LIBADD   = -luct
+abi_liblist_components_la_LDFLAGS  = $(UCX_LDFLAGS) -rpath $(abs_builddir)
 
-# Those that take longest first, as they run side by side.
-suites = \
-	test_processes \
-	test_beside_stock \
-	test_secrets \
-	test_module \
-	test_copy \
-	test_detour \
-	test_choice \
-	test_burst \
-	test_order \
-	test_wakeup \
-	test_mapping \
-	test_reuse \
-	test_host_memory \
-	test_lists \
-	test_slow_paths \
-	test_allocators \
-	test_reclaim \
-	test_devices \
-	test_over_ucp \
-	test_stager \
-	test_staged_messages \
-	test_failing_calls \
-	test_kill \
-	test_faults \
-	test_restart \
-	test_bad_input \
-	test_unreachable
+module_dir = $(abs_top_builddir)/src/uct/cuda_ipc_rc/.libs
 
-test_beside_stock_SOURCES = test_beside_stock.c stand_in_nic.c stand_in_nic.h
-
-test_beside_stock_LDADD    = $(LDADD) -lucp
-test_reuse_LDADD           = $(LDADD) -lucp
-test_host_memory_LDADD     = $(LDADD) -lucp
-test_over_ucp_LDADD        = $(LDADD) -lucp
-test_staged_messages_LDADD = $(LDADD) -lucp
-test_kill_LDADD            = $(LDADD) -lucp
-test_faults_LDADD          = $(LDADD) -lucp
-test_unreachable_LDADD     = $(LDADD) -lucp
-
-# For check_loading.sh
-module_dir                     = $(abs_top_builddir)/src/uct/cuda_ipc_rc/.libs
-open_libraries_LDADD           = -ldl
-list_components_LDADD          = -luct -lucs
-list_components_linked_SOURCES = list_components.c
-list_components_linked_LDADD   = -luct -lucs
-list_components_linked_LDFLAGS = $(AM_LDFLAGS) -Wl,-rpath,$(module_dir) \
+abi_open_libraries_LDADD           = -ldl
+abi_list_components_LDADD          = -luct -lucs
+abi_list_components_linked_SOURCES = abi/list_components.c
+abi_list_components_linked_LDADD   = -luct -lucs
+abi_list_components_linked_LDFLAGS = $(AM_LDFLAGS) -Wl,-rpath,$(module_dir) \
 	-Wl,--push-state,--no-as-needed,$(module_dir)/libuct_cudarc.so,--pop-state \
 	-Wl,-rpath-link,$(abs_top_builddir)/test/emulator/.libs
 
-check_PROGRAMS     = $(suites) bench_import list_components \
-                     list_components_linked open_libraries
-dist_check_SCRIPTS = check_layouts.sh check_loading.sh stock_programs.sh
+check_PROGRAMS     = $(suites) import/bench_import abi/list_components \
+                     abi/list_components_linked abi/open_libraries
+dist_check_SCRIPTS = abi/check_layouts.sh abi/check_loading.sh \
+                     abi/stock_programs.sh
 TESTS              = $(suites) $(dist_check_SCRIPTS)
 
 check_DATA = private_layouts.o
-EXTRA_DIST = private_layouts.c
+EXTRA_DIST = abi/private_layouts.c
 
-private_layouts.o: private_layouts.c $(top_srcdir)/src/uct/cuda_ipc_rc/abi/uct_private.h
+private_layouts.o: abi/private_layouts.c \
+	$(top_srcdir)/src/uct/cuda_ipc_rc/abi/uct_private.h
 	$(AM_V_CC)$(CC) $(AM_CPPFLAGS) -g -fno-eliminate-unused-debug-types \
 		-c -o $@ $<

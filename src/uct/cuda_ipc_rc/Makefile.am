@@ -19,75 +19,75 @@ libuct_cudarc_la_LIBADD  = $(top_builddir)/src/common/libcommon.la \
 libuct_cudarc_la_LDFLAGS = $(own_ldflags) -version-info 0:0:0 \
                            -Wl,--version-script=$(srcdir)/libuct_cudarc.map
 libuct_cudarc_la_SOURCES = \
-	address.c address.h \
-	blocking.c blocking.h \
-	bounce.c bounce.h \
-	burst.h \
-	caps.c caps.h \
-	choice.c choice.h \
-	client.c client.h \
 	component.c \
-	context.c context.h \
-	counters.c counters.h \
-	detour.c detour.h \
-	devices.c devices.h \
-	engine.c engine.h \
-	ep.c ep.h \
-	export.c export.h \
-	exporter.c exporter.h \
-	flush.c flush.h \
-	gpu.c gpu.h \
-	identity.c identity.h \
-	iface.c iface.h \
-	import.c import.h \
-	import_legacy.c \
-	import_pool.c \
-	import_vmm.c \
-	key.c key.h \
-	launch.c launch.h \
-	lifecycle.c lifecycle.h \
-	log.c log.h \
-	lookout.c lookout.h \
-	mapping.c mapping.h \
-	md.c md.h \
-	md_types.h \
-	memh.c memh.h \
-	memtype.c memtype.h \
-	message.c message.h \
-	mirror.c mirror.h \
-	nvlink.c nvlink.h \
-	owner.c owner.h \
-	peer.c peer.h \
-	pending.c pending.h \
-	pinned.c pinned.h \
-	post.c post.h \
-	process.c process.h \
-	progress.c progress.h \
-	reaper.c reaper.h \
-	replay.c replay.h \
-	report.c report.h \
-	ring.h \
-	rkey.c rkey.h \
-	rma.c rma.h \
-	settings.c settings.h \
-	siphash.h \
-	slice.c slice.h \
-	slow_path.c slow_path.h \
-	socket.c socket.h \
-	stager.c stager.h \
-	stager_copy.c stager_copy.h \
-	stager_md.c stager_md.h \
-	stager_memo.c stager_memo.h \
-	stager_types.h \
-	stream.c stream.h \
-	tracker.c tracker.h \
-	tree.h \
-	wakeup.c wakeup.h \
 	abi/internal_ops.h \
 	abi/ucs_calls.c abi/ucs_calls.h \
 	abi/uct_private.h \
 	abi/ucx.c abi/ucx.h \
-	loader/interpose.c loader/interpose.h
+	base/counters.c base/counters.h \
+	base/identity.c base/identity.h \
+	base/key.c base/key.h \
+	base/log.c base/log.h \
+	base/message.c base/message.h \
+	base/report.c base/report.h \
+	base/settings.c base/settings.h \
+	base/siphash.h \
+	base/slow_path.c base/slow_path.h \
+	base/socket.c base/socket.h \
+	base/tree.h \
+	copy/bounce.c copy/bounce.h \
+	copy/burst.h \
+	copy/detour.c copy/detour.h \
+	copy/launch.c copy/launch.h \
+	copy/path_policy.c copy/path_policy.h \
+	copy/poller.c copy/poller.h \
+	copy/replay.c copy/replay.h \
+	copy/ring.h \
+	copy/slice.c copy/slice.h \
+	copy/stream.c copy/stream.h \
+	cuda/context.c cuda/context.h \
+	cuda/engine.c cuda/engine.h \
+	cuda/gpu.c cuda/gpu.h \
+	cuda/memtype.c cuda/memtype.h \
+	cuda/nvlink.c cuda/nvlink.h \
+	cuda/pinned.c cuda/pinned.h \
+	export/client.c export/client.h \
+	export/export.c export/export.h \
+	export/exporter.c export/exporter.h \
+	iface/address.c iface/address.h \
+	iface/caps.c iface/caps.h \
+	iface/ep.c iface/ep.h \
+	iface/flush.c iface/flush.h \
+	iface/iface.c iface/iface.h \
+	iface/lifecycle.c iface/lifecycle.h \
+	iface/pending.c iface/pending.h \
+	iface/post.c iface/post.h \
+	iface/progress.c iface/progress.h \
+	iface/rma.c iface/rma.h \
+	iface/tracker.c iface/tracker.h \
+	iface/wakeup.c iface/wakeup.h \
+	import/import.c import/import.h \
+	import/import_legacy.c \
+	import/import_pool.c \
+	import/import_vmm.c \
+	import/mapping.c import/mapping.h \
+	import/owner.c import/owner.h \
+	import/peer.c import/peer.h \
+	import/reaper.c import/reaper.h \
+	import/reservation.c import/reservation.h \
+	loader/interpose.c loader/interpose.h \
+	md/devices.c md/devices.h \
+	md/md.c md/md.h \
+	md/md_types.h \
+	md/memh.c md/memh.h \
+	md/process.c md/process.h \
+	md/rkey.c md/rkey.h \
+	staging/blocking.c staging/blocking.h \
+	staging/stager.c staging/stager.h \
+	staging/stager_cache.c staging/stager_cache.h \
+	staging/stager_copy.c staging/stager_copy.h \
+	staging/stager_md.c staging/stager_md.h \
+	staging/stager_types.h
 
 EXTRA_DIST = libuct_cudarc.map loader/loader.map
 

@@ -6,17 +6,17 @@
 /* The entry point: it registers the transport with each UCX of the process */
 
 #include "abi/ucs_calls.h"
-#include "devices.h"
-#include "lifecycle.h"
 #include "loader/interpose.h"
-#include "log.h"
-#include "md.h"
-#include "report.h"
-#include "rkey.h"
-#include "stager.h"
-#include "stager_md.h"
 
 #include <common/libraries.h>
+#include <uct/cuda_ipc_rc/base/log.h>
+#include <uct/cuda_ipc_rc/base/report.h>
+#include <uct/cuda_ipc_rc/iface/lifecycle.h>
+#include <uct/cuda_ipc_rc/md/devices.h>
+#include <uct/cuda_ipc_rc/md/md.h>
+#include <uct/cuda_ipc_rc/md/rkey.h>
+#include <uct/cuda_ipc_rc/staging/stager.h>
+#include <uct/cuda_ipc_rc/staging/stager_md.h>
 
 #include <limits.h>
 #include <stdio.h>

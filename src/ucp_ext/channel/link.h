@@ -1,0 +1,51 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The local sockets between a channel's ends. They carry the shared memory's
+ * descriptor, and they hang up when the other process dies. No call blocks
+ * unless told to. */
+
+#ifndef UCP_EXT_CHANNEL_LINK_H_
+#define UCP_EXT_CHANNEL_LINK_H_
+
+#include "shared.h"
+
+#include <ucs/type/status.h>
+
+typedef struct {
+    uint64_t id; /* Random; it names the listener */
+    uint64_t peer_id;
+    int listener;
+    int outgoing;
+    int incoming;
+    ucp_ext_shared_t *shared;
+} ucp_ext_link_t;
+
+/* Close the link even if this fails */
+ucs_status_t ucp_ext_link_open(ucp_ext_link_t *link);
+
+/* The first step of three: UCS_ERR_UNREACHABLE if the peer is not here */
+ucs_status_t ucp_ext_link_dial(ucp_ext_link_t *link, uint64_t peer_id);
+
+ucs_status_t ucp_ext_link_greet(ucp_ext_link_t *link);
+
+/* UCS_INPROGRESS until the peer has greeted or hung up */
+ucs_status_t ucp_ext_link_answer(ucp_ext_link_t *link);
+
+/* Waits so long for it to break */
+int ucp_ext_link_is_broken(const ucp_ext_link_t *link, int timeout_ms);
+
+/* Closes the sockets, and keeps the memory */
+void ucp_ext_link_hang_up(ucp_ext_link_t *link);
+
+void ucp_ext_link_close(ucp_ext_link_t *link);
+
+/* 0 or 1. End 0 makes the memory. */
+static inline unsigned ucp_ext_link_end(const ucp_ext_link_t *link)
+{
+    return link->id > link->peer_id;
+}
+
+#endif

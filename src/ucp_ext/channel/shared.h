@@ -1,0 +1,61 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* The host memory that the two ends of a channel share. It starts as zeros.
+ * The peer can write all of it at any time, so copy what is to be checked. */
+
+#ifndef UCP_EXT_CHANNEL_SHARED_H_
+#define UCP_EXT_CHANNEL_SHARED_H_
+
+#include "channel_kernel.h"
+#include "wire.h"
+
+#include <stdatomic.h>
+
+/* Each direction has a ring, and as many slots for lasting transfers */
+#define UCP_EXT_LANE_SLOTS 64
+#define UCP_EXT_NUM_RINGS  2
+#define UCP_EXT_NUM_LANES  (2 * UCP_EXT_NUM_RINGS)
+#define UCP_EXT_NUM_SLOTS  (UCP_EXT_NUM_LANES * UCP_EXT_LANE_SLOTS)
+
+#define UCP_EXT_MAX_FREED 64
+
+/* The latest keys that one end has offered and since withdrawn */
+typedef struct {
+    _Atomic uint64_t count;
+    _Atomic uint64_t ids[UCP_EXT_MAX_FREED];
+} ucp_ext_freed_t;
+
+/* The part that the GPUs see */
+typedef struct {
+    ucp_ext_health_t health;
+    ucp_ext_marks_t marks[UCP_EXT_NUM_SLOTS];
+} ucp_ext_board_t;
+
+typedef struct {
+    union {
+        ucp_ext_board_t board;
+        char pinned[65536]; /* Whole pages, of any size */
+    };
+    ucp_ext_freed_t freed[2];
+    _Atomic uint64_t posts[UCP_EXT_NUM_SLOTS]; /* Two for each transfer */
+    _Atomic uint32_t
+            paired[UCP_EXT_NUM_SLOTS][2]; /* A persistent transfer's value, once
+                                             that end is done with its offers */
+    ucp_ext_offer_t offers[UCP_EXT_NUM_SLOTS][2];
+} ucp_ext_shared_t;
+
+/* The board's words are plain, as the kernel's source declares them too */
+static inline uint32_t ucp_ext_mark_load(const uint32_t *mark)
+{
+    return __atomic_load_n(mark, __ATOMIC_SEQ_CST);
+}
+
+static inline void ucp_ext_mark_store(uint32_t *mark, uint32_t value)
+{
+    __atomic_store_n(mark, value, __ATOMIC_SEQ_CST);
+}
+
+#endif

@@ -1,0 +1,363 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "slots.h"
+#include "lock.h"
+
+#include <common/clock.h>
+
+#include <inttypes.h>
+#include <sched.h>
+
+/* A failure stops a kernel within one block's time. One that seems to run for
+ * this much longer has died with its process or its context. */
+#define UCP_EXT_COPY_GRACE (500 * UCX_CUDA_MSEC)
+
+/* A process that dies loses its GPU memory before its sockets */
+#define UCP_EXT_DEATH_TIME_MS 500
+
+/* Never zero, and never that of the slot's previous transfer */
+static uint32_t ucp_ext_slot_value(uint64_t number)
+{
+    return ((number / UCP_EXT_LANE_SLOTS) % INT32_MAX) + 1;
+}
+
+static unsigned ucp_ext_slot_index(unsigned lane, uint64_t number)
+{
+    return (lane * UCP_EXT_LANE_SLOTS) + (number % UCP_EXT_LANE_SLOTS);
+}
+
+/* The owner's stream is the last to use a slot */
+static int ucp_ext_slot_is_free(ucp_ext_channel_h channel, unsigned lane,
+                                uint64_t number)
+{
+    const unsigned slot                = ucp_ext_slot_index(lane, number);
+    const ucp_ext_transfer_t *previous = &channel->transfers[slot];
+    const uint32_t value = ucp_ext_slot_value(number - UCP_EXT_LANE_SLOTS);
+    int is_retired;
+
+    if (number < UCP_EXT_LANE_SLOTS) {
+        return 1;
+    }
+    if (lane >= UCP_EXT_NUM_RINGS) {
+        return (channel->link.shared->paired[slot][0] == value) &&
+               (channel->link.shared->paired[slot][1] == value);
+    }
+
+    ucp_ext_watch_lock();
+    ucp_ext_slots_retire(channel);
+    is_retired = number - channel->num_retired[lane] < UCP_EXT_LANE_SLOTS;
+    ucp_ext_watch_unlock();
+    return is_retired &&
+           (ucp_ext_mark_load(
+                    &ucp_ext_transfer_marks(previous)->owner_passed) == value);
+}
+
+/* Persistent transfers are freed in any order, so each takes any that is free
+ */
+static ucp_ext_transfer_t *ucp_ext_slot_find_untaken(ucp_ext_channel_h channel,
+                                                     unsigned lane)
+{
+    for (unsigned i = 0; i < UCP_EXT_LANE_SLOTS; ++i) {
+        ucp_ext_transfer_t *transfer =
+                &channel->transfers[ucp_ext_slot_index(lane, i)];
+
+        if (!transfer->is_taken) {
+            return transfer;
+        }
+    }
+
+    ucs_error("a channel holds at most %d lasting transfers in each direction; "
+              "free some with ucp_ext_transfer_free",
+              UCP_EXT_LANE_SLOTS);
+    return NULL;
+}
+
+ucs_status_t ucp_ext_slot_take(ucp_ext_channel_h channel, int is_lasting,
+                               int is_send, CUdeviceptr buffer, size_t length,
+                               ucp_ext_transfer_t **transfer_p)
+{
+    const unsigned end  = ucp_ext_link_end(&channel->link);
+    const unsigned lane = (is_lasting ? UCP_EXT_NUM_RINGS : 0) +
+                          (is_send ? end : !end);
+    const uint64_t number  = channel->num_posted[lane];
+    const unsigned slot    = ucp_ext_slot_index(lane, number);
+    ucp_ext_offer_t *offer = &channel->link.shared->offers[slot][end];
+    ucp_ext_transfer_t *transfer;
+    ucs_status_t status;
+
+    transfer = is_lasting ? ucp_ext_slot_find_untaken(channel, lane) :
+                            &channel->transfers[slot];
+    if (transfer == NULL) {
+        return UCS_ERR_EXCEEDS_LIMIT;
+    }
+    if (!ucp_ext_slot_is_free(channel, lane, number)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    status = ucp_ext_keys_export(&channel->keys, buffer, length, offer,
+                                 &transfer->export);
+    if (status != UCS_OK) {
+        return status;
+    }
+    if (transfer->export != NULL) {
+        ++transfer->export->refs;
+    }
+
+    transfer->buffer     = buffer;
+    transfer->length     = length;
+    transfer->offer_slot = slot;
+    transfer->marks_slot = ucp_ext_transfer_slot(transfer);
+    transfer->value      = ucp_ext_slot_value(number);
+    transfer->is_send    = is_send;
+    transfer->is_taken   = is_lasting;
+    offer->marks         = transfer->marks_slot;
+    ++channel->num_posted[lane];
+    *transfer_p = transfer;
+    return UCS_OK;
+}
+
+static void ucp_ext_slot_drop_keys(ucp_ext_transfer_t *transfer)
+{
+    if (transfer->import != NULL) {
+        --transfer->import->refs;
+    }
+    if (transfer->export != NULL) {
+        --transfer->export->refs;
+    }
+    transfer->import = NULL;
+    transfer->export = NULL;
+}
+
+void ucp_ext_slot_give_back(ucp_ext_transfer_t *transfer)
+{
+    ucp_ext_slot_drop_keys(transfer);
+    --transfer->channel->num_posted[transfer->offer_slot / UCP_EXT_LANE_SLOTS];
+}
+
+void ucp_ext_slot_leave_offers(const ucp_ext_transfer_t *transfer)
+{
+    const ucp_ext_link_t *link = &transfer->channel->link;
+
+    link->shared->paired[transfer->offer_slot][ucp_ext_link_end(link)] =
+            transfer->value;
+}
+
+void ucp_ext_slot_free(ucp_ext_transfer_t *transfer)
+{
+    if (!transfer->is_paired) {
+        ucp_ext_slot_leave_offers(transfer);
+    }
+
+    ucp_ext_slot_drop_keys(transfer);
+    transfer->channel->num_lasting -= transfer->is_active;
+    *transfer = (ucp_ext_transfer_t){.channel = transfer->channel};
+}
+
+int ucp_ext_slot_post(ucp_ext_transfer_t *transfer)
+{
+    return transfer->channel->link.shared->posts[transfer->offer_slot]++ % 2;
+}
+
+int ucp_ext_slot_has_both(const ucp_ext_transfer_t *transfer)
+{
+    return (transfer->channel->link.shared->posts[transfer->offer_slot] % 2) ==
+           0;
+}
+
+/* A peer that has aborted or died takes its memory along, and is the true cause
+ */
+static ucs_status_t ucp_ext_slot_explain(ucp_ext_channel_h channel,
+                                         ucs_status_t status)
+{
+    if ((status == UCS_ERR_UNREACHABLE) &&
+        (ucp_ext_channel_error(channel) == UCS_OK) &&
+        ucp_ext_link_is_broken(&channel->link, UCP_EXT_DEATH_TIME_MS)) {
+        ucp_ext_channel_fail(channel, UCS_ERR_CONNECTION_RESET);
+    }
+
+    if (ucp_ext_channel_error(channel) != UCS_OK) {
+        return ucp_ext_channel_error(channel);
+    }
+
+    ucs_error("a channel cannot map its peer's buffer: %s",
+              ucs_status_string(status));
+    return status;
+}
+
+ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer)
+{
+    ucp_ext_channel_h channel = transfer->channel;
+    const ucp_ext_offer_t *offer =
+            &channel->link.shared->offers[transfer->offer_slot]
+                                         [!ucp_ext_link_end(&channel->link)];
+    const uint64_t length = __atomic_load_n(&offer->length, __ATOMIC_RELAXED);
+    const uint64_t offset = __atomic_load_n(&offer->offset, __ATOMIC_RELAXED);
+    ucs_status_t status;
+
+    /* Whatever the peer writes, this stays among the marks of the same
+     * direction */
+    if (ucp_ext_transfer_is_lasting(transfer) && !transfer->is_send) {
+        transfer->marks_slot = ucp_ext_slot_index(
+                transfer->offer_slot / UCP_EXT_LANE_SLOTS, offer->marks);
+    }
+
+    if (length != transfer->length) {
+        ucs_error("a channel's %s of %zu bytes meets a %s of %" PRIu64 " bytes",
+                  transfer->is_send ? "send" : "receive", transfer->length,
+                  transfer->is_send ? "receive" : "send", length);
+        return UCS_ERR_MESSAGE_TRUNCATED;
+    }
+
+    if (!transfer->is_copier || (transfer->length == 0)) {
+        return UCS_OK;
+    }
+
+    status = ucp_ext_keys_import(&channel->keys, &offer->region,
+                                 &transfer->import);
+    if (status != UCS_OK) {
+        return ucp_ext_slot_explain(channel, status);
+    }
+
+    if (!ucp_ext_region_holds(transfer->import->size, offset, length)) {
+        ucs_error(
+                "refusing the buffer of a channel's peer: it lies outside its "
+                "key");
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    transfer->peer_buffer = transfer->import->base + offset;
+    return UCS_OK;
+}
+
+int ucp_ext_slot_is_passed(const ucp_ext_transfer_t *transfer)
+{
+    const ucp_ext_marks_t *marks = ucp_ext_transfer_marks(transfer);
+
+    return ucp_ext_mark_load(transfer->is_copier ?
+                                     &marks->copier_passed :
+                                     &marks->owner_passed) == transfer->value;
+}
+
+void ucp_ext_slots_retire(ucp_ext_channel_h channel)
+{
+    for (unsigned lane = 0; lane < UCP_EXT_NUM_RINGS; ++lane) {
+        for (;; ++channel->num_retired[lane]) {
+            ucp_ext_transfer_t *transfer =
+                    &channel->transfers[ucp_ext_slot_index(
+                            lane, channel->num_retired[lane])];
+
+            if (!transfer->is_active || !ucp_ext_slot_is_passed(transfer)) {
+                break;
+            }
+
+            ucp_ext_slot_drop_keys(transfer);
+            transfer->is_active = 0;
+            --channel->num_pending;
+        }
+    }
+}
+
+unsigned ucp_ext_slots_count(ucp_ext_channel_h channel,
+                             unsigned long long stream_id)
+{
+    unsigned count = 0;
+
+    for (unsigned i = 0; i < UCP_EXT_NUM_RINGS * UCP_EXT_LANE_SLOTS; ++i) {
+        const ucp_ext_transfer_t *transfer = &channel->transfers[i];
+
+        count += transfer->is_active && (transfer->stream_id == stream_id) &&
+                 !ucp_ext_slot_is_passed(transfer);
+    }
+    return count;
+}
+
+/* The kernel behind that wait sees the error, and copies nothing */
+static int ucp_ext_slot_release_copier(const ucp_ext_transfer_t *transfer)
+{
+    ucp_ext_marks_t *marks = ucp_ext_transfer_marks(transfer);
+
+    if (ucp_ext_mark_load(&marks->ready) == transfer->value) {
+        return 0;
+    }
+
+    ucp_ext_mark_store(&marks->ready, transfer->value);
+    return 1;
+}
+
+static int ucp_ext_slot_release_owner(ucp_ext_transfer_t *transfer,
+                                      int is_overdue)
+{
+    ucp_ext_marks_t *marks = ucp_ext_transfer_marks(transfer);
+    const int is_copying   = !is_overdue &&
+                           (ucp_ext_mark_load(&marks->copying) != 0);
+
+    if (ucp_ext_mark_load(&marks->done) == transfer->value) {
+        return 0;
+    }
+
+    /* A graph may never run again, and so loses data only if it takes our mark
+     */
+    if (transfer->is_released || !ucp_ext_transfer_is_lasting(transfer)) {
+        ucp_ext_mark_store(&ucp_ext_channel_health(transfer->channel)->has_lost,
+                           1);
+    }
+
+    if (is_copying) {
+        return 0;
+    }
+
+    ucp_ext_mark_store(&marks->done, transfer->value);
+    transfer->is_released = 1;
+    return 1;
+}
+
+int ucp_ext_slots_release(ucp_ext_channel_h channel, uint64_t now)
+{
+    int has_set = 0;
+
+    if (channel->failure_time == 0) {
+        channel->failure_time = now;
+    }
+
+    for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
+        ucp_ext_transfer_t *transfer = &channel->transfers[i];
+
+        if (!transfer->is_active || (!ucp_ext_transfer_is_lasting(transfer) &&
+                                     ucp_ext_slot_is_passed(transfer))) {
+            continue;
+        }
+
+        has_set |= transfer->is_copier ?
+                           ucp_ext_slot_release_copier(transfer) :
+                           ucp_ext_slot_release_owner(
+                                   transfer,
+                                   now > channel->failure_time +
+                                                   UCP_EXT_COPY_GRACE);
+    }
+    return has_set;
+}
+
+void ucp_ext_slots_await_copies(ucp_ext_channel_h channel)
+{
+    const uint64_t deadline = ucx_cuda_now() + UCP_EXT_COPY_GRACE;
+
+    for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
+        while ((ucp_ext_mark_load(
+                        &channel->link.shared->board.marks[i].copying) != 0) &&
+               (ucx_cuda_now() < deadline)) {
+            sched_yield();
+        }
+    }
+}
+
+void ucp_ext_slots_forget_keys(ucp_ext_channel_h channel)
+{
+    ucp_ext_watch_lock();
+    for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
+        ucp_ext_slot_drop_keys(&channel->transfers[i]);
+    }
+    ucp_ext_watch_unlock();
+}

@@ -1,0 +1,76 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "transport.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+#define UCP_EXT_MAX_LANES 64
+
+static struct {
+    void (*pause_closes)(void);
+    void (*resume_closes)(void);
+    void (*count_copy)(uint64_t length);
+} ucp_ext_rc;
+
+/* UCX has loaded its modules by now, and this one never unloads */
+static void ucp_ext_rc_find(void)
+{
+    void *module = dlopen("libuct_cudarc.so.0", RTLD_LAZY | RTLD_NOLOAD);
+
+    if (module != NULL) {
+        ucp_ext_rc.pause_closes = dlsym(module, "uct_cuda_ipc_rc_closes_pause");
+        ucp_ext_rc.resume_closes = dlsym(module,
+                                         "uct_cuda_ipc_rc_closes_resume");
+        ucp_ext_rc.count_copy    = dlsym(module, "uct_cuda_ipc_rc_count_copy");
+        dlclose(module);
+    }
+}
+
+int ucp_ext_rc_serves(ucp_ep_h ep)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    ucp_transport_entry_t lanes[UCP_EXT_MAX_LANES];
+    ucp_ep_attr_t attr = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+                          .transports = {.entries     = lanes,
+                                         .num_entries = UCP_EXT_MAX_LANES,
+                                         .entry_size  = sizeof(lanes[0])}};
+
+    pthread_once(&once, ucp_ext_rc_find);
+    if (ucp_ep_query(ep, &attr) != UCS_OK) {
+        return 0;
+    }
+
+    for (unsigned i = 0; i < attr.transports.num_entries; ++i) {
+        if (strcmp(lanes[i].transport_name, "cuda_rc") == 0) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+void ucp_ext_rc_pause_closes(void)
+{
+    if (ucp_ext_rc.pause_closes != NULL) {
+        ucp_ext_rc.pause_closes();
+    }
+}
+
+void ucp_ext_rc_resume_closes(void)
+{
+    if (ucp_ext_rc.resume_closes != NULL) {
+        ucp_ext_rc.resume_closes();
+    }
+}
+
+void ucp_ext_rc_count_copy(size_t length)
+{
+    if (ucp_ext_rc.count_copy != NULL) {
+        ucp_ext_rc.count_copy(length);
+    }
+}

@@ -1,0 +1,121 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "sleep.h"
+#include "callback.h"
+
+#include <common/clock.h>
+#include <ucp_ext/base/check.h>
+
+
+/* For as long as a lane has no alarm, the poller is its only wake-up */
+#define UCP_EXT_POLL_MAX_INTERVAL UCX_CUDA_MSEC
+
+void ucp_ext_sleep_interrupt(ucp_ext_waiter_h waiter)
+{
+    if (waiter->is_armed && atomic_exchange(&waiter->is_armed, 0)) {
+        ucp_ext_bell_ring(waiter->bell);
+    }
+}
+
+/* Watches the lanes on the sleeper's behalf, since alarms are few and may be
+ * late */
+uint64_t ucp_ext_sleep_poll(ucx_cuda_poll_thread_t *thread)
+{
+    ucp_ext_waiter_h waiter = ucs_container_of(thread, struct ucp_ext_waiter,
+                                               poller);
+
+    if (waiter->polling.is_active) {
+        ucp_ext_waiter_sweep(waiter, 1);
+        if (!ucs_list_is_empty(&waiter->ended)) {
+            ucp_ext_bell_ring(waiter->bell);
+        } else if (waiter->num_lanes > 0) {
+            return ucx_cuda_poll_next(waiter->polling.since,
+                                      waiter->polling.max_interval);
+        }
+    }
+
+    waiter->polling.is_active = 0;
+    return UCX_CUDA_POLL_NEVER;
+}
+
+static ucs_status_t ucp_ext_poller_start(ucp_ext_waiter_h waiter,
+                                         uint64_t max_interval)
+{
+    if (!waiter->polling.is_active ||
+        (max_interval < waiter->polling.max_interval)) {
+        const ucs_status_t status = ucx_cuda_poll_thread_wake(&waiter->poller);
+
+        if (status != UCS_OK) {
+            return status;
+        }
+        waiter->polling.is_active = 1;
+        waiter->polling.since     = ucx_cuda_now();
+    }
+
+    waiter->polling.max_interval = max_interval;
+    return UCS_OK;
+}
+
+static ucs_status_t ucp_ext_sleep_watch_lanes(ucp_ext_waiter_h waiter)
+{
+    ucs_status_t status;
+    ucp_ext_lane_t *lane;
+
+    ucs_list_for_each (lane, &waiter->lanes, link) {
+        if (ucp_ext_alarm_is_pending(lane->alarm)) {
+            continue;
+        }
+
+        ucp_ext_alarm_release(lane->alarm);
+        lane->alarm = NULL;
+        status      = ucp_ext_alarm_set(waiter->bell, ucp_ext_lane_oldest(lane),
+                                        &lane->alarm);
+        if (status != UCS_OK) {
+            return ucp_ext_poller_start(waiter, UCP_EXT_POLL_MAX_INTERVAL);
+        }
+        ++waiter->num_callbacks;
+    }
+
+    return (waiter->num_lanes == 0) ?
+                   UCS_OK :
+                   ucp_ext_poller_start(waiter, UCX_CUDA_POLL_MAX_INTERVAL);
+}
+
+ucs_status_t ucp_ext_waiter_arm(ucp_ext_waiter_h waiter)
+{
+    ucs_status_t status;
+
+    if (!UCP_EXT_REQUIRE(waiter != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    /* What the old rings stood for is looked at below */
+    status = ucx_cuda_eventfd_drain(&waiter->bell->event);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Before the sweep, so that a wait which it misses interrupts the sleep */
+    waiter->is_armed = 1;
+
+    pthread_mutex_lock(&waiter->poller.lock);
+    ucp_ext_waiter_sweep(waiter, 0);
+    status = ucs_list_is_empty(&waiter->ended) ?
+                     ucp_ext_sleep_watch_lanes(waiter) :
+                     UCS_ERR_BUSY;
+    pthread_mutex_unlock(&waiter->poller.lock);
+    return status;
+}
+
+ucs_status_t ucp_ext_waiter_get_efd(ucp_ext_waiter_h waiter, int *fd_p)
+{
+    if (!UCP_EXT_REQUIRE(waiter != NULL) || !UCP_EXT_REQUIRE(fd_p != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    *fd_p = waiter->bell->event.fd;
+    return UCS_OK;
+}

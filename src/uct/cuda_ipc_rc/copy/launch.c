@@ -1,0 +1,400 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "launch.h"
+#include "bounce.h"
+#include "slice.h"
+
+#include <common/clock.h>
+#include <common/trace.h>
+#include <uct/cuda_ipc_rc/base/counters.h>
+#include <uct/cuda_ipc_rc/cuda/engine.h>
+
+#define UCT_CUDA_RC_MAX_MARKED_BACKLOG (128 * UCS_KBYTE)
+
+static uct_cuda_rc_op_t *uct_cuda_rc_launch_newest(uct_cuda_rc_stream_t *stream)
+{
+    return uct_cuda_rc_stream_op(stream, stream->posted - 1);
+}
+
+static void uct_cuda_rc_launch_count_commands(uct_cuda_rc_stream_t *stream,
+                                              unsigned commands)
+{
+    uct_cuda_rc_launch_newest(stream)->commands += commands;
+    stream->commands += commands;
+}
+
+/* Takes the copies of the operations that have a status out of the batch */
+static void uct_cuda_rc_launch_leave_out(uct_cuda_rc_stream_t *stream)
+{
+    const ucx_cuda_copy_seg_t *seg = stream->batch.segs;
+
+    stream->batch.num_segs = 0;
+    for (uint32_t number = stream->launched; number != stream->posted;
+         ++number) {
+        const uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
+
+        for (unsigned i = 0; i < op->num_segs; ++i, ++seg) {
+            if (op->status == UCS_OK) {
+                ucx_cuda_copy_batch_add(&stream->batch, seg->dst, seg->src,
+                                        seg->length);
+            }
+        }
+    }
+
+    /* In case only an event is left, which counts on a command before it */
+    uct_cuda_rc_launch_count_commands(stream, 1);
+}
+
+/* An owner may have freed its buffer, or died, while the copies gathered */
+static void uct_cuda_rc_launch_hold_imports(uct_cuda_rc_stream_t *stream)
+{
+    ucs_status_t status = UCS_OK;
+    int has_failures    = 0;
+
+    /* Backwards, as the last operation of a run speaks for it */
+    for (uint32_t number = stream->posted; number-- != stream->launched;) {
+        uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
+
+        if (op->has_ref) {
+            status = uct_cuda_rc_import_hold(op->import);
+        }
+        if (ucs_unlikely((status != UCS_OK) && (op->import != NULL))) {
+            op->status   = status;
+            has_failures = 1;
+        }
+    }
+
+    if (ucs_unlikely(has_failures)) {
+        ucs_diag("a peer's buffer went away before its copy started");
+        uct_cuda_rc_launch_leave_out(stream);
+    }
+}
+
+static void uct_cuda_rc_launch_unhold_imports(uct_cuda_rc_stream_t *stream)
+{
+    for (uint32_t number = stream->launched; number != stream->posted;
+         ++number) {
+        const uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
+
+        if (op->has_ref && (op->status == UCS_OK)) {
+            uct_cuda_rc_import_unhold(op->import);
+        }
+    }
+}
+
+/* A write of the mark would idle the GPU for 3 us between two copies */
+static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
+{
+    CUevent *event = &stream->events[stream->next_event];
+    ucs_status_t status;
+
+    if (*event == NULL) {
+        CUevent created;
+
+        status = UCX_CUDA_CALL(cuEventCreate, &created,
+                               CU_EVENT_DISABLE_TIMING);
+        if (status != UCS_OK) {
+            return status;
+        }
+        *event = created;
+    }
+
+    status = UCX_CUDA_CALL(cuEventRecord, *event, stream->handle);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_cuda_rc_launch_count_commands(stream, 1);
+    for (uint32_t number = stream->launched; number != stream->posted;
+         ++number) {
+        uct_cuda_rc_stream_op(stream, number)->event = *event;
+    }
+
+    stream->next_event = (stream->next_event + 1) %
+                         ucs_static_array_size(stream->events);
+    return UCS_OK;
+}
+
+/* The host learns of a mark sooner than of an event. But between marks the copy
+ * engines get through half as many bytes, so a long backlog takes events. */
+static int uct_cuda_rc_launch_takes_mark(const uct_cuda_rc_stream_t *stream)
+{
+    const uint64_t num_gathered = stream->posted - stream->launched;
+
+    /* Only an event tells the driver of the end too. Until it knows, each of
+     * the receiver's own waits and pool allocations may take 1.2 us longer.
+     * A short upload gains more than that by its two rows. */
+    if ((stream->way == UCT_CUDA_RC_WAY_UPLOAD) &&
+        (stream->gathered_bytes >=
+         num_gathered * UCT_CUDA_RC_PLAIN_UPLOAD_MIN)) {
+        return 0;
+    }
+
+    /* As if all the outstanding copies had the mean length of these */
+    return stream->gathered_bytes * uct_cuda_rc_stream_outstanding(stream) <=
+           num_gathered * UCT_CUDA_RC_MAX_MARKED_BACKLOG;
+}
+
+static ucs_status_t uct_cuda_rc_launch_with_host(uct_cuda_rc_stream_t *stream)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (stream->batch.num_segs > 0) {
+        uct_cuda_rc_launch_count_commands(stream, 2 * stream->batch.num_segs);
+        status = uct_cuda_rc_engine_launch(
+                &stream->batch, stream->way == UCT_CUDA_RC_WAY_UPLOAD,
+                stream->handle);
+    }
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (!stream->has_kernel || !uct_cuda_rc_launch_takes_mark(stream)) {
+        return uct_cuda_rc_launch_event(stream);
+    }
+
+    uct_cuda_rc_launch_count_commands(stream, 1);
+    return uct_cuda_rc_engine_mark(&stream->batch, stream->handle);
+}
+
+static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
+                                             int *is_probe_p)
+{
+    const uint32_t ended     = uct_cuda_rc_stream_ended(stream);
+    unsigned detour_commands = 0;
+
+    if (stream->may_detour && (stream->commands < UCT_CUDA_RC_MAX_COMMANDS)) {
+        detour_commands = uct_cuda_rc_detour_choose(
+                &stream->detour, stream->context, &stream->batch,
+                (uct_cuda_rc_moment_t){stream->gathered_at, stream->launched},
+                ended, UCT_CUDA_RC_MAX_COMMANDS - stream->commands);
+    }
+
+    if (detour_commands > 0) {
+        uct_cuda_rc_launch_count_commands(stream, detour_commands);
+        uct_cuda_rc_count(UCT_CUDA_RC_DETOURS, stream->batch.num_segs);
+        return uct_cuda_rc_detour_launch(&stream->detour, &stream->batch,
+                                         stream->handle);
+    }
+
+    *is_probe_p = stream->may_detour && (ended == stream->launched);
+    uct_cuda_rc_launch_count_commands(stream, 1);
+    uct_cuda_rc_count(UCT_CUDA_RC_KERNEL_LAUNCHES, 1);
+    if (uct_cuda_rc_replay_is_ready(&stream->replay, stream->context,
+                                    stream->mark, &stream->batch, ended,
+                                    stream->launched)) {
+        uct_cuda_rc_count(UCT_CUDA_RC_GRAPH_LAUNCHES, 1);
+        return uct_cuda_rc_replay_launch(&stream->replay, stream->mark,
+                                         &stream->batch, stream->handle);
+    }
+
+    return ucx_cuda_copy_batch_launch(&stream->batch, &stream->context->kernel,
+                                      stream->handle);
+}
+
+/* Only the peer memcpy reaches pool and VMM memory that the stream's GPU has
+ * been given no access to */
+static ucs_status_t uct_cuda_rc_launch_memcpy(const uct_cuda_rc_copy_t *copy,
+                                              CUstream stream)
+{
+    return (copy->dst_context == NULL) ?
+                   UCX_CUDA_CALL(cuMemcpyAsync, copy->dst, copy->src,
+                                 copy->length, stream) :
+                   UCX_CUDA_CALL(cuMemcpyPeerAsync, copy->dst,
+                                 copy->dst_context, copy->src,
+                                 copy->src_context, copy->length, stream);
+}
+
+static ucs_status_t uct_cuda_rc_launch_slice(uct_cuda_rc_stream_t *stream,
+                                             uct_cuda_rc_copy_t *rest)
+{
+    uct_cuda_rc_copy_t slice;
+    const ucs_status_t status = uct_cuda_rc_slice_take(rest, &slice);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* A pageable slice has left the driver's queue by the time of the next */
+    uct_cuda_rc_launch_count_commands(stream, rest->length == 0);
+    uct_cuda_rc_count(UCT_CUDA_RC_MEMCPY_LAUNCHES, 1);
+    return (slice.kernel_side == UCT_CUDA_RC_SIDE_NONE) ?
+                   uct_cuda_rc_launch_memcpy(&slice, stream->handle) :
+                   uct_cuda_rc_bounce(stream, &slice);
+}
+
+static ucs_status_t uct_cuda_rc_launch_memcpys(uct_cuda_rc_stream_t *stream,
+                                               const uct_cuda_rc_copy_t *copies,
+                                               size_t num_copies)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (ucs_unlikely(stream->sliced.length > 0)) {
+        return uct_cuda_rc_launch_slice(stream, &stream->sliced);
+    }
+
+    for (size_t i = 0; i < num_copies; ++i) {
+        uct_cuda_rc_copy_t rest = copies[i];
+
+        while (!rest.is_batched && (rest.length > 0) && (status == UCS_OK)) {
+            status = uct_cuda_rc_launch_slice(stream, &rest);
+        }
+    }
+
+    return status;
+}
+
+/* The batch, if there is one, and what tells of the end */
+static ucs_status_t uct_cuda_rc_launch_rest(uct_cuda_rc_stream_t *stream,
+                                            int *is_probe_p)
+{
+    stream->batch.mark_value = stream->posted;
+    if (uct_cuda_rc_stream_has_host_side(stream)) {
+        return uct_cuda_rc_launch_with_host(stream);
+    }
+
+    return (stream->batch.num_segs > 0) ?
+                   uct_cuda_rc_launch_batch(stream, is_probe_p) :
+                   uct_cuda_rc_launch_event(stream);
+}
+
+void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
+                        const uct_cuda_rc_copy_t *copies, size_t num_copies)
+{
+    const uint32_t num_ops = stream->posted - stream->launched;
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+    int is_probe = 0;
+
+    /* A slice would block behind the earlier copies */
+    if (ucs_unlikely(stream->sliced.length > 0) &&
+        (uct_cuda_rc_stream_ended(stream) != stream->launched)) {
+        return;
+    }
+
+    status = uct_cuda_rc_context_enter(stream->context, &scope);
+    if (status == UCS_OK) {
+        ucx_cuda_trace_push("cuda_rc batch", num_ops);
+        uct_cuda_rc_launch_hold_imports(stream);
+        if (uct_cuda_rc_launch_newest(stream)->status == UCS_OK) {
+            status = uct_cuda_rc_launch_memcpys(stream, copies, num_copies);
+        } else {
+            stream->sliced.length = 0;
+        }
+
+        if ((status == UCS_OK) && (stream->sliced.length == 0)) {
+            status = uct_cuda_rc_launch_rest(stream, &is_probe);
+        }
+        uct_cuda_rc_launch_unhold_imports(stream);
+        ucx_cuda_trace_pop();
+        ucx_cuda_leave(&scope);
+    }
+
+    if (status != UCS_OK) {
+        uct_cuda_rc_stream_fail(stream, status);
+        return;
+    }
+
+    if (ucs_unlikely(stream->sliced.length > 0)) {
+        return;
+    }
+
+    stream->launched_at = ucx_cuda_now();
+    if (is_probe) {
+        uct_cuda_rc_choice_start_probe(
+                &stream->detour.choice,
+                (uct_cuda_rc_moment_t){stream->launched_at, stream->launched},
+                stream->posted, stream->gathered_bytes);
+    }
+    stream->launched = stream->posted;
+
+    if (uct_cuda_rc_stream_is_staging(stream)) {
+        uct_cuda_rc_count(UCT_CUDA_RC_STAGING_COPIES, num_ops);
+    } else {
+        uct_cuda_rc_count(UCT_CUDA_RC_COPIES, num_ops);
+        uct_cuda_rc_count(UCT_CUDA_RC_BYTES, stream->gathered_bytes);
+    }
+    stream->gathered_bytes = 0;
+}
+
+/* A query that finds its event done takes 1.5 us, ten times as long as another.
+ * So this halves its way from the newest operation to the oldest, and stops at
+ * the first that has ended. That accounts for half or more of those that have.
+ */
+static ucs_status_t uct_cuda_rc_launch_find_ended(uct_cuda_rc_stream_t *stream,
+                                                  uint32_t mark,
+                                                  uint32_t *number_p)
+{
+    const ucs_log_level_t level = (stream->status == UCS_OK) ?
+                                          UCS_LOG_LEVEL_ERROR :
+                                          UCS_LOG_LEVEL_DEBUG;
+    uint32_t distance           = stream->launched - 1 - mark;
+    CUevent event, queried = NULL;
+    ucs_status_t status;
+
+    for (;; distance /= 2) {
+        event = uct_cuda_rc_stream_op(stream, mark + distance)->event;
+        if ((event != NULL) && (event != queried)) {
+            queried = event;
+            status  = UCX_CUDA_QUERY(level, UCT_CUDA_RC_FAULT_SUBJECT,
+                                     cuEventQuery(event));
+            if (status != UCS_INPROGRESS) {
+                *number_p = mark + distance;
+                return status;
+            }
+        }
+        if (distance == 0) {
+            return UCS_INPROGRESS;
+        }
+    }
+}
+
+/* The operations of a batch share their event */
+static uint32_t uct_cuda_rc_launch_end_of_event(uct_cuda_rc_stream_t *stream,
+                                                uint32_t number)
+{
+    CUevent event = uct_cuda_rc_stream_op(stream, number)->event;
+
+    while ((number != stream->launched) &&
+           (uct_cuda_rc_stream_op(stream, number)->event == event)) {
+        ++number;
+    }
+
+    return number;
+}
+
+void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
+{
+    uint32_t mark = uct_cuda_rc_stream_ended(stream);
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+    uint32_t number;
+
+    if ((mark == stream->launched) ||
+        (uct_cuda_rc_stream_op(stream, mark)->event == NULL)) {
+        return;
+    }
+
+    /* An event needs its context alive, but not current */
+    status = uct_cuda_rc_context_is_alive(stream->context) ?
+                     ucx_cuda_relax(&scope) :
+                     UCS_ERR_NO_DEVICE;
+    if (status != UCS_OK) {
+        uct_cuda_rc_stream_fail(stream, status);
+        return;
+    }
+
+    status = uct_cuda_rc_launch_find_ended(stream, mark, &number);
+    ucx_cuda_unrelax(&scope);
+    if (status == UCS_OK) {
+        /* This fails only if a kernel has moved the mark on meanwhile */
+        atomic_compare_exchange_strong(
+                stream->mark->host, &mark,
+                uct_cuda_rc_launch_end_of_event(stream, number));
+    } else if (status != UCS_INPROGRESS) {
+        uct_cuda_rc_stream_fail(stream, status);
+    }
+}

@@ -1,0 +1,42 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_REPLAY_H_
+#define UCT_CUDA_RC_REPLAY_H_
+
+/* Launching a graph takes a third of the time of launching a kernel. So a
+ * stream that is in steady use writes a small batch into one of a few tables,
+ * and replays that table's graph. */
+
+#include <uct/cuda_ipc_rc/cuda/context.h>
+
+typedef struct {
+    size_t launches_to_go; /* Before graphs are worth making */
+    unsigned next;
+    struct {
+        CUgraphExec graph;
+        uint32_t mark_value; /* The GPU may read the table until it writes this
+                              */
+    } tables[UCT_CUDA_RC_NUM_TABLES];
+} uct_cuda_rc_replay_t;
+
+/* Whether the batch can be replayed now, with the stream's operations from
+ * `ended` to `launched` still running. The context must be current. */
+int uct_cuda_rc_replay_is_ready(uct_cuda_rc_replay_t *replay,
+                                const uct_cuda_rc_context_t *context,
+                                const uct_cuda_rc_mark_t *mark,
+                                const ucx_cuda_copy_batch_t *batch,
+                                uint32_t ended, uint32_t launched);
+
+/* Empties the batch, whether or not this succeeds */
+ucs_status_t uct_cuda_rc_replay_launch(uct_cuda_rc_replay_t *replay,
+                                       const uct_cuda_rc_mark_t *mark,
+                                       ucx_cuda_copy_batch_t *batch,
+                                       CUstream stream);
+
+/* The context must be current */
+void uct_cuda_rc_replay_cleanup(uct_cuda_rc_replay_t *replay);
+
+#endif

@@ -1,0 +1,432 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "stream.h"
+#include "launch.h"
+#include "slice.h"
+
+#include <common/clock.h>
+#include <ucs/sys/math.h>
+#include <uct/cuda_ipc_rc/base/counters.h>
+#include <uct/cuda_ipc_rc/base/slow_path.h>
+
+#include <sched.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* The oldest copy of a batch completes only with the whole */
+#define UCT_CUDA_RC_MAX_BATCH_BYTES         (64 * UCS_MBYTE)
+#define UCT_CUDA_RC_MAX_STAGING_BATCH_BYTES UCS_MBYTE
+
+#define UCT_CUDA_RC_PREFETCH_DISTANCE 8
+
+/* A trickle of copies keeps a batch growing, but no longer than this */
+#define UCT_CUDA_RC_MAX_GATHER_TIME (50 * UCX_CUDA_USEC)
+
+/* A kernel that faults never writes the mark, so ask the driver after this */
+#define UCT_CUDA_RC_OVERDUE_TIME (10 * UCX_CUDA_MSEC)
+
+#define UCT_CUDA_RC_WARNING_TIME (10 * UCX_CUDA_SEC)
+
+ucs_status_t uct_cuda_rc_stream_create_handle(CUstream *handle_p)
+{
+    ucs_status_t status;
+    CUstream handle;
+
+    /* Ahead of the program's kernels, since a peer is waiting. CUDA clamps the
+     * priority to the highest that there is. */
+    status = UCX_CUDA_CALL(cuStreamCreateWithPriority, &handle,
+                           CU_STREAM_NON_BLOCKING, INT16_MIN);
+    if (status == UCS_OK) {
+        *handle_p = handle;
+    }
+
+    return status;
+}
+
+static ucs_status_t uct_cuda_rc_stream_get_mark(uct_cuda_rc_stream_t *stream)
+{
+    uct_cuda_rc_pinned_t *pinned = &stream->context->pinned;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_mark_get(pinned, &stream->mark);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCX_CUDA_TRY(cuStreamWriteValue32, stream->handle,
+                          stream->mark->blocks_done, 0, 0);
+    if (status != UCS_OK) {
+        uct_cuda_rc_mark_put(pinned, stream->mark);
+    }
+    return status;
+}
+
+static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
+{
+    const ucs_status_t status = uct_cuda_rc_stream_create_handle(
+            &stream->handle);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    stream->has_kernel = stream->context->has_kernel &&
+                         (uct_cuda_rc_stream_get_mark(stream) == UCS_OK);
+    if (!stream->has_kernel) {
+        uct_cuda_rc_slow_path_report_failure(UCT_CUDA_RC_FAILED_KERNEL);
+        stream->unpinned.mark.host = &stream->unpinned.word;
+        stream->mark               = &stream->unpinned.mark;
+    }
+
+    atomic_store(stream->mark->host, 0);
+    stream->wakeup.sighting.context = stream->context;
+    stream->wakeup.sighting.mark    = stream->mark;
+    ucs_list_head_init(&stream->wakeup.sighting.link);
+    stream->batch.mark        = stream->mark->device;
+    stream->batch.blocks_done = stream->mark->blocks_done;
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
+                                       const uct_cuda_rc_iface_config_t *config,
+                                       uct_cuda_rc_stream_t **stream_p)
+{
+    uct_cuda_rc_stream_t *stream;
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+    size_t ring_size = 2 * UCT_CUDA_RC_MAX_SGL;
+
+    while (ring_size < config->max_outstanding) {
+        ring_size *= 2;
+    }
+
+    stream = calloc(1, sizeof(*stream) + (ring_size * sizeof(stream->ops[0])));
+    if (stream == NULL) {
+        ucs_error("no memory for a stream of %zu operations", ring_size);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    stream->ops_mask              = ring_size - 1;
+    stream->max_outstanding       = ucs_min(config->max_outstanding,
+                                            ring_size - UCT_CUDA_RC_MAX_SGL);
+    stream->config                = config;
+    stream->context               = context;
+    stream->detour.mode           = config->detour;
+    stream->replay.launches_to_go = config->graph_after;
+
+    status = uct_cuda_rc_context_enter(context, &scope);
+    if (status == UCS_OK) {
+        status = uct_cuda_rc_stream_open(stream);
+        ucx_cuda_leave(&scope);
+    }
+
+    if (status != UCS_OK) {
+        free(stream);
+        return status;
+    }
+
+    stream->queue.handle = stream->handle;
+    uct_cuda_rc_context_add_queue(context, &stream->queue);
+    uct_cuda_rc_count(UCT_CUDA_RC_STREAMS_OPEN, 1);
+    *stream_p = stream;
+    return UCS_OK;
+}
+
+void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream)
+{
+    ucx_cuda_scope_t scope;
+
+    uct_cuda_rc_context_remove_queue(stream->context, &stream->queue);
+    if (uct_cuda_rc_context_enter(stream->context, &scope) == UCS_OK) {
+        /* The mark's next user must find nothing still writing it */
+        UCX_CUDA_CLEANUP(cuStreamSynchronize, stream->handle);
+        UCX_CUDA_CLEANUP(cuStreamDestroy, stream->handle);
+        uct_cuda_rc_replay_cleanup(&stream->replay);
+        for (size_t i = 0; (i < ucs_static_array_size(stream->events)) &&
+                           (stream->events[i] != NULL);
+             ++i) {
+            UCX_CUDA_CLEANUP(cuEventDestroy, stream->events[i]);
+        }
+        ucx_cuda_leave(&scope);
+    }
+
+    uct_cuda_rc_detour_cleanup(&stream->detour, stream->context);
+    if (stream->has_kernel) {
+        uct_cuda_rc_mark_put(&stream->context->pinned, stream->mark);
+    }
+
+    uct_cuda_rc_count(UCT_CUDA_RC_STREAMS_OPEN, -1);
+    free(stream);
+}
+
+void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream)
+{
+    if (stream->launched != stream->posted) {
+        uct_cuda_rc_launch(stream, NULL, 0);
+    }
+}
+
+void uct_cuda_rc_stream_flush_soon(uct_cuda_rc_stream_t *stream)
+{
+    uct_cuda_rc_burst_end(&stream->burst);
+    stream->num_flushes += (uct_cuda_rc_stream_outstanding(stream) > 0);
+    if ((stream->num_flushes <= 1) ||
+        (uct_cuda_rc_stream_ended(stream) == stream->launched)) {
+        uct_cuda_rc_stream_launch(stream);
+    }
+}
+
+static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
+                                    const uct_cuda_rc_op_t *op,
+                                    unsigned num_segs)
+{
+    uct_cuda_rc_op_t *slot     = uct_cuda_rc_stream_op(stream, stream->posted);
+    uct_cuda_rc_op_t *previous = uct_cuda_rc_stream_op(stream,
+                                                       stream->posted - 1);
+
+    /* A run of operations on one buffer passes a single reference along */
+    if ((uct_cuda_rc_stream_outstanding(stream) > 0) &&
+        (previous->import == op->import)) {
+        previous->has_ref = 0;
+    } else if (op->import != NULL) {
+        uct_cuda_rc_import_ref(op->import);
+    }
+
+    *slot          = *op;
+    slot->num_segs = num_segs;
+    slot->has_ref  = (op->import != NULL);
+    ++stream->posted;
+}
+
+static uint64_t
+uct_cuda_rc_stream_max_batch_bytes(const uct_cuda_rc_stream_t *stream)
+{
+    return uct_cuda_rc_stream_is_staging(stream) ?
+                   UCT_CUDA_RC_MAX_STAGING_BATCH_BYTES :
+                   UCT_CUDA_RC_MAX_BATCH_BYTES;
+}
+
+void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
+                             const uct_cuda_rc_op_t *op,
+                             const uct_cuda_rc_copy_t *copies,
+                             size_t num_copies)
+{
+    uint32_t num_memcpys = 0;
+    int is_first, is_lone;
+
+    for (size_t i = 0; i < num_copies; ++i) {
+        num_memcpys += !copies[i].is_batched;
+    }
+
+    /* The copies of one kernel run in no order, so a fence ends the batch. So
+     * does a memcpy, which would hold the small copies up. */
+    if ((num_memcpys > 0) ||
+        (stream->batch.num_segs + num_copies > UCX_CUDA_COPY_MAX_SEGS) ||
+        (uct_cuda_rc_stream_op(stream, stream->posted - 1)->epoch !=
+         op->epoch)) {
+        uct_cuda_rc_stream_launch(stream);
+    }
+
+    is_first = (stream->launched == stream->posted);
+    is_lone  = is_first && (uct_cuda_rc_stream_ended(stream) == stream->posted);
+    uct_cuda_rc_stream_push(stream, op, num_copies - num_memcpys);
+    if (ucs_unlikely(stream->status != UCS_OK)) {
+        uct_cuda_rc_stream_fail(stream, stream->status);
+        return;
+    }
+
+    stream->may_detour |= is_first;
+    for (size_t i = 0; i < num_copies; ++i) {
+        stream->gathered_bytes += copies[i].length;
+        stream->may_detour &= copies[i].is_batched && copies[i].is_on_one_gpu;
+        if (copies[i].is_batched) {
+            ucx_cuda_copy_batch_add(&stream->batch, copies[i].dst,
+                                    copies[i].src, copies[i].length);
+        }
+    }
+
+    if (is_first) {
+        stream->gathered_at = ucx_cuda_now();
+        uct_cuda_rc_burst_measure(&stream->burst, stream->posted,
+                                  stream->gathered_at);
+    }
+    if (is_lone) {
+        stream->moved_at = stream->gathered_at;
+    }
+
+    if (ucs_unlikely(copies[0].pageable_side != UCT_CUDA_RC_SIDE_NONE) &&
+        (copies[0].length > UCT_CUDA_RC_SLICE_SIZE) && (num_copies == 1) &&
+        !op->is_listed) {
+        stream->sliced = copies[0];
+        uct_cuda_rc_stream_launch(stream);
+    } else if ((num_memcpys > 0) ||
+               (stream->gathered_bytes >=
+                uct_cuda_rc_stream_max_batch_bytes(stream)) ||
+               (!op->is_listed && (is_lone || (stream->batch.num_segs >=
+                                               stream->config->batch_size)))) {
+        uct_cuda_rc_launch(stream, copies, num_copies);
+    }
+}
+
+/* UCS_INPROGRESS while the GPU still has work of this stream */
+static ucs_status_t uct_cuda_rc_stream_query(const uct_cuda_rc_stream_t *stream,
+                                             ucs_log_level_t level)
+{
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_context_enter(stream->context, &scope);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCX_CUDA_QUERY(level, UCT_CUDA_RC_FAULT_SUBJECT,
+                            cuStreamQuery(stream->handle));
+    ucx_cuda_leave(&scope);
+    return status;
+}
+
+/* Fails the stream if the driver knows of a fault, or has ended work that the
+ * mark does not show and so never will. Returns whether work goes on. */
+static int uct_cuda_rc_stream_check(uct_cuda_rc_stream_t *stream,
+                                    ucs_log_level_t level)
+{
+    const ucs_status_t status = uct_cuda_rc_stream_query(stream, level);
+    uint32_t ended;
+
+    if (status == UCS_INPROGRESS) {
+        return 1;
+    }
+
+    if (status != UCS_OK) {
+        uct_cuda_rc_stream_fail(stream, status);
+        return 0;
+    }
+
+    do {
+        ended = uct_cuda_rc_stream_ended(stream);
+        uct_cuda_rc_launch_check_events(stream);
+    } while (ended != uct_cuda_rc_stream_ended(stream));
+
+    if ((ended != stream->launched) && (stream->status == UCS_OK)) {
+        ucs_error(
+                "a stream is idle, but its copies have not reported their end");
+        uct_cuda_rc_stream_fail(stream, UCS_ERR_IO_ERROR);
+    }
+    return 0;
+}
+
+int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now)
+{
+    uint32_t ended;
+
+    uct_cuda_rc_launch_check_events(stream);
+    ended = uct_cuda_rc_stream_ended(stream);
+    uct_cuda_rc_choice_observe(&stream->detour.choice, now, ended);
+    return ended != stream->completed;
+}
+
+int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
+{
+    const uint64_t now = ucx_cuda_now();
+    /* By a flush, or by the peer that stages the other half */
+    const int is_awaited = (stream->num_flushes > 1) ||
+                           uct_cuda_rc_stream_is_staging(stream);
+
+    uct_cuda_rc_stream_look(stream, now);
+    if ((stream->posted == stream->posted_at_progress) || is_awaited ||
+        (now - stream->gathered_at > UCT_CUDA_RC_MAX_GATHER_TIME)) {
+        uct_cuda_rc_stream_launch(stream);
+    }
+    stream->posted_at_progress = stream->posted;
+    stream->num_flushes        = 0;
+
+    if ((stream->status == UCS_OK) &&
+        ((now - stream->moved_at > UCT_CUDA_RC_OVERDUE_TIME) ||
+         stream->wakeup.saw_error)) {
+        stream->moved_at         = now;
+        stream->wakeup.saw_error = 0;
+        (void)uct_cuda_rc_stream_check(stream, UCS_LOG_LEVEL_ERROR);
+    }
+
+    return stream->launched != stream->posted;
+}
+
+int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
+                           ucs_status_t *status_p)
+{
+    *status_p = UCS_OK;
+    if (uct_cuda_rc_stream_outstanding(stream) == 0) {
+        return 0;
+    }
+
+    if (uct_cuda_rc_stream_ended(stream) == stream->completed) {
+        /* What started before a failure may still be using its buffers */
+        if ((stream->status == UCS_OK) ||
+            (uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_DEBUG) ==
+             UCS_INPROGRESS)) {
+            return 0;
+        }
+
+        uct_cuda_rc_launch_check_events(stream);
+        if (uct_cuda_rc_stream_ended(stream) == stream->completed) {
+            atomic_store(stream->mark->host, stream->completed + 1);
+            *status_p = stream->status;
+        }
+    }
+
+    /* After a long burst, the caller's requests have left the cache */
+    ucs_write_prefetch(
+            uct_cuda_rc_stream_op(stream, stream->completed +
+                                                  UCT_CUDA_RC_PREFETCH_DISTANCE)
+                    ->comp);
+
+    *op = *uct_cuda_rc_stream_op(stream, stream->completed++);
+    stream->commands -= op->commands;
+    *status_p = (op->status != UCS_OK) ? op->status : *status_p;
+    if (uct_cuda_rc_stream_outstanding(stream) == 0) {
+        /* Not every error is sticky, so give the next operation its chance */
+        stream->status = UCS_OK;
+    }
+
+    return 1;
+}
+
+/* It cannot give up on a copy that may still run, and write a freed buffer */
+void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
+{
+    const uint64_t since = ucx_cuda_now();
+    int has_warned       = 0;
+
+    while (UCS_CIRCULAR_COMPARE32(uct_cuda_rc_stream_ended(stream), <, end)) {
+        /* One query that fails does not prove that the copies have stopped */
+        const int had_failed  = (stream->status != UCS_OK);
+        const uint64_t waited = ucx_cuda_now() - since;
+
+        uct_cuda_rc_stream_launch(stream);
+
+        /* The mark of a failed stream goes no further */
+        if (!uct_cuda_rc_stream_check(stream, UCS_LOG_LEVEL_DIAG) &&
+            had_failed) {
+            return;
+        }
+
+        if ((waited > UCT_CUDA_RC_WARNING_TIME) && !has_warned) {
+            ucs_warn("a close has waited 10 s for cuda_rc's copies; other GPU "
+                     "work "
+                     "of this process holds them up");
+            has_warned = 1;
+        }
+
+        uct_cuda_rc_launch_check_events(stream);
+        if ((waited > UCT_CUDA_RC_OVERDUE_TIME) &&
+            (stream->sliced.length == 0)) {
+            usleep(1000);
+        } else {
+            sched_yield();
+        }
+    }
+}

@@ -1,0 +1,46 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_ADDRESS_H_
+#define UCT_CUDA_RC_ADDRESS_H_
+
+#include <uct/cuda_ipc_rc/abi/ucx.h>
+#include <uct/cuda_ipc_rc/base/identity.h>
+
+typedef struct {
+    uint8_t version;
+    uint32_t user_id;
+    uint32_t iface_id; /* Within the process */
+    uint64_t process_id;
+    uint64_t gpu_id; /* The GPU that the worker is likely to use */
+    uct_cuda_rc_namespaces_t namespaces;
+    uint8_t same_gpu_only;
+} UCS_S_PACKED uct_cuda_rc_iface_addr_t;
+
+typedef struct {
+    uint64_t system_id;
+} UCS_S_PACKED uct_cuda_rc_device_addr_t;
+
+void uct_cuda_rc_iface_addr_init(uct_cuda_rc_iface_addr_t *addr,
+                                 int same_gpu_only);
+
+/* Returns NULL, or why that peer is out of reach */
+const char *uct_cuda_rc_address_check(const uct_cuda_rc_iface_addr_t *own,
+                                      const uct_device_addr_t *device_addr,
+                                      const uct_iface_addr_t *iface_addr);
+
+ucs_status_t uct_cuda_rc_get_device_address(uct_iface_h iface,
+                                            uct_device_addr_t *addr);
+
+/* The device is the machine, so a peer in reach is so in either scope. UCP asks
+ * with the device scope to learn that the peer is on this machine. */
+int uct_cuda_rc_is_reachable(const uct_cuda_rc_iface_addr_t *own,
+                             const uct_iface_is_reachable_params_t *params);
+
+/* Tells the caller why, and returns 0 */
+int uct_cuda_rc_unreachable(const uct_iface_is_reachable_params_t *params,
+                            const char *reason);
+
+#endif

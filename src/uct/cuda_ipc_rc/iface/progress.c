@@ -1,0 +1,131 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "progress.h"
+#include "pending.h"
+
+#include <uct/cuda_ipc_rc/base/counters.h>
+
+void uct_cuda_rc_progress_complete(uct_cuda_rc_iface_t *iface,
+                                   const uct_cuda_rc_op_t *op,
+                                   ucs_status_t status)
+{
+    uct_cuda_rc_ep_t *ep = op->ep;
+    UCS_LIST_HEAD(flushes);
+
+    if (ep->local_sn == op->sn) {
+        ep->local.size = 0;
+    }
+
+    if (ucs_unlikely(status != UCS_OK)) {
+        uct_cuda_rc_count(UCT_CUDA_RC_ERRORS, 1);
+        uct_cuda_rc_ep_fail(ep, status);
+    }
+
+    uct_cuda_rc_tracker_end(&ep->tracker, op->sn, status, &flushes);
+    uct_cuda_rc_tracker_end(&iface->tracker, op->sn, status, &flushes);
+
+    if (op->comp != NULL) {
+        uct_cuda_rc_complete(op->comp, status);
+    }
+    uct_cuda_rc_flushes_complete(&flushes);
+}
+
+unsigned uct_cuda_rc_progress_stream(uct_cuda_rc_iface_t *iface,
+                                     uct_cuda_rc_stream_t *stream)
+{
+    /* Callbacks that post again must not keep progress here for ever */
+    const uint32_t limit = uct_cuda_rc_stream_outstanding(stream);
+    unsigned count       = 0;
+    ucs_status_t status;
+    uct_cuda_rc_op_t op;
+
+    while ((count < limit) && uct_cuda_rc_stream_pop(stream, &op, &status)) {
+        if (op.has_ref) {
+            uct_cuda_rc_import_put(op.import);
+        }
+        if (op.ep != NULL) {
+            uct_cuda_rc_progress_complete(iface, &op, status);
+        }
+        ++count;
+    }
+
+    return count;
+}
+
+unsigned uct_cuda_rc_progress_failures(uct_cuda_rc_iface_t *iface)
+{
+    unsigned count = 0;
+
+    for (; !ucs_list_is_empty(&iface->failed_eps); ++count) {
+        uct_cuda_rc_ep_t *ep = ucs_list_extract_head(
+                &iface->failed_eps, uct_cuda_rc_ep_t, failed_link);
+
+        ucs_list_head_init(&ep->failed_link);
+        if (iface->err_handler != NULL) {
+            /* Unhandled is fine: the operations have reported the error too */
+            (void)iface->err_handler(iface->err_handler_arg, &ep->super,
+                                     ep->status);
+        }
+    }
+
+    return count;
+}
+
+static unsigned uct_cuda_rc_progress(void *arg)
+{
+    uct_cuda_rc_iface_t *iface = arg;
+    uct_cuda_rc_stream_t *stream;
+    unsigned count = 0;
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        if (!uct_cuda_rc_burst_goes_on(&stream->burst) &&
+            (uct_cuda_rc_stream_outstanding(stream) > 0)) {
+            /* Gathered copies count, so that a caller who progresses until
+             * nothing happens has launched them */
+            count += uct_cuda_rc_stream_poll(stream);
+            count += uct_cuda_rc_progress_stream(iface, stream);
+        }
+    }
+
+    count += uct_cuda_rc_progress_failures(iface);
+    if (!ucs_list_is_empty(&iface->waiting_eps)) {
+        count += uct_cuda_rc_pending_dispatch(iface);
+    }
+
+    return count;
+}
+
+unsigned uct_cuda_rc_iface_progress(uct_iface_h iface)
+{
+    return uct_cuda_rc_progress(uct_cuda_rc_iface_of(iface));
+}
+
+void uct_cuda_rc_iface_progress_enable(uct_iface_h uct_iface, unsigned flags)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+
+    iface->progress_flags |= flags & ~UCT_PROGRESS_THREAD_SAFE;
+    if (iface->progress_flags != 0) {
+        iface->ucx->uct_worker_progress_register_safe(
+                iface->worker, uct_cuda_rc_progress, iface, 0,
+                &iface->progress_id);
+    }
+
+    /* UCP arms only the interfaces in use, and takes one into use at its first
+     * operation. A thread that already sleeps has thus never armed us. */
+    iface->is_armed = 1;
+}
+
+void uct_cuda_rc_iface_progress_disable(uct_iface_h uct_iface, unsigned flags)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+
+    iface->progress_flags &= ~flags;
+    if (iface->progress_flags == 0) {
+        iface->ucx->uct_worker_progress_unregister_safe(iface->worker,
+                                                        &iface->progress_id);
+    }
+}

@@ -1,0 +1,299 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "wakeup.h"
+#include "pending.h"
+
+#include <common/clock.h>
+#include <uct/cuda_ipc_rc/base/counters.h>
+#include <uct/cuda_ipc_rc/base/identity.h>
+
+/* With 8 streams parked, all others of the process stall. The program keeps
+ * half of those. */
+#define UCT_CUDA_RC_MAX_PARKED 4
+
+/* A context that is destroyed may run a callback late, or never. So a callback
+ * gets a number, by which it finds its stream only while that lives. */
+static struct {
+    pthread_mutex_t lock;
+    void *streams; /* A tree */
+    uint64_t last_number;
+    unsigned num_parked;
+} uct_cuda_rc_callbacks = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void uct_cuda_rc_wakeup_unpark(uct_cuda_rc_stream_t *stream)
+{
+    uct_cuda_rc_callbacks.num_parked -= stream->is_parked;
+    stream->is_parked = 0;
+}
+
+/* Unlike a host function, a stream callback also runs after a CUDA error */
+static void CUDA_CB uct_cuda_rc_wakeup_callback(CUstream helper,
+                                                CUresult result, void *number)
+{
+    const uct_cuda_rc_node_t node = {.base = (uintptr_t)number, .size = 1};
+    uct_cuda_rc_stream_t *stream;
+
+    pthread_mutex_lock(&uct_cuda_rc_callbacks.lock);
+    stream = UCT_CUDA_RC_TREE_FIND(&uct_cuda_rc_callbacks.streams,
+                                   uct_cuda_rc_stream_t, &node);
+    if (stream != NULL) {
+        uct_cuda_rc_wakeup_unpark(stream);
+        if (result != CUDA_SUCCESS) {
+            stream->wakeup.saw_error = 1;
+        }
+
+        /* In this order: an arm that finds the callback pending counts on a
+         * signal that is still to come */
+        stream->wakeup.is_pending = 0;
+        if (atomic_exchange(&stream->wakeup.sighting.is_wanted, 0) ||
+            (result != CUDA_SUCCESS)) {
+            uct_cuda_rc_bell_ring(stream->wakeup.bell);
+        }
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
+}
+
+/* Gives the stream its number, and says whether its helper may wait */
+static ucs_status_t uct_cuda_rc_wakeup_admit(uct_cuda_rc_stream_t *stream,
+                                             int *may_park_p)
+{
+    ucs_status_t status = UCS_OK;
+
+    pthread_mutex_lock(&uct_cuda_rc_callbacks.lock);
+    if (stream->node.size == 0) {
+        stream->node = (uct_cuda_rc_node_t){
+                .base = ++uct_cuda_rc_callbacks.last_number, .size = 1};
+        if (!uct_cuda_rc_tree_add(&uct_cuda_rc_callbacks.streams,
+                                  &stream->node)) {
+            stream->node.size = 0;
+            status            = UCS_ERR_NO_MEMORY;
+        }
+    }
+
+    stream->is_parked = (uct_cuda_rc_callbacks.num_parked <
+                         UCT_CUDA_RC_MAX_PARKED);
+    uct_cuda_rc_callbacks.num_parked += stream->is_parked;
+    *may_park_p = stream->is_parked;
+    pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
+    return status;
+}
+
+/* For a batch the helper waits on the mark rather than on an event, so that it
+ * pays nothing for a sleeper that may never come. The work that writes the mark
+ * is already enqueued, so the wait cannot hold it up. */
+static ucs_status_t uct_cuda_rc_wakeup_park(uct_cuda_rc_stream_t *stream)
+{
+    CUevent event = uct_cuda_rc_stream_op(stream, stream->completed)->event;
+
+    if (stream->wakeup.helper == NULL) {
+        const ucs_status_t status = uct_cuda_rc_stream_create_handle(
+                &stream->wakeup.helper);
+
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    return (event != NULL) ?
+                   UCX_CUDA_CALL(cuStreamWaitEvent, stream->wakeup.helper,
+                                 event, 0) :
+                   UCX_CUDA_CALL(cuStreamWaitValue32, stream->wakeup.helper,
+                                 stream->mark->device, stream->completed + 1,
+                                 CU_STREAM_WAIT_VALUE_GEQ);
+}
+
+/* Without a helper, the callback follows the stream's newest operation, and the
+ * lookout tells of the oldest */
+static ucs_status_t uct_cuda_rc_wakeup_enqueue(uct_cuda_rc_stream_t *stream)
+{
+    ucs_status_t status;
+    int may_park;
+
+    status = uct_cuda_rc_wakeup_admit(stream, &may_park);
+    if ((status == UCS_OK) && may_park) {
+        status = uct_cuda_rc_wakeup_park(stream);
+    }
+
+    if (status == UCS_OK) {
+        stream->wakeup.is_pending = 1;
+        status                    = UCX_CUDA_CALL(cuStreamAddCallback,
+                               may_park ? stream->wakeup.helper :
+                                                             stream->handle,
+                                                  uct_cuda_rc_wakeup_callback,
+                                                  (void *)(uintptr_t)stream->node.base, 0);
+    }
+
+    if (status != UCS_OK) {
+        stream->wakeup.is_pending = 0;
+        pthread_mutex_lock(&uct_cuda_rc_callbacks.lock);
+        uct_cuda_rc_wakeup_unpark(stream);
+        pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
+        return status;
+    }
+
+    uct_cuda_rc_count(UCT_CUDA_RC_CALLBACKS_ARMED, 1);
+    return UCS_OK;
+}
+
+/* UCS_ERR_BUSY if the stream needs progress rather than a callback */
+static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
+{
+    /* Read first, as the callback sets saw_error before it clears this */
+    const int is_pending = stream->wakeup.is_pending;
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+
+    /* The next slice of a copy needs progress, once the earlier copies have
+     * ended */
+    if ((stream->status != UCS_OK) || stream->wakeup.saw_error ||
+        ((stream->sliced.length > 0) &&
+         (stream->completed == stream->launched))) {
+        return UCS_ERR_BUSY;
+    }
+
+    if (is_pending) {
+        return UCS_OK;
+    }
+
+    status = uct_cuda_rc_context_enter(stream->context, &scope);
+    if (status == UCS_OK) {
+        status = uct_cuda_rc_wakeup_enqueue(stream);
+        ucx_cuda_leave(&scope);
+    }
+
+    if (status != UCS_OK) {
+        /* UCP aborts on other errors. Progress finds out what became of the
+         * copies, and if they are fine the next arm tries again. */
+        stream->wakeup.saw_error = 1;
+        return UCS_ERR_BUSY;
+    }
+
+    return UCS_OK;
+}
+
+/* Most copies end sooner than a callback could tell of it */
+static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
+{
+    const double spin_time = iface->config.spin_time * UCX_CUDA_SEC;
+    uct_cuda_rc_stream_t *stream;
+    int is_recent;
+
+    do {
+        is_recent = 0;
+        ucs_list_for_each (stream, &iface->streams, link) {
+            if ((uct_cuda_rc_stream_outstanding(stream) > 0) &&
+                (stream->status == UCS_OK)) {
+                const uint64_t now = ucx_cuda_now();
+
+                if (uct_cuda_rc_stream_look(stream, now)) {
+                    return 1;
+                }
+                is_recent |= (now - stream->launched_at < spin_time);
+            }
+        }
+    } while (is_recent);
+
+    return 0;
+}
+
+/* During another thread's burst something has always just ended. A sleeper that
+ * woke for each would hold the worker's lock for most of the time, so it is
+ * woken by the clock instead. Returns whether that is so, and launches all
+ * other streams. */
+static int uct_cuda_rc_wakeup_nap(uct_cuda_rc_iface_t *iface)
+{
+    uct_cuda_rc_stream_t *stream;
+    int naps = 0;
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        if (uct_cuda_rc_burst_goes_on(&stream->burst) &&
+            uct_cuda_rc_lookout_end_nap_in(&iface->lookout,
+                                           UCT_CUDA_RC_BURST_TIME)) {
+            naps = 1;
+        } else {
+            uct_cuda_rc_stream_launch(stream);
+        }
+    }
+
+    return naps;
+}
+
+ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h uct_iface, int *fd_p)
+{
+    *fd_p = uct_cuda_rc_iface_of(uct_iface)->bell.fd;
+    return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
+{
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+    uct_cuda_rc_stream_t *stream;
+    ucs_status_t status;
+    int naps;
+
+    /* What the old signals stood for is looked at below */
+    status = ucx_cuda_eventfd_drain(&iface->bell);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Also when busy: another thread may be asleep on what was just read. A
+     * needless store would cost each post a cache miss. */
+    if (!iface->is_armed) {
+        iface->is_armed = 1;
+    }
+    naps = uct_cuda_rc_wakeup_nap(iface);
+
+    if (!ucs_list_is_empty(&iface->failed_eps) ||
+        uct_cuda_rc_pending_is_ready(iface)) {
+        return UCS_ERR_BUSY;
+    }
+
+    if (naps) {
+        return UCS_OK;
+    }
+
+    if (uct_cuda_rc_wakeup_ends_soon(iface)) {
+        return UCS_ERR_BUSY;
+    }
+
+    ucs_list_for_each (stream, &iface->streams, link) {
+        if (uct_cuda_rc_stream_outstanding(stream) == 0) {
+            continue;
+        }
+
+        uct_cuda_rc_lookout_watch(
+                &iface->lookout, &stream->wakeup.sighting, stream->completed,
+                uct_cuda_rc_stream_op(stream, stream->completed)->event);
+        if (uct_cuda_rc_wakeup_arm_stream(stream) != UCS_OK) {
+            return UCS_ERR_BUSY;
+        }
+    }
+
+    return UCS_OK;
+}
+
+void uct_cuda_rc_wakeup_cleanup(uct_cuda_rc_stream_t *stream)
+{
+    ucx_cuda_scope_t scope;
+
+    /* In a forked child, the lock may belong to a thread that it has not got */
+    if ((stream->node.size == 0) || !uct_cuda_rc_process_is_original()) {
+        return;
+    }
+
+    pthread_mutex_lock(&uct_cuda_rc_callbacks.lock);
+    uct_cuda_rc_tree_remove(&uct_cuda_rc_callbacks.streams, &stream->node);
+    uct_cuda_rc_wakeup_unpark(stream);
+    pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
+
+    if ((stream->wakeup.helper != NULL) &&
+        (uct_cuda_rc_context_enter(stream->context, &scope) == UCS_OK)) {
+        UCX_CUDA_CLEANUP(cuStreamSynchronize, stream->wakeup.helper);
+        UCX_CUDA_CLEANUP(cuStreamDestroy, stream->wakeup.helper);
+        ucx_cuda_leave(&scope);
+    }
+}

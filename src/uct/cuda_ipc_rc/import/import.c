@@ -1,0 +1,269 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "import.h"
+
+#include <uct/cuda_ipc_rc/base/identity.h>
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+KHASH_IMPL(uct_cuda_rc_imports, uint64_t, uct_cuda_rc_import_t *, 1,
+           kh_int64_hash_func, kh_int64_hash_equal)
+
+static const uct_cuda_rc_import_ops_t *const uct_cuda_rc_import_ops[] = {
+        [UCT_CUDA_RC_KEY_LEGACY_IPC] = &uct_cuda_rc_legacy_ops,
+        [UCT_CUDA_RC_KEY_VMM]        = &uct_cuda_rc_vmm_ops,
+        [UCT_CUDA_RC_KEY_POOL]       = &uct_cuda_rc_pool_ops};
+
+static uint64_t
+uct_cuda_rc_allocation_name(const uct_cuda_rc_allocation_t *allocation)
+{
+    return (allocation->kind == UCT_CUDA_RC_KEY_VMM) ? allocation->vmm.digest :
+                                                       allocation->buffer_id;
+}
+
+/* No key finds it after this */
+static void uct_cuda_rc_import_withdraw(uct_cuda_rc_import_t *import)
+{
+    khash_t(uct_cuda_rc_imports) *usable = &import->peer->usable;
+
+    kh_del(uct_cuda_rc_imports, usable,
+           kh_get(uct_cuda_rc_imports, usable,
+                  uct_cuda_rc_allocation_name(&import->allocation)));
+    uct_cuda_rc_watch_remove(&import->watch);
+    if (import->node.size != 0) {
+        uct_cuda_rc_tree_remove(&import->peer->by_address, &import->node);
+    }
+}
+
+void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import)
+{
+    uct_cuda_rc_peer_t *peer = import->peer;
+    unsigned refs = atomic_load_explicit(&import->refs, memory_order_relaxed);
+
+    while (refs > 1) {
+        if (atomic_compare_exchange_weak(&import->refs, &refs, refs - 1)) {
+            return;
+        }
+    }
+
+    /* The last one goes under the lock, where another key could find it */
+    pthread_mutex_lock(&peer->lock);
+    refs = --import->refs;
+    if ((refs == 0) && (import->status == UCS_OK)) {
+        uct_cuda_rc_import_withdraw(import);
+        import->ops->close(import);
+    }
+    pthread_mutex_unlock(&peer->lock);
+    if (refs > 0) {
+        return;
+    }
+
+    for (uct_cuda_rc_mapping_t *mapping = import->mappings, *next;
+         mapping != NULL; mapping       = next) {
+        next = mapping->next;
+        free(mapping);
+    }
+    free(import);
+    uct_cuda_rc_peer_put(peer);
+}
+
+static void uct_cuda_rc_import_release(uct_cuda_rc_garbage_t *garbage)
+{
+    uct_cuda_rc_import_t *import = ucs_container_of(
+            garbage, uct_cuda_rc_import_t, garbage);
+
+    /* Another reference may be that of a copy which is still running */
+    if (import->refs > 1) {
+        uct_cuda_rc_context_await_copies();
+    }
+
+    pthread_mutex_lock(&import->peer->lock);
+    import->ops->close(import);
+    pthread_mutex_unlock(&import->peer->lock);
+    uct_cuda_rc_import_put(import);
+}
+
+ucs_status_t uct_cuda_rc_import_hold(uct_cuda_rc_import_t *import)
+{
+    unsigned holds = import->holds;
+
+    while (!(holds & UCT_CUDA_RC_IMPORT_REVOKED)) {
+        if (atomic_compare_exchange_weak(&import->holds, &holds, holds + 1)) {
+            return UCS_OK;
+        }
+    }
+
+    return (ucs_status_t)import->status;
+}
+
+void uct_cuda_rc_import_unhold(uct_cuda_rc_import_t *import)
+{
+    if (--import->holds == UCT_CUDA_RC_IMPORT_REVOKED) {
+        uct_cuda_rc_reaper_add(&import->garbage);
+    }
+}
+
+void uct_cuda_rc_import_revoke(uct_cuda_rc_import_t *import)
+{
+    if (import->status != UCS_OK) {
+        return;
+    }
+
+    uct_cuda_rc_import_withdraw(import);
+
+    /* The reaper needs a reference, and inherits the cache's if there is one */
+    import->refs += !import->is_cached;
+    import->status = import->peer->owner.is_gone ? UCS_ERR_CONNECTION_RESET :
+                                                   UCS_ERR_INVALID_ADDR;
+    if (atomic_fetch_or(&import->holds, UCT_CUDA_RC_IMPORT_REVOKED) == 0) {
+        uct_cuda_rc_reaper_add(&import->garbage);
+    }
+}
+
+static void uct_cuda_rc_import_on_freed(uct_cuda_rc_watch_t *watch)
+{
+    uct_cuda_rc_import_revoke(
+            ucs_container_of(watch, uct_cuda_rc_import_t, watch));
+}
+
+static void uct_cuda_rc_import_drop_if_idle(uct_cuda_rc_watch_t *watch)
+{
+    uct_cuda_rc_import_t *import = ucs_container_of(watch, uct_cuda_rc_import_t,
+                                                    watch);
+
+    if (import->is_cached && (import->refs == 1)) {
+        uct_cuda_rc_import_revoke(import);
+    }
+}
+
+/* Two allocations cannot overlap, so the older one has been freed. Returns
+ * false if that is the given one. */
+static int uct_cuda_rc_imports_make_way(uct_cuda_rc_peer_t *peer,
+                                        const uct_cuda_rc_node_t *range,
+                                        uint64_t buffer_id)
+{
+    uct_cuda_rc_import_t *import;
+
+    while ((import = UCT_CUDA_RC_TREE_FIND(
+                    &peer->by_address, uct_cuda_rc_import_t, range)) != NULL) {
+        if (import->allocation.buffer_id > buffer_id) {
+            return 0;
+        }
+        uct_cuda_rc_import_revoke(import);
+    }
+
+    return 1;
+}
+
+static ucs_status_t
+uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
+                          const uct_cuda_rc_allocation_t *allocation,
+                          uct_cuda_rc_import_t **import_p)
+{
+    const uct_cuda_rc_import_ops_t *ops =
+            uct_cuda_rc_import_ops[allocation->kind];
+    /* Runs of chunks may overlap, and each chunk has its own watch */
+    const int is_one_buffer        = (allocation->kind != UCT_CUDA_RC_KEY_VMM);
+    const uct_cuda_rc_node_t range = {.base = allocation->base,
+                                      .size = allocation->size};
+    uct_cuda_rc_import_t *import;
+    khiter_t iter;
+    int put_result;
+
+    if (peer->owner.is_gone ||
+        (is_one_buffer &&
+         !uct_cuda_rc_imports_make_way(peer, &range, allocation->buffer_id))) {
+        ucs_diag("a key names 0x%" PRIx64 ", which its owner has freed",
+                 allocation->base);
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    import = calloc(1, ops->import_size);
+    if (import == NULL) {
+        goto err;
+    }
+
+    iter = kh_put(uct_cuda_rc_imports, &peer->usable,
+                  uct_cuda_rc_allocation_name(allocation), &put_result);
+    if (put_result == UCS_KH_PUT_FAILED) {
+        goto err;
+    }
+
+    kh_val(&peer->usable, iter) = import;
+
+    import->refs               = 1;
+    import->ops                = ops;
+    import->peer               = peer;
+    import->allocation         = *allocation;
+    import->garbage.release    = uct_cuda_rc_import_release;
+    import->garbage.size       = allocation->size;
+    import->watch.on_freed     = uct_cuda_rc_import_on_freed;
+    import->watch.drop_if_idle = uct_cuda_rc_import_drop_if_idle;
+    import->watch.buffer       = (uct_cuda_rc_record_t){
+                  allocation->base, allocation->size, allocation->buffer_id,
+                  allocation->secret};
+    ucs_list_head_init(&import->watch.link);
+    if (is_one_buffer) {
+        import->node = range;
+        if (!uct_cuda_rc_tree_add(&peer->by_address, &import->node)) {
+            kh_del(uct_cuda_rc_imports, &peer->usable, iter);
+            goto err;
+        }
+        uct_cuda_rc_owner_watch(&peer->owner, &import->watch);
+    }
+
+    peer->owner.is_in_reach |= (allocation->net_id != 0) &&
+                               (allocation->net_id ==
+                                uct_cuda_rc_process.namespaces.net);
+    ++peer->refs;
+    *import_p = import;
+    return UCS_OK;
+
+err:
+    ucs_error("no memory to import a GPU buffer");
+    free(import);
+    return UCS_ERR_NO_MEMORY;
+}
+
+/* A key's range was checked against the key's own idea of the bounds */
+static int
+uct_cuda_rc_import_matches(const uct_cuda_rc_import_t *import,
+                           const uct_cuda_rc_allocation_t *allocation)
+{
+    return (import->allocation.kind == allocation->kind) &&
+           (import->allocation.base == allocation->base) &&
+           (import->allocation.size == allocation->size);
+}
+
+ucs_status_t uct_cuda_rc_import_get(const uct_cuda_rc_allocation_t *allocation,
+                                    uct_cuda_rc_import_t **import_p)
+{
+    uct_cuda_rc_peer_t *peer = uct_cuda_rc_peer_get(allocation->owner);
+    ucs_status_t status      = UCS_OK;
+    khiter_t iter;
+
+    if (peer == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    pthread_mutex_lock(&peer->lock);
+    iter = kh_get(uct_cuda_rc_imports, &peer->usable,
+                  uct_cuda_rc_allocation_name(allocation));
+    if (iter == kh_end(&peer->usable)) {
+        status = uct_cuda_rc_import_create(peer, allocation, import_p);
+    } else if (uct_cuda_rc_import_matches(kh_val(&peer->usable, iter),
+                                          allocation)) {
+        *import_p = kh_val(&peer->usable, iter);
+        uct_cuda_rc_import_ref(*import_p);
+    } else {
+        status = UCS_ERR_UNREACHABLE;
+    }
+    pthread_mutex_unlock(&peer->lock);
+
+    uct_cuda_rc_peer_put(peer);
+    return status;
+}

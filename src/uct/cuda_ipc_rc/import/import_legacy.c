@@ -1,0 +1,308 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Memory from cuMemAlloc, which each context maps by the handle in the key.
+ *
+ * CUDA maps the whole block that an allocation was carved from, and refuses to
+ * open an allocation that overlaps an open one of that block. The older one has
+ * been freed, but closing it stalls. So a new allocation borrows its mapping,
+ * through which a kernel reaches all of the block, and a memcpy the old range.
+ */
+
+#include "mapping.h"
+
+#include <uct/cuda_ipc_rc/base/counters.h>
+#include <uct/cuda_ipc_rc/base/slow_path.h>
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define UCT_CUDA_RC_NUM_LEFT_OPEN 32
+
+/* A handle that is open in one context. The peer's lock guards it. */
+typedef struct uct_cuda_rc_ipc {
+    uct_cuda_rc_node_t node; /* In the peer's ipc_mappings */
+    uint64_t buffer_id;      /* Of the latest allocation with just this range */
+    uint64_t freed_id;       /* The same, once another has overlapped that */
+    CUipcMemHandle handle;
+    CUcontext context;
+    CUdeviceptr base;
+    uct_cuda_rc_peer_t *peer;
+    unsigned refs;  /* Mappings of imports */
+    int is_garbage; /* The reaper has it, and closes it if it is still unused */
+    uct_cuda_rc_garbage_t garbage;
+} uct_cuda_rc_ipc_t;
+
+/* The latest handles that stayed open after our close. cuda_ipc opens one too
+ * and never closes it, so its range can only ever be borrowed. */
+static struct {
+    pthread_mutex_t lock;
+    unsigned count;
+    struct {
+        uint64_t owner;
+        uct_cuda_rc_node_t node;
+        CUipcMemHandle handle;
+    } entries[UCT_CUDA_RC_NUM_LEFT_OPEN];
+} uct_cuda_rc_left_open = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void uct_cuda_rc_left_open_add(const uct_cuda_rc_ipc_t *ipc)
+{
+    unsigned index;
+
+    pthread_mutex_lock(&uct_cuda_rc_left_open.lock);
+    index = uct_cuda_rc_left_open.count++ % UCT_CUDA_RC_NUM_LEFT_OPEN;
+    uct_cuda_rc_left_open.entries[index].owner  = ipc->peer->owner.id;
+    uct_cuda_rc_left_open.entries[index].node   = ipc->node;
+    uct_cuda_rc_left_open.entries[index].handle = ipc->handle;
+    pthread_mutex_unlock(&uct_cuda_rc_left_open.lock);
+}
+
+/* Gives `ipc` the range and the handle of one that overlaps it */
+static int uct_cuda_rc_left_open_take(uct_cuda_rc_ipc_t *ipc)
+{
+    int is_found = 0;
+
+    pthread_mutex_lock(&uct_cuda_rc_left_open.lock);
+    for (unsigned i = 0; !is_found && (i < UCT_CUDA_RC_NUM_LEFT_OPEN); ++i) {
+        __auto_type entry = &uct_cuda_rc_left_open.entries[i];
+
+        is_found = (entry->owner == ipc->peer->owner.id) &&
+                   (uct_cuda_rc_node_compare(&entry->node, &ipc->node) == 0);
+        if (is_found) {
+            ipc->node      = entry->node;
+            ipc->handle    = entry->handle;
+            ipc->buffer_id = 0;
+            entry->owner   = 0;
+        }
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_left_open.lock);
+    return is_found;
+}
+
+/* A context that is gone has taken its mapping with it */
+static void uct_cuda_rc_ipc_close(uct_cuda_rc_ipc_t *ipc)
+{
+    unsigned long long local_id;
+    ucx_cuda_scope_t scope;
+
+    if (ucx_cuda_enter_if_alive(ipc->context, ipc->node.group[0], &scope) ==
+        UCS_OK) {
+        UCX_CUDA_CLEANUP(cuIpcCloseMemHandle, ipc->base);
+        if ((ucx_cuda_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, ipc->base,
+                                        &local_id) == UCS_OK) &&
+            (local_id != 0)) {
+            uct_cuda_rc_left_open_add(ipc);
+        }
+        ucx_cuda_leave(&scope);
+    }
+
+    uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, -1);
+}
+
+/* The lock is held through the stall, so that nobody borrows it or opens over
+ * it meanwhile. The process's copies stall in any case. */
+static void uct_cuda_rc_ipc_release(uct_cuda_rc_garbage_t *garbage)
+{
+    uct_cuda_rc_ipc_t *ipc   = ucs_container_of(garbage, uct_cuda_rc_ipc_t,
+                                                garbage);
+    uct_cuda_rc_peer_t *peer = ipc->peer;
+    int is_unused;
+
+    pthread_mutex_lock(&peer->lock);
+    ipc->is_garbage = 0;
+    is_unused       = (ipc->refs == 0);
+    if (is_unused) {
+        uct_cuda_rc_tree_remove(&peer->ipc_mappings, &ipc->node);
+        uct_cuda_rc_ipc_close(ipc);
+        free(ipc);
+    }
+    pthread_mutex_unlock(&peer->lock);
+
+    if (is_unused) {
+        uct_cuda_rc_peer_put(peer);
+    }
+}
+
+static void uct_cuda_rc_ipc_put(uct_cuda_rc_ipc_t *ipc)
+{
+    if ((--ipc->refs == 0) && !ipc->is_garbage) {
+        ipc->is_garbage = 1;
+        uct_cuda_rc_reaper_add(&ipc->garbage);
+    }
+}
+
+static ucs_status_t uct_cuda_rc_ipc_open(uct_cuda_rc_ipc_t *ipc)
+{
+    ucs_status_t status;
+
+    if (!uct_cuda_rc_tree_add(&ipc->peer->ipc_mappings, &ipc->node)) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = UCT_CUDA_RC_MAP_CALL(cuIpcOpenMemHandle, &ipc->base, ipc->handle,
+                                  CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    if (status != UCS_OK) {
+        uct_cuda_rc_tree_remove(&ipc->peer->ipc_mappings, &ipc->node);
+    }
+    return status;
+}
+
+static ucs_status_t uct_cuda_rc_ipc_create(uct_cuda_rc_import_t *import,
+                                           uct_cuda_rc_context_t *context,
+                                           const uct_cuda_rc_node_t *node,
+                                           uct_cuda_rc_ipc_t **ipc_p)
+{
+    static atomic_int same_pid_fails;
+    const uct_cuda_rc_allocation_t *allocation = &import->allocation;
+    const int has_same_pid = (allocation->legacy.pid == (uint64_t)getpid());
+    uct_cuda_rc_ipc_t *ipc;
+    ucs_status_t status;
+
+    if (uct_cuda_rc_context_lacks_peer(context, allocation->gpu_id)) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+    if (has_same_pid && same_pid_fails) {
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    ipc = malloc(sizeof(*ipc));
+    if (ipc == NULL) {
+        ucs_error("no memory for a mapping");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *ipc = (uct_cuda_rc_ipc_t){
+            .node      = *node,
+            .buffer_id = allocation->buffer_id,
+            .handle    = allocation->legacy.handle,
+            .context   = context->super.handle,
+            .peer      = import->peer,
+            .garbage   = {.release = uct_cuda_rc_ipc_release, .stalls = 1}};
+    status = uct_cuda_rc_ipc_open(ipc);
+    if ((status == UCS_ERR_BUSY) && uct_cuda_rc_left_open_take(ipc)) {
+        status = uct_cuda_rc_ipc_open(ipc);
+    }
+
+    if (status == UCS_OK) {
+        uct_cuda_rc_count_mapping(1);
+        ++import->peer->refs;
+        *ipc_p = ipc;
+        return UCS_OK;
+    }
+
+    free(ipc);
+    if ((status == UCS_ERR_UNSUPPORTED) &&
+        (allocation->gpu_id != context->gpu_id)) {
+        uct_cuda_rc_context_give_peer_up(context, allocation->gpu_id);
+    } else if ((status == UCS_ERR_IO_ERROR) && has_same_pid) {
+        uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_SAME_PID);
+        same_pid_fails = 1;
+        return UCS_ERR_UNREACHABLE;
+    }
+    return status;
+}
+
+/* Whether the driver says that the block reaches over the whole range */
+static int uct_cuda_rc_ipc_block_holds(const uct_cuda_rc_ipc_t *ipc,
+                                       CUdeviceptr base, size_t size)
+{
+    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
+                                   CU_POINTER_ATTRIBUTE_MAPPING_SIZE};
+    CUdeviceptr block_base      = 0;
+    size_t block_size           = 0;
+    void *values[]              = {&block_base, &block_size};
+
+    return (UCX_CUDA_TRY(cuPointerGetAttributes, 2, names, values, ipc->base) ==
+            UCS_OK) &&
+           ucx_cuda_range_contains(block_base, block_size, base, size);
+}
+
+static ucs_status_t
+uct_cuda_rc_ipc_lend(uct_cuda_rc_ipc_t *ipc,
+                     const uct_cuda_rc_allocation_t *allocation,
+                     uct_cuda_rc_mapping_t *mapping, unsigned flags)
+{
+    /* An allocation that a newer one overlaps has been freed */
+    if ((allocation->buffer_id < ipc->buffer_id) ||
+        (allocation->buffer_id == ipc->freed_id)) {
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    if ((allocation->base == ipc->node.base) &&
+        (allocation->size == ipc->node.size)) {
+        ipc->buffer_id = allocation->buffer_id;
+    } else {
+        ipc->freed_id = ipc->buffer_id;
+    }
+
+    mapping->base         = ipc->base + (allocation->base - ipc->node.base);
+    mapping->needs_kernel = !ucx_cuda_range_contains(
+            ipc->node.base, ipc->node.size, allocation->base, allocation->size);
+    if (!mapping->needs_kernel) {
+        return UCS_OK;
+    }
+
+    if (!mapping->context->has_kernel ||
+        !uct_cuda_rc_ipc_block_holds(ipc, mapping->base, allocation->size)) {
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    return (flags & UCT_CUDA_RC_MAP_FOR_KERNEL) ? UCS_OK :
+                                                  UCS_ERR_ALREADY_EXISTS;
+}
+
+static ucs_status_t uct_cuda_rc_legacy_map(uct_cuda_rc_import_t *import,
+                                           uct_cuda_rc_mapping_t *mapping,
+                                           unsigned flags)
+{
+    const uct_cuda_rc_allocation_t *allocation = &import->allocation;
+    const uct_cuda_rc_node_t node              = {
+                         .group = {mapping->context_id, allocation->legacy.block_id},
+                         .base  = allocation->base,
+                         .size  = allocation->size};
+    uct_cuda_rc_ipc_t *ipc = UCT_CUDA_RC_TREE_FIND(&import->peer->ipc_mappings,
+                                                   uct_cuda_rc_ipc_t, &node);
+    ucs_status_t status;
+
+    if (ipc == NULL) {
+        status = uct_cuda_rc_ipc_create(import, mapping->context, &node, &ipc);
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    ++ipc->refs;
+    status = uct_cuda_rc_ipc_lend(ipc, allocation, mapping, flags);
+    if (status != UCS_OK) {
+        uct_cuda_rc_ipc_put(ipc);
+        return status;
+    }
+
+    /* A borrower lasts only as long as its keys. The reaper can then close the
+     * old handle, and a later key opens its own. */
+    if ((ipc->buffer_id == allocation->buffer_id) && !import->is_cached) {
+        import->is_cached = 1;
+        uct_cuda_rc_import_ref(import);
+    }
+
+    mapping->ipc = ipc;
+    return UCS_OK;
+}
+
+static void uct_cuda_rc_legacy_close(uct_cuda_rc_import_t *import)
+{
+    for (const uct_cuda_rc_mapping_t *mapping = import->mappings;
+         mapping != NULL; mapping             = mapping->next) {
+        if (mapping->ipc != NULL) {
+            uct_cuda_rc_ipc_put(mapping->ipc);
+        }
+    }
+}
+
+const uct_cuda_rc_import_ops_t uct_cuda_rc_legacy_ops = {
+        .import_size = sizeof(uct_cuda_rc_import_t),
+        .map         = uct_cuda_rc_legacy_map,
+        .close       = uct_cuda_rc_legacy_close,
+};

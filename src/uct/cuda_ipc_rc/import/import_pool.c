@@ -1,0 +1,307 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* Memory from a stream-ordered pool. CUDA wants an imported allocation freed
+ * before its owner frees it, so that lasts only as long as its keys. The pool
+ * stays imported, and with it the driver keeps the blocks mapped. */
+
+#include "mapping.h"
+
+#include <uct/cuda_ipc_rc/base/counters.h>
+#include <uct/cuda_ipc_rc/base/slow_path.h>
+#include <uct/cuda_ipc_rc/base/socket.h>
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* A reference to an imported pool, for the allocations in one of its blocks. No
+ * query tells whether a pool lives, so the reference stays for as long as the
+ * latest of those allocations does. */
+typedef struct {
+    uct_cuda_rc_node_t node; /* In the peer's pool_blocks */
+    CUmemoryPool pool;
+    uint64_t devices; /* Those that have access */
+    unsigned refs;    /* Imports, and the watch */
+    uct_cuda_rc_peer_t *peer;
+    uct_cuda_rc_record_t latest;
+    uct_cuda_rc_watch_t watch;
+} uct_cuda_rc_pool_block_t;
+
+typedef struct {
+    uct_cuda_rc_import_t super;
+    uct_cuda_rc_pool_block_t *block;
+    CUdeviceptr pointer;
+    uct_cuda_rc_node_t node; /* In the peer's pool_pointers, with a pointer */
+} uct_cuda_rc_pool_import_t;
+
+static void uct_cuda_rc_pool_block_put(uct_cuda_rc_pool_block_t *block)
+{
+    ucx_cuda_scope_t scope;
+
+    if (--block->refs > 0) {
+        return;
+    }
+
+    if (ucx_cuda_relax(&scope) == UCS_OK) {
+        UCX_CUDA_CLEANUP(cuMemPoolDestroy, block->pool);
+        ucx_cuda_unrelax(&scope);
+    }
+
+    uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, -1);
+    uct_cuda_rc_tree_remove(&block->peer->pool_blocks, &block->node);
+    free(block);
+}
+
+static void uct_cuda_rc_pool_block_watch_latest(uct_cuda_rc_pool_block_t *block)
+{
+    block->watch.buffer = block->latest;
+    uct_cuda_rc_owner_watch(&block->peer->owner, &block->watch);
+}
+
+static void uct_cuda_rc_pool_block_on_freed(uct_cuda_rc_watch_t *watch)
+{
+    uct_cuda_rc_pool_block_t *block = ucs_container_of(
+            watch, uct_cuda_rc_pool_block_t, watch);
+
+    if (block->latest.buffer_id != watch->buffer.buffer_id) {
+        uct_cuda_rc_pool_block_watch_latest(block);
+    } else {
+        uct_cuda_rc_pool_block_put(block);
+    }
+}
+
+static void uct_cuda_rc_pool_block_drop_if_idle(uct_cuda_rc_watch_t *watch)
+{
+    uct_cuda_rc_pool_block_t *block = ucs_container_of(
+            watch, uct_cuda_rc_pool_block_t, watch);
+
+    if (block->refs == 1) {
+        uct_cuda_rc_watch_remove(watch);
+        uct_cuda_rc_pool_block_put(block);
+    }
+}
+
+static ucs_status_t uct_cuda_rc_pool_open(const uct_cuda_rc_import_t *import,
+                                          CUmemoryPool *pool_p)
+{
+    uct_cuda_rc_record_t buffer = import->watch.buffer;
+    ucs_status_t status;
+    int fd;
+
+    status = uct_cuda_rc_owner_request(&import->peer->owner,
+                                       UCT_CUDA_RC_MESSAGE_OPEN_POOL, &buffer,
+                                       1, &fd);
+    if (fd == UCT_CUDA_RC_NO_FD) {
+        if (status == UCS_OK) {
+            uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_DESCRIPTOR);
+        }
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    if (status == UCS_OK) {
+        status = UCT_CUDA_RC_MAP_CALL(cuMemPoolImportFromShareableHandle,
+                                      pool_p, (void *)(uintptr_t)fd,
+                                      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                      0);
+    }
+    close(fd);
+    return status;
+}
+
+static ucs_status_t
+uct_cuda_rc_pool_block_find(const uct_cuda_rc_import_t *import,
+                            uct_cuda_rc_pool_block_t **block_p)
+{
+    const uct_cuda_rc_node_t node = {
+            .group = {import->allocation.pool.block_id}, .size = 1};
+    void **blocks = &import->peer->pool_blocks;
+    uct_cuda_rc_pool_block_t *block;
+    ucs_status_t status;
+
+    *block_p = UCT_CUDA_RC_TREE_FIND(blocks, uct_cuda_rc_pool_block_t, &node);
+    if (*block_p != NULL) {
+        return UCS_OK;
+    }
+
+    block = malloc(sizeof(*block));
+    if (block != NULL) {
+        *block = (uct_cuda_rc_pool_block_t){
+                .node  = node,
+                .peer  = import->peer,
+                .watch = {.on_freed     = uct_cuda_rc_pool_block_on_freed,
+                          .drop_if_idle = uct_cuda_rc_pool_block_drop_if_idle}};
+    }
+    if ((block == NULL) || !uct_cuda_rc_tree_add(blocks, &block->node)) {
+        ucs_error("no memory to import a pool");
+        free(block);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_cuda_rc_pool_open(import, &block->pool);
+    if (status != UCS_OK) {
+        uct_cuda_rc_tree_remove(blocks, &node);
+        free(block);
+        return status;
+    }
+
+    uct_cuda_rc_count_mapping(1);
+    ucs_list_head_init(&block->watch.link);
+    *block_p = block;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_cuda_rc_pool_attach(uct_cuda_rc_pool_import_t *import)
+{
+    uct_cuda_rc_pool_block_t *block;
+    const ucs_status_t status = uct_cuda_rc_pool_block_find(&import->super,
+                                                            &block);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* The driver would import a freed buffer that the pool has handed out again
+     */
+    if ((block->latest.buffer_id > import->super.allocation.buffer_id) &&
+        ucx_cuda_ranges_overlap(import->super.allocation.base,
+                                import->super.allocation.size,
+                                block->latest.base, block->latest.size)) {
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    import->block = block;
+    ++block->refs;
+    block->latest = import->super.watch.buffer;
+    if (ucs_list_is_empty(&block->watch.link)) {
+        ++block->refs;
+        uct_cuda_rc_pool_block_watch_latest(block);
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t uct_cuda_rc_pool_grant(uct_cuda_rc_pool_block_t *block,
+                                           CUdevice device)
+{
+    const CUmemAccessDesc access = uct_cuda_rc_mapping_access(device);
+    ucs_status_t status          = UCS_OK;
+
+    if (!(block->devices & uct_cuda_rc_mapping_device_bit(device))) {
+        status = UCT_CUDA_RC_MAP_CALL(cuMemPoolSetAccess, block->pool, &access,
+                                      1);
+        block->devices |= (status == UCS_OK) ?
+                                  uct_cuda_rc_mapping_device_bit(device) :
+                                  0;
+    }
+
+    return status;
+}
+
+/* All contexts share the one pointer. Any of them can free it, and it outlives
+ * them. */
+static void uct_cuda_rc_pool_free_pointer(uct_cuda_rc_pool_import_t *import)
+{
+    const uct_cuda_rc_mapping_t *mapping = import->super.mappings;
+    ucx_cuda_scope_t scope;
+
+    while ((mapping != NULL) &&
+           (ucx_cuda_enter_if_alive(mapping->handle, mapping->context_id,
+                                    &scope) != UCS_OK)) {
+        mapping = mapping->next;
+    }
+
+    if (mapping != NULL) {
+        UCX_CUDA_CLEANUP(cuMemFree, import->pointer);
+        ucx_cuda_leave(&scope);
+    } else if (ucx_cuda_relax(&scope) == UCS_OK) {
+        UCX_CUDA_CLEANUP(cuMemFree, import->pointer);
+        ucx_cuda_unrelax(&scope);
+    }
+
+    uct_cuda_rc_tree_remove(&import->super.peer->pool_pointers, &import->node);
+    import->pointer = 0;
+}
+
+/* The free of a revoked import would take a new one at its address along, so it
+ * goes first. One that the reaper has left is held for ucp_rkey_ptr, whose
+ * pointer names memory that its owner has handed out again. */
+static ucs_status_t
+uct_cuda_rc_pool_import_pointer(uct_cuda_rc_pool_import_t *import,
+                                unsigned flags)
+{
+    uct_cuda_rc_allocation_t *allocation = &import->super.allocation;
+    void **pointers                      = &import->super.peer->pool_pointers;
+    uct_cuda_rc_pool_import_t *old;
+    ucs_status_t status;
+    CUdeviceptr pointer;
+
+    import->node          = import->super.node;
+    import->node.group[0] = allocation->pool.block_id;
+    while ((old = UCT_CUDA_RC_TREE_FIND(pointers, uct_cuda_rc_pool_import_t,
+                                        &import->node)) != NULL) {
+        if (old->super.allocation.buffer_id > allocation->buffer_id) {
+            return UCS_ERR_UNREACHABLE;
+        }
+        if (!(flags & UCT_CUDA_RC_MAP_LAST_TRY)) {
+            return UCS_ERR_BUSY;
+        }
+        uct_cuda_rc_pool_free_pointer(old);
+    }
+
+    if (!uct_cuda_rc_tree_add(pointers, &import->node)) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = UCT_CUDA_RC_MAP_CALL(cuMemPoolImportPointer, &pointer,
+                                  import->block->pool, &allocation->pool.data);
+    if (status == UCS_OK) {
+        import->pointer = pointer;
+    } else {
+        uct_cuda_rc_tree_remove(pointers, &import->node);
+    }
+    return status;
+}
+
+static ucs_status_t uct_cuda_rc_pool_map(uct_cuda_rc_import_t *super,
+                                         uct_cuda_rc_mapping_t *mapping,
+                                         unsigned flags)
+{
+    uct_cuda_rc_pool_import_t *import = ucs_derived_of(
+            super, uct_cuda_rc_pool_import_t);
+    ucs_status_t status;
+
+    status = (import->block == NULL) ? uct_cuda_rc_pool_attach(import) : UCS_OK;
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_cuda_rc_pool_grant(import->block,
+                                    mapping->context->super.device);
+    if ((status == UCS_OK) && (import->pointer == 0)) {
+        status = uct_cuda_rc_pool_import_pointer(import, flags);
+    }
+
+    mapping->base = import->pointer;
+    return status;
+}
+
+static void uct_cuda_rc_pool_close(uct_cuda_rc_import_t *super)
+{
+    uct_cuda_rc_pool_import_t *import = ucs_derived_of(
+            super, uct_cuda_rc_pool_import_t);
+
+    if (import->pointer != 0) {
+        uct_cuda_rc_pool_free_pointer(import);
+    }
+    if (import->block != NULL) {
+        uct_cuda_rc_pool_block_put(import->block);
+    }
+}
+
+const uct_cuda_rc_import_ops_t uct_cuda_rc_pool_ops = {
+        .import_size = sizeof(uct_cuda_rc_pool_import_t),
+        .map         = uct_cuda_rc_pool_map,
+        .close       = uct_cuda_rc_pool_close,
+};

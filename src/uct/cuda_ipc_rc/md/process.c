@@ -1,0 +1,95 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "process.h"
+
+#include <uct/cuda_ipc_rc/base/counters.h>
+#include <uct/cuda_ipc_rc/base/identity.h>
+#include <uct/cuda_ipc_rc/cuda/context.h>
+#include <uct/cuda_ipc_rc/export/exporter.h>
+#include <uct/cuda_ipc_rc/import/peer.h>
+#include <uct/cuda_ipc_rc/import/reaper.h>
+
+#include <stdlib.h>
+
+static pthread_mutex_t uct_cuda_rc_process_lock = PTHREAD_MUTEX_INITIALIZER;
+static unsigned uct_cuda_rc_process_refs;
+static atomic_int uct_cuda_rc_process_owes_counters;
+
+static void uct_cuda_rc_process_print_counters(void)
+{
+    if (atomic_exchange(&uct_cuda_rc_process_owes_counters, 0)) {
+        uct_cuda_rc_counters_print();
+    }
+}
+
+/* The driver tears itself down at exit, and no thread should be inside it */
+static void uct_cuda_rc_process_at_exit(void)
+{
+    if (uct_cuda_rc_process_is_original()) {
+        uct_cuda_rc_process_print_counters();
+        uct_cuda_rc_exporter_stop();
+        uct_cuda_rc_reaper_abandon();
+    }
+}
+
+static ucs_status_t
+uct_cuda_rc_process_init(const uct_cuda_rc_md_config_t *config)
+{
+    static int has_exit_handler;
+    const ucs_status_t status = uct_cuda_rc_identity_init();
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* CUDA is initialized by now, so its own handler runs after this one */
+    if (!has_exit_handler && (atexit(uct_cuda_rc_process_at_exit) != 0)) {
+        ucs_error("no memory for an exit handler");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    has_exit_handler                  = 1;
+    uct_cuda_rc_process_owes_counters = config->print_counters;
+    uct_cuda_rc_reaper_init(config->close_mappings, uct_cuda_rc_peers_poll);
+    return UCS_OK;
+}
+
+static void uct_cuda_rc_process_cleanup(void)
+{
+    uct_cuda_rc_process_print_counters();
+
+    uct_cuda_rc_exporter_stop();
+    uct_cuda_rc_reaper_stop();
+    uct_cuda_rc_peers_cleanup();
+    uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_FORCED);
+    uct_cuda_rc_context_cleanup_all();
+}
+
+ucs_status_t uct_cuda_rc_process_get(const uct_cuda_rc_md_config_t *config)
+{
+    ucs_status_t status = UCS_OK;
+
+    pthread_mutex_lock(&uct_cuda_rc_process_lock);
+    if (uct_cuda_rc_process_refs == 0) {
+        status = uct_cuda_rc_process_init(config);
+    }
+    uct_cuda_rc_process_refs += (status == UCS_OK);
+    pthread_mutex_unlock(&uct_cuda_rc_process_lock);
+    return status;
+}
+
+void uct_cuda_rc_process_put(void)
+{
+    if (!uct_cuda_rc_process_is_original()) {
+        return;
+    }
+
+    pthread_mutex_lock(&uct_cuda_rc_process_lock);
+    if (--uct_cuda_rc_process_refs == 0) {
+        uct_cuda_rc_process_cleanup();
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_process_lock);
+}

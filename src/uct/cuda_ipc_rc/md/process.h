@@ -1,0 +1,19 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_PROCESS_H_
+#define UCT_CUDA_RC_PROCESS_H_
+
+/* Keys are unpacked without a memory domain, so all domains share mappings,
+ * contexts and threads, from the first one's opening to the last one's closing
+ */
+
+#include <uct/cuda_ipc_rc/base/settings.h>
+
+ucs_status_t uct_cuda_rc_process_get(const uct_cuda_rc_md_config_t *config);
+
+void uct_cuda_rc_process_put(void);
+
+#endif

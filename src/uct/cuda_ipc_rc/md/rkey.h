@@ -1,0 +1,57 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_RKEY_H_
+#define UCT_CUDA_RC_RKEY_H_
+
+#include <uct/cuda_ipc_rc/abi/ucx.h>
+#include <uct/cuda_ipc_rc/import/mapping.h>
+
+/* An unpacked key */
+typedef struct {
+    uint64_t address;
+    uint64_t length;
+    uint64_t gpu_id;
+    int suits_kernel;
+    uct_cuda_rc_import_t *import; /* NULL for this process's own memory */
+    atomic_int holds_import; /* For a pointer that the program has been given */
+
+    /* Of this process's own memory */
+    uct_cuda_rc_context_t *context;
+    uint64_t buffer_id;
+
+} uct_cuda_rc_rkey_t;
+
+/* How one of our contexts gets at a key's memory */
+typedef struct {
+    uct_cuda_rc_context_t *context; /* Whose kernels can use the addresses */
+    uint64_t shift;                 /* From the owner's addresses to ours */
+    int needs_kernel;               /* The driver's memcpy would refuse them */
+} uct_cuda_rc_view_t;
+
+ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
+                                     const void *buffer,
+                                     const uct_rkey_unpack_params_t *params,
+                                     uct_rkey_t *rkey_p, void **handle_p);
+
+ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component, uct_rkey_t rkey,
+                                  void *handle, uint64_t remote_addr,
+                                  void **local_addr_p);
+
+ucs_status_t uct_cuda_rc_rkey_release(uct_component_h component,
+                                      uct_rkey_t rkey, void *handle);
+
+/* Whether the memory is still there, as far as this process knows. If not,
+ * UCS_ERR_CONNECTION_RESET if its owner is gone too. */
+ucs_status_t uct_cuda_rc_rkey_check(const uct_cuda_rc_rkey_t *rkey,
+                                    uint64_t address, size_t length);
+
+/* In the preferred context if there is one and it can, else in any other. The
+ * driver's peer memcpy reaches the memory from every context. */
+ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
+                                   uct_cuda_rc_context_t *preferred,
+                                   unsigned flags, uct_cuda_rc_view_t *view);
+
+#endif

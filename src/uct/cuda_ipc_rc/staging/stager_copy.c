@@ -1,0 +1,324 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "stager_copy.h"
+#include "blocking.h"
+#include "stager_types.h"
+#include "stager_md.h"
+
+#include <common/pointer.h>
+#include <uct/cuda_ipc_rc/iface/lifecycle.h>
+#include <uct/cuda_ipc_rc/iface/post.h>
+#include <uct/cuda_ipc_rc/iface/progress.h>
+
+#include <stdlib.h>
+
+/* A longer copy takes the GPU more time than its own calls take the host */
+#define UCT_CUDA_RC_STAGER_MAX_BATCHED (256 * UCS_KBYTE)
+
+/* One copy between a staging buffer and the program's */
+typedef struct {
+    uct_completion_t comp;
+    uct_completion_t *ucp_comp;
+    uct_cuda_rc_ep_t *ep;
+    uct_cuda_rc_direction_t direction;
+    uct_cuda_rc_copy_t copy;
+    uct_cuda_rc_piece_t piece; /* The program's buffer */
+    ucs_list_link_t link;      /* In the stager's failed_jobs */
+} uct_cuda_rc_job_t;
+
+static uint64_t uct_cuda_rc_job_staging(const uct_cuda_rc_job_t *job)
+{
+    return (job->direction == UCT_CUDA_RC_PUT) ? job->copy.src : job->copy.dst;
+}
+
+/* A stream idles between memcpys on the GPU, and between short ones of managed
+ * memory. For the others a second stream gains nothing, and delays the first.
+ */
+static int uct_cuda_rc_job_takes_turns(const uct_cuda_rc_job_t *job,
+                                       uct_cuda_rc_way_t way)
+{
+    return (way == UCT_CUDA_RC_WAY_OTHER) ?
+                   !job->copy.is_batched :
+                   (job->copy.is_batched &&
+                    !job->piece.allocation.suits_kernel);
+}
+
+/* UCP cannot wait for room, so a way gets as many streams as it fills */
+static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
+                                              uct_cuda_rc_way_t way)
+{
+    uct_cuda_rc_ep_t *ep       = job->ep;
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
+    unsigned index             = way;
+    ucs_status_t status;
+
+    if (uct_cuda_rc_job_takes_turns(job, way)) {
+        index += (iface->next_sn % 2) * UCT_CUDA_RC_NUM_WAYS;
+    }
+
+    for (;; index += UCT_CUDA_RC_NUM_WAYS) {
+        status = uct_cuda_rc_iface_get_stream(
+                iface, job->piece.allocation.context, index, &ep->stream);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        ep->stream->way = way;
+        if (!uct_cuda_rc_stream_is_full(ep->stream)) {
+            job->copy.is_batched &= ep->stream->has_kernel;
+            return UCS_OK;
+        }
+    }
+}
+
+/* For a staging buffer on the GPU, the kernel and its detour serve as they do
+ * for a peer's buffer */
+static ucs_status_t uct_cuda_rc_job_try_kernel(uct_cuda_rc_job_t *job)
+{
+    const uct_cuda_rc_context_t *context = job->piece.allocation.context;
+    uct_cuda_rc_piece_t staging = {.address = uct_cuda_rc_job_staging(job),
+                                   .length  = job->copy.length};
+    uct_cuda_rc_piece_t own     = job->piece;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_piece_query(&own);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status               = uct_cuda_rc_piece_query(&staging);
+    job->copy.is_batched = own.allocation.suits_kernel &&
+                           staging.allocation.suits_kernel &&
+                           (own.allocation.context == context) &&
+                           (staging.allocation.context == context);
+    job->copy.is_on_one_gpu = job->copy.is_batched;
+    return status;
+}
+
+/* Sets ep->stream */
+static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job)
+{
+    uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(job->ep->super.iface);
+    const uct_cuda_rc_iface_t *iface = &stager->super;
+    const int is_short = (job->copy.length <= UCT_CUDA_RC_STAGER_MAX_BATCHED);
+    const uint64_t staging = uct_cuda_rc_job_staging(job);
+    uct_cuda_rc_way_t way  = UCT_CUDA_RC_WAY_OTHER;
+    unsigned staging_type;
+    ucs_status_t status;
+
+    if (!uct_cuda_rc_piece_recall(job->ep, &job->piece)) {
+        status = uct_cuda_rc_memo_locate(&stager->memo, stager->super.ucx,
+                                         &job->piece);
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    status = uct_cuda_rc_memo_staging_type(&stager->memo, iface->super.md,
+                                           staging, &staging_type);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (staging_type == CU_MEMORYTYPE_HOST) {
+        job->copy.is_batched = is_short;
+        way = (job->direction == UCT_CUDA_RC_PUT) ? UCT_CUDA_RC_WAY_UPLOAD :
+                                                    UCT_CUDA_RC_WAY_DOWNLOAD;
+    } else if (staging_type != CU_MEMORYTYPE_DEVICE) {
+        uct_cuda_rc_stager_md_pin(iface->super.md,
+                                  job->piece.allocation.context, staging,
+                                  job->copy.length);
+    } else if (is_short &&
+               (job->copy.length <= iface->config.kernel_max_size)) {
+        status = uct_cuda_rc_job_try_kernel(job);
+    }
+
+    return (status == UCS_OK) ? uct_cuda_rc_job_find_room(job, way) : status;
+}
+
+static void uct_cuda_rc_job_end(uct_cuda_rc_job_t *job, ucs_status_t status)
+{
+    uct_completion_t *comp = job->ucp_comp;
+
+    free(job);
+    if (comp != NULL) {
+        uct_cuda_rc_complete(comp, status);
+    }
+}
+
+/* The job goes on in the error handler, where UCP may be called back */
+static void uct_cuda_rc_job_fail(uct_cuda_rc_job_t *job, ucs_status_t status)
+{
+    uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(job->ep->super.iface);
+
+    ucs_list_add_tail(&stager->failed_jobs, &job->link);
+    uct_cuda_rc_ep_fail(job->ep, status);
+    uct_cuda_rc_wakeup_interrupt(&stager->super);
+}
+
+static void uct_cuda_rc_job_on_copied(uct_completion_t *comp)
+{
+    uct_cuda_rc_job_t *job = ucs_container_of(comp, uct_cuda_rc_job_t, comp);
+
+    if (ucs_likely(comp->status == UCS_OK)) {
+        uct_cuda_rc_job_end(job, UCS_OK);
+    } else if (comp->status == UCS_ERR_CANCELED) {
+        free(job);
+    } else {
+        uct_cuda_rc_job_fail(job, comp->status);
+    }
+}
+
+/* UCP takes any completion of a staging copy for a success. A sender would pass
+ * on whatever the staging buffer holds, so it ends as UCP ends one whose
+ * blocking copy fails. A receiver hears through the error handlers of its
+ * endpoints. */
+static void uct_cuda_rc_job_give_up(const uct_cuda_rc_job_t *job,
+                                    ucs_status_t status)
+{
+    uct_cuda_rc_iface_t *sibling;
+
+    ucs_error("cannot stage %zu bytes from 0x%llx to 0x%llx: %s",
+              job->copy.length, job->copy.src, job->copy.dst,
+              ucs_status_string(status));
+    if (job->direction == UCT_CUDA_RC_GET) {
+        ucs_error("aborting, since UCP would send stale data");
+        abort();
+    }
+
+    sibling = uct_cuda_rc_ep_fail_siblings(
+            uct_cuda_rc_iface_of(job->ep->super.iface), status);
+    if (sibling != NULL) {
+        uct_cuda_rc_progress_failures(sibling);
+    }
+}
+
+ucs_status_t uct_cuda_rc_stager_handle_failures(void *arg, uct_ep_h ep,
+                                                ucs_status_t status)
+{
+    uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(ep->iface);
+
+    while (!ucs_list_is_empty(&stager->failed_jobs)) {
+        /* A freed job is off the list */
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc) */
+        uct_cuda_rc_job_t *job = ucs_list_extract_head(&stager->failed_jobs,
+                                                       uct_cuda_rc_job_t, link);
+
+        status = uct_cuda_rc_blocking_copy(job->copy.dst, job->copy.src,
+                                           job->copy.length,
+                                           job->piece.address);
+        if (status != UCS_OK) {
+            uct_cuda_rc_job_give_up(job, status);
+        }
+        uct_cuda_rc_job_end(job, status);
+    }
+
+    /* The worker has no other endpoint to stage with */
+    uct_cuda_rc_ep_of(ep)->status = UCS_OK;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_cuda_rc_stager_start(uct_cuda_rc_ep_t *ep,
+                                             uct_cuda_rc_direction_t direction,
+                                             const uct_iov_t *iov,
+                                             size_t iovcnt, uint64_t address,
+                                             uct_completion_t *comp)
+{
+    const int is_put = (direction == UCT_CUDA_RC_PUT);
+    uct_cuda_rc_job_t *job;
+    ucs_status_t status;
+
+    if ((iovcnt != 1) || (iov->count != 1)) {
+        ucs_error("cuda_rc stages one contiguous buffer at a time");
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    if (iov->length == 0) {
+        return UCS_OK;
+    }
+
+    job = malloc(sizeof(*job));
+    if (job == NULL) {
+        ucs_error("no memory to stage a copy");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *job = (uct_cuda_rc_job_t){
+            .comp      = {.func = uct_cuda_rc_job_on_copied, .count = 1},
+            .ucp_comp  = comp,
+            .ep        = ep,
+            .direction = direction,
+            .copy      = {.dst    = is_put ? address : (uintptr_t)iov->buffer,
+                          .src    = is_put ? (uintptr_t)iov->buffer : address,
+                          .length = iov->length},
+            .piece     = {.address = address, .length = iov->length}};
+    status = uct_cuda_rc_job_route(job);
+    if (status == UCS_OK) {
+        uct_cuda_rc_post(&(uct_cuda_rc_op_t){.ep = ep, .comp = &job->comp},
+                         &job->piece, &job->copy, 1);
+    } else {
+        uct_cuda_rc_job_fail(job, status);
+    }
+
+    /* The job's completion frees it */
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc) */
+    return UCS_INPROGRESS;
+}
+
+ucs_status_t uct_cuda_rc_stager_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
+                                          size_t iovcnt, uint64_t remote_addr,
+                                          uct_rkey_t rkey,
+                                          uct_completion_t *comp)
+{
+    return uct_cuda_rc_stager_start(uct_cuda_rc_ep_of(ep), UCT_CUDA_RC_PUT, iov,
+                                    iovcnt, remote_addr, comp);
+}
+
+ucs_status_t uct_cuda_rc_stager_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
+                                          size_t iovcnt, uint64_t remote_addr,
+                                          uct_rkey_t rkey,
+                                          uct_completion_t *comp)
+{
+    return uct_cuda_rc_stager_start(uct_cuda_rc_ep_of(ep), UCT_CUDA_RC_GET, iov,
+                                    iovcnt, remote_addr, comp);
+}
+
+ucs_status_t uct_cuda_rc_stager_put_short(uct_ep_h ep, const void *buffer,
+                                          unsigned length, uint64_t remote_addr,
+                                          uct_rkey_t rkey)
+{
+    return uct_cuda_rc_blocking_copy(remote_addr, (uintptr_t)buffer, length,
+                                     remote_addr);
+}
+
+ucs_status_t uct_cuda_rc_stager_get_short(uct_ep_h ep, void *buffer,
+                                          unsigned length, uint64_t remote_addr,
+                                          uct_rkey_t rkey)
+{
+    return uct_cuda_rc_blocking_copy((uintptr_t)buffer, remote_addr, length,
+                                     remote_addr);
+}
+
+void uct_cuda_rc_stager_ep_destroy(uct_ep_h ep)
+{
+    uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(ep->iface);
+    uct_cuda_rc_job_t *job, *next;
+    uct_cuda_rc_stream_t *stream;
+
+    /* UCP has unmapped its peers' buffers by now, so start no more */
+    ucs_list_for_each (stream, &stager->super.streams, link) {
+        if (stream->launched != stream->posted) {
+            uct_cuda_rc_stream_fail(stream, UCS_ERR_CANCELED);
+        }
+    }
+
+    uct_cuda_rc_ep_destroy(ep);
+    ucs_list_for_each_safe (job, next, &stager->failed_jobs, link) {
+        free(job);
+    }
+    ucs_list_head_init(&stager->failed_jobs);
+    stager->is_taken = 0;
+}

@@ -1,0 +1,24 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_CUDA_RC_STAGER_TYPES_H_
+#define UCT_CUDA_RC_STAGER_TYPES_H_
+
+#include "stager_cache.h"
+
+typedef struct {
+    uct_cuda_rc_iface_t super;
+    int is_taken; /* By UCP's staging endpoint, so no other can reach it */
+    ucs_list_link_t failed_jobs;
+    uct_cuda_rc_memo_t memo;
+} uct_cuda_rc_stager_t;
+
+static inline uct_cuda_rc_stager_t *uct_cuda_rc_stager_of(uct_iface_h iface)
+{
+    return ucs_container_of(uct_cuda_rc_iface_of(iface), uct_cuda_rc_stager_t,
+                            super);
+}
+
+#endif

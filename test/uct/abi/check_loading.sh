@@ -1,0 +1,69 @@
+#!/bin/bash
+# Each way to load the module registers it once, and none does in an unknown UCX.
+set -euo pipefail
+
+cd abi
+directory=$UCX_MODULE_DIR
+module=$directory/libuct_cudarc.so.0
+loader=$directory/libucx_cuda_rc_loader.so
+libuct=$(ldd ./list_components | awk '$1 == "libuct.so.0" { print $3 }')
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+unset UCX_MODULE_DIR LD_PRELOAD
+
+# What is preloaded here comes before ASan's runtime, and replaces none of it
+export ASAN_OPTIONS=verify_asan_link_order=0:$ASAN_OPTIONS
+
+fail()
+{
+    echo "FAIL: $*"
+    echo "$output"
+    exit 1
+}
+
+# expect COUNT [VARIABLE=VALUE]... PROGRAM [ARGUMENT...]
+expect()
+{
+    output=$(env "${@:2}" 2>&1) || fail "${*:2}: it failed"
+    [[ $(grep -cx cuda_ipc_rc <<< "$output") == "$1" ]] ||
+        fail "${*:2}: cuda_ipc_rc is not listed $1 time(s)"
+}
+
+expect_one_warning()
+{
+    [[ $(grep -c "^cuda_rc stays out: $1" <<< "$output") == 1 ]] ||
+        fail "it did not say once: $1"
+}
+
+expect 0 ./list_components
+expect 1 LD_PRELOAD="$module" ./list_components
+expect 1 LD_PRELOAD="$loader" ./list_components
+expect 1 LD_PRELOAD="$loader $module" UCX_MODULE_DIR="$directory" ./list_components
+expect 1 ./list_components_linked
+
+if [[ $(ucx_info -v) == *"Library version: 1."@(19|20|21).* ]]; then
+    expect 0 UCX_MODULE_DIR="$directory" ./list_components
+else
+    expect 1 UCX_MODULE_DIR="$directory" ./list_components
+fi
+
+# As in Python, where UCX comes later and stays out of the global scope. The second
+# libuct is another file with the same soname, as in the libucx wheel.
+cp "$libuct" "${libuct%/*}/libucp.so.0" "$work"
+plugin=./.libs/liblist_components.so
+for preload in "$loader" "$module"; do
+    expect 1 LD_PRELOAD="$preload" ./open_libraries "$plugin"
+    expect 1 LD_PRELOAD="$preload" ./open_libraries "$libuct" "$work/libuct.so.0" "$plugin"
+done
+
+for minor in 18 24; do
+    expect 0 UCP_MINOR=$minor LD_PRELOAD="./.libs/libucp.so.0 $loader $module" \
+        ./list_components
+    expect_one_warning "it serves UCX 1.19 to 1.23, and .* is 1.$minor.1"
+done
+
+mkdir "$work/driver"
+: > "$work/driver/libcuda.so.1"
+expect 0 LD_LIBRARY_PATH="$work/driver:$LD_LIBRARY_PATH" LD_PRELOAD="$loader" \
+    ./list_components
+expect_one_warning ".*libcuda.so.1"
