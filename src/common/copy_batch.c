@@ -73,12 +73,12 @@ void ucx_cuda_copy_batch_to_rows(ucx_cuda_copy_batch_t *batch,
                     .dst    = seg->dst + offset,
                     .src    = seg->src + offset,
                     .length = ucs_min(seg->length - offset, UCX_CUDA_COPY_TILE),
-                    .mark_value = batch->mark_value};
+                    .comp_value = batch->comp_value};
         }
     }
 
     while (row < rows + UCX_CUDA_COPY_TABLE_ROWS) {
-        *row++ = (ucx_cuda_copy_row_t){.mark_value = batch->mark_value};
+        *row++ = (ucx_cuda_copy_row_t){.comp_value = batch->comp_value};
     }
     batch->num_segs = 0;
 }

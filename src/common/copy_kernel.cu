@@ -39,13 +39,13 @@ find_segment(const ucx_cuda_copy_seg_t *segs, uint32_t num_segs, uint32_t tile)
     return &segs[low];
 }
 
-static __device__ void end_block(uint64_t blocks_done, uint64_t mark,
-                                 uint32_t mark_value)
+static __device__ void end_block(uint64_t blocks_done, uint64_t comp_counter,
+                                 uint32_t comp_value)
 {
     __syncthreads();
     if ((threadIdx.x == 0) && is_last_block(blocks_done)) {
         __threadfence_system();
-        *(volatile uint32_t *)mark = mark_value;
+        *(volatile uint32_t *)comp_counter = comp_value;
     }
 }
 
@@ -58,7 +58,7 @@ extern "C" __global__ void __launch_bounds__(UCX_CUDA_COPY_THREADS)
     if (row.length > 0) {
         copy_bytes((char *)row.dst, (const char *)row.src, row.length);
     }
-    end_block(table.blocks_done, table.mark, row.mark_value);
+    end_block(table.blocks_done, table.comp_counter, row.comp_value);
 }
 
 /* One block per tile, so that uneven lengths spread evenly over the GPU */
@@ -73,7 +73,7 @@ static __device__ void copy_tile(const batch_t &batch)
     copy_bytes((char *)seg->dst + offset, (const char *)seg->src + offset,
                (left < UCX_CUDA_COPY_TILE) ? left : UCX_CUDA_COPY_TILE);
 
-    end_block(batch.blocks_done, batch.mark, batch.mark_value);
+    end_block(batch.blocks_done, batch.comp_counter, batch.comp_value);
 }
 
 /* It spares each thread a copy of the batch, from Volta on */

@@ -35,8 +35,8 @@ typedef struct {
 #define UCX_CUDA_COPY_DECLARE_BATCH(_capacity) \
     typedef struct { \
         uint64_t blocks_done; \
-        uint64_t mark; \
-        uint32_t mark_value; \
+        uint64_t comp_counter; \
+        uint32_t comp_value; \
         uint32_t num_segs; \
         ucx_cuda_copy_seg_t segs[_capacity]; \
     } ucx_cuda_copy_batch_##_capacity##_t;
@@ -55,12 +55,12 @@ typedef struct __attribute__((aligned(32))) {
     uint64_t dst;
     uint64_t src;
     uint32_t length; /* Zero, or up to a tile */
-    uint32_t mark_value;
+    uint32_t comp_value;
 } ucx_cuda_copy_row_t;
 
 typedef struct {
     uint64_t blocks_done;
-    uint64_t mark;
+    uint64_t comp_counter;
     uint64_t rows; /* Device address of the table */
 } ucx_cuda_copy_table_t;
 

@@ -52,10 +52,10 @@ static void check_copy_kernel(void)
         uint32_t dst_offset, src_offset, length;
     } segs[]                    = {{0, 0, 1},     {3, 3, 100000}, {4, 8, 70001},
                                    {1, 2, 40000}, {15, 0, 17},    {0, 0, UCX_CUDA_COPY_TILE}};
-    uint32_t *mark              = new_pinned(sizeof(*mark));
-    ucx_cuda_copy_batch_t batch = {.blocks_done = new_buffer(sizeof(uint32_t)),
-                                   .mark        = (uintptr_t)mark,
-                                   .num_segs    = TEST_ARRAY_SIZE(segs)};
+    uint32_t *comp_counter      = new_pinned(sizeof(*comp_counter));
+    ucx_cuda_copy_batch_t batch = {.blocks_done  = new_buffer(sizeof(uint32_t)),
+                                   .comp_counter = (uintptr_t)comp_counter,
+                                   .num_segs     = TEST_ARRAY_SIZE(segs)};
     void *params[]              = {&batch};
     unsigned num_tiles          = 0;
     CUfunction function;
@@ -76,20 +76,21 @@ static void check_copy_kernel(void)
     }
 
     /* The second round needs the count of blocks back at zero */
-    for (batch.mark_value = 1; batch.mark_value <= 2; ++batch.mark_value) {
+    for (batch.comp_value = 1; batch.comp_value <= 2; ++batch.comp_value) {
         for (uint32_t i = 0; i < batch.num_segs; ++i) {
             test_write_pattern(batch.segs[i].src, segs[i].length,
-                               batch.mark_value + i);
+                               batch.comp_value + i);
         }
         CU_CHECK(cuLaunchKernel(function, num_tiles, 1, 1,
                                 UCX_CUDA_COPY_THREADS, 1, 1, 0, NULL, params,
                                 NULL));
-        while (__atomic_load_n(mark, __ATOMIC_ACQUIRE) != batch.mark_value) {
+        while (__atomic_load_n(comp_counter, __ATOMIC_ACQUIRE) !=
+               batch.comp_value) {
             test_sleep_ms(1);
         }
         for (uint32_t i = 0; i < batch.num_segs; ++i) {
             test_expect_pattern(batch.segs[i].dst, segs[i].length,
-                                batch.mark_value + i);
+                                batch.comp_value + i);
         }
     }
     CU_CHECK(cuModuleUnload(module));

@@ -50,7 +50,7 @@ static void translate_marks(emu_launch_t *launch, batch_t &batch)
 {
     emu_launch_translate(launch, &batch.blocks_done, sizeof(uint32_t),
                          alignof(uint32_t), true);
-    emu_launch_translate(launch, &batch.mark, sizeof(uint32_t),
+    emu_launch_translate(launch, &batch.comp_counter, sizeof(uint32_t),
                          alignof(uint32_t), true);
 }
 
@@ -73,7 +73,7 @@ template <typename batch_t> static void translate_copy(emu_launch_t *launch)
 
     /* A block with no tile of its own would run past its segment */
     if (!is_consistent || (launch->num_blocks > num_tiles)) {
-        batch.mark = 0;
+        batch.comp_counter = 0;
     }
 
     translate_marks(launch, batch);
@@ -86,10 +86,10 @@ template <typename batch_t, void (*kernel)(batch_t)>
 static void run_marking(const emu_launch_t *launch, uint32_t mark_value)
 {
     auto &batch       = param<batch_t>(launch, 0);
-    auto *mark        = reinterpret_cast<uint32_t *>(batch.mark);
+    auto *mark        = reinterpret_cast<uint32_t *>(batch.comp_counter);
     uint32_t stand_in = ~mark_value;
 
-    batch.mark = reinterpret_cast<uintptr_t>(&stand_in);
+    batch.comp_counter = reinterpret_cast<uintptr_t>(&stand_in);
     for (unsigned block = 0; block < launch->num_blocks; ++block) {
         run_block(launch, block, [&] { kernel(batch); });
         if (stand_in != ~mark_value) {
@@ -102,7 +102,7 @@ static void run_marking(const emu_launch_t *launch, uint32_t mark_value)
 template <typename batch_t, void (*kernel)(batch_t)>
 static void run_copy(const emu_launch_t *launch)
 {
-    run_marking<batch_t, kernel>(launch, param<batch_t>(launch, 0).mark_value);
+    run_marking<batch_t, kernel>(launch, param<batch_t>(launch, 0).comp_value);
 }
 
 /* The table holds device addresses too, so the kernel gets a translated copy.
@@ -137,7 +137,7 @@ static void translate_table(emu_launch_t *launch)
 static void run_table(const emu_launch_t *launch)
 {
     run_marking<ucx_cuda_copy_table_t, ucx_cuda_copy_table>(
-            launch, table_rows[0].mark_value);
+            launch, table_rows[0].comp_value);
 }
 
 /* On a GPU the blocks spin side by side, so one stands for all */
@@ -185,8 +185,8 @@ static void translate_channel(emu_launch_t *launch)
 
     emu_launch_translate(launch, &copy.blocks_done, sizeof(uint32_t),
                          alignof(uint32_t), true);
-    emu_launch_translate(launch, &copy.marks, sizeof(ucp_ext_marks_t),
-                         alignof(ucp_ext_marks_t), true);
+    emu_launch_translate(launch, &copy.flags, sizeof(ucp_ext_flags_t),
+                         alignof(ucp_ext_flags_t), true);
     emu_launch_translate(launch, &copy.health, sizeof(ucp_ext_health_t),
                          alignof(ucp_ext_health_t), true);
     if ((copy.health != 0) && (copy.length > 0) &&

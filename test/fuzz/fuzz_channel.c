@@ -62,14 +62,14 @@ static int region_is_accepted(const ucp_ext_region_t *bytes)
     return is_accepted;
 }
 
-static void check_offer(ucp_ext_offer_t offer)
+static void check_desc(ucp_ext_desc_t desc)
 {
-    ucp_ext_region_t *region = &offer.region;
+    ucp_ext_region_t *region = &desc.region;
     const uint64_t choice    = region->checksum;
 
     FUZZ_REQUIRE(
-            ucp_ext_region_holds(region->size, offer.offset, offer.length) ==
-            fuzz_range_contains(0, region->size, offer.offset, offer.length));
+            ucp_ext_region_holds(region->size, desc.offset, desc.length) ==
+            fuzz_range_contains(0, region->size, desc.offset, desc.length));
 
     (void)region_is_accepted(region);
     region->key_length %= sizeof(region->key) + 1;
@@ -86,6 +86,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     (void)address_is_accepted(data, size);
     memcpy(&address, data, (size < sizeof(address)) ? size : sizeof(address));
     check_address(address);
-    check_offer(address.probe);
+    check_desc(address.probe);
     return 0;
 }

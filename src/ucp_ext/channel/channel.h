@@ -22,9 +22,8 @@ typedef struct ucp_ext_transfer {
     ucp_ext_channel_h channel;
     CUdeviceptr buffer;
     size_t length;
-    unsigned
-            offer_slot; /* Where the halves meet, in the order of their calls */
-    unsigned marks_slot;
+    unsigned desc_slot; /* Where the halves meet, in the order of their calls */
+    unsigned flags_slot;
     uint32_t value; /* Of its marks */
     int is_taken;   /* A persistent one that has not been freed */
     ucp_ext_export_t *export;
@@ -48,22 +47,22 @@ struct ucp_ext_channel {
     ucp_ext_keys_t keys;
     ucp_ext_channel_address_t address;
     atomic_int connect_status; /* UCS_INPROGRESS from the start */
-    int has_greeted;
+    int has_handshake;
     int is_pinned;
     int is_watched;
-    CUdeviceptr board;       /* The device's address of it */
+    CUdeviceptr control;     /* The device's address of it */
     CUdeviceptr blocks_done; /* A counter for each slot */
-    uint64_t num_posted[UCP_EXT_NUM_LANES];
+    uint64_t num_posted[UCP_EXT_NUM_QUEUES];
     ucp_ext_transfer_t transfers[UCP_EXT_NUM_SLOTS];
 
     /* Under the watch's lock */
     ucs_list_link_t watch_link;
     uint64_t num_retired[UCP_EXT_NUM_RINGS];
-    unsigned num_pending; /* Active transfers of the rings */
-    unsigned num_lasting; /* The other active ones */
+    unsigned num_pending;    /* Active transfers of the rings */
+    unsigned num_persistent; /* The other active ones */
     uint64_t failure_time;
     uint64_t next_poll;
-    uint64_t next_stuck_check;
+    uint64_t next_long_wait_check;
     int has_paused;
     int is_destroyed;
 };
@@ -74,27 +73,27 @@ static inline unsigned ucp_ext_transfer_slot(const ucp_ext_transfer_t *transfer)
 }
 
 static inline int
-ucp_ext_transfer_is_lasting(const ucp_ext_transfer_t *transfer)
+ucp_ext_transfer_is_persistent(const ucp_ext_transfer_t *transfer)
 {
     return ucp_ext_transfer_slot(transfer) >=
-           UCP_EXT_NUM_RINGS * UCP_EXT_LANE_SLOTS;
+           UCP_EXT_NUM_RINGS * UCP_EXT_QUEUE_SLOTS;
 }
 
-static inline ucp_ext_marks_t *
-ucp_ext_transfer_marks(const ucp_ext_transfer_t *transfer)
+static inline ucp_ext_flags_t *
+ucp_ext_transfer_flags(const ucp_ext_transfer_t *transfer)
 {
-    return &transfer->channel->link.shared->board.marks[transfer->marks_slot];
+    return &transfer->channel->link.shared->control.flags[transfer->flags_slot];
 }
 
 static inline ucp_ext_health_t *
 ucp_ext_channel_health(ucp_ext_channel_h channel)
 {
-    return &channel->link.shared->board.health;
+    return &channel->link.shared->control.health;
 }
 
 static inline ucs_status_t ucp_ext_channel_error(ucp_ext_channel_h channel)
 {
-    return -(int)ucp_ext_mark_load(&ucp_ext_channel_health(channel)->error);
+    return -(int)ucp_ext_flag_load(&ucp_ext_channel_health(channel)->error);
 }
 
 /* Fails both ends. The first reason stays. */

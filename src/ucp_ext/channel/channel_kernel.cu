@@ -21,7 +21,7 @@ static __device__ bool ask_host(const ucp_ext_copy_t &copy)
 {
     ucp_ext_health_t *health = (ucp_ext_health_t *)copy.health;
 
-    __stwt(&((ucp_ext_marks_t *)copy.marks)->copying, copy.value);
+    __stwt(&((ucp_ext_flags_t *)copy.flags)->copying, copy.value);
     __threadfence_system();
     if (__ldcv(&health->error) == 0) {
         return true;
@@ -67,14 +67,14 @@ static __device__ bool end_block(const ucp_ext_copy_t &copy)
 
 static __device__ void end_copy(const ucp_ext_copy_t &copy)
 {
-    ucp_ext_marks_t *marks = (ucp_ext_marks_t *)copy.marks;
+    ucp_ext_flags_t *flags = (ucp_ext_flags_t *)copy.flags;
 
     /* A graph's next run waits for the same value */
-    __stwt(&marks->ready, 0U);
+    __stwt(&flags->ready, 0U);
     __threadfence_system();
-    __stwt(&marks->copying, 0U);
-    __stwt(&marks->copier_passed, copy.value);
-    __stwt(&marks->done, copy.value);
+    __stwt(&flags->copying, 0U);
+    __stwt(&flags->copier_passed, copy.value);
+    __stwt(&flags->done, copy.value);
 }
 
 extern "C" __global__ void __launch_bounds__(UCX_CUDA_COPY_THREADS)

@@ -26,7 +26,7 @@ typedef struct __attribute__((aligned(64))) {
     uint32_t done;
     uint32_t owner_passed;
     uint32_t copier_passed;
-} ucp_ext_marks_t;
+} ucp_ext_flags_t;
 
 /* The kernel's parameter. All addresses are the device's. */
 typedef struct {
@@ -34,7 +34,7 @@ typedef struct {
     uint64_t src;
     uint64_t length;
     uint64_t health;
-    uint64_t marks;
+    uint64_t flags;
     uint64_t blocks_done; /* A uint32_t that is zero between launches */
     uint32_t block_length;
     uint32_t value;

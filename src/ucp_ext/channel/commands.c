@@ -17,7 +17,7 @@
 #define UCP_EXT_COPY_BLOCKS     512
 #define UCP_EXT_MAX_BLOCK_TILES 32
 
-#define UCP_EXT_MARK(_name) offsetof(ucp_ext_marks_t, _name)
+#define UCP_EXT_FLAG(_name) offsetof(ucp_ext_flags_t, _name)
 
 /* Gathers writes and waits for one driver call. Does nothing after an error. */
 typedef struct {
@@ -27,10 +27,10 @@ typedef struct {
     CUstreamBatchMemOpParams items[UCP_EXT_BATCH_SIZE];
 } ucp_ext_batch_t;
 
-static CUdeviceptr ucp_ext_commands_marks(const ucp_ext_transfer_t *transfer)
+static CUdeviceptr ucp_ext_commands_flags(const ucp_ext_transfer_t *transfer)
 {
-    return transfer->channel->board + offsetof(ucp_ext_board_t, marks) +
-           (transfer->marks_slot * sizeof(ucp_ext_marks_t));
+    return transfer->channel->control + offsetof(ucp_ext_control_t, flags) +
+           (transfer->flags_slot * sizeof(ucp_ext_flags_t));
 }
 
 static void ucp_ext_batch_flush(ucp_ext_batch_t *batch)
@@ -62,19 +62,19 @@ static void ucp_ext_batch_store(ucp_ext_batch_t *batch, CUdeviceptr address,
 }
 
 static void ucp_ext_batch_write(ucp_ext_batch_t *batch,
-                                const ucp_ext_transfer_t *transfer, size_t mark,
+                                const ucp_ext_transfer_t *transfer, size_t flag,
                                 uint32_t value)
 {
-    ucp_ext_batch_store(batch, ucp_ext_commands_marks(transfer) + mark, value);
+    ucp_ext_batch_store(batch, ucp_ext_commands_flags(transfer) + flag, value);
 }
 
 static void ucp_ext_batch_wait(ucp_ext_batch_t *batch,
-                               const ucp_ext_transfer_t *transfer, size_t mark)
+                               const ucp_ext_transfer_t *transfer, size_t flag)
 {
     CUstreamBatchMemOpParams *item = ucp_ext_batch_add(batch);
 
     item->waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
-    item->waitValue.address   = ucp_ext_commands_marks(transfer) + mark;
+    item->waitValue.address   = ucp_ext_commands_flags(transfer) + flag;
     item->waitValue.value     = transfer->value;
     item->waitValue.flags     = CU_STREAM_WAIT_VALUE_EQ;
 }
@@ -90,9 +90,9 @@ static void ucp_ext_batch_copy(ucp_ext_batch_t *batch,
     ucp_ext_copy_t copy = {
             .dst = transfer->is_send ? transfer->peer_buffer : transfer->buffer,
             .src = transfer->is_send ? transfer->buffer : transfer->peer_buffer,
-            .length      = transfer->length,
-            .health      = channel->board + offsetof(ucp_ext_board_t, health),
-            .marks       = ucp_ext_commands_marks(transfer),
+            .length = transfer->length,
+            .health = channel->control + offsetof(ucp_ext_control_t, health),
+            .flags  = ucp_ext_commands_flags(transfer),
             .blocks_done = channel->blocks_done +
                            (ucp_ext_transfer_slot(transfer) * sizeof(uint32_t)),
             .block_length = ucs_min(tiles, UCP_EXT_MAX_BLOCK_TILES) *
@@ -104,10 +104,10 @@ static void ucp_ext_batch_copy(ucp_ext_batch_t *batch,
      * waits. A captured command may never run, so it proves nothing. */
     if (!transfer->has_counter) {
         ucp_ext_batch_store(batch, copy.blocks_done, 0);
-        transfer->has_counter = !ucp_ext_transfer_is_lasting(transfer);
+        transfer->has_counter = !ucp_ext_transfer_is_persistent(transfer);
     }
 
-    ucp_ext_batch_wait(batch, transfer, UCP_EXT_MARK(ready));
+    ucp_ext_batch_wait(batch, transfer, UCP_EXT_FLAG(ready));
     ucp_ext_batch_flush(batch);
     if (batch->status == UCS_OK) {
         batch->status = UCX_CUDA_CALL(cuLaunchKernel, channel->gpu->copy,
@@ -130,7 +130,7 @@ ucs_status_t ucp_ext_commands_enqueue(ucp_ext_transfer_t *const *transfers,
 
     for (unsigned i = 0; i < count; ++i) {
         if (!transfers[i]->is_copier) {
-            ucp_ext_batch_write(&batch, transfers[i], UCP_EXT_MARK(ready),
+            ucp_ext_batch_write(&batch, transfers[i], UCP_EXT_FLAG(ready),
                                 transfers[i]->value);
         }
     }
@@ -146,12 +146,12 @@ ucs_status_t ucp_ext_commands_enqueue(ucp_ext_transfer_t *const *transfers,
             continue;
         }
 
-        ucp_ext_batch_wait(&batch, transfers[i], UCP_EXT_MARK(done));
-        if (ucp_ext_transfer_is_lasting(transfers[i])) {
-            ucp_ext_batch_write(&batch, transfers[i], UCP_EXT_MARK(done), 0);
+        ucp_ext_batch_wait(&batch, transfers[i], UCP_EXT_FLAG(done));
+        if (ucp_ext_transfer_is_persistent(transfers[i])) {
+            ucp_ext_batch_write(&batch, transfers[i], UCP_EXT_FLAG(done), 0);
         } else {
             ucp_ext_batch_write(&batch, transfers[i],
-                                UCP_EXT_MARK(owner_passed),
+                                UCP_EXT_FLAG(owner_passed),
                                 transfers[i]->value);
         }
     }

@@ -228,15 +228,15 @@ static ucs_status_t ucp_ext_export_get(ucp_ext_keys_t *keys,
 }
 
 ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
-                                 size_t length, ucp_ext_offer_t *offer,
+                                 size_t length, ucp_ext_desc_t *desc,
                                  ucp_ext_export_t **export_p)
 {
     ucx_cuda_pointer_t pointer;
     const char *obstacle;
     ucs_status_t status;
 
-    *export_p     = NULL;
-    offer->length = length;
+    *export_p    = NULL;
+    desc->length = length;
     if (length == 0) {
         return UCS_OK;
     }
@@ -261,8 +261,8 @@ ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
     if (status == UCS_OK) {
         const ucp_ext_region_t *region = &(*export_p)->region;
 
-        offer->offset = buffer - region->base;
-        memcpy(&offer->region, region, ucp_ext_region_length(region));
+        desc->offset = buffer - region->base;
+        memcpy(&desc->region, region, ucp_ext_region_length(region));
     }
     return status;
 }

@@ -60,7 +60,7 @@ void ucp_ext_keys_cleanup(ucp_ext_keys_t *keys);
  * That may be pushed out by a later call, unless the caller takes a reference.
  * UCS_ERR_UNSUPPORTED for memory that a channel cannot share. */
 ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
-                                 size_t length, ucp_ext_offer_t *offer,
+                                 size_t length, ucp_ext_desc_t *desc,
                                  ucp_ext_export_t **export_p);
 
 /* Takes a reference. UCS_ERR_UNREACHABLE if no transport maps the memory. */

@@ -117,15 +117,16 @@ static const char *ucp_ext_channel_read_peer(ucp_ext_channel_h channel,
     if (address->link_id == channel->link.id) {
         return "it is this end's own";
     }
-    if (channel->has_greeted && (address->link_id != channel->link.peer_id)) {
+    if (channel->has_handshake && (address->link_id != channel->link.peer_id)) {
         return "an earlier call named another";
     }
     return NULL;
 }
 
 /* An end greets only if it can map the other's memory, so both agree */
-static ucs_status_t ucp_ext_channel_greet(ucp_ext_channel_h channel,
-                                          const ucp_ext_channel_address_t *peer)
+static ucs_status_t
+ucp_ext_channel_handshake(ucp_ext_channel_h channel,
+                          const ucp_ext_channel_address_t *peer)
 {
     ucp_ext_import_t *probe;
     ucs_status_t status;
@@ -146,7 +147,7 @@ static ucs_status_t ucp_ext_channel_greet(ucp_ext_channel_h channel,
         status = ucp_ext_keys_import(&channel->keys, &peer->probe.region,
                                      &probe);
     }
-    return (status == UCS_OK) ? ucp_ext_link_greet(&channel->link) : status;
+    return (status == UCS_OK) ? ucp_ext_link_handshake(&channel->link) : status;
 }
 
 static ucs_status_t ucp_ext_channel_pin(ucp_ext_channel_h channel)
@@ -162,7 +163,7 @@ static ucs_status_t ucp_ext_channel_pin(ucp_ext_channel_h channel)
     }
 
     channel->is_pinned = 1;
-    status = UCX_CUDA_CALL(cuMemHostGetDevicePointer, &channel->board,
+    status = UCX_CUDA_CALL(cuMemHostGetDevicePointer, &channel->control,
                            shared->pinned, 0);
     if (status != UCS_OK) {
         return status;
@@ -179,12 +180,12 @@ ucp_ext_channel_advance(ucp_ext_channel_h channel,
     ucs_status_t status;
     unsigned end;
 
-    if (!channel->has_greeted) {
-        status = ucp_ext_channel_greet(channel, peer);
+    if (!channel->has_handshake) {
+        status = ucp_ext_channel_handshake(channel, peer);
         if (status != UCS_OK) {
             return status;
         }
-        channel->has_greeted = 1;
+        channel->has_handshake = 1;
     }
 
     status = ucp_ext_link_answer(&channel->link);

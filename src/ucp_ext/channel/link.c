@@ -121,7 +121,7 @@ static ucs_status_t ucp_ext_link_send(ucp_ext_link_t *link, int fd)
                    ucp_ext_link_unreachable("has hung up");
 }
 
-ucs_status_t ucp_ext_link_greet(ucp_ext_link_t *link)
+ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link)
 {
     ucs_status_t status;
     int fd;

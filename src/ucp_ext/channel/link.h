@@ -29,7 +29,7 @@ ucs_status_t ucp_ext_link_open(ucp_ext_link_t *link);
 /* The first step of three: UCS_ERR_UNREACHABLE if the peer is not here */
 ucs_status_t ucp_ext_link_dial(ucp_ext_link_t *link, uint64_t peer_id);
 
-ucs_status_t ucp_ext_link_greet(ucp_ext_link_t *link);
+ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link);
 
 /* UCS_INPROGRESS until the peer has greeted or hung up */
 ucs_status_t ucp_ext_link_answer(ucp_ext_link_t *link);

@@ -8,31 +8,31 @@
 
 #include <common/clock.h>
 
-#define UCP_EXT_STUCK_PERIOD (500 * UCX_CUDA_MSEC)
-#define UCP_EXT_STUCK_TIME   (10 * UCX_CUDA_SEC)
+#define UCP_EXT_LONG_WAIT_PERIOD (500 * UCX_CUDA_MSEC)
+#define UCP_EXT_LONG_WAIT_TIME   (10 * UCX_CUDA_SEC)
 
 /* Only an owner's stream tells when it has arrived. A graph's replays all use
  * one value, so the owner clears the copier's mark to see whether they go on.
  */
-static int ucp_ext_stuck_is_waiting(const ucp_ext_transfer_t *transfer)
+static int ucp_ext_long_wait_is_waiting(const ucp_ext_transfer_t *transfer)
 {
-    ucp_ext_marks_t *marks = ucp_ext_transfer_marks(transfer);
-    const int is_ready = (ucp_ext_mark_load(&marks->ready) == transfer->value);
+    ucp_ext_flags_t *flags = ucp_ext_transfer_flags(transfer);
+    const int is_ready = (ucp_ext_flag_load(&flags->ready) == transfer->value);
 
-    if (!ucp_ext_transfer_is_lasting(transfer)) {
+    if (!ucp_ext_transfer_is_persistent(transfer)) {
         return (transfer->is_copier != is_ready) &&
                !ucp_ext_slot_is_passed(transfer);
     }
 
     return !transfer->is_copier &&
-           (__atomic_exchange_n(&marks->copier_passed, 0, __ATOMIC_SEQ_CST) ==
+           (__atomic_exchange_n(&flags->copier_passed, 0, __ATOMIC_SEQ_CST) ==
             0) &&
            is_ready;
 }
 
-static const char *ucp_ext_stuck_guess(const ucp_ext_transfer_t *transfer)
+static const char *ucp_ext_long_wait_guess(const ucp_ext_transfer_t *transfer)
 {
-    if (ucp_ext_transfer_is_lasting(transfer)) {
+    if (ucp_ext_transfer_is_persistent(transfer)) {
         return "The peer has not run its half; both ends must run it equally "
                "often";
     }
@@ -51,29 +51,29 @@ static const char *ucp_ext_stuck_guess(const ucp_ext_transfer_t *transfer)
                    "those up before posting (rule 1)";
 }
 
-void ucp_ext_stuck_check(ucp_ext_channel_h channel, uint64_t now)
+void ucp_ext_long_wait_check(ucp_ext_channel_h channel, uint64_t now)
 {
-    if ((now < channel->next_stuck_check) ||
+    if ((now < channel->next_long_wait_check) ||
         (ucp_ext_channel_error(channel) != UCS_OK)) {
         return;
     }
 
-    channel->next_stuck_check = now + UCP_EXT_STUCK_PERIOD;
+    channel->next_long_wait_check = now + UCP_EXT_LONG_WAIT_PERIOD;
     for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
         ucp_ext_transfer_t *transfer = &channel->transfers[i];
 
-        if (!transfer->is_active || !ucp_ext_stuck_is_waiting(transfer)) {
+        if (!transfer->is_active || !ucp_ext_long_wait_is_waiting(transfer)) {
             transfer->waits_since = 0;
         } else if (transfer->waits_since == 0) {
             transfer->waits_since = now;
-        } else if (now - transfer->waits_since >= UCP_EXT_STUCK_TIME) {
+        } else if (now - transfer->waits_since >= UCP_EXT_LONG_WAIT_TIME) {
             ucs_warn("a stream has waited 10 s for channel %p's %s of %zu "
                      "bytes at "
                      "0x%llx. %s. See ucp_ext_channel(7).",
                      channel, transfer->is_send ? "send" : "receive",
                      transfer->length, transfer->buffer,
-                     ucp_ext_stuck_guess(transfer));
-            channel->next_stuck_check = UINT64_MAX;
+                     ucp_ext_long_wait_guess(transfer));
+            channel->next_long_wait_check = UINT64_MAX;
             return;
         }
     }

@@ -6,13 +6,13 @@
 /* A program that breaks a channel's rules deadlocks inside CUDA, where nothing
  * would tell why */
 
-#ifndef UCP_EXT_CHANNEL_STUCK_H_
-#define UCP_EXT_CHANNEL_STUCK_H_
+#ifndef UCP_EXT_LONG_WAIT_H_
+#define UCP_EXT_LONG_WAIT_H_
 
 #include "channel.h"
 
 /* Warns, once for each channel, of a transfer that has waited for 10 s. The
  * watch must be locked. */
-void ucp_ext_stuck_check(ucp_ext_channel_h channel, uint64_t now);
+void ucp_ext_long_wait_check(ucp_ext_channel_h channel, uint64_t now);
 
 #endif

@@ -18,7 +18,7 @@
 /* One enqueue call */
 typedef struct {
     ucp_ext_channel_h channel;
-    ucp_ext_transfer_t *lasting; /* If set, the rest is not */
+    ucp_ext_transfer_t *persistent; /* If set, the rest is not */
     CUdeviceptr buffer;
     size_t length;
     int is_send;
@@ -101,8 +101,8 @@ static ucs_status_t ucp_ext_post_take_slots(const ucp_ext_post_t *posts,
     for (unsigned i = 0; i < count; ++i) {
         ucs_status_t status;
 
-        transfers[i] = posts[i].lasting;
-        if (posts[i].lasting != NULL) {
+        transfers[i] = posts[i].persistent;
+        if (posts[i].persistent != NULL) {
             continue;
         }
 
@@ -112,7 +112,7 @@ static ucs_status_t ucp_ext_post_take_slots(const ucp_ext_post_t *posts,
                                    &transfers[i]);
         if (status != UCS_OK) {
             while (i-- > 0) {
-                if (posts[i].lasting == NULL) {
+                if (posts[i].persistent == NULL) {
                     ucp_ext_slot_give_back(transfers[i]);
                 }
             }
@@ -131,7 +131,7 @@ static ucs_status_t ucp_ext_post_commit(ucp_ext_transfer_t *const *transfers,
     ucs_status_t status;
 
     for (unsigned i = 0; i < count; ++i) {
-        if (ucp_ext_transfer_is_lasting(transfers[i])) {
+        if (ucp_ext_transfer_is_persistent(transfers[i])) {
             continue;
         }
 
@@ -168,7 +168,7 @@ static ucs_status_t ucp_ext_post_all(const ucp_ext_post_t *posts,
     ucs_status_t status;
 
     for (unsigned i = 0; i < count; ++i) {
-        num_in_rings += (posts[i].lasting == NULL);
+        num_in_rings += (posts[i].persistent == NULL);
     }
 
     status = ucx_cuda_context_enter(&gpu->super, &scope);
@@ -203,13 +203,13 @@ static ucs_status_t ucp_ext_post_check_buffer(const ucp_ext_post_t *post)
 {
     ucx_cuda_scope_t scope;
     ucp_ext_export_t *export;
-    ucp_ext_offer_t offer;
+    ucp_ext_desc_t desc;
     ucs_status_t status;
 
     status = ucx_cuda_context_enter(&post->channel->gpu->super, &scope);
     if (status == UCS_OK) {
         status = ucp_ext_keys_export(&post->channel->keys, post->buffer,
-                                     post->length, &offer, &export);
+                                     post->length, &desc, &export);
         ucx_cuda_leave(&scope);
     }
     return status;
@@ -231,24 +231,27 @@ static ucs_status_t ucp_ext_group_add(ucp_ext_group_t *group,
 
     for (const ucp_ext_post_t *other = group->posts;
          other < group->posts + group->count; ++other) {
-        if ((post->lasting != NULL) && (other->lasting == post->lasting)) {
+        if ((post->persistent != NULL) &&
+            (other->persistent == post->persistent)) {
             ucs_error("the transfer is in this group already");
             return UCS_ERR_INVALID_PARAM;
         }
-        in_same_ring += (post->lasting == NULL) && (other->lasting == NULL) &&
+        in_same_ring += (post->persistent == NULL) &&
+                        (other->persistent == NULL) &&
                         (other->channel == post->channel) &&
                         (other->is_send == post->is_send);
     }
 
     if ((group->count == UCP_EXT_MAX_PER_STREAM) ||
-        (in_same_ring == UCP_EXT_LANE_SLOTS)) {
+        (in_same_ring == UCP_EXT_QUEUE_SLOTS)) {
         ucs_error("a group holds at most %d transfers, and %d in one direction "
                   "of a channel",
-                  UCP_EXT_MAX_PER_STREAM, UCP_EXT_LANE_SLOTS);
+                  UCP_EXT_MAX_PER_STREAM, UCP_EXT_QUEUE_SLOTS);
         return UCS_ERR_EXCEEDS_LIMIT;
     }
 
-    status = (post->lasting == NULL) ? ucp_ext_post_check_buffer(post) : UCS_OK;
+    status = (post->persistent == NULL) ? ucp_ext_post_check_buffer(post) :
+                                          UCS_OK;
     if (status == UCS_OK) {
         group->stream                = stream;
         group->posts[group->count++] = *post;
@@ -398,7 +401,7 @@ ucs_status_t ucp_ext_transfer_pair(ucp_ext_transfer_h transfer)
 
     transfer->is_paired = (status == UCS_OK);
     if (status == UCS_OK) {
-        ucp_ext_slot_leave_offers(transfer);
+        ucp_ext_slot_release_descs(transfer);
     } else {
         ucp_ext_channel_fail(transfer->channel, status);
     }
@@ -417,8 +420,8 @@ ucs_status_t ucp_ext_transfer_enqueue(ucp_ext_transfer_h transfer,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    return ucp_ext_post(&(ucp_ext_post_t){.channel = transfer->channel,
-                                          .lasting = transfer},
+    return ucp_ext_post(&(ucp_ext_post_t){.channel    = transfer->channel,
+                                          .persistent = transfer},
                         stream);
 }
 

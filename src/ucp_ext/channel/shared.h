@@ -15,10 +15,10 @@
 #include <stdatomic.h>
 
 /* Each direction has a ring, and as many slots for lasting transfers */
-#define UCP_EXT_LANE_SLOTS 64
-#define UCP_EXT_NUM_RINGS  2
-#define UCP_EXT_NUM_LANES  (2 * UCP_EXT_NUM_RINGS)
-#define UCP_EXT_NUM_SLOTS  (UCP_EXT_NUM_LANES * UCP_EXT_LANE_SLOTS)
+#define UCP_EXT_QUEUE_SLOTS 64
+#define UCP_EXT_NUM_RINGS   2
+#define UCP_EXT_NUM_QUEUES  (2 * UCP_EXT_NUM_RINGS)
+#define UCP_EXT_NUM_SLOTS   (UCP_EXT_NUM_QUEUES * UCP_EXT_QUEUE_SLOTS)
 
 #define UCP_EXT_MAX_FREED 64
 
@@ -31,12 +31,12 @@ typedef struct {
 /* The part that the GPUs see */
 typedef struct {
     ucp_ext_health_t health;
-    ucp_ext_marks_t marks[UCP_EXT_NUM_SLOTS];
-} ucp_ext_board_t;
+    ucp_ext_flags_t flags[UCP_EXT_NUM_SLOTS];
+} ucp_ext_control_t;
 
 typedef struct {
     union {
-        ucp_ext_board_t board;
+        ucp_ext_control_t control;
         char pinned[65536]; /* Whole pages, of any size */
     };
     ucp_ext_freed_t freed[2];
@@ -44,18 +44,18 @@ typedef struct {
     _Atomic uint32_t
             paired[UCP_EXT_NUM_SLOTS][2]; /* A persistent transfer's value, once
                                              that end is done with its offers */
-    ucp_ext_offer_t offers[UCP_EXT_NUM_SLOTS][2];
+    ucp_ext_desc_t descs[UCP_EXT_NUM_SLOTS][2];
 } ucp_ext_shared_t;
 
 /* The board's words are plain, as the kernel's source declares them too */
-static inline uint32_t ucp_ext_mark_load(const uint32_t *mark)
+static inline uint32_t ucp_ext_flag_load(const uint32_t *flag)
 {
-    return __atomic_load_n(mark, __ATOMIC_SEQ_CST);
+    return __atomic_load_n(flag, __ATOMIC_SEQ_CST);
 }
 
-static inline void ucp_ext_mark_store(uint32_t *mark, uint32_t value)
+static inline void ucp_ext_flag_store(uint32_t *flag, uint32_t value)
 {
-    __atomic_store_n(mark, value, __ATOMIC_SEQ_CST);
+    __atomic_store_n(flag, value, __ATOMIC_SEQ_CST);
 }
 
 #endif

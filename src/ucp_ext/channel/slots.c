@@ -21,48 +21,48 @@
 /* Never zero, and never that of the slot's previous transfer */
 static uint32_t ucp_ext_slot_value(uint64_t number)
 {
-    return ((number / UCP_EXT_LANE_SLOTS) % INT32_MAX) + 1;
+    return ((number / UCP_EXT_QUEUE_SLOTS) % INT32_MAX) + 1;
 }
 
-static unsigned ucp_ext_slot_index(unsigned lane, uint64_t number)
+static unsigned ucp_ext_slot_index(unsigned queue, uint64_t number)
 {
-    return (lane * UCP_EXT_LANE_SLOTS) + (number % UCP_EXT_LANE_SLOTS);
+    return (queue * UCP_EXT_QUEUE_SLOTS) + (number % UCP_EXT_QUEUE_SLOTS);
 }
 
 /* The owner's stream is the last to use a slot */
-static int ucp_ext_slot_is_free(ucp_ext_channel_h channel, unsigned lane,
+static int ucp_ext_slot_is_free(ucp_ext_channel_h channel, unsigned queue,
                                 uint64_t number)
 {
-    const unsigned slot                = ucp_ext_slot_index(lane, number);
+    const unsigned slot                = ucp_ext_slot_index(queue, number);
     const ucp_ext_transfer_t *previous = &channel->transfers[slot];
-    const uint32_t value = ucp_ext_slot_value(number - UCP_EXT_LANE_SLOTS);
+    const uint32_t value = ucp_ext_slot_value(number - UCP_EXT_QUEUE_SLOTS);
     int is_retired;
 
-    if (number < UCP_EXT_LANE_SLOTS) {
+    if (number < UCP_EXT_QUEUE_SLOTS) {
         return 1;
     }
-    if (lane >= UCP_EXT_NUM_RINGS) {
+    if (queue >= UCP_EXT_NUM_RINGS) {
         return (channel->link.shared->paired[slot][0] == value) &&
                (channel->link.shared->paired[slot][1] == value);
     }
 
     ucp_ext_watch_lock();
     ucp_ext_slots_retire(channel);
-    is_retired = number - channel->num_retired[lane] < UCP_EXT_LANE_SLOTS;
+    is_retired = number - channel->num_retired[queue] < UCP_EXT_QUEUE_SLOTS;
     ucp_ext_watch_unlock();
     return is_retired &&
-           (ucp_ext_mark_load(
-                    &ucp_ext_transfer_marks(previous)->owner_passed) == value);
+           (ucp_ext_flag_load(
+                    &ucp_ext_transfer_flags(previous)->owner_passed) == value);
 }
 
 /* Persistent transfers are freed in any order, so each takes any that is free
  */
 static ucp_ext_transfer_t *ucp_ext_slot_find_untaken(ucp_ext_channel_h channel,
-                                                     unsigned lane)
+                                                     unsigned queue)
 {
-    for (unsigned i = 0; i < UCP_EXT_LANE_SLOTS; ++i) {
+    for (unsigned i = 0; i < UCP_EXT_QUEUE_SLOTS; ++i) {
         ucp_ext_transfer_t *transfer =
-                &channel->transfers[ucp_ext_slot_index(lane, i)];
+                &channel->transfers[ucp_ext_slot_index(queue, i)];
 
         if (!transfer->is_taken) {
             return transfer;
@@ -71,33 +71,33 @@ static ucp_ext_transfer_t *ucp_ext_slot_find_untaken(ucp_ext_channel_h channel,
 
     ucs_error("a channel holds at most %d lasting transfers in each direction; "
               "free some with ucp_ext_transfer_free",
-              UCP_EXT_LANE_SLOTS);
+              UCP_EXT_QUEUE_SLOTS);
     return NULL;
 }
 
-ucs_status_t ucp_ext_slot_take(ucp_ext_channel_h channel, int is_lasting,
+ucs_status_t ucp_ext_slot_take(ucp_ext_channel_h channel, int is_persistent,
                                int is_send, CUdeviceptr buffer, size_t length,
                                ucp_ext_transfer_t **transfer_p)
 {
-    const unsigned end  = ucp_ext_link_end(&channel->link);
-    const unsigned lane = (is_lasting ? UCP_EXT_NUM_RINGS : 0) +
-                          (is_send ? end : !end);
-    const uint64_t number  = channel->num_posted[lane];
-    const unsigned slot    = ucp_ext_slot_index(lane, number);
-    ucp_ext_offer_t *offer = &channel->link.shared->offers[slot][end];
+    const unsigned end   = ucp_ext_link_end(&channel->link);
+    const unsigned queue = (is_persistent ? UCP_EXT_NUM_RINGS : 0) +
+                           (is_send ? end : !end);
+    const uint64_t number = channel->num_posted[queue];
+    const unsigned slot   = ucp_ext_slot_index(queue, number);
+    ucp_ext_desc_t *desc  = &channel->link.shared->descs[slot][end];
     ucp_ext_transfer_t *transfer;
     ucs_status_t status;
 
-    transfer = is_lasting ? ucp_ext_slot_find_untaken(channel, lane) :
-                            &channel->transfers[slot];
+    transfer = is_persistent ? ucp_ext_slot_find_untaken(channel, queue) :
+                               &channel->transfers[slot];
     if (transfer == NULL) {
         return UCS_ERR_EXCEEDS_LIMIT;
     }
-    if (!ucp_ext_slot_is_free(channel, lane, number)) {
+    if (!ucp_ext_slot_is_free(channel, queue, number)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    status = ucp_ext_keys_export(&channel->keys, buffer, length, offer,
+    status = ucp_ext_keys_export(&channel->keys, buffer, length, desc,
                                  &transfer->export);
     if (status != UCS_OK) {
         return status;
@@ -108,13 +108,13 @@ ucs_status_t ucp_ext_slot_take(ucp_ext_channel_h channel, int is_lasting,
 
     transfer->buffer     = buffer;
     transfer->length     = length;
-    transfer->offer_slot = slot;
-    transfer->marks_slot = ucp_ext_transfer_slot(transfer);
+    transfer->desc_slot  = slot;
+    transfer->flags_slot = ucp_ext_transfer_slot(transfer);
     transfer->value      = ucp_ext_slot_value(number);
     transfer->is_send    = is_send;
-    transfer->is_taken   = is_lasting;
-    offer->marks         = transfer->marks_slot;
-    ++channel->num_posted[lane];
+    transfer->is_taken   = is_persistent;
+    desc->flags          = transfer->flags_slot;
+    ++channel->num_posted[queue];
     *transfer_p = transfer;
     return UCS_OK;
 }
@@ -134,36 +134,36 @@ static void ucp_ext_slot_drop_keys(ucp_ext_transfer_t *transfer)
 void ucp_ext_slot_give_back(ucp_ext_transfer_t *transfer)
 {
     ucp_ext_slot_drop_keys(transfer);
-    --transfer->channel->num_posted[transfer->offer_slot / UCP_EXT_LANE_SLOTS];
+    --transfer->channel->num_posted[transfer->desc_slot / UCP_EXT_QUEUE_SLOTS];
 }
 
-void ucp_ext_slot_leave_offers(const ucp_ext_transfer_t *transfer)
+void ucp_ext_slot_release_descs(const ucp_ext_transfer_t *transfer)
 {
     const ucp_ext_link_t *link = &transfer->channel->link;
 
-    link->shared->paired[transfer->offer_slot][ucp_ext_link_end(link)] =
+    link->shared->paired[transfer->desc_slot][ucp_ext_link_end(link)] =
             transfer->value;
 }
 
 void ucp_ext_slot_free(ucp_ext_transfer_t *transfer)
 {
     if (!transfer->is_paired) {
-        ucp_ext_slot_leave_offers(transfer);
+        ucp_ext_slot_release_descs(transfer);
     }
 
     ucp_ext_slot_drop_keys(transfer);
-    transfer->channel->num_lasting -= transfer->is_active;
+    transfer->channel->num_persistent -= transfer->is_active;
     *transfer = (ucp_ext_transfer_t){.channel = transfer->channel};
 }
 
 int ucp_ext_slot_post(ucp_ext_transfer_t *transfer)
 {
-    return transfer->channel->link.shared->posts[transfer->offer_slot]++ % 2;
+    return transfer->channel->link.shared->posts[transfer->desc_slot]++ % 2;
 }
 
 int ucp_ext_slot_has_both(const ucp_ext_transfer_t *transfer)
 {
-    return (transfer->channel->link.shared->posts[transfer->offer_slot] % 2) ==
+    return (transfer->channel->link.shared->posts[transfer->desc_slot] % 2) ==
            0;
 }
 
@@ -190,18 +190,18 @@ static ucs_status_t ucp_ext_slot_explain(ucp_ext_channel_h channel,
 ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer)
 {
     ucp_ext_channel_h channel = transfer->channel;
-    const ucp_ext_offer_t *offer =
-            &channel->link.shared->offers[transfer->offer_slot]
-                                         [!ucp_ext_link_end(&channel->link)];
-    const uint64_t length = __atomic_load_n(&offer->length, __ATOMIC_RELAXED);
-    const uint64_t offset = __atomic_load_n(&offer->offset, __ATOMIC_RELAXED);
+    const ucp_ext_desc_t *desc =
+            &channel->link.shared->descs[transfer->desc_slot]
+                                        [!ucp_ext_link_end(&channel->link)];
+    const uint64_t length = __atomic_load_n(&desc->length, __ATOMIC_RELAXED);
+    const uint64_t offset = __atomic_load_n(&desc->offset, __ATOMIC_RELAXED);
     ucs_status_t status;
 
     /* Whatever the peer writes, this stays among the marks of the same
      * direction */
-    if (ucp_ext_transfer_is_lasting(transfer) && !transfer->is_send) {
-        transfer->marks_slot = ucp_ext_slot_index(
-                transfer->offer_slot / UCP_EXT_LANE_SLOTS, offer->marks);
+    if (ucp_ext_transfer_is_persistent(transfer) && !transfer->is_send) {
+        transfer->flags_slot = ucp_ext_slot_index(
+                transfer->desc_slot / UCP_EXT_QUEUE_SLOTS, desc->flags);
     }
 
     if (length != transfer->length) {
@@ -215,7 +215,7 @@ ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer)
         return UCS_OK;
     }
 
-    status = ucp_ext_keys_import(&channel->keys, &offer->region,
+    status = ucp_ext_keys_import(&channel->keys, &desc->region,
                                  &transfer->import);
     if (status != UCS_OK) {
         return ucp_ext_slot_explain(channel, status);
@@ -234,20 +234,20 @@ ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer)
 
 int ucp_ext_slot_is_passed(const ucp_ext_transfer_t *transfer)
 {
-    const ucp_ext_marks_t *marks = ucp_ext_transfer_marks(transfer);
+    const ucp_ext_flags_t *flags = ucp_ext_transfer_flags(transfer);
 
-    return ucp_ext_mark_load(transfer->is_copier ?
-                                     &marks->copier_passed :
-                                     &marks->owner_passed) == transfer->value;
+    return ucp_ext_flag_load(transfer->is_copier ?
+                                     &flags->copier_passed :
+                                     &flags->owner_passed) == transfer->value;
 }
 
 void ucp_ext_slots_retire(ucp_ext_channel_h channel)
 {
-    for (unsigned lane = 0; lane < UCP_EXT_NUM_RINGS; ++lane) {
-        for (;; ++channel->num_retired[lane]) {
+    for (unsigned queue = 0; queue < UCP_EXT_NUM_RINGS; ++queue) {
+        for (;; ++channel->num_retired[queue]) {
             ucp_ext_transfer_t *transfer =
                     &channel->transfers[ucp_ext_slot_index(
-                            lane, channel->num_retired[lane])];
+                            queue, channel->num_retired[queue])];
 
             if (!transfer->is_active || !ucp_ext_slot_is_passed(transfer)) {
                 break;
@@ -265,7 +265,7 @@ unsigned ucp_ext_slots_count(ucp_ext_channel_h channel,
 {
     unsigned count = 0;
 
-    for (unsigned i = 0; i < UCP_EXT_NUM_RINGS * UCP_EXT_LANE_SLOTS; ++i) {
+    for (unsigned i = 0; i < UCP_EXT_NUM_RINGS * UCP_EXT_QUEUE_SLOTS; ++i) {
         const ucp_ext_transfer_t *transfer = &channel->transfers[i];
 
         count += transfer->is_active && (transfer->stream_id == stream_id) &&
@@ -277,31 +277,31 @@ unsigned ucp_ext_slots_count(ucp_ext_channel_h channel,
 /* The kernel behind that wait sees the error, and copies nothing */
 static int ucp_ext_slot_release_copier(const ucp_ext_transfer_t *transfer)
 {
-    ucp_ext_marks_t *marks = ucp_ext_transfer_marks(transfer);
+    ucp_ext_flags_t *flags = ucp_ext_transfer_flags(transfer);
 
-    if (ucp_ext_mark_load(&marks->ready) == transfer->value) {
+    if (ucp_ext_flag_load(&flags->ready) == transfer->value) {
         return 0;
     }
 
-    ucp_ext_mark_store(&marks->ready, transfer->value);
+    ucp_ext_flag_store(&flags->ready, transfer->value);
     return 1;
 }
 
 static int ucp_ext_slot_release_owner(ucp_ext_transfer_t *transfer,
                                       int is_overdue)
 {
-    ucp_ext_marks_t *marks = ucp_ext_transfer_marks(transfer);
+    ucp_ext_flags_t *flags = ucp_ext_transfer_flags(transfer);
     const int is_copying   = !is_overdue &&
-                           (ucp_ext_mark_load(&marks->copying) != 0);
+                           (ucp_ext_flag_load(&flags->copying) != 0);
 
-    if (ucp_ext_mark_load(&marks->done) == transfer->value) {
+    if (ucp_ext_flag_load(&flags->done) == transfer->value) {
         return 0;
     }
 
     /* A graph may never run again, and so loses data only if it takes our mark
      */
-    if (transfer->is_released || !ucp_ext_transfer_is_lasting(transfer)) {
-        ucp_ext_mark_store(&ucp_ext_channel_health(transfer->channel)->has_lost,
+    if (transfer->is_released || !ucp_ext_transfer_is_persistent(transfer)) {
+        ucp_ext_flag_store(&ucp_ext_channel_health(transfer->channel)->has_lost,
                            1);
     }
 
@@ -309,7 +309,7 @@ static int ucp_ext_slot_release_owner(ucp_ext_transfer_t *transfer,
         return 0;
     }
 
-    ucp_ext_mark_store(&marks->done, transfer->value);
+    ucp_ext_flag_store(&flags->done, transfer->value);
     transfer->is_released = 1;
     return 1;
 }
@@ -325,8 +325,9 @@ int ucp_ext_slots_release(ucp_ext_channel_h channel, uint64_t now)
     for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
         ucp_ext_transfer_t *transfer = &channel->transfers[i];
 
-        if (!transfer->is_active || (!ucp_ext_transfer_is_lasting(transfer) &&
-                                     ucp_ext_slot_is_passed(transfer))) {
+        if (!transfer->is_active ||
+            (!ucp_ext_transfer_is_persistent(transfer) &&
+             ucp_ext_slot_is_passed(transfer))) {
             continue;
         }
 
@@ -345,8 +346,9 @@ void ucp_ext_slots_await_copies(ucp_ext_channel_h channel)
     const uint64_t deadline = ucx_cuda_now() + UCP_EXT_COPY_GRACE;
 
     for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
-        while ((ucp_ext_mark_load(
-                        &channel->link.shared->board.marks[i].copying) != 0) &&
+        while ((ucp_ext_flag_load(
+                        &channel->link.shared->control.flags[i].copying) !=
+                0) &&
                (ucx_cuda_now() < deadline)) {
             sched_yield();
         }

@@ -12,7 +12,7 @@
 
 /* Takes the next slot of a lane, and describes the buffer there. The peer sees
  * nothing yet. The watch must not be locked. */
-ucs_status_t ucp_ext_slot_take(ucp_ext_channel_h channel, int is_lasting,
+ucs_status_t ucp_ext_slot_take(ucp_ext_channel_h channel, int is_persistent,
                                int is_send, CUdeviceptr buffer, size_t length,
                                ucp_ext_transfer_t **transfer_p);
 
@@ -28,7 +28,7 @@ int ucp_ext_slot_has_both(const ucp_ext_transfer_t *transfer);
 ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer);
 
 /* Of a persistent transfer: this end will not read the offers again */
-void ucp_ext_slot_leave_offers(const ucp_ext_transfer_t *transfer);
+void ucp_ext_slot_release_descs(const ucp_ext_transfer_t *transfer);
 
 /* Of a transfer in a ring: whether this end's stream has gone on */
 int ucp_ext_slot_is_passed(const ucp_ext_transfer_t *transfer);

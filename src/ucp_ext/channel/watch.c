@@ -33,7 +33,7 @@ static struct {
 
 static int ucp_ext_watch_is_active(ucp_ext_channel_h channel)
 {
-    return (channel->num_pending > 0) || (channel->num_lasting > 0);
+    return (channel->num_pending > 0) || (channel->num_persistent > 0);
 }
 
 static void ucp_ext_watch_resume(ucp_ext_channel_h channel)
@@ -81,7 +81,7 @@ static void *ucp_ext_watch_main(void *arg)
                 if (ucp_ext_watch_serve(channel, now)) {
                     awake_until = now + UCP_EXT_RELEASE_PERIOD;
                 }
-                ucp_ext_stuck_check(channel, now);
+                ucp_ext_long_wait_check(channel, now);
                 has_failed |= (ucp_ext_channel_error(channel) != UCS_OK);
             } else {
                 ucp_ext_watch_resume(channel);
@@ -162,7 +162,7 @@ ucs_status_t ucp_ext_watch_check(ucp_ext_channel_h channel)
     status = ucp_ext_channel_error(channel);
     if ((status == UCS_OK) ||
         ((status == UCP_EXT_CHANNEL_CLOSED) &&
-         !ucp_ext_mark_load(&ucp_ext_channel_health(channel)->has_lost))) {
+         !ucp_ext_flag_load(&ucp_ext_channel_health(channel)->has_lost))) {
         status = (channel->num_pending > 0) ? UCS_INPROGRESS : UCS_OK;
     }
     ucp_ext_watch_unlock();
@@ -205,10 +205,10 @@ void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
         ucp_ext_transfer_t *transfer = transfers[i];
         ucp_ext_channel_h channel    = transfer->channel;
 
-        if (!ucp_ext_transfer_is_lasting(transfer)) {
+        if (!ucp_ext_transfer_is_persistent(transfer)) {
             ++channel->num_pending;
         } else if (!transfer->is_active) {
-            ++channel->num_lasting;
+            ++channel->num_persistent;
         }
 
         transfer->is_active   = 1;

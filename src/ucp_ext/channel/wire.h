@@ -28,9 +28,9 @@ typedef struct {
 typedef struct {
     uint64_t length;
     uint64_t offset;
-    uint64_t marks; /* The slot whose marks a persistent send has chosen */
+    uint64_t flags; /* The slot whose marks a persistent send has chosen */
     ucp_ext_region_t region; /* Not set if the length is zero */
-} ucp_ext_offer_t;
+} ucp_ext_desc_t;
 
 typedef struct {
     uint64_t magic;
@@ -38,7 +38,7 @@ typedef struct {
     uint64_t link_id;
     uint64_t process_id;
     uint64_t context_id;
-    ucp_ext_offer_t probe; /* Its key is empty if there is none */
+    ucp_ext_desc_t probe; /* Its key is empty if there is none */
 } ucp_ext_channel_address_t;
 
 /* The bytes of it that are in use */

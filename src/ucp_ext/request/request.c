@@ -98,8 +98,8 @@ void ucp_ext_request_complete(ucp_ext_request_t *request)
                            (request->param.cb.send != NULL) &&
                            !request->is_freed;
 
-    request->ended_at = ucx_cuda_now();
-    request->status   = request->result;
+    request->completed_at = ucx_cuda_now();
+    request->status       = request->result;
     if (calls_back) {
         ucp_ext_request_call_back(request);
     }
@@ -147,18 +147,18 @@ ucs_status_t ucp_ext_request_query(void *request, ucp_ext_request_attr_t *attr)
     const ucp_ext_request_t *self = request;
     uint64_t started_at, until;
     ucs_status_t status;
-    int has_ended;
+    int has_completed;
 
     if (!UCP_EXT_REQUIRE(UCS_PTR_IS_PTR(request)) ||
         !UCP_EXT_REQUIRE(attr != NULL)) {
         return UCS_ERR_INVALID_PARAM;
     }
 
-    status     = ucp_ext_request_check_status(request);
-    has_ended  = (status != UCS_INPROGRESS);
-    started_at = self->started_at;
-    until      = has_ended ? self->ended_at : ucx_cuda_now();
-    started_at = (started_at != 0) ? started_at : until;
+    status        = ucp_ext_request_check_status(request);
+    has_completed = (status != UCS_INPROGRESS);
+    started_at    = self->started_at;
+    until         = has_completed ? self->completed_at : ucx_cuda_now();
+    started_at    = (started_at != 0) ? started_at : until;
 
     if (attr->field_mask & UCP_EXT_REQUEST_ATTR_FIELD_STATUS) {
         attr->status = status;
@@ -170,10 +170,10 @@ ucs_status_t ucp_ext_request_query(void *request, ucp_ext_request_attr_t *attr)
         attr->transfer_time = (double)(until - started_at) / UCX_CUDA_SEC;
     }
     if (attr->field_mask & UCP_EXT_REQUEST_ATTR_FIELD_LENGTH) {
-        attr->length = has_ended ? self->received.length : 0;
+        attr->length = has_completed ? self->received.length : 0;
     }
     if (attr->field_mask & UCP_EXT_REQUEST_ATTR_FIELD_SENDER_TAG) {
-        attr->sender_tag = has_ended ? self->received.sender_tag : 0;
+        attr->sender_tag = has_completed ? self->received.sender_tag : 0;
     }
 
     return UCS_OK;

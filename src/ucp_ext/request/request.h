@@ -48,7 +48,7 @@ typedef enum {
     UCP_EXT_REQUEST_WAITING,  /* For its stream, or for its turn */
     UCP_EXT_REQUEST_STARTING, /* Some thread is in its UCP call */
     UCP_EXT_REQUEST_STARTED,
-    UCP_EXT_REQUEST_ENDED
+    UCP_EXT_REQUEST_COMPLETED
 } ucp_ext_request_state_t;
 
 typedef struct {
@@ -72,7 +72,7 @@ typedef struct {
     atomic_int is_freed;
     uint64_t posted_at;
     atomic_uint_fast64_t started_at; /* Or zero */
-    uint64_t ended_at;
+    uint64_t completed_at;
     uint64_t trace_range;
     void *header; /* The copy of an active message's, or NULL */
 } ucp_ext_request_t;

@@ -68,7 +68,7 @@ static void ucp_ext_schedule_withdraw(ucp_ext_request_t *request,
     }
 
     ucp_ext_order_leave(&request->ext->order, &request->ticket);
-    ucp_ext_transfer_set_ended(request, result);
+    ucp_ext_transfer_set_completed(request, result);
 }
 
 static void ucp_ext_schedule_abandon(ucp_ext_request_t *request)
@@ -158,11 +158,12 @@ static ucs_status_t ucp_ext_schedule_admit(ucp_ext_request_t *request,
 static ucs_status_ptr_t ucp_ext_schedule_start_now(ucp_ext_request_t *request)
 {
     /* Once it has started, a callback on another thread may free it */
-    ucp_ext_worker_h ext = request->ext;
-    const int has_ended  = ucp_ext_transfer_start(request, request->posted_at);
+    ucp_ext_worker_h ext    = request->ext;
+    const int has_completed = ucp_ext_transfer_start(request,
+                                                     request->posted_at);
 
     ucp_ext_schedule_wake(ext);
-    if (!has_ended) {
+    if (!has_completed) {
         return request;
     }
 

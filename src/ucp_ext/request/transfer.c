@@ -9,9 +9,10 @@
 
 #include <common/trace.h>
 
-void ucp_ext_transfer_set_ended(ucp_ext_request_t *request, ucs_status_t result)
+void ucp_ext_transfer_set_completed(ucp_ext_request_t *request,
+                                    ucs_status_t result)
 {
-    request->state  = UCP_EXT_REQUEST_ENDED;
+    request->state  = UCP_EXT_REQUEST_COMPLETED;
     request->result = result;
     ucs_list_del(&request->link);
     ucs_list_head_init(&request->link);
@@ -30,7 +31,7 @@ static void ucp_ext_transfer_on_end(void *ucp_request, ucs_status_t result,
     is_unused       = (request->num_cancels == 0);
     request->result = result;
     if (has_returned) {
-        ucp_ext_transfer_set_ended(request, result);
+        ucp_ext_transfer_set_completed(request, result);
     }
     ucp_ext_worker_unlock(request->ext);
 
@@ -113,7 +114,7 @@ static ucs_status_ptr_t ucp_ext_transfer_call(ucp_ext_request_t *request)
 int ucp_ext_transfer_start(ucp_ext_request_t *request, uint64_t now)
 {
     ucs_status_ptr_t outcome;
-    int has_ended, wants_cancel;
+    int has_completed, wants_cancel;
 
 
     atomic_store_explicit(&request->started_at, now, memory_order_relaxed);
@@ -129,10 +130,10 @@ int ucp_ext_transfer_start(ucp_ext_request_t *request, uint64_t now)
         ucx_cuda_trace_end(request->trace_range);
     }
 
-    has_ended    = (request->result != UCS_INPROGRESS);
-    wants_cancel = !has_ended && request->wants_cancel;
-    if (has_ended) {
-        ucp_ext_transfer_set_ended(request, request->result);
+    has_completed = (request->result != UCS_INPROGRESS);
+    wants_cancel  = !has_completed && request->wants_cancel;
+    if (has_completed) {
+        ucp_ext_transfer_set_completed(request, request->result);
     } else {
         request->state = UCP_EXT_REQUEST_STARTED;
         ucs_list_del(&request->link);
@@ -143,14 +144,14 @@ int ucp_ext_transfer_start(ucp_ext_request_t *request, uint64_t now)
     }
     ucp_ext_worker_unlock(request->ext);
 
-    if (has_ended && UCS_PTR_IS_PTR(outcome)) {
+    if (has_completed && UCS_PTR_IS_PTR(outcome)) {
         ucp_request_free(outcome);
     } else if (wants_cancel) {
         ucp_ext_transfer_cancel(request);
         ucp_ext_request_release(request);
     }
 
-    return has_ended;
+    return has_completed;
 }
 
 void ucp_ext_transfer_cancel(ucp_ext_request_t *request)
@@ -171,7 +172,7 @@ void ucp_ext_transfer_cancel(ucp_ext_request_t *request)
 
     ucp_ext_worker_lock(request->ext);
     is_unused = (--request->num_cancels == 0) &&
-                (request->state == UCP_EXT_REQUEST_ENDED);
+                (request->state == UCP_EXT_REQUEST_COMPLETED);
     ucp_ext_worker_unlock(request->ext);
     if (is_unused) {
         ucp_request_free(request->ucp_request);

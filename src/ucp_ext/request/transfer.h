@@ -19,7 +19,7 @@ int ucp_ext_transfer_start(ucp_ext_request_t *request, uint64_t now);
 void ucp_ext_transfer_cancel(ucp_ext_request_t *request);
 
 /* The worker must be locked */
-void ucp_ext_transfer_set_ended(ucp_ext_request_t *request,
-                                ucs_status_t result);
+void ucp_ext_transfer_set_completed(ucp_ext_request_t *request,
+                                    ucs_status_t result);
 
 #endif

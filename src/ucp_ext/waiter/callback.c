@@ -13,95 +13,96 @@
 #define UCP_EXT_DEFAULT_HARDWARE_QUEUES 8
 #define UCP_EXT_MAX_HARDWARE_QUEUES     32L
 
-struct ucp_ext_alarm {
-    ucp_ext_bell_t *bell;
+struct ucp_ext_callback {
+    ucp_ext_wakeup_t *wakeup;
     atomic_int is_pending;
     atomic_uint refs; /* The lane and the callback */
 };
 
-static atomic_long ucp_ext_num_alarms;
+static atomic_long ucp_ext_num_callbacks;
 
-ucs_status_t ucp_ext_bell_create(ucp_worker_h worker, ucp_ext_bell_t **bell_p)
+ucs_status_t ucp_ext_wakeup_create(ucp_worker_h worker,
+                                   ucp_ext_wakeup_t **wakeup_p)
 {
-    ucp_ext_bell_t *bell = malloc(sizeof(*bell));
+    ucp_ext_wakeup_t *wakeup = malloc(sizeof(*wakeup));
 
-    if (bell == NULL) {
+    if (wakeup == NULL) {
         ucs_error("no memory for a waiter");
         return UCS_ERR_NO_MEMORY;
     }
 
-    *bell = (ucp_ext_bell_t){.lock     = PTHREAD_MUTEX_INITIALIZER,
-                             .worker   = worker,
-                             .event.fd = -1,
-                             .refs     = 1};
-    if ((worker == NULL) && (ucx_cuda_eventfd_open(&bell->event) != UCS_OK)) {
-        free(bell);
+    *wakeup = (ucp_ext_wakeup_t){.lock     = PTHREAD_MUTEX_INITIALIZER,
+                                 .worker   = worker,
+                                 .event.fd = -1,
+                                 .refs     = 1};
+    if ((worker == NULL) && (ucx_cuda_eventfd_open(&wakeup->event) != UCS_OK)) {
+        free(wakeup);
         return UCS_ERR_IO_ERROR;
     }
 
-    *bell_p = bell;
+    *wakeup_p = wakeup;
     return UCS_OK;
 }
 
-void ucp_ext_bell_ring(ucp_ext_bell_t *bell)
+void ucp_ext_wakeup_signal(ucp_ext_wakeup_t *wakeup)
 {
-    pthread_mutex_lock(&bell->lock);
-    ++bell->num_rings;
-    if (bell->worker != NULL) {
+    pthread_mutex_lock(&wakeup->lock);
+    ++wakeup->num_signals;
+    if (wakeup->worker != NULL) {
         /* It takes no lock, and logs its own failure */
-        (void)ucp_worker_signal(bell->worker);
-    } else if (bell->event.fd >= 0) {
-        ucx_cuda_eventfd_signal(&bell->event);
+        (void)ucp_worker_signal(wakeup->worker);
+    } else if (wakeup->event.fd >= 0) {
+        ucx_cuda_eventfd_signal(&wakeup->event);
     }
-    pthread_mutex_unlock(&bell->lock);
+    pthread_mutex_unlock(&wakeup->lock);
 }
 
-static void ucp_ext_bell_release(ucp_ext_bell_t *bell)
+static void ucp_ext_wakeup_release(ucp_ext_wakeup_t *wakeup)
 {
-    if (--bell->refs == 0) {
-        free(bell);
+    if (--wakeup->refs == 0) {
+        free(wakeup);
     }
 }
 
-void ucp_ext_bell_close(ucp_ext_bell_t *bell)
+void ucp_ext_wakeup_close(ucp_ext_wakeup_t *wakeup)
 {
-    pthread_mutex_lock(&bell->lock);
-    if (bell->event.fd >= 0) {
-        ucx_cuda_eventfd_close(&bell->event);
+    pthread_mutex_lock(&wakeup->lock);
+    if (wakeup->event.fd >= 0) {
+        ucx_cuda_eventfd_close(&wakeup->event);
     }
-    bell->worker = NULL;
-    pthread_mutex_unlock(&bell->lock);
-    ucp_ext_bell_release(bell);
+    wakeup->worker = NULL;
+    pthread_mutex_unlock(&wakeup->lock);
+    ucp_ext_wakeup_release(wakeup);
 }
 
-int ucp_ext_alarm_is_pending(const ucp_ext_alarm_t *alarm)
+int ucp_ext_callback_is_pending(const ucp_ext_callback_t *callback)
 {
-    return (alarm != NULL) && alarm->is_pending;
+    return (callback != NULL) && callback->is_pending;
 }
 
-void ucp_ext_alarm_release(ucp_ext_alarm_t *alarm)
+void ucp_ext_callback_release(ucp_ext_callback_t *callback)
 {
-    if ((alarm != NULL) && (--alarm->refs == 0)) {
-        ucp_ext_bell_release(alarm->bell);
-        free(alarm);
+    if ((callback != NULL) && (--callback->refs == 0)) {
+        ucp_ext_wakeup_release(callback->wakeup);
+        free(callback);
     }
 }
 
 /* Unlike a host function, a stream callback also runs after a CUDA error */
-static void CUDA_CB ucp_ext_alarm_callback(CUstream helper, CUresult result,
-                                           void *arg)
+static void CUDA_CB ucp_ext_callback_run(CUstream helper, CUresult result,
+                                         void *arg)
 {
-    ucp_ext_alarm_t *alarm = arg;
+    ucp_ext_callback_t *callback = arg;
 
-    --ucp_ext_num_alarms;
-    alarm->is_pending = 0;
-    ucp_ext_bell_ring(alarm->bell);
-    ucp_ext_alarm_release(alarm);
+    --ucp_ext_num_callbacks;
+    callback->is_pending = 0;
+    ucp_ext_wakeup_signal(callback->wakeup);
+    ucp_ext_callback_release(callback);
 }
 
 /* Each alarm blocks one of the GPU's hardware queues until its event passes.
  * With all of them blocked, every stream of the program would stall. */
-static long ucp_ext_max_alarms(void)
+static long ucp_ext_max_callbacks(void)
 {
     const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
     const long queues   = (setting != NULL) ? strtol(setting, NULL, 10) :
@@ -111,8 +112,8 @@ static long ucp_ext_max_alarms(void)
 }
 
 /* On the program's own stream, the callback would hold later work up */
-static ucs_status_t ucp_ext_alarm_enqueue(ucp_ext_alarm_t *alarm,
-                                          const ucp_ext_wait_t *wait)
+static ucs_status_t ucp_ext_callback_enqueue(ucp_ext_callback_t *callback,
+                                             const ucp_ext_wait_t *wait)
 {
     ucx_cuda_scope_t scope;
     ucs_status_t status;
@@ -130,8 +131,8 @@ static ucs_status_t ucp_ext_alarm_enqueue(ucp_ext_alarm_t *alarm,
 
     status = UCX_CUDA_TRY(cuStreamWaitEvent, helper, wait->event, 0);
     if (status == UCS_OK) {
-        status = UCX_CUDA_TRY(cuStreamAddCallback, helper,
-                              ucp_ext_alarm_callback, alarm, 0);
+        status = UCX_CUDA_TRY(cuStreamAddCallback, helper, ucp_ext_callback_run,
+                              callback, 0);
     }
 
     /* The driver keeps it until its work is done */
@@ -141,31 +142,33 @@ out_leave:
     return status;
 }
 
-ucs_status_t ucp_ext_alarm_set(ucp_ext_bell_t *bell, const ucp_ext_wait_t *wait,
-                               ucp_ext_alarm_t **alarm_p)
+ucs_status_t ucp_ext_callback_set(ucp_ext_wakeup_t *wakeup,
+                                  const ucp_ext_wait_t *wait,
+                                  ucp_ext_callback_t **callback_p)
 {
     ucs_status_t status = UCS_ERR_NO_RESOURCE;
-    ucp_ext_alarm_t *alarm;
+    ucp_ext_callback_t *callback;
 
-    if ((++ucp_ext_num_alarms > ucp_ext_max_alarms()) ||
-        ((alarm = malloc(sizeof(*alarm))) == NULL)) {
+    if ((++ucp_ext_num_callbacks > ucp_ext_max_callbacks()) ||
+        ((callback = malloc(sizeof(*callback))) == NULL)) {
         goto err_uncount;
     }
 
-    *alarm = (ucp_ext_alarm_t){.bell = bell, .is_pending = 1, .refs = 2};
-    ++bell->refs;
-    status = ucp_ext_alarm_enqueue(alarm, wait);
+    *callback = (ucp_ext_callback_t){
+            .wakeup = wakeup, .is_pending = 1, .refs = 2};
+    ++wakeup->refs;
+    status = ucp_ext_callback_enqueue(callback, wait);
     if (status != UCS_OK) {
         goto err_free;
     }
 
-    *alarm_p = alarm;
+    *callback_p = callback;
     return UCS_OK;
 
 err_free:
-    --bell->refs;
-    free(alarm);
+    --wakeup->refs;
+    free(callback);
 err_uncount:
-    --ucp_ext_num_alarms;
+    --ucp_ext_num_callbacks;
     return status;
 }

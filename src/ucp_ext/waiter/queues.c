@@ -13,86 +13,89 @@
 #include <stdlib.h>
 
 /* Keeps a progress call short, however many streams are waited for */
-#define UCP_EXT_LANES_PER_PROGRESS 8
+#define UCP_EXT_QUEUES_PER_PROGRESS 8
 
 /* Of a callback's argument, which is usually a request */
 #define UCP_EXT_ARG_PREFETCH 640
 
 /* NULL without memory */
-static ucp_ext_lane_t *ucp_ext_lane_get(ucp_ext_waiter_h waiter,
-                                        const ucp_ext_wait_t *wait)
+static ucp_ext_wait_queue_t *ucp_ext_wait_queue_get(ucp_ext_waiter_h waiter,
+                                                    const ucp_ext_wait_t *wait)
 {
-    khash_t(ucp_ext_lanes) *by_stream = &waiter->lanes_by_stream;
-    ucp_ext_lane_t *lane;
+    khash_t(ucp_ext_wait_queues) *by_stream = &waiter->queues_by_stream;
+    ucp_ext_wait_queue_t *queue;
     khiter_t iter;
     int result;
 
     iter = wait->is_callers_event ?
                    kh_end(by_stream) :
-                   kh_get(ucp_ext_lanes, by_stream, wait->stream_id);
+                   kh_get(ucp_ext_wait_queues, by_stream, wait->stream_id);
     if (iter != kh_end(by_stream)) {
         return kh_val(by_stream, iter);
     }
 
-    lane = calloc(1, sizeof(*lane));
-    if (lane == NULL) {
+    queue = calloc(1, sizeof(*queue));
+    if (queue == NULL) {
         return NULL;
     }
 
     if (!wait->is_callers_event) {
-        iter = kh_put(ucp_ext_lanes, by_stream, wait->stream_id, &result);
+        iter = kh_put(ucp_ext_wait_queues, by_stream, wait->stream_id, &result);
         if (result == UCS_KH_PUT_FAILED) {
-            free(lane);
+            free(queue);
             return NULL;
         }
-        kh_val(by_stream, iter) = lane;
+        kh_val(by_stream, iter) = queue;
     }
 
-    ucs_list_head_init(&lane->waits);
-    ucs_list_add_tail(&waiter->lanes, &lane->link);
-    ++waiter->num_lanes;
-    return lane;
+    ucs_list_head_init(&queue->waits);
+    ucs_list_add_tail(&waiter->queues, &queue->link);
+    ++waiter->num_queues;
+    return queue;
 }
 
-static void ucp_ext_waiter_end(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
-                               ucs_status_t status)
+static void ucp_ext_waiter_complete(ucp_ext_waiter_h waiter,
+                                    ucp_ext_wait_t *wait, ucs_status_t status)
 {
     ucp_ext_prefetch(wait->arg, UCP_EXT_ARG_PREFETCH);
     wait->status = status;
     ucx_cuda_trace_end(wait->trace_range);
-    ucs_list_add_tail(&waiter->ended, &wait->link);
+    ucs_list_add_tail(&waiter->completed, &wait->link);
 }
 
 /* The lane is gone after its last wait, and then this returns zero */
-static int ucp_ext_lane_end_oldest(ucp_ext_waiter_h waiter,
-                                   ucp_ext_lane_t *lane, ucs_status_t status)
+static int ucp_ext_wait_queue_complete_oldest(ucp_ext_waiter_h waiter,
+                                              ucp_ext_wait_queue_t *queue,
+                                              ucs_status_t status)
 {
-    ucp_ext_wait_t *wait = ucs_list_extract_head(&lane->waits, ucp_ext_wait_t,
+    ucp_ext_wait_t *wait = ucs_list_extract_head(&queue->waits, ucp_ext_wait_t,
                                                  link);
-    khash_t(ucp_ext_lanes) *by_stream = &waiter->lanes_by_stream;
+    khash_t(ucp_ext_wait_queues) *by_stream = &waiter->queues_by_stream;
 
-    ucp_ext_waiter_end(waiter, wait, status);
-    if (!ucs_list_is_empty(&lane->waits)) {
+    ucp_ext_waiter_complete(waiter, wait, status);
+    if (!ucs_list_is_empty(&queue->waits)) {
         return 1;
     }
 
     if (!wait->is_callers_event) {
-        const khiter_t iter = kh_get(ucp_ext_lanes, by_stream, wait->stream_id);
+        const khiter_t iter = kh_get(ucp_ext_wait_queues, by_stream,
+                                     wait->stream_id);
 
-        kh_del(ucp_ext_lanes, by_stream, iter);
+        kh_del(ucp_ext_wait_queues, by_stream, iter);
     }
 
-    ucp_ext_alarm_release(lane->alarm);
-    ucs_list_del(&lane->link);
-    --waiter->num_lanes;
-    free(lane);
+    ucp_ext_callback_release(queue->callback);
+    ucs_list_del(&queue->link);
+    --waiter->num_queues;
+    free(queue);
     return 0;
 }
 
-static void ucp_ext_lane_fail(ucp_ext_waiter_h waiter, ucp_ext_lane_t *lane,
-                              ucs_status_t status)
+static void ucp_ext_wait_queue_fail(ucp_ext_waiter_h waiter,
+                                    ucp_ext_wait_queue_t *queue,
+                                    ucs_status_t status)
 {
-    while (ucp_ext_lane_end_oldest(waiter, lane, status)) {
+    while (ucp_ext_wait_queue_complete_oldest(waiter, queue, status)) {
     }
 }
 
@@ -105,16 +108,17 @@ static ucs_status_t ucp_ext_waiter_ask(ucp_ext_waiter_h waiter,
 
 /* A query that succeeds takes 1.5 us. So once a stream has moved, its newest
  * wait is asked about, which may answer for all. */
-static void ucp_ext_lane_query(ucp_ext_waiter_h waiter, ucp_ext_lane_t *lane)
+static void ucp_ext_wait_queue_query(ucp_ext_waiter_h waiter,
+                                     ucp_ext_wait_queue_t *queue)
 {
-    const ucp_ext_wait_t *newest = ucs_list_tail(&lane->waits, ucp_ext_wait_t,
+    const ucp_ext_wait_t *newest = ucs_list_tail(&queue->waits, ucp_ext_wait_t,
                                                  link);
     int newest_has_passed        = 0;
     unsigned num_passed          = 0;
     ucs_status_t status;
 
     do {
-        const ucp_ext_wait_t *oldest = ucp_ext_lane_oldest(lane);
+        const ucp_ext_wait_t *oldest = ucp_ext_wait_queue_oldest(queue);
 
         if ((num_passed == 1) && (oldest != newest)) {
             newest_has_passed = (ucp_ext_waiter_ask(waiter, newest) == UCS_OK);
@@ -128,17 +132,17 @@ static void ucp_ext_lane_query(ucp_ext_waiter_h waiter, ucp_ext_lane_t *lane)
         }
         ++num_passed;
     } while ((status == UCS_OK) &&
-             ucp_ext_lane_end_oldest(waiter, lane, UCS_OK));
+             ucp_ext_wait_queue_complete_oldest(waiter, queue, UCS_OK));
 
     if (UCS_STATUS_IS_ERR(status)) {
-        ucp_ext_lane_fail(waiter, lane, status);
+        ucp_ext_wait_queue_fail(waiter, queue, status);
     }
 }
 
 void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter)
 {
     ucp_ext_wait_t *wait, *next;
-    ucp_ext_lane_t *lane;
+    ucp_ext_wait_queue_t *queue;
     UCS_LIST_HEAD(waits);
 
     if (!waiter->has_incoming) {
@@ -152,35 +156,35 @@ void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter)
     pthread_mutex_unlock(&waiter->incoming_lock);
 
     ucs_list_for_each_safe (wait, next, &waits, link) {
-        lane = ucp_ext_lane_get(waiter, wait);
-        if (lane != NULL) {
-            ucs_list_add_tail(&lane->waits, &wait->link);
+        queue = ucp_ext_wait_queue_get(waiter, wait);
+        if (queue != NULL) {
+            ucs_list_add_tail(&queue->waits, &wait->link);
         } else {
             ucs_error("no memory to wait for another stream");
-            ucp_ext_waiter_end(waiter, wait, UCS_ERR_NO_MEMORY);
+            ucp_ext_waiter_complete(waiter, wait, UCS_ERR_NO_MEMORY);
         }
     }
 }
 
-static ucp_ext_lane_t *ucp_ext_waiter_next_lane(ucp_ext_waiter_h waiter)
+static ucp_ext_wait_queue_t *ucp_ext_waiter_next_queue(ucp_ext_waiter_h waiter)
 {
     /* A freed lane is off the list */
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc) */
-    ucp_ext_lane_t *lane = ucs_list_extract_head(&waiter->lanes, ucp_ext_lane_t,
-                                                 link);
+    ucp_ext_wait_queue_t *queue = ucs_list_extract_head(
+            &waiter->queues, ucp_ext_wait_queue_t, link);
 
-    ucs_list_add_tail(&waiter->lanes, &lane->link);
-    return lane;
+    ucs_list_add_tail(&waiter->queues, &queue->link);
+    return queue;
 }
 
-void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_lanes)
+void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_queues)
 {
-    ucp_ext_lane_t *lane, *next;
+    ucp_ext_wait_queue_t *queue, *next;
 
     ucp_ext_waiter_admit(waiter);
-    ucs_list_for_each_safe (lane, next, &waiter->lanes, link) {
-        if (all_lanes || !ucp_ext_alarm_is_pending(lane->alarm)) {
-            ucp_ext_lane_query(waiter, lane);
+    ucs_list_for_each_safe (queue, next, &waiter->queues, link) {
+        if (all_queues || !ucp_ext_callback_is_pending(queue->callback)) {
+            ucp_ext_wait_queue_query(waiter, queue);
         }
     }
 }
@@ -188,19 +192,19 @@ void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_lanes)
 void ucp_ext_waiter_sweep_some(ucp_ext_waiter_h waiter)
 {
     ucp_ext_waiter_admit(waiter);
-    for (size_t left =
-                 ucs_min(waiter->num_lanes, (size_t)UCP_EXT_LANES_PER_PROGRESS);
+    for (size_t left = ucs_min(waiter->num_queues,
+                               (size_t)UCP_EXT_QUEUES_PER_PROGRESS);
          left > 0; --left) {
-        ucp_ext_lane_query(waiter, ucp_ext_waiter_next_lane(waiter));
+        ucp_ext_wait_queue_query(waiter, ucp_ext_waiter_next_queue(waiter));
     }
 }
 
 void ucp_ext_waiter_cancel_all(ucp_ext_waiter_h waiter)
 {
-    ucp_ext_lane_t *lane, *next;
+    ucp_ext_wait_queue_t *queue, *next;
 
     ucp_ext_waiter_admit(waiter);
-    ucs_list_for_each_safe (lane, next, &waiter->lanes, link) {
-        ucp_ext_lane_fail(waiter, lane, UCS_ERR_CANCELED);
+    ucs_list_for_each_safe (queue, next, &waiter->queues, link) {
+        ucp_ext_wait_queue_fail(waiter, queue, UCS_ERR_CANCELED);
     }
 }

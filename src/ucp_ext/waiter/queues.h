@@ -17,12 +17,12 @@
 typedef struct {
     ucs_list_link_t waits;
     ucs_list_link_t link;
-    struct ucp_ext_alarm *alarm; /* The last callback added for it */
-} ucp_ext_lane_t;
+    struct ucp_ext_callback *callback; /* The last callback added for it */
+} ucp_ext_wait_queue_t;
 
 #define UCP_EXT_STREAM_BUCKETS 256
 
-KHASH_MAP_INIT_INT64(ucp_ext_lanes, ucp_ext_lane_t *)
+KHASH_MAP_INIT_INT64(ucp_ext_wait_queues, ucp_ext_wait_queue_t *)
 
 /* Those who add waits share only a short lock with those who query them, so
  * that a busy progress thread does not hold them up */
@@ -35,12 +35,12 @@ struct ucp_ext_waiter {
 
     ucx_cuda_poll_thread_t
             poller; /* Its lock guards the next four, and `polling` */
-    khash_t(ucp_ext_lanes) lanes_by_stream;
-    ucs_list_link_t lanes; /* The next to be queried comes first */
-    size_t num_lanes;
-    ucs_list_link_t ended; /* Waits whose callback is due */
+    khash_t(ucp_ext_wait_queues) queues_by_stream;
+    ucs_list_link_t queues; /* The next to be queried comes first */
+    size_t num_queues;
+    ucs_list_link_t completed; /* Waits whose callback is due */
 
-    struct ucp_ext_bell *bell;
+    struct ucp_ext_wakeup *wakeup;
     atomic_int is_armed;
     struct {
         int is_active;
@@ -64,16 +64,17 @@ void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter);
 
 /* Moves to `ended` what has passed, in all lanes or in those without an alarm
  */
-void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_lanes);
+void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_queues);
 
 /* The same for the next few lanes */
 void ucp_ext_waiter_sweep_some(ucp_ext_waiter_h waiter);
 
 void ucp_ext_waiter_cancel_all(ucp_ext_waiter_h waiter);
 
-static inline ucp_ext_wait_t *ucp_ext_lane_oldest(const ucp_ext_lane_t *lane)
+static inline ucp_ext_wait_t *
+ucp_ext_wait_queue_oldest(const ucp_ext_wait_queue_t *queue)
 {
-    return ucs_list_head(&lane->waits, ucp_ext_wait_t, link);
+    return ucs_list_head(&queue->waits, ucp_ext_wait_t, link);
 }
 
 #endif

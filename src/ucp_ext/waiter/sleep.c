@@ -16,7 +16,7 @@
 void ucp_ext_sleep_interrupt(ucp_ext_waiter_h waiter)
 {
     if (waiter->is_armed && atomic_exchange(&waiter->is_armed, 0)) {
-        ucp_ext_bell_ring(waiter->bell);
+        ucp_ext_wakeup_signal(waiter->wakeup);
     }
 }
 
@@ -29,9 +29,9 @@ uint64_t ucp_ext_sleep_poll(ucx_cuda_poll_thread_t *thread)
 
     if (waiter->polling.is_active) {
         ucp_ext_waiter_sweep(waiter, 1);
-        if (!ucs_list_is_empty(&waiter->ended)) {
-            ucp_ext_bell_ring(waiter->bell);
-        } else if (waiter->num_lanes > 0) {
+        if (!ucs_list_is_empty(&waiter->completed)) {
+            ucp_ext_wakeup_signal(waiter->wakeup);
+        } else if (waiter->num_queues > 0) {
             return ucx_cuda_poll_next(waiter->polling.since,
                                       waiter->polling.max_interval);
         }
@@ -59,27 +59,28 @@ static ucs_status_t ucp_ext_poller_start(ucp_ext_waiter_h waiter,
     return UCS_OK;
 }
 
-static ucs_status_t ucp_ext_sleep_watch_lanes(ucp_ext_waiter_h waiter)
+static ucs_status_t ucp_ext_sleep_watch_queues(ucp_ext_waiter_h waiter)
 {
     ucs_status_t status;
-    ucp_ext_lane_t *lane;
+    ucp_ext_wait_queue_t *queue;
 
-    ucs_list_for_each (lane, &waiter->lanes, link) {
-        if (ucp_ext_alarm_is_pending(lane->alarm)) {
+    ucs_list_for_each (queue, &waiter->queues, link) {
+        if (ucp_ext_callback_is_pending(queue->callback)) {
             continue;
         }
 
-        ucp_ext_alarm_release(lane->alarm);
-        lane->alarm = NULL;
-        status      = ucp_ext_alarm_set(waiter->bell, ucp_ext_lane_oldest(lane),
-                                        &lane->alarm);
+        ucp_ext_callback_release(queue->callback);
+        queue->callback = NULL;
+        status          = ucp_ext_callback_set(waiter->wakeup,
+                                               ucp_ext_wait_queue_oldest(queue),
+                                               &queue->callback);
         if (status != UCS_OK) {
             return ucp_ext_poller_start(waiter, UCP_EXT_POLL_MAX_INTERVAL);
         }
         ++waiter->num_callbacks;
     }
 
-    return (waiter->num_lanes == 0) ?
+    return (waiter->num_queues == 0) ?
                    UCS_OK :
                    ucp_ext_poller_start(waiter, UCX_CUDA_POLL_MAX_INTERVAL);
 }
@@ -93,7 +94,7 @@ ucs_status_t ucp_ext_waiter_arm(ucp_ext_waiter_h waiter)
     }
 
     /* What the old rings stood for is looked at below */
-    status = ucx_cuda_eventfd_drain(&waiter->bell->event);
+    status = ucx_cuda_eventfd_drain(&waiter->wakeup->event);
     if (status != UCS_OK) {
         return status;
     }
@@ -103,8 +104,8 @@ ucs_status_t ucp_ext_waiter_arm(ucp_ext_waiter_h waiter)
 
     pthread_mutex_lock(&waiter->poller.lock);
     ucp_ext_waiter_sweep(waiter, 0);
-    status = ucs_list_is_empty(&waiter->ended) ?
-                     ucp_ext_sleep_watch_lanes(waiter) :
+    status = ucs_list_is_empty(&waiter->completed) ?
+                     ucp_ext_sleep_watch_queues(waiter) :
                      UCS_ERR_BUSY;
     pthread_mutex_unlock(&waiter->poller.lock);
     return status;
@@ -116,6 +117,6 @@ ucs_status_t ucp_ext_waiter_get_efd(ucp_ext_waiter_h waiter, int *fd_p)
         return UCS_ERR_INVALID_PARAM;
     }
 
-    *fd_p = waiter->bell->event.fd;
+    *fd_p = waiter->wakeup->event.fd;
     return UCS_OK;
 }

@@ -26,7 +26,7 @@ ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker, ucp_ext_waiter_h *waiter_p)
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = ucp_ext_bell_create(worker, &waiter->bell);
+    status = ucp_ext_wakeup_create(worker, &waiter->wakeup);
     if (status != UCS_OK) {
         free(waiter);
         return status;
@@ -37,8 +37,8 @@ ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker, ucp_ext_waiter_h *waiter_p)
     ucx_cuda_poll_thread_init(&waiter->poller, "ucp_ext poller",
                               ucp_ext_sleep_poll);
     ucs_list_head_init(&waiter->incoming);
-    ucs_list_head_init(&waiter->lanes);
-    ucs_list_head_init(&waiter->ended);
+    ucs_list_head_init(&waiter->queues);
+    ucs_list_head_init(&waiter->completed);
     *waiter_p = waiter;
     return UCS_OK;
 }
@@ -152,17 +152,17 @@ ucs_status_t ucp_ext_waiter_add_event(ucp_ext_waiter_h waiter, CUevent event,
 }
 
 /* Unlocks the sweep lock first, since a callback may call the waiter */
-static unsigned ucp_ext_waiter_call_ended(ucp_ext_waiter_h waiter)
+static unsigned ucp_ext_waiter_call_completed(ucp_ext_waiter_h waiter)
 {
     ucp_ext_wait_t *wait, *next;
-    UCS_LIST_HEAD(ended);
+    UCS_LIST_HEAD(completed);
     unsigned count = 0;
 
-    ucs_list_splice_tail(&ended, &waiter->ended);
-    ucs_list_head_init(&waiter->ended);
+    ucs_list_splice_tail(&completed, &waiter->completed);
+    ucs_list_head_init(&waiter->completed);
     pthread_mutex_unlock(&waiter->poller.lock);
 
-    ucs_list_for_each_safe (wait, next, &ended, link) {
+    ucs_list_for_each_safe (wait, next, &completed, link) {
         --waiter->num_waiting;
         wait->callback(wait->arg, wait->status);
         *ucp_ext_waiter_undelivered(waiter,
@@ -182,7 +182,7 @@ unsigned ucp_ext_waiter_progress(ucp_ext_waiter_h waiter)
     }
 
     ucp_ext_waiter_sweep_some(waiter);
-    return ucp_ext_waiter_call_ended(waiter);
+    return ucp_ext_waiter_call_completed(waiter);
 }
 
 void ucp_ext_waiter_destroy(ucp_ext_waiter_h waiter)
@@ -195,13 +195,13 @@ void ucp_ext_waiter_destroy(ucp_ext_waiter_h waiter)
     while (waiter->num_waiting > 0) {
         pthread_mutex_lock(&waiter->poller.lock);
         ucp_ext_waiter_cancel_all(waiter);
-        ucp_ext_waiter_call_ended(waiter);
+        ucp_ext_waiter_call_completed(waiter);
     }
 
     ucx_cuda_poll_thread_stop(&waiter->poller);
-    ucp_ext_bell_close(waiter->bell);
+    ucp_ext_wakeup_close(waiter->wakeup);
     ucp_ext_wait_pool_cleanup(&waiter->pool);
-    kh_destroy_inplace(ucp_ext_lanes, &waiter->lanes_by_stream);
+    kh_destroy_inplace(ucp_ext_wait_queues, &waiter->queues_by_stream);
     free(waiter);
 }
 
@@ -223,7 +223,7 @@ ucs_status_t ucp_ext_waiter_query(ucp_ext_waiter_h waiter,
         counters->callbacks_armed = waiter->num_callbacks;
     }
     if (counters->field_mask & UCP_EXT_COUNTERS_FIELD_WAKEUPS) {
-        counters->wakeups = waiter->bell->num_rings;
+        counters->wakeups = waiter->wakeup->num_signals;
     }
     if (counters->field_mask & UCP_EXT_COUNTERS_FIELD_QUERIES) {
         counters->queries = waiter->num_queries;

@@ -237,22 +237,22 @@ void scenario_mismatch(int first)
 }
 
 /* Rank 0 posts, and then damages its offer's offset or its key */
-void scenario_bad_offer(int damage)
+void scenario_bad_desc(int damage)
 {
     const ucs_status_t status = damage ? UCS_ERR_INVALID_PARAM :
                                          UCS_ERR_INVALID_ADDR;
     ucp_ext_channel_h channel = open_untouched(!team.rank);
     const unsigned end        = ucp_ext_link_end(&channel->link);
-    ucp_ext_offer_t *offer =
-            &channel->link.shared->offers[end * UCP_EXT_LANE_SLOTS][end];
+    ucp_ext_desc_t *desc =
+            &channel->link.shared->descs[end * UCP_EXT_QUEUE_SLOTS][end];
 
     start_capturing_log();
     if (team.rank == 0) {
         OK(team_post(channel, true, 0, LENGTH, team.stream));
         if (damage) {
-            offer->region.key[0] ^= 0x55;
+            desc->region.key[0] ^= 0x55;
         } else {
-            offer->offset = offer->region.size - LENGTH + 1;
+            desc->offset = desc->region.size - LENGTH + 1;
         }
         MEET();
     } else {

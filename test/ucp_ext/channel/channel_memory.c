@@ -164,7 +164,7 @@ void scenario_key_range(int unused)
     const unsigned queue      = (team.rank == 0) ? end : !end;
 
     move_pattern(channel, 9 * MIB, LENGTH, 76, team.stream);
-    EXPECT(channel->link.shared->offers[queue * UCP_EXT_LANE_SLOTS][end]
+    EXPECT(channel->link.shared->descs[queue * UCP_EXT_QUEUE_SLOTS][end]
                    .region.size <= 4 * MIB);
     finish(channel);
 }

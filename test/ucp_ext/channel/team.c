@@ -40,17 +40,17 @@ typedef struct {
     _Atomic(const team_scenario_t *) scenario; /* NULL while starting */
     atomic_bool wants_dump;
     member_t members[TEAM_SIZE];
-} board_t;
+} control_t;
 
 team_t team;
 
-static board_t *board;
+static control_t *control;
 static int num_ranks = TEAM_SIZE;
 static ucp_ext_channel_h channels[MAX_CHANNELS];
 
 void team_step(const char *file, int line, const char *text)
 {
-    member_t *self = &board->members[team.rank];
+    member_t *self = &control->members[team.rank];
 
     self->file = file;
     self->line = line;
@@ -59,7 +59,7 @@ void team_step(const char *file, int line, const char *text)
 
 void team_expect(long long actual, long long expected)
 {
-    const member_t *self = &board->members[team.rank];
+    const member_t *self = &control->members[team.rank];
 
     if (actual != expected) {
         printf("  rank %d: %s:%d: %s gave %lld, not %lld%s%s\n", team.rank,
@@ -79,11 +79,11 @@ static void relax(void)
 
 void team_barrier(void)
 {
-    const unsigned count = ++board->members[team.rank].arrivals[num_ranks];
+    const unsigned count = ++control->members[team.rank].arrivals[num_ranks];
 
     for (int i = 0; i < num_ranks; ++i) {
-        while ((board->members[i].arrivals[num_ranks] < count) &&
-               !board->members[i].is_dead) {
+        while ((control->members[i].arrivals[num_ranks] < count) &&
+               !control->members[i].is_dead) {
             relax();
         }
     }
@@ -91,22 +91,22 @@ void team_barrier(void)
 
 const void *team_swap(int peer, const void *data, size_t length)
 {
-    member_t *self       = &board->members[team.rank];
+    member_t *self       = &control->members[team.rank];
     const unsigned count = self->swaps[peer];
 
     EXPECT(length <= MAX_LETTER);
     memcpy(self->letters[peer][count % 2], data, length);
     ++self->swaps[peer];
     STEP("swap");
-    while (board->members[peer].swaps[team.rank] <= count) {
+    while (control->members[peer].swaps[team.rank] <= count) {
         relax();
     }
-    return board->members[peer].letters[team.rank][count % 2];
+    return control->members[peer].letters[team.rank][count % 2];
 }
 
 void team_die(void)
 {
-    board->members[team.rank].is_dead = true;
+    control->members[team.rank].is_dead = true;
     raise(SIGKILL);
 }
 
@@ -169,15 +169,15 @@ static void dump_channel(int index, ucp_ext_channel_h channel)
            ucp_ext_channel_error(channel), channel->num_pending);
     for (int i = 0; (i < UCP_EXT_NUM_SLOTS) && (shown < 3); ++i) {
         const ucp_ext_transfer_t *transfer = &channel->transfers[i];
-        const ucp_ext_marks_t *marks       = ucp_ext_transfer_marks(transfer);
+        const ucp_ext_flags_t *flags       = ucp_ext_transfer_flags(transfer);
 
         if (transfer->is_active) {
             ++shown;
             printf("    slot %d %s, value %u: ready %u copying %u done %u "
                    "passed %u/%u\n",
                    i, transfer->is_copier ? "copier" : "owner", transfer->value,
-                   marks->ready, marks->copying, marks->done,
-                   marks->owner_passed, marks->copier_passed);
+                   flags->ready, flags->copying, flags->done,
+                   flags->owner_passed, flags->copier_passed);
         }
     }
 }
@@ -185,7 +185,7 @@ static void dump_channel(int index, ucp_ext_channel_h channel)
 /* Takes no lock, as the process is stuck and about to be killed */
 static void *dump_on_request(void *unused)
 {
-    while (!board->wants_dump) {
+    while (!control->wants_dump) {
         test_sleep_ms(50);
     }
 
@@ -240,7 +240,7 @@ static void run_rank(const team_scenario_t *scenario)
     open_rank();
     for (MEET(); scenario->name != NULL; ++scenario) {
         if (team.rank == 0) {
-            board->scenario = scenario;
+            control->scenario = scenario;
         }
 
         num_ranks = scenario->num_ranks;
@@ -270,7 +270,7 @@ static bool reap(pid_t *pids, int *num_alive_p)
         if ((pids[i] != 0) && (waitpid(pids[i], &status, WNOHANG) > 0)) {
             pids[i] = 0;
             --*num_alive_p;
-            if ((status != 0) && !board->members[i].is_dead) {
+            if ((status != 0) && !control->members[i].is_dead) {
                 printf("  rank %d ended with status 0x%x\n", i, status);
                 is_good = false;
             }
@@ -296,9 +296,9 @@ static bool watch(pid_t *pids)
     while (reap(pids, &num_alive)) {
         const double elapsed = test_time_seconds() - since;
 
-        if ((board->scenario != current) || (num_alive == 0)) {
+        if ((control->scenario != current) || (num_alive == 0)) {
             printf("ok %5.2f s  %s\n", elapsed, name_of(current));
-            current = board->scenario;
+            current = control->scenario;
             since += elapsed;
         } else if (elapsed >
                    scale * ((current != NULL) ? SCENARIO_LIMIT : START_LIMIT)) {
@@ -316,9 +316,9 @@ static bool watch(pid_t *pids)
 
 static void report_and_kill(const pid_t *pids)
 {
-    printf("FAILED: %s\n", name_of(board->scenario));
+    printf("FAILED: %s\n", name_of(control->scenario));
     for (int i = 0; i < TEAM_SIZE; ++i) {
-        const member_t *member = &board->members[i];
+        const member_t *member = &control->members[i];
 
         if (member->file != NULL) {
             printf("  rank %d is at %s:%d: %s\n", i, member->file, member->line,
@@ -326,7 +326,7 @@ static void report_and_kill(const pid_t *pids)
         }
     }
 
-    board->wants_dump = true;
+    control->wants_dump = true;
     test_sleep_ms(150);
     for (int i = 0; i < TEAM_SIZE; ++i) {
         if (pids[i] != 0) {
@@ -348,12 +348,12 @@ void team_run(const char *tls, const team_scenario_t *scenarios)
     printf("%s, with UCX_TLS=%s\n", tcase_name(), tls);
     ck_assert_int_eq(setenv("UCX_TLS", tls, 1), 0);
     team.has_rc = (strstr(tls, "cuda_rc") != NULL);
-    board       = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE,
+    control     = mmap(NULL, sizeof(*control), PROT_READ | PROT_WRITE,
                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ck_assert_ptr_ne(board, MAP_FAILED);
+    ck_assert_ptr_ne(control, MAP_FAILED);
 
     while ((scenarios->name != NULL) && (num_failures < MAX_FAILURES)) {
-        memset(board, 0, sizeof(*board));
+        memset(control, 0, sizeof(*control));
         for (team.rank = 0; team.rank < TEAM_SIZE; ++team.rank) {
             pids[team.rank] = fork();
             if (pids[team.rank] == 0) {
@@ -368,10 +368,10 @@ void team_run(const char *tls, const team_scenario_t *scenarios)
 
         report_and_kill(pids);
         ++num_failures;
-        if (board->scenario == NULL) {
+        if (control->scenario == NULL) {
             break;
         }
-        scenarios = board->scenario + 1;
+        scenarios = control->scenario + 1;
     }
 
     ck_assert_msg(num_failures == 0, "%d scenarios failed: see the output",

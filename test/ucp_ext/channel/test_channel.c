@@ -39,7 +39,7 @@ static const team_scenario_t all[] = {
     ONCE(unreachable, 2),
     ONCE(stream_room, 2),
     EITHER(mismatch),
-    EITHER(bad_offer),
+    EITHER(bad_desc),
     ONCE(sealed_memory, 2),
     EITHER(abort),
     EITHER(abort_copier),

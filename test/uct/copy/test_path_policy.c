@@ -18,7 +18,7 @@
 #define HOPS        10000
 
 typedef struct {
-    uct_cuda_rc_choice_t choice;
+    uct_cuda_rc_path_policy_t policy;
     uint32_t launched;
 } process_t;
 
@@ -46,19 +46,19 @@ static void run_kernel(const process_t *process)
 
 static void copy(process_t *process, uint32_t length)
 {
-    const ucx_cuda_copy_batch_t batch = {.num_segs       = 1,
-                                         .segs[0].length = length};
-    const uct_cuda_rc_moment_t start  = {now, process->launched++};
+    const ucx_cuda_copy_batch_t batch       = {.num_segs       = 1,
+                                               .segs[0].length = length};
+    const uct_cuda_rc_traffic_point_t start = {now, process->launched++};
 
-    if (uct_cuda_rc_choice_takes_detour(&process->choice, &batch, start,
-                                        start.launched, 1)) {
-        now += KERNEL_TIME + uct_cuda_rc_choice_cost(&batch);
+    if (uct_cuda_rc_path_policy_takes_detour(&process->policy, &batch, start,
+                                             start.launched, 1)) {
+        now += KERNEL_TIME + uct_cuda_rc_path_policy_cost(&batch);
         ++num_detours;
     } else {
-        uct_cuda_rc_choice_start_probe(&process->choice, start,
-                                       process->launched, length);
+        uct_cuda_rc_path_policy_start_probe(&process->policy, start,
+                                            process->launched, length);
         run_kernel(process);
-        uct_cuda_rc_choice_observe(&process->choice, now, start.launched);
+        uct_cuda_rc_path_policy_observe(&process->policy, now, start.launched);
     }
 }
 
@@ -111,14 +111,14 @@ END_TEST
 int main(void)
 {
     Suite *suite  = suite_create("choice");
-    TCase *choice = test_add_case(suite, "choice", NULL, NULL);
+    TCase *policy = test_add_case(suite, "choice", NULL, NULL);
 
-    tcase_add_loop_test(choice, detours_spare_most_switches, 0,
+    tcase_add_loop_test(policy, detours_spare_most_switches, 0,
                         TEST_ARRAY_SIZE(lengths));
     /* Shorter ones cost too little to be blamed */
-    tcase_add_loop_test(choice, detours_end_where_the_gpu_switches_anyway, 2,
+    tcase_add_loop_test(policy, detours_end_where_the_gpu_switches_anyway, 2,
                         TEST_ARRAY_SIZE(lengths));
-    tcase_add_test(choice, detours_come_back_when_they_pay_again);
-    tcase_add_loop_test(choice, a_programs_own_pauses_do_not_end_them, 0, 4);
+    tcase_add_test(policy, detours_come_back_when_they_pay_again);
+    tcase_add_loop_test(policy, a_programs_own_pauses_do_not_end_them, 0, 4);
     return test_run_suite(suite);
 }

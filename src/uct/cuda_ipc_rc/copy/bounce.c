@@ -10,9 +10,10 @@ static ucs_status_t uct_cuda_rc_bounce_leg(uct_cuda_rc_stream_t *stream,
                                            CUdeviceptr src, size_t length)
 {
     /* An event tells of the end, so the kernel's mark is a spare word */
-    ucx_cuda_copy_batch_t batch = {.blocks_done = stream->mark->blocks_done,
-                                   .mark        = stream->mark->blocks_done +
-                                           sizeof(uint32_t)};
+    ucx_cuda_copy_batch_t batch = {
+            .blocks_done  = stream->comp_counter->blocks_done,
+            .comp_counter = stream->comp_counter->blocks_done +
+                            sizeof(uint32_t)};
 
     if (!by_kernel) {
         return UCX_CUDA_CALL(cuMemcpyAsync, dst, src, length, stream->handle);

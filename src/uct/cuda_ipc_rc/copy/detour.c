@@ -10,15 +10,17 @@
 unsigned uct_cuda_rc_detour_choose(uct_cuda_rc_detour_t *detour,
                                    uct_cuda_rc_context_t *context,
                                    const ucx_cuda_copy_batch_t *batch,
-                                   uct_cuda_rc_moment_t now, uint32_t ended,
+                                   uct_cuda_rc_traffic_point_t now,
+                                   uint32_t gpu_completed,
                                    unsigned max_commands)
 {
     unsigned commands = 1;
 
     if ((detour->mode == UCS_CONFIG_OFF) ||
         ((detour->mode == UCS_CONFIG_AUTO) &&
-         !uct_cuda_rc_choice_takes_detour(&detour->choice, batch, now, ended,
-                                          *detour->outstanding))) {
+         !uct_cuda_rc_path_policy_takes_detour(&detour->policy, batch, now,
+                                               gpu_completed,
+                                               *detour->outstanding))) {
         return 0;
     }
 
@@ -34,7 +36,7 @@ unsigned uct_cuda_rc_detour_choose(uct_cuda_rc_detour_t *detour,
         if ((*detour->stagings_left == 0) ||
             (uct_cuda_rc_staging_get(&context->pinned, &detour->staging) !=
              UCS_OK)) {
-            detour->choice.budget = 0;
+            detour->policy.budget = 0;
             return 0;
         }
         --*detour->stagings_left;
@@ -78,7 +80,9 @@ ucs_status_t uct_cuda_rc_detour_launch(const uct_cuda_rc_detour_t *detour,
     }
 
     batch->num_segs = 0;
-    return (status == UCS_OK) ? uct_cuda_rc_engine_mark(batch, stream) : status;
+    return (status == UCS_OK) ?
+                   uct_cuda_rc_engine_write_counter(batch, stream) :
+                   status;
 }
 
 void uct_cuda_rc_detour_cleanup(uct_cuda_rc_detour_t *detour,

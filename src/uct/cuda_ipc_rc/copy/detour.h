@@ -21,7 +21,7 @@ typedef struct {
     unsigned *stagings_left;   /* Of the worker */
     const size_t *outstanding; /* Operations of the worker */
     uct_cuda_rc_staging_t *staging;
-    uct_cuda_rc_choice_t choice;
+    uct_cuda_rc_path_policy_t policy;
 } uct_cuda_rc_detour_t;
 
 /* The commands that the batch's detour would enqueue, or zero if the kernel is
@@ -29,7 +29,8 @@ typedef struct {
 unsigned uct_cuda_rc_detour_choose(uct_cuda_rc_detour_t *detour,
                                    uct_cuda_rc_context_t *context,
                                    const ucx_cuda_copy_batch_t *batch,
-                                   uct_cuda_rc_moment_t now, uint32_t ended,
+                                   uct_cuda_rc_traffic_point_t now,
+                                   uint32_t gpu_completed,
                                    unsigned max_commands);
 
 /* Empties the batch, whether or not this succeeds */

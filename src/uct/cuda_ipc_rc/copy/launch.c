@@ -12,7 +12,7 @@
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/cuda/engine.h>
 
-#define UCT_CUDA_RC_MAX_MARKED_BACKLOG (128 * UCS_KBYTE)
+#define UCT_CUDA_RC_MAX_COUNTER_BACKLOG (128 * UCS_KBYTE)
 
 static uct_cuda_rc_op_t *uct_cuda_rc_launch_newest(uct_cuda_rc_stream_t *stream)
 {
@@ -49,7 +49,7 @@ static void uct_cuda_rc_launch_leave_out(uct_cuda_rc_stream_t *stream)
 }
 
 /* An owner may have freed its buffer, or died, while the copies gathered */
-static void uct_cuda_rc_launch_hold_imports(uct_cuda_rc_stream_t *stream)
+static void uct_cuda_rc_launch_pin_imports(uct_cuda_rc_stream_t *stream)
 {
     ucs_status_t status = UCS_OK;
     int has_failures    = 0;
@@ -59,7 +59,7 @@ static void uct_cuda_rc_launch_hold_imports(uct_cuda_rc_stream_t *stream)
         uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
 
         if (op->has_ref) {
-            status = uct_cuda_rc_import_hold(op->import);
+            status = uct_cuda_rc_import_pin(op->import);
         }
         if (ucs_unlikely((status != UCS_OK) && (op->import != NULL))) {
             op->status   = status;
@@ -73,14 +73,14 @@ static void uct_cuda_rc_launch_hold_imports(uct_cuda_rc_stream_t *stream)
     }
 }
 
-static void uct_cuda_rc_launch_unhold_imports(uct_cuda_rc_stream_t *stream)
+static void uct_cuda_rc_launch_unpin_imports(uct_cuda_rc_stream_t *stream)
 {
     for (uint32_t number = stream->launched; number != stream->posted;
          ++number) {
         const uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
 
         if (op->has_ref && (op->status == UCS_OK)) {
-            uct_cuda_rc_import_unhold(op->import);
+            uct_cuda_rc_import_unpin(op->import);
         }
     }
 }
@@ -120,22 +120,21 @@ static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
 
 /* The host learns of a mark sooner than of an event. But between marks the copy
  * engines get through half as many bytes, so a long backlog takes events. */
-static int uct_cuda_rc_launch_takes_mark(const uct_cuda_rc_stream_t *stream)
+static int uct_cuda_rc_launch_takes_counter(const uct_cuda_rc_stream_t *stream)
 {
-    const uint64_t num_gathered = stream->posted - stream->launched;
+    const uint64_t num_batched = stream->posted - stream->launched;
 
     /* Only an event tells the driver of the end too. Until it knows, each of
      * the receiver's own waits and pool allocations may take 1.2 us longer.
      * A short upload gains more than that by its two rows. */
-    if ((stream->way == UCT_CUDA_RC_WAY_UPLOAD) &&
-        (stream->gathered_bytes >=
-         num_gathered * UCT_CUDA_RC_PLAIN_UPLOAD_MIN)) {
+    if ((stream->path == UCT_CUDA_RC_PATH_UPLOAD) &&
+        (stream->batched_bytes >= num_batched * UCT_CUDA_RC_PLAIN_UPLOAD_MIN)) {
         return 0;
     }
 
     /* As if all the outstanding copies had the mean length of these */
-    return stream->gathered_bytes * uct_cuda_rc_stream_outstanding(stream) <=
-           num_gathered * UCT_CUDA_RC_MAX_MARKED_BACKLOG;
+    return stream->batched_bytes * uct_cuda_rc_stream_outstanding(stream) <=
+           num_batched * UCT_CUDA_RC_MAX_COUNTER_BACKLOG;
 }
 
 static ucs_status_t uct_cuda_rc_launch_with_host(uct_cuda_rc_stream_t *stream)
@@ -145,32 +144,33 @@ static ucs_status_t uct_cuda_rc_launch_with_host(uct_cuda_rc_stream_t *stream)
     if (stream->batch.num_segs > 0) {
         uct_cuda_rc_launch_count_commands(stream, 2 * stream->batch.num_segs);
         status = uct_cuda_rc_engine_launch(
-                &stream->batch, stream->way == UCT_CUDA_RC_WAY_UPLOAD,
+                &stream->batch, stream->path == UCT_CUDA_RC_PATH_UPLOAD,
                 stream->handle);
     }
     if (status != UCS_OK) {
         return status;
     }
 
-    if (!stream->has_kernel || !uct_cuda_rc_launch_takes_mark(stream)) {
+    if (!stream->has_kernel || !uct_cuda_rc_launch_takes_counter(stream)) {
         return uct_cuda_rc_launch_event(stream);
     }
 
     uct_cuda_rc_launch_count_commands(stream, 1);
-    return uct_cuda_rc_engine_mark(&stream->batch, stream->handle);
+    return uct_cuda_rc_engine_write_counter(&stream->batch, stream->handle);
 }
 
 static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
                                              int *is_probe_p)
 {
-    const uint32_t ended     = uct_cuda_rc_stream_ended(stream);
-    unsigned detour_commands = 0;
+    const uint32_t gpu_completed = uct_cuda_rc_stream_gpu_completed(stream);
+    unsigned detour_commands     = 0;
 
     if (stream->may_detour && (stream->commands < UCT_CUDA_RC_MAX_COMMANDS)) {
         detour_commands = uct_cuda_rc_detour_choose(
                 &stream->detour, stream->context, &stream->batch,
-                (uct_cuda_rc_moment_t){stream->gathered_at, stream->launched},
-                ended, UCT_CUDA_RC_MAX_COMMANDS - stream->commands);
+                (uct_cuda_rc_traffic_point_t){stream->batched_at,
+                                              stream->launched},
+                gpu_completed, UCT_CUDA_RC_MAX_COMMANDS - stream->commands);
     }
 
     if (detour_commands > 0) {
@@ -180,14 +180,14 @@ static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
                                          stream->handle);
     }
 
-    *is_probe_p = stream->may_detour && (ended == stream->launched);
+    *is_probe_p = stream->may_detour && (gpu_completed == stream->launched);
     uct_cuda_rc_launch_count_commands(stream, 1);
     uct_cuda_rc_count(UCT_CUDA_RC_KERNEL_LAUNCHES, 1);
     if (uct_cuda_rc_replay_is_ready(&stream->replay, stream->context,
-                                    stream->mark, &stream->batch, ended,
-                                    stream->launched)) {
+                                    stream->comp_counter, &stream->batch,
+                                    gpu_completed, stream->launched)) {
         uct_cuda_rc_count(UCT_CUDA_RC_GRAPH_LAUNCHES, 1);
-        return uct_cuda_rc_replay_launch(&stream->replay, stream->mark,
+        return uct_cuda_rc_replay_launch(&stream->replay, stream->comp_counter,
                                          &stream->batch, stream->handle);
     }
 
@@ -248,10 +248,10 @@ static ucs_status_t uct_cuda_rc_launch_memcpys(uct_cuda_rc_stream_t *stream,
 }
 
 /* The batch, if there is one, and what tells of the end */
-static ucs_status_t uct_cuda_rc_launch_rest(uct_cuda_rc_stream_t *stream,
-                                            int *is_probe_p)
+static ucs_status_t
+uct_cuda_rc_launch_batch_or_event(uct_cuda_rc_stream_t *stream, int *is_probe_p)
 {
-    stream->batch.mark_value = stream->posted;
+    stream->batch.comp_value = stream->posted;
     if (uct_cuda_rc_stream_has_host_side(stream)) {
         return uct_cuda_rc_launch_with_host(stream);
     }
@@ -271,14 +271,14 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
 
     /* A slice would block behind the earlier copies */
     if (ucs_unlikely(stream->sliced.length > 0) &&
-        (uct_cuda_rc_stream_ended(stream) != stream->launched)) {
+        (uct_cuda_rc_stream_gpu_completed(stream) != stream->launched)) {
         return;
     }
 
     status = uct_cuda_rc_context_enter(stream->context, &scope);
     if (status == UCS_OK) {
         ucx_cuda_trace_push("cuda_rc batch", num_ops);
-        uct_cuda_rc_launch_hold_imports(stream);
+        uct_cuda_rc_launch_pin_imports(stream);
         if (uct_cuda_rc_launch_newest(stream)->status == UCS_OK) {
             status = uct_cuda_rc_launch_memcpys(stream, copies, num_copies);
         } else {
@@ -286,9 +286,9 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
         }
 
         if ((status == UCS_OK) && (stream->sliced.length == 0)) {
-            status = uct_cuda_rc_launch_rest(stream, &is_probe);
+            status = uct_cuda_rc_launch_batch_or_event(stream, &is_probe);
         }
-        uct_cuda_rc_launch_unhold_imports(stream);
+        uct_cuda_rc_launch_unpin_imports(stream);
         ucx_cuda_trace_pop();
         ucx_cuda_leave(&scope);
     }
@@ -304,10 +304,11 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
 
     stream->launched_at = ucx_cuda_now();
     if (is_probe) {
-        uct_cuda_rc_choice_start_probe(
-                &stream->detour.choice,
-                (uct_cuda_rc_moment_t){stream->launched_at, stream->launched},
-                stream->posted, stream->gathered_bytes);
+        uct_cuda_rc_path_policy_start_probe(
+                &stream->detour.policy,
+                (uct_cuda_rc_traffic_point_t){stream->launched_at,
+                                              stream->launched},
+                stream->posted, stream->batched_bytes);
     }
     stream->launched = stream->posted;
 
@@ -315,34 +316,34 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
         uct_cuda_rc_count(UCT_CUDA_RC_STAGING_COPIES, num_ops);
     } else {
         uct_cuda_rc_count(UCT_CUDA_RC_COPIES, num_ops);
-        uct_cuda_rc_count(UCT_CUDA_RC_BYTES, stream->gathered_bytes);
+        uct_cuda_rc_count(UCT_CUDA_RC_BYTES, stream->batched_bytes);
     }
-    stream->gathered_bytes = 0;
+    stream->batched_bytes = 0;
 }
 
 /* A query that finds its event done takes 1.5 us, ten times as long as another.
  * So this halves its way from the newest operation to the oldest, and stops at
  * the first that has ended. That accounts for half or more of those that have.
  */
-static ucs_status_t uct_cuda_rc_launch_find_ended(uct_cuda_rc_stream_t *stream,
-                                                  uint32_t mark,
-                                                  uint32_t *number_p)
+static ucs_status_t
+uct_cuda_rc_launch_find_completed(uct_cuda_rc_stream_t *stream,
+                                  uint32_t comp_counter, uint32_t *number_p)
 {
     const ucs_log_level_t level = (stream->status == UCS_OK) ?
                                           UCS_LOG_LEVEL_ERROR :
                                           UCS_LOG_LEVEL_DEBUG;
-    uint32_t distance           = stream->launched - 1 - mark;
+    uint32_t distance           = stream->launched - 1 - comp_counter;
     CUevent event, queried = NULL;
     ucs_status_t status;
 
     for (;; distance /= 2) {
-        event = uct_cuda_rc_stream_op(stream, mark + distance)->event;
+        event = uct_cuda_rc_stream_op(stream, comp_counter + distance)->event;
         if ((event != NULL) && (event != queried)) {
             queried = event;
             status  = UCX_CUDA_QUERY(level, UCT_CUDA_RC_FAULT_SUBJECT,
                                      cuEventQuery(event));
             if (status != UCS_INPROGRESS) {
-                *number_p = mark + distance;
+                *number_p = comp_counter + distance;
                 return status;
             }
         }
@@ -368,13 +369,13 @@ static uint32_t uct_cuda_rc_launch_end_of_event(uct_cuda_rc_stream_t *stream,
 
 void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
 {
-    uint32_t mark = uct_cuda_rc_stream_ended(stream);
+    uint32_t comp_counter = uct_cuda_rc_stream_gpu_completed(stream);
     ucx_cuda_scope_t scope;
     ucs_status_t status;
     uint32_t number;
 
-    if ((mark == stream->launched) ||
-        (uct_cuda_rc_stream_op(stream, mark)->event == NULL)) {
+    if ((comp_counter == stream->launched) ||
+        (uct_cuda_rc_stream_op(stream, comp_counter)->event == NULL)) {
         return;
     }
 
@@ -387,12 +388,12 @@ void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
         return;
     }
 
-    status = uct_cuda_rc_launch_find_ended(stream, mark, &number);
+    status = uct_cuda_rc_launch_find_completed(stream, comp_counter, &number);
     ucx_cuda_unrelax(&scope);
     if (status == UCS_OK) {
         /* This fails only if a kernel has moved the mark on meanwhile */
         atomic_compare_exchange_strong(
-                stream->mark->host, &mark,
+                stream->comp_counter->host, &comp_counter,
                 uct_cuda_rc_launch_end_of_event(stream, number));
     } else if (status != UCS_INPROGRESS) {
         uct_cuda_rc_stream_fail(stream, status);

@@ -22,11 +22,11 @@
 
 /* The budget doubles with each slow kernel, until the kernels that test the GPU
  * cost a 32nd of what the detours do */
-#define UCT_CUDA_RC_MAX_STREAK 5
+#define UCT_CUDA_RC_MAX_SLOW_KERNELS 5
 
 /* Likewise, the rest doubles with each spell that loses */
-#define UCT_CUDA_RC_FIRST_REST (2 * UCX_CUDA_MSEC)
-#define UCT_CUDA_RC_MAX_LOSSES 5
+#define UCT_CUDA_RC_FIRST_BACKOFF (2 * UCX_CUDA_MSEC)
+#define UCT_CUDA_RC_MAX_LOSSES    5
 
 /* A spell that is slower by less than this part is no loss */
 #define UCT_CUDA_RC_PACE_TOLERANCE 32
@@ -35,79 +35,82 @@
  * the copy engines with every other process's */
 #define UCT_CUDA_RC_MAX_DETOUR_BURST 8
 
-static int uct_cuda_rc_choice_spell_has_lost(const uct_cuda_rc_choice_t *choice,
-                                             uct_cuda_rc_moment_t end)
+static int
+uct_cuda_rc_path_policy_period_has_lost(const uct_cuda_rc_path_policy_t *policy,
+                                        uct_cuda_rc_traffic_point_t end)
 {
-    const uct_cuda_rc_moment_t start = choice->spell.since;
-    const uint32_t num_before = start.launched - choice->kernels_since.launched;
-    const uint64_t kernels_pace = (start.time - choice->kernels_since.time) /
+    const uct_cuda_rc_traffic_point_t start = policy->period.since;
+    const uint32_t num_before = start.launched - policy->kernels_since.launched;
+    const uint64_t kernels_pace = (start.time - policy->kernels_since.time) /
                                   ucs_max(num_before, 1u);
     const uint64_t by_kernels = kernels_pace * (end.launched - start.launched);
     const uint64_t tolerance  = by_kernels / UCT_CUDA_RC_PACE_TOLERANCE;
 
     /* Detours too cheap to explain a delay are not blamed for it */
     return (end.time - start.time > by_kernels + tolerance) &&
-           (choice->spell.spent > tolerance);
+           (policy->period.spent > tolerance);
 }
 
-static void uct_cuda_rc_choice_end_spell(uct_cuda_rc_choice_t *choice,
-                                         uct_cuda_rc_moment_t now)
+static void
+uct_cuda_rc_path_policy_end_period(uct_cuda_rc_path_policy_t *policy,
+                                   uct_cuda_rc_traffic_point_t now)
 {
-    if (uct_cuda_rc_choice_spell_has_lost(choice, now)) {
-        choice->rest_until = now.time +
-                             (UCT_CUDA_RC_FIRST_REST << choice->losses);
-        choice->losses += (choice->losses < UCT_CUDA_RC_MAX_LOSSES);
-        choice->streak = 0;
+    if (uct_cuda_rc_path_policy_period_has_lost(policy, now)) {
+        policy->backoff_until = now.time +
+                                (UCT_CUDA_RC_FIRST_BACKOFF << policy->losses);
+        policy->losses += (policy->losses < UCT_CUDA_RC_MAX_LOSSES);
+        policy->slow_kernels = 0;
     } else {
-        choice->losses = 0;
+        policy->losses = 0;
     }
 
-    choice->budget        = 0;
-    choice->spell.spent   = 0;
-    choice->kernels_since = now;
+    policy->budget        = 0;
+    policy->period.spent  = 0;
+    policy->kernels_since = now;
 }
 
-void uct_cuda_rc_choice_start_probe(uct_cuda_rc_choice_t *choice,
-                                    uct_cuda_rc_moment_t now,
-                                    uint32_t mark_value, uint64_t bytes)
+void uct_cuda_rc_path_policy_start_probe(uct_cuda_rc_path_policy_t *policy,
+                                         uct_cuda_rc_traffic_point_t now,
+                                         uint32_t comp_value, uint64_t bytes)
 {
-    if (choice->spell.spent > 0) {
-        uct_cuda_rc_choice_end_spell(choice, now);
-    } else if (choice->losses == 0) {
+    if (policy->period.spent > 0) {
+        uct_cuda_rc_path_policy_end_period(policy, now);
+    } else if (policy->losses == 0) {
         /* Older traffic may be of another kind. But a rest tells the kernels'
          * pace better than one probe does. */
-        choice->kernels_since = now;
+        policy->kernels_since = now;
     }
 
-    choice->probe.is_active   = (now.time >= choice->rest_until);
-    choice->probe.mark_value  = mark_value;
-    choice->probe.launched_at = now.time;
-    choice->probe.busy_at     = now.time;
-    choice->probe.due_at      = now.time + UCT_CUDA_RC_KERNEL_DUE_TIME +
+    policy->probe.is_active   = (now.time >= policy->backoff_until);
+    policy->probe.comp_value  = comp_value;
+    policy->probe.launched_at = now.time;
+    policy->probe.busy_at     = now.time;
+    policy->probe.due_at      = now.time + UCT_CUDA_RC_KERNEL_DUE_TIME +
                            (bytes / UCT_CUDA_RC_KERNEL_BYTES_PER_NS);
 }
 
-static void uct_cuda_rc_choice_end_probe(uct_cuda_rc_choice_t *choice)
+static void uct_cuda_rc_path_policy_end_probe(uct_cuda_rc_path_policy_t *policy)
 {
-    const uint64_t waited = choice->probe.busy_at - choice->probe.launched_at;
+    const uint64_t waited = policy->probe.busy_at - policy->probe.launched_at;
 
-    choice->probe.is_active = 0;
-    if (choice->probe.busy_at <= choice->probe.due_at) {
-        choice->streak = 0;
-        choice->budget = 0;
+    policy->probe.is_active = 0;
+    if (policy->probe.busy_at <= policy->probe.due_at) {
+        policy->slow_kernels = 0;
+        policy->budget       = 0;
         return;
     }
 
     /* A sleeper stops looking early, hence the lower bound */
-    choice->saving = ucs_min(ucs_max(waited, (uint64_t)UCT_CUDA_RC_MIN_SAVING),
+    policy->saving = ucs_min(ucs_max(waited, (uint64_t)UCT_CUDA_RC_MIN_SAVING),
                              (uint64_t)UCT_CUDA_RC_MAX_SAVING);
-    choice->streak += (choice->streak < UCT_CUDA_RC_MAX_STREAK);
-    choice->budget = choice->saving << choice->streak;
+    policy->slow_kernels += (policy->slow_kernels <
+                             UCT_CUDA_RC_MAX_SLOW_KERNELS);
+    policy->budget = policy->saving << policy->slow_kernels;
 }
 
 /* Beyond a launch. UINT64_MAX if the detour would not avoid the compute engine.
  */
-static uint64_t uct_cuda_rc_choice_cost(const ucx_cuda_copy_batch_t *batch)
+static uint64_t uct_cuda_rc_path_policy_cost(const ucx_cuda_copy_batch_t *batch)
 {
     uint64_t cost = (batch->num_segs * UCT_CUDA_RC_DETOUR_COPY_TIME) -
                     UCT_CUDA_RC_LAUNCH_TIME;
@@ -123,31 +126,32 @@ static uint64_t uct_cuda_rc_choice_cost(const ucx_cuda_copy_batch_t *batch)
     return cost;
 }
 
-int uct_cuda_rc_choice_takes_detour(uct_cuda_rc_choice_t *choice,
-                                    const ucx_cuda_copy_batch_t *batch,
-                                    uct_cuda_rc_moment_t now, uint32_t ended,
-                                    size_t outstanding)
+int uct_cuda_rc_path_policy_takes_detour(uct_cuda_rc_path_policy_t *policy,
+                                         const ucx_cuda_copy_batch_t *batch,
+                                         uct_cuda_rc_traffic_point_t now,
+                                         uint32_t gpu_completed,
+                                         size_t outstanding)
 {
     uint64_t cost;
 
-    if (choice->probe.is_active &&
-        UCS_CIRCULAR_COMPARE32(ended, >=, choice->probe.mark_value)) {
-        uct_cuda_rc_choice_end_probe(choice);
+    if (policy->probe.is_active &&
+        UCS_CIRCULAR_COMPARE32(gpu_completed, >=, policy->probe.comp_value)) {
+        uct_cuda_rc_path_policy_end_probe(policy);
     }
 
-    if ((choice->budget == 0) || (outstanding > UCT_CUDA_RC_MAX_DETOUR_BURST)) {
+    if ((policy->budget == 0) || (outstanding > UCT_CUDA_RC_MAX_DETOUR_BURST)) {
         return 0;
     }
 
-    cost = uct_cuda_rc_choice_cost(batch);
-    if ((cost >= choice->saving) || (cost > choice->budget)) {
+    cost = uct_cuda_rc_path_policy_cost(batch);
+    if ((cost >= policy->saving) || (cost > policy->budget)) {
         return 0;
     }
 
-    if (choice->spell.spent == 0) {
-        choice->spell.since = now;
+    if (policy->period.spent == 0) {
+        policy->period.since = now;
     }
-    choice->spell.spent += cost;
-    choice->budget -= cost;
+    policy->period.spent += cost;
+    policy->budget -= cost;
     return 1;
 }

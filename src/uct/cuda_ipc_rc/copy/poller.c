@@ -8,25 +8,26 @@
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
 
-void uct_cuda_rc_bell_ring(ucx_cuda_eventfd_t *bell)
+void uct_cuda_rc_event_signal(ucx_cuda_eventfd_t *eventfd)
 {
     /* A forked child shares the descriptor, but not the count */
     if (uct_cuda_rc_process_is_original()) {
         uct_cuda_rc_count(UCT_CUDA_RC_WAKEUPS, 1);
-        ucx_cuda_eventfd_signal(bell);
+        ucx_cuda_eventfd_signal(eventfd);
     }
 }
 
 
 /* Errors are left to the callback, which they do not delay */
-static int uct_cuda_rc_sighting_has_come(const uct_cuda_rc_sighting_t *sighting)
+static int
+uct_cuda_rc_poll_entry_is_done(const uct_cuda_rc_poll_entry_t *poll_entry)
 {
     ucx_cuda_scope_t scope;
-    int has_come = (*sighting->mark->host != sighting->number);
+    int has_come = (*poll_entry->comp_counter->host != poll_entry->number);
 
-    if (!has_come && (sighting->event != NULL) &&
-        (uct_cuda_rc_context_enter(sighting->context, &scope) == UCS_OK)) {
-        has_come = (UCX_CUDA_COUNTED(cuEventQuery(sighting->event)) ==
+    if (!has_come && (poll_entry->event != NULL) &&
+        (uct_cuda_rc_context_enter(poll_entry->context, &scope) == UCS_OK)) {
+        has_come = (UCX_CUDA_COUNTED(cuEventQuery(poll_entry->event)) ==
                     CUDA_SUCCESS);
         ucx_cuda_leave(&scope);
     }
@@ -34,81 +35,80 @@ static int uct_cuda_rc_sighting_has_come(const uct_cuda_rc_sighting_t *sighting)
     return has_come;
 }
 
-static uint64_t uct_cuda_rc_lookout_sweep(ucx_cuda_poll_thread_t *thread)
+static uint64_t uct_cuda_rc_poller_poll(ucx_cuda_poll_thread_t *thread)
 {
-    uct_cuda_rc_lookout_t *lookout = ucs_container_of(
-            thread, uct_cuda_rc_lookout_t, thread);
-    const uint64_t nap_until = lookout->nap_until;
-    uint64_t next            = UCX_CUDA_POLL_NEVER;
-    uct_cuda_rc_sighting_t *sighting;
+    uct_cuda_rc_poller_t *poller = ucs_container_of(
+            thread, uct_cuda_rc_poller_t, thread);
+    const uint64_t wakeup_time = poller->wakeup_time;
+    uint64_t next              = UCX_CUDA_POLL_NEVER;
+    uct_cuda_rc_poll_entry_t *poll_entry;
 
-    if (nap_until > ucx_cuda_now()) {
-        next = nap_until;
-    } else if (nap_until != 0) {
-        lookout->nap_until = 0;
-        uct_cuda_rc_bell_ring(lookout->bell);
+    if (wakeup_time > ucx_cuda_now()) {
+        next = wakeup_time;
+    } else if (wakeup_time != 0) {
+        poller->wakeup_time = 0;
+        uct_cuda_rc_event_signal(poller->eventfd);
     }
 
-    ucs_list_for_each (sighting, &lookout->sightings, link) {
-        if (!sighting->is_wanted) {
+    ucs_list_for_each (poll_entry, &poller->entries, link) {
+        if (!poll_entry->is_wanted) {
             continue;
         }
 
-        if (!uct_cuda_rc_sighting_has_come(sighting)) {
+        if (!uct_cuda_rc_poll_entry_is_done(poll_entry)) {
             next = ucs_min(next,
-                           ucx_cuda_poll_next(sighting->since,
+                           ucx_cuda_poll_next(poll_entry->since,
                                               UCX_CUDA_POLL_MAX_INTERVAL));
-        } else if (atomic_exchange(&sighting->is_wanted, 0)) {
-            uct_cuda_rc_bell_ring(lookout->bell);
+        } else if (atomic_exchange(&poll_entry->is_wanted, 0)) {
+            uct_cuda_rc_event_signal(poller->eventfd);
         }
     }
 
     return next;
 }
 
-void uct_cuda_rc_lookout_watch(uct_cuda_rc_lookout_t *lookout,
-                               uct_cuda_rc_sighting_t *sighting,
-                               uint32_t number, CUevent event)
+void uct_cuda_rc_poller_watch(uct_cuda_rc_poller_t *poller,
+                              uct_cuda_rc_poll_entry_t *poll_entry,
+                              uint32_t number, CUevent event)
 {
     /* Only this thread writes the number */
-    if (sighting->is_wanted && (sighting->number == number)) {
+    if (poll_entry->is_wanted && (poll_entry->number == number)) {
         return;
     }
 
-    pthread_mutex_lock(&lookout->thread.lock);
-    sighting->number    = number;
-    sighting->event     = event;
-    sighting->since     = ucx_cuda_now();
-    sighting->is_wanted = 1;
-    if (ucs_list_is_empty(&sighting->link)) {
-        ucs_list_add_tail(&lookout->sightings, &sighting->link);
+    pthread_mutex_lock(&poller->thread.lock);
+    poll_entry->number    = number;
+    poll_entry->event     = event;
+    poll_entry->since     = ucx_cuda_now();
+    poll_entry->is_wanted = 1;
+    if (ucs_list_is_empty(&poll_entry->link)) {
+        ucs_list_add_tail(&poller->entries, &poll_entry->link);
     }
 
     /* Without the thread, the callback still comes */
-    (void)ucx_cuda_poll_thread_wake(&lookout->thread);
-    pthread_mutex_unlock(&lookout->thread.lock);
+    (void)ucx_cuda_poll_thread_wake(&poller->thread);
+    pthread_mutex_unlock(&poller->thread.lock);
 }
 
-int uct_cuda_rc_lookout_end_nap_in(uct_cuda_rc_lookout_t *lookout,
-                                   uint64_t delay)
+int uct_cuda_rc_poller_wake_after(uct_cuda_rc_poller_t *poller, uint64_t delay)
 {
     int is_set = 1;
 
-    if (lookout->nap_until == 0) {
-        pthread_mutex_lock(&lookout->thread.lock);
-        is_set = (ucx_cuda_poll_thread_wake(&lookout->thread) == UCS_OK);
-        lookout->nap_until = is_set ? ucx_cuda_now() + delay : 0;
-        pthread_mutex_unlock(&lookout->thread.lock);
+    if (poller->wakeup_time == 0) {
+        pthread_mutex_lock(&poller->thread.lock);
+        is_set = (ucx_cuda_poll_thread_wake(&poller->thread) == UCS_OK);
+        poller->wakeup_time = is_set ? ucx_cuda_now() + delay : 0;
+        pthread_mutex_unlock(&poller->thread.lock);
     }
 
     return is_set;
 }
 
-void uct_cuda_rc_lookout_init(uct_cuda_rc_lookout_t *lookout,
-                              ucx_cuda_eventfd_t *bell)
+void uct_cuda_rc_poller_init(uct_cuda_rc_poller_t *poller,
+                             ucx_cuda_eventfd_t *eventfd)
 {
-    *lookout = (uct_cuda_rc_lookout_t){.bell = bell};
-    ucx_cuda_poll_thread_init(&lookout->thread, "cuda_rc poller",
-                              uct_cuda_rc_lookout_sweep);
-    ucs_list_head_init(&lookout->sightings);
+    *poller = (uct_cuda_rc_poller_t){.eventfd = eventfd};
+    ucx_cuda_poll_thread_init(&poller->thread, "cuda_rc poller",
+                              uct_cuda_rc_poller_poll);
+    ucs_list_head_init(&poller->entries);
 }

@@ -7,14 +7,14 @@
 
 int uct_cuda_rc_replay_is_ready(uct_cuda_rc_replay_t *replay,
                                 const uct_cuda_rc_context_t *context,
-                                const uct_cuda_rc_mark_t *mark,
+                                const uct_cuda_rc_comp_counter_t *comp_counter,
                                 const ucx_cuda_copy_batch_t *batch,
-                                uint32_t ended, uint32_t launched)
+                                uint32_t gpu_completed, uint32_t launched)
 {
     const ucx_cuda_copy_table_t table = {
-            .blocks_done = mark->blocks_done,
-            .mark        = mark->device,
-            .rows        = mark->device_tables +
+            .blocks_done  = comp_counter->blocks_done,
+            .comp_counter = comp_counter->device,
+            .rows         = comp_counter->device_tables +
                     (replay->next * sizeof(uct_cuda_rc_table_t))};
     CUgraphExec graph;
 
@@ -29,8 +29,8 @@ int uct_cuda_rc_replay_is_ready(uct_cuda_rc_replay_t *replay,
 
     if (replay->tables[replay->next].graph != NULL) {
         /* Its last batch must not be among those still running */
-        return replay->tables[replay->next].mark_value - ended - 1 >=
-               launched - ended;
+        return replay->tables[replay->next].comp_value - gpu_completed - 1 >=
+               launched - gpu_completed;
     }
 
     if (ucx_cuda_copy_graph_create(&context->kernel, table, &graph) != UCS_OK) {
@@ -42,15 +42,15 @@ int uct_cuda_rc_replay_is_ready(uct_cuda_rc_replay_t *replay,
     return 1;
 }
 
-ucs_status_t uct_cuda_rc_replay_launch(uct_cuda_rc_replay_t *replay,
-                                       const uct_cuda_rc_mark_t *mark,
-                                       ucx_cuda_copy_batch_t *batch,
-                                       CUstream stream)
+ucs_status_t
+uct_cuda_rc_replay_launch(uct_cuda_rc_replay_t *replay,
+                          const uct_cuda_rc_comp_counter_t *comp_counter,
+                          ucx_cuda_copy_batch_t *batch, CUstream stream)
 {
     const unsigned index = replay->next;
 
-    ucx_cuda_copy_batch_to_rows(batch, mark->tables[index]);
-    replay->tables[index].mark_value = batch->mark_value;
+    ucx_cuda_copy_batch_to_rows(batch, comp_counter->tables[index]);
+    replay->tables[index].comp_value = batch->comp_value;
     replay->next                     = (index + 1) % UCT_CUDA_RC_NUM_TABLES;
     return UCX_CUDA_CALL(cuGraphLaunch, replay->tables[index].graph, stream);
 }

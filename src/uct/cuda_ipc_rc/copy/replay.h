@@ -17,7 +17,7 @@ typedef struct {
     unsigned next;
     struct {
         CUgraphExec graph;
-        uint32_t mark_value; /* The GPU may read the table until it writes this
+        uint32_t comp_value; /* The GPU may read the table until it writes this
                               */
     } tables[UCT_CUDA_RC_NUM_TABLES];
 } uct_cuda_rc_replay_t;
@@ -26,15 +26,15 @@ typedef struct {
  * `ended` to `launched` still running. The context must be current. */
 int uct_cuda_rc_replay_is_ready(uct_cuda_rc_replay_t *replay,
                                 const uct_cuda_rc_context_t *context,
-                                const uct_cuda_rc_mark_t *mark,
+                                const uct_cuda_rc_comp_counter_t *comp_counter,
                                 const ucx_cuda_copy_batch_t *batch,
-                                uint32_t ended, uint32_t launched);
+                                uint32_t gpu_completed, uint32_t launched);
 
 /* Empties the batch, whether or not this succeeds */
-ucs_status_t uct_cuda_rc_replay_launch(uct_cuda_rc_replay_t *replay,
-                                       const uct_cuda_rc_mark_t *mark,
-                                       ucx_cuda_copy_batch_t *batch,
-                                       CUstream stream);
+ucs_status_t
+uct_cuda_rc_replay_launch(uct_cuda_rc_replay_t *replay,
+                          const uct_cuda_rc_comp_counter_t *comp_counter,
+                          ucx_cuda_copy_batch_t *batch, CUstream stream);
 
 /* The context must be current */
 void uct_cuda_rc_replay_cleanup(uct_cuda_rc_replay_t *replay);

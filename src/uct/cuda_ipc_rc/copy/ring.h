@@ -46,12 +46,12 @@ typedef struct {
 
 /* What a stream carries. All but the first are the stager's. */
 typedef enum {
-    UCT_CUDA_RC_WAY_DIRECT,
-    UCT_CUDA_RC_WAY_UPLOAD,   /* Batches go up from pinned memory */
-    UCT_CUDA_RC_WAY_DOWNLOAD, /* Batches go down to it */
-    UCT_CUDA_RC_WAY_OTHER,    /* Batches stay on the GPU, as direct ones do */
-    UCT_CUDA_RC_NUM_WAYS
-} uct_cuda_rc_way_t;
+    UCT_CUDA_RC_PATH_DIRECT,
+    UCT_CUDA_RC_PATH_UPLOAD,   /* Batches go up from pinned memory */
+    UCT_CUDA_RC_PATH_DOWNLOAD, /* Batches go down to it */
+    UCT_CUDA_RC_PATH_OTHER,    /* Batches stay on the GPU, as direct ones do */
+    UCT_CUDA_RC_NUM_PATHS
+} uct_cuda_rc_path_t;
 
 typedef enum {
     UCT_CUDA_RC_SIDE_NONE,
@@ -86,12 +86,12 @@ typedef struct {
     uint32_t commands;           /* Of all outstanding operations */
     uint32_t ops_mask;
     uint32_t max_outstanding;
-    uct_cuda_rc_mark_t
-            *mark;       /* The GPU writes how many operations have ended */
-    int has_kernel;      /* Else it takes only memcpys, which end in events */
-    ucs_status_t status; /* Why the operations past the mark will fail */
-    uint64_t gathered_bytes;
-    uint64_t gathered_at;
+    uct_cuda_rc_comp_counter_t
+            *comp_counter; /* The GPU writes how many operations have ended */
+    int has_kernel;        /* Else it takes only memcpys, which end in events */
+    ucs_status_t status;   /* Why the operations past the mark will fail */
+    uint64_t batched_bytes;
+    uint64_t batched_at;
     uint64_t launched_at;
     int may_detour; /* With the gathered copies */
     uct_cuda_rc_detour_t detour;
@@ -100,7 +100,7 @@ typedef struct {
     const uct_cuda_rc_iface_config_t *config;
     uct_cuda_rc_context_t *context;
     unsigned index; /* Among the interface's streams in this context */
-    uct_cuda_rc_way_t way;
+    uct_cuda_rc_path_t path;
     uct_cuda_rc_node_t node; /* These two are under the lock of callbacks */
     int is_parked; /* Its helper waits, and counts among those that do */
     CUstream handle;
@@ -113,16 +113,16 @@ typedef struct {
 
     struct {
         CUstream helper; /* Runs the callbacks, so that they delay no copy */
-        ucx_cuda_eventfd_t *bell;
+        ucx_cuda_eventfd_t *eventfd;
         atomic_int is_pending;
         atomic_int saw_error;
 
-        uct_cuda_rc_sighting_t sighting;
+        uct_cuda_rc_poll_entry_t poll_entry;
     } wakeup;
 
     /* The mark of a stream without a kernel, which only the host writes */
     struct {
-        uct_cuda_rc_mark_t mark;
+        uct_cuda_rc_comp_counter_t comp_counter;
         _Atomic uint32_t word;
     } unpinned;
 
@@ -149,22 +149,23 @@ uct_cuda_rc_stream_op(uct_cuda_rc_stream_t *stream, uint32_t number)
 }
 
 static inline uint32_t
-uct_cuda_rc_stream_ended(const uct_cuda_rc_stream_t *stream)
+uct_cuda_rc_stream_gpu_completed(const uct_cuda_rc_stream_t *stream)
 {
-    return atomic_load_explicit(stream->mark->host, memory_order_acquire);
+    return atomic_load_explicit(stream->comp_counter->host,
+                                memory_order_acquire);
 }
 
 static inline int
 uct_cuda_rc_stream_is_staging(const uct_cuda_rc_stream_t *stream)
 {
-    return stream->way != UCT_CUDA_RC_WAY_DIRECT;
+    return stream->path != UCT_CUDA_RC_PATH_DIRECT;
 }
 
 static inline int
 uct_cuda_rc_stream_has_host_side(const uct_cuda_rc_stream_t *stream)
 {
-    return (stream->way == UCT_CUDA_RC_WAY_UPLOAD) ||
-           (stream->way == UCT_CUDA_RC_WAY_DOWNLOAD);
+    return (stream->path == UCT_CUDA_RC_PATH_UPLOAD) ||
+           (stream->path == UCT_CUDA_RC_PATH_DOWNLOAD);
 }
 
 static inline int uct_cuda_rc_stream_is_full(const uct_cuda_rc_stream_t *stream)
@@ -186,7 +187,7 @@ static inline void uct_cuda_rc_stream_fail(uct_cuda_rc_stream_t *stream,
 
     stream->batch.num_segs = 0;
     stream->sliced.length  = 0;
-    stream->gathered_bytes = 0;
+    stream->batched_bytes  = 0;
     stream->launched       = stream->posted;
 }
 

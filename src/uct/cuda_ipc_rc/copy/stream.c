@@ -23,7 +23,7 @@
 #define UCT_CUDA_RC_PREFETCH_DISTANCE 8
 
 /* A trickle of copies keeps a batch growing, but no longer than this */
-#define UCT_CUDA_RC_MAX_GATHER_TIME (50 * UCX_CUDA_USEC)
+#define UCT_CUDA_RC_MAX_BATCHING_TIME (50 * UCX_CUDA_USEC)
 
 /* A kernel that faults never writes the mark, so ask the driver after this */
 #define UCT_CUDA_RC_OVERDUE_TIME (10 * UCX_CUDA_MSEC)
@@ -46,20 +46,21 @@ ucs_status_t uct_cuda_rc_stream_create_handle(CUstream *handle_p)
     return status;
 }
 
-static ucs_status_t uct_cuda_rc_stream_get_mark(uct_cuda_rc_stream_t *stream)
+static ucs_status_t
+uct_cuda_rc_stream_get_comp_counter(uct_cuda_rc_stream_t *stream)
 {
     uct_cuda_rc_pinned_t *pinned = &stream->context->pinned;
     ucs_status_t status;
 
-    status = uct_cuda_rc_mark_get(pinned, &stream->mark);
+    status = uct_cuda_rc_comp_counter_get(pinned, &stream->comp_counter);
     if (status != UCS_OK) {
         return status;
     }
 
     status = UCX_CUDA_TRY(cuStreamWriteValue32, stream->handle,
-                          stream->mark->blocks_done, 0, 0);
+                          stream->comp_counter->blocks_done, 0, 0);
     if (status != UCS_OK) {
-        uct_cuda_rc_mark_put(pinned, stream->mark);
+        uct_cuda_rc_comp_counter_put(pinned, stream->comp_counter);
     }
     return status;
 }
@@ -74,19 +75,20 @@ static ucs_status_t uct_cuda_rc_stream_open(uct_cuda_rc_stream_t *stream)
     }
 
     stream->has_kernel = stream->context->has_kernel &&
-                         (uct_cuda_rc_stream_get_mark(stream) == UCS_OK);
+                         (uct_cuda_rc_stream_get_comp_counter(stream) ==
+                          UCS_OK);
     if (!stream->has_kernel) {
         uct_cuda_rc_slow_path_report_failure(UCT_CUDA_RC_FAILED_KERNEL);
-        stream->unpinned.mark.host = &stream->unpinned.word;
-        stream->mark               = &stream->unpinned.mark;
+        stream->unpinned.comp_counter.host = &stream->unpinned.word;
+        stream->comp_counter               = &stream->unpinned.comp_counter;
     }
 
-    atomic_store(stream->mark->host, 0);
-    stream->wakeup.sighting.context = stream->context;
-    stream->wakeup.sighting.mark    = stream->mark;
-    ucs_list_head_init(&stream->wakeup.sighting.link);
-    stream->batch.mark        = stream->mark->device;
-    stream->batch.blocks_done = stream->mark->blocks_done;
+    atomic_store(stream->comp_counter->host, 0);
+    stream->wakeup.poll_entry.context      = stream->context;
+    stream->wakeup.poll_entry.comp_counter = stream->comp_counter;
+    ucs_list_head_init(&stream->wakeup.poll_entry.link);
+    stream->batch.comp_counter = stream->comp_counter->device;
+    stream->batch.blocks_done  = stream->comp_counter->blocks_done;
     return UCS_OK;
 }
 
@@ -155,7 +157,8 @@ void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream)
 
     uct_cuda_rc_detour_cleanup(&stream->detour, stream->context);
     if (stream->has_kernel) {
-        uct_cuda_rc_mark_put(&stream->context->pinned, stream->mark);
+        uct_cuda_rc_comp_counter_put(&stream->context->pinned,
+                                     stream->comp_counter);
     }
 
     uct_cuda_rc_count(UCT_CUDA_RC_STREAMS_OPEN, -1);
@@ -174,7 +177,7 @@ void uct_cuda_rc_stream_flush_soon(uct_cuda_rc_stream_t *stream)
     uct_cuda_rc_burst_end(&stream->burst);
     stream->num_flushes += (uct_cuda_rc_stream_outstanding(stream) > 0);
     if ((stream->num_flushes <= 1) ||
-        (uct_cuda_rc_stream_ended(stream) == stream->launched)) {
+        (uct_cuda_rc_stream_gpu_completed(stream) == stream->launched)) {
         uct_cuda_rc_stream_launch(stream);
     }
 }
@@ -231,7 +234,8 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
     }
 
     is_first = (stream->launched == stream->posted);
-    is_lone  = is_first && (uct_cuda_rc_stream_ended(stream) == stream->posted);
+    is_lone  = is_first &&
+              (uct_cuda_rc_stream_gpu_completed(stream) == stream->posted);
     uct_cuda_rc_stream_push(stream, op, num_copies - num_memcpys);
     if (ucs_unlikely(stream->status != UCS_OK)) {
         uct_cuda_rc_stream_fail(stream, stream->status);
@@ -240,7 +244,7 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
 
     stream->may_detour |= is_first;
     for (size_t i = 0; i < num_copies; ++i) {
-        stream->gathered_bytes += copies[i].length;
+        stream->batched_bytes += copies[i].length;
         stream->may_detour &= copies[i].is_batched && copies[i].is_on_one_gpu;
         if (copies[i].is_batched) {
             ucx_cuda_copy_batch_add(&stream->batch, copies[i].dst,
@@ -249,12 +253,12 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
     }
 
     if (is_first) {
-        stream->gathered_at = ucx_cuda_now();
+        stream->batched_at = ucx_cuda_now();
         uct_cuda_rc_burst_measure(&stream->burst, stream->posted,
-                                  stream->gathered_at);
+                                  stream->batched_at);
     }
     if (is_lone) {
-        stream->moved_at = stream->gathered_at;
+        stream->moved_at = stream->batched_at;
     }
 
     if (ucs_unlikely(copies[0].pageable_side != UCT_CUDA_RC_SIDE_NONE) &&
@@ -263,7 +267,7 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
         stream->sliced = copies[0];
         uct_cuda_rc_stream_launch(stream);
     } else if ((num_memcpys > 0) ||
-               (stream->gathered_bytes >=
+               (stream->batched_bytes >=
                 uct_cuda_rc_stream_max_batch_bytes(stream)) ||
                (!op->is_listed && (is_lone || (stream->batch.num_segs >=
                                                stream->config->batch_size)))) {
@@ -295,7 +299,7 @@ static int uct_cuda_rc_stream_check(uct_cuda_rc_stream_t *stream,
                                     ucs_log_level_t level)
 {
     const ucs_status_t status = uct_cuda_rc_stream_query(stream, level);
-    uint32_t ended;
+    uint32_t gpu_completed;
 
     if (status == UCS_INPROGRESS) {
         return 1;
@@ -307,11 +311,11 @@ static int uct_cuda_rc_stream_check(uct_cuda_rc_stream_t *stream,
     }
 
     do {
-        ended = uct_cuda_rc_stream_ended(stream);
+        gpu_completed = uct_cuda_rc_stream_gpu_completed(stream);
         uct_cuda_rc_launch_check_events(stream);
-    } while (ended != uct_cuda_rc_stream_ended(stream));
+    } while (gpu_completed != uct_cuda_rc_stream_gpu_completed(stream));
 
-    if ((ended != stream->launched) && (stream->status == UCS_OK)) {
+    if ((gpu_completed != stream->launched) && (stream->status == UCS_OK)) {
         ucs_error(
                 "a stream is idle, but its copies have not reported their end");
         uct_cuda_rc_stream_fail(stream, UCS_ERR_IO_ERROR);
@@ -319,14 +323,14 @@ static int uct_cuda_rc_stream_check(uct_cuda_rc_stream_t *stream,
     return 0;
 }
 
-int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now)
+int uct_cuda_rc_stream_observe(uct_cuda_rc_stream_t *stream, uint64_t now)
 {
-    uint32_t ended;
+    uint32_t gpu_completed;
 
     uct_cuda_rc_launch_check_events(stream);
-    ended = uct_cuda_rc_stream_ended(stream);
-    uct_cuda_rc_choice_observe(&stream->detour.choice, now, ended);
-    return ended != stream->completed;
+    gpu_completed = uct_cuda_rc_stream_gpu_completed(stream);
+    uct_cuda_rc_path_policy_observe(&stream->detour.policy, now, gpu_completed);
+    return gpu_completed != stream->completed;
 }
 
 int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
@@ -336,9 +340,9 @@ int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
     const int is_awaited = (stream->num_flushes > 1) ||
                            uct_cuda_rc_stream_is_staging(stream);
 
-    uct_cuda_rc_stream_look(stream, now);
+    uct_cuda_rc_stream_observe(stream, now);
     if ((stream->posted == stream->posted_at_progress) || is_awaited ||
-        (now - stream->gathered_at > UCT_CUDA_RC_MAX_GATHER_TIME)) {
+        (now - stream->batched_at > UCT_CUDA_RC_MAX_BATCHING_TIME)) {
         uct_cuda_rc_stream_launch(stream);
     }
     stream->posted_at_progress = stream->posted;
@@ -363,7 +367,7 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
         return 0;
     }
 
-    if (uct_cuda_rc_stream_ended(stream) == stream->completed) {
+    if (uct_cuda_rc_stream_gpu_completed(stream) == stream->completed) {
         /* What started before a failure may still be using its buffers */
         if ((stream->status == UCS_OK) ||
             (uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_DEBUG) ==
@@ -372,8 +376,8 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
         }
 
         uct_cuda_rc_launch_check_events(stream);
-        if (uct_cuda_rc_stream_ended(stream) == stream->completed) {
-            atomic_store(stream->mark->host, stream->completed + 1);
+        if (uct_cuda_rc_stream_gpu_completed(stream) == stream->completed) {
+            atomic_store(stream->comp_counter->host, stream->completed + 1);
             *status_p = stream->status;
         }
     }
@@ -401,7 +405,8 @@ void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
     const uint64_t since = ucx_cuda_now();
     int has_warned       = 0;
 
-    while (UCS_CIRCULAR_COMPARE32(uct_cuda_rc_stream_ended(stream), <, end)) {
+    while (UCS_CIRCULAR_COMPARE32(uct_cuda_rc_stream_gpu_completed(stream), <,
+                                  end)) {
         /* One query that fails does not prove that the copies have stopped */
         const int had_failed  = (stream->status != UCS_OK);
         const uint64_t waited = ucx_cuda_now() - since;

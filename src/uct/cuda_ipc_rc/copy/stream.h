@@ -40,7 +40,7 @@ static inline void uct_cuda_rc_stream_flush(uct_cuda_rc_stream_t *stream)
 void uct_cuda_rc_stream_flush_soon(uct_cuda_rc_stream_t *stream);
 
 /* Moves the mark on if it can, and returns whether an operation has ended */
-int uct_cuda_rc_stream_look(uct_cuda_rc_stream_t *stream, uint64_t now);
+int uct_cuda_rc_stream_observe(uct_cuda_rc_stream_t *stream, uint64_t now);
 
 /* Launches a batch that has stopped growing, and looks for a fault if the mark
  * is overdue. Returns whether gathered copies need another call. */

@@ -89,7 +89,7 @@ static ucs_status_t uct_cuda_rc_context_init(ucx_cuda_context_t *entry)
 
     if (ucx_cuda_copy_kernel_load(&kernel) == UCS_OK) {
         context->kernel     = kernel;
-        context->has_kernel = (uct_cuda_rc_mark_page_add(&context->pinned) ==
+        context->has_kernel = (uct_cuda_rc_counter_page_add(&context->pinned) ==
                                UCS_OK);
     }
     if (!context->has_kernel) {

@@ -41,11 +41,12 @@ ucs_status_t uct_cuda_rc_engine_upload(CUdeviceptr dst, const char *src,
                                        stream);
 }
 
-ucs_status_t uct_cuda_rc_engine_mark(const ucx_cuda_copy_batch_t *batch,
-                                     CUstream stream)
+ucs_status_t
+uct_cuda_rc_engine_write_counter(const ucx_cuda_copy_batch_t *batch,
+                                 CUstream stream)
 {
-    return UCX_CUDA_CALL(cuStreamWriteValue32, stream, batch->mark,
-                         batch->mark_value, CU_STREAM_WRITE_VALUE_DEFAULT);
+    return UCX_CUDA_CALL(cuStreamWriteValue32, stream, batch->comp_counter,
+                         batch->comp_value, CU_STREAM_WRITE_VALUE_DEFAULT);
 }
 
 static ucs_status_t

@@ -20,8 +20,9 @@ ucs_status_t uct_cuda_rc_engine_upload(CUdeviceptr dst, const char *src,
                                        size_t length, CUstream stream);
 
 /* Writes the batch's mark behind the commands so far */
-ucs_status_t uct_cuda_rc_engine_mark(const ucx_cuda_copy_batch_t *batch,
-                                     CUstream stream);
+ucs_status_t
+uct_cuda_rc_engine_write_counter(const ucx_cuda_copy_batch_t *batch,
+                                 CUstream stream);
 
 /* A batch of uploads or of downloads, in at most two commands a copy.
  * Empties it, whether or not this succeeds. */

@@ -5,7 +5,7 @@
 
 #include "memtype.h"
 
-int uct_cuda_rc_memtype_recall(const uct_cuda_rc_ucx_t *ucx, uint64_t address,
+int uct_cuda_rc_memtype_lookup(const uct_cuda_rc_ucx_t *ucx, uint64_t address,
                                size_t length, ucs_memory_type_t type,
                                uct_cuda_rc_memory_info_t *info)
 {
@@ -26,9 +26,9 @@ void uct_cuda_rc_memtype_extend(const ucx_cuda_pointer_t *pointer)
 
     for (const uct_cuda_rc_ucx_t *ucx = uct_cuda_rc_ucx_list; ucx != NULL;
          ucx                          = ucx->next) {
-        if (!uct_cuda_rc_memtype_recall(ucx, pointer->base, pointer->size,
+        if (!uct_cuda_rc_memtype_lookup(ucx, pointer->base, pointer->size,
                                         UCS_MEMORY_TYPE_CUDA, &info) &&
-            uct_cuda_rc_memtype_recall(ucx, pointer->base, 1,
+            uct_cuda_rc_memtype_lookup(ucx, pointer->base, 1,
                                        UCS_MEMORY_TYPE_CUDA, &info)) {
             ucx->ucs_memtype_cache_update((const void *)pointer->base,
                                           pointer->size, info.type,

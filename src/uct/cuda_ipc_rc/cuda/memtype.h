@@ -11,7 +11,7 @@
 
 /* True if UCX's cache of memory types has this type, and a device, for all the
  * bytes */
-int uct_cuda_rc_memtype_recall(const uct_cuda_rc_ucx_t *ucx, uint64_t address,
+int uct_cuda_rc_memtype_lookup(const uct_cuda_rc_ucx_t *ucx, uint64_t address,
                                size_t length, ucs_memory_type_t type,
                                uct_cuda_rc_memory_info_t *info);
 

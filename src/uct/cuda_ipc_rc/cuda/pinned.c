@@ -10,31 +10,31 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define UCT_CUDA_RC_MARKS_PER_PAGE 16
+#define UCT_CUDA_RC_COUNTERS_PER_PAGE 16
 
 /* Streams of different threads should not share a cache line */
-#define UCT_CUDA_RC_MARK_STRIDE 64
+#define UCT_CUDA_RC_COUNTER_STRIDE 64
 
 typedef struct {
-    _Alignas(UCT_CUDA_RC_MARK_STRIDE) _Atomic uint32_t word;
-    _Alignas(UCT_CUDA_RC_MARK_STRIDE)
+    _Alignas(UCT_CUDA_RC_COUNTER_STRIDE) _Atomic uint32_t word;
+    _Alignas(UCT_CUDA_RC_COUNTER_STRIDE)
             uct_cuda_rc_table_t tables[UCT_CUDA_RC_NUM_TABLES];
-} uct_cuda_rc_mark_memory_t;
+} uct_cuda_rc_counter_memory_t;
 
 typedef struct {
-    uct_cuda_rc_mark_memory_t
+    uct_cuda_rc_counter_memory_t
             *host; /* Ours, not the driver's, so that it outlives the context */
     CUdeviceptr scratch;
-    uct_cuda_rc_mark_t marks[UCT_CUDA_RC_MARKS_PER_PAGE];
+    uct_cuda_rc_comp_counter_t counters[UCT_CUDA_RC_COUNTERS_PER_PAGE];
     ucs_list_link_t link;
-} uct_cuda_rc_mark_page_t;
+} uct_cuda_rc_counter_page_t;
 
-ucs_status_t uct_cuda_rc_mark_page_add(uct_cuda_rc_pinned_t *pinned)
+ucs_status_t uct_cuda_rc_counter_page_add(uct_cuda_rc_pinned_t *pinned)
 {
-    const size_t size = UCT_CUDA_RC_MARKS_PER_PAGE *
-                        sizeof(uct_cuda_rc_mark_memory_t);
+    const size_t size = UCT_CUDA_RC_COUNTERS_PER_PAGE *
+                        sizeof(uct_cuda_rc_counter_memory_t);
     const size_t page_size = sysconf(_SC_PAGESIZE);
-    uct_cuda_rc_mark_page_t *page;
+    uct_cuda_rc_counter_page_t *page;
     ucs_status_t status;
     CUdeviceptr device;
 
@@ -59,25 +59,28 @@ ucs_status_t uct_cuda_rc_mark_page_add(uct_cuda_rc_pinned_t *pinned)
     }
 
     status = UCX_CUDA_TRY(cuMemAlloc, &page->scratch,
-                          UCT_CUDA_RC_MARKS_PER_PAGE * UCT_CUDA_RC_MARK_STRIDE);
+                          UCT_CUDA_RC_COUNTERS_PER_PAGE *
+                                  UCT_CUDA_RC_COUNTER_STRIDE);
     if (status != UCS_OK) {
         goto err_unregister;
     }
 
-    for (size_t i = 0; i < UCT_CUDA_RC_MARKS_PER_PAGE; ++i) {
+    for (size_t i = 0; i < UCT_CUDA_RC_COUNTERS_PER_PAGE; ++i) {
 
-        uct_cuda_rc_mark_t *mark = &page->marks[i];
+        uct_cuda_rc_comp_counter_t *comp_counter = &page->counters[i];
 
-        mark->host          = &page->host[i].word;
-        mark->device        = device + (i * sizeof(page->host[i]));
-        mark->blocks_done   = page->scratch + (i * UCT_CUDA_RC_MARK_STRIDE);
-        mark->tables        = page->host[i].tables;
-        mark->device_tables = mark->device +
-                              offsetof(uct_cuda_rc_mark_memory_t, tables);
-        ucs_list_add_tail(&pinned->free_marks, &mark->link);
+        comp_counter->host        = &page->host[i].word;
+        comp_counter->device      = device + (i * sizeof(page->host[i]));
+        comp_counter->blocks_done = page->scratch +
+                                    (i * UCT_CUDA_RC_COUNTER_STRIDE);
+        comp_counter->tables        = page->host[i].tables;
+        comp_counter->device_tables = comp_counter->device +
+                                      offsetof(uct_cuda_rc_counter_memory_t,
+                                               tables);
+        ucs_list_add_tail(&pinned->free_counters, &comp_counter->link);
     }
 
-    ucs_list_add_tail(&pinned->mark_pages, &page->link);
+    ucs_list_add_tail(&pinned->counter_pages, &page->link);
     return UCS_OK;
 
 err_unregister:
@@ -89,28 +92,29 @@ err_free_page:
     return status;
 }
 
-ucs_status_t uct_cuda_rc_mark_get(uct_cuda_rc_pinned_t *pinned,
-                                  uct_cuda_rc_mark_t **mark_p)
+ucs_status_t
+uct_cuda_rc_comp_counter_get(uct_cuda_rc_pinned_t *pinned,
+                             uct_cuda_rc_comp_counter_t **comp_counter_p)
 {
     ucs_status_t status = UCS_OK;
 
     pthread_mutex_lock(&pinned->lock);
-    if (ucs_list_is_empty(&pinned->free_marks)) {
-        status = uct_cuda_rc_mark_page_add(pinned);
+    if (ucs_list_is_empty(&pinned->free_counters)) {
+        status = uct_cuda_rc_counter_page_add(pinned);
     }
     if (status == UCS_OK) {
-        *mark_p = ucs_list_extract_head(&pinned->free_marks, uct_cuda_rc_mark_t,
-                                        link);
+        *comp_counter_p = ucs_list_extract_head(
+                &pinned->free_counters, uct_cuda_rc_comp_counter_t, link);
     }
     pthread_mutex_unlock(&pinned->lock);
     return status;
 }
 
-void uct_cuda_rc_mark_put(uct_cuda_rc_pinned_t *pinned,
-                          uct_cuda_rc_mark_t *mark)
+void uct_cuda_rc_comp_counter_put(uct_cuda_rc_pinned_t *pinned,
+                                  uct_cuda_rc_comp_counter_t *comp_counter)
 {
     pthread_mutex_lock(&pinned->lock);
-    ucs_list_add_tail(&pinned->free_marks, &mark->link);
+    ucs_list_add_tail(&pinned->free_counters, &comp_counter->link);
     pthread_mutex_unlock(&pinned->lock);
 }
 
@@ -155,17 +159,17 @@ void uct_cuda_rc_staging_put(uct_cuda_rc_pinned_t *pinned,
 void uct_cuda_rc_pinned_init(uct_cuda_rc_pinned_t *pinned)
 {
     pinned->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    ucs_list_head_init(&pinned->mark_pages);
-    ucs_list_head_init(&pinned->free_marks);
+    ucs_list_head_init(&pinned->counter_pages);
+    ucs_list_head_init(&pinned->free_counters);
     ucs_list_head_init(&pinned->free_stagings);
 }
 
 void uct_cuda_rc_pinned_cleanup(uct_cuda_rc_pinned_t *pinned, int has_context)
 {
     uct_cuda_rc_staging_t *staging, *next_staging;
-    uct_cuda_rc_mark_page_t *page, *next_page;
+    uct_cuda_rc_counter_page_t *page, *next_page;
 
-    ucs_list_for_each_safe (page, next_page, &pinned->mark_pages, link) {
+    ucs_list_for_each_safe (page, next_page, &pinned->counter_pages, link) {
         if (has_context) {
             UCX_CUDA_CLEANUP(cuMemFree, page->scratch);
             UCX_CUDA_CLEANUP(cuMemHostUnregister, page->host);

@@ -28,7 +28,7 @@ typedef struct {
     uct_cuda_rc_table_t *tables;
     CUdeviceptr device_tables;
     ucs_list_link_t link; /* In the pool's free_marks */
-} uct_cuda_rc_mark_t;
+} uct_cuda_rc_comp_counter_t;
 
 #define UCT_CUDA_RC_STAGING_SIZE (1u << 20)
 
@@ -40,8 +40,8 @@ typedef struct {
 
 typedef struct {
     pthread_mutex_t lock;
-    ucs_list_link_t mark_pages;
-    ucs_list_link_t free_marks;
+    ucs_list_link_t counter_pages;
+    ucs_list_link_t free_counters;
     ucs_list_link_t free_stagings;
 } uct_cuda_rc_pinned_t;
 
@@ -51,14 +51,15 @@ void uct_cuda_rc_pinned_init(uct_cuda_rc_pinned_t *pinned);
 void uct_cuda_rc_pinned_cleanup(uct_cuda_rc_pinned_t *pinned, int has_context);
 
 /* Ahead of the first need. The context must be current. */
-ucs_status_t uct_cuda_rc_mark_page_add(uct_cuda_rc_pinned_t *pinned);
+ucs_status_t uct_cuda_rc_counter_page_add(uct_cuda_rc_pinned_t *pinned);
 
 /* The context must be current. The mark's words hold any value. */
-ucs_status_t uct_cuda_rc_mark_get(uct_cuda_rc_pinned_t *pinned,
-                                  uct_cuda_rc_mark_t **mark_p);
+ucs_status_t
+uct_cuda_rc_comp_counter_get(uct_cuda_rc_pinned_t *pinned,
+                             uct_cuda_rc_comp_counter_t **comp_counter_p);
 
-void uct_cuda_rc_mark_put(uct_cuda_rc_pinned_t *pinned,
-                          uct_cuda_rc_mark_t *mark);
+void uct_cuda_rc_comp_counter_put(uct_cuda_rc_pinned_t *pinned,
+                                  uct_cuda_rc_comp_counter_t *comp_counter);
 
 /* The context must be current */
 ucs_status_t uct_cuda_rc_staging_get(uct_cuda_rc_pinned_t *pinned,

@@ -26,7 +26,7 @@ static struct {
     uint64_t newest_ids[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
 } uct_cuda_rc_recent = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static int uct_cuda_rc_export_recall(uint64_t buffer_id,
+static int uct_cuda_rc_export_lookup(uint64_t buffer_id,
                                      uct_cuda_rc_allocation_t *allocation)
 {
     const uct_cuda_rc_allocation_t *entry =
@@ -264,7 +264,7 @@ ucs_status_t uct_cuda_rc_export(uint64_t address, size_t length, int is_one_off,
         return status;
     }
 
-    if (uct_cuda_rc_export_recall(buffer_id, allocation) &&
+    if (uct_cuda_rc_export_lookup(buffer_id, allocation) &&
         ucx_cuda_range_contains(allocation->base, allocation->size, address,
                                 length)) {
         return UCS_OK;

@@ -26,7 +26,7 @@ ucs_status_t uct_cuda_rc_iface_get_stream(uct_cuda_rc_iface_t *iface,
     }
 
     stream->index                = index;
-    stream->wakeup.bell          = &iface->bell;
+    stream->wakeup.eventfd       = &iface->eventfd;
     stream->detour.stagings_left = &iface->stagings_left;
     stream->detour.outstanding   = &iface->tracker.outstanding;
     ucs_list_add_tail(&iface->streams, &stream->link);

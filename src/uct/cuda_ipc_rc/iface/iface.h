@@ -46,9 +46,9 @@ typedef struct {
         int may_post;         /* It may pass the requests behind it, once */
     } dispatch;
 
-    ucx_cuda_eventfd_t bell;
+    ucx_cuda_eventfd_t eventfd;
     int is_armed;
-    uct_cuda_rc_lookout_t lookout;
+    uct_cuda_rc_poller_t poller;
 
     ucs_list_link_t failed_eps; /* Those that the error handler is owed */
     uct_error_handler_t err_handler;
@@ -68,7 +68,7 @@ static inline void uct_cuda_rc_wakeup_interrupt(uct_cuda_rc_iface_t *iface)
 {
     if (ucs_unlikely(iface->is_armed)) {
         iface->is_armed = 0;
-        uct_cuda_rc_bell_ring(&iface->bell);
+        uct_cuda_rc_event_signal(&iface->eventfd);
     }
 }
 

@@ -110,13 +110,13 @@ static void uct_cuda_rc_iface_close(uct_iface_h uct_iface)
         uct_cuda_rc_progress_stream(iface, stream);
     }
 
-    ucx_cuda_poll_thread_stop(&iface->lookout.thread);
+    ucx_cuda_poll_thread_stop(&iface->poller.thread);
     ucs_list_for_each_safe (stream, next, &iface->streams, link) {
         uct_cuda_rc_wakeup_cleanup(stream);
         uct_cuda_rc_stream_destroy(stream);
     }
 
-    ucx_cuda_eventfd_close(&iface->bell);
+    ucx_cuda_eventfd_close(&iface->eventfd);
     free(iface);
 }
 
@@ -176,7 +176,7 @@ ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = ucx_cuda_eventfd_open(&iface->bell);
+    status = ucx_cuda_eventfd_open(&iface->eventfd);
     if (status != UCS_OK) {
         free(iface);
         return status;
@@ -207,7 +207,7 @@ ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
 
     uct_cuda_rc_iface_addr_init(&iface->address, config->same_gpu_only);
     uct_cuda_rc_tracker_init(&iface->tracker);
-    uct_cuda_rc_lookout_init(&iface->lookout, &iface->bell);
+    uct_cuda_rc_poller_init(&iface->poller, &iface->eventfd);
     ucs_list_head_init(&iface->streams);
     ucs_list_head_init(&iface->waiting_eps);
     ucs_list_head_init(&iface->failed_eps);

@@ -28,7 +28,7 @@ typedef struct {
 ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece);
 
 /* True if an outstanding operation uses the allocation: that spares a query */
-static inline int uct_cuda_rc_piece_recall(const uct_cuda_rc_ep_t *ep,
+static inline int uct_cuda_rc_piece_lookup(const uct_cuda_rc_ep_t *ep,
                                            uct_cuda_rc_piece_t *piece)
 {
     if (ucs_unlikely(!ucx_cuda_range_contains(ep->local.base, ep->local.size,

@@ -83,7 +83,7 @@ uct_cuda_rc_pieces_from_iov(uct_cuda_rc_ep_t *ep, const uct_iov_t *iov,
         piece  = &pieces[(*num_pieces_p)++];
         *piece = (uct_cuda_rc_piece_t){.address = (uintptr_t)iov[i].buffer,
                                        .length  = length};
-        status = uct_cuda_rc_piece_recall(ep, piece) ?
+        status = uct_cuda_rc_piece_lookup(ep, piece) ?
                          UCS_OK :
                          uct_cuda_rc_piece_query(piece);
         if (status != UCS_OK) {

@@ -48,9 +48,9 @@ static void CUDA_CB uct_cuda_rc_wakeup_callback(CUstream helper,
         /* In this order: an arm that finds the callback pending counts on a
          * signal that is still to come */
         stream->wakeup.is_pending = 0;
-        if (atomic_exchange(&stream->wakeup.sighting.is_wanted, 0) ||
+        if (atomic_exchange(&stream->wakeup.poll_entry.is_wanted, 0) ||
             (result != CUDA_SUCCESS)) {
-            uct_cuda_rc_bell_ring(stream->wakeup.bell);
+            uct_cuda_rc_event_signal(stream->wakeup.eventfd);
         }
     }
     pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
@@ -101,7 +101,8 @@ static ucs_status_t uct_cuda_rc_wakeup_park(uct_cuda_rc_stream_t *stream)
                    UCX_CUDA_CALL(cuStreamWaitEvent, stream->wakeup.helper,
                                  event, 0) :
                    UCX_CUDA_CALL(cuStreamWaitValue32, stream->wakeup.helper,
-                                 stream->mark->device, stream->completed + 1,
+                                 stream->comp_counter->device,
+                                 stream->completed + 1,
                                  CU_STREAM_WAIT_VALUE_GEQ);
 }
 
@@ -188,7 +189,7 @@ static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
                 (stream->status == UCS_OK)) {
                 const uint64_t now = ucx_cuda_now();
 
-                if (uct_cuda_rc_stream_look(stream, now)) {
+                if (uct_cuda_rc_stream_observe(stream, now)) {
                     return 1;
                 }
                 is_recent |= (now - stream->launched_at < spin_time);
@@ -203,27 +204,27 @@ static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
  * woke for each would hold the worker's lock for most of the time, so it is
  * woken by the clock instead. Returns whether that is so, and launches all
  * other streams. */
-static int uct_cuda_rc_wakeup_nap(uct_cuda_rc_iface_t *iface)
+static int uct_cuda_rc_wakeup_by_timer(uct_cuda_rc_iface_t *iface)
 {
     uct_cuda_rc_stream_t *stream;
-    int naps = 0;
+    int has_timer = 0;
 
     ucs_list_for_each (stream, &iface->streams, link) {
         if (uct_cuda_rc_burst_goes_on(&stream->burst) &&
-            uct_cuda_rc_lookout_end_nap_in(&iface->lookout,
-                                           UCT_CUDA_RC_BURST_TIME)) {
-            naps = 1;
+            uct_cuda_rc_poller_wake_after(&iface->poller,
+                                          UCT_CUDA_RC_BURST_TIME)) {
+            has_timer = 1;
         } else {
             uct_cuda_rc_stream_launch(stream);
         }
     }
 
-    return naps;
+    return has_timer;
 }
 
 ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h uct_iface, int *fd_p)
 {
-    *fd_p = uct_cuda_rc_iface_of(uct_iface)->bell.fd;
+    *fd_p = uct_cuda_rc_iface_of(uct_iface)->eventfd.fd;
     return UCS_OK;
 }
 
@@ -232,10 +233,10 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
     uct_cuda_rc_stream_t *stream;
     ucs_status_t status;
-    int naps;
+    int has_timer;
 
     /* What the old signals stood for is looked at below */
-    status = ucx_cuda_eventfd_drain(&iface->bell);
+    status = ucx_cuda_eventfd_drain(&iface->eventfd);
     if (status != UCS_OK) {
         return status;
     }
@@ -245,14 +246,14 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
     if (!iface->is_armed) {
         iface->is_armed = 1;
     }
-    naps = uct_cuda_rc_wakeup_nap(iface);
+    has_timer = uct_cuda_rc_wakeup_by_timer(iface);
 
     if (!ucs_list_is_empty(&iface->failed_eps) ||
         uct_cuda_rc_pending_is_ready(iface)) {
         return UCS_ERR_BUSY;
     }
 
-    if (naps) {
+    if (has_timer) {
         return UCS_OK;
     }
 
@@ -265,8 +266,8 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
             continue;
         }
 
-        uct_cuda_rc_lookout_watch(
-                &iface->lookout, &stream->wakeup.sighting, stream->completed,
+        uct_cuda_rc_poller_watch(
+                &iface->poller, &stream->wakeup.poll_entry, stream->completed,
                 uct_cuda_rc_stream_op(stream, stream->completed)->event);
         if (uct_cuda_rc_wakeup_arm_stream(stream) != UCS_OK) {
             return UCS_ERR_BUSY;

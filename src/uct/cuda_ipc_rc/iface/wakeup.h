@@ -18,8 +18,8 @@ static inline void
 uct_cuda_rc_wakeup_on_post(uct_cuda_rc_iface_t *iface,
                            const uct_cuda_rc_stream_t *stream)
 {
-    if (ucs_unlikely(iface->is_armed) && !stream->wakeup.sighting.is_wanted &&
-        (iface->lookout.nap_until == 0)) {
+    if (ucs_unlikely(iface->is_armed) && !stream->wakeup.poll_entry.is_wanted &&
+        (iface->poller.wakeup_time == 0)) {
         uct_cuda_rc_wakeup_interrupt(iface);
     }
 }

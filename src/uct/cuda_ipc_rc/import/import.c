@@ -87,12 +87,12 @@ static void uct_cuda_rc_import_release(uct_cuda_rc_garbage_t *garbage)
     uct_cuda_rc_import_put(import);
 }
 
-ucs_status_t uct_cuda_rc_import_hold(uct_cuda_rc_import_t *import)
+ucs_status_t uct_cuda_rc_import_pin(uct_cuda_rc_import_t *import)
 {
-    unsigned holds = import->holds;
+    unsigned pins = import->pins;
 
-    while (!(holds & UCT_CUDA_RC_IMPORT_REVOKED)) {
-        if (atomic_compare_exchange_weak(&import->holds, &holds, holds + 1)) {
+    while (!(pins & UCT_CUDA_RC_IMPORT_REVOKED)) {
+        if (atomic_compare_exchange_weak(&import->pins, &pins, pins + 1)) {
             return UCS_OK;
         }
     }
@@ -100,9 +100,9 @@ ucs_status_t uct_cuda_rc_import_hold(uct_cuda_rc_import_t *import)
     return (ucs_status_t)import->status;
 }
 
-void uct_cuda_rc_import_unhold(uct_cuda_rc_import_t *import)
+void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import)
 {
-    if (--import->holds == UCT_CUDA_RC_IMPORT_REVOKED) {
+    if (--import->pins == UCT_CUDA_RC_IMPORT_REVOKED) {
         uct_cuda_rc_reaper_add(&import->garbage);
     }
 }
@@ -119,7 +119,7 @@ void uct_cuda_rc_import_revoke(uct_cuda_rc_import_t *import)
     import->refs += !import->is_cached;
     import->status = import->peer->owner.is_gone ? UCS_ERR_CONNECTION_RESET :
                                                    UCS_ERR_INVALID_ADDR;
-    if (atomic_fetch_or(&import->holds, UCT_CUDA_RC_IMPORT_REVOKED) == 0) {
+    if (atomic_fetch_or(&import->pins, UCT_CUDA_RC_IMPORT_REVOKED) == 0) {
         uct_cuda_rc_reaper_add(&import->garbage);
     }
 }
@@ -142,9 +142,9 @@ static void uct_cuda_rc_import_drop_if_idle(uct_cuda_rc_watch_t *watch)
 
 /* Two allocations cannot overlap, so the older one has been freed. Returns
  * false if that is the given one. */
-static int uct_cuda_rc_imports_make_way(uct_cuda_rc_peer_t *peer,
-                                        const uct_cuda_rc_node_t *range,
-                                        uint64_t buffer_id)
+static int uct_cuda_rc_imports_evict_overlaps(uct_cuda_rc_peer_t *peer,
+                                              const uct_cuda_rc_node_t *range,
+                                              uint64_t buffer_id)
 {
     uct_cuda_rc_import_t *import;
 
@@ -175,8 +175,8 @@ uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
     int put_result;
 
     if (peer->owner.is_gone ||
-        (is_one_buffer &&
-         !uct_cuda_rc_imports_make_way(peer, &range, allocation->buffer_id))) {
+        (is_one_buffer && !uct_cuda_rc_imports_evict_overlaps(
+                                  peer, &range, allocation->buffer_id))) {
         ucs_diag("a key names 0x%" PRIx64 ", which its owner has freed",
                  allocation->base);
         return UCS_ERR_UNREACHABLE;

@@ -50,7 +50,7 @@ typedef struct {
 
 struct uct_cuda_rc_import {
     atomic_int status; /* Why it has been revoked */
-    atomic_uint holds; /* A count, and the flag UCT_CUDA_RC_IMPORT_REVOKED */
+    atomic_uint pins;  /* A count, and the flag UCT_CUDA_RC_IMPORT_REVOKED */
     atomic_uint refs;
     uct_cuda_rc_mapping_t
             *_Atomic mappings; /* Only grows; read without a lock */
@@ -82,8 +82,8 @@ void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import);
 
 /* Fails with the import's status. Copies that are enqueued on one of the
  * transport's streams during the hold stay safe after it. */
-ucs_status_t uct_cuda_rc_import_hold(uct_cuda_rc_import_t *import);
-void uct_cuda_rc_import_unhold(uct_cuda_rc_import_t *import);
+ucs_status_t uct_cuda_rc_import_pin(uct_cuda_rc_import_t *import);
+void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import);
 
 /* For memory that its owner has freed. The peer must be locked. */
 void uct_cuda_rc_import_revoke(uct_cuda_rc_import_t *import);

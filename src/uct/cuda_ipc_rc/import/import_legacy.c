@@ -205,8 +205,8 @@ static ucs_status_t uct_cuda_rc_ipc_create(uct_cuda_rc_import_t *import,
 }
 
 /* Whether the driver says that the block reaches over the whole range */
-static int uct_cuda_rc_ipc_block_holds(const uct_cuda_rc_ipc_t *ipc,
-                                       CUdeviceptr base, size_t size)
+static int uct_cuda_rc_ipc_block_contains(const uct_cuda_rc_ipc_t *ipc,
+                                          CUdeviceptr base, size_t size)
 {
     CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
                                    CU_POINTER_ATTRIBUTE_MAPPING_SIZE};
@@ -245,7 +245,7 @@ uct_cuda_rc_ipc_lend(uct_cuda_rc_ipc_t *ipc,
     }
 
     if (!mapping->context->has_kernel ||
-        !uct_cuda_rc_ipc_block_holds(ipc, mapping->base, allocation->size)) {
+        !uct_cuda_rc_ipc_block_contains(ipc, mapping->base, allocation->size)) {
         return UCS_ERR_UNREACHABLE;
     }
 

@@ -27,8 +27,8 @@ static ucs_status_t uct_cuda_rc_vmm_map(uct_cuda_rc_import_t *super,
     ucs_status_t status;
 
     if (import->uses == NULL) {
-        status = uct_cuda_rc_mirror_get(super, &import->uses,
-                                        &import->num_uses);
+        status = uct_cuda_rc_reservation_get(super, &import->uses,
+                                             &import->num_uses);
         if (status != UCS_OK) {
             return status;
         }
@@ -56,7 +56,7 @@ static void uct_cuda_rc_vmm_close(uct_cuda_rc_import_t *super)
     uct_cuda_rc_vmm_import_t *import = ucs_derived_of(super,
                                                       uct_cuda_rc_vmm_import_t);
 
-    uct_cuda_rc_mirror_put(import->uses, import->num_uses);
+    uct_cuda_rc_reservation_put(import->uses, import->num_uses);
 }
 
 const uct_cuda_rc_import_ops_t uct_cuda_rc_vmm_ops = {

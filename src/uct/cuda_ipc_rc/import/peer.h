@@ -27,7 +27,7 @@ typedef struct {
     khash_t(uct_cuda_rc_imports) usable; /* Imports that are not revoked */
     void *by_address;   /* A tree of those among them that are one buffer */
     void *ipc_mappings; /* These four are trees too */
-    void *mirrors;
+    void *reservations;
     void *pool_blocks;
     void *pool_pointers;
     ucs_list_link_t link;

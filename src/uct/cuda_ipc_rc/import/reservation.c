@@ -15,7 +15,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct uct_cuda_rc_mirror {
+struct uct_cuda_rc_reservation {
     uct_cuda_rc_peer_t *peer;
     uint64_t remote_base;
     uint64_t size;
@@ -27,37 +27,41 @@ struct uct_cuda_rc_mirror {
     ucs_list_link_t chunks;
 };
 
-static void uct_cuda_rc_mirror_unref(uct_cuda_rc_mirror_t *mirror)
+static void
+uct_cuda_rc_reservation_unref(uct_cuda_rc_reservation_t *reservation)
 {
     ucx_cuda_scope_t scope;
 
-    if (--mirror->refs > 0) {
+    if (--reservation->refs > 0) {
         return;
     }
 
     if (ucx_cuda_relax(&scope) == UCS_OK) {
-        UCX_CUDA_CLEANUP(cuMemAddressFree, mirror->base, mirror->size);
+        UCX_CUDA_CLEANUP(cuMemAddressFree, reservation->base,
+                         reservation->size);
         ucx_cuda_unrelax(&scope);
     }
 
-    if (!mirror->is_retired) {
-        uct_cuda_rc_tree_remove(&mirror->peer->mirrors, &mirror->node);
+    if (!reservation->is_retired) {
+        uct_cuda_rc_tree_remove(&reservation->peer->reservations,
+                                &reservation->node);
     }
-    free(mirror);
+    free(reservation);
 }
 
 static uct_cuda_rc_chunk_t *
-uct_cuda_rc_chunk_find(const uct_cuda_rc_mirror_t *mirror, uint64_t base,
-                       uint64_t size)
+uct_cuda_rc_chunk_find(const uct_cuda_rc_reservation_t *reservation,
+                       uint64_t base, uint64_t size)
 {
     const uct_cuda_rc_node_t range = {.base = base, .size = size};
 
-    return UCT_CUDA_RC_TREE_FIND(&mirror->tree, uct_cuda_rc_chunk_t, &range);
+    return UCT_CUDA_RC_TREE_FIND(&reservation->tree, uct_cuda_rc_chunk_t,
+                                 &range);
 }
 
 static void uct_cuda_rc_chunk_destroy_if_unused(uct_cuda_rc_chunk_t *chunk)
 {
-    uct_cuda_rc_mirror_t *mirror = chunk->mirror;
+    uct_cuda_rc_reservation_t *reservation = chunk->reservation;
     ucx_cuda_scope_t scope;
 
     if (chunk->is_cached || !ucs_list_is_empty(&chunk->uses)) {
@@ -70,11 +74,11 @@ static void uct_cuda_rc_chunk_destroy_if_unused(uct_cuda_rc_chunk_t *chunk)
     }
 
     uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, -1);
-    uct_cuda_rc_tree_remove(&mirror->tree, &chunk->node);
+    uct_cuda_rc_tree_remove(&reservation->tree, &chunk->node);
     uct_cuda_rc_watch_remove(&chunk->watch);
     ucs_list_del(&chunk->link);
     free(chunk);
-    uct_cuda_rc_mirror_unref(mirror);
+    uct_cuda_rc_reservation_unref(reservation);
 }
 
 static void uct_cuda_rc_chunk_uncache(uct_cuda_rc_chunk_t *chunk)
@@ -125,24 +129,26 @@ static ucs_status_t uct_cuda_rc_chunk_map(CUdeviceptr address, size_t size,
     return status;
 }
 
-static ucs_status_t uct_cuda_rc_chunk_create(uct_cuda_rc_mirror_t *mirror,
-                                             const uct_cuda_rc_record_t *buffer,
-                                             int fd)
+static ucs_status_t
+uct_cuda_rc_chunk_create(uct_cuda_rc_reservation_t *reservation,
+                         const uct_cuda_rc_record_t *buffer, int fd)
 {
     uct_cuda_rc_chunk_t *chunk = malloc(sizeof(*chunk));
     ucs_status_t status;
 
     if (chunk != NULL) {
         *chunk = (uct_cuda_rc_chunk_t){
-                .watch  = {.buffer       = *buffer,
-                           .on_freed     = uct_cuda_rc_chunk_on_freed,
-                           .drop_if_idle = uct_cuda_rc_chunk_drop_if_idle},
-                .mirror = mirror,
-                .base   = mirror->base + (buffer->base - mirror->remote_base),
+                .watch       = {.buffer       = *buffer,
+                                .on_freed     = uct_cuda_rc_chunk_on_freed,
+                                .drop_if_idle = uct_cuda_rc_chunk_drop_if_idle},
+                .reservation = reservation,
+                .base        = reservation->base +
+                        (buffer->base - reservation->remote_base),
                 .is_cached = 1,
                 .node      = {.base = buffer->base, .size = buffer->size}};
     }
-    if ((chunk == NULL) || !uct_cuda_rc_tree_add(&mirror->tree, &chunk->node)) {
+    if ((chunk == NULL) ||
+        !uct_cuda_rc_tree_add(&reservation->tree, &chunk->node)) {
         ucs_error("no memory to import a chunk");
         free(chunk);
         return UCS_ERR_NO_MEMORY;
@@ -150,29 +156,29 @@ static ucs_status_t uct_cuda_rc_chunk_create(uct_cuda_rc_mirror_t *mirror,
 
     status = uct_cuda_rc_chunk_map(chunk->base, buffer->size, fd);
     if (status != UCS_OK) {
-        uct_cuda_rc_tree_remove(&mirror->tree, &chunk->node);
+        uct_cuda_rc_tree_remove(&reservation->tree, &chunk->node);
         free(chunk);
         return status;
     }
 
     uct_cuda_rc_count_mapping(1);
     ucs_list_head_init(&chunk->uses);
-    uct_cuda_rc_owner_watch(&mirror->peer->owner, &chunk->watch);
-    ucs_list_add_tail(&mirror->chunks, &chunk->link);
-    ++mirror->refs;
+    uct_cuda_rc_owner_watch(&reservation->peer->owner, &chunk->watch);
+    ucs_list_add_tail(&reservation->chunks, &chunk->link);
+    ++reservation->refs;
     return UCS_OK;
 }
 
 /* Whatever we have in the range, its owner has freed. UCS_ERR_ALREADY_EXISTS if
  * some of that is in use and cannot go at once. */
 static ucs_status_t
-uct_cuda_rc_mirror_replace(uct_cuda_rc_mirror_t *mirror,
-                           const uct_cuda_rc_record_t *buffer, int fd)
+uct_cuda_rc_reservation_replace(uct_cuda_rc_reservation_t *reservation,
+                                const uct_cuda_rc_record_t *buffer, int fd)
 {
     uct_cuda_rc_chunk_t *old;
 
-    while ((old = uct_cuda_rc_chunk_find(mirror, buffer->base, buffer->size)) !=
-           NULL) {
+    while ((old = uct_cuda_rc_chunk_find(reservation, buffer->base,
+                                         buffer->size)) != NULL) {
         const int is_idle = ucs_list_is_empty(&old->uses);
 
         uct_cuda_rc_chunk_on_freed(&old->watch);
@@ -181,16 +187,16 @@ uct_cuda_rc_mirror_replace(uct_cuda_rc_mirror_t *mirror,
         }
     }
 
-    return uct_cuda_rc_chunk_create(mirror, buffer, fd);
+    return uct_cuda_rc_chunk_create(reservation, buffer, fd);
 }
 
 /* Brings the chunk at the address up to date, and moves the address past it */
 static ucs_status_t
-uct_cuda_rc_mirror_fetch(uct_cuda_rc_mirror_t *mirror,
-                         const uct_cuda_rc_allocation_t *allocation,
-                         uint64_t *address_p)
+uct_cuda_rc_reservation_fetch(uct_cuda_rc_reservation_t *reservation,
+                              const uct_cuda_rc_allocation_t *allocation,
+                              uint64_t *address_p)
 {
-    const uct_cuda_rc_chunk_t *known = uct_cuda_rc_chunk_find(mirror,
+    const uct_cuda_rc_chunk_t *known = uct_cuda_rc_chunk_find(reservation,
                                                               *address_p, 1);
     const uint64_t known_id = (known != NULL) ? known->watch.buffer.buffer_id :
                                                 0;
@@ -202,7 +208,7 @@ uct_cuda_rc_mirror_fetch(uct_cuda_rc_mirror_t *mirror,
     ucs_status_t status;
     int fd;
 
-    status = uct_cuda_rc_owner_request(&mirror->peer->owner,
+    status = uct_cuda_rc_owner_request(&reservation->peer->owner,
                                        UCT_CUDA_RC_MESSAGE_OPEN_CHUNK, records,
                                        2, &fd);
     if (status != UCS_OK) {
@@ -217,7 +223,7 @@ uct_cuda_rc_mirror_fetch(uct_cuda_rc_mirror_t *mirror,
                  *address_p);
         status = UCS_ERR_UNREACHABLE;
     } else if (fd != UCT_CUDA_RC_NO_FD) {
-        status = uct_cuda_rc_mirror_replace(mirror, &buffer, fd);
+        status = uct_cuda_rc_reservation_replace(reservation, &buffer, fd);
     } else if (buffer.buffer_id != known_id) {
         uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_DESCRIPTOR);
         status = UCS_ERR_UNREACHABLE;
@@ -233,13 +239,13 @@ out:
 
 /* The allocation's chunk that begins at the address, which is moved past it */
 static uct_cuda_rc_chunk_t *
-uct_cuda_rc_chunk_next(const uct_cuda_rc_mirror_t *mirror,
+uct_cuda_rc_chunk_next(const uct_cuda_rc_reservation_t *reservation,
                        const uct_cuda_rc_allocation_t *allocation,
                        uint64_t *address_p)
 {
     uct_cuda_rc_chunk_t *chunk = (*address_p <
                                   allocation->base + allocation->size) ?
-                                         uct_cuda_rc_chunk_find(mirror,
+                                         uct_cuda_rc_chunk_find(reservation,
                                                                 *address_p, 1) :
                                          NULL;
 
@@ -252,14 +258,14 @@ uct_cuda_rc_chunk_next(const uct_cuda_rc_mirror_t *mirror,
 }
 
 static int
-uct_cuda_rc_mirror_has_run(const uct_cuda_rc_mirror_t *mirror,
-                           const uct_cuda_rc_allocation_t *allocation)
+uct_cuda_rc_reservation_has_run(const uct_cuda_rc_reservation_t *reservation,
+                                const uct_cuda_rc_allocation_t *allocation)
 {
     uint64_t address = allocation->base, digest = 0;
     const uct_cuda_rc_chunk_t *chunk;
 
-    while (((chunk = uct_cuda_rc_chunk_next(mirror, allocation, &address)) !=
-            NULL)) {
+    while (((chunk = uct_cuda_rc_chunk_next(reservation, allocation,
+                                            &address)) != NULL)) {
         if (!chunk->is_cached) {
             return 0;
         }
@@ -271,97 +277,100 @@ uct_cuda_rc_mirror_has_run(const uct_cuda_rc_mirror_t *mirror,
 }
 
 static ucs_status_t
-uct_cuda_rc_mirror_fill(uct_cuda_rc_mirror_t *mirror,
-                        const uct_cuda_rc_allocation_t *allocation)
+uct_cuda_rc_reservation_fill(uct_cuda_rc_reservation_t *reservation,
+                             const uct_cuda_rc_allocation_t *allocation)
 {
     uint64_t address    = allocation->base;
     ucs_status_t status = UCS_OK;
 
-    if (uct_cuda_rc_mirror_has_run(mirror, allocation)) {
+    if (uct_cuda_rc_reservation_has_run(reservation, allocation)) {
         return UCS_OK;
     }
 
     while ((status == UCS_OK) &&
            (address < allocation->base + allocation->size)) {
-        status = uct_cuda_rc_mirror_fetch(mirror, allocation, &address);
+        status = uct_cuda_rc_reservation_fetch(reservation, allocation,
+                                               &address);
     }
 
     return ((status == UCS_OK) &&
-            !uct_cuda_rc_mirror_has_run(mirror, allocation)) ?
+            !uct_cuda_rc_reservation_has_run(reservation, allocation)) ?
                    UCS_ERR_UNREACHABLE :
                    status;
 }
 
 static ucs_status_t
-uct_cuda_rc_mirror_find(uct_cuda_rc_peer_t *peer,
-                        const uct_cuda_rc_allocation_t *allocation,
-                        uct_cuda_rc_mirror_t **mirror_p)
+uct_cuda_rc_reservation_find(uct_cuda_rc_peer_t *peer,
+                             const uct_cuda_rc_allocation_t *allocation,
+                             uct_cuda_rc_reservation_t **reservation_p)
 {
     const uint64_t base           = allocation->vmm.reserved_base;
     const uint64_t size           = allocation->vmm.reserved_size;
     const uct_cuda_rc_node_t node = {.group = {base, size}, .size = 1};
-    uct_cuda_rc_mirror_t *mirror;
+    uct_cuda_rc_reservation_t *reservation;
     ucs_status_t status;
 
-    *mirror_p = UCT_CUDA_RC_TREE_FIND(&peer->mirrors, uct_cuda_rc_mirror_t,
-                                      &node);
-    if (*mirror_p != NULL) {
-        ++(*mirror_p)->refs;
+    *reservation_p = UCT_CUDA_RC_TREE_FIND(&peer->reservations,
+                                           uct_cuda_rc_reservation_t, &node);
+    if (*reservation_p != NULL) {
+        ++(*reservation_p)->refs;
         return UCS_OK;
     }
 
-    mirror = malloc(sizeof(*mirror));
-    if (mirror != NULL) {
-        *mirror = (uct_cuda_rc_mirror_t){.peer        = peer,
-                                         .remote_base = base,
-                                         .size        = size,
-                                         .refs        = 1,
-                                         .node        = node};
+    reservation = malloc(sizeof(*reservation));
+    if (reservation != NULL) {
+        *reservation = (uct_cuda_rc_reservation_t){.peer        = peer,
+                                                   .remote_base = base,
+                                                   .size        = size,
+                                                   .refs        = 1,
+                                                   .node        = node};
     }
-    if ((mirror == NULL) ||
-        !uct_cuda_rc_tree_add(&peer->mirrors, &mirror->node)) {
+    if ((reservation == NULL) ||
+        !uct_cuda_rc_tree_add(&peer->reservations, &reservation->node)) {
         ucs_error("no memory to import a virtual memory range");
-        free(mirror);
+        free(reservation);
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = UCT_CUDA_RC_MAP_CALL(cuMemAddressReserve, &mirror->base, size, 0,
-                                  0, 0);
+    status = UCT_CUDA_RC_MAP_CALL(cuMemAddressReserve, &reservation->base, size,
+                                  0, 0, 0);
     if (status != UCS_OK) {
-        uct_cuda_rc_tree_remove(&peer->mirrors, &node);
-        free(mirror);
+        uct_cuda_rc_tree_remove(&peer->reservations, &node);
+        free(reservation);
         return status;
     }
 
-    ucs_list_head_init(&mirror->chunks);
-    *mirror_p = mirror;
+    ucs_list_head_init(&reservation->chunks);
+    *reservation_p = reservation;
     return UCS_OK;
 }
 
 /* It goes with the last import that uses it */
-static void uct_cuda_rc_mirror_retire(uct_cuda_rc_mirror_t *mirror)
+static void
+uct_cuda_rc_reservation_retire(uct_cuda_rc_reservation_t *reservation)
 {
     uct_cuda_rc_chunk_t *chunk, *next;
 
-    mirror->is_retired = 1;
-    uct_cuda_rc_tree_remove(&mirror->peer->mirrors, &mirror->node);
-    ucs_list_for_each_safe (chunk, next, &mirror->chunks, link) {
+    reservation->is_retired = 1;
+    uct_cuda_rc_tree_remove(&reservation->peer->reservations,
+                            &reservation->node);
+    ucs_list_for_each_safe (chunk, next, &reservation->chunks, link) {
         uct_cuda_rc_chunk_uncache(chunk);
     }
 }
 
 /* The mirror must have all of the import's chunks */
-static ucs_status_t uct_cuda_rc_mirror_use(const uct_cuda_rc_mirror_t *mirror,
-                                           uct_cuda_rc_import_t *import,
-                                           uct_cuda_rc_chunk_use_t **uses_p,
-                                           size_t *count_p)
+static ucs_status_t
+uct_cuda_rc_reservation_use(const uct_cuda_rc_reservation_t *reservation,
+                            uct_cuda_rc_import_t *import,
+                            uct_cuda_rc_chunk_use_t **uses_p, size_t *count_p)
 {
     const uct_cuda_rc_allocation_t *allocation = &import->allocation;
     uint64_t address                           = allocation->base;
     size_t count                               = 0;
 
     do {
-        (void)uct_cuda_rc_chunk_next(mirror, allocation, &address);
+        (void)uct_cuda_rc_chunk_next(reservation, allocation, &address);
         ++count;
     } while (address < allocation->base + allocation->size);
 
@@ -373,7 +382,7 @@ static ucs_status_t uct_cuda_rc_mirror_use(const uct_cuda_rc_mirror_t *mirror,
 
     address = allocation->base;
     for (uct_cuda_rc_chunk_use_t *use = *uses_p; use < *uses_p + count; ++use) {
-        use->chunk  = uct_cuda_rc_chunk_next(mirror, allocation, &address);
+        use->chunk  = uct_cuda_rc_chunk_next(reservation, allocation, &address);
         use->import = import;
         ucs_list_add_tail(&use->chunk->uses, &use->link);
     }
@@ -382,35 +391,36 @@ static ucs_status_t uct_cuda_rc_mirror_use(const uct_cuda_rc_mirror_t *mirror,
     return UCS_OK;
 }
 
-ucs_status_t uct_cuda_rc_mirror_get(uct_cuda_rc_import_t *import,
-                                    uct_cuda_rc_chunk_use_t **uses_p,
-                                    size_t *count_p)
+ucs_status_t uct_cuda_rc_reservation_get(uct_cuda_rc_import_t *import,
+                                         uct_cuda_rc_chunk_use_t **uses_p,
+                                         size_t *count_p)
 {
-    uct_cuda_rc_mirror_t *mirror;
+    uct_cuda_rc_reservation_t *reservation;
     ucs_status_t status;
 
     /* In a new mirror nothing is in the way, so this goes round at most twice
      */
     do {
-        status = uct_cuda_rc_mirror_find(import->peer, &import->allocation,
-                                         &mirror);
+        status = uct_cuda_rc_reservation_find(import->peer, &import->allocation,
+                                              &reservation);
         if (status != UCS_OK) {
             return status;
         }
 
-        status = uct_cuda_rc_mirror_fill(mirror, &import->allocation);
+        status = uct_cuda_rc_reservation_fill(reservation, &import->allocation);
         if (status == UCS_ERR_ALREADY_EXISTS) {
-            uct_cuda_rc_mirror_retire(mirror);
+            uct_cuda_rc_reservation_retire(reservation);
         } else if (status == UCS_OK) {
-            status = uct_cuda_rc_mirror_use(mirror, import, uses_p, count_p);
+            status = uct_cuda_rc_reservation_use(reservation, import, uses_p,
+                                                 count_p);
         }
-        uct_cuda_rc_mirror_unref(mirror);
+        uct_cuda_rc_reservation_unref(reservation);
     } while (status == UCS_ERR_ALREADY_EXISTS);
 
     return status;
 }
 
-void uct_cuda_rc_mirror_put(uct_cuda_rc_chunk_use_t *uses, size_t count)
+void uct_cuda_rc_reservation_put(uct_cuda_rc_chunk_use_t *uses, size_t count)
 {
     for (size_t i = 0; i < count; ++i) {
         ucs_list_del(&uses[i].link);

@@ -57,10 +57,9 @@ static int uct_cuda_rc_has_rdma_or_gdr_copy(void)
     return result != GLOB_NOMATCH;
 }
 
-static ucs_status_t uct_cuda_rc_offer(uct_md_h md, int is_wanted,
-                                      const char *name, uct_device_type_t type,
-                                      struct uct_tl_device_resource **devices_p,
-                                      unsigned *count_p)
+static ucs_status_t uct_cuda_rc_list_device(
+        uct_md_h md, int is_wanted, const char *name, uct_device_type_t type,
+        struct uct_tl_device_resource **devices_p, unsigned *count_p)
 {
     if (!is_wanted ||
         uct_cuda_rc_avoids_fabric(
@@ -84,8 +83,8 @@ uct_cuda_rc_query_devices(uct_md_h md,
 {
     /* Under stock cuda_ipc's device name, UCP keeps the better of the two
      * transports. Under another, it would stripe over both. */
-    return uct_cuda_rc_offer(md, 1, "cuda", UCT_DEVICE_TYPE_SHM, devices_p,
-                             count_p);
+    return uct_cuda_rc_list_device(md, 1, "cuda", UCT_DEVICE_TYPE_SHM,
+                                   devices_p, count_p);
 }
 
 ucs_status_t
@@ -96,7 +95,7 @@ uct_cuda_rc_stager_query_devices(uct_md_h md,
     const ucs_on_off_auto_value_t staging =
             ucs_derived_of(md, uct_cuda_rc_md_t)->config.staging;
 
-    return uct_cuda_rc_offer(
+    return uct_cuda_rc_list_device(
             md,
             (staging == UCS_CONFIG_AUTO) ? !uct_cuda_rc_has_rdma_or_gdr_copy() :
                                            (staging == UCS_CONFIG_ON),

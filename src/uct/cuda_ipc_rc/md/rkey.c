@@ -203,12 +203,12 @@ ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
 
 /* Nothing tells when the program is done with a pointer, short of the key's end
  */
-static ucs_status_t uct_cuda_rc_rkey_hold(uct_cuda_rc_rkey_t *rkey)
+static ucs_status_t uct_cuda_rc_rkey_pin(uct_cuda_rc_rkey_t *rkey)
 {
-    const ucs_status_t status = uct_cuda_rc_import_hold(rkey->import);
+    const ucs_status_t status = uct_cuda_rc_import_pin(rkey->import);
 
-    if ((status == UCS_OK) && atomic_exchange(&rkey->holds_import, 1)) {
-        uct_cuda_rc_import_unhold(rkey->import);
+    if ((status == UCS_OK) && atomic_exchange(&rkey->pins_import, 1)) {
+        uct_cuda_rc_import_unpin(rkey->import);
     }
     return status;
 }
@@ -227,7 +227,7 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
     }
 
     status = (rkey->import != NULL) ?
-                     uct_cuda_rc_rkey_hold(rkey) :
+                     uct_cuda_rc_rkey_pin(rkey) :
                      uct_cuda_rc_rkey_check(rkey, remote_addr, 1);
     if (status != UCS_OK) {
         return status;
@@ -265,8 +265,8 @@ ucs_status_t uct_cuda_rc_rkey_release(uct_component_h component,
 {
     uct_cuda_rc_rkey_t *rkey = (uct_cuda_rc_rkey_t *)uct_rkey;
 
-    if (rkey->holds_import) {
-        uct_cuda_rc_import_unhold(rkey->import);
+    if (rkey->pins_import) {
+        uct_cuda_rc_import_unpin(rkey->import);
     }
     if (rkey->import != NULL) {
         uct_cuda_rc_import_put(rkey->import);

@@ -16,7 +16,7 @@ typedef struct {
     uint64_t gpu_id;
     int suits_kernel;
     uct_cuda_rc_import_t *import; /* NULL for this process's own memory */
-    atomic_int holds_import; /* For a pointer that the program has been given */
+    atomic_int pins_import; /* For a pointer that the program has been given */
 
     /* Of this process's own memory */
     uct_cuda_rc_context_t *context;

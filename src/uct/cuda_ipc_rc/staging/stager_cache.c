@@ -10,18 +10,20 @@
 
 #include <string.h>
 
-ucs_status_t uct_cuda_rc_memo_staging_type(uct_cuda_rc_memo_t *memo,
-                                           uct_md_h md, uint64_t address,
-                                           unsigned *type_p)
+ucs_status_t
+uct_cuda_rc_stager_cache_staging_type(uct_cuda_rc_stager_cache_t *cache,
+                                      uct_md_h md, uint64_t address,
+                                      unsigned *type_p)
 {
     const uint64_t md_changes = uct_cuda_rc_stager_md_changes(md);
     const uint64_t hash       = address * 0x9e3779b97f4a7c15ULL;
-    uint64_t *entry = &memo->pinned[hash >> (64 - UCT_CUDA_RC_MEMO_BITS)];
+    uint64_t *entry =
+            &cache->pinned[hash >> (64 - UCT_CUDA_RC_STAGER_CACHE_BITS)];
     ucs_status_t status;
 
-    if (ucs_unlikely(memo->md_changes != md_changes)) {
-        memset(memo->pinned, 0, sizeof(memo->pinned));
-        memo->md_changes = md_changes;
+    if (ucs_unlikely(cache->md_changes != md_changes)) {
+        memset(cache->pinned, 0, sizeof(cache->pinned));
+        cache->md_changes = md_changes;
     }
 
     if (*entry == address) {
@@ -36,26 +38,26 @@ ucs_status_t uct_cuda_rc_memo_staging_type(uct_cuda_rc_memo_t *memo,
     return status;
 }
 
-ucs_status_t uct_cuda_rc_memo_locate(uct_cuda_rc_memo_t *memo,
-                                     const uct_cuda_rc_ucx_t *ucx,
-                                     uct_cuda_rc_piece_t *piece)
+ucs_status_t uct_cuda_rc_stager_cache_locate(uct_cuda_rc_stager_cache_t *cache,
+                                             const uct_cuda_rc_ucx_t *ucx,
+                                             uct_cuda_rc_piece_t *piece)
 {
     ucx_cuda_pointer_t pointer;
     uct_cuda_rc_memory_info_t info;
     ucs_status_t status;
 
     /* cuda_copy too trusts this cache for a buffer's device */
-    const int is_cached = uct_cuda_rc_memtype_recall(
+    const int is_cached = uct_cuda_rc_memtype_lookup(
             ucx, piece->address, piece->length, UCS_MEMORY_TYPE_CUDA_MANAGED,
             &info);
 
-    if (is_cached && (memo->pool_context != NULL) &&
-        (info.sys_dev == memo->pool_device) &&
-        uct_cuda_rc_context_is_alive(memo->pool_context)) {
+    if (is_cached && (cache->pool_context != NULL) &&
+        (info.sys_dev == cache->pool_device) &&
+        uct_cuda_rc_context_is_alive(cache->pool_context)) {
         piece->allocation = (uct_cuda_rc_local_t){
                 .base         = (uintptr_t)info.base_address,
                 .size         = info.alloc_length,
-                .context      = memo->pool_context,
+                .context      = cache->pool_context,
                 .suits_kernel = 1};
         return UCS_OK;
     }
@@ -77,8 +79,8 @@ ucs_status_t uct_cuda_rc_memo_locate(uct_cuda_rc_memo_t *memo,
     status = uct_cuda_rc_context_get_for(&pointer, &piece->allocation.context);
     if ((status == UCS_OK) && is_cached && (pointer.context == NULL) &&
         (pointer.kind == UCX_CUDA_MEMORY_OTHER)) {
-        memo->pool_context = piece->allocation.context;
-        memo->pool_device  = info.sys_dev;
+        cache->pool_context = piece->allocation.context;
+        cache->pool_device  = info.sys_dev;
     }
     return status;
 }

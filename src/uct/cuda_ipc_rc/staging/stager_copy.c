@@ -38,9 +38,9 @@ static uint64_t uct_cuda_rc_job_staging(const uct_cuda_rc_job_t *job)
  * memory. For the others a second stream gains nothing, and delays the first.
  */
 static int uct_cuda_rc_job_takes_turns(const uct_cuda_rc_job_t *job,
-                                       uct_cuda_rc_way_t way)
+                                       uct_cuda_rc_path_t path)
 {
-    return (way == UCT_CUDA_RC_WAY_OTHER) ?
+    return (path == UCT_CUDA_RC_PATH_OTHER) ?
                    !job->copy.is_batched :
                    (job->copy.is_batched &&
                     !job->piece.allocation.suits_kernel);
@@ -48,25 +48,25 @@ static int uct_cuda_rc_job_takes_turns(const uct_cuda_rc_job_t *job,
 
 /* UCP cannot wait for room, so a way gets as many streams as it fills */
 static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
-                                              uct_cuda_rc_way_t way)
+                                              uct_cuda_rc_path_t path)
 {
     uct_cuda_rc_ep_t *ep       = job->ep;
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
-    unsigned index             = way;
+    unsigned index             = path;
     ucs_status_t status;
 
-    if (uct_cuda_rc_job_takes_turns(job, way)) {
-        index += (iface->next_sn % 2) * UCT_CUDA_RC_NUM_WAYS;
+    if (uct_cuda_rc_job_takes_turns(job, path)) {
+        index += (iface->next_sn % 2) * UCT_CUDA_RC_NUM_PATHS;
     }
 
-    for (;; index += UCT_CUDA_RC_NUM_WAYS) {
+    for (;; index += UCT_CUDA_RC_NUM_PATHS) {
         status = uct_cuda_rc_iface_get_stream(
                 iface, job->piece.allocation.context, index, &ep->stream);
         if (status != UCS_OK) {
             return status;
         }
 
-        ep->stream->way = way;
+        ep->stream->path = path;
         if (!uct_cuda_rc_stream_is_full(ep->stream)) {
             job->copy.is_batched &= ep->stream->has_kernel;
             return UCS_OK;
@@ -104,29 +104,29 @@ static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job)
     uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(job->ep->super.iface);
     const uct_cuda_rc_iface_t *iface = &stager->super;
     const int is_short = (job->copy.length <= UCT_CUDA_RC_STAGER_MAX_BATCHED);
-    const uint64_t staging = uct_cuda_rc_job_staging(job);
-    uct_cuda_rc_way_t way  = UCT_CUDA_RC_WAY_OTHER;
+    const uint64_t staging  = uct_cuda_rc_job_staging(job);
+    uct_cuda_rc_path_t path = UCT_CUDA_RC_PATH_OTHER;
     unsigned staging_type;
     ucs_status_t status;
 
-    if (!uct_cuda_rc_piece_recall(job->ep, &job->piece)) {
-        status = uct_cuda_rc_memo_locate(&stager->memo, stager->super.ucx,
-                                         &job->piece);
+    if (!uct_cuda_rc_piece_lookup(job->ep, &job->piece)) {
+        status = uct_cuda_rc_stager_cache_locate(
+                &stager->cache, stager->super.ucx, &job->piece);
         if (status != UCS_OK) {
             return status;
         }
     }
 
-    status = uct_cuda_rc_memo_staging_type(&stager->memo, iface->super.md,
-                                           staging, &staging_type);
+    status = uct_cuda_rc_stager_cache_staging_type(
+            &stager->cache, iface->super.md, staging, &staging_type);
     if (status != UCS_OK) {
         return status;
     }
 
     if (staging_type == CU_MEMORYTYPE_HOST) {
         job->copy.is_batched = is_short;
-        way = (job->direction == UCT_CUDA_RC_PUT) ? UCT_CUDA_RC_WAY_UPLOAD :
-                                                    UCT_CUDA_RC_WAY_DOWNLOAD;
+        path = (job->direction == UCT_CUDA_RC_PUT) ? UCT_CUDA_RC_PATH_UPLOAD :
+                                                     UCT_CUDA_RC_PATH_DOWNLOAD;
     } else if (staging_type != CU_MEMORYTYPE_DEVICE) {
         uct_cuda_rc_stager_md_pin(iface->super.md,
                                   job->piece.allocation.context, staging,
@@ -136,7 +136,7 @@ static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job)
         status = uct_cuda_rc_job_try_kernel(job);
     }
 
-    return (status == UCS_OK) ? uct_cuda_rc_job_find_room(job, way) : status;
+    return (status == UCS_OK) ? uct_cuda_rc_job_find_room(job, path) : status;
 }
 
 static void uct_cuda_rc_job_end(uct_cuda_rc_job_t *job, ucs_status_t status)

@@ -12,7 +12,7 @@ typedef struct {
     uct_cuda_rc_iface_t super;
     int is_taken; /* By UCP's staging endpoint, so no other can reach it */
     ucs_list_link_t failed_jobs;
-    uct_cuda_rc_memo_t memo;
+    uct_cuda_rc_stager_cache_t cache;
 } uct_cuda_rc_stager_t;
 
 static inline uct_cuda_rc_stager_t *uct_cuda_rc_stager_of(uct_iface_h iface)
