@@ -22,10 +22,11 @@ CUDA_RC_NVCC
 CUDA_RC_LIBCUDA_STUB
 CUDA_RC_CHECK
 CUDA_RC_WARNINGS
+CUDA_RC_ASSERTIONS
 CUDA_RC_SANITIZERS
 
 AC_SUBST([BASE_CPPFLAGS],
-         ['-D_GNU_SOURCE -I$(top_srcdir)/src $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)'])
+         ['-D_GNU_SOURCE $(ASSERT_CPPFLAGS) -I$(top_srcdir)/src $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)'])
 AC_SUBST([BASE_CFLAGS],
          ['-std=gnu11 -pthread $(WARNING_FLAGS) $(SANITIZER_FLAGS)'])
 AC_SUBST([BASE_CXXFLAGS], ['-pthread $(WARNING_FLAGS) $(SANITIZER_FLAGS)'])
@@ -59,5 +60,6 @@ AC_MSG_NOTICE([configured with
   CUDA        $cuda_version in $CUDA_PREFIX
   Check       $have_check
   -Werror     $enable_werror
+  Assertions  $enable_assertions
   Sanitizers  $sanitizers
   Prefix      $prefix])

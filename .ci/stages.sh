@@ -41,7 +41,7 @@ provide_toolchain()
 
 # configure_tree NAME [ARGUMENT...]
 # Configures build/ci/NAME afresh, for $ucx and $cuda. One GPU architecture is
-# enough here: the test stage compiles for them all.
+# enough here: the test stage compiles for them all, and without assertions.
 configure_tree()
 {
     local tree=$root/build/ci/$1
@@ -50,7 +50,7 @@ configure_tree()
     rm -rf "$tree"
     mkdir -p "$tree"
     env -C "$tree" "$root/configure" --quiet --with-ucx="$ucx" \
-        --with-cuda="$cuda" NVCC_ARCH_FLAGS=-arch=sm_90 "$@"
+        --with-cuda="$cuda" --enable-assertions NVCC_ARCH_FLAGS=-arch=sm_90 "$@"
 }
 
 # make_in TREE[/DIRECTORY] [ARGUMENT...]
@@ -92,9 +92,10 @@ provide_lint() { install_programs clang-format mandoc shellcheck; }
 
 build_lint()
 {
+    .ci/check-includes
     project_files '*.[ch]' '*.cc' '*.cpp' '*.cu' |
         xargs -0r clang-format --dry-run --Werror
-    project_files '*.sh' .ci/run .ci/check-skips config/log-driver \
+    project_files '*.sh' .ci/run '.ci/check-*' config/log-driver \
         config/stock-program.in contrib/quickstart test/run-test.in |
         xargs -0r shellcheck --external-sources
     # Without the links, which make check follows. The pages carry no date.
@@ -113,7 +114,7 @@ provide_tidy()
 # tidy_with TREE, which holds the generated headers.
 tidy_with()
 {
-    local flags=(-D_GNU_SOURCE -Isrc -Itest/common -Itest/uct/common -Itest/ucp_ext/common
+    local flags=(-D_GNU_SOURCE -DENABLE_ASSERT -Isrc -Itest/common -Itest/uct/common -Itest/ucp_ext/common
         -DPERF_BENCHMARK_PATH='""' -DNVTX_SPY_LIBRARY='""') directory
 
     for directory in "$ucx/include" "$cuda"/{,targets/*/}include; do

@@ -21,6 +21,7 @@ libcommon_la_SOURCES = \
 	eventfd.c \
 	eventfd.h \
 	forward.h \
+	invariant.h \
 	local_socket.h \
 	pointer.c \
 	pointer.h \

@@ -8,6 +8,7 @@
 
 #include "copy_kernel.h"
 #include "cuda_call.h"
+#include "invariant.h"
 
 typedef struct {
     CUmodule module;
@@ -38,6 +39,7 @@ static inline void ucx_cuda_copy_batch_add(ucx_cuda_copy_batch_t *batch,
                                            CUdeviceptr dst, CUdeviceptr src,
                                            uint32_t length)
 {
+    UCX_CUDA_ASSERT((batch->num_segs < UCX_CUDA_COPY_MAX_SEGS) && (length > 0));
     batch->segs[batch->num_segs] = (ucx_cuda_copy_seg_t){
             .dst        = dst,
             .src        = src,

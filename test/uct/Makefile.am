@@ -20,6 +20,7 @@ librcfixture_la_SOURCES = \
 suites = \
 	base/test_processes \
 	base/test_slow_paths \
+	base/test_trace \
 	iface/test_beside_stock \
 	iface/test_lists \
 	iface/test_order \

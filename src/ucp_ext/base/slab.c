@@ -6,6 +6,7 @@
 #include "slab.h"
 #include "prefetch.h"
 
+#include <common/invariant.h>
 #include <ucs/sys/math.h>
 
 #include <stdint.h>
@@ -115,5 +116,6 @@ void ucp_ext_slabs_put(ucp_ext_slabs_t *slabs, void *object)
         ucs_list_del(&slab->link);
         ucs_list_add_head(&slabs->slabs, &slab->link);
     }
+    UCX_CUDA_ASSERT(!(slab->free_map & cell->bit));
     slab->free_map |= cell->bit;
 }

@@ -6,6 +6,7 @@
 #include "slots.h"
 #include "lock.h"
 
+#include <common/invariant.h>
 #include <common/clock.h>
 
 #include <inttypes.h>
@@ -243,6 +244,7 @@ int ucp_ext_slot_is_passed(const ucp_ext_transfer_t *transfer)
 
 void ucp_ext_slots_retire(ucp_ext_channel_h channel)
 {
+    UCX_CUDA_ASSERT_LOCKED(&ucp_ext_watch_mutex);
     for (unsigned queue = 0; queue < UCP_EXT_NUM_RINGS; ++queue) {
         for (;; ++channel->num_retired[queue]) {
             ucp_ext_transfer_t *transfer =
@@ -255,6 +257,7 @@ void ucp_ext_slots_retire(ucp_ext_channel_h channel)
 
             ucp_ext_slot_drop_keys(transfer);
             transfer->is_active = 0;
+            UCX_CUDA_ASSERT(channel->num_pending > 0);
             --channel->num_pending;
         }
     }
@@ -318,6 +321,8 @@ int ucp_ext_slots_release(ucp_ext_channel_h channel, uint64_t now)
 {
     int has_set = 0;
 
+    UCX_CUDA_ASSERT_LOCKED(&ucp_ext_watch_mutex);
+    UCX_CUDA_ASSERT(ucp_ext_channel_error(channel) != UCS_OK);
     if (channel->failure_time == 0) {
         channel->failure_time = now;
     }

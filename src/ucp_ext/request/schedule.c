@@ -7,6 +7,7 @@
 #include "am.h"
 #include "transfer.h"
 
+#include <common/invariant.h>
 #include <common/clock.h>
 #include <ucp_ext/base/check.h>
 #include <ucp_ext/base/prefetch.h>
@@ -63,6 +64,7 @@ static void ucp_ext_schedule_wake(ucp_ext_worker_h ext)
 static void ucp_ext_schedule_withdraw(ucp_ext_request_t *request,
                                       ucs_status_t result)
 {
+    UCX_CUDA_ASSERT_LOCKED(&request->ext->lock);
     if (request->wait != NULL) {
         request->wait->is_abandoned = 1;
     }
@@ -129,6 +131,7 @@ static ucs_status_t ucp_ext_schedule_admit(ucp_ext_request_t *request,
     ucp_ext_ticket_t *ticket = &request->ticket;
     ucs_status_t status;
 
+    UCX_CUDA_ASSERT_LOCKED(&request->ext->lock);
     if (ucp_ext_schedule_find_close(ext, request->op.ep) != NULL) {
         return UCS_ERR_NOT_CONNECTED;
     }

@@ -6,6 +6,7 @@
 #include "queues.h"
 #include "callback.h"
 
+#include <common/invariant.h>
 #include <common/trace.h>
 #include <ucp_ext/base/prefetch.h>
 #include <ucs/sys/math.h>
@@ -57,6 +58,7 @@ static ucp_ext_wait_queue_t *ucp_ext_wait_queue_get(ucp_ext_waiter_h waiter,
 static void ucp_ext_waiter_complete(ucp_ext_waiter_h waiter,
                                     ucp_ext_wait_t *wait, ucs_status_t status)
 {
+    UCX_CUDA_ASSERT_LOCKED(&waiter->poller.lock);
     ucp_ext_prefetch(wait->arg, UCP_EXT_ARG_PREFETCH);
     wait->status = status;
     ucx_cuda_trace_end(wait->trace_range);
@@ -145,6 +147,7 @@ void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter)
     ucp_ext_wait_queue_t *queue;
     UCS_LIST_HEAD(waits);
 
+    UCX_CUDA_ASSERT_LOCKED(&waiter->poller.lock);
     if (!waiter->has_incoming) {
         return;
     }

@@ -5,6 +5,7 @@
 
 #include "wait.h"
 
+#include <common/invariant.h>
 #include <ucp_ext/base/prefetch.h>
 
 #include <stdlib.h>
@@ -56,6 +57,7 @@ static ucp_ext_context_t *ucp_ext_context_get(ucp_ext_wait_pool_t *pool,
 {
     ucp_ext_context_t *context;
 
+    UCX_CUDA_ASSERT_LOCKED(&pool->lock);
     ucs_list_for_each (context, &pool->contexts, link) {
         if (context->id == id) {
             return context;

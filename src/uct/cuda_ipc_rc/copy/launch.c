@@ -7,10 +7,13 @@
 #include "bounce.h"
 #include "slice.h"
 
+#include <common/invariant.h>
 #include <common/clock.h>
 #include <common/trace.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/cuda/engine.h>
+
+#include <inttypes.h>
 
 #define UCT_CUDA_RC_MAX_COUNTER_BACKLOG (128 * UCS_KBYTE)
 
@@ -269,6 +272,7 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
     ucs_status_t status;
     int is_probe = 0;
 
+    UCX_CUDA_ASSERT(num_ops > 0);
     /* A slice would block behind the earlier copies */
     if (ucs_unlikely(stream->sliced.length > 0) &&
         (uct_cuda_rc_stream_gpu_completed(stream) != stream->launched)) {
@@ -310,7 +314,11 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
                                               stream->launched},
                 stream->posted, stream->batched_bytes);
     }
+    ucs_trace_req("stream %p: launched operations %u to %u, %" PRIu64 " bytes",
+                  stream, stream->launched, stream->posted - 1,
+                  stream->batched_bytes);
     stream->launched = stream->posted;
+    uct_cuda_rc_stream_assert_order(stream);
 
     if (uct_cuda_rc_stream_is_staging(stream)) {
         uct_cuda_rc_count(UCT_CUDA_RC_STAGING_COPIES, num_ops);

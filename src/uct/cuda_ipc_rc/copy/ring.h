@@ -13,6 +13,7 @@
 #include "poller.h"
 #include "replay.h"
 
+#include <common/invariant.h>
 #include <uct/api/uct.h>
 #include <uct/cuda_ipc_rc/base/settings.h>
 #include <uct/cuda_ipc_rc/import/import.h>
@@ -153,6 +154,18 @@ uct_cuda_rc_stream_gpu_completed(const uct_cuda_rc_stream_t *stream)
 {
     return atomic_load_explicit(stream->comp_counter->host,
                                 memory_order_acquire);
+}
+
+static inline void
+uct_cuda_rc_stream_assert_order(const uct_cuda_rc_stream_t *stream)
+{
+    UCX_CUDA_ASSERT(uct_cuda_rc_stream_gpu_completed(stream) -
+                            stream->completed <=
+                    stream->launched - stream->completed);
+    UCX_CUDA_ASSERT(stream->launched - stream->completed <=
+                    stream->posted - stream->completed);
+    UCX_CUDA_ASSERT(uct_cuda_rc_stream_outstanding(stream) <=
+                    stream->ops_mask + 1);
 }
 
 static inline int

@@ -7,6 +7,7 @@
 #include "launch.h"
 #include "slice.h"
 
+#include <common/invariant.h>
 #include <common/clock.h>
 #include <ucs/sys/math.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
@@ -139,6 +140,7 @@ ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
 
 void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream)
 {
+    UCX_CUDA_ASSERT(uct_cuda_rc_stream_outstanding(stream) == 0);
     ucx_cuda_scope_t scope;
 
     uct_cuda_rc_context_remove_queue(stream->context, &stream->queue);
@@ -202,6 +204,7 @@ static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
     slot->num_segs = num_segs;
     slot->has_ref  = (op->import != NULL);
     ++stream->posted;
+    uct_cuda_rc_stream_assert_order(stream);
 }
 
 static uint64_t
@@ -244,6 +247,10 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
 
     stream->may_detour |= is_first;
     for (size_t i = 0; i < num_copies; ++i) {
+        ucs_trace_data("stream %p: posted operation %u: %zu bytes from 0x%llx "
+                       "to 0x%llx",
+                       stream, stream->posted - 1, copies[i].length,
+                       copies[i].src, copies[i].dst);
         stream->batched_bytes += copies[i].length;
         stream->may_detour &= copies[i].is_batched && copies[i].is_on_one_gpu;
         if (copies[i].is_batched) {
@@ -389,8 +396,12 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
                     ->comp);
 
     *op = *uct_cuda_rc_stream_op(stream, stream->completed++);
+    uct_cuda_rc_stream_assert_order(stream);
+    UCX_CUDA_ASSERT(stream->commands >= op->commands);
     stream->commands -= op->commands;
     *status_p = (op->status != UCS_OK) ? op->status : *status_p;
+    ucs_trace_req("stream %p: completed operation %u: %s", stream,
+                  stream->completed - 1, ucs_status_string(*status_p));
     if (uct_cuda_rc_stream_outstanding(stream) == 0) {
         /* Not every error is sticky, so give the next operation its chance */
         stream->status = UCS_OK;

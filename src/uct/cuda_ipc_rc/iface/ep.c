@@ -5,6 +5,7 @@
 
 #include "ep.h"
 
+#include <common/invariant.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/cuda/gpu.h>
 #include <uct/cuda_ipc_rc/cuda/nvlink.h>
@@ -96,6 +97,8 @@ void uct_cuda_rc_ep_free(uct_cuda_rc_ep_t *ep)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
 
+    UCX_CUDA_ASSERT((ep->tracker.outstanding == 0) &&
+                    ucs_list_is_empty(&ep->pending));
     pthread_mutex_lock(&uct_cuda_rc_eps_lock);
     ucs_list_del(&ep->process_link);
     pthread_mutex_unlock(&uct_cuda_rc_eps_lock);

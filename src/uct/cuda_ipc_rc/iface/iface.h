@@ -27,6 +27,7 @@ typedef struct {
     uct_worker_h worker;
     uct_worker_cb_id_t progress_id;
     unsigned progress_flags;
+    int is_under_ucp; /* Opened with a list of features, as UCP does */
 
     /* Each post writes these two, so they lie apart from what progress reads */
     uct_cuda_rc_tracker_t tracker;

@@ -75,16 +75,17 @@ static int
 uct_cuda_rc_iface_is_reachable(uct_iface_h uct_iface,
                                const uct_iface_is_reachable_params_t *params)
 {
-    if (!uct_cuda_rc_is_reachable(&uct_cuda_rc_iface_of(uct_iface)->address,
-                                  params)) {
+    const uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
+
+    if (!uct_cuda_rc_is_reachable(&iface->address, params)) {
         return 0;
     }
 
     /* UCP would stripe over cuda_copy too, which is slower than either.
      * Before 1.21 it would even hand us its own copies to and from host memory,
      * with no key. */
-    if ((memcmp(params->iface_addr, &uct_cuda_rc_iface_of(uct_iface)->address,
-                sizeof(uct_cuda_rc_iface_addr_t)) == 0)) {
+    if (iface->is_under_ucp &&
+        !memcmp(params->iface_addr, &iface->address, sizeof(iface->address))) {
         return uct_cuda_rc_unreachable(params, "it is this very interface");
     }
 
@@ -231,7 +232,9 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
     }
 
     uct_cuda_rc_count(UCT_CUDA_RC_IFACES_OPENED, 1);
-    iface = uct_cuda_rc_iface_of(*iface_p);
+    iface               = uct_cuda_rc_iface_of(*iface_p);
+    iface->is_under_ucp = !!(params->field_mask &
+                             UCT_IFACE_PARAM_FIELD_FEATURES);
     if (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) {
         iface->err_handler = params->err_handler;
     }

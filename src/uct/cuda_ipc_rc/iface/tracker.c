@@ -5,6 +5,7 @@
 
 #include "tracker.h"
 
+#include <common/invariant.h>
 #include <ucs/debug/log_def.h>
 
 #include <stdlib.h>
@@ -71,6 +72,8 @@ void uct_cuda_rc_tracker_end(uct_cuda_rc_tracker_t *tracker, uint64_t sn,
 {
     uct_cuda_rc_flush_t *flush, *next;
 
+    UCX_CUDA_ASSERT((tracker->outstanding > 0) &&
+                    (tracker->unflushed <= tracker->outstanding));
     --tracker->outstanding;
     --*uct_cuda_rc_tracker_find_count(tracker, sn);
 

@@ -6,6 +6,7 @@
 #include "wakeup.h"
 #include "pending.h"
 
+#include <common/invariant.h>
 #include <common/clock.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
@@ -25,6 +26,7 @@ static struct {
 
 static void uct_cuda_rc_wakeup_unpark(uct_cuda_rc_stream_t *stream)
 {
+    UCX_CUDA_ASSERT_LOCKED(&uct_cuda_rc_callbacks.lock);
     uct_cuda_rc_callbacks.num_parked -= stream->is_parked;
     stream->is_parked = 0;
 }
@@ -135,6 +137,8 @@ static ucs_status_t uct_cuda_rc_wakeup_enqueue(uct_cuda_rc_stream_t *stream)
         return status;
     }
 
+    UCX_CUDA_ASSERT(uct_cuda_rc_stream_outstanding(stream) > 0);
+    ucs_trace_async("stream %p: armed a callback", stream);
     uct_cuda_rc_count(UCT_CUDA_RC_CALLBACKS_ARMED, 1);
     return UCS_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "import.h"
 
+#include <common/invariant.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
 
 #include <inttypes.h>
@@ -30,6 +31,7 @@ static void uct_cuda_rc_import_withdraw(uct_cuda_rc_import_t *import)
 {
     khash_t(uct_cuda_rc_imports) *usable = &import->peer->usable;
 
+    UCX_CUDA_ASSERT_LOCKED(&import->peer->lock);
     kh_del(uct_cuda_rc_imports, usable,
            kh_get(uct_cuda_rc_imports, usable,
                   uct_cuda_rc_allocation_name(&import->allocation)));
@@ -44,6 +46,7 @@ void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import)
     uct_cuda_rc_peer_t *peer = import->peer;
     unsigned refs = atomic_load_explicit(&import->refs, memory_order_relaxed);
 
+    UCX_CUDA_ASSERT(refs > 0);
     while (refs > 1) {
         if (atomic_compare_exchange_weak(&import->refs, &refs, refs - 1)) {
             return;
@@ -76,6 +79,7 @@ static void uct_cuda_rc_import_release(uct_cuda_rc_garbage_t *garbage)
     uct_cuda_rc_import_t *import = ucs_container_of(
             garbage, uct_cuda_rc_import_t, garbage);
 
+    UCX_CUDA_ASSERT(import->pins == UCT_CUDA_RC_IMPORT_REVOKED);
     /* Another reference may be that of a copy which is still running */
     if (import->refs > 1) {
         uct_cuda_rc_context_await_copies();
@@ -102,6 +106,7 @@ ucs_status_t uct_cuda_rc_import_pin(uct_cuda_rc_import_t *import)
 
 void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import)
 {
+    UCX_CUDA_ASSERT((import->pins & ~UCT_CUDA_RC_IMPORT_REVOKED) > 0);
     if (--import->pins == UCT_CUDA_RC_IMPORT_REVOKED) {
         uct_cuda_rc_reaper_add(&import->garbage);
     }
@@ -109,10 +114,12 @@ void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import)
 
 void uct_cuda_rc_import_revoke(uct_cuda_rc_import_t *import)
 {
+    UCX_CUDA_ASSERT_LOCKED(&import->peer->lock);
     if (import->status != UCS_OK) {
         return;
     }
 
+    ucs_debug("import %p: revoked 0x%" PRIx64, import, import->allocation.base);
     uct_cuda_rc_import_withdraw(import);
 
     /* The reaper needs a reference, and inherits the cache's if there is one */

@@ -13,6 +13,7 @@
 
 #include "mapping.h"
 
+#include <common/invariant.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/base/slow_path.h>
 
@@ -127,6 +128,8 @@ static void uct_cuda_rc_ipc_release(uct_cuda_rc_garbage_t *garbage)
 
 static void uct_cuda_rc_ipc_put(uct_cuda_rc_ipc_t *ipc)
 {
+    UCX_CUDA_ASSERT_LOCKED(&ipc->peer->lock);
+    UCX_CUDA_ASSERT(ipc->refs > 0);
     if ((--ipc->refs == 0) && !ipc->is_garbage) {
         ipc->is_garbage = 1;
         uct_cuda_rc_reaper_add(&ipc->garbage);

@@ -5,9 +5,11 @@
 
 #include "mapping.h"
 
+#include <common/invariant.h>
 #include <uct/cuda_ipc_rc/base/slow_path.h>
 #include <uct/cuda_ipc_rc/cuda/gpu.h>
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 ucs_status_t uct_cuda_rc_mapping_check(const char *call, CUresult result)
@@ -71,6 +73,7 @@ static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
+    UCX_CUDA_ASSERT_LOCKED(&import->peer->lock);
     if (mapping == NULL) {
         ucs_error("no memory for a mapping");
         return UCS_ERR_NO_MEMORY;
@@ -98,6 +101,10 @@ static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
         return status;
     }
 
+    ucs_debug("import %p: mapped 0x%" PRIx64 " of %" PRIu64
+              " bytes at 0x%llx on device %d",
+              import, import->allocation.base, import->allocation.size,
+              mapping->base, context->super.device);
     import->mappings = mapping;
     return UCS_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "reaper.h"
 
+#include <common/invariant.h>
 #include <common/clock.h>
 #include <common/thread.h>
 #include <ucs/debug/log_def.h>
@@ -141,6 +142,7 @@ static void *uct_cuda_rc_reaper_main(void *arg)
 
 static void uct_cuda_rc_reaper_wake_locked(void)
 {
+    UCX_CUDA_ASSERT_LOCKED(&uct_cuda_rc_reaper.lock);
     if (uct_cuda_rc_reaper.is_enabled && !uct_cuda_rc_reaper.has_thread) {
         uct_cuda_rc_reaper.has_thread = ucx_cuda_thread_create(
                                                 &uct_cuda_rc_reaper.thread,
