@@ -6,15 +6,15 @@
 #ifndef UCX_CUDA_CONTEXT_CACHE_H_
 #define UCX_CUDA_CONTEXT_CACHE_H_
 
-/* What a library keeps in each of the program's CUDA contexts, its kernels
- * first of all. Loading and unloading those waits for the GPU, so an entry
- * lasts. */
+/* A library's resources in each of the program's CUDA contexts, mainly its
+ * kernels. Loading or unloading a kernel waits for the GPU, so entries are
+ * kept. */
 
 #include "cuda_call.h"
 
 #include <pthread.h>
 
-/* The start of a library's own struct */
+/* First member of a library's per-context struct. Constant once listed. */
 typedef struct ucx_cuda_context {
     CUcontext handle;
     unsigned long long id; /* Unlike the handle, never reused */
@@ -25,15 +25,15 @@ typedef struct ucx_cuda_context {
 typedef struct {
     size_t entry_size;
 
-    /* Completes a zeroed entry, whose context is current, or else undoes its
-     * work */
+    /* Fills in a zeroed entry, whose context is current. On failure it must
+     * undo its own work. */
     ucs_status_t (*init)(ucx_cuda_context_t *entry);
 
     pthread_mutex_t lock; /* Guards additions. Readers take no lock. */
     void *_Atomic first;
 } ucx_cuda_context_cache_t;
 
-/* Sets the entry up at its first use */
+/* Finds the context's entry, or creates it at first use */
 ucs_status_t ucx_cuda_context_cache_get(ucx_cuda_context_cache_t *cache,
                                         CUcontext handle, unsigned long long id,
                                         void **entry_p);

@@ -12,11 +12,11 @@
 
 typedef struct {
     CUmodule module;
-    CUfunction functions[UCX_CUDA_COPY_NUM_CAPACITIES +
-                         1]; /* The table's is last */
+    /* One for each capacity, then the table kernel */
+    CUfunction functions[UCX_CUDA_COPY_NUM_CAPACITIES + 1];
 } ucx_cuda_copy_kernel_t;
 
-/* Into the current context */
+/* Loads the kernels into the current context */
 ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel);
 
 void ucx_cuda_copy_kernel_unload(ucx_cuda_copy_kernel_t *kernel);
@@ -48,13 +48,13 @@ static inline void ucx_cuda_copy_batch_add(ucx_cuda_copy_batch_t *batch,
     ++batch->num_segs;
 }
 
-/* A graph that copies what the table holds at each launch. The context must be
- * current. */
+/* Creates a graph that makes the copies which are in the table at each launch.
+ * The context must be current. */
 ucs_status_t ucx_cuda_copy_graph_create(const ucx_cuda_copy_kernel_t *kernel,
                                         ucx_cuda_copy_table_t table,
                                         CUgraphExec *graph_p);
 
-/* Moves the batch, which must have no more tiles than a table has rows */
+/* Empties the batch into a table, which must have a row for each tile */
 void ucx_cuda_copy_batch_to_rows(ucx_cuda_copy_batch_t *batch,
                                  ucx_cuda_copy_row_t *rows);
 

@@ -38,7 +38,7 @@ static __device__ void copy_aligned(word_t *to, const word_t *from,
     }
 }
 
-/* The word that starts `skew` bytes into the first of these two */
+/* The word that starts `skew` bytes into `low` and ends in `high` */
 static __device__ word_t join_words(word_t low, word_t high, uint32_t skew)
 {
     const unsigned long long first  = (skew < 8) ? low.x : low.y;
@@ -51,7 +51,7 @@ static __device__ word_t join_words(word_t low, word_t high, uint32_t skew)
                   (second >> bits) | ((third << 1) << (63 - bits))};
 }
 
-/* Reads one word more than it writes */
+/* For a source that is `skew` bytes off alignment. Reads count + 1 words. */
 static __device__ void copy_skewed(word_t *to, const word_t *from,
                                    uint32_t count, uint32_t skew)
 {

@@ -22,7 +22,7 @@ find_segment(const ucx_cuda_copy_seg_t *segs, uint32_t num_segs, uint32_t tile)
     uint32_t low  = 0;
     uint32_t high = num_segs - 1;
 
-    /* Each step is a dependent load, and short segments need none */
+    /* One tile per segment needs no search, whose steps are dependent loads */
     if (gridDim.x == num_segs) {
         return &segs[tile];
     }
@@ -76,7 +76,7 @@ static __device__ void copy_tile(const batch_t &batch)
     end_block(batch.blocks_done, batch.comp_counter, batch.comp_value);
 }
 
-/* It spares each thread a copy of the batch, from Volta on */
+/* From Volta on, this spares each thread a private copy of the batch */
 #if defined(__CUDA_ARCH__) && (__CUDA_ARCH__ >= 700)
 #define IN_PLACE __grid_constant__
 #else

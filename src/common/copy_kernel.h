@@ -26,12 +26,12 @@ typedef struct {
     uint64_t dst;
     uint64_t src;
     uint32_t length;     /* Above zero */
-    uint32_t first_tile; /* Tiles of all the segments before this one */
+    uint32_t first_tile; /* Sum of the tiles of earlier segments */
 } ucx_cuda_copy_seg_t;
 
 /* blocks_done: device address of a uint32_t that is zero between launches.
- * mark: device address of a uint32_t in host memory, which gets mark_value
- * after the last byte. */
+ * comp_counter: device address of the completion counter, a uint32_t in host
+ * memory, which is set to comp_value after the last byte is copied. */
 #define UCX_CUDA_COPY_DECLARE_BATCH(_capacity) \
     typedef struct { \
         uint64_t blocks_done; \

@@ -31,7 +31,7 @@ extern atomic_uint_fast64_t ucx_cuda_num_calls;
     UCX_CUDA_CHECK(UCS_LOG_LEVEL_ERROR, #_func, \
                    UCX_CUDA_COUNTED(_func(__VA_ARGS__)))
 
-/* For a call whose failure has a way out, or is explained by the caller */
+/* For a call whose failure has a fallback, or is logged by the caller */
 #define UCX_CUDA_TRY(_func, ...) \
     UCX_CUDA_CHECK(UCS_LOG_LEVEL_DIAG, #_func, \
                    UCX_CUDA_COUNTED(_func(__VA_ARGS__)))
@@ -54,8 +54,7 @@ typedef struct {
 
 const char *ucx_cuda_error_name(CUresult result);
 
-/* The text that was logged, at whatever level, for this thread's latest failure
- */
+/* The message of this thread's latest failed driver call, logged or not */
 const char *ucx_cuda_last_failure(void);
 
 void ucx_cuda_report(CUresult result, const char *call, ucs_log_level_t level,
@@ -92,7 +91,7 @@ ucs_status_t ucx_cuda_enter(CUcontext context, ucx_cuda_scope_t *scope);
 
 void ucx_cuda_leave(ucx_cuda_scope_t *scope);
 
-/* The same without a context, for calls that need none */
+/* Relaxes the capture mode only, for calls that need no context */
 ucs_status_t ucx_cuda_relax(ucx_cuda_scope_t *scope);
 
 void ucx_cuda_unrelax(ucx_cuda_scope_t *scope);

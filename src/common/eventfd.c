@@ -31,8 +31,7 @@ void ucx_cuda_eventfd_close(ucx_cuda_eventfd_t *event)
 
 void ucx_cuda_eventfd_signal(ucx_cuda_eventfd_t *event)
 {
-    /* The count comes first, so that a readable descriptor is never left unread
-     */
+    /* Count first, or a drain could skip a descriptor that is readable */
     ++event->unread;
     if (eventfd_write(event->fd, 1) != 0) {
         ucs_error("writing eventfd %d failed: %m", event->fd);

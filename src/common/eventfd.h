@@ -6,7 +6,8 @@
 #ifndef UCX_CUDA_EVENTFD_H_
 #define UCX_CUDA_EVENTFD_H_
 
-/* The descriptor that a sleeping thread polls */
+/* The descriptor that a sleeper polls: a thread that has armed and then
+ * blocks */
 
 #include <ucs/type/status.h>
 
@@ -14,14 +15,15 @@
 
 typedef struct {
     int fd;
-    atomic_uint_fast64_t unread; /* Spares most drains a system call */
+    /* Signals not yet drained. Spares most drains a system call. */
+    atomic_uint_fast64_t unread;
 } ucx_cuda_eventfd_t;
 
 ucs_status_t ucx_cuda_eventfd_open(ucx_cuda_eventfd_t *event);
 
 void ucx_cuda_eventfd_close(ucx_cuda_eventfd_t *event);
 
-/* Makes it readable. Any thread may call this. */
+/* Makes the descriptor readable. Any thread may call this. */
 void ucx_cuda_eventfd_signal(ucx_cuda_eventfd_t *event);
 
 ucs_status_t ucx_cuda_eventfd_drain(ucx_cuda_eventfd_t *event);

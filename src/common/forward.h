@@ -6,12 +6,12 @@
 #ifndef UCX_CUDA_FORWARD_H_
 #define UCX_CUDA_FORWARD_H_
 
-/* For code that cannot link UCX, as it learns only at run time which copy to
- * use */
+/* For code that cannot link UCX, because it learns only at run time which of
+ * the loaded copies to use */
 
 #include <dlfcn.h>
 
-/* Defines a function of UCX, which calls the one that it has been bound to */
+/* Defines a UCX function that forwards to a pointer, which is bound later */
 #define UCX_CUDA_FORWARD(_type, _name, _parameters, _arguments) \
     static _type(*ucx_cuda_bound_##_name) _parameters; \
     _type _name _parameters \
@@ -19,8 +19,8 @@
         return ucx_cuda_bound_##_name _arguments; \
     }
 
-/* Binds it to that of `library`. A list of these is one condition, less its
- * end. */
+/* Binds that pointer to the function in `library`. Expands to `cond &&`, so a
+ * list of these must be followed by a last operand. */
 #define UCX_CUDA_FORWARD_BIND(_type, _name, _parameters, _arguments) \
     ((ucx_cuda_bound_##_name = dlsym(library, #_name)) != NULL) &&
 

@@ -6,7 +6,7 @@
 #ifndef UCX_CUDA_INVARIANT_H_
 #define UCX_CUDA_INVARIANT_H_
 
-/* Checks that --enable-assertions compiles in. UCS's own need a UCX to link. */
+/* Assertions for --enable-assertions. ucs_assert() would need to link UCX. */
 
 #include <assert.h>
 #include <errno.h>
@@ -18,8 +18,8 @@
 #define UCX_CUDA_ASSERT(_condition) ((void)sizeof(!(_condition)))
 #endif
 
-/* Some thread holds it. If that is not the caller, a run without contention
- * shows it. */
+/* Checks only that some thread holds the mutex. A caller that forgot to lock is
+ * still caught whenever there is no contention. */
 #define UCX_CUDA_ASSERT_LOCKED(_mutex) \
     UCX_CUDA_ASSERT(pthread_mutex_trylock(_mutex) == EBUSY)
 

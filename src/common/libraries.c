@@ -33,8 +33,8 @@ static int ucx_cuda_library_match(struct dl_phdr_info *info, size_t size,
     return 1;
 }
 
-/* A walk for each, since a dlopen during one can deadlock with another thread's
- */
+/* Restarts dl_iterate_phdr() for each library, because a dlopen() inside its
+ * callback can deadlock with another thread's dlopen() */
 int ucx_cuda_libraries_visit(const char *name,
                              int (*visit)(void *library, void *arg), void *arg)
 {

@@ -16,13 +16,13 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* A message's room for one descriptor. It starts as zeros. */
+/* Control buffer for one passed descriptor. It must start zeroed. */
 typedef union {
     struct cmsghdr header;
     char room[CMSG_SPACE(sizeof(int))];
 } ucx_cuda_fd_control_t;
 
-/* An abstract name, which goes away with its process. Returns its length. */
+/* Builds an abstract name, which dies with its process. Returns its length. */
 static inline socklen_t ucx_cuda_socket_name(const char *prefix, uint64_t id,
                                              struct sockaddr_un *name)
 {
@@ -32,7 +32,7 @@ static inline socklen_t ucx_cuda_socket_name(const char *prefix, uint64_t id,
                     "%s-%016" PRIx64, prefix, id);
 }
 
-/* An abstract name has no permissions, so both ends check */
+/* An abstract socket has no file permissions, so both ends check the user */
 static inline int ucx_cuda_socket_is_same_user(int fd)
 {
     socklen_t length = sizeof(struct ucred);

@@ -44,7 +44,8 @@ static int ucx_cuda_backing_has_fd(const ucx_cuda_backing_t *backing)
            0;
 }
 
-/* From the chunk at the address, until the bytes or the mapped chunks end */
+/* Extends `pointer` from the chunk at the address over adjacent chunks, until
+ * it covers `length` bytes or meets a gap */
 static ucs_status_t ucx_cuda_pointer_walk_chunks(uint64_t address,
                                                  size_t length,
                                                  ucx_cuda_backing_t *chunk,
@@ -72,7 +73,7 @@ static ucs_status_t ucx_cuda_pointer_walk_chunks(uint64_t address,
         status = ucx_cuda_backing_query(pointer->base + pointer->size, chunk);
     }
 
-    /* A range may have grown by a second reservation next to the first */
+    /* The chunks may extend into a second, adjacent address reservation */
     if (!ucx_cuda_range_contains(pointer->vmm.reserved_base,
                                  pointer->vmm.reserved_size, pointer->base,
                                  pointer->size)) {

@@ -18,18 +18,19 @@ typedef enum {
     UCX_CUDA_MEMORY_OTHER
 } ucx_cuda_memory_t;
 
-/* The allocation of this process that an address lies in. In a virtual memory
- * range, that is the run of chunks which the queried bytes touch. */
+/* The allocation of this process that contains an address. With virtual memory
+ * management (VMM), a *chunk* is one mapped cuMemCreate handle, and the
+ * allocation is the run of adjacent chunks that the queried bytes touch. */
 typedef struct {
-    ucx_cuda_memory_t
-            kind; /* For pageable host memory, the rest means nothing */
+    /* For pageable host memory, the other fields are undefined */
+    ucx_cuda_memory_t kind;
     int is_pinned;
     CUdeviceptr base;
     size_t size;
-    unsigned long long buffer_id; /* Ids only grow. Of a run, the newest. */
-    CUcontext context;            /* NULL for pools and virtual memory ranges */
+    unsigned long long buffer_id; /* Ids only grow. VMM: the newest chunk's. */
+    CUcontext context;            /* NULL for pool and VMM memory */
     CUdevice device;
-    int suits_kernel; /* All of it is resident on that device */
+    int suits_kernel; /* The whole allocation is resident on `device` */
     int has_fd_handles;
 
     struct {
@@ -48,19 +49,19 @@ typedef struct {
 ucs_status_t ucx_cuda_pointer_query(uint64_t address, size_t length,
                                     ucx_cuda_pointer_t *pointer);
 
-/* The first half of that. It leaves pools and virtual memory ranges as "other",
- * and a range's extent as its reservation. */
+/* The first half of ucx_cuda_pointer_query(). Reports pool and VMM memory as
+ * "other", and the extent of VMM memory as its whole address reservation. */
 ucs_status_t ucx_cuda_pointer_query_owner(uint64_t address,
                                           ucx_cuda_pointer_t *pointer);
 
-/* Cheaper than the above. Zero for memory that CUDA does not know. */
+/* Cheaper than a full query. The id is zero for memory unknown to CUDA. */
 ucs_status_t ucx_cuda_pointer_buffer_id(ucs_log_level_t level, uint64_t address,
                                         unsigned long long *id_p);
 
 /* A CUmemorytype, or zero for memory that CUDA does not know */
 ucs_status_t ucx_cuda_pointer_memory_type(uint64_t address, unsigned *type_p);
 
-/* Whether kernels of the current context may read and write it */
+/* Whether kernels of the current context may read and write the address */
 int ucx_cuda_pointer_is_accessible(uint64_t address);
 
 static inline int ucx_cuda_pointer_covers(const ucx_cuda_pointer_t *pointer,
@@ -71,7 +72,7 @@ static inline int ucx_cuda_pointer_covers(const ucx_cuda_pointer_t *pointer,
                                    length);
 }
 
-/* A digest names a run of chunks. It starts at zero. */
+/* A digest identifies a run of chunks by their buffer ids. Start it at zero. */
 static inline uint64_t ucx_cuda_digest_add(uint64_t digest, uint64_t buffer_id)
 {
     digest = (digest + buffer_id + 1) * 0x9e3779b97f4a7c15ULL;

@@ -6,9 +6,9 @@
 #ifndef UCX_CUDA_POLL_THREAD_H_
 #define UCX_CUDA_POLL_THREAD_H_
 
-/* The GPU gets to a helper stream's callback only at a gap in the awaited
- * stream's work, and a queue of kernels or copies leaves none. So a thread also
- * polls for the sleeper, less and less often. */
+/* The GPU runs a helper stream's callback only at a gap in the awaited stream's
+ * work, and a queue of kernels or copies leaves no gap. So this thread also
+ * polls for completions while the program sleeps, at growing intervals. */
 
 #include "clock.h"
 #include "thread.h"
@@ -20,14 +20,14 @@
 #define UCX_CUDA_POLL_NEVER        UINT64_MAX
 
 typedef struct ucx_cuda_poll_thread {
-    /* Runs under the lock, and returns when to run again */
+    /* Runs under the lock, and returns the time of its next run */
     uint64_t (*poll)(struct ucx_cuda_poll_thread *thread);
     const char *name;
 
-    pthread_mutex_t lock; /* Guards the rest, and what `poll` reads */
+    pthread_mutex_t lock; /* Guards the fields below, and what `poll` reads */
     pthread_cond_t changed;
     pthread_t handle;
-    pid_t pid; /* Of the process that has the thread, if any does */
+    pid_t pid; /* Process that started the thread, or zero */
     int is_stopping;
 } ucx_cuda_poll_thread_t;
 
@@ -35,12 +35,12 @@ void ucx_cuda_poll_thread_init(
         ucx_cuda_poll_thread_t *thread, const char *name,
         uint64_t (*poll)(ucx_cuda_poll_thread_t *thread));
 
-/* Has it poll now, and starts it at its first use. The lock must be held. */
+/* Makes the thread poll now, starting it if needed. The lock must be held. */
 ucs_status_t ucx_cuda_poll_thread_wake(ucx_cuda_poll_thread_t *thread);
 
 void ucx_cuda_poll_thread_stop(ucx_cuda_poll_thread_t *thread);
 
-/* When to poll next: no later than adds an eighth to the wait so far */
+/* The time of the next poll: the interval is an eighth of the wait so far */
 static inline uint64_t ucx_cuda_poll_next(uint64_t since, uint64_t max_interval)
 {
     const uint64_t now      = ucx_cuda_now();

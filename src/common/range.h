@@ -23,7 +23,7 @@ static inline int ucx_cuda_range_contains(uint64_t base, uint64_t size,
            (address - base <= size - length);
 }
 
-/* Both must be valid */
+/* Both ranges must be valid */
 static inline int ucx_cuda_ranges_overlap(uint64_t base1, uint64_t size1,
                                           uint64_t base2, uint64_t size2)
 {

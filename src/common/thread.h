@@ -11,15 +11,15 @@
 #include <pthread.h>
 #include <stdint.h>
 
-/* Starts a thread that takes none of the program's signals */
+/* Starts a thread with all signals blocked */
 ucs_status_t ucx_cuda_thread_create(pthread_t *thread_p, const char *name,
                                     void *(*func)(void *), void *arg);
 
-/* pthread_cond_wait(), but no longer than until this time of ucx_cuda_now() */
+/* pthread_cond_wait() with a deadline on the clock of ucx_cuda_now() */
 void ucx_cuda_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex,
                               uint64_t deadline);
 
-/* For a condition that ucx_cuda_cond_wait_until() takes */
+/* Initializes a condition variable for ucx_cuda_cond_wait_until() */
 void ucx_cuda_cond_init(pthread_cond_t *cond);
 
 #endif

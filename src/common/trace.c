@@ -8,7 +8,7 @@
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 
-static nvtxDomainHandle_t ucx_cuda_domain;
+static nvtxDomainHandle_t ucx_cuda_domain; /* Set by pthread_once() */
 
 static void ucx_cuda_trace_init(void)
 {
