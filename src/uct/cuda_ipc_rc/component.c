@@ -31,6 +31,7 @@ typedef struct uct_cuda_rc_attachment {
     struct uct_cuda_rc_attachment *next;
 } uct_cuda_rc_attachment_t;
 
+/* Guards additions to this list and to uct_cuda_rc_ucx_list, not reads */
 static pthread_mutex_t uct_cuda_rc_attachments_lock = PTHREAD_MUTEX_INITIALIZER;
 static uct_cuda_rc_attachment_t *_Atomic uct_cuda_rc_attachments;
 
@@ -44,8 +45,9 @@ static const uct_cuda_rc_component_t uct_cuda_rc_transport = {
                   .query_devices = uct_cuda_rc_query_devices,
                   .iface_open    = uct_cuda_rc_iface_open}};
 
-/* UCT unpacks keys by component, and the stager's are empty. Its transport has
- * the same name, so that UCX_TLS selects both. */
+/* The stager is a second component, because UCT unpacks keys by component and
+ * its keys are empty. Both transports have one name, so UCX_TLS selects
+ * both. */
 static const uct_cuda_rc_component_t uct_cuda_rc_stager = {
         .super = {.name         = "cuda_staging",
                   .md_open      = uct_cuda_rc_stager_md_open,
@@ -103,12 +105,13 @@ static void uct_cuda_rc_register(uct_cuda_rc_attachment_t *attachment)
     ucx->uct_component_register(&transport->super);
     ucx->uct_tl_register(&transport->super, &transport->tl);
 
-    /* ucp_rkey_ptr asks the components in this order, and cuda_ipc would keep
-     * what it maps for ever */
+    /* Go first: ucp_rkey_ptr asks the components in list order, and cuda_ipc
+     * would never unmap what it maps */
     ucs_list_del(&transport->super.list);
     ucs_list_add_head(ucx->uct_components_list, &transport->super.list);
 
-    /* It shares the settings, which UCT's own calls would list a second time */
+    /* Link the stager by hand: UCT's calls would list the shared settings
+     * twice */
     uct_cuda_rc_component_init(stager, &uct_cuda_rc_stager, ucx);
     stager->super.rkey_unpack = ucx->uct_md_stub_rkey_unpack;
     ucs_list_add_tail(ucx->uct_components_list, &stager->super.list);
@@ -126,15 +129,15 @@ static int uct_cuda_rc_is_attached(const void *libuct)
     return attachment != NULL;
 }
 
-/* Threads that race here bind the same functions, or equal ones */
+/* Threads that race here bind the same functions, or equivalent ones */
 static int uct_cuda_rc_bind(const uct_cuda_rc_ucx_t *ucx)
 {
     return (uct_cuda_rc_ucx_list != NULL) ||
            (uct_cuda_rc_log_bind(ucx) && uct_cuda_rc_ucs_calls_bind(ucx));
 }
 
-/* The lookups come before the lock, as a constructor holds the dynamic linker's
- */
+/* Looks symbols up before it locks, since a constructor calls this while it
+ * holds the dynamic linker's lock */
 static int uct_cuda_rc_attach_to(void *libuct, void *unused)
 {
     char message[PATH_MAX] = "cuda_rc stays out: ";
@@ -158,7 +161,7 @@ static int uct_cuda_rc_attach_to(void *libuct, void *unused)
         if (is_served) {
             uct_cuda_rc_register(attachment);
         } else if (*reason != '\0') {
-            /* How an unknown UCX logs is unknown too */
+            /* Use stderr, since an unknown UCX's logging ABI is unknown too */
             fprintf(stderr, "%s\n", message);
             uct_cuda_rc_report_note(message);
         }
@@ -185,8 +188,8 @@ ucs_status_t ucs_module_global_init(void)
     return UCS_OK;
 }
 
-/* For a module that is linked, or opened by the program. UCX cannot forget a
- * component, so the module is linked never to unload. */
+/* For a module that is linked, or opened by the program. UCX cannot unregister
+ * a component, so the module is linked never to unload. */
 static void UCS_F_CTOR uct_cuda_rc_on_load(void)
 {
     uct_cuda_rc_report_open();

@@ -8,7 +8,7 @@
 
 #include "uct_private.h"
 
-/* The internal operations that an interface of ours has */
+/* The UCT internal operations that our interfaces implement */
 typedef struct {
     ucs_status_t (*iface_query_v2)(uct_iface_h iface, void *attr);
     ucs_status_t (*iface_estimate_perf)(uct_iface_h iface,
@@ -20,13 +20,13 @@ typedef struct {
     uct_ep_put_sgl_zcopy_t *ep_put_sgl_zcopy;
 } uct_cuda_rc_internal_ops_t;
 
-/* Puts them where UCX 1.`minor` looks for them */
+/* Puts each operation in the slot where UCX 1.`minor` expects it */
 static inline void
 uct_cuda_rc_internal_ops_arrange(const uct_cuda_rc_internal_ops_t *ops,
                                  unsigned minor,
                                  uct_iface_internal_ops_t *table)
 {
-    /* No version reads the last slot, so it takes what a version lacks */
+    /* No version reads the last slot, so operations that it lacks go there */
     enum {
         NONE = ucs_static_array_size(table->slots) - 1
     };

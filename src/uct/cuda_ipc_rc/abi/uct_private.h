@@ -25,7 +25,7 @@
 #define UCT_CUDA_RC_OLDEST_UCX 19
 #define UCT_CUDA_RC_NEWEST_UCX 23
 
-/* An operation that the transport fills with one of the functions below */
+/* Type of an operation that the transport fills with one of the stubs below */
 typedef void (*uct_unused_op_t)(void);
 
 static inline ucs_status_t uct_cuda_rc_return_success(void)
@@ -285,8 +285,8 @@ typedef struct uct_ep_is_connected_params {
     const uct_iface_addr_t *iface_addr;
 } uct_ep_is_connected_params_t;
 
-/* Of 1.23. Versions before it number the fields otherwise, and we offer them no
- * scatter-gather. */
+/* Values of UCX 1.23. Earlier versions number the fields differently, so we do
+ * not offer them scatter-gather. */
 enum {
     UCT_IFACE_ATTR_1_23_FIELD_MAX_PUT_SGL_ZCOPY_COUNT = UCS_BIT(0),
     UCT_IFACE_ATTR_1_23_FIELD_CAP_FLAGS               = UCS_BIT(2),
@@ -307,12 +307,12 @@ uct_ep_put_sgl_zcopy_t(uct_ep_h ep, void *const *buffers, const size_t *lengths,
                        const size_t *strides, size_t count,
                        uct_completion_t *comp);
 
-/* Its order differs in nearly every version: see internal_ops.h */
+/* The order of the slots differs in nearly every version: see internal_ops.h */
 typedef struct uct_iface_internal_ops {
     uct_unused_op_t slots[16];
 } uct_iface_internal_ops_t;
 
-/* Public UCT calls take every interface for one of these */
+/* Public UCT calls cast every interface to this struct */
 typedef struct uct_base_iface {
     uct_iface_t super;
     uct_iface_internal_ops_t *internal_ops;
@@ -329,7 +329,7 @@ int uct_base_iface_is_reachable(uct_iface_h iface,
                                 const uct_device_addr_t *device_addr,
                                 const uct_iface_addr_t *iface_addr);
 
-/* 1.22 has put ctl_device into what was padding */
+/* UCX 1.22 put ctl_device into what is padding in earlier versions */
 #define UCT_IFACE_ATTR_CTL_DEVICE_OFFSET \
     (offsetof(uct_iface_attr_t, dev_num_paths) + sizeof(unsigned))
 
@@ -345,7 +345,8 @@ static inline void uct_iface_attr_clear_ctl_device(uct_iface_attr_t *attr)
 
 /* Cache of memory types */
 
-/* ucs_memory_info_t, which UCS fills to the end of its own version */
+/* ucs_memory_info_t at its largest, as each UCS writes its version's full
+ * size */
 typedef struct {
     ucs_memory_type_t type;
     ucs_sys_device_t sys_dev;

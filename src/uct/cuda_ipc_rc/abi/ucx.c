@@ -18,7 +18,8 @@ typedef struct {
 
 uct_cuda_rc_ucx_t *_Atomic uct_cuda_rc_ucx_list;
 
-/* The module defines no such function, so it tells which libuct a scope uses */
+/* Identifies the libuct that a dlsym() scope resolves to, by the address of a
+ * function that the module does not interpose */
 static void *uct_cuda_rc_libuct_witness(void *scope)
 {
     return dlsym(scope, "uct_component_query");
@@ -40,8 +41,8 @@ static int uct_cuda_rc_version_read(void *libucp, void *arg)
     return 1;
 }
 
-/* Only libucp tells the version. A program that uses UCT alone has not loaded
- * it, and then the right one is the one beside libuct. */
+/* Only libucp reports the version. A program that uses UCT alone has not loaded
+ * libucp, so fall back to the libucp in libuct's directory. */
 static int uct_cuda_rc_version_find(uct_cuda_rc_version_t *version,
                                     const char *libuct_path)
 {
@@ -75,8 +76,8 @@ static const char *uct_cuda_rc_ucx_look_up(uct_cuda_rc_ucx_t *ucx)
     ucx->uct_iface_base_query_v2 = dlsym(ucx->libuct,
                                          "uct_iface_base_query_v2");
 
-    /* Snapshots of 1.23 got this call together with the attributes that we
-     * declare */
+    /* Snapshots of 1.23 gained this function together with the attributes in
+     * uct_private.h */
     ucx->takes_sgl = (dlsym(ucx->libuct, "uct_ep_get_sgl_zcopy") != NULL);
     return NULL;
 }
@@ -116,8 +117,8 @@ int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,
                               RTLD_DEFAULT :
                               libuct;
 
-    /* A copy that was loaded beside a global one uses that one's list, not its
-     * own */
+    /* A copy of UCX that was loaded after a global one registers into the
+     * global copy's list. Its own list is then inconsistent: skip it. */
     components = dlsym(ucx->data_scope, "uct_components_list");
     if (!dladdr(witness, &info) || (components == NULL) ||
         (components->next->prev != components)) {

@@ -28,18 +28,21 @@
                                             uct_worker_progress_register_safe) \
                                             _each(uct_worker_progress_unregister_safe)
 
-/* One copy of UCX. It is never freed, and that copy never unloads. */
+/* One loaded copy of UCX, which then never unloads. The struct is never freed,
+ * and is constant once listed, except for the atomic `gpus`. */
 typedef struct uct_cuda_rc_ucx {
     void *libuct;
-    void *data_scope; /* For dlsym: a program may hold a library's variables */
-    const char *path; /* Of libuct */
+    /* dlsym() scope for UCX's variables, which copy relocations may have moved
+     * into the executable */
+    void *data_scope;
+    const char *path; /* Path of libuct */
     unsigned minor;
     struct uct_cuda_rc_ucx *next;
 
 #define UCT_CUDA_RC_UCX_MEMBER(_name) __typeof__(_name) *_name;
     UCT_CUDA_RC_UCX_CALLS(UCT_CUDA_RC_UCX_MEMBER)
 
-    /* Not in every version */
+    /* NULL or zero in versions that lack them */
     ucs_status_t (*uct_iface_base_query_v2)(uct_iface_h iface, void *attr);
     int takes_sgl;
     ucs_status_t (*ucs_memtype_cache_lookup)(const void *address, size_t size,
@@ -52,8 +55,7 @@ typedef struct uct_cuda_rc_ucx {
     void *const *ucs_memtype_cache_global_instance;
     ucs_list_link_t *uct_components_list;
 
-    /* What uct_cuda_rc_gpu_find() has found, since each copy numbers GPUs anew
-     */
+    /* Cache of uct_cuda_rc_gpu_find(): each copy of UCX numbers GPUs itself */
     atomic_int gpus[UCS_SYS_DEVICE_ID_UNKNOWN];
 } uct_cuda_rc_ucx_t;
 
@@ -63,15 +65,17 @@ typedef struct {
     uct_tl_t tl;
 } uct_cuda_rc_component_t;
 
-/* The copies that the module serves. The list only grows. */
+/* The copies that the module serves. The list only grows, under
+ * uct_cuda_rc_attachments_lock, and is read without a lock. */
 extern uct_cuda_rc_ucx_t *_Atomic uct_cuda_rc_ucx_list;
 
-/* Fills a zeroed struct. Returns 0 and the reason if the module cannot serve
- * this copy. The reason is empty if that is no news to anyone. */
+/* Fills a zeroed struct. Returns 0 and a reason if the module cannot serve this
+ * copy. The reason is empty if there is nothing to tell the user. */
 int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,
                          size_t size);
 
-/* Answers for an interface whose put takes lists of so many elements */
+/* iface_query_v2 for an interface whose put takes lists of `max_sgl`
+ * elements */
 ucs_status_t uct_cuda_rc_ucx_query_iface_v2(const uct_cuda_rc_ucx_t *ucx,
                                             uct_iface_h iface, size_t max_sgl,
                                             void *attr);

@@ -31,7 +31,7 @@ typedef enum {
     UCT_CUDA_RC_NUM_COUNTERS
 } uct_cuda_rc_counter_t;
 
-/* A pointer, so that a report can move them into its file */
+/* A pointer, so that report.c can move the counters into a file at load time */
 extern atomic_uint_fast64_t *uct_cuda_rc_counters;
 
 /* All threads share the counters, so count once per batch, not per copy */
@@ -48,7 +48,7 @@ static inline void uct_cuda_rc_count_mapping(int is_created)
     uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_CREATED, is_created);
 }
 
-/* One line on stderr */
+/* Prints all counters as one line on stderr */
 void uct_cuda_rc_counters_print(void);
 
 #endif

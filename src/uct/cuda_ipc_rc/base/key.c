@@ -10,8 +10,8 @@
 #include <stddef.h>
 #include <string.h>
 
-/* Catches damage, not forgery, which the secret prevents. Every rendezvous
- * message pays for it twice, which rules out UCS's bitwise CRC. */
+/* Catches corruption only; the secret prevents forgery. Every rendezvous
+ * message computes this twice, so UCS's bitwise CRC would be too slow. */
 static uint64_t uct_cuda_rc_key_checksum(const uct_cuda_rc_key_t *key)
 {
     uint64_t words[offsetof(uct_cuda_rc_key_t, checksum) / sizeof(uint64_t)];

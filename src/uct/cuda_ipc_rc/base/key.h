@@ -11,7 +11,7 @@
 #include <cuda.h>
 #include <stdint.h>
 
-/* Of keys and addresses. Peers whose versions differ are unreachable. */
+/* Version of keys, addresses and messages. Another version is unreachable. */
 #define UCT_CUDA_RC_WIRE_VERSION 2
 
 typedef enum {
@@ -22,18 +22,18 @@ typedef enum {
     UCT_CUDA_RC_KEY_NUM_KINDS
 } uct_cuda_rc_key_kind_t;
 
-/* An allocation or a run of chunks, as other processes know it */
+/* An allocation (for VMM, a run of chunks) as other processes see it */
 typedef struct {
     uint64_t kind;
-    uint64_t owner;  /* Random, since process ids are reused */
-    uint64_t net_id; /* The namespace in which the owner listens; else zero */
+    uint64_t owner;  /* The owner's random id, since pids are reused */
+    uint64_t net_id; /* Network namespace where the owner listens, or zero */
     uint64_t buffer_id;
     uint64_t gpu_id;
     uint64_t base;
     uint64_t size;
-    uint64_t secret; /* The owner serves only those who show it */
+    uint64_t secret; /* See uct_cuda_rc_process_secret() */
     union {
-        uint64_t cause; /* Why a private key is private */
+        uint64_t cause; /* Of a private key: a uct_cuda_rc_slow_cause_t */
         struct {
             uint64_t block_id; /* Small allocations share a block */
             uint64_t pid;
@@ -54,7 +54,7 @@ typedef struct {
 /* A packed key. UCP puts it at any alignment, so copy it in and out. */
 typedef struct {
     uint64_t version;
-    uint64_t address; /* The range that the key opens */
+    uint64_t address; /* The range that the key gives access to */
     uint64_t length;
     uct_cuda_rc_allocation_t allocation;
     uint64_t checksum;

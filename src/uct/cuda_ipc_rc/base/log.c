@@ -13,10 +13,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* The module's own, from which the macros read the level. It starts as "fatal".
- */
+/* The module's own copy, from which the macros read the level. The level starts
+ * as "fatal", and is refreshed and read without a lock. */
 ucs_global_opts_t ucs_global_opts;
 
+/* Set before the first copy of UCX is served, and constant afterwards */
 static __typeof__(ucs_log_dispatch) *uct_cuda_rc_log_dispatch;
 static ucs_log_component_config_t *uct_cuda_rc_log_component;
 

@@ -6,15 +6,15 @@
 #ifndef UCT_CUDA_RC_LOG_H_
 #define UCT_CUDA_RC_LOG_H_
 
-/* UCS's logging macros work in the module, and reach the first UCX that it
- * serves */
+/* Makes UCS's logging macros work in the module, by forwarding to the first
+ * copy of UCX that it serves */
 
 #include <uct/cuda_ipc_rc/abi/ucx.h>
 
 /* Returns 0 if this copy cannot log */
 int uct_cuda_rc_log_bind(const uct_cuda_rc_ucx_t *ucx);
 
-/* Takes over UCS's log level, which a program may have changed */
+/* Copies UCS's log level, which the program may have changed */
 void uct_cuda_rc_log_refresh(void);
 
 #endif

@@ -14,24 +14,24 @@
 #define UCT_CUDA_RC_MAX_RECORDS 128
 
 typedef enum {
-    UCT_CUDA_RC_MESSAGE_WATCH, /* To the owner: tell me when these are freed */
+    UCT_CUDA_RC_MESSAGE_WATCH, /* To the owner: report when these are freed */
     UCT_CUDA_RC_MESSAGE_FREED,
 
-    /* Asks which chunk lies at an address. The first record is a key's. The
-     * second has the address, and the id of the chunk which the importer has
-     * there already, and needs no descriptor for. */
+    /* Asks which VMM chunk lies at an address. The first record is the key's
+     * allocation. The second has the address, and the id of the chunk that the
+     * importer already maps there, for which the owner sends no descriptor. */
     UCT_CUDA_RC_MESSAGE_OPEN_CHUNK,
     UCT_CUDA_RC_MESSAGE_OPEN_POOL, /* Asks for the pool of this buffer */
-    UCT_CUDA_RC_MESSAGE_OPENED,    /* Without a record, a refusal */
+    UCT_CUDA_RC_MESSAGE_OPENED, /* The answer; a refusal if it has no record */
     UCT_CUDA_RC_MESSAGE_NUM_TYPES
 } uct_cuda_rc_message_type_t;
 
-/* One of the owner's allocations, or a run of chunks and their newest id */
+/* One of the owner's allocations. A run of chunks has its newest chunk's id. */
 typedef struct {
     uint64_t base;
     uint64_t size;
     uint64_t buffer_id;
-    uint64_t secret; /* The owner's, for the three above */
+    uint64_t secret; /* The owner's secret for the three fields above */
 } uct_cuda_rc_record_t;
 
 /* Only the records in use are sent */
@@ -47,8 +47,7 @@ void uct_cuda_rc_message_init(uct_cuda_rc_message_t *message,
 
 size_t uct_cuda_rc_message_length(const uct_cuda_rc_message_t *message);
 
-/* Returns NULL, or what is wrong with a message that arrived with this length
- */
+/* Checks a received message of `length` bytes. Returns NULL, or the flaw. */
 const char *uct_cuda_rc_message_check(const uct_cuda_rc_message_t *message,
                                       size_t length);
 

@@ -18,7 +18,7 @@
 
 #define UCT_CUDA_RC_REPORT_MAX_NOTES 8
 
-static int uct_cuda_rc_report_fd = -1;
+static int uct_cuda_rc_report_fd = -1; /* Constant after the module loads */
 
 void uct_cuda_rc_report_open(void)
 {

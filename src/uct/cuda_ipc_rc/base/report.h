@@ -13,7 +13,7 @@
  * UCX that the module serves, and "log TEXT" for the first warnings and errors.
  */
 
-/* Call it before anything is counted */
+/* Must be called before anything is counted */
 void uct_cuda_rc_report_open(void);
 
 void uct_cuda_rc_report_ucx(unsigned minor, const char *path);

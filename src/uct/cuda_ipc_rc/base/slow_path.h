@@ -8,9 +8,10 @@
 
 #include <stdint.h>
 
-/* Why UCP has to take another way. Private keys carry it, so add at the end. */
+/* Why UCP has to fall back to another path. Private keys carry these values on
+ * the wire, so add new ones at the end. */
 typedef enum {
-    UCT_CUDA_RC_SLOW_NO_CAUSE, /* None that a user could remedy */
+    UCT_CUDA_RC_SLOW_NO_CAUSE, /* No cause that a user could remedy */
     UCT_CUDA_RC_SLOW_MANAGED,
     UCT_CUDA_RC_SLOW_PRIVATE_POOL,
     UCT_CUDA_RC_SLOW_PRIVATE_VMM,
@@ -27,7 +28,7 @@ typedef enum {
     UCT_CUDA_RC_SLOW_NUM_CAUSES
 } uct_cuda_rc_slow_cause_t;
 
-/* What a driver call of this process has failed to do */
+/* What a failed driver call of this process was for */
 typedef enum {
     UCT_CUDA_RC_FAILED_KERNEL,
     UCT_CUDA_RC_FAILED_EXPORT,
@@ -38,7 +39,8 @@ typedef enum {
 /* Logs the cause and its remedy, once in the life of the process */
 void uct_cuda_rc_slow_path_report(uint64_t cause);
 
-/* Likewise, for the driver call that has just failed */
+/* Logs this thread's latest failed driver call, once for each kind of
+ * failure */
 void uct_cuda_rc_slow_path_report_failure(uct_cuda_rc_failure_t failure);
 
 #endif

@@ -18,7 +18,8 @@
 
 KHASH_SET_INIT_INT(uct_cuda_rc_fds)
 
-/* A forked child closes them all. Its copies would hide its parent's death. */
+/* All open sockets, under the lock below. A forked child closes them, since its
+ * copies would hide the parent's death from peers. */
 static khash_t(uct_cuda_rc_fds) uct_cuda_rc_sockets;
 static pthread_mutex_t uct_cuda_rc_sockets_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -50,7 +51,7 @@ static void UCS_F_CTOR uct_cuda_rc_sockets_init(void)
     }
 }
 
-/* The listener's next connection, or without one a new socket */
+/* Accepts a connection, or creates a socket if `listener` is NO_FD */
 static ucs_status_t uct_cuda_rc_socket_open(int listener, int *fd_p)
 {
     int fd, put_result;
@@ -175,7 +176,7 @@ ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
 {
     struct iovec iov              = {message, sizeof(*message)};
     ucx_cuda_fd_control_t control = {.room = {0}};
-    /* The kernel closes the descriptors that find no room */
+    /* The OS closes passed descriptors that do not fit the control buffer */
     struct msghdr header = {.msg_iov        = &iov,
                             .msg_iovlen     = 1,
                             .msg_control    = &control,

@@ -18,22 +18,22 @@
 
 ucs_status_t uct_cuda_rc_socket_listen(uint64_t process_id, int *fd_p);
 
-/* Fails when there is nobody left that can be accepted now */
+/* Also fails if no connection is pending */
 ucs_status_t uct_cuda_rc_socket_accept(int listener, int *fd_p);
 
 /* UCS_ERR_NOT_CONNECTED if no process of this user listens under that id */
 ucs_status_t uct_cuda_rc_socket_connect(uint64_t process_id, int *fd_p);
 
-/* Takes UCT_CUDA_RC_NO_FD too, and leaves that behind */
+/* Accepts UCT_CUDA_RC_NO_FD, and sets *fd_p to that value */
 void uct_cuda_rc_socket_close(int *fd_p);
 
-/* UCS_INPROGRESS if there is no room yet. After an error, close the socket. */
+/* UCS_INPROGRESS if the socket is full. After an error, close the socket. */
 ucs_status_t uct_cuda_rc_socket_send(int fd,
                                      const uct_cuda_rc_message_t *message,
                                      int passed_fd);
 
-/* UCS_INPROGRESS if nothing has come. A message is checked, and a descriptor
- * that came with it is dropped unless `passed_fd_p` is given. */
+/* UCS_INPROGRESS if no message has arrived. Validates the message, and drops a
+ * passed descriptor unless `passed_fd_p` is given. */
 ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
                                      int *passed_fd_p);
 

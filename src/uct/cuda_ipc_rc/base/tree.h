@@ -20,7 +20,7 @@ typedef struct {
     uint64_t size;
 } uct_cuda_rc_node_t;
 
-/* Ranges that overlap are equal, so a search finds any node in a range */
+/* Overlapping ranges compare equal, so a search finds any node in a range */
 static inline int uct_cuda_rc_node_compare(const void *a, const void *b)
 {
     const uct_cuda_rc_node_t *first = a, *second = b;

@@ -9,7 +9,7 @@ static ucs_status_t uct_cuda_rc_bounce_leg(uct_cuda_rc_stream_t *stream,
                                            int by_kernel, CUdeviceptr dst,
                                            CUdeviceptr src, size_t length)
 {
-    /* An event tells of the end, so the kernel's mark is a spare word */
+    /* An event reports completion, so the kernel's counter is a scratch word */
     ucx_cuda_copy_batch_t batch = {
             .blocks_done  = stream->comp_counter->blocks_done,
             .comp_counter = stream->comp_counter->blocks_done +
@@ -35,7 +35,7 @@ ucs_status_t uct_cuda_rc_bounce(uct_cuda_rc_stream_t *stream,
                                          &stream->detour.staging);
     }
 
-    /* The stream's order lets each slice reuse the one buffer */
+    /* Stream order lets every slice reuse the same staging buffer */
     for (size_t offset = 0; (offset < copy->length) && (status == UCS_OK);
          offset += UCT_CUDA_RC_STAGING_SIZE) {
         const CUdeviceptr pinned = (uintptr_t)stream->detour.staging->host;

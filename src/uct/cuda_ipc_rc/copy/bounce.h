@@ -6,8 +6,8 @@
 #ifndef UCT_CUDA_RC_BOUNCE_H_
 #define UCT_CUDA_RC_BOUNCE_H_
 
-/* A copy of which only a kernel reaches one side, and only a memcpy the other.
- * The two meet in the stream's pinned buffer. */
+/* A copy in which only a kernel can reach one side, and only a memcpy the
+ * other. The data passes through the stream's pinned staging buffer. */
 
 #include "ring.h"
 

@@ -6,28 +6,28 @@
 #ifndef UCT_CUDA_RC_BURST_H_
 #define UCT_CUDA_RC_BURST_H_
 
-/* Tells whether another thread is in the middle of posting many operations. A
- * thread that only progresses then leaves the stream alone. A launch would cut
- * the batches short, and even a look would take the stream's cache lines from
- * the poster. */
+/* Detects that another thread is posting a burst of operations. A thread that
+ * only progresses then leaves the stream alone: a launch would cut the batches
+ * short, and even reading the stream would take its cache lines from the
+ * poster. */
 
 #include <common/clock.h>
 
 #include <pthread.h>
 
-/* A thread that waited for each copy could not post so many this quickly */
+/* A burst is this many posts within this time, which a thread that waits for
+ * each copy cannot reach */
 #define UCT_CUDA_RC_BURST_LENGTH 32
 #define UCT_CUDA_RC_BURST_TIME   (100 * UCX_CUDA_USEC)
 
 typedef struct {
-    uint64_t until; /* Or zero */
+    uint64_t until; /* When the burst expires, or zero if there is none */
     pthread_t poster;
     uint32_t first; /* The operation from which the rate is being measured */
     uint64_t since;
 } uct_cuda_rc_burst_t;
 
-/* For the thread that posts the first copy of a batch, as operation number
- * `posted` */
+/* Called on the first copy of each batch, with the stream's `posted` count */
 static inline void uct_cuda_rc_burst_measure(uct_cuda_rc_burst_t *burst,
                                              uint32_t posted, uint64_t now)
 {
@@ -41,7 +41,7 @@ static inline void uct_cuda_rc_burst_measure(uct_cuda_rc_burst_t *burst,
                                    pthread_self(), posted, now};
 }
 
-/* For a poster that has begun to wait */
+/* Called when the poster begins to wait for its operations */
 static inline void uct_cuda_rc_burst_end(uct_cuda_rc_burst_t *burst)
 {
     burst->until = 0;

@@ -45,7 +45,7 @@ unsigned uct_cuda_rc_detour_choose(uct_cuda_rc_detour_t *detour,
     return commands;
 }
 
-/* The stream's order lets each piece reuse the one buffer */
+/* Stream order lets every piece reuse the same staging buffer */
 static ucs_status_t uct_cuda_rc_detour_copy(char *staging,
                                             const ucx_cuda_copy_seg_t *seg,
                                             CUstream stream)

@@ -7,9 +7,9 @@
 #define UCT_CUDA_RC_DETOUR_H_
 
 /* A kernel, like the driver's own memcpy within a GPU, waits for its process's
- * turn at the compute engine. A copy down to pinned memory and up again needs
- * only the copy engines. It is slower on a GPU that is free, so it is a choice.
- */
+ * time slice on the compute engine. The *detour* copies down to pinned memory
+ * and up again, which needs only the copy engines. It is slower on an idle GPU,
+ * so path_policy.h decides when to take it. */
 
 #include "path_policy.h"
 
@@ -18,14 +18,14 @@
 
 typedef struct {
     ucs_on_off_auto_value_t mode;
-    unsigned *stagings_left;   /* Of the worker */
-    const size_t *outstanding; /* Operations of the worker */
+    unsigned *stagings_left;   /* Buffers that the interface may still take */
+    const size_t *outstanding; /* The interface's outstanding operations */
     uct_cuda_rc_staging_t *staging;
     uct_cuda_rc_path_policy_t policy;
 } uct_cuda_rc_detour_t;
 
-/* The commands that the batch's detour would enqueue, or zero if the kernel is
- * the better way. The context must be current. */
+/* Returns how many commands the batch's detour would enqueue, or zero if the
+ * batch should use the kernel. The context must be current. */
 unsigned uct_cuda_rc_detour_choose(uct_cuda_rc_detour_t *detour,
                                    uct_cuda_rc_context_t *context,
                                    const ucx_cuda_copy_batch_t *batch,

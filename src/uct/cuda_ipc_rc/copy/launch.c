@@ -29,7 +29,7 @@ static void uct_cuda_rc_launch_count_commands(uct_cuda_rc_stream_t *stream,
     stream->commands += commands;
 }
 
-/* Takes the copies of the operations that have a status out of the batch */
+/* Removes the copies of failed operations from the batch */
 static void uct_cuda_rc_launch_leave_out(uct_cuda_rc_stream_t *stream)
 {
     const ucx_cuda_copy_seg_t *seg = stream->batch.segs;
@@ -47,17 +47,19 @@ static void uct_cuda_rc_launch_leave_out(uct_cuda_rc_stream_t *stream)
         }
     }
 
-    /* In case only an event is left, which counts on a command before it */
+    /* The batch may now be empty and get only an event, but the ring of events
+     * is sized for two commands per event */
     uct_cuda_rc_launch_count_commands(stream, 1);
 }
 
-/* An owner may have freed its buffer, or died, while the copies gathered */
+/* An owner may have freed its buffer, or died, since the copies were batched */
 static void uct_cuda_rc_launch_pin_imports(uct_cuda_rc_stream_t *stream)
 {
     ucs_status_t status = UCS_OK;
     int has_failures    = 0;
 
-    /* Backwards, as the last operation of a run speaks for it */
+    /* Backwards, as the last of a run of operations has the import's
+     * reference */
     for (uint32_t number = stream->posted; number-- != stream->launched;) {
         uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
 
@@ -88,7 +90,8 @@ static void uct_cuda_rc_launch_unpin_imports(uct_cuda_rc_stream_t *stream)
     }
 }
 
-/* A write of the mark would idle the GPU for 3 us between two copies */
+/* Reports completion by an event, since a write of the completion counter would
+ * idle the GPU for 3 us between two copies */
 static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
 {
     CUevent *event = &stream->events[stream->next_event];
@@ -121,21 +124,21 @@ static ucs_status_t uct_cuda_rc_launch_event(uct_cuda_rc_stream_t *stream)
     return UCS_OK;
 }
 
-/* The host learns of a mark sooner than of an event. But between marks the copy
- * engines get through half as many bytes, so a long backlog takes events. */
+/* The host sees the completion counter sooner than an event. But counter writes
+ * halve the copy engines' throughput, so a long backlog uses events. */
 static int uct_cuda_rc_launch_takes_counter(const uct_cuda_rc_stream_t *stream)
 {
     const uint64_t num_batched = stream->posted - stream->launched;
 
-    /* Only an event tells the driver of the end too. Until it knows, each of
-     * the receiver's own waits and pool allocations may take 1.2 us longer.
-     * A short upload gains more than that by its two rows. */
+    /* Only an event tells the driver of the completion too. Until the driver
+     * knows, each of the receiver's own waits and pool allocations may take 1.2
+     * us longer. A short upload gains more than that as a two-row copy. */
     if ((stream->path == UCT_CUDA_RC_PATH_UPLOAD) &&
         (stream->batched_bytes >= num_batched * UCT_CUDA_RC_PLAIN_UPLOAD_MIN)) {
         return 0;
     }
 
-    /* As if all the outstanding copies had the mean length of these */
+    /* Estimates the backlog from the mean length of this batch's copies */
     return stream->batched_bytes * uct_cuda_rc_stream_outstanding(stream) <=
            num_batched * UCT_CUDA_RC_MAX_COUNTER_BACKLOG;
 }
@@ -198,8 +201,8 @@ static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
                                       stream->handle);
 }
 
-/* Only the peer memcpy reaches pool and VMM memory that the stream's GPU has
- * been given no access to */
+/* Only cuMemcpyPeerAsync reaches pool and VMM memory to which the stream's GPU
+ * has not been granted access */
 static ucs_status_t uct_cuda_rc_launch_memcpy(const uct_cuda_rc_copy_t *copy,
                                               CUstream stream)
 {
@@ -221,7 +224,8 @@ static ucs_status_t uct_cuda_rc_launch_slice(uct_cuda_rc_stream_t *stream,
         return status;
     }
 
-    /* A pageable slice has left the driver's queue by the time of the next */
+    /* Count only the last slice: a pageable one has left the driver's queue
+     * before the next is enqueued */
     uct_cuda_rc_launch_count_commands(stream, rest->length == 0);
     uct_cuda_rc_count(UCT_CUDA_RC_MEMCPY_LAUNCHES, 1);
     return (slice.kernel_side == UCT_CUDA_RC_SIDE_NONE) ?
@@ -250,7 +254,7 @@ static ucs_status_t uct_cuda_rc_launch_memcpys(uct_cuda_rc_stream_t *stream,
     return status;
 }
 
-/* The batch, if there is one, and what tells of the end */
+/* Enqueues the batch, if any, and the counter write or event that follows */
 static ucs_status_t
 uct_cuda_rc_launch_batch_or_event(uct_cuda_rc_stream_t *stream, int *is_probe_p)
 {
@@ -273,7 +277,8 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
     int is_probe = 0;
 
     UCX_CUDA_ASSERT(num_ops > 0);
-    /* A slice would block behind the earlier copies */
+    /* A pageable memcpy would block this thread until earlier copies
+     * complete */
     if (ucs_unlikely(stream->sliced.length > 0) &&
         (uct_cuda_rc_stream_gpu_completed(stream) != stream->launched)) {
         return;
@@ -329,10 +334,10 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
     stream->batched_bytes = 0;
 }
 
-/* A query that finds its event done takes 1.5 us, ten times as long as another.
- * So this halves its way from the newest operation to the oldest, and stops at
- * the first that has ended. That accounts for half or more of those that have.
- */
+/* Querying a completed event takes 1.5 us, ten times as long as a pending one.
+ * So start at the newest operation, halve the distance to the oldest at each
+ * step, and stop at the first that has completed. That covers at least half of
+ * the completed operations. */
 static ucs_status_t
 uct_cuda_rc_launch_find_completed(uct_cuda_rc_stream_t *stream,
                                   uint32_t comp_counter, uint32_t *number_p)
@@ -361,7 +366,7 @@ uct_cuda_rc_launch_find_completed(uct_cuda_rc_stream_t *stream,
     }
 }
 
-/* The operations of a batch share their event */
+/* Returns the first operation after `number` that does not share its event */
 static uint32_t uct_cuda_rc_launch_end_of_event(uct_cuda_rc_stream_t *stream,
                                                 uint32_t number)
 {
@@ -387,7 +392,7 @@ void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
         return;
     }
 
-    /* An event needs its context alive, but not current */
+    /* Querying an event needs its context alive, but not current */
     status = uct_cuda_rc_context_is_alive(stream->context) ?
                      ucx_cuda_relax(&scope) :
                      UCS_ERR_NO_DEVICE;
@@ -399,7 +404,7 @@ void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
     status = uct_cuda_rc_launch_find_completed(stream, comp_counter, &number);
     ucx_cuda_unrelax(&scope);
     if (status == UCS_OK) {
-        /* This fails only if a kernel has moved the mark on meanwhile */
+        /* This fails only if the GPU has advanced the counter meanwhile */
         atomic_compare_exchange_strong(
                 stream->comp_counter->host, &comp_counter,
                 uct_cuda_rc_launch_end_of_event(stream, number));

@@ -8,13 +8,14 @@
 
 #include "ring.h"
 
-/* Enqueues every operation that is posted and not launched: first the copies
- * among these, of the newest one, that the kernel does not make, then the
- * batch. If that fails, so does the stream. */
+/* Enqueues every operation that is posted but not launched. `copies` belong to
+ * the newest operation: those that are not batched go first, as memcpys, and
+ * then the batch. On an error the stream fails. */
 void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
                         const uct_cuda_rc_copy_t *copies, size_t num_copies);
 
-/* Moves the mark past operations whose events have passed, if not past all */
+/* Advances the completion counter past operations whose events have completed.
+ * One call may not find them all. */
 void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream);
 
 #endif

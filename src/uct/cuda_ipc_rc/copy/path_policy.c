@@ -7,32 +7,34 @@
 
 #include <common/clock.h>
 
-/* A kernel that takes longer than this, plus its bytes' time, has waited */
+/* A kernel is slow if it takes longer than this plus the time for its bytes */
 #define UCT_CUDA_RC_KERNEL_DUE_TIME     (60 * UCX_CUDA_USEC)
 #define UCT_CUDA_RC_KERNEL_BYTES_PER_NS 200
 
-/* From a switch between two processes to another's whole time slice */
+/* Bounds on what a detour saves: from one process switch to a whole time
+ * slice */
 #define UCT_CUDA_RC_MIN_SAVING (150 * UCX_CUDA_USEC)
 #define UCT_CUDA_RC_MAX_SAVING (3 * UCX_CUDA_MSEC)
 
-/* What a detour takes, and the launch that it spares */
+/* Estimated cost of a detour, and of the kernel launch that it replaces */
 #define UCT_CUDA_RC_DETOUR_COPY_TIME    (7 * UCX_CUDA_USEC)
 #define UCT_CUDA_RC_DETOUR_BYTES_PER_NS 23
 #define UCT_CUDA_RC_LAUNCH_TIME         (4 * UCX_CUDA_USEC)
 
-/* The budget doubles with each slow kernel, until the kernels that test the GPU
- * cost a 32nd of what the detours do */
+/* The budget doubles with each slow probe in a row, until probes cost a 32nd of
+ * what the detours do */
 #define UCT_CUDA_RC_MAX_SLOW_KERNELS 5
 
-/* Likewise, the rest doubles with each spell that loses */
+/* Likewise, the back-off doubles with each loss in a row */
 #define UCT_CUDA_RC_FIRST_BACKOFF (2 * UCX_CUDA_MSEC)
 #define UCT_CUDA_RC_MAX_LOSSES    5
 
-/* A spell that is slower by less than this part is no loss */
+/* A period that is slower by less than 1/32 does not count as a loss */
 #define UCT_CUDA_RC_PACE_TOLERANCE 32
 
-/* A burst shares one turn at the compute engine, whereas detours take turns at
- * the copy engines with every other process's */
+/* With more operations outstanding, use the kernel. A burst shares one time
+ * slice, whereas each detour competes with other processes for the copy
+ * engines. */
 #define UCT_CUDA_RC_MAX_DETOUR_BURST 8
 
 static int
@@ -46,7 +48,8 @@ uct_cuda_rc_path_policy_period_has_lost(const uct_cuda_rc_path_policy_t *policy,
     const uint64_t by_kernels = kernels_pace * (end.launched - start.launched);
     const uint64_t tolerance  = by_kernels / UCT_CUDA_RC_PACE_TOLERANCE;
 
-    /* Detours too cheap to explain a delay are not blamed for it */
+    /* Detours that cost too little to explain the delay are not blamed for
+     * it */
     return (end.time - start.time > by_kernels + tolerance) &&
            (policy->period.spent > tolerance);
 }
@@ -76,8 +79,9 @@ void uct_cuda_rc_path_policy_start_probe(uct_cuda_rc_path_policy_t *policy,
     if (policy->period.spent > 0) {
         uct_cuda_rc_path_policy_end_period(policy, now);
     } else if (policy->losses == 0) {
-        /* Older traffic may be of another kind. But a rest tells the kernels'
-         * pace better than one probe does. */
+        /* Restart the measurement, as older traffic may be of another kind.
+         * After a loss, keep it: a back-off measures kernels better than one
+         * probe. */
         policy->kernels_since = now;
     }
 
@@ -100,7 +104,7 @@ static void uct_cuda_rc_path_policy_end_probe(uct_cuda_rc_path_policy_t *policy)
         return;
     }
 
-    /* A sleeper stops looking early, hence the lower bound */
+    /* A sleeping caller stops observing early, hence the lower bound */
     policy->saving = ucs_min(ucs_max(waited, (uint64_t)UCT_CUDA_RC_MIN_SAVING),
                              (uint64_t)UCT_CUDA_RC_MAX_SAVING);
     policy->slow_kernels += (policy->slow_kernels <
@@ -108,15 +112,15 @@ static void uct_cuda_rc_path_policy_end_probe(uct_cuda_rc_path_policy_t *policy)
     policy->budget = policy->saving << policy->slow_kernels;
 }
 
-/* Beyond a launch. UINT64_MAX if the detour would not avoid the compute engine.
- */
+/* The detour's time beyond that of a kernel launch, or UINT64_MAX if the detour
+ * would not avoid the compute engine */
 static uint64_t uct_cuda_rc_path_policy_cost(const ucx_cuda_copy_batch_t *batch)
 {
     uint64_t cost = (batch->num_segs * UCT_CUDA_RC_DETOUR_COPY_TIME) -
                     UCT_CUDA_RC_LAUNCH_TIME;
 
     for (uint32_t i = 0; i < batch->num_segs; ++i) {
-        /* One byte has no two rows */
+        /* A single byte cannot be uploaded as two rows (see engine.h) */
         if (batch->segs[i].length == 1) {
             return UINT64_MAX;
         }

@@ -10,7 +10,7 @@
 
 void uct_cuda_rc_event_signal(ucx_cuda_eventfd_t *eventfd)
 {
-    /* A forked child shares the descriptor, but not the count */
+    /* A forked child shares the descriptor, but not its count of signals */
     if (uct_cuda_rc_process_is_original()) {
         uct_cuda_rc_count(UCT_CUDA_RC_WAKEUPS, 1);
         ucx_cuda_eventfd_signal(eventfd);
@@ -18,7 +18,7 @@ void uct_cuda_rc_event_signal(ucx_cuda_eventfd_t *eventfd)
 }
 
 
-/* Errors are left to the callback, which they do not delay */
+/* Ignores errors, since the stream callback reports those without delay */
 static int
 uct_cuda_rc_poll_entry_is_done(const uct_cuda_rc_poll_entry_t *poll_entry)
 {
@@ -71,7 +71,8 @@ void uct_cuda_rc_poller_watch(uct_cuda_rc_poller_t *poller,
                               uct_cuda_rc_poll_entry_t *poll_entry,
                               uint32_t number, CUevent event)
 {
-    /* Only this thread writes the number */
+    /* No lock is needed to read `number`, as only the caller's side writes
+     * it */
     if (poll_entry->is_wanted && (poll_entry->number == number)) {
         return;
     }
@@ -85,7 +86,8 @@ void uct_cuda_rc_poller_watch(uct_cuda_rc_poller_t *poller,
         ucs_list_add_tail(&poller->entries, &poll_entry->link);
     }
 
-    /* Without the thread, the callback still comes */
+    /* If the thread cannot start, the stream callback still wakes the
+     * sleeper */
     (void)ucx_cuda_poll_thread_wake(&poller->thread);
     pthread_mutex_unlock(&poller->thread.lock);
 }

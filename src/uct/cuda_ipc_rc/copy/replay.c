@@ -28,7 +28,7 @@ int uct_cuda_rc_replay_is_ready(uct_cuda_rc_replay_t *replay,
     }
 
     if (replay->tables[replay->next].graph != NULL) {
-        /* Its last batch must not be among those still running */
+        /* The table's previous batch must not be among those still running */
         return replay->tables[replay->next].comp_value - gpu_completed - 1 >=
                launched - gpu_completed;
     }

@@ -13,17 +13,16 @@
 #include <uct/cuda_ipc_rc/cuda/context.h>
 
 typedef struct {
-    size_t launches_to_go; /* Before graphs are worth making */
+    size_t launches_to_go; /* Plain launches left before graphs are used */
     unsigned next;
     struct {
         CUgraphExec graph;
-        uint32_t comp_value; /* The GPU may read the table until it writes this
-                              */
+        uint32_t comp_value; /* In use until the counter reaches this */
     } tables[UCT_CUDA_RC_NUM_TABLES];
 } uct_cuda_rc_replay_t;
 
 /* Whether the batch can be replayed now, with the stream's operations from
- * `ended` to `launched` still running. The context must be current. */
+ * `gpu_completed` to `launched` still running. The context must be current. */
 int uct_cuda_rc_replay_is_ready(uct_cuda_rc_replay_t *replay,
                                 const uct_cuda_rc_context_t *context,
                                 const uct_cuda_rc_comp_counter_t *comp_counter,

@@ -7,15 +7,15 @@
 #define UCT_CUDA_RC_SLICE_H_
 
 /* The driver's memcpy blocks its caller while it copies pageable memory. So a
- * long copy takes a slice in each progress call, and its stream is full
- * meanwhile. */
+ * long copy advances by one slice per progress call, and its stream counts as
+ * full meanwhile. */
 
 #include "ring.h"
 
 #define UCT_CUDA_RC_SLICE_SIZE (2 * UCS_MBYTE)
 
-/* Cuts the next memcpy off the front of a copy. That is all of it, unless a
- * side is pageable. */
+/* Cuts the next memcpy off the front of `rest`. The slice is the whole copy,
+ * unless a side is pageable. */
 ucs_status_t uct_cuda_rc_slice_take(uct_cuda_rc_copy_t *rest,
                                     uct_cuda_rc_copy_t *slice);
 

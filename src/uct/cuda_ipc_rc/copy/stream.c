@@ -17,7 +17,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* The oldest copy of a batch completes only with the whole */
+/* Limits on a batch, since its oldest copy completes only with the whole
+ * batch */
 #define UCT_CUDA_RC_MAX_BATCH_BYTES         (64 * UCS_MBYTE)
 #define UCT_CUDA_RC_MAX_STAGING_BATCH_BYTES UCS_MBYTE
 
@@ -26,7 +27,8 @@
 /* A trickle of copies keeps a batch growing, but no longer than this */
 #define UCT_CUDA_RC_MAX_BATCHING_TIME (50 * UCX_CUDA_USEC)
 
-/* A kernel that faults never writes the mark, so ask the driver after this */
+/* A kernel that faults never writes the completion counter, so query the stream
+ * after this long */
 #define UCT_CUDA_RC_OVERDUE_TIME (10 * UCX_CUDA_MSEC)
 
 #define UCT_CUDA_RC_WARNING_TIME (10 * UCX_CUDA_SEC)
@@ -36,8 +38,8 @@ ucs_status_t uct_cuda_rc_stream_create_handle(CUstream *handle_p)
     ucs_status_t status;
     CUstream handle;
 
-    /* Ahead of the program's kernels, since a peer is waiting. CUDA clamps the
-     * priority to the highest that there is. */
+    /* Run ahead of the program's kernels, since a peer is waiting. CUDA clamps
+     * the priority to the highest that the device has. */
     status = UCX_CUDA_CALL(cuStreamCreateWithPriority, &handle,
                            CU_STREAM_NON_BLOCKING, INT16_MIN);
     if (status == UCS_OK) {
@@ -145,7 +147,7 @@ void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream)
 
     uct_cuda_rc_context_remove_queue(stream->context, &stream->queue);
     if (uct_cuda_rc_context_enter(stream->context, &scope) == UCS_OK) {
-        /* The mark's next user must find nothing still writing it */
+        /* Nothing may still write the counter when another stream reuses it */
         UCX_CUDA_CLEANUP(cuStreamSynchronize, stream->handle);
         UCX_CUDA_CLEANUP(cuStreamDestroy, stream->handle);
         uct_cuda_rc_replay_cleanup(&stream->replay);
@@ -192,7 +194,8 @@ static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
     uct_cuda_rc_op_t *previous = uct_cuda_rc_stream_op(stream,
                                                        stream->posted - 1);
 
-    /* A run of operations on one buffer passes a single reference along */
+    /* Consecutive operations on one import share a reference: the last has
+     * it */
     if ((uct_cuda_rc_stream_outstanding(stream) > 0) &&
         (previous->import == op->import)) {
         previous->has_ref = 0;
@@ -227,8 +230,8 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
         num_memcpys += !copies[i].is_batched;
     }
 
-    /* The copies of one kernel run in no order, so a fence ends the batch. So
-     * does a memcpy, which would hold the small copies up. */
+    /* The copies of one kernel run in no order, so a fence ends the batch. A
+     * memcpy ends it too, since the batched copies would wait behind it. */
     if ((num_memcpys > 0) ||
         (stream->batch.num_segs + num_copies > UCX_CUDA_COPY_MAX_SEGS) ||
         (uct_cuda_rc_stream_op(stream, stream->posted - 1)->epoch !=
@@ -300,8 +303,8 @@ static ucs_status_t uct_cuda_rc_stream_query(const uct_cuda_rc_stream_t *stream,
     return status;
 }
 
-/* Fails the stream if the driver knows of a fault, or has ended work that the
- * mark does not show and so never will. Returns whether work goes on. */
+/* Fails the stream if the driver reports a fault, or if the stream is idle but
+ * its completion counter is behind. Returns whether work is still running. */
 static int uct_cuda_rc_stream_check(uct_cuda_rc_stream_t *stream,
                                     ucs_log_level_t level)
 {
@@ -343,7 +346,7 @@ int uct_cuda_rc_stream_observe(uct_cuda_rc_stream_t *stream, uint64_t now)
 int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream)
 {
     const uint64_t now = ucx_cuda_now();
-    /* By a flush, or by the peer that stages the other half */
+    /* A flush waits for the batch, or the peer that stages the other half */
     const int is_awaited = (stream->num_flushes > 1) ||
                            uct_cuda_rc_stream_is_staging(stream);
 
@@ -375,7 +378,7 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
     }
 
     if (uct_cuda_rc_stream_gpu_completed(stream) == stream->completed) {
-        /* What started before a failure may still be using its buffers */
+        /* Copies launched before a failure may still be using their buffers */
         if ((stream->status == UCS_OK) ||
             (uct_cuda_rc_stream_query(stream, UCS_LOG_LEVEL_DEBUG) ==
              UCS_INPROGRESS)) {
@@ -389,7 +392,7 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
         }
     }
 
-    /* After a long burst, the caller's requests have left the cache */
+    /* After a long burst, the caller's requests have left the CPU cache */
     ucs_write_prefetch(
             uct_cuda_rc_stream_op(stream, stream->completed +
                                                   UCT_CUDA_RC_PREFETCH_DISTANCE)
@@ -403,14 +406,14 @@ int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
     ucs_trace_req("stream %p: completed operation %u: %s", stream,
                   stream->completed - 1, ucs_status_string(*status_p));
     if (uct_cuda_rc_stream_outstanding(stream) == 0) {
-        /* Not every error is sticky, so give the next operation its chance */
+        /* Not every CUDA error is sticky, so let the next operation try */
         stream->status = UCS_OK;
     }
 
     return 1;
 }
 
-/* It cannot give up on a copy that may still run, and write a freed buffer */
+/* There is no timeout: a copy that still runs could write a freed buffer */
 void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
 {
     const uint64_t since = ucx_cuda_now();
@@ -418,13 +421,13 @@ void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
 
     while (UCS_CIRCULAR_COMPARE32(uct_cuda_rc_stream_gpu_completed(stream), <,
                                   end)) {
-        /* One query that fails does not prove that the copies have stopped */
+        /* A single failed query does not prove that the copies have stopped */
         const int had_failed  = (stream->status != UCS_OK);
         const uint64_t waited = ucx_cuda_now() - since;
 
         uct_cuda_rc_stream_launch(stream);
 
-        /* The mark of a failed stream goes no further */
+        /* The counter of a failed stream will not advance any further */
         if (!uct_cuda_rc_stream_check(stream, UCS_LOG_LEVEL_DIAG) &&
             had_failed) {
             return;

@@ -18,36 +18,36 @@ ucs_status_t uct_cuda_rc_stream_create_handle(CUstream *handle_p);
 /* The stream must have no outstanding operation, and no callback */
 void uct_cuda_rc_stream_destroy(uct_cuda_rc_stream_t *stream);
 
-/* Takes the operation in any case. If it cannot start, the stream fails. */
+/* Always accepts the operation. If it cannot be launched, the stream fails. */
 void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
                              const uct_cuda_rc_op_t *op,
                              const uct_cuda_rc_copy_t *copies,
                              size_t num_copies);
 
-/* Starts whatever is gathered */
+/* Launches the operations that are posted but not launched */
 void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream);
 
-/* The same, for a poster who has no more to add */
+/* Launches, and ends the burst: the poster has no more to add */
 static inline void uct_cuda_rc_stream_flush(uct_cuda_rc_stream_t *stream)
 {
     uct_cuda_rc_burst_end(&stream->burst);
     uct_cuda_rc_stream_launch(stream);
 }
 
-/* The same for a flush that only progress can complete. UCP's rendezvous has
- * one after every put, so while the GPU is busy, all but the first wait for
- * that. */
+/* For a flush with a completion, which only progress can complete. UCP's
+ * rendezvous flushes after every put, so while the GPU is busy, only the first
+ * flush launches, and later ones leave that to the next progress call. */
 void uct_cuda_rc_stream_flush_soon(uct_cuda_rc_stream_t *stream);
 
-/* Moves the mark on if it can, and returns whether an operation has ended */
+/* Checks events and probes. Returns whether an operation is ready to pop. */
 int uct_cuda_rc_stream_observe(uct_cuda_rc_stream_t *stream, uint64_t now);
 
-/* Launches a batch that has stopped growing, and looks for a fault if the mark
- * is overdue. Returns whether gathered copies need another call. */
+/* Launches a batch that has stopped growing, and looks for a fault if the
+ * completion counter is overdue. Returns whether operations remain
+ * unlaunched. */
 int uct_cuda_rc_stream_poll(uct_cuda_rc_stream_t *stream);
 
-/* Removes the oldest operation if the GPU is done with it, for better or worse
- */
+/* Removes the oldest operation if it has completed or failed on the GPU */
 int uct_cuda_rc_stream_pop(uct_cuda_rc_stream_t *stream, uct_cuda_rc_op_t *op,
                            ucs_status_t *status_p);
 

@@ -28,8 +28,8 @@ ucs_status_t uct_cuda_rc_primary_retain(CUdevice device, CUcontext *handle_p)
                    UCS_ERR_NO_DEVICE;
 }
 
-/* A primary context is kept alive while we have something in it. Other
- * contexts have no reference count. */
+/* Retains the context if it is a primary one, so that it outlives our resources
+ * in it. Other contexts have no reference count. */
 static ucs_status_t uct_cuda_rc_context_retain(uct_cuda_rc_context_t *context)
 {
     ucs_status_t status;
@@ -158,7 +158,7 @@ ucs_status_t uct_cuda_rc_context_get_for(const ucx_cuda_pointer_t *pointer,
         return uct_cuda_rc_context_get(pointer->context, context_p);
     }
 
-    /* Such memory belongs to a device, and any context on it will do */
+    /* Pool and VMM memory belongs to a device, so any context there will do */
     status = uct_cuda_rc_context_get_current(context_p);
     if ((status == UCS_OK) && ((*context_p)->super.device == pointer->device)) {
         return UCS_OK;

@@ -36,7 +36,7 @@ ucs_status_t uct_cuda_rc_engine_upload(CUdeviceptr dst, const char *src,
         return status;
     }
 
-    /* The odd byte goes with the one before it */
+    /* Copy the odd last byte with the one before it, to have two rows again */
     return uct_cuda_rc_upload_two_rows(dst + length - 2, src + length - 2, 1,
                                        stream);
 }
@@ -69,14 +69,14 @@ uct_cuda_rc_engine_copy_each(const ucx_cuda_copy_batch_t *batch, int is_upload,
 }
 
 #if CUDA_VERSION >= 12080
-/* Only a driver for CUDA 13 has it, so it is weak */
+/* Weak, because only drivers for CUDA 13 export this function */
 CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *dsts, CUdeviceptr *srcs,
                                size_t *sizes, size_t count,
                                CUmemcpyAttributes *attrs, size_t *attrsIdxs,
                                size_t numAttrs, CUstream hStream)
         __attribute__((weak));
 
-/* A third of the time that a call for each takes */
+/* One batched call takes a third of the time of one call per copy */
 static ucs_status_t
 uct_cuda_rc_engine_copy_all(const ucx_cuda_copy_batch_t *batch, int is_upload,
                             CUstream stream)

@@ -28,7 +28,7 @@ ucs_status_t uct_cuda_rc_gpu_id(CUdevice device, uint64_t *gpu_id_p)
     ucs_status_t status;
     CUuuid uuid;
 
-    /* CUDA 12's plain name would give all MIG instances their GPU's id */
+    /* In CUDA 12, plain cuDeviceGetUuid gives MIG instances their GPU's UUID */
     status = UCX_CUDA_CALL(cuDeviceGetUuid_v2, &uuid, device);
     if (status != UCS_OK) {
         return status;
@@ -99,8 +99,8 @@ static ucs_status_t uct_cuda_rc_gpu_find_by_bus(const uct_cuda_rc_ucx_t *ucx,
 CUdevice uct_cuda_rc_gpu_find(uct_cuda_rc_ucx_t *ucx,
                               ucs_sys_device_t sys_device)
 {
-    /* Every rendezvous asks. An entry is zero until known, and is kept above
-     * that by the offset. */
+    /* Cached, since every rendezvous asks. Zero means not looked up yet, so the
+     * offset keeps known entries above zero. */
     atomic_int *cache = ucx->gpus;
     const int offset  = 1 - CU_DEVICE_INVALID;
     CUdevice device;
@@ -120,7 +120,7 @@ CUdevice uct_cuda_rc_gpu_find(uct_cuda_rc_ucx_t *ucx,
 }
 
 /* Never below cuda_ipc's figure, or UCP would stripe over a network lane that
- * it leaves alone beside cuda_ipc */
+ * it leaves unused beside cuda_ipc */
 double uct_cuda_rc_gpu_bandwidth(void)
 {
     static const double mibs[] = {[6]  = 80000,

@@ -11,7 +11,7 @@
 #include <uct/cuda_ipc_rc/abi/ucx.h>
 
 /* Ordinals depend on CUDA_VISIBLE_DEVICES, so processes name a GPU to each
- * other by an id made from its UUID. No GPU has this one. */
+ * other by an id made from its UUID. No GPU has the id zero. */
 #define UCT_CUDA_RC_GPU_UNKNOWN 0
 
 /* Zero without a usable driver. Initializes CUDA. */
@@ -19,7 +19,8 @@ int uct_cuda_rc_gpu_count(void);
 
 ucs_status_t uct_cuda_rc_gpu_id(CUdevice device, uint64_t *gpu_id_p);
 
-/* The GPU that the calling thread uses, or the only one that it could use */
+/* Id of the current context's GPU, else of the only visible GPU, else
+ * unknown */
 uint64_t uct_cuda_rc_gpu_in_use(void);
 
 int uct_cuda_rc_gpu_is_visible(uint64_t gpu_id);
@@ -28,7 +29,7 @@ int uct_cuda_rc_gpu_is_visible(uint64_t gpu_id);
 CUdevice uct_cuda_rc_gpu_find(uct_cuda_rc_ucx_t *ucx,
                               ucs_sys_device_t sys_device);
 
-/* In bytes per second, between two GPUs of this machine's generation */
+/* Assumed bytes per second between two GPUs of this machine's generation */
 double uct_cuda_rc_gpu_bandwidth(void);
 
 static inline int uct_cuda_rc_gpu_is_same(uint64_t gpu_id, uint64_t other_id)

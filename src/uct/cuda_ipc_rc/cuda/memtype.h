@@ -15,9 +15,9 @@ int uct_cuda_rc_memtype_lookup(const uct_cuda_rc_ucx_t *ucx, uint64_t address,
                                size_t length, ucs_memory_type_t type,
                                uct_cuda_rc_memory_info_t *info);
 
-/* For a buffer that crosses a seam, cuda_copy puts only the first chunk in
- * UCX's cache of memory types. Every message from it then has its type looked
- * up again, for 200 us. This extends the entry over the whole run of chunks. */
+/* For a VMM buffer that spans chunks, cuda_copy puts only the first chunk in
+ * UCX's cache of memory types. Every message from the buffer then repeats a 200
+ * us type detection. This extends the entry over the whole run of chunks. */
 void uct_cuda_rc_memtype_extend(const ucx_cuda_pointer_t *pointer);
 
 #endif

@@ -12,7 +12,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Not every toolkit has nvml.h, so the little that is needed stands here */
+/* Not every toolkit has nvml.h, so the few declarations needed are here */
 #define UCT_CUDA_RC_NVML_MAX_LINKS       18
 #define UCT_CUDA_RC_NVML_FABRIC_COMPLETE 3
 
@@ -25,6 +25,7 @@ typedef struct {
     unsigned health_mask;
 } uct_cuda_rc_nvml_fabric_v2_t;
 
+/* Set by pthread_once() */
 static struct {
     int is_present;
     int is_fabric;
@@ -46,7 +47,7 @@ static int uct_cuda_rc_nvml_has_link(void *nvml, void *gpu)
     return 0;
 }
 
-/* The NVSwitches within one machine are a fabric too, but of no cluster */
+/* NVSwitches within one machine are a fabric too, but have no cluster UUID */
 static int uct_cuda_rc_nvml_has_fabric(void *nvml, void *gpu)
 {
     int (*get_info)(void *, uct_cuda_rc_nvml_fabric_v2_t *) = dlsym(

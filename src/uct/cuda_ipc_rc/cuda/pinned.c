@@ -22,8 +22,8 @@ typedef struct {
 } uct_cuda_rc_counter_memory_t;
 
 typedef struct {
-    uct_cuda_rc_counter_memory_t
-            *host; /* Ours, not the driver's, so that it outlives the context */
+    /* Heap memory, not the driver's, so that it outlives the context */
+    uct_cuda_rc_counter_memory_t *host;
     CUdeviceptr scratch;
     uct_cuda_rc_comp_counter_t counters[UCT_CUDA_RC_COUNTERS_PER_PAGE];
     ucs_list_link_t link;

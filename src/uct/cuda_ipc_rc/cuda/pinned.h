@@ -6,8 +6,8 @@
 #ifndef UCT_CUDA_RC_PINNED_H_
 #define UCT_CUDA_RC_PINNED_H_
 
-/* Pools of pinned memory in one context. Freeing it would wait for the GPU, so
- * streams hand it on. */
+/* Pools of pinned host memory in one context. Freeing pinned memory would wait
+ * for the GPU, so streams reuse it. */
 
 #include <common/copy_kernel.h>
 #include <common/cuda_call.h>
@@ -19,15 +19,15 @@
 
 typedef ucx_cuda_copy_row_t uct_cuda_rc_table_t[UCX_CUDA_COPY_TABLE_ROWS];
 
-/* The two words by which a stream tells the host how far it has come, and
- * the tables by which the host gives it work */
+/* A stream's completion counter, in which the GPU stores how many operations
+ * have completed, and the stream's tables for graph replay (see replay.h) */
 typedef struct {
     _Atomic uint32_t *host;  /* Progress reads this without a driver call */
     CUdeviceptr device;      /* The same word, for the GPU */
-    CUdeviceptr blocks_done; /* The copy kernel's scratch word */
+    CUdeviceptr blocks_done; /* The copy kernel's scratch word, on the GPU */
     uct_cuda_rc_table_t *tables;
     CUdeviceptr device_tables;
-    ucs_list_link_t link; /* In the pool's free_marks */
+    ucs_list_link_t link; /* In the pool's free_counters */
 } uct_cuda_rc_comp_counter_t;
 
 #define UCT_CUDA_RC_STAGING_SIZE (1u << 20)
@@ -39,7 +39,7 @@ typedef struct {
 } uct_cuda_rc_staging_t;
 
 typedef struct {
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* Guards the three lists */
     ucs_list_link_t counter_pages;
     ucs_list_link_t free_counters;
     ucs_list_link_t free_stagings;
@@ -47,13 +47,14 @@ typedef struct {
 
 void uct_cuda_rc_pinned_init(uct_cuda_rc_pinned_t *pinned);
 
-/* The context must be current, or else gone */
+/* With `has_context` the context must be current; without, it is destroyed */
 void uct_cuda_rc_pinned_cleanup(uct_cuda_rc_pinned_t *pinned, int has_context);
 
-/* Ahead of the first need. The context must be current. */
+/* Adds free counters. The context must be current, and the pool locked or not
+ * yet shared. */
 ucs_status_t uct_cuda_rc_counter_page_add(uct_cuda_rc_pinned_t *pinned);
 
-/* The context must be current. The mark's words hold any value. */
+/* The context must be current. The counter and blocks_done are not cleared. */
 ucs_status_t
 uct_cuda_rc_comp_counter_get(uct_cuda_rc_pinned_t *pinned,
                              uct_cuda_rc_comp_counter_t **comp_counter_p);

@@ -78,7 +78,7 @@ static ucs_status_t uct_cuda_rc_export_chunk_fd(const ucx_cuda_pointer_t *chunk,
         return status;
     }
 
-    /* The program may have put another chunk there meanwhile */
+    /* The program may have mapped another chunk at this address meanwhile */
     status = ucx_cuda_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, chunk->base,
                                         &buffer_id);
     if (status == UCS_OK) {
@@ -93,7 +93,8 @@ static ucs_status_t uct_cuda_rc_export_chunk_fd(const ucx_cuda_pointer_t *chunk,
     return status;
 }
 
-/* A chunk that is newer than the key has taken the place of one of its own */
+/* Refuses a chunk that is newer than the key: it has replaced one of the
+ * key's */
 static ucs_status_t
 uct_cuda_rc_client_open_chunk(uct_cuda_rc_message_t *message, int *fd_p)
 {
@@ -218,7 +219,7 @@ ucs_status_t uct_cuda_rc_client_serve(uct_cuda_rc_client_t *client)
     }
 }
 
-/* Without room in the socket they stay watched, and are found again later */
+/* If the socket is full, the buffers stay watched and are reported later */
 static ucs_status_t
 uct_cuda_rc_client_send_frees(uct_cuda_rc_client_t *client,
                               uct_cuda_rc_message_t *message)
@@ -236,7 +237,7 @@ uct_cuda_rc_client_send_frees(uct_cuda_rc_client_t *client,
     return status;
 }
 
-/* A query that fails proves nothing */
+/* A failed query does not prove that the buffer was freed */
 static int uct_cuda_rc_record_is_freed(const uct_cuda_rc_record_t *record)
 {
     unsigned long long buffer_id;

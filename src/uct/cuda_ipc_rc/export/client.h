@@ -13,24 +13,24 @@
 
 KHASH_TYPE(uct_cuda_rc_records, uint64_t, uct_cuda_rc_record_t)
 
-/* The owner's end of a connection from an importer. After an error from any of
- * these calls, destroy it: an importer that lives connects again. */
+/* The owner's end of a connection from an importer. Only the exporter thread
+ * uses it. After any error, destroy it: a live importer connects again. */
 typedef struct {
     int fd;
     khash_t(uct_cuda_rc_records) watched; /* By buffer id */
     ucs_list_link_t link;
 } uct_cuda_rc_client_t;
 
-/* Fails when there is nobody left that can be accepted now */
+/* Also fails if no connection is pending */
 ucs_status_t uct_cuda_rc_client_accept(int listener,
                                        uct_cuda_rc_client_t **client_p);
 
 void uct_cuda_rc_client_destroy(uct_cuda_rc_client_t *client);
 
-/* Handles one message, if one has come */
+/* Handles one message, if one has arrived */
 ucs_status_t uct_cuda_rc_client_serve(uct_cuda_rc_client_t *client);
 
-/* Asks the driver about each watched buffer */
+/* Asks the driver about each watched buffer, and reports the freed ones */
 ucs_status_t uct_cuda_rc_client_report_frees(uct_cuda_rc_client_t *client);
 
 #endif

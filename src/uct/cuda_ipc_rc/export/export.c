@@ -17,11 +17,11 @@
 
 #define UCT_CUDA_RC_NUM_RECENT_EXPORTS 4096
 
-/* An export costs up to 25 us, finding that there can be none 0.4 us, and a
- * program sends a buffer many times. Ids are never reused, so no entry can go
- * stale. They are also handed out in order, so few collide. */
+/* Cache of exports by buffer id. An export costs up to 25 us, finding memory
+ * unshareable 0.4 us, and a program sends a buffer many times. Ids are never
+ * reused, so no entry goes stale, and they are sequential, so few collide. */
 static struct {
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* Guards both arrays */
     uct_cuda_rc_allocation_t entries[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
     uint64_t newest_ids[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
 } uct_cuda_rc_recent = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -70,7 +70,7 @@ static int uct_cuda_rc_export_is_first_use(uint64_t buffer_id)
     return is_new;
 }
 
-/* An owner may never copy, so this sets nothing up in its context */
+/* An owner may never copy, so this loads no kernel into its context */
 static ucs_status_t
 uct_cuda_rc_export_legacy(const ucx_cuda_pointer_t *pointer,
                           uct_cuda_rc_allocation_t *allocation)
@@ -113,7 +113,7 @@ uct_cuda_rc_export_pool(const ucx_cuda_pointer_t *pointer,
     status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuMemPoolExportPointer,
                                &allocation->pool.data, pointer->base);
 
-    /* The driver refuses until the pool itself has been exported once */
+    /* The driver exports no pointer until its pool has been exported once */
     if ((status != UCS_OK) &&
         (UCX_CUDA_TRY(cuMemPoolExportToShareableHandle, &fd,
                       pointer->pool.handle,
@@ -176,8 +176,8 @@ uct_cuda_rc_export_obstacle(const ucx_cuda_pointer_t *pointer)
     }
 }
 
-/* Returns what there is to warn of, and then the allocation is to be made
- * private. Without a cause, it stays private only for its first use. */
+/* Returns why the allocation cannot be shared, and the caller then makes it
+ * private. With NO_CAUSE it is shared, unless this is a one-off first use. */
 static uct_cuda_rc_slow_cause_t
 uct_cuda_rc_export_share(const ucx_cuda_pointer_t *pointer, int is_one_off,
                          uct_cuda_rc_allocation_t *allocation)
@@ -189,8 +189,8 @@ uct_cuda_rc_export_share(const ucx_cuda_pointer_t *pointer, int is_one_off,
         return obstacle;
     }
 
-    /* Sharing these costs more than UCP's other ways do for one short message
-     */
+    /* For one short message, sharing pool or VMM memory is slower than
+     * staging */
     if ((pointer->kind != UCX_CUDA_MEMORY_PLAIN) &&
         uct_cuda_rc_export_is_first_use(pointer->buffer_id) && is_one_off) {
         return UCT_CUDA_RC_SLOW_NO_CAUSE;
@@ -242,7 +242,8 @@ uct_cuda_rc_export_anew(uint64_t address, size_t length, int is_one_off,
         allocation->cause = cause;
     }
 
-    /* One id cannot vouch for a run of several chunks */
+    /* Cache the refusal, unless it is for several chunks: one id cannot show
+     * that they are all still mapped */
     if ((cause == UCT_CUDA_RC_SLOW_MANAGED) ||
         (cause == UCT_CUDA_RC_SLOW_PRIVATE_POOL) ||
         ((cause == UCT_CUDA_RC_SLOW_PRIVATE_VMM) &&

@@ -9,10 +9,11 @@
 #include <ucs/type/status.h>
 #include <uct/cuda_ipc_rc/base/key.h>
 
-/* Describes what lies at the address now. What cannot be shared is described as
- * private: an error would fail the user's call, whereas UCP takes another way
- * when a peer finds a key unreachable. `is_one_off` says that no key may follow
- * this one, and that the message is short enough for that way. */
+/* Describes the allocation that is at the address now. Memory that cannot be
+ * shared is described as private: an error would fail the user's call, whereas
+ * UCP falls back to staging when a peer finds a key unreachable. `is_one_off`
+ * says that the key may serve only one message, which is short enough to
+ * stage. */
 ucs_status_t uct_cuda_rc_export(uint64_t address, size_t length, int is_one_off,
                                 uct_cuda_rc_allocation_t *allocation);
 

@@ -21,15 +21,16 @@
 #define UCT_CUDA_RC_RESTART_TIME (100 * UCX_CUDA_MSEC)
 #define UCT_CUDA_RC_MAX_EVENTS   16
 
+/* The descriptors are constant while the thread runs */
 static struct {
-    pthread_mutex_t lock; /* For starting and stopping */
+    pthread_mutex_t lock; /* Guards all but `clients`; the thread never locks */
     atomic_int is_running;
-    uint64_t restart_at; /* After a failure to start */
+    uint64_t restart_at; /* Earliest retry after a failure to start */
     pthread_t thread;
     int listener;
     int stop_fd;
     int epoll_fd;
-    ucs_list_link_t clients;
+    ucs_list_link_t clients; /* Owned by the thread */
 } uct_cuda_rc_exporter = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static ucs_status_t uct_cuda_rc_exporter_poll_on(int fd, uint32_t events,
@@ -48,7 +49,7 @@ static ucs_status_t uct_cuda_rc_exporter_poll_on(int fd, uint32_t events,
 
 static void uct_cuda_rc_exporter_drop(uct_cuda_rc_client_t *client)
 {
-    /* Closing is not enough while a child that is being forked has a copy */
+    /* A close does not leave the epoll set while a forked child has a copy */
     (void)epoll_ctl(uct_cuda_rc_exporter.epoll_fd, EPOLL_CTL_DEL, client->fd,
                     NULL);
     ucs_list_del(&client->link);
@@ -122,8 +123,8 @@ static ucs_status_t uct_cuda_rc_exporter_launch(void)
 {
     ucs_status_t status;
 
-    /* By edge, or a connection that finds no free descriptor would make the
-     * thread spin. It is tried again at every round. */
+    /* Edge-triggered, or the thread would spin while accept() finds no free
+     * descriptor. Every round of the loop tries to accept anyway. */
     status = uct_cuda_rc_exporter_poll_on(uct_cuda_rc_exporter.listener,
                                           EPOLLIN | EPOLLET, NULL);
     if (status != UCS_OK) {

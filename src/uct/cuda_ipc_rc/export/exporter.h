@@ -6,16 +6,16 @@
 #ifndef UCT_CUDA_RC_EXPORTER_H_
 #define UCT_CUDA_RC_EXPORTER_H_
 
-/* The thread through which this process serves those that map its memory. It
- * hands out descriptors, and tells of frees, which UCX hides from a transport.
- * So neither depends on the program's calls to progress. */
+/* The exporter thread serves the processes that map this one's memory. It hands
+ * out descriptors, and reports frees, which UCX hides from a transport. With a
+ * thread, neither depends on the program's progress calls. */
 
 #include <ucs/type/status.h>
 
 /* Does nothing if the thread runs already */
 ucs_status_t uct_cuda_rc_exporter_start(void);
 
-/* Importers take this for the end of the process */
+/* Stops the thread. Importers take that for the death of this process. */
 void uct_cuda_rc_exporter_stop(void);
 
 #endif

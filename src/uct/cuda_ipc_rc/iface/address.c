@@ -26,7 +26,7 @@ void uct_cuda_rc_iface_addr_init(uct_cuda_rc_iface_addr_t *addr,
     addr->gpu_id        = uct_cuda_rc_gpu_in_use();
 }
 
-/* Containers that share any of these have been set up to work together */
+/* Containers that share any of these namespaces are meant to work together */
 static int uct_cuda_rc_is_walled_off(uct_cuda_rc_namespaces_t theirs)
 {
     const uct_cuda_rc_namespaces_t ours = uct_cuda_rc_process.namespaces;

@@ -12,7 +12,7 @@
 typedef struct {
     uint8_t version;
     uint32_t user_id;
-    uint32_t iface_id; /* Within the process */
+    uint32_t iface_id; /* Unique within the process */
     uint64_t process_id;
     uint64_t gpu_id; /* The GPU that the worker is likely to use */
     uct_cuda_rc_namespaces_t namespaces;
@@ -26,7 +26,7 @@ typedef struct {
 void uct_cuda_rc_iface_addr_init(uct_cuda_rc_iface_addr_t *addr,
                                  int same_gpu_only);
 
-/* Returns NULL, or why that peer is out of reach */
+/* Returns NULL, or why the peer is unreachable */
 const char *uct_cuda_rc_address_check(const uct_cuda_rc_iface_addr_t *own,
                                       const uct_device_addr_t *device_addr,
                                       const uct_iface_addr_t *iface_addr);
@@ -34,12 +34,12 @@ const char *uct_cuda_rc_address_check(const uct_cuda_rc_iface_addr_t *own,
 ucs_status_t uct_cuda_rc_get_device_address(uct_iface_h iface,
                                             uct_device_addr_t *addr);
 
-/* The device is the machine, so a peer in reach is so in either scope. UCP asks
- * with the device scope to learn that the peer is on this machine. */
+/* The device is the whole machine, so the scope makes no difference. UCP asks
+ * with the device scope to learn whether the peer is on this machine. */
 int uct_cuda_rc_is_reachable(const uct_cuda_rc_iface_addr_t *own,
                              const uct_iface_is_reachable_params_t *params);
 
-/* Tells the caller why, and returns 0 */
+/* Writes the reason to the caller's info string, and returns 0 */
 int uct_cuda_rc_unreachable(const uct_iface_is_reachable_params_t *params,
                             const char *reason);
 

@@ -8,8 +8,8 @@
 
 #include <limits.h>
 
-/* UCP scores lanes by these, and both peers must pick the same lane. So they
- * follow no setting, and beat stock cuda_ipc's 7 us. */
+/* UCP scores lanes by these figures, and both peers must pick the same lane. So
+ * no setting changes them, and they beat stock cuda_ipc's 7 us. */
 #define UCT_CUDA_RC_LANE_OVERHEAD  1e-6
 #define UCT_CUDA_RC_LANE_LATENCY   1e-6
 #define UCT_CUDA_RC_LANE_BANDWIDTH 400e9
@@ -20,15 +20,16 @@
 #define UCT_CUDA_RC_PCIE_WRITE_FACTOR 4
 
 /* When a key is unreachable, UCP may have the sender put into a GPU buffer that
- * the receiver then copies. On a shared GPU that is a turn for each process,
- * which staging through the host avoids. These keep UCP from that way wherever
- * it would not take it with cuda_ipc. */
+ * the receiver then copies. On a shared GPU that costs each process a time
+ * slice, which staging through the host avoids. These penalties keep UCP from
+ * that protocol wherever it would not choose it with cuda_ipc. */
 #define UCT_CUDA_RC_PUT_PENALTY         4e-6
 #define UCT_CUDA_RC_MANAGED_PUT_PENALTY 150e-6
 
-/* UCP gives blocking copies to the lowest latency, and for the others drops a
- * lane with under a quarter of the best bandwidth. So cuda_copy, with 8 us and
- * 10 GB/s, keeps the first and loses the second. */
+/* UCP gives blocking copies to the lowest latency, and for non-blocking ones
+ * drops a lane with under a quarter of the best bandwidth. So cuda_copy, with 8
+ * us and 10 GB/s, keeps the blocking copies and loses the others to the
+ * stager. */
 #define UCT_CUDA_RC_STAGER_LANE_LATENCY 200e-6
 
 /* What an operation costs, for UCP's choice of a protocol */
@@ -38,7 +39,8 @@ typedef struct {
     double bandwidth;
 } uct_cuda_rc_cost_t;
 
-/* As cuda_copy reports for managed memory, so that the choice stays the same */
+/* cuda_copy's figures for managed memory, so that UCP picks the same
+ * protocols */
 static const uct_cuda_rc_cost_t uct_cuda_rc_staging_cost = {
         .overhead = 4e-6, .latency = 1.8e-6, .bandwidth = 10000.0 * UCS_MBYTE};
 
@@ -49,8 +51,7 @@ ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr)
                          UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY |
                          UCT_IFACE_FLAG_PENDING |
                          UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE,
-            /* Nothing is ever received, but a UCP that sleeps asks for that too
-             */
+            /* Nothing is ever received, but UCP_FEATURE_WAKEUP requires RECV */
             .cap.event_flags = UCT_IFACE_FLAG_EVENT_SEND_COMP |
                                UCT_IFACE_FLAG_EVENT_RECV |
                                UCT_IFACE_FLAG_EVENT_FD,
@@ -92,7 +93,7 @@ void uct_cuda_rc_stager_caps(uct_iface_attr_t *attr)
 static const uct_cuda_rc_cost_t uct_cuda_rc_host_cost = {
         .overhead = 0.2e-6, .latency = 8e-6, .bandwidth = 20000.0 * UCS_MBYTE};
 
-/* Any other way beats this one */
+/* So slow that UCP prefers any other protocol */
 static const uct_cuda_rc_cost_t uct_cuda_rc_impossible_cost = {
         .overhead = 1, .latency = 1, .bandwidth = 1};
 
@@ -154,8 +155,8 @@ ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
                                                    uct_cuda_rc_latency_penalty(attr),
                                         .bandwidth = iface->config.bandwidth};
 
-    /* A process without a context could not copy, and must not be made to start
-     * one */
+    /* A process without a context cannot copy host memory, and must not be made
+     * to create a context */
     if ((attr->field_mask & UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE) &&
         (attr->local_memory_type == UCS_MEMORY_TYPE_HOST)) {
         cost = uct_cuda_rc_context_exists() ? uct_cuda_rc_host_cost :

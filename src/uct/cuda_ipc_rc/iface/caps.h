@@ -13,7 +13,7 @@ ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr);
 ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h iface,
                                              uct_perf_attr_t *attr);
 
-/* All but the length of its address */
+/* Fills in the stager's attributes, except for iface_addr_len */
 void uct_cuda_rc_stager_caps(uct_iface_attr_t *attr);
 
 ucs_status_t uct_cuda_rc_stager_estimate_perf(uct_iface_h iface,

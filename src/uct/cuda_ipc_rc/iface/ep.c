@@ -13,10 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* All endpoints of the process, under the lock below */
 static UCS_LIST_HEAD(uct_cuda_rc_eps);
 static pthread_mutex_t uct_cuda_rc_eps_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* An endpoint has a stream to itself while there are enough */
+/* Picks the least used stream, so endpoints share only when streams run out */
 static unsigned uct_cuda_rc_ep_pick_stream(const uct_cuda_rc_iface_t *iface)
 {
     unsigned best = 0;
@@ -84,7 +85,8 @@ ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
     memcpy(&ep->peer, params->iface_addr, sizeof(ep->peer));
     uct_cuda_rc_count(UCT_CUDA_RC_EPS_CREATED, 1);
 
-    /* UCP asks for estimates per interface, but after it has connected */
+    /* UCP asks for estimates per interface, not per peer, but only after
+     * connecting. So note here whether any peer is across PCIe. */
     gpu_id = uct_cuda_rc_gpu_in_use();
     gpu_id = (gpu_id != UCT_CUDA_RC_GPU_UNKNOWN) ? gpu_id :
                                                    iface->address.gpu_id;

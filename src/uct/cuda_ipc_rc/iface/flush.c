@@ -70,6 +70,6 @@ ucs_status_t uct_cuda_rc_ep_flush(uct_ep_h uct_ep, unsigned flags,
 
     status = uct_cuda_rc_tracker_flush(&ep->tracker, iface->next_sn, comp);
 
-    /* An operation without a completion has no other way to report failure */
+    /* An operation without a completion reports its failure only here */
     return ((status == UCS_OK) && !is_cancel) ? ep->status : status;
 }

@@ -13,11 +13,12 @@
 
 #define UCT_CUDA_RC_MAX_IOV 16
 
-/* With the stager's one and the marks, that keeps a worker within 16 MiB of
- * pinned memory */
+/* Detour buffers per interface. With the stager's one and the completion
+ * counters, a worker stays within 16 MiB of pinned memory. */
 #define UCT_CUDA_RC_MAX_STAGINGS 14
 
-/* UCT's caller lets one thread at a time into an interface */
+/* UCT's caller lets one thread at a time into an interface, so it has no lock.
+ * The poll thread and stream callbacks use only `eventfd` and `poller`. */
 typedef struct {
     uct_base_iface_t super;
     uct_iface_internal_ops_t internal_ops;
@@ -38,24 +39,24 @@ typedef struct {
     ucs_list_link_t streams; /* Only grows, so callbacks cannot upset a walk */
 
     uint32_t epoch;         /* Counts the fences */
-    uint32_t settled_epoch; /* All operations of earlier epochs have ended */
+    uint32_t settled_epoch; /* All earlier epochs' operations have completed */
 
-    ucs_list_link_t waiting_eps; /* Those with pending requests */
+    ucs_list_link_t waiting_eps; /* Endpoints with pending requests */
     struct {
         uct_cuda_rc_ep_t *ep; /* Whose pending request is being called */
-        uint32_t epoch;       /* Of that request */
-        int may_post;         /* It may pass the requests behind it, once */
+        uint32_t epoch;       /* That request's epoch */
+        int may_post; /* The request may post once, ahead of the queue */
     } dispatch;
 
     ucx_cuda_eventfd_t eventfd;
     int is_armed;
     uct_cuda_rc_poller_t poller;
 
-    ucs_list_link_t failed_eps; /* Those that the error handler is owed */
+    ucs_list_link_t failed_eps; /* Endpoints that await the error handler */
     uct_error_handler_t err_handler;
     void *err_handler_arg;
 
-    int has_pcie_peer; /* One that may be on another GPU, without NVLink */
+    int has_pcie_peer; /* Some peer may be on another GPU, without NVLink */
 } uct_cuda_rc_iface_t;
 
 static inline uct_cuda_rc_iface_t *uct_cuda_rc_iface_of(uct_iface_h iface)
@@ -63,8 +64,8 @@ static inline uct_cuda_rc_iface_t *uct_cuda_rc_iface_of(uct_iface_h iface)
     return ucs_container_of(iface, uct_cuda_rc_iface_t, super.super);
 }
 
-/* The sleeper has no callback for work that came after it armed. Wake it, and
- * it will arm again. */
+/* No stream callback covers work that was posted after arming. So wake the
+ * sleeper, which will arm again. */
 static inline void uct_cuda_rc_wakeup_interrupt(uct_cuda_rc_iface_t *iface)
 {
     if (ucs_unlikely(iface->is_armed)) {

@@ -18,8 +18,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A copy cannot be called back from the GPU, and its completion frees its
- * buffers, so this waits */
+/* A launched copy cannot be stopped, and the caller may free its buffers on
+ * completion. So this waits for each copy before it reports the
+ * cancellation. */
 static void uct_cuda_rc_ep_cancel_ops(uct_cuda_rc_ep_t *ep,
                                       uct_cuda_rc_stream_t *stream)
 {
@@ -81,9 +82,9 @@ uct_cuda_rc_iface_is_reachable(uct_iface_h uct_iface,
         return 0;
     }
 
-    /* UCP would stripe over cuda_copy too, which is slower than either.
-     * Before 1.21 it would even hand us its own copies to and from host memory,
-     * with no key. */
+    /* Under UCP, refuse our own address: UCP would stripe over cuda_copy too,
+     * which is slower than either alone. Before 1.21 it would even hand us its
+     * own copies to and from host memory, with no key. */
     if (iface->is_under_ucp &&
         !memcmp(params->iface_addr, &iface->address, sizeof(iface->address))) {
         return uct_cuda_rc_unreachable(params, "it is this very interface");
@@ -166,9 +167,9 @@ ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
         return status;
     }
 
-    /* Loading the kernel waits for the GPU, which is better now than at a
-     * transfer. A failure is logged, and tried again then: it should not cost
-     * the program its worker. */
+    /* Loading the kernel waits for the GPU, which is better now than during a
+     * transfer. A failure must not cost the program its worker, so it is only
+     * logged, and the first transfer tries again. */
     (void)uct_cuda_rc_context_get_current(&context);
 
     iface = calloc(1, size);

@@ -6,12 +6,13 @@
 #ifndef UCT_CUDA_RC_LIFECYCLE_H_
 #define UCT_CUDA_RC_LIFECYCLE_H_
 
-/* The tables of operations, and the opening and closing that need all the rest
- */
+/* The tables of operations, and the set-up and clean-up that use all of
+ * iface/ */
 
 #include "iface.h"
 
-/* At the start of `size` zeroed bytes, and without an error handler */
+/* Allocates `size` zeroed bytes, which begin with a uct_cuda_rc_iface_t. Sets
+ * no error handler. */
 ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
                                       const uct_iface_config_t *config,
                                       uct_cuda_rc_internal_ops_t internal_ops,

@@ -52,7 +52,8 @@ static uct_cuda_rc_pending_t *uct_cuda_rc_pending_pop(uct_cuda_rc_ep_t *ep)
     return pending;
 }
 
-/* Work on the operation's own stream does not count: that stream orders it */
+/* Whether work of an earlier epoch holds the operation back. Work on its own
+ * stream does not, since stream order covers that. */
 static int uct_cuda_rc_pending_is_fenced(uct_cuda_rc_iface_t *iface,
                                          const uct_cuda_rc_stream_t *own,
                                          uint32_t epoch)
@@ -96,8 +97,8 @@ int uct_cuda_rc_pending_must_wait(uct_cuda_rc_iface_t *iface,
             uct_cuda_rc_pending_is_fenced(iface, stream, epoch));
 }
 
-/* A request does not tell which stream it needs. The endpoint's last one is a
- * guess, and the request's own attempt corrects it. */
+/* A request does not say which stream it needs. Guess the endpoint's last
+ * stream; the request's own attempt corrects the guess. */
 static int uct_cuda_rc_pending_can_try(uct_cuda_rc_ep_t *ep, uint32_t epoch)
 {
     return (ep->stream == NULL) || (ep->status != UCS_OK) ||
@@ -117,7 +118,7 @@ ucs_status_t uct_cuda_rc_ep_pending_add(uct_ep_h uct_ep, uct_pending_req_t *req,
         return UCS_ERR_BUSY;
     }
 
-    /* Only progress makes room */
+    /* Only progress makes room, so stop keeping it off the stream */
     if (ep->stream != NULL) {
         uct_cuda_rc_burst_end(&ep->stream->burst);
     }
@@ -176,8 +177,8 @@ int uct_cuda_rc_pending_is_ready(uct_cuda_rc_iface_t *iface)
     return uct_cuda_rc_pending_find_ready(iface) != NULL;
 }
 
-/* A long queue has left the cache. Each request is part of a larger one of the
- * caller's, which its callback reads. */
+/* The requests of a long queue have left the CPU cache. Each is embedded in a
+ * larger struct of the caller's, which its callback reads. */
 static void uct_cuda_rc_pending_prefetch(const void *pending)
 {
     for (int offset = -256; offset <= 0; offset += 64) {
@@ -188,7 +189,7 @@ static void uct_cuda_rc_pending_prefetch(const void *pending)
 static ucs_status_t uct_cuda_rc_pending_call(uct_cuda_rc_iface_t *iface,
                                              uct_cuda_rc_ep_t *ep)
 {
-    /* Off the queue first, since a request that succeeds may be gone */
+    /* Dequeue first, since a request that succeeds may be freed */
     uct_cuda_rc_pending_t *pending = uct_cuda_rc_pending_pop(ep);
     uct_pending_req_t *req         = uct_cuda_rc_pending_req(pending);
     ucs_status_t status;
@@ -218,7 +219,7 @@ unsigned uct_cuda_rc_pending_dispatch(uct_cuda_rc_iface_t *iface)
     uct_cuda_rc_ep_t *ep;
     unsigned count = 0;
 
-    /* A request may call progress */
+    /* Do not recurse if a request's callback calls progress */
     if (iface->dispatch.ep != NULL) {
         return 0;
     }

@@ -36,8 +36,8 @@ static inline int uct_cuda_rc_pending_is_dispatching(const uct_cuda_rc_ep_t *ep)
     return (iface->dispatch.ep == ep) && iface->dispatch.may_post;
 }
 
-/* The epoch of the operation that is being posted. One that was pending stays
- * ahead of the fences that came meanwhile. */
+/* The epoch of the operation that is being posted. A pending request keeps its
+ * epoch, and so stays ahead of the fences that came while it waited. */
 static inline uint32_t uct_cuda_rc_pending_epoch(const uct_cuda_rc_ep_t *ep)
 {
     const uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);

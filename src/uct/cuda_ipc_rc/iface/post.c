@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-/* It may be read-only, or have another address on the GPU */
+/* Pinned memory may be read-only to kernels, or have another address there */
 static uct_cuda_rc_local_t
 uct_cuda_rc_local_pinned(const ucx_cuda_pointer_t *pointer)
 {
@@ -44,7 +44,7 @@ ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece)
         return status;
     }
 
-    /* The kernel would fault, and take the program's context with it */
+    /* The kernel would fault, which is fatal to the program's CUDA context */
     if (!ucx_cuda_pointer_covers(&pointer, piece->address, piece->length)) {
         ucs_error("local buffer 0x%" PRIx64
                   " of %zu bytes runs past its allocation 0x%llx of %zu bytes",

@@ -27,7 +27,8 @@ typedef struct {
 
 ucs_status_t uct_cuda_rc_piece_query(uct_cuda_rc_piece_t *piece);
 
-/* True if an outstanding operation uses the allocation: that spares a query */
+/* Takes the allocation from the endpoint's cache if it covers the piece, which
+ * spares a driver query */
 static inline int uct_cuda_rc_piece_lookup(const uct_cuda_rc_ep_t *ep,
                                            uct_cuda_rc_piece_t *piece)
 {

@@ -65,7 +65,7 @@ unsigned uct_cuda_rc_progress_failures(uct_cuda_rc_iface_t *iface)
 
         ucs_list_head_init(&ep->failed_link);
         if (iface->err_handler != NULL) {
-            /* Unhandled is fine: the operations have reported the error too */
+            /* Ignore "unhandled": the operations have reported the error too */
             (void)iface->err_handler(iface->err_handler_arg, &ep->super,
                                      ep->status);
         }
@@ -83,8 +83,8 @@ static unsigned uct_cuda_rc_progress(void *arg)
     ucs_list_for_each (stream, &iface->streams, link) {
         if (!uct_cuda_rc_burst_goes_on(&stream->burst) &&
             (uct_cuda_rc_stream_outstanding(stream) > 0)) {
-            /* Gathered copies count, so that a caller who progresses until
-             * nothing happens has launched them */
+            /* Unlaunched copies count as progress, so that a caller who
+             * progresses until nothing happens has launched them */
             count += uct_cuda_rc_stream_poll(stream);
             count += uct_cuda_rc_progress_stream(iface, stream);
         }
@@ -114,8 +114,9 @@ void uct_cuda_rc_iface_progress_enable(uct_iface_h uct_iface, unsigned flags)
                 &iface->progress_id);
     }
 
-    /* UCP arms only the interfaces in use, and takes one into use at its first
-     * operation. A thread that already sleeps has thus never armed us. */
+    /* UCP arms only active interfaces, and activates one at its first
+     * operation. A thread that is asleep already has not armed us, so act as if
+     * it had. */
     iface->is_armed = 1;
 }
 

@@ -21,7 +21,8 @@ unsigned uct_cuda_rc_progress_stream(uct_cuda_rc_iface_t *iface,
 /* Calls the error handler for each endpoint that has failed, and counts them */
 unsigned uct_cuda_rc_progress_failures(uct_cuda_rc_iface_t *iface);
 
-/* Calls the operation's callback, then those of the flushes that it ends */
+/* Calls the operation's callback, then those of the flushes that it
+ * completes */
 void uct_cuda_rc_progress_complete(uct_cuda_rc_iface_t *iface,
                                    const uct_cuda_rc_op_t *op,
                                    ucs_status_t status);

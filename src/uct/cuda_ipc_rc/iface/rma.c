@@ -39,7 +39,7 @@ static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
     return status;
 }
 
-/* Leaves out the empty elements, and checks the rest against the key */
+/* Skips empty iov elements, and checks the others against the key */
 static ucs_status_t
 uct_cuda_rc_pieces_from_iov(uct_cuda_rc_ep_t *ep, const uct_iov_t *iov,
                             size_t iovcnt, uint64_t remote_addr,
@@ -122,8 +122,8 @@ static ucs_status_t uct_cuda_rc_rma_route(uct_cuda_rc_ep_t *ep,
                                         context, ep->stream_index, &ep->stream);
 }
 
-/* For a copy that is no job for the kernel, or whose remote side is a job for
- * nothing else */
+/* Decides how to make a copy that does not qualify for the batch, or whose
+ * remote side only a kernel can reach */
 static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
                                          uct_cuda_rc_direction_t direction,
                                          const uct_cuda_rc_local_t *local,
@@ -142,9 +142,9 @@ static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
                                        UCT_CUDA_RC_SIDE_DST;
     }
 
-    /* A memcpy of host memory needs no turn at the compute engine, so a lone
-     * one is sooner done. But a kernel takes a burst of pages at a fraction of
-     * the cost. */
+    /* A memcpy of host memory does not wait for the compute engine, so a lone
+     * copy finishes sooner that way. But the kernel makes a burst of short
+     * copies at a fraction of the cost. */
     if ((local->mapped_in == view->context->super.handle) &&
         stream->has_kernel &&
         (copy->length <= stream->config->peer_kernel_max_size) &&
@@ -172,7 +172,7 @@ static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
         return UCS_ERR_UNREACHABLE;
     }
 
-    /* The detour is made of memcpys too */
+    /* Rule out the detour, since it is made of memcpys too */
     copy->is_on_one_gpu = 0;
     copy->is_batched    = local->suits_kernel &&
                        (local->context == view->context) &&
@@ -289,8 +289,8 @@ ucs_status_t uct_cuda_rc_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                            comp);
 }
 
-/* A list cannot wait half-way, so any stream that it may need must have room
- * now */
+/* A list cannot be suspended half-way, so every stream that it may need must
+ * have room now */
 static ucs_status_t uct_cuda_rc_rma_admit_list(uct_cuda_rc_ep_t *ep,
                                                uint32_t epoch)
 {
@@ -308,7 +308,7 @@ static ucs_status_t uct_cuda_rc_rma_admit_list(uct_cuda_rc_ep_t *ep,
     return UCS_OK;
 }
 
-/* Each element is an operation, and all of them make one kernel */
+/* Each element is an operation, and they are launched together as one batch */
 ucs_status_t uct_cuda_rc_ep_put_sgl_zcopy(
         uct_ep_h uct_ep, void *const *buffers, const size_t *lengths,
         const uct_mem_h *memhs, const uint64_t *remote_addrs,
@@ -352,8 +352,8 @@ ucs_status_t uct_cuda_rc_ep_put_sgl_zcopy(
         comp->count += num_posted - 1;
     }
 
-    /* The elements before a bad one are under way, so the error comes with
-     * their end */
+    /* The elements before the bad one are under way, so report the error when
+     * they complete */
     if (UCS_STATUS_IS_ERR(status) && (comp != NULL)) {
         uct_completion_update_status(comp, status);
     } else if (UCS_STATUS_IS_ERR(status)) {

@@ -13,7 +13,7 @@
 typedef struct {
     uct_completion_t *comp;
     uint64_t next_sn;
-    size_t remaining; /* Of the operations since the flush before this one */
+    size_t remaining; /* Outstanding, and posted after the previous flush */
     ucs_status_t status;
     ucs_list_link_t link;
 } uct_cuda_rc_flush_t;

@@ -10,10 +10,10 @@
 #include <uct/api/uct.h>
 
 /* The outstanding operations of an endpoint or an interface, and the flushes
- * that wait for them. Operations end out of order across streams. */
+ * that wait for them. Operations complete out of order across streams. */
 typedef struct {
     size_t outstanding;
-    size_t unflushed; /* Those among them that came after the last flush */
+    size_t unflushed; /* Outstanding operations posted after the last flush */
     ucs_list_link_t flushes;
 } uct_cuda_rc_tracker_t;
 
@@ -39,8 +39,8 @@ ucs_status_t uct_cuda_rc_tracker_flush(uct_cuda_rc_tracker_t *tracker,
                                        uint64_t next_sn,
                                        uct_completion_t *comp);
 
-/* Moves the flushes that have nothing left to wait for to the list `ready`. It
- * calls no callback, since one may destroy the tracker. */
+/* Counts an operation's completion, and moves the flushes that it finishes to
+ * `ready`. Calls no callback, since a callback may destroy the tracker. */
 void uct_cuda_rc_tracker_end(uct_cuda_rc_tracker_t *tracker, uint64_t sn,
                              ucs_status_t status, ucs_list_link_t *ready);
 

@@ -11,15 +11,15 @@
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
 
-/* With 8 streams parked, all others of the process stall. The program keeps
- * half of those. */
+/* A parked stream is one that is blocked in a wait. With 8 parked, all other
+ * streams of the process stall, so leave half of those to the program. */
 #define UCT_CUDA_RC_MAX_PARKED 4
 
-/* A context that is destroyed may run a callback late, or never. So a callback
- * gets a number, by which it finds its stream only while that lives. */
+/* A destroyed context may run a callback late, or never. So a callback gets a
+ * number instead of a pointer, and finds its stream only while that exists. */
 static struct {
-    pthread_mutex_t lock;
-    void *streams; /* A tree */
+    pthread_mutex_t lock; /* Guards the fields below */
+    void *streams;        /* Tree of streams, by number */
     uint64_t last_number;
     unsigned num_parked;
 } uct_cuda_rc_callbacks = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -47,8 +47,8 @@ static void CUDA_CB uct_cuda_rc_wakeup_callback(CUstream helper,
             stream->wakeup.saw_error = 1;
         }
 
-        /* In this order: an arm that finds the callback pending counts on a
-         * signal that is still to come */
+        /* Clear before signalling: an arm that finds the callback pending
+         * relies on a signal that is still to come */
         stream->wakeup.is_pending = 0;
         if (atomic_exchange(&stream->wakeup.poll_entry.is_wanted, 0) ||
             (result != CUDA_SUCCESS)) {
@@ -58,7 +58,7 @@ static void CUDA_CB uct_cuda_rc_wakeup_callback(CUstream helper,
     pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
 }
 
-/* Gives the stream its number, and says whether its helper may wait */
+/* Gives the stream its callback number, and says whether its helper may park */
 static ucs_status_t uct_cuda_rc_wakeup_admit(uct_cuda_rc_stream_t *stream,
                                              int *may_park_p)
 {
@@ -83,9 +83,10 @@ static ucs_status_t uct_cuda_rc_wakeup_admit(uct_cuda_rc_stream_t *stream,
     return status;
 }
 
-/* For a batch the helper waits on the mark rather than on an event, so that it
- * pays nothing for a sleeper that may never come. The work that writes the mark
- * is already enqueued, so the wait cannot hold it up. */
+/* Makes the helper wait for the oldest operation. For a batch it waits on the
+ * completion counter, so batches need no event for a sleeper that may never
+ * come. The counter's write is already enqueued, so the wait cannot block
+ * it. */
 static ucs_status_t uct_cuda_rc_wakeup_park(uct_cuda_rc_stream_t *stream)
 {
     CUevent event = uct_cuda_rc_stream_op(stream, stream->completed)->event;
@@ -108,8 +109,8 @@ static ucs_status_t uct_cuda_rc_wakeup_park(uct_cuda_rc_stream_t *stream)
                                  CU_STREAM_WAIT_VALUE_GEQ);
 }
 
-/* Without a helper, the callback follows the stream's newest operation, and the
- * lookout tells of the oldest */
+/* If the helper may not park, the callback goes behind the stream's newest
+ * operation, and the poll thread reports the oldest */
 static ucs_status_t uct_cuda_rc_wakeup_enqueue(uct_cuda_rc_stream_t *stream)
 {
     ucs_status_t status;
@@ -146,13 +147,12 @@ static ucs_status_t uct_cuda_rc_wakeup_enqueue(uct_cuda_rc_stream_t *stream)
 /* UCS_ERR_BUSY if the stream needs progress rather than a callback */
 static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
 {
-    /* Read first, as the callback sets saw_error before it clears this */
+    /* Read first, as the callback sets saw_error before it clears is_pending */
     const int is_pending = stream->wakeup.is_pending;
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
-    /* The next slice of a copy needs progress, once the earlier copies have
-     * ended */
+    /* A sliced copy needs progress as soon as the earlier copies complete */
     if ((stream->status != UCS_OK) || stream->wakeup.saw_error ||
         ((stream->sliced.length > 0) &&
          (stream->completed == stream->launched))) {
@@ -170,8 +170,8 @@ static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
     }
 
     if (status != UCS_OK) {
-        /* UCP aborts on other errors. Progress finds out what became of the
-         * copies, and if they are fine the next arm tries again. */
+        /* UCP aborts on any error but BUSY. Progress finds out what became of
+         * the copies, and if they are fine, the next arm tries again. */
         stream->wakeup.saw_error = 1;
         return UCS_ERR_BUSY;
     }
@@ -179,7 +179,8 @@ static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
     return UCS_OK;
 }
 
-/* Most copies end sooner than a callback could tell of it */
+/* Spins for up to SPIN_TIME after a launch, since most copies complete sooner
+ * than a callback could report. Returns whether an operation has completed. */
 static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
 {
     const double spin_time = iface->config.spin_time * UCX_CUDA_SEC;
@@ -204,10 +205,10 @@ static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
     return 0;
 }
 
-/* During another thread's burst something has always just ended. A sleeper that
- * woke for each would hold the worker's lock for most of the time, so it is
- * woken by the clock instead. Returns whether that is so, and launches all
- * other streams. */
+/* During another thread's burst, operations complete constantly. A sleeper that
+ * woke for each would hold the worker's lock most of the time, so it gets a
+ * timed wake-up instead. Returns whether one is set, and launches the streams
+ * that are not in a burst. */
 static int uct_cuda_rc_wakeup_by_timer(uct_cuda_rc_iface_t *iface)
 {
     uct_cuda_rc_stream_t *stream;
@@ -239,14 +240,15 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
     ucs_status_t status;
     int has_timer;
 
-    /* What the old signals stood for is looked at below */
+    /* Old signals can go, since their causes are checked again below */
     status = ucx_cuda_eventfd_drain(&iface->eventfd);
     if (status != UCS_OK) {
         return status;
     }
 
-    /* Also when busy: another thread may be asleep on what was just read. A
-     * needless store would cost each post a cache miss. */
+    /* Set even if this returns BUSY: another thread may be asleep, and its
+     * signal was just drained. Test first, as a store costs each post a cache
+     * miss. */
     if (!iface->is_armed) {
         iface->is_armed = 1;
     }
@@ -285,7 +287,8 @@ void uct_cuda_rc_wakeup_cleanup(uct_cuda_rc_stream_t *stream)
 {
     ucx_cuda_scope_t scope;
 
-    /* In a forked child, the lock may belong to a thread that it has not got */
+    /* In a forked child, the lock may be held by a thread that no longer
+     * exists */
     if ((stream->node.size == 0) || !uct_cuda_rc_process_is_original()) {
         return;
     }

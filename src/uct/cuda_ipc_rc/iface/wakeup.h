@@ -12,8 +12,8 @@ ucs_status_t uct_cuda_rc_iface_event_fd_get(uct_iface_h iface, int *fd_p);
 
 ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h iface, unsigned events);
 
-/* A stream's new operation ends no sooner than the one that a sleeper awaits,
- * and a nap ends by itself */
+/* Wakes the sleeper after a post, unless it will wake anyway: by an earlier
+ * operation of this stream, or by a timed wake-up */
 static inline void
 uct_cuda_rc_wakeup_on_post(uct_cuda_rc_iface_t *iface,
                            const uct_cuda_rc_stream_t *stream)

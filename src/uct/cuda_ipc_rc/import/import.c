@@ -26,7 +26,7 @@ uct_cuda_rc_allocation_name(const uct_cuda_rc_allocation_t *allocation)
                                                        allocation->buffer_id;
 }
 
-/* No key finds it after this */
+/* Unlists the import, so that no later key finds it */
 static void uct_cuda_rc_import_withdraw(uct_cuda_rc_import_t *import)
 {
     khash_t(uct_cuda_rc_imports) *usable = &import->peer->usable;
@@ -53,7 +53,7 @@ void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import)
         }
     }
 
-    /* The last one goes under the lock, where another key could find it */
+    /* Drop the last reference under the lock, as a key could find the import */
     pthread_mutex_lock(&peer->lock);
     refs = --import->refs;
     if ((refs == 0) && (import->status == UCS_OK)) {
@@ -80,7 +80,7 @@ static void uct_cuda_rc_import_release(uct_cuda_rc_garbage_t *garbage)
             garbage, uct_cuda_rc_import_t, garbage);
 
     UCX_CUDA_ASSERT(import->pins == UCT_CUDA_RC_IMPORT_REVOKED);
-    /* Another reference may be that of a copy which is still running */
+    /* Another reference may belong to a copy that is still running */
     if (import->refs > 1) {
         uct_cuda_rc_context_await_copies();
     }
@@ -147,8 +147,8 @@ static void uct_cuda_rc_import_drop_if_idle(uct_cuda_rc_watch_t *watch)
     }
 }
 
-/* Two allocations cannot overlap, so the older one has been freed. Returns
- * false if that is the given one. */
+/* Two live allocations cannot overlap, so the older one has been freed. Revokes
+ * older imports in the range. Returns false if `buffer_id` is the older one. */
 static int uct_cuda_rc_imports_evict_overlaps(uct_cuda_rc_peer_t *peer,
                                               const uct_cuda_rc_node_t *range,
                                               uint64_t buffer_id)
@@ -173,7 +173,7 @@ uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
 {
     const uct_cuda_rc_import_ops_t *ops =
             uct_cuda_rc_import_ops[allocation->kind];
-    /* Runs of chunks may overlap, and each chunk has its own watch */
+    /* VMM imports may overlap, so each chunk has its own watch instead */
     const int is_one_buffer        = (allocation->kind != UCT_CUDA_RC_KEY_VMM);
     const uct_cuda_rc_node_t range = {.base = allocation->base,
                                       .size = allocation->size};
@@ -236,7 +236,8 @@ err:
     return UCS_ERR_NO_MEMORY;
 }
 
-/* A key's range was checked against the key's own idea of the bounds */
+/* A key's range was checked only against the bounds in that key, so those must
+ * match the import's */
 static int
 uct_cuda_rc_import_matches(const uct_cuda_rc_import_t *import,
                            const uct_cuda_rc_allocation_t *allocation)

@@ -6,10 +6,10 @@
 #ifndef UCT_CUDA_RC_IMPORT_H_
 #define UCT_CUDA_RC_IMPORT_H_
 
-/* What a key names of another process's memory. References keep an import's
- * description, and *holds* keep its mappings. A key or an operation has only a
- * reference, so that memory which its owner frees goes back to the GPU whatever
- * this process's program does. */
+/* An import is the part of another process's memory that a key names.
+ * *References* keep its description alive, and *pins* keep it mapped. A key or
+ * an operation has only a reference, so memory that its owner frees goes back
+ * to the GPU even if this process keeps the key. */
 
 #include "peer.h"
 #include "reaper.h"
@@ -19,48 +19,53 @@
 
 #define UCT_CUDA_RC_IMPORT_REVOKED (1U << 31)
 
+/* An import's address in one context. Constant once in the import's list. */
 typedef struct uct_cuda_rc_mapping {
     uct_cuda_rc_context_t *context;
-    CUcontext handle; /* These two outlast the context */
+    CUcontext handle; /* This and context_id outlive `context` */
     unsigned long long context_id;
-    CUdeviceptr base; /* Zero if this context cannot map it */
-    int needs_kernel; /* The driver's memcpy would refuse its addresses */
+    CUdeviceptr base; /* Zero if this context cannot map the import */
+    int needs_kernel; /* The driver's memcpy would refuse these addresses */
     struct uct_cuda_rc_ipc *ipc; /* For cuMemAlloc memory */
     struct uct_cuda_rc_mapping *next;
 } uct_cuda_rc_mapping_t;
 
-/* What an attempt to map may settle for */
+/* Flags of an attempt to map */
 enum {
-    UCT_CUDA_RC_MAP_FOR_KERNEL = UCS_BIT(0), /* Else UCS_ERR_ALREADY_EXISTS */
-    UCT_CUDA_RC_MAP_LAST_TRY   = UCS_BIT(1)  /* The reaper has done its part */
+    /* Accept a mapping that only kernels can use. Without this flag, such a
+     * mapping gives UCS_ERR_ALREADY_EXISTS. */
+    UCT_CUDA_RC_MAP_FOR_KERNEL = UCS_BIT(0),
+    /* The reaper has been drained, so another attempt would not help */
+    UCT_CUDA_RC_MAP_LAST_TRY = UCS_BIT(1)
 };
 
-/* One way in which CUDA shares memory. The peer is locked for both calls. */
+/* One of CUDA's mechanisms for sharing memory. Called with the peer locked. */
 typedef struct {
-    size_t import_size; /* Of the struct that begins with the import */
+    size_t import_size; /* Size of the struct that begins with the import */
 
-    /* Completes the mapping, whose context is current. See UCT_CUDA_RC_MAP_CALL
+    /* Fills in the mapping, whose context is current. See UCT_CUDA_RC_MAP_CALL
      * for the statuses. */
     ucs_status_t (*map)(uct_cuda_rc_import_t *import,
                         uct_cuda_rc_mapping_t *mapping, unsigned flags);
 
-    /* Undoes all mappings, and does not stall */
+    /* Undoes all mappings, without waiting for the GPU */
     void (*close)(uct_cuda_rc_import_t *import);
 } uct_cuda_rc_import_ops_t;
 
+/* ops, peer and allocation are constant. The peer's lock guards watch, node,
+ * is_cached, the derived struct and changes to status and mappings. */
 struct uct_cuda_rc_import {
-    atomic_int status; /* Why it has been revoked */
+    atomic_int status; /* UCS_OK, or why the import was revoked */
     atomic_uint pins;  /* A count, and the flag UCT_CUDA_RC_IMPORT_REVOKED */
     atomic_uint refs;
-    uct_cuda_rc_mapping_t
-            *_Atomic mappings; /* Only grows; read without a lock */
+    uct_cuda_rc_mapping_t *_Atomic mappings; /* Only grows; lock-free reads */
     const uct_cuda_rc_import_ops_t *ops;
     uct_cuda_rc_peer_t *peer;
     uct_cuda_rc_allocation_t allocation;
     uct_cuda_rc_watch_t watch;
-    uct_cuda_rc_garbage_t garbage;
-    uct_cuda_rc_node_t node; /* In the peer's by_address */
-    int is_cached;           /* It has a reference that no key needs */
+    uct_cuda_rc_garbage_t garbage; /* The reaper's, after the last pin */
+    uct_cuda_rc_node_t node;       /* In the peer's by_address */
+    int is_cached; /* Has an extra reference, to stay mapped without keys */
 };
 
 extern const uct_cuda_rc_import_ops_t uct_cuda_rc_legacy_ops;
@@ -80,12 +85,14 @@ static inline void uct_cuda_rc_import_ref(uct_cuda_rc_import_t *import)
 /* The GPU must be done with what was enqueued under this reference */
 void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import);
 
-/* Fails with the import's status. Copies that are enqueued on one of the
- * transport's streams during the hold stay safe after it. */
+/* Keeps the mappings open, or fails with the import's status. Copies that are
+ * enqueued on the transport's streams while pinned stay safe after the
+ * unpin. */
 ucs_status_t uct_cuda_rc_import_pin(uct_cuda_rc_import_t *import);
 void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import);
 
-/* For memory that its owner has freed. The peer must be locked. */
+/* For memory that its owner has freed: new pins fail, and after the last one
+ * the reaper closes the mappings. The peer must be locked. */
 void uct_cuda_rc_import_revoke(uct_cuda_rc_import_t *import);
 
 #endif

@@ -3,13 +3,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Memory from cuMemAlloc, which each context maps by the handle in the key.
+/* Memory from cuMemAlloc, which each context maps by the IPC handle in the key.
  *
  * CUDA maps the whole block that an allocation was carved from, and refuses to
- * open an allocation that overlaps an open one of that block. The older one has
- * been freed, but closing it stalls. So a new allocation borrows its mapping,
- * through which a kernel reaches all of the block, and a memcpy the old range.
- */
+ * open an allocation that overlaps an open one of that block. The older
+ * allocation has been freed, but closing its handle waits for the GPU. So the
+ * new allocation borrows the old mapping, through which a kernel reaches the
+ * whole block, but a memcpy only the old range. */
 
 #include "mapping.h"
 
@@ -25,21 +25,22 @@
 /* A handle that is open in one context. The peer's lock guards it. */
 typedef struct uct_cuda_rc_ipc {
     uct_cuda_rc_node_t node; /* In the peer's ipc_mappings */
-    uint64_t buffer_id;      /* Of the latest allocation with just this range */
-    uint64_t freed_id;       /* The same, once another has overlapped that */
+    uint64_t buffer_id;      /* Latest allocation with exactly this range */
+    uint64_t freed_id; /* buffer_id, once a newer allocation overlaps it */
     CUipcMemHandle handle;
     CUcontext context;
     CUdeviceptr base;
     uct_cuda_rc_peer_t *peer;
-    unsigned refs;  /* Mappings of imports */
-    int is_garbage; /* The reaper has it, and closes it if it is still unused */
+    unsigned refs;  /* Mappings that use this handle */
+    int is_garbage; /* Queued for the reaper, which closes it if still unused */
     uct_cuda_rc_garbage_t garbage;
 } uct_cuda_rc_ipc_t;
 
-/* The latest handles that stayed open after our close. cuda_ipc opens one too
- * and never closes it, so its range can only ever be borrowed. */
+/* The latest handles that stayed mapped after our close. That happens if
+ * cuda_ipc has opened one too: it never closes, so the range can only be
+ * borrowed. */
 static struct {
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* Guards the fields below */
     unsigned count;
     struct {
         uint64_t owner;
@@ -60,7 +61,7 @@ static void uct_cuda_rc_left_open_add(const uct_cuda_rc_ipc_t *ipc)
     pthread_mutex_unlock(&uct_cuda_rc_left_open.lock);
 }
 
-/* Gives `ipc` the range and the handle of one that overlaps it */
+/* Gives `ipc` the range and handle of an overlapping entry, if there is one */
 static int uct_cuda_rc_left_open_take(uct_cuda_rc_ipc_t *ipc)
 {
     int is_found = 0;
@@ -82,7 +83,7 @@ static int uct_cuda_rc_left_open_take(uct_cuda_rc_ipc_t *ipc)
     return is_found;
 }
 
-/* A context that is gone has taken its mapping with it */
+/* A destroyed context has closed its mappings already */
 static void uct_cuda_rc_ipc_close(uct_cuda_rc_ipc_t *ipc)
 {
     unsigned long long local_id;
@@ -102,8 +103,9 @@ static void uct_cuda_rc_ipc_close(uct_cuda_rc_ipc_t *ipc)
     uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, -1);
 }
 
-/* The lock is held through the stall, so that nobody borrows it or opens over
- * it meanwhile. The process's copies stall in any case. */
+/* The peer stays locked while the close waits for the GPU, so that nobody
+ * borrows or overlaps the mapping meanwhile. The close stalls the process's
+ * copies anyway. */
 static void uct_cuda_rc_ipc_release(uct_cuda_rc_garbage_t *garbage)
 {
     uct_cuda_rc_ipc_t *ipc   = ucs_container_of(garbage, uct_cuda_rc_ipc_t,
@@ -207,7 +209,7 @@ static ucs_status_t uct_cuda_rc_ipc_create(uct_cuda_rc_import_t *import,
     return status;
 }
 
-/* Whether the driver says that the block reaches over the whole range */
+/* Whether the driver reports that the mapped block covers the whole range */
 static int uct_cuda_rc_ipc_block_contains(const uct_cuda_rc_ipc_t *ipc,
                                           CUdeviceptr base, size_t size)
 {
@@ -283,8 +285,8 @@ static ucs_status_t uct_cuda_rc_legacy_map(uct_cuda_rc_import_t *import,
         return status;
     }
 
-    /* A borrower lasts only as long as its keys. The reaper can then close the
-     * old handle, and a later key opens its own. */
+    /* Cache only an import with the handle's own range. A borrower goes with
+     * its keys, so that the reaper can close the old handle for a later key. */
     if ((ipc->buffer_id == allocation->buffer_id) && !import->is_cached) {
         import->is_cached = 1;
         uct_cuda_rc_import_ref(import);

@@ -3,9 +3,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Memory from a stream-ordered pool. CUDA wants an imported allocation freed
- * before its owner frees it, so that lasts only as long as its keys. The pool
- * stays imported, and with it the driver keeps the blocks mapped. */
+/* Memory from a stream-ordered pool. CUDA wants an imported pointer freed
+ * before its owner frees the buffer, so the pointer lives only as long as its
+ * keys. The pool stays imported, which makes the driver keep its blocks
+ * mapped. */
 
 #include "mapping.h"
 
@@ -17,13 +18,13 @@
 #include <unistd.h>
 
 /* A reference to an imported pool, for the allocations in one of its blocks. No
- * query tells whether a pool lives, so the reference stays for as long as the
- * latest of those allocations does. */
+ * query tells whether the owner's pool still exists, so the reference is kept
+ * until the latest of those allocations is freed. Under the peer's lock. */
 typedef struct {
     uct_cuda_rc_node_t node; /* In the peer's pool_blocks */
     CUmemoryPool pool;
-    uint64_t devices; /* Those that have access */
-    unsigned refs;    /* Imports, and the watch */
+    uint64_t devices; /* Bitmap of the devices that have access */
+    unsigned refs;    /* One for each import, and one for the watch */
     uct_cuda_rc_peer_t *peer;
     uct_cuda_rc_record_t latest;
     uct_cuda_rc_watch_t watch;
@@ -33,7 +34,7 @@ typedef struct {
     uct_cuda_rc_import_t super;
     uct_cuda_rc_pool_block_t *block;
     CUdeviceptr pointer;
-    uct_cuda_rc_node_t node; /* In the peer's pool_pointers, with a pointer */
+    uct_cuda_rc_node_t node; /* In the peer's pool_pointers, if pointer != 0 */
 } uct_cuda_rc_pool_import_t;
 
 static void uct_cuda_rc_pool_block_put(uct_cuda_rc_pool_block_t *block)
@@ -162,8 +163,8 @@ static ucs_status_t uct_cuda_rc_pool_attach(uct_cuda_rc_pool_import_t *import)
         return status;
     }
 
-    /* The driver would import a freed buffer that the pool has handed out again
-     */
+    /* Refuse a freed buffer whose memory the pool has reused: the driver would
+     * import it */
     if ((block->latest.buffer_id > import->super.allocation.buffer_id) &&
         ucx_cuda_ranges_overlap(import->super.allocation.base,
                                 import->super.allocation.size,
@@ -199,8 +200,8 @@ static ucs_status_t uct_cuda_rc_pool_grant(uct_cuda_rc_pool_block_t *block,
     return status;
 }
 
-/* All contexts share the one pointer. Any of them can free it, and it outlives
- * them. */
+/* All contexts share one imported pointer. Any of them can free it, and it
+ * outlives them, so the last resort is to free it without a context. */
 static void uct_cuda_rc_pool_free_pointer(uct_cuda_rc_pool_import_t *import)
 {
     const uct_cuda_rc_mapping_t *mapping = import->super.mappings;
@@ -224,9 +225,9 @@ static void uct_cuda_rc_pool_free_pointer(uct_cuda_rc_pool_import_t *import)
     import->pointer = 0;
 }
 
-/* The free of a revoked import would take a new one at its address along, so it
- * goes first. One that the reaper has left is held for ucp_rkey_ptr, whose
- * pointer names memory that its owner has handed out again. */
+/* Freeing a revoked import's pointer would also free a newer one at the same
+ * address, so the old pointer must go first. If it survived the reaper, it is
+ * pinned for ucp_rkey_ptr. Free it anyway: its owner has reused the memory. */
 static ucs_status_t
 uct_cuda_rc_pool_import_pointer(uct_cuda_rc_pool_import_t *import,
                                 unsigned flags)

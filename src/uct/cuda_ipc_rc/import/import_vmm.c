@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A run of chunks in a virtual memory range. It lasts only as long as its keys,
- * and the mirror keeps the chunks mapped. */
+/* A VMM allocation, which is a run of chunks. The import lives only as long as
+ * its keys, while the address reservation keeps the chunks mapped. */
 
 #include "mapping.h"
 #include "reservation.h"

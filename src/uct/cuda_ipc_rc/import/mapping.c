@@ -58,7 +58,7 @@ static int uct_cuda_rc_import_is_on_device(const uct_cuda_rc_import_t *import,
     return 0;
 }
 
-/* Whether our other mappings may be the cause */
+/* Whether our other mappings may have caused this failure */
 static int uct_cuda_rc_mapping_is_crowded_out(ucs_status_t status)
 {
     return (status == UCS_ERR_NO_MEMORY) || (status == UCS_ERR_BUSY);
@@ -94,7 +94,8 @@ static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
          ((flags & UCT_CUDA_RC_MAP_LAST_TRY) ||
           !uct_cuda_rc_mapping_is_crowded_out(status)) &&
          uct_cuda_rc_import_is_on_device(import, context->super.device))) {
-        /* That will not change, so spare later messages the attempt */
+        /* The failure is permanent: record it, so later messages do not
+         * retry */
         mapping->base = 0;
     } else if (status != UCS_OK) {
         free(mapping);
@@ -135,7 +136,7 @@ static ucs_status_t uct_cuda_rc_mapping_open(uct_cuda_rc_import_t *import,
         return status;
     }
 
-    /* Only for lack of memory does a transfer wait for closes that stall */
+    /* Only lack of memory makes a transfer wait for closes that stall */
     if (status == UCS_ERR_NO_MEMORY) {
         uct_cuda_rc_peers_drop_idle();
         uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_FORCED);
@@ -196,7 +197,8 @@ uct_cuda_rc_import_map_afresh(uct_cuda_rc_import_t *import, CUdevice device,
     }
 
     for (int i = uct_cuda_rc_gpu_count(); i-- > 0;) {
-        /* That puts a primary context that the program uses on the list */
+        /* This adds the device's primary context to the list, if it is
+         * active */
         if ((UCX_CUDA_CALL(cuDeviceGet, &other, i) == UCS_OK) &&
             ((device == CU_DEVICE_INVALID) || (other == device))) {
             (void)uct_cuda_rc_context_get_primary(other, &context);
@@ -215,7 +217,7 @@ uct_cuda_rc_import_map_afresh(uct_cuda_rc_import_t *import, CUdevice device,
     return status;
 }
 
-/* Whoever returns UCS_ERR_UNREACHABLE has logged what there is to say */
+/* Logs why mapping failed. UCS_ERR_UNREACHABLE was logged where it arose. */
 static void
 uct_cuda_rc_mapping_explain(const uct_cuda_rc_allocation_t *allocation,
                             ucs_status_t status)

@@ -10,9 +10,9 @@
 
 #include "import.h"
 
-/* For a driver call that maps. Its failure is UCS_ERR_NO_MEMORY if dropping
- * other mappings may help, UCS_ERR_BUSY if releasing revoked imports may, and
- * UCS_ERR_UNSUPPORTED if this device will never reach the memory. */
+/* For a driver call that maps. It fails with UCS_ERR_NO_MEMORY if dropping
+ * other mappings may help, UCS_ERR_BUSY if releasing revoked imports may help,
+ * and UCS_ERR_UNSUPPORTED if this device will never reach the memory. */
 #define UCT_CUDA_RC_MAP_CALL(_func, ...) \
     uct_cuda_rc_mapping_check(#_func, UCX_CUDA_COUNTED(_func(__VA_ARGS__)))
 
@@ -25,7 +25,7 @@ static inline CUmemAccessDesc uct_cuda_rc_mapping_access(CUdevice device)
             .flags    = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
 }
 
-/* A device without a bit is granted access every time */
+/* Devices from 64 up have no bit, so their access is granted again each time */
 static inline uint64_t uct_cuda_rc_mapping_device_bit(CUdevice device)
 {
     return (device < 64) ? UCS_BIT(device) : 0;
@@ -38,9 +38,9 @@ ucs_status_t uct_cuda_rc_import_map(uct_cuda_rc_import_t *import,
                                     unsigned flags,
                                     const uct_cuda_rc_mapping_t **mapping_p);
 
-/* The same, in whichever context of the device can, or of any device if that is
- * CU_DEVICE_INVALID. UCS_ERR_NO_DEVICE if there is no such context. If none
- * can, it logs why, and returns UCS_ERR_UNREACHABLE. */
+/* Maps in any context of `device`, or of any device for CU_DEVICE_INVALID.
+ * UCS_ERR_NO_DEVICE if there is no such context. If no context can map the
+ * import, logs why and returns UCS_ERR_UNREACHABLE. */
 ucs_status_t
 uct_cuda_rc_import_map_anywhere(uct_cuda_rc_import_t *import, CUdevice device,
                                 unsigned flags,

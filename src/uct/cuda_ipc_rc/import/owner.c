@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An owner that is stopped, as by a debugger, costs one wait now and then */
+/* An owner that is stopped, as by a debugger, costs one timeout per back-off */
 #define UCT_CUDA_RC_ANSWER_TIME   (2 * UCX_CUDA_SEC)
 #define UCT_CUDA_RC_BACK_OFF_TIME (10 * UCX_CUDA_SEC)
 
@@ -61,7 +61,7 @@ static void uct_cuda_rc_watches_report(ucs_list_link_t *freed)
     }
 }
 
-/* The next connection starts afresh */
+/* Moves the sent watches back to `unsent`, for the next connection */
 static void uct_cuda_rc_owner_disconnect(uct_cuda_rc_owner_t *owner)
 {
     uct_cuda_rc_socket_close(&owner->watch_fd);
@@ -94,7 +94,8 @@ static ucs_status_t uct_cuda_rc_owner_connect(uct_cuda_rc_owner_t *owner,
     return status;
 }
 
-/* Several watches may have one id, so a watch's own address tells them apart */
+/* Several watches may share a buffer id, so the tree is keyed by id and by the
+ * watch's address. The search range here matches any address. */
 static void uct_cuda_rc_owner_handle_frees(uct_cuda_rc_owner_t *owner,
                                            const uct_cuda_rc_message_t *message)
 {
@@ -174,13 +175,14 @@ void uct_cuda_rc_owner_poll(uct_cuda_rc_owner_t *owner)
         return;
     }
 
-    /* A connection may also end because the owner ran short of something */
+    /* A closed connection does not prove that the owner died; a refusal does */
     status = uct_cuda_rc_owner_connect(owner, &owner->watch_fd);
     if ((status == UCS_ERR_NOT_CONNECTED) && owner->is_in_reach) {
         uct_cuda_rc_owner_forget(owner);
     }
 
-    /* What fails here, the next poll receives as the connection's end */
+    /* After a failed send, the next poll sees the connection's end or
+     * retries */
     while ((status == UCS_OK) && !ucs_list_is_empty(&owner->unsent)) {
         status = uct_cuda_rc_owner_send_watches(owner);
     }
@@ -221,7 +223,7 @@ static ucs_status_t uct_cuda_rc_owner_exchange(uct_cuda_rc_owner_t *owner,
             return UCS_ERR_TIMED_OUT;
         }
 
-        /* However this ends, the socket is looked at again */
+        /* Whatever poll() returns, the loop tries the socket again */
         (void)poll(&answer, 1, (int)((deadline - now) / UCX_CUDA_MSEC) + 1);
     }
 
@@ -250,7 +252,7 @@ ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
     }
 
     if (status != UCS_OK) {
-        /* A late answer must not be taken for that to the next request */
+        /* Close, so that a late answer is not taken for the next request's */
         uct_cuda_rc_socket_close(&owner->request_fd);
         if (status == UCS_ERR_TIMED_OUT) {
             uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_OWNER_STOPPED);

@@ -11,14 +11,15 @@
 
 #include <stdlib.h>
 
-/* A transfer may hold a peer's lock for seconds while it waits for an answer */
+/* The reaper skips a peer after this long, since a transfer may hold the peer's
+ * lock for seconds while it waits for an answer */
 #define UCT_CUDA_RC_POLL_LOCK_TIME (20 * UCX_CUDA_MSEC)
 
 KHASH_IMPL(uct_cuda_rc_imports, uint64_t, uct_cuda_rc_import_t *, 1,
            kh_int64_hash_func, kh_int64_hash_equal)
 
-/* The list has a reference to each, and drops only those that nobody else has
- */
+/* Under the lock below. The list has a reference to each peer, and drops a peer
+ * only when that is the last one. */
 static UCS_LIST_HEAD(uct_cuda_rc_peers);
 static pthread_mutex_t uct_cuda_rc_peers_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -65,7 +66,8 @@ void uct_cuda_rc_peer_put(uct_cuda_rc_peer_t *peer)
     }
 }
 
-/* Visits each with the list unlocked. Returns whether any remain. */
+/* Calls `visit` on each peer with the list unlocked, and drops unused peers.
+ * Returns whether any remain. */
 static int uct_cuda_rc_peers_visit(void (*visit)(uct_cuda_rc_peer_t *peer))
 {
     ucs_list_link_t *link;

@@ -18,19 +18,19 @@ typedef struct uct_cuda_rc_import uct_cuda_rc_import_t;
 
 KHASH_TYPE(uct_cuda_rc_imports, uint64_t, uct_cuda_rc_import_t *)
 
-/* All that this process has of another's memory. A peer that is slow to answer
- * holds up only those who need its lock. */
+/* Everything that this process has imported from one other process. A peer that
+ * is slow to answer blocks only the threads that need its lock. */
 typedef struct {
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* Guards all but `refs` and `link` */
     atomic_uint refs;
     uct_cuda_rc_owner_t owner;
     khash_t(uct_cuda_rc_imports) usable; /* Imports that are not revoked */
-    void *by_address;   /* A tree of those among them that are one buffer */
-    void *ipc_mappings; /* These four are trees too */
+    void *by_address;   /* Tree of the usable imports, except VMM ones */
+    void *ipc_mappings; /* This and the next three are trees too */
     void *reservations;
     void *pool_blocks;
     void *pool_pointers;
-    ucs_list_link_t link;
+    ucs_list_link_t link; /* Under uct_cuda_rc_peers_lock */
 } uct_cuda_rc_peer_t;
 
 /* Returns a reference, or NULL for lack of memory */
@@ -39,14 +39,14 @@ uct_cuda_rc_peer_t *uct_cuda_rc_peer_get(uint64_t id);
 /* The peer must not be locked */
 void uct_cuda_rc_peer_put(uct_cuda_rc_peer_t *peer);
 
-/* Learns of frees and deaths, and forgets the peers of which nothing is left.
- * Returns whether any remain. */
+/* Learns of frees and of dead owners, and drops the peers that are no longer
+ * used. Returns whether any peers remain. */
 int uct_cuda_rc_peers_poll(void);
 
-/* Gives up the mappings that no key or operation uses */
+/* Closes the mappings that no key or operation uses */
 void uct_cuda_rc_peers_drop_idle(void);
 
-/* Gives up all mappings */
+/* Revokes all imports, and drops all peers */
 void uct_cuda_rc_peers_cleanup(void);
 
 #endif

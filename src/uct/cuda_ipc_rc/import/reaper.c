@@ -14,23 +14,27 @@
 
 #define UCT_CUDA_RC_REAPER_PERIOD (100 * UCX_CUDA_MSEC)
 
-/* An owner that frees and allocates fast must not run out within one period */
+/* This much garbage starts a round early, or an owner that frees and allocates
+ * quickly could run out of GPU memory within one period */
 #define UCT_CUDA_RC_URGENT_GARBAGE (256 * UCS_MBYTE)
 
 #define UCT_CUDA_RC_EXIT_WAIT_SEC 1
 
+/* drain_lock is held while releasing from `garbage`, and stall_lock while
+ * releasing from `stalling`. Either is taken before a peer's lock and
+ * `lock`. */
 static struct {
-    pthread_mutex_t lock;
-    pthread_mutex_t drain_lock; /* These two are taken first, and held while */
-    pthread_mutex_t stall_lock; /* releasing from the two lists */
+    pthread_mutex_t lock; /* Guards the fields from `changed` on */
+    pthread_mutex_t drain_lock;
+    pthread_mutex_t stall_lock;
     pthread_cond_t changed;
     ucs_list_link_t garbage;
-    ucs_list_link_t stalling; /* Garbage too */
+    ucs_list_link_t stalling; /* Garbage whose release stalls */
     pthread_cond_t stall_ended;
     unsigned num_pauses;
     int is_stalling;
     size_t garbage_size;
-    int (*collect)(void);
+    int (*collect)(void); /* Constant while the thread runs */
     pthread_t thread;
     int may_stall;
     int is_enabled;
@@ -77,7 +81,7 @@ static void uct_cuda_rc_reaper_release_stalling(int is_forced)
         count = ucs_list_length(stalling);
     }
 
-    /* What is added meanwhile waits for the next round */
+    /* Garbage that is added meanwhile waits for the next round */
     for (; (count > 0) && (uct_cuda_rc_reaper.num_pauses == 0); --count) {
         uct_cuda_rc_garbage_t *garbage = ucs_list_extract_head(
                 stalling, uct_cuda_rc_garbage_t, link);
@@ -93,7 +97,7 @@ static void uct_cuda_rc_reaper_release_stalling(int is_forced)
     pthread_mutex_unlock(&uct_cuda_rc_reaper.stall_lock);
 }
 
-/* Releasing an import may leave a mapping to close, hence the order */
+/* Quick garbage first, since releasing an import may add a close that stalls */
 void uct_cuda_rc_reaper_drain(uct_cuda_rc_stall_t stall)
 {
     uct_cuda_rc_reaper_release_quick();

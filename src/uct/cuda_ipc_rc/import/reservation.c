@@ -20,10 +20,10 @@ struct uct_cuda_rc_reservation {
     uint64_t remote_base;
     uint64_t size;
     CUdeviceptr base;
-    unsigned refs;           /* Chunks, and a call that adds some */
-    int is_retired;          /* New keys go to another */
-    uct_cuda_rc_node_t node; /* In the peer's mirrors, until it is retired */
-    void *tree;              /* Of chunks */
+    unsigned refs;  /* One for each chunk, and one while a call adds chunks */
+    int is_retired; /* New keys go to a new reservation */
+    uct_cuda_rc_node_t node; /* In the peer's reservations, until retired */
+    void *tree;              /* The chunks, by the owner's addresses */
     ucs_list_link_t chunks;
 };
 
@@ -169,8 +169,8 @@ uct_cuda_rc_chunk_create(uct_cuda_rc_reservation_t *reservation,
     return UCS_OK;
 }
 
-/* Whatever we have in the range, its owner has freed. UCS_ERR_ALREADY_EXISTS if
- * some of that is in use and cannot go at once. */
+/* Maps a new chunk in place of those that it overlaps, which their owner must
+ * have freed. UCS_ERR_ALREADY_EXISTS if one of those is still in use. */
 static ucs_status_t
 uct_cuda_rc_reservation_replace(uct_cuda_rc_reservation_t *reservation,
                                 const uct_cuda_rc_record_t *buffer, int fd)
@@ -190,7 +190,7 @@ uct_cuda_rc_reservation_replace(uct_cuda_rc_reservation_t *reservation,
     return uct_cuda_rc_chunk_create(reservation, buffer, fd);
 }
 
-/* Brings the chunk at the address up to date, and moves the address past it */
+/* Brings the chunk at *address_p up to date, and advances *address_p past it */
 static ucs_status_t
 uct_cuda_rc_reservation_fetch(uct_cuda_rc_reservation_t *reservation,
                               const uct_cuda_rc_allocation_t *allocation,
@@ -237,7 +237,8 @@ out:
     return status;
 }
 
-/* The allocation's chunk that begins at the address, which is moved past it */
+/* Returns the mapped chunk that begins at *address_p, and advances *address_p
+ * past it. NULL if there is none within the allocation. */
 static uct_cuda_rc_chunk_t *
 uct_cuda_rc_chunk_next(const uct_cuda_rc_reservation_t *reservation,
                        const uct_cuda_rc_allocation_t *allocation,
@@ -345,7 +346,7 @@ uct_cuda_rc_reservation_find(uct_cuda_rc_peer_t *peer,
     return UCS_OK;
 }
 
-/* It goes with the last import that uses it */
+/* A retired reservation is freed with the last import that uses it */
 static void
 uct_cuda_rc_reservation_retire(uct_cuda_rc_reservation_t *reservation)
 {
@@ -359,7 +360,7 @@ uct_cuda_rc_reservation_retire(uct_cuda_rc_reservation_t *reservation)
     }
 }
 
-/* The mirror must have all of the import's chunks */
+/* The reservation must have all of the import's chunks */
 static ucs_status_t
 uct_cuda_rc_reservation_use(const uct_cuda_rc_reservation_t *reservation,
                             uct_cuda_rc_import_t *import,
@@ -398,8 +399,8 @@ ucs_status_t uct_cuda_rc_reservation_get(uct_cuda_rc_import_t *import,
     uct_cuda_rc_reservation_t *reservation;
     ucs_status_t status;
 
-    /* In a new mirror nothing is in the way, so this goes round at most twice
-     */
+    /* A new reservation has no conflicting chunks, so this loops at most
+     * twice */
     do {
         status = uct_cuda_rc_reservation_find(import->peer, &import->allocation,
                                               &reservation);

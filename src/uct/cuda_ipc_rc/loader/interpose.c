@@ -23,7 +23,7 @@ static int uct_cuda_rc_take_first(void *library, void *library_p)
     return 1;
 }
 
-/* In the dynamic linker's own order: the global scope, then the caller's */
+/* Searches as the dynamic linker does: the global scope, then the caller's */
 void *uct_cuda_rc_interposed(const char *library, const char *name,
                              const char *witness, void *caller)
 {
@@ -34,7 +34,8 @@ void *uct_cuda_rc_interposed(const char *library, const char *name,
         symbol = dlsym(handle, witness);
     }
 
-    /* A caller may count on a UCX that it does not link itself */
+    /* A caller may rely on a UCX that it does not link: take the first
+     * loaded */
     handle = uct_cuda_rc_library_of(symbol);
     if (handle == NULL) {
         ucx_cuda_libraries_visit(library, uct_cuda_rc_take_first, &handle);

@@ -6,11 +6,12 @@
 #ifndef UCT_CUDA_RC_INTERPOSE_H_
 #define UCT_CUDA_RC_INTERPOSE_H_
 
-/* A library that is preloaded gets the calls of every UCX that the process
- * loads later. The module and its loader both take uct_query_components that
- * way, which each UCX calls before it looks at its transports. */
+/* A preloaded library intercepts the calls of every UCX that the process loads
+ * later. The module and its loader both intercept uct_query_components, which
+ * each UCX calls before it looks at its transports. */
 
-/* Each of the two defines this: it offers the transport to all loaded copies */
+/* Offers the transport to all loaded copies of UCX. The module and the loader
+ * each define it. */
 void uct_cuda_rc_attach(void);
 
 /* The function `name` that `caller` would have called without us. `witness` is

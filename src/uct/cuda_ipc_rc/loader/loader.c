@@ -4,7 +4,7 @@
  */
 
 /* The library that `ucx-cuda-rc run` preloads. It needs only libc, so it costs
- * a process nothing until that starts a UCX. */
+ * a process nothing until the process starts UCX. */
 
 #include "interpose.h"
 
@@ -52,7 +52,8 @@ static int uct_cuda_rc_list_has(const char *list, const char *name)
     return 0;
 }
 
-/* Dask's flags make a list of transports that never passes the environment */
+/* Adds cuda_rc to a TLS list that has cuda_ipc. Dask sets that list through
+ * this call, so changing the environment would not reach it. */
 ucs_status_t ucp_config_modify(ucp_config_t *config, const char *name,
                                const char *value)
 {

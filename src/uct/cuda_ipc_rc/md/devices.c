@@ -28,8 +28,8 @@ static int uct_cuda_rc_has_valid_settings(uct_md_h md)
     return status == UCS_OK;
 }
 
-/* cuda_rc would take cuda_ipc's lane there, and then refuse the fabric handles
- * with which UCX and PyTorch allocate */
+/* On an NVLink fabric, cuda_rc would take cuda_ipc's lane, and then refuse the
+ * fabric handles with which UCX and PyTorch allocate */
 static int uct_cuda_rc_avoids_fabric(const uct_cuda_rc_md_config_t *config)
 {
     static atomic_int has_warned;
@@ -46,7 +46,7 @@ static int uct_cuda_rc_avoids_fabric(const uct_cuda_rc_md_config_t *config)
     return 1;
 }
 
-/* The stager would take over the copies of traffic that these carry */
+/* The stager would take over the staging copies of RDMA and gdr_copy traffic */
 static int uct_cuda_rc_has_rdma_or_gdr_copy(void)
 {
     glob_t found;
@@ -81,8 +81,8 @@ uct_cuda_rc_query_devices(uct_md_h md,
                           struct uct_tl_device_resource **devices_p,
                           unsigned *count_p)
 {
-    /* Under stock cuda_ipc's device name, UCP keeps the better of the two
-     * transports. Under another, it would stripe over both. */
+    /* With the same device name as stock cuda_ipc, UCP keeps the better of the
+     * two transports. With another name, it would stripe over both. */
     return uct_cuda_rc_list_device(md, 1, "cuda", UCT_DEVICE_TYPE_SHM,
                                    devices_p, count_p);
 }

@@ -39,8 +39,7 @@ static ucs_status_t uct_cuda_rc_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
     attr->reg_mem_types   = UCT_CUDA_RC_MEM_TYPES;
     attr->cache_mem_types = UCT_CUDA_RC_MEM_TYPES;
 
-    /* A local buffer needs no key. A remote one does, so it is never the
-     * host's. */
+    /* Host memory is accessible only as the local buffer, which needs no key */
     attr->access_mem_types = UCT_CUDA_RC_MEM_TYPES |
                              UCS_BIT(UCS_MEMORY_TYPE_HOST);
     attr->rkey_packed_size = sizeof(uct_cuda_rc_key_t);
@@ -55,7 +54,7 @@ static struct uct_md_ops uct_cuda_rc_md_ops = {
         .mkey_pack = uct_cuda_rc_mkey_pack,
         UCT_MD_UNUSED_OPS};
 
-/* A call that an older driver lacks would end the program */
+/* Calling a function that an older driver lacks would abort the program */
 static int uct_cuda_rc_driver_is_supported(void)
 {
     int version;

@@ -13,7 +13,7 @@ uct_cuda_rc_md_query_resources(uct_component_h component,
                                uct_md_resource_desc_t **resources_p,
                                unsigned *count_p);
 
-/* At the start of `size` bytes */
+/* Allocates `size` bytes, which begin with a uct_cuda_rc_md_t */
 ucs_status_t uct_cuda_rc_md_create(uct_component_h component,
                                    const uct_md_config_t *config,
                                    struct uct_md_ops *ops, size_t size,

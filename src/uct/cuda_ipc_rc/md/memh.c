@@ -19,7 +19,7 @@
 typedef struct {
     uint64_t address;
     size_t length;
-    atomic_int is_one_off; /* Its next key serves one message */
+    atomic_int is_one_off; /* The next key may serve only one message */
 } uct_cuda_rc_memh_t;
 
 ucs_status_t uct_cuda_rc_mem_reg(uct_md_h md, void *address, size_t length,
@@ -33,8 +33,8 @@ ucs_status_t uct_cuda_rc_mem_reg(uct_md_h md, void *address, size_t length,
         return UCS_ERR_NO_MEMORY;
     }
 
-    /* Rendezvous hides errors, as it has other ways. Later keys may be lasting
-     * ones, since ucp_mem_map() reuses registrations. */
+    /* Only rendezvous registers with HIDE_ERRORS, as it has fallbacks. Only its
+     * first key is one-off, since ucp_mem_map() may reuse the registration. */
     *memh = (uct_cuda_rc_memh_t){
             .address    = (uintptr_t)address,
             .length     = length,
@@ -89,7 +89,7 @@ ucs_status_t uct_cuda_rc_mkey_pack(uct_md_h md, uct_mem_h uct_memh,
     uct_cuda_rc_key_t key;
     ucs_status_t status;
 
-    /* uct_md_mkey_pack() names no range */
+    /* uct_md_mkey_pack() passes no range, which means the whole registration */
     key.address = (address != NULL) ? (uintptr_t)address : memh->address;
     key.length  = (address != NULL) ? length : memh->length;
     status      = uct_cuda_rc_export(

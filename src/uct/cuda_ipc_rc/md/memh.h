@@ -12,7 +12,7 @@ ucs_status_t uct_cuda_rc_mem_reg(uct_md_h md, void *address, size_t length,
                                  const uct_md_mem_reg_params_t *params,
                                  uct_mem_h *memh_p);
 
-/* Logs if not */
+/* Whether the parameters include a memory handle. Logs an error if not. */
 int uct_cuda_rc_dereg_names_memh(const uct_md_mem_dereg_params_t *params);
 
 ucs_status_t uct_cuda_rc_mem_dereg(uct_md_h md,

@@ -14,6 +14,7 @@
 
 #include <stdlib.h>
 
+/* Guards the reference count, and is held through set-up and clean-up */
 static pthread_mutex_t uct_cuda_rc_process_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned uct_cuda_rc_process_refs;
 static atomic_int uct_cuda_rc_process_owes_counters;
@@ -25,7 +26,7 @@ static void uct_cuda_rc_process_print_counters(void)
     }
 }
 
-/* The driver tears itself down at exit, and no thread should be inside it */
+/* The driver tears itself down at exit, so our threads must have left it */
 static void uct_cuda_rc_process_at_exit(void)
 {
     if (uct_cuda_rc_process_is_original()) {
@@ -45,7 +46,7 @@ uct_cuda_rc_process_init(const uct_cuda_rc_md_config_t *config)
         return status;
     }
 
-    /* CUDA is initialized by now, so its own handler runs after this one */
+    /* CUDA is initialized by now, so its exit handler runs after ours */
     if (!has_exit_handler && (atexit(uct_cuda_rc_process_at_exit) != 0)) {
         ucs_error("no memory for an exit handler");
         return UCS_ERR_NO_MEMORY;

@@ -7,8 +7,7 @@
 #define UCT_CUDA_RC_PROCESS_H_
 
 /* Keys are unpacked without a memory domain, so all domains share mappings,
- * contexts and threads, from the first one's opening to the last one's closing
- */
+ * contexts and threads. Those live from the first open to the last close. */
 
 #include <uct/cuda_ipc_rc/base/settings.h>
 

@@ -15,7 +15,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Memory that is allocated after the key has a newer id */
+/* Fails if the memory was reallocated after the key was packed: its id is
+ * newer */
 static ucs_status_t uct_cuda_rc_rkey_locate_own(const uct_cuda_rc_rkey_t *rkey,
                                                 uint64_t address, size_t length,
                                                 ucx_cuda_pointer_t *pointer)
@@ -59,9 +60,10 @@ static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey)
     return UCS_OK;
 }
 
-/* For a process without a context. UCP fixes a key's lanes at its unpacking, so
- * the mapping must not fail later. Any context will be on the memory's own GPU,
- * and the handle needs nothing more from its owner. */
+/* Whether a process without a context may defer the mapping. UCP fixes a key's
+ * lanes when it unpacks it, so mapping must not fail later. Here any context
+ * will be on the memory's own GPU, and the handle needs nothing from its
+ * owner. */
 static int
 uct_cuda_rc_rkey_is_sure_to_map(const uct_cuda_rc_allocation_t *allocation)
 {
@@ -89,9 +91,9 @@ uct_cuda_rc_rkey_init_import(uct_cuda_rc_rkey_t *rkey,
         return status;
     }
 
-    /* This is the last moment at which UCP can choose another way. A mapping
-     * for kernels alone is left to the first copy, since by then, or for
-     * ucp_rkey_ptr, a better one may be had. */
+    /* Map now, the last moment at which UCP can choose another lane. A
+     * kernel-only mapping is left to the first copy, since by then, or for
+     * ucp_rkey_ptr, a full mapping may be possible. */
     status = uct_cuda_rc_import_map_anywhere(rkey->import, device, 0, &mapping);
     if ((status == UCS_OK) || (status == UCS_ERR_ALREADY_EXISTS) ||
         ((status == UCS_ERR_NO_DEVICE) &&
@@ -201,8 +203,8 @@ ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
     return UCS_OK;
 }
 
-/* Nothing tells when the program is done with a pointer, short of the key's end
- */
+/* Nothing tells when the program is done with a pointer, so the import stays
+ * pinned until the key is released */
 static ucs_status_t uct_cuda_rc_rkey_pin(uct_cuda_rc_rkey_t *rkey)
 {
     const ucs_status_t status = uct_cuda_rc_import_pin(rkey->import);
@@ -238,7 +240,8 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
         return status;
     }
 
-    /* The program may give the pointer to a memcpy, which is worth a stall */
+    /* The program may pass the pointer to a memcpy, so a full mapping is worth
+     * waiting for the reaper's closes */
     status = uct_cuda_rc_rkey_view(rkey, current, 0, &view);
     if (status == UCS_ERR_ALREADY_EXISTS) {
         uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_IF_ALLOWED);
@@ -249,7 +252,8 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
         return status;
     }
 
-    /* The caller's kernels would fault on what only another context reaches */
+    /* The caller's kernels would fault on memory that only another context
+     * maps */
     if ((current != NULL) && (view.context != current) &&
         ((rkey->import != NULL) ||
          !ucx_cuda_pointer_is_accessible(remote_addr))) {

@@ -9,26 +9,26 @@
 #include <uct/cuda_ipc_rc/abi/ucx.h>
 #include <uct/cuda_ipc_rc/import/mapping.h>
 
-/* An unpacked key */
+/* An unpacked key. Constant, except for the atomic pins_import. */
 typedef struct {
     uint64_t address;
     uint64_t length;
     uint64_t gpu_id;
     int suits_kernel;
     uct_cuda_rc_import_t *import; /* NULL for this process's own memory */
-    atomic_int pins_import; /* For a pointer that the program has been given */
+    atomic_int pins_import; /* Set once rkey_ptr has handed out a pointer */
 
-    /* Of this process's own memory */
+    /* Only for this process's own memory */
     uct_cuda_rc_context_t *context;
     uint64_t buffer_id;
 
 } uct_cuda_rc_rkey_t;
 
-/* How one of our contexts gets at a key's memory */
+/* How one of our contexts reaches a key's memory */
 typedef struct {
-    uct_cuda_rc_context_t *context; /* Whose kernels can use the addresses */
-    uint64_t shift;                 /* From the owner's addresses to ours */
-    int needs_kernel;               /* The driver's memcpy would refuse them */
+    uct_cuda_rc_context_t *context; /* Its kernels can use the addresses */
+    uint64_t shift;   /* Added to the owner's addresses to get ours */
+    int needs_kernel; /* The driver's memcpy would refuse the addresses */
 } uct_cuda_rc_view_t;
 
 ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
@@ -43,12 +43,13 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component, uct_rkey_t rkey,
 ucs_status_t uct_cuda_rc_rkey_release(uct_component_h component,
                                       uct_rkey_t rkey, void *handle);
 
-/* Whether the memory is still there, as far as this process knows. If not,
- * UCS_ERR_CONNECTION_RESET if its owner is gone too. */
+/* UCS_OK if the memory still exists, as far as this process knows. Otherwise
+ * UCS_ERR_INVALID_ADDR, or UCS_ERR_CONNECTION_RESET if its owner is gone
+ * too. */
 ucs_status_t uct_cuda_rc_rkey_check(const uct_cuda_rc_rkey_t *rkey,
                                     uint64_t address, size_t length);
 
-/* In the preferred context if there is one and it can, else in any other. The
+/* Maps the key in the preferred context if possible, else in any other. The
  * driver's peer memcpy reaches the memory from every context. */
 ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
                                    uct_cuda_rc_context_t *preferred,

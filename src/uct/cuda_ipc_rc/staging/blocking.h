@@ -10,9 +10,9 @@
 
 #include <cuda.h>
 
-/* Returns when the copy has ended. It needs none of the transport's resources,
- * and so works where those cannot be had. `owned` is the one of the two
- * addresses that tells the context. */
+/* Copies and waits for completion. Needs none of the transport's resources, and
+ * so works when those cannot be allocated. `owned` is whichever of the two
+ * addresses determines the context. */
 ucs_status_t uct_cuda_rc_blocking_copy(CUdeviceptr dst, CUdeviceptr src,
                                        size_t length, CUdeviceptr owned);
 

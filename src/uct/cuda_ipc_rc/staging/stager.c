@@ -13,7 +13,7 @@
 #include <string.h>
 
 typedef struct {
-    uint8_t version; /* Zero, which no interface between processes has */
+    uint8_t version; /* Zero, unlike in a transport interface's address */
     uint32_t iface_id;
     uint64_t process_id;
 } UCS_S_PACKED uct_cuda_rc_stager_addr_t;

@@ -6,10 +6,10 @@
 #ifndef UCT_CUDA_RC_STAGER_H_
 #define UCT_CUDA_RC_STAGER_H_
 
-/* UCP moves memory that cannot be shared through buffers of its own, and copies
- * to and from those by an endpoint from a worker to itself. The stager is the
- * interface that takes this job from cuda_copy, for memory typed as managed. It
- * batches them, and keeps them off the compute engine. */
+/* UCP stages memory that cannot be shared through buffers of its own, and
+ * copies to and from those by an endpoint from a worker to itself. The *stager*
+ * is the interface that takes these copies over from cuda_copy, for memory
+ * typed as managed. It batches them, and keeps them off the compute engine. */
 
 #include "stager_types.h"
 

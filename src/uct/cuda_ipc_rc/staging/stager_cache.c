@@ -46,7 +46,8 @@ ucs_status_t uct_cuda_rc_stager_cache_locate(uct_cuda_rc_stager_cache_t *cache,
     uct_cuda_rc_memory_info_t info;
     ucs_status_t status;
 
-    /* cuda_copy too trusts this cache for a buffer's device */
+    /* cuda_copy also trusts UCX's cache of memory types for a buffer's
+     * device */
     const int is_cached = uct_cuda_rc_memtype_lookup(
             ucx, piece->address, piece->length, UCS_MEMORY_TYPE_CUDA_MANAGED,
             &info);
@@ -67,7 +68,7 @@ ucs_status_t uct_cuda_rc_stager_cache_locate(uct_cuda_rc_stager_cache_t *cache,
         return status;
     }
 
-    /* The program has named it as managed. The blocking copy takes that too. */
+    /* Host memory that the program called managed: left to the blocking copy */
     if (pointer.kind == UCX_CUDA_MEMORY_HOST) {
         return UCS_ERR_UNSUPPORTED;
     }

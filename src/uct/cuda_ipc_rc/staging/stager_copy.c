@@ -15,7 +15,8 @@
 
 #include <stdlib.h>
 
-/* A longer copy takes the GPU more time than its own calls take the host */
+/* Batching gains nothing for a longer copy, as the GPU is then the
+ * bottleneck */
 #define UCT_CUDA_RC_STAGER_MAX_BATCHED (256 * UCS_KBYTE)
 
 /* One copy between a staging buffer and the program's */
@@ -34,9 +35,9 @@ static uint64_t uct_cuda_rc_job_staging(const uct_cuda_rc_job_t *job)
     return (job->direction == UCT_CUDA_RC_PUT) ? job->copy.src : job->copy.dst;
 }
 
-/* A stream idles between memcpys on the GPU, and between short ones of managed
- * memory. For the others a second stream gains nothing, and delays the first.
- */
+/* Whether to alternate between two streams. One stream idles between memcpys on
+ * the GPU, and between short copies of managed memory. For other copies a
+ * second stream gains nothing, and delays the first. */
 static int uct_cuda_rc_job_takes_turns(const uct_cuda_rc_job_t *job,
                                        uct_cuda_rc_path_t path)
 {
@@ -46,7 +47,8 @@ static int uct_cuda_rc_job_takes_turns(const uct_cuda_rc_job_t *job,
                     !job->piece.allocation.suits_kernel);
 }
 
-/* UCP cannot wait for room, so a way gets as many streams as it fills */
+/* UCP cannot wait for room, so a path gets another stream whenever all are
+ * full */
 static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
                                               uct_cuda_rc_path_t path)
 {
@@ -74,8 +76,8 @@ static ucs_status_t uct_cuda_rc_job_find_room(uct_cuda_rc_job_t *job,
     }
 }
 
-/* For a staging buffer on the GPU, the kernel and its detour serve as they do
- * for a peer's buffer */
+/* A staging buffer on the GPU can use the kernel and the detour, as a peer's
+ * buffer does */
 static ucs_status_t uct_cuda_rc_job_try_kernel(uct_cuda_rc_job_t *job)
 {
     const uct_cuda_rc_context_t *context = job->piece.allocation.context;
@@ -149,7 +151,7 @@ static void uct_cuda_rc_job_end(uct_cuda_rc_job_t *job, ucs_status_t status)
     }
 }
 
-/* The job goes on in the error handler, where UCP may be called back */
+/* Defers the job to the error handler, where it is safe to call UCP back */
 static void uct_cuda_rc_job_fail(uct_cuda_rc_job_t *job, ucs_status_t status)
 {
     uct_cuda_rc_stager_t *stager = uct_cuda_rc_stager_of(job->ep->super.iface);
@@ -172,10 +174,9 @@ static void uct_cuda_rc_job_on_copied(uct_completion_t *comp)
     }
 }
 
-/* UCP takes any completion of a staging copy for a success. A sender would pass
- * on whatever the staging buffer holds, so it ends as UCP ends one whose
- * blocking copy fails. A receiver hears through the error handlers of its
- * endpoints. */
+/* UCP takes any completion of a staging copy for a success. A sender would send
+ * whatever the staging buffer holds, so abort, as UCP does when a blocking copy
+ * fails. A receiver is told through its endpoints' error handlers. */
 static void uct_cuda_rc_job_give_up(const uct_cuda_rc_job_t *job,
                                     ucs_status_t status)
 {
@@ -216,7 +217,7 @@ ucs_status_t uct_cuda_rc_stager_handle_failures(void *arg, uct_ep_h ep,
         uct_cuda_rc_job_end(job, status);
     }
 
-    /* The worker has no other endpoint to stage with */
+    /* Revive the endpoint, since the worker has no other to stage with */
     uct_cuda_rc_ep_of(ep)->status = UCS_OK;
     return UCS_OK;
 }
@@ -308,7 +309,7 @@ void uct_cuda_rc_stager_ep_destroy(uct_ep_h ep)
     uct_cuda_rc_job_t *job, *next;
     uct_cuda_rc_stream_t *stream;
 
-    /* UCP has unmapped its peers' buffers by now, so start no more */
+    /* UCP has unmapped its peers' buffers by now, so launch no more copies */
     ucs_list_for_each (stream, &stager->super.streams, link) {
         if (stream->launched != stream->posted) {
             uct_cuda_rc_stream_fail(stream, UCS_ERR_CANCELED);

@@ -21,8 +21,8 @@ ucs_status_t uct_cuda_rc_stager_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                                           uct_rkey_t rkey,
                                           uct_completion_t *comp);
 
-/* UCP leaves these to cuda_copy. Without cuda_copy, it would refuse to create a
- * worker unless the stager has them. */
+/* UCP leaves short copies to cuda_copy. But without cuda_copy, it would refuse
+ * to create a worker unless the stager has them. */
 ucs_status_t uct_cuda_rc_stager_put_short(uct_ep_h ep, const void *buffer,
                                           unsigned length, uint64_t remote_addr,
                                           uct_rkey_t rkey);
@@ -35,8 +35,8 @@ ucs_status_t uct_cuda_rc_stager_get_short(uct_ep_h ep, void *buffer,
 ucs_status_t uct_cuda_rc_stager_handle_failures(void *arg, uct_ep_h ep,
                                                 ucs_status_t status);
 
-/* Waits for the copies, and completes none: UCP ends this endpoint after all
- * those that its completions would use */
+/* Waits for the copies, but calls no completion: UCP destroys this endpoint
+ * after the endpoints that those completions would use */
 void uct_cuda_rc_stager_ep_destroy(uct_ep_h ep);
 
 #endif

@@ -12,14 +12,14 @@
 
 typedef struct {
     uct_cuda_rc_md_t super;
-    pthread_mutex_t lock;
+    pthread_mutex_t lock;     /* Guards `unpinned`, and a region's pinned_in */
     ucs_list_link_t unpinned; /* Regions, the newest first */
     atomic_uint_fast64_t changes;
 } uct_cuda_rc_stager_md_t;
 
-/* Most are never staged through, and cuda_copy pins UCP's own buffers. So only
- * a copy pins one. It goes by the address, as UCP may hand it cuda_copy's
- * memory handle. */
+/* A registration. Most are never staged through, and cuda_copy pins UCP's own
+ * buffers, so a region is pinned only at its first copy. The copy finds it by
+ * address, since UCP may pass cuda_copy's memory handle. */
 typedef struct {
     void *address;
     size_t length;
@@ -37,8 +37,8 @@ static ucs_status_t uct_cuda_rc_stager_md_query(uct_md_h md,
 {
     uct_cuda_rc_ucx_of(md->component)->uct_md_base_md_query(attr);
 
-    /* Not CUDA memory: gdr_copy and cuda_copy may fill both lanes that UCP
-     * allows for staging it, and a third would abort the program */
+    /* No access to CUDA memory: gdr_copy and cuda_copy may fill both lanes that
+     * UCP allows for staging it, and a third would abort the program */
     attr->flags            = UCT_MD_FLAG_REG;
     attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST) |
                              UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);

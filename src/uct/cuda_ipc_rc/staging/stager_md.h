@@ -6,8 +6,8 @@
 #ifndef UCT_CUDA_RC_STAGER_MD_H_
 #define UCT_CUDA_RC_STAGER_MD_H_
 
-/* The stager's memory domain. UCP registers with it the buffers that it stages
- * through, and much else. */
+/* The stager's memory domain. UCP registers its staging buffers with it, but
+ * also many buffers that are never staged through. */
 
 #include <uct/cuda_ipc_rc/cuda/context.h>
 #include <uct/cuda_ipc_rc/md/md.h>
@@ -17,13 +17,13 @@ ucs_status_t uct_cuda_rc_stager_md_open(uct_component_h component,
                                         const uct_md_config_t *config,
                                         uct_md_h *md_p);
 
-/* Pins the registration that holds this pageable memory. Without that, a copy
- * is only slower. */
+/* Pins the registration that contains this pageable memory. A failure only
+ * makes copies slower. */
 void uct_cuda_rc_stager_md_pin(uct_md_h md, uct_cuda_rc_context_t *context,
                                uint64_t address, size_t length);
 
-/* Counts registrations and their ends. While that stands still, no address that
- * UCP stages through comes to name other memory. */
+/* Counts registrations and deregistrations. While the count is unchanged, every
+ * staging address still names the same memory. */
 uint64_t uct_cuda_rc_stager_md_changes(uct_md_h md);
 
 #endif

@@ -10,7 +10,7 @@
 
 typedef struct {
     uct_cuda_rc_iface_t super;
-    int is_taken; /* By UCP's staging endpoint, so no other can reach it */
+    int is_taken; /* UCP's staging endpoint exists, so refuse any other */
     ucs_list_link_t failed_jobs;
     uct_cuda_rc_stager_cache_t cache;
 } uct_cuda_rc_stager_t;
