@@ -41,10 +41,10 @@ enum ucp_ext_counters_field {
 
 typedef struct {
     uint64_t field_mask;      /**< The members to fill in */
-    uint64_t waiting;         /**< Waits that have not ended */
-    uint64_t waits;           /**< Waits ever; an idle stream needs none */
-    uint64_t callbacks_armed; /**< CUDA callbacks added for a sleeper */
-    uint64_t wakeups;         /**< Signals to a sleeper */
+    uint64_t waiting;         /**< Waits that have not completed */
+    uint64_t waits;           /**< Waits in total; an idle stream needs none */
+    uint64_t callbacks_armed; /**< Stream callbacks added by arming */
+    uint64_t wakeups;         /**< Signals sent to the descriptor */
     uint64_t queries;         /**< Times that a wait's event was queried */
 } ucp_ext_counters_t;
 
@@ -70,18 +70,18 @@ ucs_status_t ucp_ext_waiter_create(const ucp_ext_waiter_params_t *params,
 void ucp_ext_waiter_destroy(ucp_ext_waiter_h waiter);
 
 /**
- * Wait for the work that is in the stream now. The waits of one stream end in
- * the order of their calls, if one thread progresses.
+ * Wait for the work that is in the stream now. The waits of one stream complete
+ * in the order of their calls, if one thread progresses.
  *
  * @return UCS_INPROGRESS if a progress call will call the callback, once.
- *         UCS_OK if the work has already ended, or an error; then it will not.
+ *         UCS_OK if the work is already done, or an error: no callback then.
  */
 ucs_status_t ucp_ext_waiter_add_stream(ucp_ext_waiter_h waiter, CUstream stream,
                                        ucp_ext_waiter_callback_t callback,
                                        void *arg);
 
 /**
- * The same for an event, which must be neither recorded again nor destroyed
+ * Wait for an event, which must be neither recorded again nor destroyed
  * until the callback. The calling thread needs a current context.
  */
 ucs_status_t ucp_ext_waiter_add_event(ucp_ext_waiter_h waiter, CUevent event,
@@ -89,13 +89,13 @@ ucs_status_t ucp_ext_waiter_add_event(ucp_ext_waiter_h waiter, CUevent event,
                                       void *arg);
 
 /**
- * Look at a few of the streams and events, in turn.
+ * Query the next few streams and events, round robin.
  *
  * @return The number of callbacks that were called.
  */
 unsigned ucp_ext_waiter_progress(ucp_ext_waiter_h waiter);
 
-/** The descriptor to poll for reading. It stays the waiter's. */
+/** The descriptor to poll for reading. The waiter owns it. */
 ucs_status_t ucp_ext_waiter_get_efd(ucp_ext_waiter_h waiter, int *fd_p);
 
 /**
@@ -198,7 +198,7 @@ ucs_status_ptr_t ucp_ext_get_nbx(ucp_ext_worker_h ext, ucp_ep_h ep,
 ucs_status_ptr_t ucp_ext_ep_flush_nbx(ucp_ext_worker_h ext, ucp_ep_h ep,
                                       const ucp_request_param_t *param);
 
-/** The same for every endpoint */
+/** Like ucp_ext_ep_flush_nbx(), for every endpoint */
 ucs_status_ptr_t ucp_ext_worker_flush_nbx(ucp_ext_worker_h ext,
                                           const ucp_request_param_t *param);
 
@@ -270,7 +270,7 @@ ucs_status_t ucp_ext_channel_create(ucp_context_h context, ucp_ep_h ep,
                                     const ucp_ext_channel_params_t *params,
                                     ucp_ext_channel_h *channel_p);
 
-/** The bytes to carry to the other end. They stay the channel's. */
+/** The bytes to carry to the other end. The channel owns them. */
 ucs_status_t ucp_ext_channel_get_address(ucp_ext_channel_h channel,
                                          const void **address_p,
                                          size_t *length_p);
@@ -294,7 +294,7 @@ ucs_status_t ucp_ext_channel_check_status(ucp_ext_channel_h channel);
 /** Fails both ends with UCS_ERR_CANCELED. No buffer is written afterwards. */
 void ucp_ext_channel_abort(ucp_ext_channel_h channel);
 
-/** Aborts what has not ended. It may wait for the GPU, as cuMemFree() does. */
+/** Aborts unfinished transfers. May wait for the GPU, as cuMemFree() does. */
 void ucp_ext_channel_destroy(ucp_ext_channel_h channel);
 
 /**
@@ -322,9 +322,9 @@ ucs_status_t ucp_ext_group_begin(void);
 ucs_status_t ucp_ext_group_end(void);
 
 /**
- * Make a transfer that can run many times, also in a CUDA graph. The n-th send
- * that is made so meets the n-th such receive. It lasts until it or its channel
- * is freed, and so must the buffer.
+ * Make a persistent transfer, which can run many times, also in a CUDA graph.
+ * The n-th persistent send meets the n-th persistent receive. The transfer
+ * lasts until it or its channel is freed, and so must the buffer.
  */
 ucs_status_t ucp_ext_send_init(ucp_ext_channel_h channel, const void *buffer,
                                size_t length, ucp_ext_transfer_h *transfer_p);
@@ -343,9 +343,9 @@ ucs_status_t ucp_ext_transfer_enqueue(ucp_ext_transfer_h transfer,
                                       CUstream stream);
 
 /**
- * Free this end's half. All its runs must have ended, and no graph that holds
- * it may be launched again. It may wait for the GPU, as a channel's destroy
- * does.
+ * Free this end's half. All its runs must have completed, and no graph that
+ * holds it may be launched again. It may wait for the GPU, as
+ * ucp_ext_channel_destroy() does.
  */
 void ucp_ext_transfer_free(ucp_ext_transfer_h transfer);
 

@@ -8,7 +8,7 @@
 
 #include <ucs/debug/log_def.h>
 
-/* The condition's truth. Its text tells the caller what was wrong. */
+/* Evaluates to the condition, and logs its text if it is false */
 #define UCP_EXT_REQUIRE(_condition) \
     (ucs_likely(_condition) ? 1 : (ucp_ext_log_unmet(__func__, #_condition), 0))
 

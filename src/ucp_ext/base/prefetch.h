@@ -11,8 +11,8 @@
 
 #define UCP_EXT_CACHE_LINE 64
 
-/* Asks for memory that is about to be written, so that the cache misses overlap
- * with other work. Any address will do. */
+/* Prefetches memory that is about to be written, so that the cache misses
+ * overlap with other work. The address need not be valid. */
 static inline void ucp_ext_prefetch(const void *object, size_t size)
 {
     const size_t lead = (uintptr_t)object % UCP_EXT_CACHE_LINE;

@@ -6,10 +6,10 @@
 #ifndef UCP_EXT_SLAB_H_
 #define UCP_EXT_SLAB_H_
 
-/* Objects of one size, handed out in the order of their addresses. Operations
- * end stream by stream, which would shuffle a free list such as ucs_mpool's:
- * with thousands waiting, each new one would then miss the cache and the TLB.
- * The memory is kept until clean-up. The caller locks. */
+/* A pool of objects of one size, handed out in address order. Operations
+ * complete stream by stream, which would shuffle a free list such as
+ * ucs_mpool's: with thousands waiting, each new object would miss the cache and
+ * the TLB. The memory is kept until clean-up. The caller provides the lock. */
 
 #include <ucs/datastruct/list.h>
 
@@ -17,7 +17,7 @@
 
 typedef struct {
     size_t stride;
-    ucs_list_link_t slabs; /* Those with a free object come first */
+    ucs_list_link_t slabs; /* Slabs with a free object come first */
 } ucp_ext_slabs_t;
 
 void ucp_ext_slabs_init(ucp_ext_slabs_t *slabs, size_t object_size);
@@ -26,11 +26,11 @@ void ucp_ext_slabs_init(ucp_ext_slabs_t *slabs, size_t object_size);
 void ucp_ext_slabs_cleanup(ucp_ext_slabs_t *slabs,
                            void (*destroy)(void *object));
 
-/* The object is as it was last put, or zero if it is new. NULL without memory.
- */
+/* A reused object keeps its contents, and a new one is zeroed. NULL for lack of
+ * memory. */
 void *ucp_ext_slabs_get(ucp_ext_slabs_t *slabs);
 
-/* What the next get would give, or NULL if that needs more memory */
+/* The object that the next get would return, or NULL if it needs a new slab */
 void *ucp_ext_slabs_peek(const ucp_ext_slabs_t *slabs);
 
 void ucp_ext_slabs_put(ucp_ext_slabs_t *slabs, void *object);

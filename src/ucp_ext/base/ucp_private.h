@@ -11,8 +11,8 @@
 #include <ucp/api/ucp.h>
 
 /* UCP assembles an eager message of several fragments in malloc'ed memory.
- * Below 1.22, ucp_am_recv_data_nbx() puts that into a memory pool and crashes,
- * unless the message's handler is still running. */
+ * Before 1.22, ucp_am_recv_data_nbx() returns that memory to a pool and
+ * crashes, unless the message's handler is still running. */
 static inline int ucp_ext_ucp_misfrees_assembled_am(void)
 {
     unsigned major, minor, release;
@@ -26,7 +26,8 @@ enum {
     UCP_RECV_DESC_FLAG_AM_CB_INPROGRESS = UCS_BIT(9)
 };
 
-/* What precedes a message's data in those versions */
+/* The end of UCP's receive descriptor, just before the data, in those
+ * versions */
 typedef struct {
     uint16_t flags;
     uint16_t release_desc_offset;

@@ -12,54 +12,59 @@
 
 #include <ucp_ext/ucp_ext.h>
 
-/* What an end that is destroyed leaves as the error. It is none for the other
- * end's transfers, if those have all ended. */
+/* The error that destroying an end sets. The other end's status check ignores
+ * it, unless a transfer has lost its data. */
 #define UCP_EXT_CHANNEL_CLOSED UCS_ERR_NOT_CONNECTED
 
-/* This end's half of a transfer. In a ring, it has the slot of its own index.
- */
+/* This end's half of a transfer. In a ring, its slot is its index in
+ * `transfers`. The channel's user writes the first group of fields while the
+ * transfer is inactive. The watch reads them while it is active, and drops the
+ * keys. */
 typedef struct ucp_ext_transfer {
     ucp_ext_channel_h channel;
     CUdeviceptr buffer;
     size_t length;
-    unsigned desc_slot; /* Where the halves meet, in the order of their calls */
+    unsigned desc_slot; /* Slot of both ends' descriptors, in call order */
     unsigned flags_slot;
-    uint32_t value; /* Of its marks */
-    int is_taken;   /* A persistent one that has not been freed */
+    uint32_t value; /* What its flags hold when they are set */
+    int is_taken;   /* A persistent transfer that has not been freed */
     ucp_ext_export_t *export;
     int is_send;
     int is_copier;
     int is_paired;
-    int has_counter;          /* Its word of blocks_done has been cleared */
-    ucp_ext_import_t *import; /* These two are the copier's */
+    int has_counter;          /* Its word in blocks_done has been cleared */
+    ucp_ext_import_t *import; /* This and peer_buffer are for the copier only */
     CUdeviceptr peer_buffer;
 
-    /* Under the watch's lock */
+    /* Under ucp_ext_watch_mutex */
     unsigned long long stream_id;
-    int is_active;        /* A stream may wait for it */
-    int is_released;      /* We have set its `done` */
+    int is_active;        /* A stream may be waiting for the transfer */
+    int is_released;      /* The host has set `done`, after a failure */
     uint64_t waits_since; /* When its stream was first seen to wait, or zero */
 } ucp_ext_transfer_t;
 
+/* The first group of fields belongs to the one thread that uses the channel.
+ * The watch also reads `link`, which is constant from connection to
+ * destruction. */
 struct ucp_ext_channel {
     const ucp_ext_gpu_t *gpu;
     ucp_ext_link_t link;
     ucp_ext_keys_t keys;
     ucp_ext_channel_address_t address;
-    atomic_int connect_status; /* UCS_INPROGRESS from the start */
+    atomic_int connect_status; /* UCS_INPROGRESS until connected or failed */
     int has_handshake;
     int is_pinned;
     int is_watched;
-    CUdeviceptr control;     /* The device's address of it */
+    CUdeviceptr control;     /* Device address of the control block */
     CUdeviceptr blocks_done; /* A counter for each slot */
     uint64_t num_posted[UCP_EXT_NUM_QUEUES];
     ucp_ext_transfer_t transfers[UCP_EXT_NUM_SLOTS];
 
-    /* Under the watch's lock */
+    /* Under ucp_ext_watch_mutex */
     ucs_list_link_t watch_link;
     uint64_t num_retired[UCP_EXT_NUM_RINGS];
     unsigned num_pending;    /* Active transfers of the rings */
-    unsigned num_persistent; /* The other active ones */
+    unsigned num_persistent; /* Active persistent transfers */
     uint64_t failure_time;
     uint64_t next_poll;
     uint64_t next_long_wait_check;
@@ -96,7 +101,7 @@ static inline ucs_status_t ucp_ext_channel_error(ucp_ext_channel_h channel)
     return -(int)ucp_ext_flag_load(&ucp_ext_channel_health(channel)->error);
 }
 
-/* Fails both ends. The first reason stays. */
+/* Fails both ends. Only the first status is kept. */
 static inline void ucp_ext_channel_fail(ucp_ext_channel_h channel,
                                         ucs_status_t status)
 {

@@ -7,7 +7,8 @@
 
 #include <common/copy_device.h>
 
-/* The word that the blocks share counts those that have ended, below these */
+/* The blocks share one word: these flags, and below them a count of the
+ * finished blocks */
 #define HAS_ASKED  (1U << 31)
 #define MAY_COPY   (1U << 30)
 #define MUST_STOP  (1U << 29)
@@ -15,8 +16,9 @@
 
 #define BLOCKS_PER_QUESTION 128
 
-/* The host sets the error and then reads `copying`. So either it sees this
- * block and waits for it, or the block sees the error. */
+/* Returns whether the copy may go on. The host sets the error and then reads
+ * `copying`, and a block does the reverse. So either the host sees the block
+ * and waits for it, or the block sees the error. */
 static __device__ bool ask_host(const ucp_ext_copy_t &copy)
 {
     ucp_ext_health_t *health = (ucp_ext_health_t *)copy.health;
@@ -32,8 +34,8 @@ static __device__ bool ask_host(const ucp_ext_copy_t &copy)
     return false;
 }
 
-/* Host memory answers one block at a time, and takes a microsecond for each. So
- * the first to arrive asks for all, and a few ask again during a long copy. */
+/* Each check of host memory takes a microsecond, and they do not overlap. So
+ * the first block checks for all, and a few check again during a long copy. */
 static __device__ bool begin_block(const ucp_ext_copy_t &copy)
 {
     unsigned *state = (unsigned *)copy.blocks_done;
@@ -51,7 +53,7 @@ static __device__ bool begin_block(const ucp_ext_copy_t &copy)
     return !(seen & MUST_STOP);
 }
 
-/* True in the block that ends last */
+/* True in the block that finishes last */
 static __device__ bool end_block(const ucp_ext_copy_t &copy)
 {
     unsigned *state = (unsigned *)copy.blocks_done;
@@ -69,7 +71,7 @@ static __device__ void end_copy(const ucp_ext_copy_t &copy)
 {
     ucp_ext_flags_t *flags = (ucp_ext_flags_t *)copy.flags;
 
-    /* A graph's next run waits for the same value */
+    /* Clear `ready`, since a graph's next run waits for the same value */
     __stwt(&flags->ready, 0U);
     __threadfence_system();
     __stwt(&flags->copying, 0U);

@@ -12,16 +12,17 @@
 
 #define UCP_EXT_COPY_KERNEL_NAME "ucp_ext_channel_copy"
 
-/* Of the whole channel. Neither word ever returns to zero. */
+/* State of the whole channel. Neither word ever returns to zero. */
 typedef struct __attribute__((aligned(64))) {
     uint32_t error;    /* The first failure's status, negated */
     uint32_t has_lost; /* A stream has been released without its data */
 } ucp_ext_health_t;
 
-/* Of one transfer. The *owner* offers its buffer, and the *copier* runs the
- * kernel. A mark is set when it holds the transfer's value. */
+/* State of one transfer. The *owner* end only exposes its buffer, and the
+ * *copier* end runs the kernel. A flag is set when it holds the transfer's
+ * value. */
 typedef struct __attribute__((aligned(64))) {
-    uint32_t ready;   /* The owner's stream has arrived */
+    uint32_t ready;   /* The owner's stream has reached the transfer */
     uint32_t copying; /* The kernel may be touching the buffers */
     uint32_t done;
     uint32_t owner_passed;

@@ -12,14 +12,16 @@
 
 #define UCP_EXT_BATCH_SIZE 32
 
-/* Blocks ask the host whether they may copy. So a long copy has longer blocks,
- * but none so long that an abort would have to wait. */
+/* Some blocks check in host memory whether they may copy, which is slow. So a
+ * long copy uses longer blocks, but none so long that it would delay an
+ * abort. */
 #define UCP_EXT_COPY_BLOCKS     512
 #define UCP_EXT_MAX_BLOCK_TILES 32
 
 #define UCP_EXT_FLAG(_name) offsetof(ucp_ext_flags_t, _name)
 
-/* Gathers writes and waits for one driver call. Does nothing after an error. */
+/* Batches writes and waits into one driver call. Does nothing after an
+ * error. */
 typedef struct {
     CUstream stream;
     ucs_status_t status;
@@ -100,8 +102,9 @@ static void ucp_ext_batch_copy(ucp_ext_batch_t *batch,
             .value = transfer->value};
     void *params[] = {&copy};
 
-    /* Cleared here, since a stream of our own could get stuck behind one that
-     * waits. A captured command may never run, so it proves nothing. */
+    /* Clear on the user's stream, as a stream of our own could get stuck behind
+     * a waiting one. A persistent transfer clears every time, since a captured
+     * command may never run. */
     if (!transfer->has_counter) {
         ucp_ext_batch_store(batch, copy.blocks_done, 0);
         transfer->has_counter = !ucp_ext_transfer_is_persistent(transfer);
@@ -117,8 +120,8 @@ static void ucp_ext_batch_copy(ucp_ext_batch_t *batch,
     }
 }
 
-/* No wait comes before a `ready`, and no wait for `done` before a copy, so two
- * groups that hold each other's halves cannot wait for each other */
+/* Enqueues all `ready` writes, then all copies, then all waits for `done`. So
+ * two groups that hold each other's halves cannot deadlock. */
 ucs_status_t ucp_ext_commands_enqueue(ucp_ext_transfer_t *const *transfers,
                                       unsigned count, CUstream stream)
 {

@@ -11,8 +11,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* A smaller one would share its block, and so its mapping, with the program's
- */
+/* A smaller probe would share a block, and so a mapping, with program
+ * buffers */
 #define UCP_EXT_PROBE_SIZE (2 << 20)
 
 static ucs_status_t ucp_ext_gpu_init(ucx_cuda_context_t *entry)

@@ -3,8 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What the channels of one CUDA context share. It lasts as long as the context,
- * since loading and unloading stall while any channel's stream waits. */
+/* What the channels of one CUDA context share. It is constant and never freed,
+ * since loading or unloading a kernel stalls while any channel's stream
+ * waits. */
 
 #ifndef UCP_EXT_CHANNEL_GPU_H_
 #define UCP_EXT_CHANNEL_GPU_H_
@@ -14,7 +15,7 @@
 typedef struct {
     ucx_cuda_context_t super;
     CUfunction copy;
-    CUdeviceptr probe; /* For a peer to try whether it can map our memory */
+    CUdeviceptr probe; /* Lets a peer test whether it can map our memory */
 } ucp_ext_gpu_t;
 
 /* For the current context */

@@ -15,9 +15,9 @@
 
 #define UCP_EXT_SWEEP_PERIOD (100 * UCX_CUDA_MSEC)
 
-/* UCP registers a key's range with every NIC, so that is not a whole
- * allocation, which may be a pool of many gigabytes. Neighbours still share a
- * key. */
+/* UCP registers a key's range with every NIC, so a key covers only pages of
+ * this size, not a whole allocation of perhaps many gigabytes. Neighbouring
+ * buffers still share a key. */
 #define UCP_EXT_KEY_PAGE    (2 * UCS_MBYTE)
 #define UCP_EXT_MAX_EXPORTS 512
 
@@ -38,7 +38,7 @@ static uint64_t ucp_ext_pointer_identity(const ucx_cuda_pointer_t *pointer)
                                                     pointer->buffer_id;
 }
 
-/* Returns NULL, or why the memory is none for a channel */
+/* Returns NULL, or why a channel cannot share the memory */
 static const char *ucp_ext_keys_find_obstacle(const ucp_ext_keys_t *keys,
                                               const ucx_cuda_pointer_t *pointer)
 {
@@ -63,7 +63,8 @@ static const char *ucp_ext_keys_find_obstacle(const ucp_ext_keys_t *keys,
                    "pools and VMM need cuda_rc, which the endpoint lacks";
 }
 
-/* A program may try each buffer, and send those that are refused another way */
+/* Warns only once, since a program may try each buffer and send the refused
+ * ones by other calls */
 static ucs_status_t ucp_ext_keys_refuse(CUdeviceptr buffer,
                                         const char *obstacle)
 {
@@ -90,7 +91,7 @@ static void ucp_ext_export_destroy(ucp_ext_keys_t *keys,
     free(entry);
 }
 
-/* Tells the peer to let go of it too */
+/* Destroys the key, and tells the peer to drop its mapping */
 static void ucp_ext_export_withdraw(ucp_ext_keys_t *keys,
                                     ucp_ext_export_t *entry)
 {
@@ -166,7 +167,7 @@ static ucs_status_t ucp_ext_export_create(ucp_ext_keys_t *keys, uint64_t base,
         return UCS_ERR_NO_MEMORY;
     }
 
-    /* The address may have been another's, which the peer must drop first */
+    /* Freed memory may have had this address; the peer must unmap that first */
     if (keys->own_freed != NULL) {
         ucp_ext_exports_sweep(keys, base, size);
     }
@@ -274,7 +275,9 @@ static void ucp_ext_import_destroy(ucp_ext_import_t *import)
     free(import);
 }
 
-/* A mapping that is dropped by mistake is only made again */
+/* Drops the mappings whose keys the peer has withdrawn, or all of them if its
+ * list has overflowed. A mapping that is dropped needlessly is just made
+ * again. */
 static void ucp_ext_imports_sweep(ucp_ext_keys_t *keys)
 {
     const ucp_ext_freed_t *freed = keys->peer_freed;
@@ -303,14 +306,15 @@ static void ucp_ext_imports_sweep(ucp_ext_keys_t *keys)
     }
 }
 
-/* The transport checks each end of the range against the key */
+/* Asks for the first and the last byte, so the transport checks both */
 static ucs_status_t ucp_ext_import_map(ucp_ext_import_t *import,
                                        const ucp_ext_region_t *region)
 {
     void *first, *last;
     ucs_status_t status;
 
-    /* A kernel needs no mapping that is worth a stall */
+    /* With closes paused, cuda_rc gives a kernel-only mapping and does not
+     * stall */
     ucp_ext_rc_pause_closes();
     status = ucp_rkey_ptr(import->rkey, region->base, &first);
     ucp_ext_rc_resume_closes();

@@ -3,9 +3,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A channel's keys: those that it packs, and those that it has mapped. Each is
- * for the pages around a buffer, and is kept until that is freed or newer keys
- * push it out. The channel's CUDA context must be current. */
+/* A channel's caches of keys: those that it has packed, and those that it has
+ * mapped. A key covers the pages around a buffer, and is kept until the memory
+ * is freed or newer keys evict it. Only the thread that uses the channel calls
+ * these functions, and the channel's CUDA context must be current. */
 
 #ifndef UCP_EXT_CHANNEL_KEYS_H_
 #define UCP_EXT_CHANNEL_KEYS_H_
@@ -21,7 +22,7 @@
 typedef struct {
     ucs_list_link_t link;
     ucp_mem_h memh;
-    uint64_t identity; /* Of the memory that lay there when it was packed */
+    uint64_t identity; /* Buffer id or VMM digest when the key was packed */
     atomic_uint refs;  /* Transfers that use it. Any thread may drop one. */
     ucp_ext_region_t region;
 } ucp_ext_export_t;
@@ -41,7 +42,7 @@ typedef struct {
     ucp_ep_h ep;
     const ucp_ext_gpu_t *gpu;
     int has_rc;              /* cuda_rc maps the memory, rather than cuda_ipc */
-    ucs_list_link_t exports; /* In both lists, the latest used comes first */
+    ucs_list_link_t exports; /* Both lists have the most recently used first */
     ucs_list_link_t imports;
     ucp_ext_freed_t *own_freed; /* These two are NULL until connected */
     ucp_ext_freed_t *peer_freed;
@@ -56,8 +57,8 @@ void ucp_ext_keys_init(ucp_ext_keys_t *keys, ucp_context_h context, ucp_ep_h ep,
 
 void ucp_ext_keys_cleanup(ucp_ext_keys_t *keys);
 
-/* Describes the buffer in the offer, and gives its key, or NULL if it is empty.
- * That may be pushed out by a later call, unless the caller takes a reference.
+/* Fills in the buffer's descriptor, and returns its key, or NULL for length 0.
+ * A later call may evict the key, unless the caller takes a reference.
  * UCS_ERR_UNSUPPORTED for memory that a channel cannot share. */
 ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
                                  size_t length, ucp_ext_desc_t *desc,
@@ -68,7 +69,8 @@ ucs_status_t ucp_ext_keys_import(ucp_ext_keys_t *keys,
                                  const ucp_ext_region_t *shared,
                                  ucp_ext_import_t **import_p);
 
-/* Lets go of what either end has freed. Cheap enough for every transfer. */
+/* Drops the keys of memory that either end has freed. Cheap enough to call for
+ * every transfer. */
 void ucp_ext_keys_sweep(ucp_ext_keys_t *keys);
 
 #endif

@@ -23,7 +23,7 @@ static ucs_status_t ucp_ext_channel_make_address(ucp_ext_channel_h channel)
     ucp_ext_export_t *export;
     ucs_status_t status;
 
-    /* Without a key the peer finds us unreachable, as we will find it */
+    /* Go on without a key: both ends then find each other unreachable */
     status = ucp_ext_keys_export(&channel->keys, channel->gpu->probe, 1,
                                  &address->probe, &export);
     if ((status != UCS_OK) && (status != UCS_ERR_UNSUPPORTED)) {
@@ -123,7 +123,8 @@ static const char *ucp_ext_channel_read_peer(ucp_ext_channel_h channel,
     return NULL;
 }
 
-/* An end greets only if it can map the other's memory, so both agree */
+/* An end sends its handshake only if it can map the other's memory, so both
+ * ends reach the same result */
 static ucs_status_t
 ucp_ext_channel_handshake(ucp_ext_channel_h channel,
                           const ucp_ext_channel_address_t *peer)
@@ -272,7 +273,8 @@ void ucp_ext_channel_abort(ucp_ext_channel_h channel)
     }
 }
 
-/* Both calls wait for the context's work, and so for all that uses the board */
+/* Both calls wait for the context's work, and so for every command that uses
+ * the control block */
 static void ucp_ext_channel_drain(ucp_ext_channel_h channel)
 {
     ucx_cuda_scope_t scope;

@@ -112,7 +112,7 @@ static ucs_status_t ucp_ext_link_map(ucp_ext_link_t *link, int fd)
     return UCS_OK;
 }
 
-/* Our id, with the descriptor if there is one */
+/* Sends our id, with the descriptor unless that is negative */
 static ucs_status_t ucp_ext_link_send(ucp_ext_link_t *link, int fd)
 {
     return (ucx_cuda_socket_send(link->outgoing, &link->id, sizeof(link->id),
@@ -147,7 +147,8 @@ ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link)
     return status;
 }
 
-/* Drops a caller that is not the peer, and goes on waiting */
+/* Reads the handshake. Drops a connection that is not from the peer, and goes
+ * on waiting. */
 static ucs_status_t ucp_ext_link_receive(ucp_ext_link_t *link)
 {
     ucx_cuda_fd_control_t control = {.room = {0}};
@@ -181,7 +182,8 @@ static ucs_status_t ucp_ext_link_receive(ucp_ext_link_t *link)
 
 ucs_status_t ucp_ext_link_answer(ucp_ext_link_t *link)
 {
-    /* Looked at first, as a peer may greet and then hang up */
+    /* Check before receiving, as a peer may send its handshake and then hang
+     * up */
     const int is_broken = ucp_ext_link_is_broken(link, 0);
     ucs_status_t status = UCS_INPROGRESS;
 
@@ -210,7 +212,8 @@ ucs_status_t ucp_ext_link_answer(ucp_ext_link_t *link)
                    status;
 }
 
-/* Nothing is ever sent back on that socket, so any event is its end */
+/* Nothing is ever sent back on the outgoing socket, so any event is a
+ * hang-up */
 int ucp_ext_link_is_broken(const ucp_ext_link_t *link, int timeout_ms)
 {
     struct pollfd outgoing = {.fd = link->outgoing, .events = POLLIN};

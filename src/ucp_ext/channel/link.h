@@ -23,18 +23,19 @@ typedef struct {
     ucp_ext_shared_t *shared;
 } ucp_ext_link_t;
 
-/* Close the link even if this fails */
+/* The caller must close the link even if this fails */
 ucs_status_t ucp_ext_link_open(ucp_ext_link_t *link);
 
-/* The first step of three: UCS_ERR_UNREACHABLE if the peer is not here */
+/* Connecting takes three steps: dial, handshake and answer. UCS_ERR_UNREACHABLE
+ * if the peer's listener cannot be reached. */
 ucs_status_t ucp_ext_link_dial(ucp_ext_link_t *link, uint64_t peer_id);
 
 ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link);
 
-/* UCS_INPROGRESS until the peer has greeted or hung up */
+/* UCS_INPROGRESS until the peer has sent its handshake or hung up */
 ucs_status_t ucp_ext_link_answer(ucp_ext_link_t *link);
 
-/* Waits so long for it to break */
+/* Whether the peer has hung up. Waits up to timeout_ms for that. */
 int ucp_ext_link_is_broken(const ucp_ext_link_t *link, int timeout_ms);
 
 /* Closes the sockets, and keeps the memory */
@@ -42,7 +43,7 @@ void ucp_ext_link_hang_up(ucp_ext_link_t *link);
 
 void ucp_ext_link_close(ucp_ext_link_t *link);
 
-/* 0 or 1. End 0 makes the memory. */
+/* This end's number, 0 or 1. End 0 creates the shared memory. */
 static inline unsigned ucp_ext_link_end(const ucp_ext_link_t *link)
 {
     return link->id > link->peer_id;

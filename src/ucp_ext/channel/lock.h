@@ -7,7 +7,7 @@
 #define UCP_EXT_CHANNEL_LOCK_H_
 
 /* One lock guards what the watch thread reads of all channels. Its holder makes
- * no CUDA or UCP call, so the thread works while those calls stall. */
+ * no CUDA or UCP call, so the thread keeps working while such calls stall. */
 
 #include <pthread.h>
 

@@ -11,9 +11,10 @@
 #define UCP_EXT_LONG_WAIT_PERIOD (500 * UCX_CUDA_MSEC)
 #define UCP_EXT_LONG_WAIT_TIME   (10 * UCX_CUDA_SEC)
 
-/* Only an owner's stream tells when it has arrived. A graph's replays all use
- * one value, so the owner clears the copier's mark to see whether they go on.
- */
+/* Whether this end's stream seems to wait for the peer. Only the owner's stream
+ * announces its arrival, by `ready`. All runs of a persistent transfer use one
+ * value, so the owner clears copier_passed to see whether runs still
+ * complete. */
 static int ucp_ext_long_wait_is_waiting(const ucp_ext_transfer_t *transfer)
 {
     ucp_ext_flags_t *flags = ucp_ext_transfer_flags(transfer);

@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A program that breaks a channel's rules deadlocks inside CUDA, where nothing
- * would tell why */
+/* A program that breaks a channel's rules deadlocks inside CUDA, with no
+ * message. This check tells the user the likely cause. */
 
 #ifndef UCP_EXT_LONG_WAIT_H_
 #define UCP_EXT_LONG_WAIT_H_

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The calls that post transfers: one at a time, in a group, or to last */
+/* The calls that post transfers: single, grouped or persistent */
 
 #include "commands.h"
 #include "transport.h"
@@ -18,7 +18,7 @@
 /* One enqueue call */
 typedef struct {
     ucp_ext_channel_h channel;
-    ucp_ext_transfer_t *persistent; /* If set, the rest is not */
+    ucp_ext_transfer_t *persistent; /* If set, the fields below are unused */
     CUdeviceptr buffer;
     size_t length;
     int is_send;
@@ -48,7 +48,7 @@ static ucs_status_t ucp_ext_post_check_channel(ucp_ext_channel_h channel)
     return ucp_ext_channel_error(channel);
 }
 
-/* The id is zero for a capturing stream, of which CUDA answers little */
+/* The id is zero for a capturing stream, on which CUDA allows few queries */
 static ucs_status_t ucp_ext_post_check_stream(CUstream stream,
                                               CUcontext expected,
                                               unsigned num_in_rings,
@@ -93,7 +93,7 @@ static ucs_status_t ucp_ext_post_check_stream(CUstream stream,
                                                          UCS_ERR_NO_RESOURCE;
 }
 
-/* All or none */
+/* Takes a slot for every post, or for none */
 static ucs_status_t ucp_ext_post_take_slots(const ucp_ext_post_t *posts,
                                             unsigned count,
                                             ucp_ext_transfer_t **transfers)
@@ -123,7 +123,7 @@ static ucs_status_t ucp_ext_post_take_slots(const ucp_ext_post_t *posts,
     return UCS_OK;
 }
 
-/* Whoever posts second copies, so that no host is needed afterwards */
+/* The end that posts second copies, so neither host has to act afterwards */
 static ucs_status_t ucp_ext_post_commit(ucp_ext_transfer_t *const *transfers,
                                         unsigned count, CUstream stream,
                                         unsigned long long stream_id)
@@ -147,7 +147,7 @@ static ucs_status_t ucp_ext_post_commit(ucp_ext_transfer_t *const *transfers,
     ucp_ext_watch_activate(transfers, count, stream_id);
     status = ucp_ext_commands_enqueue(transfers, count, stream);
 
-    /* Nothing tells how often a capture will be replayed */
+    /* Captured copies are not counted, as the number of replays is unknown */
     for (unsigned i = 0; (status == UCS_OK) && (stream_id != 0) && (i < count);
          ++i) {
         if (transfers[i]->is_copier && transfers[i]->channel->keys.has_rc) {
@@ -187,7 +187,8 @@ static ucs_status_t ucp_ext_post_all(const ucp_ext_post_t *posts,
         goto out;
     }
 
-    /* From here on the peers count on every transfer */
+    /* The peers can see the transfers from here on, so an error is fatal to
+     * their channels */
     status = ucp_ext_post_commit(transfers, count, stream, stream_id);
     for (unsigned i = 0; (status != UCS_OK) && (i < count); ++i) {
         ucp_ext_channel_fail(posts[i].channel, status);
@@ -198,7 +199,7 @@ out:
     return status;
 }
 
-/* So that a refusal comes from the call that names the buffer */
+/* Checks a grouped buffer now, so that the call that names it gets the error */
 static ucs_status_t ucp_ext_post_check_buffer(const ucp_ext_post_t *post)
 {
     ucx_cuda_scope_t scope;
@@ -355,7 +356,7 @@ static ucs_status_t ucp_ext_transfer_init(ucp_ext_channel_h channel,
                                transfer_p);
     ucx_cuda_leave(&scope);
 
-    /* A graph freezes the roles, so they cannot depend on who comes first */
+    /* A graph fixes the roles at capture, so the receiver always copies */
     if (status == UCS_OK) {
         (*transfer_p)->is_copier = !is_send;
         (void)ucp_ext_slot_post(*transfer_p);

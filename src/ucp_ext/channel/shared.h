@@ -14,7 +14,8 @@
 
 #include <stdatomic.h>
 
-/* Each direction has a ring, and as many slots for lasting transfers */
+/* Each direction has two queues of slots: a ring for single transfers, and one
+ * for persistent transfers */
 #define UCP_EXT_QUEUE_SLOTS 64
 #define UCP_EXT_NUM_RINGS   2
 #define UCP_EXT_NUM_QUEUES  (2 * UCP_EXT_NUM_RINGS)
@@ -22,13 +23,13 @@
 
 #define UCP_EXT_MAX_FREED 64
 
-/* The latest keys that one end has offered and since withdrawn */
+/* Ids of the latest keys that one end has withdrawn */
 typedef struct {
     _Atomic uint64_t count;
     _Atomic uint64_t ids[UCP_EXT_MAX_FREED];
 } ucp_ext_freed_t;
 
-/* The part that the GPUs see */
+/* The control block: the part that the GPUs see */
 typedef struct {
     ucp_ext_health_t health;
     ucp_ext_flags_t flags[UCP_EXT_NUM_SLOTS];
@@ -37,17 +38,18 @@ typedef struct {
 typedef struct {
     union {
         ucp_ext_control_t control;
-        char pinned[65536]; /* Whole pages, of any size */
+        char pinned[65536]; /* Whole pages, for any page size up to 64 KiB */
     };
     ucp_ext_freed_t freed[2];
-    _Atomic uint64_t posts[UCP_EXT_NUM_SLOTS]; /* Two for each transfer */
-    _Atomic uint32_t
-            paired[UCP_EXT_NUM_SLOTS][2]; /* A persistent transfer's value, once
-                                             that end is done with its offers */
+    _Atomic uint64_t posts[UCP_EXT_NUM_SLOTS]; /* Each end adds 1 per post */
+    /* A persistent transfer's value, once that end is done with the
+     * descriptors */
+    _Atomic uint32_t paired[UCP_EXT_NUM_SLOTS][2];
     ucp_ext_desc_t descs[UCP_EXT_NUM_SLOTS][2];
 } ucp_ext_shared_t;
 
-/* The board's words are plain, as the kernel's source declares them too */
+/* The control block's words are not _Atomic, since CUDA code declares them
+ * too */
 static inline uint32_t ucp_ext_flag_load(const uint32_t *flag)
 {
     return __atomic_load_n(flag, __ATOMIC_SEQ_CST);

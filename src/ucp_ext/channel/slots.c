@@ -12,14 +12,16 @@
 #include <inttypes.h>
 #include <sched.h>
 
-/* A failure stops a kernel within one block's time. One that seems to run for
- * this much longer has died with its process or its context. */
+/* A failure stops a kernel within one block's time. A kernel that still seems
+ * to run after this long has died with its process or its context. */
 #define UCP_EXT_COPY_GRACE (500 * UCX_CUDA_MSEC)
 
-/* A process that dies loses its GPU memory before its sockets */
+/* A dying process loses its GPU memory before its sockets close, so wait this
+ * long for the hang-up */
 #define UCP_EXT_DEATH_TIME_MS 500
 
-/* Never zero, and never that of the slot's previous transfer */
+/* A transfer's flag value: never zero, nor that of the slot's previous
+ * transfer */
 static uint32_t ucp_ext_slot_value(uint64_t number)
 {
     return ((number / UCP_EXT_QUEUE_SLOTS) % INT32_MAX) + 1;
@@ -30,7 +32,7 @@ static unsigned ucp_ext_slot_index(unsigned queue, uint64_t number)
     return (queue * UCP_EXT_QUEUE_SLOTS) + (number % UCP_EXT_QUEUE_SLOTS);
 }
 
-/* The owner's stream is the last to use a slot */
+/* In a ring, the owner's stream is the last to use a slot */
 static int ucp_ext_slot_is_free(ucp_ext_channel_h channel, unsigned queue,
                                 uint64_t number)
 {
@@ -56,8 +58,7 @@ static int ucp_ext_slot_is_free(ucp_ext_channel_h channel, unsigned queue,
                     &ucp_ext_transfer_flags(previous)->owner_passed) == value);
 }
 
-/* Persistent transfers are freed in any order, so each takes any that is free
- */
+/* Persistent transfers are freed in any order, so search for a free entry */
 static ucp_ext_transfer_t *ucp_ext_slot_find_untaken(ucp_ext_channel_h channel,
                                                      unsigned queue)
 {
@@ -168,8 +169,8 @@ int ucp_ext_slot_has_both(const ucp_ext_transfer_t *transfer)
            0;
 }
 
-/* A peer that has aborted or died takes its memory along, and is the true cause
- */
+/* Finds the cause of a failed mapping. A peer that has aborted or died takes
+ * its memory along, and then that is the error to report. */
 static ucs_status_t ucp_ext_slot_explain(ucp_ext_channel_h channel,
                                          ucs_status_t status)
 {
@@ -198,8 +199,7 @@ ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer)
     const uint64_t offset = __atomic_load_n(&desc->offset, __ATOMIC_RELAXED);
     ucs_status_t status;
 
-    /* Whatever the peer writes, this stays among the marks of the same
-     * direction */
+    /* Whatever the peer writes, the index stays within this queue's flags */
     if (ucp_ext_transfer_is_persistent(transfer) && !transfer->is_send) {
         transfer->flags_slot = ucp_ext_slot_index(
                 transfer->desc_slot / UCP_EXT_QUEUE_SLOTS, desc->flags);
@@ -277,7 +277,8 @@ unsigned ucp_ext_slots_count(ucp_ext_channel_h channel,
     return count;
 }
 
-/* The kernel behind that wait sees the error, and copies nothing */
+/* Sets `ready`. The kernel that waits for it sees the error and copies
+ * nothing. */
 static int ucp_ext_slot_release_copier(const ucp_ext_transfer_t *transfer)
 {
     ucp_ext_flags_t *flags = ucp_ext_transfer_flags(transfer);
@@ -301,8 +302,8 @@ static int ucp_ext_slot_release_owner(ucp_ext_transfer_t *transfer,
         return 0;
     }
 
-    /* A graph may never run again, and so loses data only if it takes our mark
-     */
+    /* A persistent transfer may never run again, so it has lost data only once
+     * a stream has consumed the `done` that we set */
     if (transfer->is_released || !ucp_ext_transfer_is_persistent(transfer)) {
         ucp_ext_flag_store(&ucp_ext_channel_health(transfer->channel)->has_lost,
                            1);

@@ -11,13 +11,14 @@
 
 #define UCP_EXT_MAX_LANES 64
 
+/* Set by pthread_once() */
 static struct {
     void (*pause_closes)(void);
     void (*resume_closes)(void);
     void (*count_copy)(uint64_t length);
 } ucp_ext_rc;
 
-/* UCX has loaded its modules by now, and this one never unloads */
+/* UCX has loaded its modules by now, and cuda_rc's never unloads */
 static void ucp_ext_rc_find(void)
 {
     void *module = dlopen("libuct_cudarc.so.0", RTLD_LAZY | RTLD_NOLOAD);

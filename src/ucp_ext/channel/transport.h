@@ -3,9 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What channels ask of cuda_rc. They work without it, and then these do
- * nothing.
- */
+/* What channels ask of cuda_rc. Without cuda_rc, these calls do nothing. */
 
 #ifndef UCP_EXT_CHANNEL_RC_H_
 #define UCP_EXT_CHANNEL_RC_H_
@@ -15,7 +13,7 @@
 /* Whether cuda_rc maps this peer's memory. Call it before the others. */
 int ucp_ext_rc_serves(ucp_ep_h ep);
 
-/* It waits for a close that is under way */
+/* Waits for a close that is under way: see uct_cuda_ipc_rc_closes_pause() */
 void ucp_ext_rc_pause_closes(void);
 
 void ucp_ext_rc_resume_closes(void);

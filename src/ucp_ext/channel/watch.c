@@ -15,10 +15,11 @@
 
 #define UCP_EXT_WATCH_PERIOD (10 * UCX_CUDA_MSEC)
 
-/* Each queued run of a graph needs a release of its own, so after one the
- * thread stays awake for this long, and then looks as often */
+/* Each queued run of a graph needs its own release. So after a release the
+ * thread spins for this long, and it polls failed channels at this period. */
 #define UCP_EXT_RELEASE_PERIOD UCX_CUDA_MSEC
 
+/* Under ucp_ext_watch_mutex */
 static struct {
     pthread_cond_t has_work;
     pthread_cond_t has_collected;
@@ -106,7 +107,7 @@ static void *ucp_ext_watch_main(void *arg)
     return NULL;
 }
 
-/* A child that kept the sockets would hide its parent's death */
+/* A child that kept the sockets would hide its parent's death from the peers */
 static void ucp_ext_watch_after_fork(void)
 {
     ucp_ext_channel_h channel;
@@ -226,13 +227,15 @@ void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
     }
     ucp_ext_watch_unlock();
 
-    /* No resume can come first, as no stream can pass these transfers yet */
+    /* The resume cannot come first, as no stream can pass these transfers
+     * yet */
     for (; num_pauses > 0; --num_pauses) {
         ucp_ext_rc_pause_closes();
     }
 }
 
-/* A failed channel's streams need nobody but the watch to go on */
+/* Finds a destroyed channel to free, unless a stream waits for a healthy one.
+ * Failed channels are no obstacle, since the watch releases their streams. */
 static ucp_ext_channel_h ucp_ext_watch_find_garbage(void)
 {
     ucp_ext_channel_h channel, garbage = NULL;

@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The watch knows all connected channels. Its thread notices a failure and
- * releases the streams. */
+/* The *watch* is the list of all connected channels, and a thread that notices
+ * when one fails and releases the streams that wait for it */
 
 #ifndef UCP_EXT_CHANNEL_WATCH_H_
 #define UCP_EXT_CHANNEL_WATCH_H_
@@ -18,21 +18,22 @@
 
 ucs_status_t ucp_ext_watch_add(ucp_ext_channel_h channel);
 
-/* Does now what the thread would, and returns the channel's status */
+/* Runs the thread's checks on the channel now, and returns its status */
 ucs_status_t ucp_ext_watch_check(ucp_ext_channel_h channel);
 
 int ucp_ext_watch_has_room(unsigned long long stream_id, unsigned count);
 
-/* Call it before a stream waits for these transfers. It waits for any close
- * that is under way, and puts off later ones. */
+/* Must be called before a stream waits for these transfers. Waits for any close
+ * of a cuda_rc mapping that is under way, and pauses later closes. */
 void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
                             unsigned count, unsigned long long stream_id);
 
-/* Takes over a failed channel, whose streams may not have drained yet */
+/* Takes over a destroyed channel, whose streams may not have drained yet */
 void ucp_ext_watch_abandon(ucp_ext_channel_h channel);
 
-/* Frees all such channels, unless a stream may be waiting for a live one. Each
- * is watched until `drain` has returned, and then goes to `release`. */
+/* Frees the abandoned channels, unless a stream may be waiting for a live
+ * channel. Each stays watched until `drain` returns, and then goes to
+ * `release`. */
 void ucp_ext_watch_collect(void (*drain)(ucp_ext_channel_h),
                            void (*release)(ucp_ext_channel_h));
 

@@ -10,7 +10,7 @@
 /* The last byte is the version of the address and of the shared memory */
 #define UCP_EXT_CHANNEL_MAGIC UINT64_C(0x7563706368616e02)
 
-/* FNV-1a. UCP takes a key on trust, so a damaged one must not get there. */
+/* FNV-1a. UCP does not validate keys, so a damaged one must not reach it. */
 static uint64_t ucp_ext_checksum(const void *start, const void *end)
 {
     uint64_t sum = UINT64_C(0xcbf29ce484222325);

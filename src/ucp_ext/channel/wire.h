@@ -3,8 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What one end of a channel reads of the other's writing, and the checks that
- * it must pass first */
+/* What one end of a channel reads from the other, and how it is validated */
 
 #ifndef UCP_EXT_CHANNEL_WIRE_H_
 #define UCP_EXT_CHANNEL_WIRE_H_
@@ -24,11 +23,11 @@ typedef struct {
     char key[UCP_EXT_MAX_KEY];
 } ucp_ext_region_t;
 
-/* One end's half of a transfer */
+/* A descriptor: one end's half of a transfer */
 typedef struct {
     uint64_t length;
     uint64_t offset;
-    uint64_t flags; /* The slot whose marks a persistent send has chosen */
+    uint64_t flags; /* Of a persistent send: the slot whose flags it uses */
     ucp_ext_region_t region; /* Not set if the length is zero */
 } ucp_ext_desc_t;
 
@@ -41,13 +40,13 @@ typedef struct {
     ucp_ext_desc_t probe; /* Its key is empty if there is none */
 } ucp_ext_channel_address_t;
 
-/* The bytes of it that are in use */
+/* The bytes of the region that are in use */
 static inline size_t ucp_ext_region_length(const ucp_ext_region_t *region)
 {
     return offsetof(ucp_ext_region_t, key) + region->key_length;
 }
 
-/* These two complete what is otherwise filled in */
+/* These two add the checksum (and magic) to a struct that is filled in */
 void ucp_ext_region_seal(ucp_ext_region_t *region);
 void ucp_ext_address_seal(ucp_ext_channel_address_t *address);
 

@@ -11,7 +11,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* Kept to the end, as two threads may replace one handler in either order */
+/* Kept until the worker is destroyed, since two threads may replace one id's
+ * handler in either order */
 typedef struct {
     unsigned id;
     ucp_am_recv_callback_t callback;
@@ -78,7 +79,8 @@ ucs_status_ptr_t ucp_ext_am_receive(ucp_worker_h worker, void *data_desc,
         return ucp_am_recv_data_nbx(worker, data_desc, buffer, count, param);
     }
 
-    /* Another thread's handler, whose lock the call would wait for anyway */
+    /* Wait out a handler on another thread, as UCP's worker lock would
+     * anyway */
     tail = (ucp_recv_desc_tail_t *)data_desc - 1;
     while (tail->flags == in_handler) {
         sched_yield();
@@ -88,7 +90,8 @@ ucs_status_ptr_t ucp_ext_am_receive(ucp_worker_h worker, void *data_desc,
         return ucp_am_recv_data_nbx(worker, data_desc, buffer, count, param);
     }
 
-    /* UCP now copies at once, and leaves the memory to a call that frees it */
+    /* Pretend that the handler is running: UCP then copies at once, and leaves
+     * the memory for ucp_am_data_release() to free */
     tail->flags = in_handler;
     result      = ucp_am_recv_data_nbx(worker, data_desc, buffer, count, param);
     ucp_am_data_release(worker, data_desc);
@@ -96,7 +99,7 @@ ucs_status_ptr_t ucp_ext_am_receive(ucp_worker_h worker, void *data_desc,
 }
 
 /* Unlike ucp_am_data_release(), an empty receive takes the worker's lock, and
- * is legal inside the message's own handler. It always ends at once. */
+ * is legal inside the message's own handler. It always completes at once. */
 void ucp_ext_am_discard(ucp_ext_worker_h ext, void *data_desc)
 {
     const ucp_request_param_t param = {
@@ -167,7 +170,7 @@ void ucp_ext_am_cleanup(ucp_ext_worker_h ext)
     ucp_ext_am_handler_t *handler, *next;
 
     ucs_list_for_each_safe (handler, next, &ext->am_handlers, link) {
-        /* It cannot fail for an id that it has accepted */
+        /* Removing a handler cannot fail for an id that UCP has accepted */
         none.id = handler->id;
         (void)ucp_worker_set_am_recv_handler(ext->worker, &none);
         free(handler);

@@ -8,7 +8,7 @@
 
 #include "worker.h"
 
-/* Tells the handler that this thread may be in to keep the descriptor */
+/* If this thread is in the message's handler, makes UCP keep the descriptor */
 void ucp_ext_am_keep(const void *data_desc);
 
 /* ucp_am_recv_data_nbx(), for inside the message's handler or after it */

@@ -12,7 +12,7 @@
 
 #define UCP_EXT_REFUSED UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM)
 
-/* Far more than any transport takes. UCP checks its own limit at the start. */
+/* Far more than any transport takes. UCP checks its own limit when it sends. */
 #define UCP_EXT_MAX_AM_HEADER UINT32_MAX
 
 /* A macro, so that the message names the public call */

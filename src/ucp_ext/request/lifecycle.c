@@ -81,7 +81,7 @@ ucs_status_t ucp_ext_worker_arm(ucp_ext_worker_h ext)
         return UCS_ERR_INVALID_PARAM;
     }
 
-    /* First, since it swallows a signal that the waiter has sent */
+    /* Arm UCP first, since that drains any signal that the waiter has sent */
     status = ucp_worker_arm(ext->worker);
     if (status != UCS_OK) {
         return status;

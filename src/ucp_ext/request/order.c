@@ -13,7 +13,7 @@
 
 struct ucp_ext_queue {
     ucs_list_link_t places;
-    ucs_list_link_t link; /* In mask_queues, or to itself */
+    ucs_list_link_t link; /* In mask_queues, or linked to itself */
 };
 
 static khint_t ucp_ext_queue_key_hash(ucp_ext_queue_key_t key)
@@ -162,8 +162,8 @@ ucs_status_t ucp_ext_order_join(ucp_ext_order_t *order,
     return UCS_OK;
 }
 
-/* An earlier receive that could match the same message. Those with the same
- * mask share a queue, so only a program that mixes masks pays for a search. */
+/* Finds an earlier receive with another mask that could match the same message.
+ * Only a program that mixes masks pays for this search. */
 static ucp_ext_ticket_t *
 ucp_ext_order_find_rival(ucp_ext_order_t *order, const ucp_ext_ticket_t *ticket)
 {

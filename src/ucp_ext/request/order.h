@@ -6,9 +6,10 @@
 #ifndef UCP_EXT_ORDER_H_
 #define UCP_EXT_ORDER_H_
 
-/* Which waiting operation may start. Each stands in a few queues, such as that
- * of its stream, and may start once it is ready and leads those that order it.
- * The caller locks. */
+/* Decides which waiting operation may start. Each has a *ticket* with a place
+ * in a few queues, such as that of its stream. It may start once it is ready,
+ * and is first in every queue where must_lead is set. The worker's lock guards
+ * all this. */
 
 #include <ucp/api/ucp.h>
 #include <ucp_ext/base/slab.h>
@@ -38,7 +39,7 @@ typedef struct ucp_ext_queue ucp_ext_queue_t;
 /* A ticket's place in one queue */
 typedef struct {
     ucp_ext_queue_key_t key;
-    int must_lead; /* If not, it is only there for others to wait for */
+    int must_lead; /* If not set, the place only holds later tickets back */
     struct ucp_ext_ticket *ticket;
     ucp_ext_queue_t *queue;
     ucs_list_link_t link;
@@ -47,20 +48,20 @@ typedef struct {
 typedef struct ucp_ext_ticket {
     ucp_ext_place_t places[UCP_EXT_MAX_QUEUES];
     unsigned num_places;
-    int is_ready;    /* Its stream has got there */
+    int is_ready;    /* Its stream has reached the point of the call */
     int is_released; /* It has been allowed to start */
     int is_receive;
     ucp_tag_t tag;
     ucp_tag_t tag_mask;
     uint64_t sn;
-    ucs_list_link_t followers; /* Receives of other masks that it holds back */
-    ucs_list_link_t link;      /* In `startable`, in followers, or to itself */
+    ucs_list_link_t followers; /* Receives with other masks that wait for it */
+    ucs_list_link_t link;      /* In `startable` or `followers`, or to itself */
 } ucp_ext_ticket_t;
 
 KHASH_TYPE(ucp_ext_queues, ucp_ext_queue_key_t, ucp_ext_queue_t *)
 
 typedef struct {
-    khash_t(ucp_ext_queues) queues; /* None is empty */
+    khash_t(ucp_ext_queues) queues; /* An empty queue is removed */
     ucs_list_link_t mask_queues;
     ucp_ext_slabs_t queue_pool;
     ucs_list_link_t startable;
@@ -78,14 +79,14 @@ static inline int ucp_ext_order_is_empty(const ucp_ext_order_t *order)
 
 void ucp_ext_ticket_init(ucp_ext_ticket_t *ticket);
 
-/* These say where the ticket will stand, before it joins */
+/* These two choose the ticket's queues, before ucp_ext_order_join() */
 void ucp_ext_ticket_add_place(ucp_ext_ticket_t *ticket,
                               ucp_ext_queue_kind_t kind, uint64_t first,
                               uint64_t second, int must_lead);
 void ucp_ext_ticket_add_receive(ucp_ext_ticket_t *ticket, ucp_tag_t tag,
                                 ucp_tag_t tag_mask);
 
-/* Asks the CPU for what the ticket's join, or its leaving, will touch */
+/* Prefetches the memory that the ticket's join or leave will touch */
 void ucp_ext_order_prefetch(const ucp_ext_order_t *order,
                             const ucp_ext_ticket_t *ticket);
 
@@ -95,7 +96,7 @@ ucs_status_t ucp_ext_order_join(ucp_ext_order_t *order,
 /* Puts the ticket in `startable` as soon as nothing holds it back */
 void ucp_ext_order_set_ready(ucp_ext_order_t *order, ucp_ext_ticket_t *ticket);
 
-/* Takes it out of `startable`. It holds the others back until it leaves. */
+/* Takes the ticket out of `startable`. It holds others back until it leaves. */
 void ucp_ext_order_claim(ucp_ext_ticket_t *ticket);
 
 void ucp_ext_order_leave(ucp_ext_order_t *order, ucp_ext_ticket_t *ticket);

@@ -92,7 +92,7 @@ static void ucp_ext_request_call_back(ucp_ext_request_t *request)
 
 void ucp_ext_request_complete(ucp_ext_request_t *request)
 {
-    /* Before the status, which another thread may answer with a free */
+    /* Read before the status is stored, as another thread may then free */
     const int calls_back = (request->param.op_attr_mask &
                             UCP_OP_ATTR_FIELD_CALLBACK) &&
                            (request->param.cb.send != NULL) &&

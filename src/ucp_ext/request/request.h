@@ -52,32 +52,36 @@ typedef enum {
 } ucp_ext_request_state_t;
 
 typedef struct {
+    /* Constant, except that a forced close changes a waiting close's flags */
     ucp_ext_worker_h ext;
     ucp_ext_op_t op;
-    ucp_request_param_t param; /* The caller's */
-    atomic_uint refs;          /* The caller, the operation and its wait */
+    ucp_request_param_t param; /* The caller's parameters */
+    atomic_uint refs; /* One each for the caller, the operation and its wait */
 
-    /* Under the worker's lock */
+    /* Under the worker's lock, though UCP's callback writes `received` before
+     * it locks */
     ucp_ext_request_state_t state;
-    ucp_ext_wait_t *wait; /* Until its callback */
+    ucp_ext_wait_t *wait; /* NULL once the wait's callback has run */
     void *ucp_request;
-    unsigned num_cancels; /* Under way, and using ucp_request */
-    int wants_cancel;     /* Once its UCP call has returned */
+    unsigned num_cancels; /* Cancels in progress, which use ucp_request */
+    int wants_cancel;     /* Cancel as soon as the UCP call has returned */
     ucs_status_t result;  /* UCS_INPROGRESS until it is known */
     ucp_tag_recv_info_t received;
     ucp_ext_ticket_t ticket;
     ucs_list_link_t link;
 
-    _Atomic ucs_status_t status; /* The result, for any thread */
+    /* The result, for any thread. Storing it publishes completed_at and
+     * `received`. The other plain fields below are set once. */
+    _Atomic ucs_status_t status;
     atomic_int is_freed;
     uint64_t posted_at;
-    atomic_uint_fast64_t started_at; /* Or zero */
+    atomic_uint_fast64_t started_at; /* Zero until the operation starts */
     uint64_t completed_at;
     uint64_t trace_range;
-    void *header; /* The copy of an active message's, or NULL */
+    void *header; /* Our copy of an active message's header, or NULL */
 } ucp_ext_request_t;
 
-/* With one reference, the operation's. NULL without memory. */
+/* Starts with one reference, the operation's. NULL for lack of memory. */
 ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
                                           const ucp_ext_op_t *op,
                                           const ucp_request_param_t *param);
@@ -87,8 +91,8 @@ void ucp_ext_request_release(ucp_ext_request_t *request);
 /* Tells the caller the result, and releases the operation's reference */
 void ucp_ext_request_complete(ucp_ext_request_t *request);
 
-/* The same for a request that its caller has not seen yet. Returns what the
- * call should. */
+/* Completes a request that its caller has not seen yet. Returns the value for
+ * the public call to return. */
 ucs_status_ptr_t ucp_ext_request_complete_at_once(ucp_ext_request_t *request);
 
 static inline uint32_t ucp_ext_param_flags(const ucp_request_param_t *param)

@@ -21,7 +21,7 @@ static ucp_ext_request_t *ucp_ext_request_of(ucp_ext_ticket_t *ticket)
 }
 
 /* Two operations keep their order if a receiver could not tell them apart. A
- * flush or a close comes after all that it covers. */
+ * flush or a close comes after all the operations that it covers. */
 static void ucp_ext_schedule_set_places(ucp_ext_request_t *request)
 {
     ucp_ext_ticket_t *ticket = &request->ticket;
@@ -50,7 +50,8 @@ static void ucp_ext_schedule_set_places(ucp_ext_request_t *request)
     }
 }
 
-/* Operations that another thread's call has made startable need a progress */
+/* Wakes the sleeper if operations are startable, as only progress starts
+ * them */
 static void ucp_ext_schedule_wake(ucp_ext_worker_h ext)
 {
     /* The analyzer takes the head of a list for a request */
@@ -60,7 +61,8 @@ static void ucp_ext_schedule_wake(ucp_ext_worker_h ext)
     }
 }
 
-/* The worker must be locked. ucp_ext_schedule_abandon() is to follow. */
+/* Fails a waiting request. The worker must be locked, and the caller must call
+ * ucp_ext_schedule_abandon() after unlocking. */
 static void ucp_ext_schedule_withdraw(ucp_ext_request_t *request,
                                       ucs_status_t result)
 {
@@ -91,7 +93,7 @@ static void ucp_ext_schedule_on_stream(void *arg, ucs_status_t status)
     ucp_ext_worker_lock(request->ext);
     request->wait = NULL;
     if (request->state != UCP_EXT_REQUEST_WAITING) {
-        /* It was cancelled */
+        /* The request was cancelled */
     } else if (status == UCS_OK) {
         ucp_ext_order_set_ready(&request->ext->order, &request->ticket);
     } else {
@@ -160,7 +162,8 @@ static ucs_status_t ucp_ext_schedule_admit(ucp_ext_request_t *request,
 
 static ucs_status_ptr_t ucp_ext_schedule_start_now(ucp_ext_request_t *request)
 {
-    /* Once it has started, a callback on another thread may free it */
+    /* Read first: once started, another thread's callback may free the
+     * request */
     ucp_ext_worker_h ext    = request->ext;
     const int has_completed = ucp_ext_transfer_start(request,
                                                      request->posted_at);
@@ -183,7 +186,7 @@ ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
     ucp_ext_request_t *request;
     ucs_status_t status;
 
-    /* From the callback of an operation that has outlived the worker */
+    /* A callback of an operation that outlived the worker may still post */
     if (ext->is_destroyed) {
         return UCS_STATUS_PTR(UCS_ERR_CANCELED);
     }
@@ -195,7 +198,7 @@ ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
 
     ucp_ext_schedule_set_places(request);
     if (ext->has_queued) {
-        /* The cache fills during the driver calls below */
+        /* The prefetch overlaps with the driver calls below */
         ucp_ext_worker_lock(ext);
         ucp_ext_order_prefetch(&ext->order, &request->ticket);
         ucp_ext_worker_unlock(ext);
@@ -229,7 +232,7 @@ ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
     ucp_ext_worker_lock(ext);
     status = ucp_ext_schedule_admit(request, wait == NULL);
     if (!UCS_STATUS_IS_ERR(status)) {
-        /* Other threads can reach it from here on */
+        /* Other threads can reach the request from here on */
         atomic_store_explicit(&request->refs, (wait != NULL) ? 3 : 2,
                               memory_order_relaxed);
         request->state = (status == UCS_OK) ? UCP_EXT_REQUEST_STARTING :
@@ -289,12 +292,12 @@ unsigned ucp_ext_schedule_progress(ucp_ext_worker_h ext)
     ucp_ext_request_t *request;
     unsigned count = 0;
 
-    /* UCP's progress gets its turn, even if other threads keep posting */
+    /* Bounded, so that UCP is progressed even if other threads keep posting */
     while ((count < UCP_EXT_STARTS_PER_PROGRESS) && ext->has_startable &&
            ((request = ucp_ext_schedule_claim_next(ext)) != NULL)) {
         if (ucp_ext_transfer_start(request, ucx_cuda_now())) {
-            /* UCP has refused the receive, and its caller has let the
-             * descriptor go */
+            /* UCP has refused the receive, and the caller no longer owns the
+             * descriptor */
             if ((request->op.kind == UCP_EXT_OP_AM_RECV) &&
                 (request->ucp_request == NULL)) {
                 ucp_ext_am_discard(ext, request->op.data_desc);
@@ -333,7 +336,7 @@ void ucp_ext_request_cancel(ucp_ext_worker_h ext, void *request)
     if (UCP_EXT_REQUIRE(UCS_PTR_IS_PTR(request)) &&
         UCP_EXT_REQUIRE(self->ext == ext) &&
         (self->op.kind != UCP_EXT_OP_EP_CLOSE)) {
-        /* The callback may free it */
+        /* The request's callback may free it */
         ++self->refs;
         ucp_ext_schedule_cancel(self);
         ucp_ext_request_release(self);

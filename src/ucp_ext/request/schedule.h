@@ -10,22 +10,22 @@
 
 #include "request.h"
 
-/* Starts the operation now if it can, else when its stream and its turn have
- * come. Returns as UCP's calls do. */
+/* Starts the operation now if possible, else once its stream is ready and no
+ * earlier operation holds it back. Returns as UCP's calls do. */
 ucs_status_ptr_t ucp_ext_schedule(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
                                   CUstream stream,
                                   const ucp_request_param_t *param);
 
-/* Starts the operations whose time has come, and counts them */
+/* Starts the operations that have become startable, and counts them */
 unsigned ucp_ext_schedule_progress(ucp_ext_worker_h ext);
 
 /* Cancels the operations that wait to use the endpoint, and closes it. If a
- * close already waits, that one becomes forced and does the job. */
+ * close is waiting already, that close is made a forced one instead. */
 ucs_status_ptr_t
 ucp_ext_schedule_forced_close(ucp_ext_worker_h ext, const ucp_ext_op_t *op,
                               const ucp_request_param_t *param);
 
-/* Cancels all that can be, and refuses new operations */
+/* Cancels every operation that can be cancelled, and refuses new ones */
 void ucp_ext_schedule_shut_down(ucp_ext_worker_h ext);
 
 #endif

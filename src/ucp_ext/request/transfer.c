@@ -37,7 +37,7 @@ static void ucp_ext_transfer_on_end(void *ucp_request, ucs_status_t result,
     }
     ucp_ext_worker_unlock(request->ext);
 
-    /* Otherwise the thread that is still in the UCP call does the rest */
+    /* If the UCP call has not returned, its thread completes the request */
     if (has_returned) {
         if (is_unused) {
             ucp_request_free(ucp_request);
@@ -77,7 +77,7 @@ static ucs_status_ptr_t ucp_ext_transfer_call(ucp_ext_request_t *request)
     param.cb.send   = ucp_ext_transfer_on_end;
     param.user_data = request;
 
-    /* Receives always end by the callback, which brings their length */
+    /* Receives always complete by callback, since that reports their length */
     switch (op->kind) {
     case UCP_EXT_OP_TAG_SEND:
         return ucp_tag_send_nbx(op->ep, op->buffer, op->count, op->tag.value,

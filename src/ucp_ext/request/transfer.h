@@ -6,13 +6,13 @@
 #ifndef UCP_EXT_TRANSFER_H_
 #define UCP_EXT_TRANSFER_H_
 
-/* The part of a request's life that is UCP's */
+/* The part of a request's life after it is handed to UCP */
 
 #include "request.h"
 
-/* Makes the UCP call of a request that is STARTING. Returns true if it has
- * ended already, and then the caller completes it. If not, UCP's callback will,
- * perhaps at once on another thread. */
+/* Makes the UCP call of a request that is STARTING. Returns true if the
+ * operation has finished already, and then the caller completes the request.
+ * Otherwise UCP's callback does, perhaps at once on another thread. */
 int ucp_ext_transfer_start(ucp_ext_request_t *request, uint64_t now);
 
 /* For a request that has left WAITING. The caller holds a reference. */

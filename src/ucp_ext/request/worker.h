@@ -13,20 +13,21 @@
 #include <stdlib.h>
 
 struct ucp_ext_worker {
+    /* These three are constant */
     ucp_worker_h worker;
     ucp_ext_waiter_h waiter;
     int is_ordered;
-    atomic_uint refs; /* The program and the requests */
+    atomic_uint refs; /* One for the program, and one for each request */
 
-    pthread_mutex_t pool_lock;
+    pthread_mutex_t pool_lock; /* Guards request_pool */
     ucp_ext_slabs_t request_pool;
 
-    /* Never held across a call into UCP or a callback */
+    /* Guards the fields below. Never held across a UCP call or a callback. */
     pthread_mutex_t lock;
     ucp_ext_order_t order;
-    atomic_int has_queued; /* These two let common cases skip the lock */
+    atomic_int has_queued; /* These two summarize `order` without a lock */
     atomic_int has_startable;
-    ucs_list_link_t requests; /* Those that have not completed */
+    ucs_list_link_t requests; /* Requests that have not completed */
     ucs_list_link_t am_handlers;
     atomic_int is_destroyed;
 };

@@ -16,7 +16,7 @@
 struct ucp_ext_callback {
     ucp_ext_wakeup_t *wakeup;
     atomic_int is_pending;
-    atomic_uint refs; /* The lane and the callback */
+    atomic_uint refs; /* One for the wait queue, one for the CUDA callback */
 };
 
 static atomic_long ucp_ext_num_callbacks;
@@ -49,7 +49,7 @@ void ucp_ext_wakeup_signal(ucp_ext_wakeup_t *wakeup)
     pthread_mutex_lock(&wakeup->lock);
     ++wakeup->num_signals;
     if (wakeup->worker != NULL) {
-        /* It takes no lock, and logs its own failure */
+        /* ucp_worker_signal() takes no lock, and logs its own failure */
         (void)ucp_worker_signal(wakeup->worker);
     } else if (wakeup->event.fd >= 0) {
         ucx_cuda_eventfd_signal(&wakeup->event);
@@ -100,8 +100,9 @@ static void CUDA_CB ucp_ext_callback_run(CUstream helper, CUresult result,
     ucp_ext_callback_release(callback);
 }
 
-/* Each alarm blocks one of the GPU's hardware queues until its event passes.
- * With all of them blocked, every stream of the program would stall. */
+/* Each callback blocks one of the GPU's hardware queues until its event
+ * completes. With all of them blocked, every stream of the program would
+ * stall. */
 static long ucp_ext_max_callbacks(void)
 {
     const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
@@ -111,7 +112,7 @@ static long ucp_ext_max_callbacks(void)
     return ucs_min(queues, UCP_EXT_MAX_HARDWARE_QUEUES) / 2;
 }
 
-/* On the program's own stream, the callback would hold later work up */
+/* Uses a helper stream: on the program's own, the callback would delay work */
 static ucs_status_t ucp_ext_callback_enqueue(ucp_ext_callback_t *callback,
                                              const ucp_ext_wait_t *wait)
 {
@@ -135,7 +136,7 @@ static ucs_status_t ucp_ext_callback_enqueue(ucp_ext_callback_t *callback,
                               callback, 0);
     }
 
-    /* The driver keeps it until its work is done */
+    /* The driver keeps the stream until its work is done */
     UCX_CUDA_CLEANUP(cuStreamDestroy, helper);
 out_leave:
     ucx_cuda_leave(&scope);

@@ -16,10 +16,10 @@
 /* Keeps a progress call short, however many streams are waited for */
 #define UCP_EXT_QUEUES_PER_PROGRESS 8
 
-/* Of a callback's argument, which is usually a request */
+/* Bytes to prefetch of a callback's argument, which is usually a request */
 #define UCP_EXT_ARG_PREFETCH 640
 
-/* NULL without memory */
+/* Finds or creates the wait's queue. NULL for lack of memory. */
 static ucp_ext_wait_queue_t *ucp_ext_wait_queue_get(ucp_ext_waiter_h waiter,
                                                     const ucp_ext_wait_t *wait)
 {
@@ -65,7 +65,7 @@ static void ucp_ext_waiter_complete(ucp_ext_waiter_h waiter,
     ucs_list_add_tail(&waiter->completed, &wait->link);
 }
 
-/* The lane is gone after its last wait, and then this returns zero */
+/* Returns zero if that was the queue's last wait, which frees the queue */
 static int ucp_ext_wait_queue_complete_oldest(ucp_ext_waiter_h waiter,
                                               ucp_ext_wait_queue_t *queue,
                                               ucs_status_t status)
@@ -108,8 +108,8 @@ static ucs_status_t ucp_ext_waiter_ask(ucp_ext_waiter_h waiter,
     return ucp_ext_wait_query(wait);
 }
 
-/* A query that succeeds takes 1.5 us. So once a stream has moved, its newest
- * wait is asked about, which may answer for all. */
+/* A successful query takes 1.5 us. So once the oldest wait has completed, query
+ * the newest, whose success covers the waits recorded before it. */
 static void ucp_ext_wait_queue_query(ucp_ext_waiter_h waiter,
                                      ucp_ext_wait_queue_t *queue)
 {
@@ -171,7 +171,7 @@ void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter)
 
 static ucp_ext_wait_queue_t *ucp_ext_waiter_next_queue(ucp_ext_waiter_h waiter)
 {
-    /* A freed lane is off the list */
+    /* A freed queue is off the list */
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc) */
     ucp_ext_wait_queue_t *queue = ucs_list_extract_head(
             &waiter->queues, ucp_ext_wait_queue_t, link);

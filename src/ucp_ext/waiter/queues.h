@@ -12,35 +12,36 @@
 
 #include <ucs/datastruct/khash.h>
 
-/* The waits of one stream, of which only the oldest is looked at. An event of
- * the caller's is a lane of its own. A lane with no wait does not exist. */
+/* The waits of one stream, oldest first. A wait for the caller's own event gets
+ * a queue to itself. An empty queue is freed. Under the waiter's
+ * poller.lock. */
 typedef struct {
     ucs_list_link_t waits;
     ucs_list_link_t link;
-    struct ucp_ext_callback *callback; /* The last callback added for it */
+    struct ucp_ext_callback *callback; /* The last stream callback added */
 } ucp_ext_wait_queue_t;
 
 #define UCP_EXT_STREAM_BUCKETS 256
 
 KHASH_MAP_INIT_INT64(ucp_ext_wait_queues, ucp_ext_wait_queue_t *)
 
-/* Those who add waits share only a short lock with those who query them, so
- * that a busy progress thread does not hold them up */
+/* Threads that add waits share only incoming_lock with those that query them,
+ * so that a busy progress thread does not hold them up */
 struct ucp_ext_waiter {
-    ucp_ext_wait_pool_t pool;
+    ucp_ext_wait_pool_t pool; /* Has its own lock */
 
-    pthread_mutex_t incoming_lock;
+    pthread_mutex_t incoming_lock; /* Guards `incoming` */
     ucs_list_link_t incoming;
     atomic_int has_incoming;
 
-    ucx_cuda_poll_thread_t
-            poller; /* Its lock guards the next four, and `polling` */
+    /* poller.lock guards the next four fields, and `polling` */
+    ucx_cuda_poll_thread_t poller;
     khash_t(ucp_ext_wait_queues) queues_by_stream;
     ucs_list_link_t queues; /* The next to be queried comes first */
     size_t num_queues;
     ucs_list_link_t completed; /* Waits whose callback is due */
 
-    struct ucp_ext_wakeup *wakeup;
+    struct ucp_ext_wakeup *wakeup; /* Constant */
     atomic_int is_armed;
     struct {
         int is_active;
@@ -48,7 +49,7 @@ struct ucp_ext_waiter {
         uint64_t max_interval;
     } polling;
 
-    /* Waits whose callback has not returned, by a hash of their stream */
+    /* Counts waits whose callback has not returned, by hashed stream id */
     atomic_uint undelivered[UCP_EXT_STREAM_BUCKETS];
 
     atomic_uint_fast64_t num_waiting;
@@ -57,16 +58,16 @@ struct ucp_ext_waiter {
     atomic_uint_fast64_t num_queries;
 };
 
-/* The poller's lock must be held for these four */
+/* The caller of these four functions must hold poller.lock */
 
-/* Sorts the incoming waits into their lanes */
+/* Sorts the incoming waits into their queues */
 void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter);
 
-/* Moves to `ended` what has passed, in all lanes or in those without an alarm
- */
+/* Moves finished waits to `completed`: from all queues, or only from those
+ * without a pending stream callback */
 void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_queues);
 
-/* The same for the next few lanes */
+/* Sweeps the next few queues, round robin */
 void ucp_ext_waiter_sweep_some(ucp_ext_waiter_h waiter);
 
 void ucp_ext_waiter_cancel_all(ucp_ext_waiter_h waiter);

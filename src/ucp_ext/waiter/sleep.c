@@ -10,7 +10,8 @@
 #include <ucp_ext/base/check.h>
 
 
-/* For as long as a lane has no alarm, the poller is its only wake-up */
+/* Shorter than usual while a queue has no stream callback, since the poll
+ * thread is then its only wake-up */
 #define UCP_EXT_POLL_MAX_INTERVAL UCX_CUDA_MSEC
 
 void ucp_ext_sleep_interrupt(ucp_ext_waiter_h waiter)
@@ -20,8 +21,8 @@ void ucp_ext_sleep_interrupt(ucp_ext_waiter_h waiter)
     }
 }
 
-/* Watches the lanes on the sleeper's behalf, since alarms are few and may be
- * late */
+/* Polls the queues for the sleeper, since stream callbacks are limited in
+ * number and may be late */
 uint64_t ucp_ext_sleep_poll(ucx_cuda_poll_thread_t *thread)
 {
     ucp_ext_waiter_h waiter = ucs_container_of(thread, struct ucp_ext_waiter,
@@ -93,13 +94,13 @@ ucs_status_t ucp_ext_waiter_arm(ucp_ext_waiter_h waiter)
         return UCS_ERR_INVALID_PARAM;
     }
 
-    /* What the old rings stood for is looked at below */
+    /* Old signals can go, since their causes are checked again below */
     status = ucx_cuda_eventfd_drain(&waiter->wakeup->event);
     if (status != UCS_OK) {
         return status;
     }
 
-    /* Before the sweep, so that a wait which it misses interrupts the sleep */
+    /* Set before the sweep, so that a wait that it misses wakes the sleeper */
     waiter->is_armed = 1;
 
     pthread_mutex_lock(&waiter->poller.lock);

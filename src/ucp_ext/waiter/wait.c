@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-/* Of the driver's object behind an event's handle, as observed */
+/* Observed size of the driver's object behind an event handle */
 #define UCP_EXT_EVENT_PREFETCH 512
 
 void ucp_ext_wait_pool_init(ucp_ext_wait_pool_t *pool)
@@ -75,7 +75,7 @@ static ucp_ext_context_t *ucp_ext_context_get(ucp_ext_wait_pool_t *pool,
     return context;
 }
 
-/* NULL without memory */
+/* NULL for lack of memory */
 static ucp_ext_wait_t *ucp_ext_wait_alloc(ucp_ext_wait_pool_t *pool,
                                           CUcontext handle,
                                           unsigned long long id)
@@ -104,8 +104,8 @@ void ucp_ext_wait_release(ucp_ext_wait_pool_t *pool, ucp_ext_wait_t *wait)
     pthread_mutex_unlock(&pool->lock);
 }
 
-/* With the caller's event, or with one of ours if that is NULL. The context
- * must be current. */
+/* Allocates a wait for the caller's event, or for one of ours if `event` is
+ * NULL. The context must be current. */
 static ucs_status_t ucp_ext_wait_get(ucp_ext_wait_pool_t *pool,
                                      CUcontext handle, CUevent event,
                                      ucp_ext_wait_t **wait_p)
@@ -164,15 +164,15 @@ ucs_status_t ucp_ext_wait_query(const ucp_ext_wait_t *wait)
     return status;
 }
 
-/* Such a stream is a blocking one of the current context */
+/* A default stream is a blocking stream of the current context */
 static int ucp_ext_stream_is_default(CUstream stream)
 {
     return (stream == NULL) || (stream == CU_STREAM_LEGACY) ||
            (stream == CU_STREAM_PER_THREAD);
 }
 
-/* For the caller's event and no stream, or for the stream if the event is NULL
- */
+/* Waits for the caller's event, or records one on `stream` if `event` is
+ * NULL */
 static ucs_status_t ucp_ext_wait_begin(ucp_ext_wait_pool_t *pool,
                                        CUcontext context, CUstream stream,
                                        CUevent event, int skips_query,
@@ -219,7 +219,8 @@ out_leave:
     return status;
 }
 
-/* First of all, as most other calls would invalidate a capture */
+/* Must come first, as most other calls on the stream would invalidate a
+ * capture */
 static ucs_status_t ucp_ext_stream_check(CUstream stream)
 {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -316,8 +317,9 @@ ucs_status_t ucp_ext_wait_for_stream(ucp_ext_wait_pool_t *pool, CUstream stream,
         return status;
     }
 
-    /* Asking the stream is cheaper than recording an event. But only an event
-     * also waits for the streams that a blocking one is synchronized with. */
+    /* Querying the stream is cheaper than recording an event. But a blocking
+     * stream needs the event, which also covers the streams that it
+     * synchronizes with. */
     if ((flags & CU_STREAM_NON_BLOCKING) &&
         ((status = ucp_ext_stream_query(stream)) != UCS_INPROGRESS)) {
         return status;

@@ -13,7 +13,7 @@
 
 #include <stdlib.h>
 
-/* New waits are sorted into lanes while they are still in the CPU's cache */
+/* New waits are sorted into queues while they are still in the CPU's cache */
 #define UCP_EXT_WAITS_PER_ADMISSION 64
 
 ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker, ucp_ext_waiter_h *waiter_p)
@@ -86,8 +86,8 @@ void ucp_ext_waiter_enqueue(ucp_ext_waiter_h waiter, ucp_ext_wait_t *wait,
     ucp_ext_sleep_interrupt(waiter);
 }
 
-/* A caller who acts at once on an idle stream must not overtake its callbacks
- */
+/* Queues a wait even for an idle stream while its earlier callbacks are due,
+ * since a caller who acts on UCS_OK at once would overtake them */
 static ucs_status_t ucp_ext_waiter_keep_order(ucp_ext_waiter_h waiter,
                                               CUstream stream,
                                               ucp_ext_wait_t **wait_p)
@@ -151,7 +151,8 @@ ucs_status_t ucp_ext_waiter_add_event(ucp_ext_waiter_h waiter, CUevent event,
     return status;
 }
 
-/* Unlocks the sweep lock first, since a callback may call the waiter */
+/* Called with poller.lock held. Unlocks it before the callbacks, which may call
+ * the waiter. */
 static unsigned ucp_ext_waiter_call_completed(ucp_ext_waiter_h waiter)
 {
     ucp_ext_wait_t *wait, *next;

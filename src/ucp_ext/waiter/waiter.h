@@ -8,7 +8,7 @@
 
 #include "queues.h"
 
-/* It signals the UCP worker, or an eventfd of its own if that is NULL */
+/* The waiter signals `worker`, or an eventfd of its own if that is NULL */
 ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker,
                                 ucp_ext_waiter_h *waiter_p);
 
