@@ -118,7 +118,7 @@ static const char *ucp_ext_channel_read_peer(ucp_ext_channel_h channel,
         return "it is this end's own";
     }
     if (channel->has_handshake && (address->link_id != channel->link.peer_id)) {
-        return "an earlier call named another";
+        return "an earlier call named a different peer";
     }
     return NULL;
 }

@@ -54,7 +54,7 @@ const char *ucp_ext_region_read(const ucp_ext_region_t *shared,
 
     return (region->base + region->size > region->base) ?
                    NULL :
-                   "its range is empty or endless";
+                   "its range is empty or wraps around";
 }
 
 const char *ucp_ext_address_read(const void *bytes, size_t length,

@@ -229,8 +229,8 @@ static ucs_status_t ucp_ext_stream_check(CUstream stream)
 
     if ((capture != CU_STREAM_CAPTURE_STATUS_NONE) ||
         (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)) {
-        ucs_error("stream %p is part of a graph capture, so its work has no "
-                  "end to wait for",
+        ucs_error("stream %p is part of a graph capture, so its work cannot be "
+                  "waited for",
                   stream);
         return UCS_ERR_UNSUPPORTED;
     }

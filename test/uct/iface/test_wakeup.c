@@ -352,7 +352,7 @@ START_TEST(a_copy_that_never_reports_its_end_fails)
         uct_ep_destroy(rc.ep);
         rc.ep = NULL;
     }
-    test_log_expect("have not reported their end");
+    test_log_expect("have not reported completion");
 }
 END_TEST
 

@@ -58,7 +58,7 @@ const char *uct_cuda_rc_message_check(const uct_cuda_rc_message_t *message,
     for (uint32_t i = 0; i < message->count; ++i) {
         if (!ucx_cuda_range_is_valid(message->records[i].base,
                                      message->records[i].size)) {
-            return "it names an empty or endless range";
+            return "it names a range that is empty or wraps around";
         }
     }
 

@@ -116,7 +116,7 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          UCT_CUDA_RC_CONFIG_TYPE_COUNT},
 
         {"BATCH_SIZE", "64",
-         "Gathered copies at which a kernel is launched (1 to 128).",
+         "Batched copies at which a kernel is launched (1 to 128).",
          UCT_CUDA_RC_IFACE_FIELD(batch_size), UCT_CUDA_RC_CONFIG_TYPE_COUNT},
 
         {"GRAPH_AFTER", "32",
@@ -137,11 +137,9 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          UCT_CUDA_RC_CONFIG_TYPE_SIZE},
 
         {"DETOUR", "auto",
-         "Make the kernel's copies within one GPU through pinned host memory "
-         "instead,\n"
-         "which needs no turn at the compute engine. \"auto\" does so for a "
-         "while\n"
-         "after a kernel has had to wait.",
+         "Make the kernel's copies within one GPU through pinned host memory\n"
+         "instead, which does not wait for the compute engine. \"auto\" does\n"
+         "so for a while after a kernel has had to wait.",
          UCT_CUDA_RC_IFACE_FIELD(detour), UCS_CONFIG_TYPE_ON_OFF_AUTO},
 
         {"SAME_GPU_ONLY", "n",
@@ -151,9 +149,9 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          UCT_CUDA_RC_IFACE_FIELD(same_gpu_only), UCS_CONFIG_TYPE_BOOL},
 
         {"SPIN_TIME", "200us",
-         "How long after a launch arming watches for its end, before it adds "
-         "a\n"
-         "callback. The default covers a switch between processes on one GPU.",
+         "How long after a launch arming spins for its completion, before it\n"
+         "adds a stream callback. The default covers a switch between\n"
+         "processes on one GPU.",
          UCT_CUDA_RC_IFACE_FIELD(spin_time), UCS_CONFIG_TYPE_TIME},
 
         {"BW", "auto",

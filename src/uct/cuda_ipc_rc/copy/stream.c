@@ -326,8 +326,8 @@ static int uct_cuda_rc_stream_check(uct_cuda_rc_stream_t *stream,
     } while (gpu_completed != uct_cuda_rc_stream_gpu_completed(stream));
 
     if ((gpu_completed != stream->launched) && (stream->status == UCS_OK)) {
-        ucs_error(
-                "a stream is idle, but its copies have not reported their end");
+        ucs_error("a stream is idle, but its copies have not reported "
+                  "completion");
         uct_cuda_rc_stream_fail(stream, UCS_ERR_IO_ERROR);
     }
     return 0;
@@ -434,9 +434,9 @@ void uct_cuda_rc_stream_wait(uct_cuda_rc_stream_t *stream, uint32_t end)
         }
 
         if ((waited > UCT_CUDA_RC_WARNING_TIME) && !has_warned) {
-            ucs_warn("a close has waited 10 s for cuda_rc's copies; other GPU "
-                     "work "
-                     "of this process holds them up");
+            ucs_warn("closing an endpoint or interface has waited 10 s for "
+                     "cuda_rc's copies; other GPU work of this process holds "
+                     "them up");
             has_warned = 1;
         }
 

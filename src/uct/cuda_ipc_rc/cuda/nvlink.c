@@ -69,7 +69,7 @@ static void uct_cuda_rc_nvlink_query(void)
     void *gpu;
 
     if (nvml == NULL) {
-        ucs_diag("cannot learn of NVLink: %s", dlerror());
+        ucs_diag("cannot query NVLink: %s", dlerror());
         return;
     }
 
@@ -78,7 +78,7 @@ static void uct_cuda_rc_nvlink_query(void)
     get_gpu  = dlsym(nvml, "nvmlDeviceGetHandleByIndex_v2");
     if ((init == NULL) || (shutdown == NULL) || (get_gpu == NULL) ||
         (init() != 0)) {
-        ucs_diag("cannot learn of NVLink: NVML does not start");
+        ucs_diag("cannot query NVLink: NVML does not start");
         goto out;
     }
 

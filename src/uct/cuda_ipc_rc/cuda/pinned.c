@@ -42,7 +42,7 @@ ucs_status_t uct_cuda_rc_counter_page_add(uct_cuda_rc_pinned_t *pinned)
     if ((page == NULL) ||
         (posix_memalign((void **)&page->host, page_size,
                         ucs_div_round_up(size, page_size) * page_size) != 0)) {
-        ucs_error("no memory for completion marks");
+        ucs_error("no memory for completion counters");
         status = UCS_ERR_NO_MEMORY;
         goto err_free_page;
     }

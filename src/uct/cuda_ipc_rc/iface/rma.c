@@ -166,9 +166,8 @@ static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
 
     if (is_between_gpus || (stream->context != view->context) ||
         !stream->has_kernel) {
-        ucs_error("only a kernel reaches this remote buffer, and none reaches "
-                  "the "
-                  "local one too; unpack its key again later");
+        ucs_error("the remote buffer is mapped for kernels only, and no kernel "
+                  "can make this copy; unpack its key again later");
         return UCS_ERR_UNREACHABLE;
     }
 

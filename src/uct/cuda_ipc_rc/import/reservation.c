@@ -328,7 +328,7 @@ uct_cuda_rc_reservation_find(uct_cuda_rc_peer_t *peer,
     }
     if ((reservation == NULL) ||
         !uct_cuda_rc_tree_add(&peer->reservations, &reservation->node)) {
-        ucs_error("no memory to import a virtual memory range");
+        ucs_error("no memory to import a VMM allocation");
         free(reservation);
         return UCS_ERR_NO_MEMORY;
     }
