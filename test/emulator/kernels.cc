@@ -46,7 +46,7 @@ static void run_grid(const emu_launch_t *launch, thread_t thread)
 }
 
 template <typename batch_t>
-static void translate_marks(emu_launch_t *launch, batch_t &batch)
+static void translate_counters(emu_launch_t *launch, batch_t &batch)
 {
     emu_launch_translate(launch, &batch.blocks_done, sizeof(uint32_t),
                          alignof(uint32_t), true);
@@ -76,25 +76,25 @@ template <typename batch_t> static void translate_copy(emu_launch_t *launch)
         batch.comp_counter = 0;
     }
 
-    translate_marks(launch, batch);
+    translate_counters(launch, batch);
 }
 
 /* The kernel's volatile store is a release on a GPU and a data race on the
  * host. So it goes to a stand-in, and is passed on after the block that made
  * it. */
 template <typename batch_t, void (*kernel)(batch_t)>
-static void run_marking(const emu_launch_t *launch, uint32_t mark_value)
+static void run_with_counter(const emu_launch_t *launch, uint32_t comp_value)
 {
     auto &batch       = param<batch_t>(launch, 0);
-    auto *mark        = reinterpret_cast<uint32_t *>(batch.comp_counter);
-    uint32_t stand_in = ~mark_value;
+    auto *counter     = reinterpret_cast<uint32_t *>(batch.comp_counter);
+    uint32_t stand_in = ~comp_value;
 
     batch.comp_counter = reinterpret_cast<uintptr_t>(&stand_in);
     for (unsigned block = 0; block < launch->num_blocks; ++block) {
         run_block(launch, block, [&] { kernel(batch); });
-        if (stand_in != ~mark_value) {
-            __atomic_store_n(mark, stand_in, __ATOMIC_RELEASE);
-            stand_in = ~mark_value;
+        if (stand_in != ~comp_value) {
+            __atomic_store_n(counter, stand_in, __ATOMIC_RELEASE);
+            stand_in = ~comp_value;
         }
     }
 }
@@ -102,7 +102,8 @@ static void run_marking(const emu_launch_t *launch, uint32_t mark_value)
 template <typename batch_t, void (*kernel)(batch_t)>
 static void run_copy(const emu_launch_t *launch)
 {
-    run_marking<batch_t, kernel>(launch, param<batch_t>(launch, 0).comp_value);
+    run_with_counter<batch_t, kernel>(launch,
+                                      param<batch_t>(launch, 0).comp_value);
 }
 
 /* The table holds device addresses too, so the kernel gets a translated copy.
@@ -117,7 +118,7 @@ static void translate_table(emu_launch_t *launch)
     auto &table       = param<ucx_cuda_copy_table_t>(launch, 0);
     const size_t size = table_rows.size() * sizeof(table_rows[0]);
 
-    translate_marks(launch, table);
+    translate_counters(launch, table);
     emu_launch_translate(launch, &table.rows, size,
                          alignof(ucx_cuda_copy_row_t), false);
     if (table.rows == 0) {
@@ -136,7 +137,7 @@ static void translate_table(emu_launch_t *launch)
 
 static void run_table(const emu_launch_t *launch)
 {
-    run_marking<ucx_cuda_copy_table_t, ucx_cuda_copy_table>(
+    run_with_counter<ucx_cuda_copy_table_t, ucx_cuda_copy_table>(
             launch, table_rows[0].comp_value);
 }
 

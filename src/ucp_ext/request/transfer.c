@@ -20,8 +20,8 @@ void ucp_ext_transfer_set_completed(ucp_ext_request_t *request,
     ucs_list_head_init(&request->link);
 }
 
-static void ucp_ext_transfer_on_end(void *ucp_request, ucs_status_t result,
-                                    void *user_data)
+static void ucp_ext_transfer_on_complete(void *ucp_request, ucs_status_t result,
+                                         void *user_data)
 {
     ucp_ext_request_t *request = user_data;
     int has_returned, is_unused;
@@ -53,7 +53,7 @@ static void ucp_ext_transfer_on_tag(void *ucp_request, ucs_status_t result,
     if ((result == UCS_OK) || (result == UCS_ERR_MESSAGE_TRUNCATED)) {
         ((ucp_ext_request_t *)user_data)->received = *info;
     }
-    ucp_ext_transfer_on_end(ucp_request, result, user_data);
+    ucp_ext_transfer_on_complete(ucp_request, result, user_data);
 }
 
 static void ucp_ext_transfer_on_am_data(void *ucp_request, ucs_status_t result,
@@ -74,7 +74,7 @@ static ucs_status_ptr_t ucp_ext_transfer_call(ucp_ext_request_t *request)
                             UCP_OP_ATTR_FIELD_RECV_INFO);
     param.op_attr_mask |= UCP_OP_ATTR_FIELD_CALLBACK |
                           UCP_OP_ATTR_FIELD_USER_DATA;
-    param.cb.send   = ucp_ext_transfer_on_end;
+    param.cb.send   = ucp_ext_transfer_on_complete;
     param.user_data = request;
 
     /* Receives always complete by callback, since that reports their length */

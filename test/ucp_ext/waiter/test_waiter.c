@@ -119,7 +119,7 @@ static void a_wait_covers_only_earlier_work(void)
     ext_slow_t slow = ext_slow_create();
     result_t first, second, by_event = {0};
     test_gate_t later;
-    unsigned num_ended;
+    unsigned num_completed;
     CUevent event;
 
     test_gate_init(&later);
@@ -148,9 +148,9 @@ static void a_wait_covers_only_earlier_work(void)
               ext_is_readable(waiter_fd, EXT_PATIENCE_MS));
     /* A call does nothing while the waiter's own thread looks at the streams */
     do {
-        num_ended = ucp_ext_waiter_progress(waiter);
-    } while (num_ended == 0);
-    ck_assert_uint_eq(num_ended, 1);
+        num_completed = ucp_ext_waiter_progress(waiter);
+    } while (num_completed == 0);
+    ck_assert_uint_eq(num_completed, 1);
     UCS_CHECK(sleep_until(&second));
     ck_assert_uint_eq(counters().waits, 3);
 

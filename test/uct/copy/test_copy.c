@@ -56,18 +56,18 @@ static void model_copy(model_t *model, bool is_put, size_t local, size_t remote,
 static const struct {
     const char *kernel_max_size;
     const char *detour;
-} ways[] = {{"8m", "off"},
-            {"0", "off"},
-            {"1000", "off"},
-            {"8m", "on"},
-            {"1000", "auto"}};
+} paths[] = {{"8m", "off"},
+             {"0", "off"},
+             {"1000", "off"},
+             {"8m", "on"},
+             {"1000", "auto"}};
 
 START_TEST(any_length_and_alignment_arrives)
 {
     uint64_t random = _i;
 
-    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", ways[_i].kernel_max_size, 1);
-    setenv("UCX_CUDA_IPC_RC_DETOUR", ways[_i].detour, 1);
+    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", paths[_i].kernel_max_size, 1);
+    setenv("UCX_CUDA_IPC_RC_DETOUR", paths[_i].detour, 1);
     rc_setup();
     for (int round = 0; round < 12; ++round) {
         model_t *model = model_create();
@@ -385,7 +385,7 @@ int main(void)
     TCase *graphs   = test_add_case(suite, "graphs", setup_graphs, rc_teardown);
 
     tcase_add_loop_test(settings, any_length_and_alignment_arrives, 0,
-                        TEST_ARRAY_SIZE(ways));
+                        TEST_ARRAY_SIZE(paths));
     tcase_add_test(copy, lone_copies_of_every_short_length_arrive);
     tcase_add_loop_test(copy, iov_is_gathered_and_scattered, 0, 2);
     tcase_add_test(copy, every_pair_of_alignments_arrives);

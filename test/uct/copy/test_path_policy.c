@@ -110,8 +110,8 @@ END_TEST
 
 int main(void)
 {
-    Suite *suite  = suite_create("choice");
-    TCase *policy = test_add_case(suite, "choice", NULL, NULL);
+    Suite *suite  = suite_create("path_policy");
+    TCase *policy = test_add_case(suite, "path_policy", NULL, NULL);
 
     tcase_add_loop_test(policy, detours_spare_most_switches, 0,
                         TEST_ARRAY_SIZE(lengths));

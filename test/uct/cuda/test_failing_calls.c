@@ -302,7 +302,7 @@ static void copy_late(const char *name, const test_kernels_t *kernels,
          how);
 }
 
-static void copy_in_every_way(void)
+static void copy_by_every_path(void)
 {
     test_kernels_t kernels;
     CUstream stream;
@@ -357,7 +357,7 @@ static void run_scenario(void)
     rc.remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_PLAIN, RC_BUFFER_SIZE,
                                RC_NO_PATTERN);
     rc.rkey   = rc_unpack(&rc.remote);
-    copy_in_every_way();
+    copy_by_every_path();
     first_releasing_step = num_steps;
     see_frees();
 

@@ -38,9 +38,9 @@ static void exchange(uint64_t address, size_t length, uint32_t seed)
 }
 
 /* Two settings, and the counter that shows their effect */
-static const char *const ways[][3] = {{"1g", "off", "kernel_launches"},
-                                      {"0", "off", "memcpy_launches"},
-                                      {"1g", "on", "detours"}};
+static const char *const paths[][3] = {{"1g", "off", "kernel_launches"},
+                                       {"0", "off", "memcpy_launches"},
+                                       {"1g", "on", "detours"}};
 
 START_TEST(transfers_cross_any_seam)
 {
@@ -48,8 +48,8 @@ START_TEST(transfers_cross_any_seam)
     uint64_t random         = 1;
     rc_remote_t range;
 
-    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", ways[_i][0], 1);
-    setenv("UCX_CUDA_IPC_RC_DETOUR", ways[_i][1], 1);
+    setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", paths[_i][0], 1);
+    setenv("UCX_CUDA_IPC_RC_DETOUR", paths[_i][1], 1);
     rc_setup();
     range = rc_owner_alloc(&rc.owner, TEST_ALLOC_VMM,
                            num_chunks * RC_CHUNK_SIZE, RC_NO_PATTERN);
@@ -65,7 +65,7 @@ START_TEST(transfers_cross_any_seam)
     }
 
     ck_assert_uint_eq(test_rc_counter("mappings_created"), 1 + num_chunks);
-    ck_assert_uint_gt(test_rc_counter(ways[_i][2]), 0);
+    ck_assert_uint_gt(test_rc_counter(paths[_i][2]), 0);
     rc_teardown();
 }
 END_TEST
@@ -260,7 +260,7 @@ int main(void)
     TCase *settings = test_add_case(suite, "settings", NULL, NULL);
 
     tcase_add_loop_test(settings, transfers_cross_any_seam, 0,
-                        TEST_ARRAY_SIZE(ways));
+                        TEST_ARRAY_SIZE(paths));
     tcase_add_test(defaults, a_range_shrinks_and_grows_while_in_use);
     tcase_add_test(defaults, a_pool_is_imported_once);
     tcase_add_test(defaults, a_late_key_does_not_spoil_the_next_pool_buffer);

@@ -21,7 +21,7 @@
 #define TAG    7
 #define NOBODY 65534
 
-static void expect_another_way(test_ucp_t *ucp)
+static void expect_another_path(test_ucp_t *ucp)
 {
     test_allocator_t allocator;
     test_ucp_window_t window;
@@ -67,7 +67,7 @@ static void run_pair(test_ucp_options_t options)
 {
     options.tls             = "tcp,cuda_copy,cuda_rc";
     options.peer_error_mode = true;
-    test_ucp_run_pair(&options, expect_another_way);
+    test_ucp_run_pair(&options, expect_another_path);
 }
 
 static void become_another_user(bool is_first)
@@ -88,7 +88,7 @@ static void become_another_user(bool is_first)
     }
 }
 
-START_TEST(another_user_is_reached_another_way)
+START_TEST(another_user_is_reached_by_another_path)
 {
     if ((geteuid() != 0) || (seteuid(NOBODY) != 0)) {
         test_skip("needs the right to become another user");
@@ -103,7 +103,7 @@ static void take_a_gpu_each(bool is_first)
     setenv("CUDA_VISIBLE_DEVICES", is_first ? "0" : "1", 1);
 }
 
-START_TEST(a_gpu_without_peer_access_is_reached_another_way)
+START_TEST(a_gpu_without_peer_access_is_reached_by_another_path)
 {
     test_require_emulator();
     setenv(EMU_ENV_DEVICES, "2", 1);
@@ -150,7 +150,7 @@ static void change_version(void *address, size_t length)
     ++find_iface_address(address, length)->version;
 }
 
-START_TEST(a_foreign_address_is_reached_another_way)
+START_TEST(a_foreign_address_is_reached_by_another_path)
 {
     test_require_emulator();
     own_namespaces = (uct_cuda_rc_namespaces_t){
@@ -222,11 +222,11 @@ int main(void)
     Suite *suite       = suite_create("unreachable");
     TCase *unreachable = test_add_case(suite, "unreachable", NULL, NULL);
 
-    tcase_add_test(unreachable, another_user_is_reached_another_way);
+    tcase_add_test(unreachable, another_user_is_reached_by_another_path);
     tcase_add_test(unreachable,
-                   a_gpu_without_peer_access_is_reached_another_way);
-    tcase_add_loop_test(unreachable, a_foreign_address_is_reached_another_way,
-                        0, 2);
+                   a_gpu_without_peer_access_is_reached_by_another_path);
+    tcase_add_loop_test(unreachable,
+                        a_foreign_address_is_reached_by_another_path, 0, 2);
     tcase_add_test(unreachable, a_container_that_shares_nothing_is_unreachable);
     return test_run_suite(suite);
 }

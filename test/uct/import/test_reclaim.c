@@ -114,23 +114,23 @@ START_TEST(memory_comes_back_when_its_owner_ends)
 }
 END_TEST
 
-START_TEST(a_running_copy_keeps_its_mapping_and_a_gathered_one_fails)
+START_TEST(a_running_copy_keeps_its_mapping_and_a_batched_one_fails)
 {
     const rc_remote_t remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_VMM, MIB,
                                               3);
     uct_rkey_bundle_t rkey   = rc_unpack(&remote);
-    rc_completion_t running, gathered, bystander;
+    rc_completion_t running, batched, bystander;
     test_gate_t gate;
 
     rc_hold(rc.ep, &gate);
     rc_completion_init(&running, 1);
-    rc_completion_init(&gathered, 1);
+    rc_completion_init(&batched, 1);
     rc_completion_init(&bystander, 1);
     UCS_EXPECT(rc_get(rc.ep, rc.local, 100, remote.address, &rkey, &running),
                UCS_INPROGRESS);
-    UCS_EXPECT(rc_get(rc.ep, rc.local + 100, 100, remote.address, &rkey,
-                      &gathered),
-               UCS_INPROGRESS);
+    UCS_EXPECT(
+            rc_get(rc.ep, rc.local + 100, 100, remote.address, &rkey, &batched),
+            UCS_INPROGRESS);
     UCS_EXPECT(rc_get(rc.ep, rc.local + 200, 100, rc.remote.address, &rc.rkey,
                       &bystander),
                UCS_INPROGRESS);
@@ -143,7 +143,7 @@ START_TEST(a_running_copy_keeps_its_mapping_and_a_gathered_one_fails)
     rc_await_open_mappings(1);
 
     UCS_CHECK(rc_node_wait(&rc.node, &running));
-    UCS_EXPECT(rc_node_wait(&rc.node, &gathered), UCS_ERR_INVALID_ADDR);
+    UCS_EXPECT(rc_node_wait(&rc.node, &batched), UCS_ERR_INVALID_ADDR);
     UCS_CHECK(rc_node_wait(&rc.node, &bystander));
     test_expect_pattern(rc.local, 100, 3);
     test_expect_pattern(rc.local + 200, 100, RC_REMOTE_SEED);
@@ -281,7 +281,7 @@ int main(void)
     tcase_add_loop_test(reclaim, memory_comes_back_when_its_owner_ends, 0,
                         NUM_ENDS);
     tcase_add_test(reclaim,
-                   a_running_copy_keeps_its_mapping_and_a_gathered_one_fails);
+                   a_running_copy_keeps_its_mapping_and_a_batched_one_fails);
     tcase_add_test(reclaim, a_pointer_stays_valid_until_its_key_is_released);
     tcase_add_test(reclaim, idle_mappings_make_room_for_a_new_one);
     tcase_add_test(reclaim, a_capture_survives_traffic_and_frees);

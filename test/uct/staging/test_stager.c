@@ -250,7 +250,7 @@ START_TEST(managed_memory_takes_turns_at_two_streams)
 }
 END_TEST
 
-START_TEST(a_lone_copy_ends_in_a_mark_unless_long_or_a_plain_upload)
+START_TEST(a_lone_copy_uses_the_counter_unless_long_or_a_plain_upload)
 {
     static const struct {
         bool is_upload;
@@ -298,7 +298,7 @@ START_TEST(a_burst_shares_its_driver_calls)
 END_TEST
 
 /* UCP adds several fragments per progress call, so one a call falls behind */
-START_TEST(one_query_completes_all_the_copies_that_have_ended)
+START_TEST(one_query_completes_all_the_finished_copies)
 {
     const emu_control_t *emulator = test_require_emulator();
     const unsigned count          = 10;
@@ -554,7 +554,7 @@ static void note_errors(uct_completion_t *uct)
     ++ucs_container_of(uct, rc_completion_t, uct)->num_calls;
 }
 
-START_TEST(a_lasting_failure_fails_the_workers_endpoints_first)
+START_TEST(a_persistent_failure_fails_the_workers_endpoints_first)
 {
     const emu_control_t *emulator = test_require_emulator();
     rc_completion_t comp;
@@ -589,9 +589,9 @@ int main(void)
     tcase_add_loop_test(copies, managed_memory_takes_turns_at_two_streams, 0,
                         2);
     tcase_add_test(copies,
-                   a_lone_copy_ends_in_a_mark_unless_long_or_a_plain_upload);
+                   a_lone_copy_uses_the_counter_unless_long_or_a_plain_upload);
     tcase_add_test(copies, a_burst_shares_its_driver_calls);
-    tcase_add_test(copies, one_query_completes_all_the_copies_that_have_ended);
+    tcase_add_test(copies, one_query_completes_all_the_finished_copies);
     tcase_add_test(copies, a_full_stream_refuses_nothing);
     tcase_add_test(copies,
                    a_registration_is_pinned_from_its_first_copy_to_its_end);
@@ -605,7 +605,8 @@ int main(void)
     tcase_add_loop_test(faults, a_call_that_fails_once_costs_no_data, 0,
                         OCCURRENCES * NUM_FALLIBLE);
     tcase_add_test(faults, a_context_that_cannot_be_set_up_costs_no_data);
-    tcase_add_test(faults, a_lasting_failure_fails_the_workers_endpoints_first);
+    tcase_add_test(faults,
+                   a_persistent_failure_fails_the_workers_endpoints_first);
     tcase_add_test(limits, the_kernels_limit_holds);
     return test_run_suite(suite);
 }

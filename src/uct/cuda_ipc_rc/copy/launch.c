@@ -340,23 +340,23 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
  * the completed operations. */
 static ucs_status_t
 uct_cuda_rc_launch_find_completed(uct_cuda_rc_stream_t *stream,
-                                  uint32_t comp_counter, uint32_t *number_p)
+                                  uint32_t gpu_completed, uint32_t *number_p)
 {
     const ucs_log_level_t level = (stream->status == UCS_OK) ?
                                           UCS_LOG_LEVEL_ERROR :
                                           UCS_LOG_LEVEL_DEBUG;
-    uint32_t distance           = stream->launched - 1 - comp_counter;
+    uint32_t distance           = stream->launched - 1 - gpu_completed;
     CUevent event, queried = NULL;
     ucs_status_t status;
 
     for (;; distance /= 2) {
-        event = uct_cuda_rc_stream_op(stream, comp_counter + distance)->event;
+        event = uct_cuda_rc_stream_op(stream, gpu_completed + distance)->event;
         if ((event != NULL) && (event != queried)) {
             queried = event;
             status  = UCX_CUDA_QUERY(level, UCT_CUDA_RC_FAULT_SUBJECT,
                                      cuEventQuery(event));
             if (status != UCS_INPROGRESS) {
-                *number_p = comp_counter + distance;
+                *number_p = gpu_completed + distance;
                 return status;
             }
         }
@@ -382,13 +382,13 @@ static uint32_t uct_cuda_rc_launch_end_of_event(uct_cuda_rc_stream_t *stream,
 
 void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
 {
-    uint32_t comp_counter = uct_cuda_rc_stream_gpu_completed(stream);
+    uint32_t gpu_completed = uct_cuda_rc_stream_gpu_completed(stream);
     ucx_cuda_scope_t scope;
     ucs_status_t status;
     uint32_t number;
 
-    if ((comp_counter == stream->launched) ||
-        (uct_cuda_rc_stream_op(stream, comp_counter)->event == NULL)) {
+    if ((gpu_completed == stream->launched) ||
+        (uct_cuda_rc_stream_op(stream, gpu_completed)->event == NULL)) {
         return;
     }
 
@@ -401,12 +401,12 @@ void uct_cuda_rc_launch_check_events(uct_cuda_rc_stream_t *stream)
         return;
     }
 
-    status = uct_cuda_rc_launch_find_completed(stream, comp_counter, &number);
+    status = uct_cuda_rc_launch_find_completed(stream, gpu_completed, &number);
     ucx_cuda_unrelax(&scope);
     if (status == UCS_OK) {
         /* This fails only if the GPU has advanced the counter meanwhile */
         atomic_compare_exchange_strong(
-                stream->comp_counter->host, &comp_counter,
+                stream->comp_counter->host, &gpu_completed,
                 uct_cuda_rc_launch_end_of_event(stream, number));
     } else if (status != UCS_INPROGRESS) {
         uct_cuda_rc_stream_fail(stream, status);

@@ -23,16 +23,16 @@ static int
 uct_cuda_rc_poll_entry_is_done(const uct_cuda_rc_poll_entry_t *poll_entry)
 {
     ucx_cuda_scope_t scope;
-    int has_come = (*poll_entry->comp_counter->host != poll_entry->number);
+    int is_done = (*poll_entry->comp_counter->host != poll_entry->number);
 
-    if (!has_come && (poll_entry->event != NULL) &&
+    if (!is_done && (poll_entry->event != NULL) &&
         (uct_cuda_rc_context_enter(poll_entry->context, &scope) == UCS_OK)) {
-        has_come = (UCX_CUDA_COUNTED(cuEventQuery(poll_entry->event)) ==
-                    CUDA_SUCCESS);
+        is_done = (UCX_CUDA_COUNTED(cuEventQuery(poll_entry->event)) ==
+                   CUDA_SUCCESS);
         ucx_cuda_leave(&scope);
     }
 
-    return has_come;
+    return is_done;
 }
 
 static uint64_t uct_cuda_rc_poller_poll(ucx_cuda_poll_thread_t *thread)

@@ -45,7 +45,7 @@ static int uct_cuda_rc_export_lookup(uint64_t buffer_id,
 }
 
 static void
-uct_cuda_rc_export_remember(const uct_cuda_rc_allocation_t *allocation)
+uct_cuda_rc_export_cache_add(const uct_cuda_rc_allocation_t *allocation)
 {
     pthread_mutex_lock(&uct_cuda_rc_recent.lock);
     uct_cuda_rc_recent.entries[allocation->buffer_id %
@@ -152,7 +152,7 @@ uct_cuda_rc_export_handle(const ucx_cuda_pointer_t *pointer,
                      uct_cuda_rc_export_pool(pointer, allocation) :
                      uct_cuda_rc_export_legacy(pointer, allocation);
     if ((status == UCS_OK) && (allocation->net_id != 0)) {
-        uct_cuda_rc_export_remember(allocation);
+        uct_cuda_rc_export_cache_add(allocation);
     }
     return status;
 }
@@ -248,7 +248,7 @@ uct_cuda_rc_export_anew(uint64_t address, size_t length, int is_one_off,
         (cause == UCT_CUDA_RC_SLOW_PRIVATE_POOL) ||
         ((cause == UCT_CUDA_RC_SLOW_PRIVATE_VMM) &&
          (pointer.vmm.digest == ucx_cuda_digest_add(0, pointer.buffer_id)))) {
-        uct_cuda_rc_export_remember(allocation);
+        uct_cuda_rc_export_cache_add(allocation);
     }
     return UCS_OK;
 }

@@ -24,8 +24,8 @@ void uct_cuda_rc_progress_complete(uct_cuda_rc_iface_t *iface,
         uct_cuda_rc_ep_fail(ep, status);
     }
 
-    uct_cuda_rc_tracker_end(&ep->tracker, op->sn, status, &flushes);
-    uct_cuda_rc_tracker_end(&iface->tracker, op->sn, status, &flushes);
+    uct_cuda_rc_tracker_complete(&ep->tracker, op->sn, status, &flushes);
+    uct_cuda_rc_tracker_complete(&iface->tracker, op->sn, status, &flushes);
 
     if (op->comp != NULL) {
         uct_cuda_rc_complete(op->comp, status);

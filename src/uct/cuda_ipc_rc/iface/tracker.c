@@ -67,8 +67,8 @@ static size_t *uct_cuda_rc_tracker_find_count(uct_cuda_rc_tracker_t *tracker,
     return &tracker->unflushed;
 }
 
-void uct_cuda_rc_tracker_end(uct_cuda_rc_tracker_t *tracker, uint64_t sn,
-                             ucs_status_t status, ucs_list_link_t *ready)
+void uct_cuda_rc_tracker_complete(uct_cuda_rc_tracker_t *tracker, uint64_t sn,
+                                  ucs_status_t status, ucs_list_link_t *ready)
 {
     uct_cuda_rc_flush_t *flush, *next;
 

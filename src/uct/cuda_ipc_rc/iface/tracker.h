@@ -41,8 +41,8 @@ ucs_status_t uct_cuda_rc_tracker_flush(uct_cuda_rc_tracker_t *tracker,
 
 /* Counts an operation's completion, and moves the flushes that it finishes to
  * `ready`. Calls no callback, since a callback may destroy the tracker. */
-void uct_cuda_rc_tracker_end(uct_cuda_rc_tracker_t *tracker, uint64_t sn,
-                             ucs_status_t status, ucs_list_link_t *ready);
+void uct_cuda_rc_tracker_complete(uct_cuda_rc_tracker_t *tracker, uint64_t sn,
+                                  ucs_status_t status, ucs_list_link_t *ready);
 
 void uct_cuda_rc_flushes_complete(ucs_list_link_t *ready);
 

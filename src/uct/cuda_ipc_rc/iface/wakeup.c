@@ -181,7 +181,7 @@ static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
 
 /* Spins for up to SPIN_TIME after a launch, since most copies complete sooner
  * than a callback could report. Returns whether an operation has completed. */
-static int uct_cuda_rc_wakeup_ends_soon(uct_cuda_rc_iface_t *iface)
+static int uct_cuda_rc_wakeup_completes_soon(uct_cuda_rc_iface_t *iface)
 {
     const double spin_time = iface->config.spin_time * UCX_CUDA_SEC;
     uct_cuda_rc_stream_t *stream;
@@ -263,7 +263,7 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
         return UCS_OK;
     }
 
-    if (uct_cuda_rc_wakeup_ends_soon(iface)) {
+    if (uct_cuda_rc_wakeup_completes_soon(iface)) {
         return UCS_ERR_BUSY;
     }
 

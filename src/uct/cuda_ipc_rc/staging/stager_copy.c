@@ -141,7 +141,8 @@ static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job)
     return (status == UCS_OK) ? uct_cuda_rc_job_find_room(job, path) : status;
 }
 
-static void uct_cuda_rc_job_end(uct_cuda_rc_job_t *job, ucs_status_t status)
+static void uct_cuda_rc_job_complete(uct_cuda_rc_job_t *job,
+                                     ucs_status_t status)
 {
     uct_completion_t *comp = job->ucp_comp;
 
@@ -166,7 +167,7 @@ static void uct_cuda_rc_job_on_copied(uct_completion_t *comp)
     uct_cuda_rc_job_t *job = ucs_container_of(comp, uct_cuda_rc_job_t, comp);
 
     if (ucs_likely(comp->status == UCS_OK)) {
-        uct_cuda_rc_job_end(job, UCS_OK);
+        uct_cuda_rc_job_complete(job, UCS_OK);
     } else if (comp->status == UCS_ERR_CANCELED) {
         free(job);
     } else {
@@ -214,7 +215,7 @@ ucs_status_t uct_cuda_rc_stager_handle_failures(void *arg, uct_ep_h ep,
         if (status != UCS_OK) {
             uct_cuda_rc_job_give_up(job, status);
         }
-        uct_cuda_rc_job_end(job, status);
+        uct_cuda_rc_job_complete(job, status);
     }
 
     /* Revive the endpoint, since the worker has no other to stage with */
