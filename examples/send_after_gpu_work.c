@@ -161,7 +161,7 @@ static void exchange(node_t *node, CUstream stream, CUdeviceptr out,
         CHECK_CUDA(cuMemsetD8Async(out, value, LENGTH, stream));
     }
 
-    /* Both return at once, and start when the work above has ended */
+    /* Both return at once, and start when the work above has completed */
     send_request = ucp_ext_tag_send_nbx(node->ext, node->ep, (void *)out,
                                         LENGTH, TAG, stream, NULL);
     recv_request = ucp_ext_tag_recv_nbx(node->ext, (void *)in, LENGTH, TAG,

@@ -12,7 +12,7 @@
 
 #include <limits.h>
 
-/* What imports, mirrors and copies take for granted */
+/* What imports, address reservations and copies take for granted */
 static int is_sound(const uct_cuda_rc_key_t *key)
 {
     const uct_cuda_rc_allocation_t *allocation = &key->allocation;

@@ -34,7 +34,8 @@ static int is_sound(const uct_cuda_rc_message_t *message, size_t length)
         return 0;
     }
 
-    /* A mirror orders its chunks by their ends, and steps by their sizes */
+    /* An address reservation orders its chunks by their ends, and steps by
+     * their sizes */
     for (uint32_t i = 0; i < message->count; ++i) {
         if (!fuzz_range_is_valid(message->records[i].base,
                                  message->records[i].size)) {

@@ -39,7 +39,7 @@ static uint64_t perf_beside_deliver(perf_beside_t *beside, perf_sync_t sync)
     perf_pair_t *pair               = &beside->pair;
     uint64_t start_ns               = perf_time_ns();
 
-    /* Each way has its slot, so none waits for the check of another's data */
+    /* A slot per sync mode, so none waits for the check of another's data */
     perf_pair_produce(pair, sync, beside->producer);
     perf_pair_synchronize(sync, beside->producer);
     perf_pair_complete(
@@ -71,7 +71,7 @@ static void perf_beside_pass(perf_beside_t *beside, uint64_t count,
         PERF_CUDA(test_kernels_spin(&pair->kernels, kernel_ns, 1,
                                     beside->unrelated));
 
-        /* One kernel serves all ways, as only the last one waits for its end */
+        /* One kernel serves all sync modes, as only the last waits for it */
         for (sync = PERF_SYNC_AWARE; sync >= PERF_SYNC_DEVICE; --sync) {
             elapsed_ns = perf_beside_deliver(beside, sync);
             if (kernel_ns == 0) {

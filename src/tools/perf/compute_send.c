@@ -358,7 +358,7 @@ static void perf_compute_report(perf_compute_pass_t *pass,
 {
     /*
      * The windows drain after the deadline, with the quick threads idle. That
-     * time would count against whichever way runs furthest ahead.
+     * time would count against whichever sync mode runs furthest ahead.
      */
     int to_deadline = (pass->count == PERF_AUTO) &&
                       (pass->messages_in_time > 0);

@@ -30,7 +30,7 @@ uint64_t perf_evidence_report_counters(perf_record_t *before,
 /* Ask UCP which protocol a send, put or get request uses */
 void perf_evidence_query_protocol(void *request, char protocol[PERF_TEXT_MAX]);
 
-/* Ask again once it has completed: its receiver may have chosen another way */
+/* Ask again once it has completed: its receiver may have chosen another path */
 void perf_evidence_update_protocol(void *request, char protocol[PERF_TEXT_MAX]);
 
 /**

@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* How soon a sleeper learns that the first of many queued copies has ended */
+/* How soon a sleeper learns that the first of many queued copies is done */
 
 #include "program.h"
 #include "util.h"

@@ -12,7 +12,7 @@
 
 #include <tools/perf/gpu/test_alloc.h>
 
-#define RC_CHUNK_SIZE ((size_t)2 << 20) /* Of virtual memory ranges */
+#define RC_CHUNK_SIZE ((size_t)2 << 20) /* Of VMM allocations */
 #define RC_NO_PATTERN 0 /* A seed that leaves new memory unwritten */
 
 typedef struct {
@@ -45,7 +45,7 @@ rc_remote_t rc_owner_alloc(rc_owner_t *owner, test_alloc_kind_t memory,
 /* A pool goes with its last allocation, since only that returns its memory */
 void rc_owner_free(rc_owner_t *owner, const rc_remote_t *remote);
 
-/* These shrink and grow a virtual memory range. Leave no hole for the free. */
+/* These shrink and grow a VMM allocation. Leave no hole for the free. */
 void rc_owner_unmap_chunk(rc_owner_t *owner, uint64_t address);
 void rc_owner_map_chunk(rc_owner_t *owner, uint64_t address);
 

@@ -140,7 +140,8 @@ START_TEST(an_arm_lets_the_batch_grow_until_a_flush)
     ck_assert_uint_eq(test_rc_counter("copies"), copies);
     ck_assert_uint_eq(test_rc_counter("callbacks_armed"), flushes);
 
-    /* A nap ends though nothing else has, or nobody would launch the rest */
+    /* The timed wake-up fires although no copy has completed. Otherwise nobody
+     * would launch the rest. */
     ck_assert(flushes || rc_node_is_woken(&rc.node, LONG_MS));
     test_gate_cleanup(&gate);
     UCS_CHECK(rc_node_wait(&rc.node, &comp));

@@ -52,7 +52,7 @@ static void model_copy(model_t *model, bool is_put, size_t local, size_t remote,
            is_put ? &model->local[local] : &model->remote[remote], length);
 }
 
-/* A limit of 1000 mixes memcpy with the other way in one burst */
+/* A limit of 1000 mixes memcpy with the other path in one burst */
 static const struct {
     const char *kernel_max_size;
     const char *detour;

@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The choice of the detour, for two processes on a model of a shared GPU. The
- * clock is the model's. */
+/* The path policy, for two processes on a model of a shared GPU. The clock is
+ * the model's. */
 
 /* NOLINTNEXTLINE(bugprone-suspicious-include) */
 #include <uct/cuda_ipc_rc/copy/path_policy.c>

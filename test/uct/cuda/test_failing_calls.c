@@ -56,7 +56,7 @@ static const struct {
                 {"cuGraphExecDestroy", EMU_OBJECT_GRAPH_EXEC},
                 {"cuMemRelease", EMU_OBJECT_VMM_HANDLE},
                 {"cuMemUnmap", EMU_OBJECT_VMM_MAPPING},
-                /* A range cannot be freed around a mapping */
+                /* A reservation cannot be freed around a mapping */
                 {"cuMemUnmap", EMU_OBJECT_RESERVATION},
                 {"cuMemAddressFree", EMU_OBJECT_RESERVATION},
                 {"cuMemPoolDestroy", EMU_OBJECT_POOL}};

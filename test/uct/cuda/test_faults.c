@@ -37,7 +37,7 @@ static void teardown(void)
     rc_teardown();
 }
 
-/* One copy is launched, one goes by memcpy, and one is gathered */
+/* One copy is launched, one goes by memcpy, and one is batched */
 static size_t length_of(size_t kind)
 {
     return (kind == 1) ? LENGTH : SMALL;

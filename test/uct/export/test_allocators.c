@@ -19,7 +19,7 @@ static void expect_unreachable(const rc_remote_t *remote)
                UCS_ERR_UNREACHABLE);
 }
 
-/* Both ways, each with a key of its own */
+/* Both directions, each with a key of its own */
 static void exchange(uint64_t address, size_t length, uint32_t seed)
 {
     const rc_remote_t remote = rc_owner_pack(&rc.owner, address, length);

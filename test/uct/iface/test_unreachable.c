@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A peer that cuda_rc cannot reach gets its data from UCP in another way */
+/* A peer that cuda_rc cannot reach gets its data from UCP by another path */
 
 #include "rc_fixture.h"
 

@@ -40,7 +40,7 @@ static void setup_kernel(void)
     rc_setup();
 }
 
-/* Such copies end with an event, not with the mark */
+/* Such copies report by an event, not by the completion counter */
 static void setup_memcpy(void)
 {
     setenv("UCX_CUDA_IPC_RC_KERNEL_MAX_SIZE", "0", 1);
@@ -140,7 +140,7 @@ START_TEST(one_busy_stream_of_16_gets_one_callback)
     ck_assert(rc_node_is_woken(&rc.node, LONG_MS));
     ck_assert_uint_eq(test_rc_counter("wakeups"), wakeups + 1);
 
-    /* Arming launched the four that were gathered */
+    /* Arming launched the four that were batched */
     test_gate_cleanup(&gate);
     rc_owner_expect(&rc.owner, rc.remote.address, 5 * 4096, RC_LOCAL_SEED);
     UCS_EXPECT(rc_node_arm(&rc.node), UCS_ERR_BUSY);
@@ -245,7 +245,7 @@ START_TEST(a_copy_posted_after_arming_wakes_the_sleeper)
 }
 END_TEST
 
-/* The copy never runs, so nothing writes the mark. Sleeping, then polling. */
+/* The copy never runs, so the counter stays behind. Sleeping, then polling. */
 START_TEST(a_cuda_error_ends_the_wait)
 {
     const bool sleeps = (_i == 0);
