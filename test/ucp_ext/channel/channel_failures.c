@@ -20,8 +20,10 @@
 
 #define UNTOUCHED 99
 
-/* The promise of the manual, in seconds */
-#define RELEASE_LIMIT 1.0
+/* Seconds. The first is the manual's promise. The emulator's streams share the
+ * CPU with everything else, so they get more. */
+#define RELEASE_LIMIT          1.0
+#define EMULATOR_RELEASE_LIMIT 5.0
 
 #define REFUSED(_call, _status, _text) \
     (EXPECT_EQ(_call, _status), test_log_expect(_text))
@@ -54,12 +56,12 @@ static void expect_untouched(void)
 
 static void expect_release(CUstream stream)
 {
+    const double limit = test_is_emulator() ? EMULATOR_RELEASE_LIMIT :
+                                              RELEASE_LIMIT;
     const double start = test_time_seconds();
 
     SYNC(stream);
-
-    /* The emulator's streams share the CPU with everything else */
-    EXPECT(test_is_emulator() || (test_time_seconds() - start < RELEASE_LIMIT));
+    EXPECT(test_time_seconds() - start < limit);
 }
 
 static void refuse_memory(ucp_ext_channel_h channel)
