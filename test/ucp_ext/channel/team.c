@@ -14,12 +14,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define MAX_CHANNELS 32
-#define MAX_FAILURES 3
+#define MAX_FAILURES 6
 #define MAX_LETTER   16384
+#define MAX_VERDICT  2560
 
 /* Seconds, times CK_TIMEOUT_MULTIPLIER */
 #define SCENARIO_LIMIT 15
@@ -32,12 +34,15 @@ typedef struct {
     atomic_int line;
     atomic_uint arrivals[TEAM_SIZE + 1]; /* By the barrier's size */
     atomic_uint swaps[TEAM_SIZE];
+    atomic_uint num_orders_done;
     atomic_bool is_dead;
     char letters[TEAM_SIZE][2][MAX_LETTER];
 } member_t;
 
+/* The orders are: to start, to run each job, and to end */
 typedef struct {
-    _Atomic(const team_scenario_t *) scenario; /* NULL while starting */
+    atomic_uint num_orders;
+    team_job_t job; /* With no function, the order to end */
     atomic_bool wants_dump;
     member_t members[TEAM_SIZE];
 } control_t;
@@ -47,6 +52,12 @@ team_t team;
 static control_t *control;
 static int num_ranks = TEAM_SIZE;
 static ucp_ext_channel_h channels[MAX_CHANNELS];
+
+/* The keeper is a fork of main() that takes the tests' jobs over this socket.
+ * It starts a watchdog for each team, and that starts the ranks. */
+static int keeper_socket;
+static team_job_t job;
+static pid_t pids[TEAM_SIZE];
 
 void team_step(const char *file, int line, const char *text)
 {
@@ -235,17 +246,24 @@ static void open_rank(void)
     connect_to_all();
 }
 
-static void run_rank(const team_scenario_t *scenario)
+static void await_order(void)
+{
+    const unsigned count = ++control->members[team.rank].num_orders_done;
+
+    while (control->num_orders <= count) {
+        relax();
+    }
+    job = control->job;
+}
+
+static void run_rank(void)
 {
     open_rank();
-    for (MEET(); scenario->name != NULL; ++scenario) {
-        if (team.rank == 0) {
-            control->scenario = scenario;
-        }
-
-        num_ranks = scenario->num_ranks;
+    MEET();
+    for (await_order(); job.run != NULL; await_order()) {
+        num_ranks = job.num_ranks;
         if (team.rank < num_ranks) {
-            scenario->run(scenario->variant);
+            job.run(job.variant);
             OK(cuCtxSynchronize());
             EXPECT_EQ(*team.mismatches, 0);
         }
@@ -260,63 +278,8 @@ static void run_rank(const team_scenario_t *scenario)
     exit(EXIT_SUCCESS);
 }
 
-/* Zeroes the pids of those that have ended. False if one has failed. */
-static bool reap(pid_t *pids, int *num_alive_p)
+static void report_and_kill(void)
 {
-    bool is_good = true;
-    int status;
-
-    for (int i = 0; i < TEAM_SIZE; ++i) {
-        if ((pids[i] != 0) && (waitpid(pids[i], &status, WNOHANG) > 0)) {
-            pids[i] = 0;
-            --*num_alive_p;
-            if ((status != 0) && !control->members[i].is_dead) {
-                printf("  rank %d ended with status 0x%x\n", i, status);
-                is_good = false;
-            }
-        }
-    }
-    return is_good;
-}
-
-static const char *name_of(const team_scenario_t *scenario)
-{
-    return (scenario != NULL) ? scenario->name : "start";
-}
-
-static bool watch(pid_t *pids)
-{
-    const char *multiplier = getenv("CK_TIMEOUT_MULTIPLIER");
-    const double scale = ((multiplier != NULL) ? strtod(multiplier, NULL) : 1) *
-                         (test_is_emulator() ? 3 : 1);
-    const team_scenario_t *current = NULL;
-    double since                   = test_time_seconds();
-    int num_alive                  = TEAM_SIZE;
-
-    while (reap(pids, &num_alive)) {
-        const double elapsed = test_time_seconds() - since;
-
-        if ((control->scenario != current) || (num_alive == 0)) {
-            printf("ok %5.2f s  %s\n", elapsed, name_of(current));
-            current = control->scenario;
-            since += elapsed;
-        } else if (elapsed >
-                   scale * ((current != NULL) ? SCENARIO_LIMIT : START_LIMIT)) {
-            printf("  hung for %.0f s\n", elapsed);
-            return false;
-        }
-
-        if (num_alive == 0) {
-            return true;
-        }
-        test_sleep_ms(1);
-    }
-    return false;
-}
-
-static void report_and_kill(const pid_t *pids)
-{
-    printf("FAILED: %s\n", name_of(control->scenario));
     for (int i = 0; i < TEAM_SIZE; ++i) {
         const member_t *member = &control->members[i];
 
@@ -340,40 +303,190 @@ static void report_and_kill(const pid_t *pids)
     }
 }
 
-void team_run(const char *tls, const team_scenario_t *scenarios)
+/* Zeroes the rank's pid once it has ended, and fails if it has ended badly */
+static bool is_busy(int rank)
 {
-    int num_failures = 0;
-    pid_t pids[TEAM_SIZE];
+    const member_t *member = &control->members[rank];
+    int status;
 
-    printf("%s, with UCX_TLS=%s\n", tcase_name(), tls);
-    ck_assert_int_eq(setenv("UCX_TLS", tls, 1), 0);
-    team.has_rc = (strstr(tls, "cuda_rc") != NULL);
+    if ((pids[rank] != 0) && (waitpid(pids[rank], &status, WNOHANG) > 0)) {
+        pids[rank] = 0;
+        if (!member->is_dead && ((status != 0) || (job.run != NULL))) {
+            report_and_kill();
+            ck_abort_msg("rank %d ended with status 0x%x after %s:%d: %s", rank,
+                         status, member->file, member->line, member->text);
+        }
+    }
+    return (pids[rank] != 0) && (member->num_orders_done < control->num_orders);
+}
+
+static void give_order(const char *what, double seconds)
+{
+    const char *multiplier = getenv("CK_TIMEOUT_MULTIPLIER");
+    const double limit     = seconds * (test_is_emulator() ? 3 : 1) *
+                         ((multiplier != NULL) ? strtod(multiplier, NULL) : 1);
+    const double start = test_time_seconds();
+    int num_busy;
+
+    control->job = job;
+    ++control->num_orders;
+    do {
+        if (test_time_seconds() - start > limit) {
+            report_and_kill();
+            ck_abort_msg("%s hung for %.0f s", what, limit);
+        }
+
+        test_sleep_ms(1);
+        num_busy = 0;
+        for (int i = 0; i < TEAM_SIZE; ++i) {
+            num_busy += is_busy(i);
+        }
+    } while (num_busy > 0);
+}
+
+static void start_ranks(void)
+{
+    ck_assert_int_eq(setenv("UCX_TLS", job.tls, 1), 0);
+    if (job.variable != NULL) {
+        ck_assert_int_eq(setenv(job.variable, job.value, 1), 0);
+    }
+
+    team.has_rc = (strstr(job.tls, "cuda_rc") != NULL);
     control     = mmap(NULL, sizeof(*control), PROT_READ | PROT_WRITE,
                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     ck_assert_ptr_ne(control, MAP_FAILED);
-
-    while ((scenarios->name != NULL) && (num_failures < MAX_FAILURES)) {
-        memset(control, 0, sizeof(*control));
-        for (team.rank = 0; team.rank < TEAM_SIZE; ++team.rank) {
-            pids[team.rank] = fork();
-            if (pids[team.rank] == 0) {
-                run_rank(scenarios);
-            }
-            ck_assert_int_gt(pids[team.rank], 0);
+    for (team.rank = 0; team.rank < TEAM_SIZE; ++team.rank) {
+        pids[team.rank] = fork();
+        if (pids[team.rank] == 0) {
+            close(keeper_socket);
+            run_rank();
         }
+        ck_assert_int_gt(pids[team.rank], 0);
+    }
+    give_order("the start", START_LIMIT);
+}
 
-        if (watch(pids)) {
+static bool has_lost_a_rank(void)
+{
+    bool has_lost = false;
+
+    for (int i = 0; i < TEAM_SIZE; ++i) {
+        has_lost |= control->members[i].is_dead;
+    }
+    return has_lost;
+}
+
+/* False once the suite has ended */
+static bool receive_job(void)
+{
+    return recv(keeper_socket, &job, sizeof(job), 0) == sizeof(job);
+}
+
+/* Empty if the job has passed */
+static void send_verdict(const char *verdict)
+{
+    (void)send(keeper_socket, verdict, strlen(verdict) + 1, MSG_NOSIGNAL);
+}
+
+/* The watchdog is a test of a suite of its own, so that the ranks may use
+ * Check's assertions. Its result is the verdict on the team's last job. */
+START_TEST(watchdog)
+{
+    const team_job_t first = job;
+
+    start_ranks();
+    do {
+        ck_assert_msg((job.tls == first.tls) &&
+                              (job.variable == first.variable),
+                      "a job with another environment needs a new team");
+        give_order("the scenario", SCENARIO_LIMIT);
+        if (job.is_last || has_lost_a_rank()) {
             break;
         }
+        send_verdict("");
+    } while (receive_job());
 
-        report_and_kill(pids);
-        ++num_failures;
-        if (control->scenario == NULL) {
-            break;
-        }
-        scenarios = control->scenario + 1;
+    job.run = NULL;
+    give_order("the clean-up", SCENARIO_LIMIT);
+}
+END_TEST
+
+static bool run_team(void)
+{
+    Suite *suite    = suite_create("team");
+    TCase *tcase    = test_add_case(suite, "team", NULL, NULL);
+    SRunner *runner = srunner_create(suite);
+    TestResult **results;
+    bool has_passed;
+
+    tcase_set_timeout(tcase, 0);
+    tcase_add_test(tcase, watchdog);
+    srunner_set_fork_status(runner, CK_FORK);
+    srunner_run(runner, "team", "team", CK_SILENT);
+
+    results    = srunner_results(runner);
+    has_passed = (tr_rtype(results[0]) == CK_PASS);
+    send_verdict(has_passed ? "" : tr_msg(results[0]));
+    free(results);
+    srunner_free(runner);
+    return has_passed;
+}
+
+static void run_keeper(void)
+{
+    static const char *const logs[] = {
+            "CK_LOG_FILE_NAME", "CK_TAP_LOG_FILE_NAME", "CK_XML_LOG_FILE_NAME"};
+    int num_failures = 0;
+
+    /* These files are the outer suite's */
+    for (size_t i = 0; i < TEST_ARRAY_SIZE(logs); ++i) {
+        unsetenv(logs[i]);
     }
 
-    ck_assert_msg(num_failures == 0, "%d scenarios failed: see the output",
-                  num_failures);
+    while (receive_job()) {
+        if (num_failures < MAX_FAILURES) {
+            num_failures += !run_team();
+        } else {
+            send_verdict("not run: too many have failed, and each may hang");
+        }
+    }
+    exit((num_failures == 0) ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+int team_run_suite(Suite *suite)
+{
+    int sockets[2], result, status;
+    pid_t keeper;
+
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    if ((socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0) ||
+        ((keeper = fork()) < 0)) {
+        perror("cannot start the keeper");
+        return EXIT_FAILURE;
+    }
+
+    keeper_socket = sockets[keeper == 0];
+    close(sockets[keeper != 0]);
+    if (keeper == 0) {
+        /* Check frees a suite only with a runner */
+        srunner_free(srunner_create(suite));
+        run_keeper();
+    }
+
+    result = test_run_suite(suite);
+    close(keeper_socket);
+    return ((waitpid(keeper, &status, 0) == keeper) && (status == 0)) ?
+                   result :
+                   EXIT_FAILURE;
+}
+
+void team_run(const team_job_t *wanted)
+{
+    char verdict[MAX_VERDICT] = "";
+
+    ck_assert_int_eq(send(keeper_socket, wanted, sizeof(*wanted), MSG_NOSIGNAL),
+                     sizeof(*wanted));
+    ck_assert_int_gt(recv(keeper_socket, verdict, sizeof(verdict) - 1, 0), 0);
+    ck_assert_msg(verdict[0] == '\0', "variant %d: %s", wanted->variant,
+                  verdict);
 }

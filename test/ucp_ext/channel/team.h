@@ -3,9 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* Three processes that run scenarios one after another, as starting them takes
- * seconds. The test's own process is their watchdog. After a failure or a hang
- * it says where each was, and starts new ones for the remaining scenarios. */
+/* Three processes that run scenarios. Starting them takes seconds on a GPU, so
+ * they outlive a test, and serve the next one too. After a failure or a hang,
+ * their watchdog says where each was, and the next test gets new ones. */
 
 #ifndef TEAM_H_
 #define TEAM_H_
@@ -28,12 +28,18 @@
 #define SYNC(_stream) \
     (OK(cuStreamSynchronize(_stream)), EXPECT_EQ(*team.mismatches, 0))
 
+/* The team's processes get a copy of this, so it may point only to constants */
 typedef struct {
-    const char *name;
     void (*run)(int variant);
     int variant;
     int num_ranks; /* The others sit it out */
-} team_scenario_t;
+    bool is_last;  /* The team then cleans up, as part of this scenario */
+
+    /* The environment of a new team: UCX_TLS, and NULL or one more variable */
+    const char *tls;
+    const char *variable;
+    const char *value;
+} team_job_t;
 
 typedef struct {
     int rank;
@@ -50,9 +56,12 @@ typedef struct {
 
 extern team_t team;
 
-/* The list ends with a NULL name. Only the last scenario may call team_die().
- */
-void team_run(const char *tls, const team_scenario_t *scenarios);
+/* In place of test_run_suite() */
+int team_run_suite(Suite *suite);
+
+/* Runs a scenario, and fails the test if that fails. The watchdog ends a hang,
+ * so the test needs no time limit. */
+void team_run(const team_job_t *job);
 
 void team_step(const char *file, int line, const char *text);
 void team_expect(long long actual, long long expected);
@@ -63,7 +72,8 @@ void team_barrier(void);
 /* Gives bytes to a rank, and returns those that it gives us */
 const void *team_swap(int peer, const void *data, size_t length);
 
-/* SIGKILL. The others must not wait for this rank afterwards. */
+/* SIGKILL. The others must not wait for this rank, and the scenario is the
+ * team's last. */
 void team_die(void);
 
 /* Connected to that rank, which calls it too */

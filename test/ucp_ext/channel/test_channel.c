@@ -3,129 +3,178 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* Each scenario is a case, so CK_RUN_CASE=halo runs that one in every setup. A
+ * test's name is its setup, and its number is its row in the table. */
+
 #include "channel_scenarios.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
-#define ONCE(_name, _num_ranks) \
-    { \
-#_name, scenario_##_name, 0, _num_ranks \
-    }
-#define EITHER(_name) \
-    {#_name " 0", scenario_##_name, 0, 2}, \
-    { \
-#_name " 1", scenario_##_name, 1, 2 \
-    }
+#define RC_TLS  "self,sm,cuda_copy,cuda_rc"
+#define IPC_TLS "self,sm,cuda_copy,cuda_ipc"
+
+typedef enum {
+    RC                    = 1 << 0,
+    IPC                   = 1 << 1,
+    RC_ON_ONE_CONNECTION  = 1 << 2,
+    IPC_ON_ONE_CONNECTION = 1 << 3,
+    RC_ON_EMULATOR        = 1 << 4,
+
+    BOTH = RC | IPC,
+    ALL  = BOTH | RC_ON_ONE_CONNECTION | IPC_ON_ONE_CONNECTION
+} setup_t;
+
+typedef struct {
+    const char *name;
+    void (*run)(int variant);
+    int variant;
+    int num_ranks;
+    unsigned setups;
+} scenario_t;
 
 /* clang-format off */
-static const team_scenario_t all[] = {
-    EITHER(sizes),
-    EITHER(streams),
-    EITHER(halo),
-    ONCE(all_to_all, 3),
-    ONCE(graphs, 2),
-    {"random, seed 2026", scenario_random, 2026, 2},
-    EITHER(lazy_load),
-    EITHER(free),
-    EITHER(far_ahead),
-    EITHER(many_streams),
-    ONCE(ring, 3),
-    EITHER(come_and_go),
-    EITHER(traffic),
-    EITHER(new_buffers),
-    ONCE(free_transfers, 2),
-    ONCE(key_range, 2),
-    ONCE(refusals, 2),
-    ONCE(unreachable, 2),
-    ONCE(stream_room, 2),
-    EITHER(mismatch),
-    EITHER(bad_desc),
-    ONCE(sealed_memory, 2),
-    EITHER(abort),
-    EITHER(abort_copier),
-    EITHER(destroy),
-    EITHER(abort_graph),
-    ONCE(kill, 3),
-    {NULL}
-};
+#define ROW(_name, _variant, _num_ranks, _setups) \
+    {#_name, scenario_##_name, _variant, _num_ranks, _setups}
+#define ONCE(_name, _num_ranks, _setups) ROW(_name, 0, _num_ranks, _setups)
+#define EITHER(_name, _setups) \
+    ROW(_name, 0, 2, _setups), ROW(_name, 1, 2, _setups)
 
-static const team_scenario_t on_one_connection[] = {
-    EITHER(halo),
-    ONCE(graphs, 2),
-    EITHER(many_streams),
-    ONCE(ring, 3),
-    EITHER(come_and_go),
-    EITHER(abort),
-    {NULL}
-};
-
-static const team_scenario_t with_cuda_rc[] = {
-    EITHER(allocators),
-    EITHER(other_sizes),
-    ONCE(collect, 2),
-    EITHER(counters),
-    ONCE(long_wait, 2),
-    EITHER(end_before_mapping),
-    {NULL}
-};
-
-static const team_scenario_t with_failing_calls[] = {
-    EITHER(failing_call),
-    {NULL}
+static const scenario_t scenarios[] = {
+    EITHER(sizes, BOTH),
+    EITHER(streams, BOTH),
+    EITHER(halo, ALL),
+    ONCE(all_to_all, 3, BOTH),
+    ONCE(graphs, 2, ALL),
+    ROW(random, 2026, 2, BOTH),
+    EITHER(lazy_load, BOTH),
+    EITHER(free, BOTH),
+    EITHER(far_ahead, BOTH),
+    EITHER(many_streams, ALL),
+    ONCE(ring, 3, ALL),
+    EITHER(come_and_go, ALL),
+    EITHER(traffic, BOTH),
+    EITHER(new_buffers, BOTH),
+    ONCE(free_transfers, 2, BOTH),
+    ONCE(key_range, 2, BOTH),
+    ONCE(refusals, 2, BOTH),
+    ONCE(unreachable, 2, BOTH),
+    ONCE(stream_room, 2, BOTH),
+    EITHER(mismatch, BOTH),
+    EITHER(bad_desc, BOTH),
+    ONCE(sealed_memory, 2, BOTH),
+    EITHER(abort, ALL),
+    EITHER(abort_copier, BOTH),
+    EITHER(destroy, BOTH),
+    EITHER(abort_graph, BOTH),
+    ONCE(kill, 3, BOTH),
+    EITHER(allocators, RC),
+    EITHER(other_sizes, RC),
+    ONCE(collect, 2, RC),
+    EITHER(counters, RC),
+    ONCE(long_wait, 2, RC),
+    EITHER(end_before_mapping, RC),
+    EITHER(failing_call, RC_ON_EMULATOR)
 };
 /* clang-format on */
 
-static const char *transports(int index)
+/* A chosen case gets a team to itself, as the next test has another setup */
+static bool ends_the_team(size_t row, setup_t setup)
+{
+    for (++row; row < TEST_ARRAY_SIZE(scenarios); ++row) {
+        if (scenarios[row].setups & setup) {
+            return getenv("CK_RUN_CASE") != NULL;
+        }
+    }
+    return true;
+}
+
+static void run_scenario(size_t row, setup_t setup, const char *tls)
+{
+    const scenario_t *scenario = &scenarios[row];
+    const double start         = test_time_seconds();
+    team_job_t job             = {.run       = scenario->run,
+                                  .variant   = scenario->variant,
+                                  .num_ranks = scenario->num_ranks,
+                                  .is_last   = ends_the_team(row, setup),
+                                  .tls       = tls};
+
+    if (setup & (RC_ON_ONE_CONNECTION | IPC_ON_ONE_CONNECTION)) {
+        job.variable = "CUDA_DEVICE_MAX_CONNECTIONS";
+        job.value    = "1";
+    }
+
+    team_run(&job);
+    printf("ok %5.2f s  %s %d, %s\n", test_time_seconds() - start,
+           scenario->name, scenario->variant, tcase_name());
+}
+
+static void require_pointers_of_cuda_ipc(void)
 {
     unsigned major, minor, release;
-
-    if (index == 0) {
-        return "self,sm,cuda_copy,cuda_rc";
-    }
 
     ucp_get_version(&major, &minor, &release);
     if (UCP_VERSION(major, minor) < UCP_VERSION(1, 21)) {
         test_skip("cuda_ipc has no ucp_rkey_ptr before UCX 1.21");
     }
-    return "self,sm,cuda_copy,cuda_ipc";
 }
 
-START_TEST(scenarios)
+START_TEST(cuda_rc)
 {
-    team_run(transports(_i), all);
+    run_scenario(_i, RC, RC_TLS);
 }
 END_TEST
 
-START_TEST(one_connection)
+START_TEST(cuda_ipc)
 {
-    ck_assert_int_eq(setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 1), 0);
-    team_run(transports(_i), on_one_connection);
+    require_pointers_of_cuda_ipc();
+    run_scenario(_i, IPC, IPC_TLS);
 }
 END_TEST
 
-START_TEST(cuda_rc_scenarios)
+START_TEST(cuda_rc_on_one_connection)
 {
-    team_run(transports(0), with_cuda_rc);
+    run_scenario(_i, RC_ON_ONE_CONNECTION, RC_TLS);
 }
 END_TEST
 
-START_TEST(failing_calls)
+START_TEST(cuda_ipc_on_one_connection)
+{
+    require_pointers_of_cuda_ipc();
+    run_scenario(_i, IPC_ON_ONE_CONNECTION, IPC_TLS);
+}
+END_TEST
+
+START_TEST(cuda_rc_on_emulator)
 {
     test_require_emulator();
-    team_run(transports(0), with_failing_calls);
+    run_scenario(_i, RC_ON_EMULATOR, RC_TLS);
 }
 END_TEST
 
+static void add_cases(Suite *suite, setup_t setup, const TTest *test)
+{
+    for (size_t row = 0; row < TEST_ARRAY_SIZE(scenarios); ++row) {
+        if (scenarios[row].setups & setup) {
+            TCase *tcase = test_add_case(suite, scenarios[row].name, NULL,
+                                         NULL);
+
+            /* The team's watchdog ends a hang */
+            tcase_set_timeout(tcase, 0);
+            tcase_add_loop_test(tcase, test, row, row + 1);
+        }
+    }
+}
+
+/* Setup by setup, so that one team serves many tests */
 int main(void)
 {
     Suite *suite = suite_create("channel");
-    TCase *tcase = test_add_case(suite, "channel", NULL, NULL);
 
-    /* The watchdog ends a hang long before */
-    tcase_set_timeout(tcase, 300);
-    tcase_add_loop_test(tcase, scenarios, 0, 2);
-    tcase_add_loop_test(tcase, one_connection, 0, 2);
-    tcase_add_test(tcase, cuda_rc_scenarios);
-    tcase_add_test(tcase, failing_calls);
-    return test_run_suite(suite);
+    add_cases(suite, RC, cuda_rc);
+    add_cases(suite, IPC, cuda_ipc);
+    add_cases(suite, RC_ON_ONE_CONNECTION, cuda_rc_on_one_connection);
+    add_cases(suite, IPC_ON_ONE_CONNECTION, cuda_ipc_on_one_connection);
+    add_cases(suite, RC_ON_EMULATOR, cuda_rc_on_emulator);
+    return team_run_suite(suite);
 }

@@ -208,16 +208,18 @@ START_TEST(soak)
     const char *setting = getenv("CUDA_RC_TEST_SOAK_SECONDS");
     const int seconds   = (setting != NULL) ? (int)strtol(setting, NULL, 10) :
                                               DEFAULT_SECONDS;
-    team_scenario_t *scenarios = calloc(seconds + 1, sizeof(*scenarios));
-
-    for (int i = 0; i < seconds; ++i) {
-        scenarios[i] = (team_scenario_t){"soak", soak_for_a_second, i, 2};
-    }
 
     /* cuda_copy carries eager messages, and does disturb a capture */
-    ck_assert_int_eq(setenv("UCX_RNDV_THRESH", "1", 1), 0);
-    team_run("self,sm,cuda_copy,cuda_rc", scenarios);
-    free(scenarios);
+    team_job_t job = {.run       = soak_for_a_second,
+                      .num_ranks = 2,
+                      .tls       = "self,sm,cuda_copy,cuda_rc",
+                      .variable  = "UCX_RNDV_THRESH",
+                      .value     = "1"};
+
+    for (; job.variant < seconds; ++job.variant) {
+        job.is_last = (job.variant == seconds - 1);
+        team_run(&job);
+    }
 }
 END_TEST
 
@@ -229,5 +231,5 @@ int main(void)
     /* The team's watchdog ends a hang */
     tcase_set_timeout(tcase, 0);
     tcase_add_test(tcase, soak);
-    return test_run_suite(suite);
+    return team_run_suite(suite);
 }
