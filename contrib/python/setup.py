@@ -29,6 +29,7 @@ INSTALLED = (
     "include/ucp_ext/ucp_ext.h",
     "include/uct/cuda_ipc_rc/cuda_ipc_rc.h",
     "lib/libucp_ext.so.0",
+    "lib/ucx-cuda-rc/libucx_cuda_rc_python.so",
     "lib/ucx/libuct_cudarc.so.0",
     "lib/ucx/libucx_cuda_rc_loader.so",
     "libexec/ucx-cuda-rc/ucx_cuda_perftest",

@@ -1,6 +1,7 @@
 include $(top_srcdir)/config/common.am
 
-lib_LTLIBRARIES = libucp_ext.la
+lib_LTLIBRARIES    = libucp_ext.la
+noinst_LTLIBRARIES = libwaiter.la
 
 apidir      = $(includedir)/ucp_ext
 api_HEADERS = ucp_ext.h
@@ -9,14 +10,11 @@ pkgconfigdir   = $(libdir)/pkgconfig
 pkgconfig_DATA = ucx-ucp-ext.pc
 
 # It never unloads, as a CUDA callback may come after the last worker is gone.
-libucp_ext_la_LIBADD  = $(top_builddir)/src/common/libcommon.la \
+libucp_ext_la_LIBADD  = libwaiter.la $(top_builddir)/src/common/libcommon.la \
                         -lucp -lucs $(CUDA_LIBS) -ldl
 libucp_ext_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
                         -Wl,--version-script=$(srcdir)/libucp_ext.map
 libucp_ext_la_SOURCES = \
-	base/check.h \
-	base/prefetch.h \
-	base/slab.c base/slab.h \
 	base/ucp_private.h \
 	channel/channel.h \
 	channel/channel_kernel.h \
@@ -40,7 +38,12 @@ libucp_ext_la_SOURCES = \
 	request/request.c request/request.h \
 	request/schedule.c request/schedule.h \
 	request/transfer.c request/transfer.h \
-	request/worker.h \
+	request/worker.h
+
+libwaiter_la_SOURCES = \
+	base/check.h \
+	base/prefetch.h \
+	base/slab.c base/slab.h \
 	waiter/callback.c waiter/callback.h \
 	waiter/queues.c waiter/queues.h \
 	waiter/sleep.c waiter/sleep.h \

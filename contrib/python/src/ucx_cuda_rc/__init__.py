@@ -10,10 +10,15 @@ from typing import Any
 from ucx_cuda_rc.driver import CudaError
 from ucx_cuda_rc.environment import enable
 from ucx_cuda_rc.libraries import counters
+from ucx_cuda_rc.request import Request
 from ucx_cuda_rc.waiter import wait_event, wait_stream
+from ucx_cuda_rc.worker import Peer, Worker
 
 __all__ = [
     "CudaError",
+    "Peer",
+    "Request",
+    "Worker",
     "counters",
     "dask_options",
     "enable",

@@ -1,16 +1,20 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""Find each UCX that this Python environment or the system has."""
+"""Find each UCX that this Python environment or the system has, and load one."""
 
 from __future__ import annotations
 
+import ctypes
+import importlib
 import importlib.util
 import os
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from ucx_cuda_rc import libraries
 
 OLDEST, NEWEST = (1, 19), (1, 23)
 
@@ -42,6 +46,12 @@ class Ucx:
     origin: str
     libucp: Path
     version: str
+
+    @property
+    def is_usable(self) -> bool:
+        """Tell whether cuda_rc serves it, and it has its CUDA module."""
+        modules = self.libucp.parent.glob("ucx/libuct_cuda.so*")
+        return is_supported(self.version) and any(modules)
 
     def library_settings(self, scratch: str) -> dict[str, str]:
         """Return the variables with which a C program loads this UCX."""
@@ -88,3 +98,43 @@ def find() -> list[Ucx]:
     """Return each UCX once. One that a package owns has that as its origin."""
     found = filter(None, (ask(*candidate) for candidate in candidates()))
     return list({ucx.libucp.resolve().parent: ucx for ucx in found}.values())
+
+
+def _loaded() -> dict[str, ctypes.CDLL]:
+    """Return each libucp of this process, by its path."""
+    names = ("libucp.so", "libucp-")
+    paths = [
+        str(file) for file in libraries.mapped_files() if file.name.startswith(names)
+    ]
+    return {path: ucp for path in paths if (ucp := libraries.find_loaded(path))}
+
+
+def _version_of(ucp: ctypes.CDLL) -> str:
+    ucp.ucp_get_version_string.restype = ctypes.c_char_p
+    return str(ucp.ucp_get_version_string().decode())
+
+
+def load() -> ctypes.CDLL:
+    """Return the libucp that the process has, or else load the best there is."""
+    loaded = _loaded()
+    for ucp in loaded.values():
+        if is_supported(_version_of(ucp)):
+            return ucp
+
+    # A second libucp would bind to the libucs and libuct of the first.
+    for path, ucp in loaded.items():
+        raise ImportError(
+            f"This process has loaded UCX {_version_of(ucp)} from {path}, and we need "
+            "1.19 to 1.23. Create the Worker before whatever loads that one."
+        )
+
+    for origin, name in candidates():
+        ucx = ask(origin, name)
+        if ucx and ucx.is_usable:
+            # The wheel has each file twice, and UCXX must find the same one loaded.
+            if origin == "libucx":
+                importlib.import_module("libucx").load_library()
+            return libraries.find_loaded(ucx.libucp.name) or ctypes.CDLL(
+                str(ucx.libucp)
+            )
+    raise ImportError(NONE_FOUND)

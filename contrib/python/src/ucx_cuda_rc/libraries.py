@@ -18,6 +18,7 @@ PREFIX = Path(__file__).resolve().parent / "native"
 UCP_EXT = PREFIX / "lib/libucp_ext.so.0"
 MODULE = PREFIX / "lib/ucx/libuct_cudarc.so.0"
 LOADER = PREFIX / "lib/ucx/libucx_cuda_rc_loader.so"
+WORKER = PREFIX / "lib/ucx-cuda-rc/libucx_cuda_rc_python.so"
 PERFTEST = PREFIX / "bin/ucx_cuda_perftest"
 
 
@@ -53,14 +54,18 @@ def ucp_ext() -> ctypes.CDLL:
         ) from error
 
 
+def _module() -> ctypes.CDLL:
+    return find_loaded(MODULE.name) or ctypes.CDLL(str(MODULE))
+
+
 def attach() -> None:
     """Offer cuda_rc to each UCX that the process has loaded."""
-    ctypes.CDLL(str(MODULE)).ucs_module_global_init()
+    _module().ucs_module_global_init()
 
 
 def counters() -> dict[str, int]:
     """Return cuda_rc's counters for this process."""
-    module = find_loaded(MODULE.name) or ctypes.CDLL(str(MODULE))
+    module = _module()
     name_of = module.uct_cuda_ipc_rc_counter_name
     name_of.restype = ctypes.c_char_p
     values = {}

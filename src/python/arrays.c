@@ -1,0 +1,191 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "arrays.h"
+#include "error.h"
+
+#include <common/pointer.h>
+#include <ucs/sys/math.h>
+
+#include <stdlib.h>
+
+#define UCX_PY_MAX_GPUS 64
+
+static int ucx_py_compare_addresses(const void *first, const void *second)
+{
+    const uint64_t a = (*(ucx_py_array_t *const *)first)->address;
+    const uint64_t b = (*(ucx_py_array_t *const *)second)->address;
+
+    return (a > b) - (a < b);
+}
+
+/* Pool and VMM memory belongs to no context. The caller's serves if it is on
+ * that GPU, and otherwise the primary one, which is then kept for good. */
+static ucs_status_t ucx_py_context_of(const ucx_cuda_pointer_t *pointer,
+                                      CUcontext *context_p)
+{
+    static _Atomic(CUcontext) primaries[UCX_PY_MAX_GPUS];
+    _Atomic(CUcontext) *primary = &primaries[pointer->device % UCX_PY_MAX_GPUS];
+    ucs_status_t status;
+    CUdevice device;
+
+    *context_p = pointer->context;
+    if (*context_p != NULL) {
+        return UCS_OK;
+    }
+
+    status = UCX_CUDA_CALL(cuCtxGetCurrent, context_p);
+    if ((status == UCS_OK) && (*context_p != NULL)) {
+        status = UCX_CUDA_CALL(cuCtxGetDevice, &device);
+        if ((status == UCS_OK) && (device == pointer->device)) {
+            return UCS_OK;
+        }
+    }
+
+    *context_p = *primary;
+    if ((status == UCS_OK) && (*context_p == NULL)) {
+        status   = UCX_CUDA_CALL(cuDevicePrimaryCtxRetain, context_p,
+                                 pointer->device);
+        *primary = (status == UCS_OK) ? *context_p : NULL;
+    }
+    return status;
+}
+
+/* Other memory would be read by UCP's emulation of get, which is slower than a
+ * tag message */
+static int ucx_py_is_shareable(const ucx_cuda_pointer_t *pointer)
+{
+    return (pointer->kind == UCX_CUDA_MEMORY_PLAIN) || pointer->has_fd_handles;
+}
+
+/* Chunks of virtual memory that touch count as one allocation */
+static int ucx_py_is_continued(const ucx_cuda_pointer_t *previous,
+                               const ucx_cuda_pointer_t *pointer)
+{
+    return (previous->kind == UCX_CUDA_MEMORY_VMM) &&
+           (pointer->kind == UCX_CUDA_MEMORY_VMM) && previous->has_fd_handles &&
+           (previous->vmm.reserved_base == pointer->vmm.reserved_base) &&
+           (pointer->base <= previous->base + previous->size);
+}
+
+static void ucx_py_layout_add(ucx_py_layout_t *layout, uint32_t index,
+                              const ucx_py_array_t *array, int is_new_region)
+{
+    ucx_py_region_t *region;
+
+    if (is_new_region) {
+        layout->regions[layout->num_regions++] = (ucx_py_region_t){
+                .address = array->address};
+    }
+
+    region                   = &layout->regions[layout->num_regions - 1];
+    region->size             = ucs_max(region->size,
+                                       array->address + array->size - region->address);
+    layout->region_of[index] = layout->num_regions - 1;
+}
+
+/* In the order of addresses, an allocation takes one query of the driver */
+static ucs_status_t ucx_py_arrays_locate(ucx_py_request_t *request,
+                                         ucx_py_array_t **sorted,
+                                         uint32_t count,
+                                         ucx_py_layout_t *layout)
+{
+    ucx_cuda_pointer_t pointer = {.kind = UCX_CUDA_MEMORY_HOST}, previous;
+    CUdevice device            = CU_DEVICE_INVALID;
+    ucs_status_t status;
+
+    for (uint32_t i = 0; i < count; ++i) {
+        ucx_py_array_t *array = sorted[i];
+        const uint32_t index  = array - request->arrays;
+        int is_new_region     = 0;
+
+        if (!ucx_cuda_pointer_covers(&pointer, array->address, array->size)) {
+            previous = pointer;
+            status   = ucx_cuda_pointer_query(array->address, array->size,
+                                              &pointer);
+            if (status != UCS_OK) {
+                return status;
+            }
+            is_new_region = !ucx_py_is_continued(&previous, &pointer);
+        }
+
+        if (pointer.is_pinned) {
+            array->is_on_gpu = 0;
+            continue;
+        }
+        if (!ucx_cuda_pointer_covers(&pointer, array->address, array->size)) {
+            ucs_error("array %u does not lie in a live GPU allocation", index);
+            return UCS_ERR_INVALID_PARAM;
+        }
+
+        if (device == CU_DEVICE_INVALID) {
+            device = pointer.device;
+            status = ucx_py_context_of(&pointer, &request->cuda_context);
+            if (status != UCS_OK) {
+                return status;
+            }
+        } else if (device != pointer.device) {
+            ucs_error("the arrays are on GPUs %d and %d, and a list takes one",
+                      device, pointer.device);
+            return UCS_ERR_INVALID_PARAM;
+        }
+
+        if (ucx_py_is_shareable(&pointer)) {
+            ucx_py_layout_add(layout, index, array, is_new_region);
+        }
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t ucx_py_arrays_init(ucx_py_request_t *request,
+                                const ucx_py_post_params_t *params,
+                                ucx_py_layout_t *layout)
+{
+    const size_t room       = request->count + 1;
+    ucx_py_array_t **sorted = malloc(room * sizeof(*sorted));
+    ucs_status_t status     = UCS_OK;
+    uint32_t num_on_gpu     = 0;
+
+    *layout = (ucx_py_layout_t){
+            .regions   = malloc(room * sizeof(*layout->regions)),
+            .region_of = malloc(room * sizeof(*layout->region_of))};
+    if ((sorted == NULL) || (layout->regions == NULL) ||
+        (layout->region_of == NULL)) {
+        free(sorted);
+        return ucx_py_no_memory();
+    }
+
+    for (uint32_t i = 0; i < request->count; ++i) {
+        ucx_py_array_t *array = &request->arrays[i];
+
+        *array = (ucx_py_array_t){.address   = params->addresses[i],
+                                  .size      = params->sizes[i],
+                                  .is_on_gpu = params->are_on_gpu[i],
+                                  .request   = request};
+
+        layout->region_of[i] = UCX_PY_NO_KEY;
+        if ((array->size > 0) && (array->address == 0)) {
+            ucs_error("array %u has no memory", i);
+            status = UCS_ERR_INVALID_PARAM;
+        } else if ((array->size > 0) && array->is_on_gpu) {
+            sorted[num_on_gpu++] = array;
+        }
+    }
+
+    if (status == UCS_OK) {
+        qsort(sorted, num_on_gpu, sizeof(*sorted), ucx_py_compare_addresses);
+        status = ucx_py_arrays_locate(request, sorted, num_on_gpu, layout);
+    }
+
+    free(sorted);
+    return status;
+}
+
+void ucx_py_layout_cleanup(ucx_py_layout_t *layout)
+{
+    free(layout->regions);
+    free(layout->region_of);
+}

@@ -1,0 +1,222 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "manifest.h"
+#include "error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static size_t ucx_py_manifest_keys_offset(uint32_t count)
+{
+    return sizeof(ucx_py_manifest_t) + (count * sizeof(ucx_py_entry_t));
+}
+
+/* `room` is what the manifest's body can hold */
+static ucs_status_t ucx_py_manifest_add_key(ucx_py_request_t *request,
+                                            size_t *room, const void *key,
+                                            uint64_t length)
+{
+    ucx_py_message_t *message = request->manifest;
+    const size_t end          = message->length + sizeof(length) + length;
+
+    if (end > *room) {
+        *room   = 2 * end;
+        message = realloc(message, sizeof(*message) + *room);
+        if (message == NULL) {
+            return ucx_py_no_memory();
+        }
+        request->manifest = message;
+    }
+
+    memcpy(message->body + message->length, &length, sizeof(length));
+    memcpy(message->body + end - length, key, length);
+    message->length = end;
+    return UCS_OK;
+}
+
+static ucs_status_t ucx_py_manifest_add_region(ucx_py_request_t *request,
+                                               size_t *room,
+                                               const ucx_py_region_t *region)
+{
+    const ucp_mem_map_params_t params = {
+            .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                          UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+            .address = (void *)region->address,
+            .length  = region->size};
+    ucp_mem_h *memh = &request->memhs[request->num_keys];
+    ucs_status_t status;
+    size_t length;
+    void *key;
+
+    status = UCX_PY_CALL(ucp_mem_map, request->peer->worker->context, &params,
+                         memh);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ++request->num_keys;
+    status = UCX_PY_CALL(ucp_rkey_pack, request->peer->worker->context, *memh,
+                         &key, &length);
+    if (status == UCS_OK) {
+        status = ucx_py_manifest_add_key(request, room, key, length);
+        ucp_rkey_buffer_release(key);
+    }
+    return status;
+}
+
+ucs_status_t ucx_py_manifest_pack(ucx_py_request_t *request,
+                                  const ucx_py_layout_t *layout)
+{
+    const ucx_py_header_t header = {.type    = UCX_PY_MESSAGE_MANIFEST,
+                                    .send_id = request->id,
+                                    .tag     = request->tag};
+    size_t room                  = ucx_py_manifest_keys_offset(request->count);
+    ucs_status_t status          = UCS_OK;
+    ucx_py_manifest_t *manifest;
+
+    request->manifest = ucx_py_message_new(&header, room);
+    request->memhs    = calloc(layout->num_regions + 1, sizeof(ucp_mem_h));
+    if ((request->manifest == NULL) || (request->memhs == NULL)) {
+        return ucx_py_no_memory();
+    }
+
+    manifest           = (ucx_py_manifest_t *)request->manifest->body;
+    manifest->count    = request->count;
+    manifest->num_keys = layout->num_regions;
+    for (uint32_t i = 0; i < request->count; ++i) {
+        manifest->entries[i] = (ucx_py_entry_t){
+                .address = request->arrays[i].address,
+                .size    = request->arrays[i].size,
+                .key     = layout->region_of[i]};
+    }
+
+    for (uint32_t i = 0; (i < layout->num_regions) && (status == UCS_OK); ++i) {
+        status = ucx_py_manifest_add_region(request, &room,
+                                            &layout->regions[i]);
+    }
+    return status;
+}
+
+/* Returns the key at the offset and steps over it, or NULL past the end */
+static const void *ucx_py_manifest_next_key(const ucx_py_message_t *message,
+                                            size_t *offset)
+{
+    uint64_t length;
+
+    if (message->length - *offset < sizeof(length)) {
+        return NULL;
+    }
+
+    memcpy(&length, message->body + *offset, sizeof(length));
+    *offset += sizeof(length);
+    if (length > message->length - *offset) {
+        return NULL;
+    }
+
+    *offset += length;
+    return message->body + *offset - length;
+}
+
+int ucx_py_manifest_is_valid(const ucx_py_message_t *message)
+{
+    const ucx_py_manifest_t *manifest = ucx_py_manifest_of(message);
+    size_t offset;
+
+    if (message->length < sizeof(*manifest)) {
+        return 0;
+    }
+
+    offset = ucx_py_manifest_keys_offset(manifest->count);
+    if (offset > message->length) {
+        return 0;
+    }
+
+    for (uint32_t i = 0; i < manifest->count; ++i) {
+        if ((manifest->entries[i].key != UCX_PY_NO_KEY) &&
+            (manifest->entries[i].key >= manifest->num_keys)) {
+            return 0;
+        }
+    }
+
+    for (uint32_t i = 0; i < manifest->num_keys; ++i) {
+        if (ucx_py_manifest_next_key(message, &offset) == NULL) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+int ucx_py_manifest_fits(const ucx_py_message_t *message,
+                         const ucx_py_request_t *request,
+                         char text[UCX_PY_TEXT_SIZE])
+{
+    const ucx_py_manifest_t *manifest = ucx_py_manifest_of(message);
+
+    if (manifest->count != request->count) {
+        snprintf(text, UCX_PY_TEXT_SIZE,
+                 "the send has %u arrays, and the receive has %u",
+                 manifest->count, request->count);
+        return 0;
+    }
+
+    for (uint32_t i = 0; i < request->count; ++i) {
+        if (manifest->entries[i].size != request->arrays[i].size) {
+            snprintf(text, UCX_PY_TEXT_SIZE,
+                     "array %u has %" PRIu64 " bytes in the send, and %" PRIu64
+                     " in the receive",
+                     i, manifest->entries[i].size, request->arrays[i].size);
+            return 0;
+        }
+    }
+    return 1;
+}
+
+ucs_status_t ucx_py_manifest_unpack(const ucx_py_message_t *message,
+                                    ucx_py_request_t *request)
+{
+    const ucx_py_manifest_t *manifest = ucx_py_manifest_of(message);
+    size_t offset       = ucx_py_manifest_keys_offset(manifest->count);
+    ucs_status_t status = UCS_OK;
+    ucp_rkey_h rkey;
+
+    if (request->cuda_context == NULL) {
+        return UCS_OK;
+    }
+
+    request->rkeys = calloc(manifest->num_keys + 1, sizeof(ucp_rkey_h));
+    if (request->rkeys == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    while ((request->num_keys < manifest->num_keys) && (status == UCS_OK)) {
+        status = ucp_ep_rkey_unpack(request->peer->ep,
+                                    ucx_py_manifest_next_key(message, &offset),
+                                    &rkey);
+        if (status == UCS_OK) {
+            request->rkeys[request->num_keys++] = rkey;
+        }
+    }
+    return status;
+}
+
+void ucx_py_manifest_release(ucx_py_request_t *request)
+{
+    for (uint32_t i = 0; i < request->num_keys; ++i) {
+        if (request->is_send) {
+            /* UCP logs its own failure, and the request's result stands */
+            (void)ucp_mem_unmap(request->peer->worker->context,
+                                request->memhs[i]);
+        } else {
+            ucp_rkey_destroy(request->rkeys[i]);
+        }
+    }
+
+    free(request->manifest);
+    free(request->memhs);
+    free(request->rkeys);
+}

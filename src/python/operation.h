@@ -1,0 +1,50 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCX_PY_OPERATION_H_
+#define UCX_PY_OPERATION_H_
+
+/* What the callbacks of UCP and of the waiter may do. They only take note, and
+ * progress acts afterwards, so that no UCP call is made inside another. */
+
+#include "types.h"
+
+#include <common/clock.h>
+#include <common/invariant.h>
+
+/* A dead peer's last messages may come in after the failure, on another socket.
+ * They are read until progress is idle, or for this long. */
+#define UCX_PY_FAILURE_DELAY (10 * UCX_CUDA_MSEC)
+
+static inline void ucx_py_note_failure(ucx_py_peer_t *peer, ucs_status_t status)
+{
+    if ((status == UCS_OK) || (peer->failure != UCS_OK)) {
+        return;
+    }
+
+    peer->failure  = status;
+    peer->deadline = ucx_cuda_now() + UCX_PY_FAILURE_DELAY;
+}
+
+/* Has progress look at the request, once it has no operation in flight */
+static inline void ucx_py_note_ready(ucx_py_request_t *request)
+{
+    ucx_py_worker_t *worker = request->peer->worker;
+
+    UCX_CUDA_ASSERT_LOCKED(&worker->lock);
+    if ((request->num_operations == 0) && !request->is_ready) {
+        request->is_ready = 1;
+        ucs_list_add_tail(&worker->ready, &request->ready_link);
+    }
+}
+
+static inline void ucx_py_note_completion(ucx_py_request_t *request)
+{
+    UCX_CUDA_ASSERT(request->num_operations > 0);
+    --request->num_operations;
+    ucx_py_note_ready(request);
+}
+
+#endif

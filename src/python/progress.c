@@ -1,0 +1,168 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "progress.h"
+#include "operation.h"
+#include "peer.h"
+#include "protocol.h"
+
+#include <common/cuda_call.h>
+#include <common/thread.h>
+#include <ucs/sys/math.h>
+
+#include <poll.h>
+#include <sched.h>
+
+/* How long the thread stays out after a caller's wait. A program that waits in
+ * a loop then pays for no wake-up, and does not share the lock. */
+#define UCX_PY_CALLER_PERIOD (500 * UCX_CUDA_USEC)
+
+#define UCX_PY_DEADLINE_POLL_MSEC 1
+
+static unsigned ucx_py_progress_requests(ucx_py_worker_t *worker)
+{
+    ucx_py_request_t *request;
+    unsigned count = 0;
+
+    for (; !ucs_list_is_empty(&worker->ready); ++count) {
+        request = ucs_list_extract_head(&worker->ready, ucx_py_request_t,
+                                        ready_link);
+        request->is_ready = 0;
+        if (request->num_operations == 0) {
+            ucx_py_protocol_advance(request);
+        }
+    }
+    return count;
+}
+
+unsigned ucx_py_progress(ucx_py_worker_t *worker)
+{
+    ucx_py_peer_t *peer, *next;
+    ucx_py_message_t *message;
+    ucx_cuda_scope_t scope;
+    unsigned count;
+    int has_context;
+
+    /* If the context has failed, the operations report that themselves */
+    UCX_CUDA_ASSERT_LOCKED(&worker->lock);
+    has_context = (worker->cuda_context != NULL) &&
+                  (ucx_cuda_enter(worker->cuda_context, &scope) == UCS_OK);
+
+    count = ucp_worker_progress(worker->worker);
+    if (worker->waiter != NULL) {
+        count += ucp_ext_waiter_progress(worker->waiter);
+    }
+
+    ucs_list_for_each_safe (peer, next, &worker->peers, link) {
+        for (; (message = ucx_py_message_receive(peer)) != NULL; ++count) {
+            ucx_py_protocol_handle(peer, message);
+        }
+        count += ucx_py_peer_progress(peer, count == 0);
+    }
+    count += ucx_py_progress_requests(worker);
+
+    if (has_context) {
+        ucx_cuda_leave(&scope);
+    }
+    return count;
+}
+
+/* Lets the other threads take the lock, and other processes the core */
+static void ucx_py_progress_yield(ucx_py_worker_t *worker)
+{
+    pthread_mutex_unlock(&worker->lock);
+    sched_yield();
+    pthread_mutex_lock(&worker->lock);
+}
+
+static void ucx_py_progress_sleep(ucx_py_worker_t *worker)
+{
+    struct pollfd fds[] = {{.fd = worker->worker_fd, .events = POLLIN},
+                           {.fd = worker->waiter_fd, .events = POLLIN}};
+    ucs_status_t status = ucp_worker_arm(worker->worker);
+    const ucx_py_peer_t *peer;
+    int has_deadline;
+
+    if (status == UCS_OK) {
+        status = ucp_ext_waiter_arm(worker->waiter);
+    }
+    if (status == UCS_ERR_BUSY) {
+        ucx_py_progress_yield(worker);
+        return;
+    }
+
+    /* If arming failed, no descriptor can be relied on */
+    has_deadline = (status != UCS_OK);
+    ucs_list_for_each (peer, &worker->peers, link) {
+        has_deadline |= ucx_py_peer_has_deadline(peer);
+    }
+
+    worker->is_polling = 1;
+    pthread_mutex_unlock(&worker->lock);
+    poll(fds, ucs_static_array_size(fds),
+         has_deadline ? UCX_PY_DEADLINE_POLL_MSEC : -1);
+    pthread_mutex_lock(&worker->lock);
+    worker->is_polling = 0;
+}
+
+void *ucx_py_progress_thread(void *arg)
+{
+    ucx_py_worker_t *worker = arg;
+
+    pthread_mutex_lock(&worker->lock);
+    while (!worker->is_closed) {
+        if (ucx_cuda_now() < worker->callers_until) {
+            ucx_cuda_cond_wait_until(&worker->thread_needed, &worker->lock,
+                                     worker->callers_until);
+        } else if (ucx_py_progress(worker)) {
+            ucx_py_progress_yield(worker);
+        } else {
+            ucx_py_progress_sleep(worker);
+        }
+    }
+    pthread_mutex_unlock(&worker->lock);
+    return NULL;
+}
+
+void ucx_py_progress_wake_thread(ucx_py_worker_t *worker)
+{
+    if (worker->is_polling) {
+        worker->is_polling = 0;
+        /* UCP logs its own failure */
+        (void)ucp_worker_signal(worker->worker);
+    }
+}
+
+void ucx_py_wait(ucx_py_worker_t *worker, ucx_py_request_t *request,
+                 uint64_t spin, uint64_t timeout)
+{
+    const uint64_t start = ucx_cuda_now();
+    uint64_t now         = start;
+
+    /* A close makes every request done, so UCP is not touched after one */
+    pthread_mutex_lock(&worker->lock);
+    while (!request->result.is_done) {
+        worker->callers_until = now + UCX_PY_CALLER_PERIOD;
+        ucx_py_progress_wake_thread(worker);
+        if (!ucx_py_progress(worker)) {
+            ucx_py_progress_yield(worker);
+        }
+
+        now = ucx_cuda_now();
+        if (now - start >= ucs_min(spin, timeout)) {
+            break;
+        }
+    }
+
+    if (!request->result.is_done) {
+        worker->callers_until = 0;
+        pthread_cond_signal(&worker->thread_needed);
+    }
+    while (!request->result.is_done && (ucx_cuda_now() - start < timeout)) {
+        ucx_cuda_cond_wait_until(&worker->request_done, &worker->lock,
+                                 start + timeout);
+    }
+    pthread_mutex_unlock(&worker->lock);
+}

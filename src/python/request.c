@@ -1,0 +1,181 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "request.h"
+#include "error.h"
+#include "manifest.h"
+#include "operation.h"
+
+#include <common/cuda_call.h>
+#include <ucs/sys/math.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+static void ucx_py_request_stream_done(void *arg, ucs_status_t status)
+{
+    ucx_py_request_t *request = arg;
+
+    if (status != UCS_OK) {
+        request->stream_status = status;
+    }
+    ucx_py_note_completion(request);
+}
+
+static ucs_status_t ucx_py_request_prepare(ucx_py_request_t *request,
+                                           const ucx_py_post_params_t *params,
+                                           const ucx_py_layout_t *layout)
+{
+    ucs_status_t status;
+
+    /* First, as this refuses a stream that is being captured */
+    for (uint64_t i = 0; i < params->num_streams; ++i) {
+        status = ucp_ext_waiter_add_stream(request->peer->worker->waiter,
+                                           params->streams[i],
+                                           ucx_py_request_stream_done, request);
+        if (status == UCS_INPROGRESS) {
+            ++request->num_operations;
+        } else if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    return request->is_send ? ucx_py_manifest_pack(request, layout) : UCS_OK;
+}
+
+static ucs_status_t ucx_py_request_init(ucx_py_request_t *request,
+                                        const ucx_py_post_params_t *params)
+{
+    ucx_py_worker_t *worker = request->peer->worker;
+    ucx_py_layout_t layout;
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
+
+    status = ucx_py_arrays_init(request, params, &layout);
+    if (status != UCS_OK) {
+        goto out;
+    }
+
+    if (request->cuda_context == NULL) {
+        status = ucx_py_request_prepare(request, params, &layout);
+    } else if (!worker->knows_cuda) {
+        ucs_error("this UCX cannot move GPU memory: it was built without CUDA, "
+                  "or UCX_TLS leaves out cuda_copy");
+        status = UCS_ERR_UNSUPPORTED;
+    } else if ((status = ucx_cuda_enter(request->cuda_context, &scope)) ==
+               UCS_OK) {
+        worker->cuda_context = request->cuda_context;
+        status               = ucx_py_request_prepare(request, params, &layout);
+        ucx_cuda_leave(&scope);
+    }
+
+out:
+    ucx_py_layout_cleanup(&layout);
+    return status;
+}
+
+ucs_status_t ucx_py_request_create(ucx_py_peer_t *peer,
+                                   const ucx_py_post_params_t *params,
+                                   ucx_py_request_t **request_p)
+{
+    ucx_py_request_t *request;
+    ucs_status_t status;
+    khiter_t slot;
+    int result;
+
+    if (params->count > UCX_PY_MAX_ARRAYS) {
+        ucs_error("a list takes up to %u arrays", UCX_PY_MAX_ARRAYS);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    request = calloc(1, sizeof(*request) +
+                                (params->count * sizeof(*request->arrays)));
+    if (request == NULL) {
+        return ucx_py_no_memory();
+    }
+
+    request->peer      = peer;
+    request->is_send   = params->is_send;
+    request->notify_fd = -1;
+    request->id        = ++peer->worker->last_id;
+    request->tag       = params->tag;
+    request->count     = params->count;
+    request->posted_at = ucx_cuda_now();
+
+    slot = kh_put(ucx_py_requests, &peer->requests, request->id, &result);
+    if (result == UCS_KH_PUT_FAILED) {
+        free(request);
+        return ucx_py_no_memory();
+    }
+    kh_value(&peer->requests, slot) = request;
+    ++peer->worker->num_requests;
+
+    status = ucx_py_request_init(request, params);
+    if (status != UCS_OK) {
+        ucx_py_request_end(request, status, ucx_py_last_error());
+    }
+
+    *request_p = request;
+    return UCS_OK;
+}
+
+void ucx_py_request_end(ucx_py_request_t *request, ucs_status_t status,
+                        const char *text)
+{
+    ucx_py_result_t *result = &request->result;
+    const uint64_t now      = ucx_cuda_now();
+
+    UCX_CUDA_ASSERT(request->state != UCX_PY_REQUEST_ENDED);
+    if (request->started_at == 0) {
+        request->started_at = now;
+    }
+
+    request->state        = UCX_PY_REQUEST_ENDED;
+    request->started_at   = ucs_max(request->started_at, request->posted_at);
+    result->waiting_time  = request->started_at - request->posted_at;
+    result->transfer_time = now - request->started_at;
+    result->status        = status;
+    snprintf(result->text, sizeof(result->text), "%s", text);
+
+    if (status != UCS_OK) {
+        ucx_py_request_report(request);
+    }
+    ucx_py_note_ready(request);
+}
+
+void ucx_py_request_report(ucx_py_request_t *request)
+{
+    if (atomic_exchange(&request->result.is_done, 1)) {
+        return;
+    }
+
+    pthread_cond_broadcast(&request->peer->worker->request_done);
+    if (request->notify_fd >= 0) {
+        /* It fails only if the counter is full, and is readable then */
+        (void)eventfd_write(request->notify_fd, 1);
+    }
+}
+
+void ucx_py_request_release(ucx_py_request_t *request)
+{
+    ucx_py_peer_t *peer = request->peer;
+
+    UCX_CUDA_ASSERT((request->num_operations == 0) && !request->is_ready);
+    ucx_py_manifest_release(request);
+    kh_del(ucx_py_requests, &peer->requests,
+           kh_get(ucx_py_requests, &peer->requests, request->id));
+    if (--peer->worker->num_requests == 0) {
+        peer->worker->cuda_context = NULL;
+    }
+
+    ucx_py_request_report(request);
+    request->result.is_released = 1;
+}
+
+void ucx_py_request_free(ucx_py_request_t *request)
+{
+    free(request);
+}

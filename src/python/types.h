@@ -1,0 +1,134 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCX_PY_TYPES_H_
+#define UCX_PY_TYPES_H_
+
+#include "api.h"
+
+#include <ucp_ext/ucp_ext.h>
+#include <ucs/datastruct/khash.h>
+#include <ucs/datastruct/list.h>
+
+#include <pthread.h>
+
+/* The worker's lock guards every field in this file, and every call of UCP */
+
+typedef struct ucx_py_message ucx_py_message_t;
+
+/* What waits to be matched under one of the user's tags, oldest first */
+typedef struct {
+    ucs_list_link_t sends;
+    ucs_list_link_t receives;
+    ucs_list_link_t manifests;
+} ucx_py_queue_t;
+
+KHASH_MAP_INIT_INT64(ucx_py_queues, ucx_py_queue_t *)
+KHASH_MAP_INIT_INT64(ucx_py_requests, ucx_py_request_t *)
+
+struct ucx_py_worker {
+    pthread_mutex_t lock;
+    pthread_cond_t request_done;
+    pthread_cond_t thread_needed;
+    pthread_t thread;
+    int is_closed;
+    int is_polling;         /* The thread sleeps on the descriptors */
+    uint64_t callers_until; /* The thread leaves progress to ucx_py_wait() */
+
+    ucp_context_h context;
+    ucp_worker_h worker;
+    ucp_ext_waiter_h waiter;
+    ucp_address_t *address;
+    size_t address_length;
+    int worker_fd;
+    int waiter_fd;
+    int knows_cuda;
+
+    /* The latest request's context while there are requests. UCP needs one to
+     * stage GPU memory. */
+    CUcontext cuda_context;
+    uint64_t num_requests;
+    uint64_t last_id;
+    ucs_list_link_t peers;
+    ucs_list_link_t ready; /* Requests whose operations have all completed */
+};
+
+typedef enum {
+    UCX_PY_PEER_OPEN,
+    UCX_PY_PEER_CLOSING,    /* Waits for the other side's CLOSE */
+    UCX_PY_PEER_EP_CLOSING, /* Waits for ucp_ep_close_nbx() */
+    UCX_PY_PEER_EP_CLOSED   /* Waits for its last operations */
+} ucx_py_peer_state_t;
+
+struct ucx_py_peer {
+    ucs_list_link_t link;
+    ucx_py_worker_t *worker;
+    atomic_int refcount; /* The worker's list, and Python */
+    ucx_py_peer_state_t state;
+    ucp_ep_h ep;
+    void *close_request;
+
+    /* Of control messages. Arrays that go as messages have these plus one. */
+    ucp_tag_t send_tag;
+    ucp_tag_t receive_tag;
+    uint64_t num_sends; /* Control messages in flight */
+    ucx_py_message_t *incoming;
+    void *incoming_request;
+    int has_lost_message;
+
+    khash_t(ucx_py_queues) queues;
+    khash_t(ucx_py_requests) requests; /* By id, until they are released */
+
+    ucs_status_t failure; /* The first, which progress turns into a close */
+    int has_remote_closed;
+    uint64_t deadline; /* To act on the failure, or to stop waiting for CLOSE */
+    char reason[UCX_PY_TEXT_SIZE];
+};
+
+#define UCX_PY_NO_KEY UINT32_MAX
+
+typedef struct {
+    uint64_t address;
+    uint64_t size;
+    int is_on_gpu;
+    ucx_py_request_t *request;
+    void *tag_receive; /* The UCP request, which a close has to cancel */
+} ucx_py_array_t;
+
+typedef enum {
+    UCX_PY_REQUEST_QUEUED,    /* Waits for its streams, its turn or a match */
+    UCX_PY_REQUEST_ANNOUNCED, /* A send whose manifest has left */
+    UCX_PY_REQUEST_RECEIVING,
+    UCX_PY_REQUEST_RECEIVED, /* Waits for the sender's ACK */
+    UCX_PY_REQUEST_ENDED
+} ucx_py_request_state_t;
+
+struct ucx_py_request {
+    ucx_py_result_t result;
+    ucx_py_peer_t *peer;
+    ucx_py_request_state_t state;
+    int is_send;
+    int is_ready; /* In the worker's list */
+    int notify_fd;
+    uint64_t id;
+    uint64_t remote_id;
+    uint64_t tag;
+    ucs_list_link_t queue_link;
+    ucs_list_link_t ready_link;
+    uint64_t num_operations; /* Stream waits and UCP operations in flight */
+    ucs_status_t stream_status;
+    uint64_t posted_at;
+    uint64_t started_at;
+    CUcontext cuda_context;
+
+    ucx_py_message_t *manifest; /* A send's, until it is announced */
+    uint32_t num_keys;
+    ucp_mem_h *memhs;  /* A send's */
+    ucp_rkey_h *rkeys; /* A receive's */
+    uint32_t count;
+    ucx_py_array_t arrays[];
+};
+
+#endif
