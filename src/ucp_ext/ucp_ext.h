@@ -302,8 +302,8 @@ void ucp_ext_channel_destroy(ucp_ext_channel_h channel);
  * the other end's stream has reached the matching call, and the data has moved.
  *
  * @return UCS_ERR_NO_RESOURCE if too many are under way, or UCS_ERR_UNSUPPORTED
- *         for memory that is not from cuMemAlloc() and for a capturing stream.
- *         The call then has no effect.
+ *         for a capturing stream and for memory that a channel cannot share:
+ *         see ucp_ext_channel(7). The call then has no effect.
  */
 ucs_status_t ucp_ext_send_enqueue(ucp_ext_channel_h channel, const void *buffer,
                                   size_t length, CUstream stream);

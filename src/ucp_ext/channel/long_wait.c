@@ -38,18 +38,15 @@ static const char *ucp_ext_long_wait_guess(const ucp_ext_transfer_t *transfer)
                "often";
     }
 
-    return ucp_ext_slot_has_both(transfer) ?
-                   "Both ends have posted it, but the peer's stream has not "
-                   "come "
-                   "to it; post in one order on both sides, or in a group "
-                   "(rule 2)" :
-                   "The peer has not posted its half. If it first needs more "
-                   "from "
-                   "this process, this one may be stalled in a free, a "
-                   "kernel's "
-                   "first launch or a library's first call, such as cuBLAS's; "
-                   "warm "
-                   "those up before posting (rule 1)";
+    if (ucp_ext_slot_has_both(transfer)) {
+        return "Both ends have posted it, but the peer's stream has not come "
+               "to it; post in one order on both sides, or in a group (rule 2)";
+    }
+
+    return "The peer has not posted its half. If it first needs more from this "
+           "process, this one may be stalled in a free, a kernel's first "
+           "launch or a library's first call, such as cuBLAS's; warm those up "
+           "before posting (rule 1)";
 }
 
 void ucp_ext_long_wait_check(ucp_ext_channel_h channel, uint64_t now)
@@ -69,8 +66,7 @@ void ucp_ext_long_wait_check(ucp_ext_channel_h channel, uint64_t now)
             transfer->waits_since = now;
         } else if (now - transfer->waits_since >= UCP_EXT_LONG_WAIT_TIME) {
             ucs_warn("a stream has waited 10 s for channel %p's %s of %zu "
-                     "bytes at "
-                     "0x%llx. %s. See ucp_ext_channel(7).",
+                     "bytes at 0x%llx. %s. See ucp_ext_channel(7).",
                      channel, transfer->is_send ? "send" : "receive",
                      transfer->length, transfer->buffer,
                      ucp_ext_long_wait_guess(transfer));

@@ -15,18 +15,23 @@
 
 #include <stdatomic.h>
 
+/* clang-format off */
 #define UCT_CUDA_RC_UCX_CALLS(_each) \
-    _each(ucs_topo_get_device_bus_id) _each( \
-            uct_base_iface_is_reachable) _each(uct_base_rkey_compare) \
-            _each(uct_component_register) _each(uct_config_release) _each( \
-                    uct_md_base_md_query) _each(uct_md_iface_config_read) \
-                    _each(uct_md_query_empty_md_resource) _each( \
-                            uct_md_query_single_md_resource) \
-                            _each(uct_md_stub_rkey_unpack) _each( \
-                                    uct_single_device_resource) \
-                                    _each(uct_tl_register) _each( \
-                                            uct_worker_progress_register_safe) \
-                                            _each(uct_worker_progress_unregister_safe)
+    _each(ucs_topo_get_device_bus_id) \
+    _each(uct_base_iface_is_reachable) \
+    _each(uct_base_rkey_compare) \
+    _each(uct_component_register) \
+    _each(uct_config_release) \
+    _each(uct_md_base_md_query) \
+    _each(uct_md_iface_config_read) \
+    _each(uct_md_query_empty_md_resource) \
+    _each(uct_md_query_single_md_resource) \
+    _each(uct_md_stub_rkey_unpack) \
+    _each(uct_single_device_resource) \
+    _each(uct_tl_register) \
+    _each(uct_worker_progress_register_safe) \
+    _each(uct_worker_progress_unregister_safe)
+/* clang-format on */
 
 /* One loaded copy of UCX, which then never unloads. The struct is never freed,
  * and is constant once listed, except for the atomic `gpus`. */
