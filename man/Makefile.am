@@ -21,7 +21,9 @@ dist_man_MANS = \
 	ucp_ext_waiter_progress.3 \
 	ucp_ext_worker_create.3 \
 	ucp_ext_worker_progress.3 \
-	ucp_ext_worker_query.3
+	ucp_ext_worker_query.3 \
+	uct_cuda_ipc_rc_closes_pause.3 \
+	uct_cuda_ipc_rc_counter_read.3
 
 # Links to the pages above
 dist_man_MANS += \
@@ -47,7 +49,10 @@ dist_man_MANS += \
 	ucp_ext_worker_arm.3 \
 	ucp_ext_worker_destroy.3 \
 	ucp_ext_worker_flush_nbx.3 \
-	ucp_ext_worker_set_am_recv_handler.3
+	ucp_ext_worker_set_am_recv_handler.3 \
+	uct_cuda_ipc_rc_closes_resume.3 \
+	uct_cuda_ipc_rc_count_copy.3 \
+	uct_cuda_ipc_rc_counter_name.3
 
 AM_TESTS_ENVIRONMENT = export NM='$(NM)' PAGES='$(dist_man_MANS)';
 dist_check_SCRIPTS   = check_symbols.sh
