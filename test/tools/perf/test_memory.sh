@@ -35,9 +35,11 @@ for mode in -Esleep -e; do
         .[1].transport == "cuda_rc"'
 done
 
+# On UCX 1.19, UCP emulates these puts and gets.
 expect 0 ucx_cuda_perftest -l --verify --json -t host_memory -s 3m --pages 1,33 -n 1
 expect_json 'length == 8 and all(.verified_messages == 2 * .pages and
-    .transport == "cuda_rc" and .memcpy_bytes_per_sec > 0)'
+    (.transport == "cuda_rc") != (.ucx_version | startswith("1.19.")) and
+    .memcpy_bytes_per_sec > 0)'
 
 # Other programs move the GPU's free memory too, so either verdict may come.
 expect 0 ucx_cuda_perftest --compare --verify --json -t peer_frees -s 4m -n 2 \

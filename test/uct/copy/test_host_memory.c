@@ -72,6 +72,15 @@ static void move(test_ucp_t *ucp, bool is_put, const test_ucp_window_t *window)
 
 static host_kind_t host_kind;
 
+/* On UCX 1.19, UCP emulates these puts and gets */
+static bool ucp_gives_us_host_buffers(void)
+{
+    unsigned major, minor, release;
+
+    ucp_get_version(&major, &minor, &release);
+    return minor >= 20;
+}
+
 static void put_and_get(test_ucp_t *ucp)
 {
     const CUdeviceptr gpu = test_alloc_pattern(LONG, 1);
@@ -84,7 +93,8 @@ static void put_and_get(test_ucp_t *ucp)
         expect_host(LONG, 1);
         fill_host(LONG, 2);
         move(ucp, true, &window);
-        ck_assert_uint_eq(test_rc_counter("bytes"), 2 * LONG);
+        ck_assert_uint_eq(test_rc_counter("bytes"),
+                          ucp_gives_us_host_buffers() ? 2 * LONG : 0);
     }
 
     test_ucp_window_close(ucp, &window);
@@ -122,11 +132,21 @@ static void send_by_tags(test_ucp_t *ucp)
     }
 }
 
+/* Also without cma, which a container often lacks the right to use */
 START_TEST(messages_between_hosts_keep_their_lane)
 {
-    test_ucp_run_pair(&(test_ucp_options_t){.tls = NULL}, send_by_tags);
+    test_ucp_run_pair(&(test_ucp_options_t){.tls = _i ? "^cma" : NULL},
+                      send_by_tags);
 }
 END_TEST
+
+/* In a process without a context, UCX's cuda_copy leaks a handle each time it
+ * fails to allocate. The module does not allocate through ucs_malloc(). */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:^ucs_malloc$";
+}
 
 static void receive_without_a_context(test_ucp_t *ucp)
 {
@@ -226,7 +246,7 @@ int main(void)
     TCase *uct   = test_add_case(suite, "uct", rc_setup, rc_teardown);
 
     tcase_add_loop_test(ucp, ucp_puts_and_gets_by_cuda_rc, 0, NUM_HOST_KINDS);
-    tcase_add_test(ucp, messages_between_hosts_keep_their_lane);
+    tcase_add_loop_test(ucp, messages_between_hosts_keep_their_lane, 0, 2);
     tcase_add_test(ucp, a_process_without_a_context_still_receives);
     tcase_add_test(uct, a_burst_of_pinned_pages_takes_kernels);
     tcase_add_loop_test(uct, a_pageable_copy_takes_a_slice_in_each_call, 0, 2);

@@ -93,17 +93,27 @@ void uct_cuda_rc_stager_caps(uct_iface_attr_t *attr)
 static const uct_cuda_rc_cost_t uct_cuda_rc_host_cost = {
         .overhead = 0.2e-6, .latency = 8e-6, .bandwidth = 20000.0 * UCS_MBYTE};
 
+/* A put from a host buffer also lets UCP send between two host buffers by way
+ * of the receiver's GPU. This penalty keeps UCP from doing so at sizes where it
+ * would not with cuda_ipc. */
+#define UCT_CUDA_RC_HOST_PUT_PENALTY 500e-6
+
 /* So slow that UCP prefers any other protocol */
 static const uct_cuda_rc_cost_t uct_cuda_rc_impossible_cost = {
         .overhead = 1, .latency = 1, .bandwidth = 1};
+
+static int uct_cuda_rc_is_about_put(const uct_perf_attr_t *attr)
+{
+    return (attr->field_mask & UCT_PERF_ATTR_FIELD_OPERATION) &&
+           (attr->operation == UCT_EP_OP_PUT_ZCOPY);
+}
 
 static double uct_cuda_rc_latency_penalty(const uct_perf_attr_t *attr)
 {
     const uint64_t types = UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE |
                            UCT_PERF_ATTR_FIELD_REMOTE_MEMORY_TYPE;
 
-    if (!(attr->field_mask & UCT_PERF_ATTR_FIELD_OPERATION) ||
-        (attr->operation != UCT_EP_OP_PUT_ZCOPY)) {
+    if (!uct_cuda_rc_is_about_put(attr)) {
         return 0;
     }
 
@@ -161,9 +171,10 @@ ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
         (attr->local_memory_type == UCS_MEMORY_TYPE_HOST)) {
         cost = uct_cuda_rc_context_exists() ? uct_cuda_rc_host_cost :
                                               uct_cuda_rc_impossible_cost;
-    } else if (iface->has_pcie_peer &&
-               (attr->field_mask & UCT_PERF_ATTR_FIELD_OPERATION) &&
-               (attr->operation == UCT_EP_OP_PUT_ZCOPY)) {
+        if (uct_cuda_rc_is_about_put(attr)) {
+            cost.latency += UCT_CUDA_RC_HOST_PUT_PENALTY;
+        }
+    } else if (iface->has_pcie_peer && uct_cuda_rc_is_about_put(attr)) {
         cost.bandwidth *= UCT_CUDA_RC_PCIE_WRITE_FACTOR;
     }
 

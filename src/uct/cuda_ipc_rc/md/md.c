@@ -27,7 +27,9 @@ void uct_cuda_rc_md_close(uct_md_h uct_md)
 
 static ucs_status_t uct_cuda_rc_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
 {
-    uct_cuda_rc_ucx_of(md->component)->uct_md_base_md_query(attr);
+    const uct_cuda_rc_ucx_t *ucx = uct_cuda_rc_ucx_of(md->component);
+
+    ucx->uct_md_base_md_query(attr);
 
     /* Without RKEY_PTR, UCP would use us for its own copies to and from host
      * memory. Without INVALIDATE_RMA, it would not use us in peer error mode.
@@ -36,13 +38,18 @@ static ucs_status_t uct_cuda_rc_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
                   UCT_MD_FLAG_RKEY_PTR | UCT_MD_FLAG_MEMTYPE_COPY |
                   UCT_MD_FLAG_INVALIDATE | UCT_MD_FLAG_INVALIDATE_RMA |
                   UCT_MD_FLAG_INVALIDATE_AMO;
-    attr->reg_mem_types   = UCT_CUDA_RC_MEM_TYPES;
-    attr->cache_mem_types = UCT_CUDA_RC_MEM_TYPES;
-
-    /* Host memory is accessible only as the local buffer, which needs no key */
-    attr->access_mem_types = UCT_CUDA_RC_MEM_TYPES |
-                             UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    attr->reg_mem_types    = UCT_CUDA_RC_MEM_TYPES;
+    attr->cache_mem_types  = UCT_CUDA_RC_MEM_TYPES;
+    attr->access_mem_types = UCT_CUDA_RC_MEM_TYPES;
     attr->rkey_packed_size = sizeof(uct_cuda_rc_key_t);
+
+    /* Host memory is accessible only as the local buffer, which needs no key.
+     * UCX 1.19 asks for a copy's cost without naming its memory, so there
+     * nothing could keep host messages, or a process without a context, off the
+     * GPU. */
+    if (ucx->minor >= 20) {
+        attr->access_mem_types |= UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    }
     return UCS_OK;
 }
 
