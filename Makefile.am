@@ -5,7 +5,7 @@ SUBDIRS = . src man test/emulator
 if HAVE_CHECK
 SUBDIRS += test/common test/conformance test/uct test/ucp_ext test/tools/perf
 endif
-SUBDIRS += test/fuzz examples
+SUBDIRS += test/fuzz test/compat examples
 
 noinst_PROGRAMS           = config/gpu_probe
 config_gpu_probe_CPPFLAGS = -I$(top_srcdir)/src $(CUDA_CPPFLAGS)

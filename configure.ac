@@ -44,6 +44,7 @@ AC_CONFIG_FILES([Makefile
                  test/emulator/Makefile
                  test/emulator/cudart.map
                  test/common/Makefile
+                 test/compat/Makefile
                  test/conformance/Makefile
                  test/uct/Makefile
                  test/ucp_ext/Makefile
