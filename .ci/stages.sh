@@ -1,4 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # run sets $root, and reads $stages
+# shellcheck disable=SC2030,SC2031 # each subshell keeps its exports on purpose
 # The stages of CI: provide_STAGE installs, build_STAGE compiles, and test_STAGE
 # runs. Each of the three is optional.
 
@@ -19,9 +20,11 @@ nixl_version=1.5.2
 test_jobs=$((2 * $(nproc)))
 
 # Lists, each ended by a NUL, the files to lint that match the patterns: those
-# that differ from the commit $changed_since, or else all.
+# that differ from the commit $changed_since, or else all. An earlier
+# release's files are frozen, and so are left out.
 project_files()
 {
+    set -- "$@" ':!test/compat/*/*'
     if [[ -v changed_since ]]; then
         git diff -z --name-only --diff-filter=d "$changed_since" -- "$@"
         git ls-files -z --others --exclude-standard -- "$@"
@@ -203,8 +206,10 @@ build_asan()
 test_asan() { run_tests asan; }
 
 
-# Only the suites in which threads share our state.
-tsan_suites="iface/test_wakeup copy/test_burst"
+# Only the suites in which threads share our state, the longest first.
+tsan_suites="staging/test_stager import/test_kill staging/test_staged_messages"
+tsan_suites+=" import/test_reuse export/test_allocators import/test_mapping"
+tsan_suites+=" iface/test_wakeup copy/test_burst"
 
 provide_tsan() { provide_toolchain; }
 
@@ -225,7 +230,7 @@ build_tsan()
 test_tsan()
 {
     run_tests tsan/test/ucp_ext
-    run_tests tsan/test/uct "$tsan_suites"
+    CUDA_RC_TEST_KILL_ROUNDS=60 run_tests tsan/test/uct "$tsan_suites"
     CK_RUN_CASE=reclaim run_tests tsan/test/uct import/test_reclaim
 }
 
@@ -256,6 +261,7 @@ build_install()
 
 # One light build, with the oldest UCX and CUDA, runs on each UCX.
 version_suites="abi/test_module iface/test_over_ucp staging/test_staged_messages"
+version_suites+=" copy/test_host_memory"
 version_programs="$version_suites abi/list_components abi/list_components_linked abi/open_libraries"
 other_ucx=$root/build/ci/ucx
 
