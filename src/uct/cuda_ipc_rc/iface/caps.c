@@ -98,9 +98,10 @@ static const uct_cuda_rc_cost_t uct_cuda_rc_host_cost = {
  * would not with cuda_ipc. */
 #define UCT_CUDA_RC_HOST_PUT_PENALTY 500e-6
 
-/* So slow that UCP prefers any other protocol */
+/* So slow that UCP prefers any other protocol. UCX 1.21 crashes on a lane of
+ * about a byte per second, as it then selects none. */
 static const uct_cuda_rc_cost_t uct_cuda_rc_impossible_cost = {
-        .overhead = 1, .latency = 1, .bandwidth = 1};
+        .overhead = 1, .latency = 1, .bandwidth = UCS_MBYTE};
 
 static int uct_cuda_rc_is_about_put(const uct_perf_attr_t *attr)
 {
