@@ -32,9 +32,10 @@ static ucs_status_t ucp_ext_channel_make_address(ucp_ext_channel_h channel)
 
     atomic_compare_exchange_strong(&ucp_ext_process_id, &none,
                                    channel->link.id);
-    address->link_id    = channel->link.id;
-    address->process_id = ucp_ext_process_id;
-    address->context_id = channel->gpu->super.id;
+    address->link_id     = channel->link.id;
+    address->link_secret = channel->link.secret;
+    address->process_id  = ucp_ext_process_id;
+    address->context_id  = channel->gpu->super.id;
     ucp_ext_address_seal(address);
     return UCS_OK;
 }
@@ -148,7 +149,9 @@ ucp_ext_channel_handshake(ucp_ext_channel_h channel,
         status = ucp_ext_keys_import(&channel->keys, &peer->probe.region,
                                      &probe);
     }
-    return (status == UCS_OK) ? ucp_ext_link_handshake(&channel->link) : status;
+    return (status == UCS_OK) ?
+                   ucp_ext_link_handshake(&channel->link, peer->link_secret) :
+                   status;
 }
 
 static ucs_status_t ucp_ext_channel_pin(ucp_ext_channel_h channel)

@@ -49,7 +49,8 @@ ucs_status_t ucp_ext_link_open(ucp_ext_link_t *link)
     socklen_t length;
 
     *link = (ucp_ext_link_t){.listener = -1, .outgoing = -1, .incoming = -1};
-    if (getrandom(&link->id, sizeof(link->id), 0) < 0) {
+    if ((getrandom(&link->id, sizeof(link->id), 0) < 0) ||
+        (getrandom(&link->secret, sizeof(link->secret), 0) < 0)) {
         return ucp_ext_link_failure("getrandom");
     }
 
@@ -112,22 +113,26 @@ static ucs_status_t ucp_ext_link_map(ucp_ext_link_t *link, int fd)
     return UCS_OK;
 }
 
-/* Sends our id, with the descriptor unless that is negative */
-static ucs_status_t ucp_ext_link_send(ucp_ext_link_t *link, int fd)
+/* Shows the peer its secret and our id, with the descriptor unless that is
+ * negative */
+static ucs_status_t ucp_ext_link_send(ucp_ext_link_t *link,
+                                      uint64_t peer_secret, int fd)
 {
-    return (ucx_cuda_socket_send(link->outgoing, &link->id, sizeof(link->id),
-                                 fd) >= 0) ?
+    const uint64_t shown = peer_secret ^ link->id;
+
+    return (ucx_cuda_socket_send(link->outgoing, &shown, sizeof(shown), fd) >=
+            0) ?
                    UCS_OK :
                    ucp_ext_link_unreachable("has hung up");
 }
 
-ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link)
+ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link, uint64_t peer_secret)
 {
     ucs_status_t status;
     int fd;
 
     if (ucp_ext_link_end(link) != 0) {
-        return ucp_ext_link_send(link, -1);
+        return ucp_ext_link_send(link, peer_secret, -1);
     }
 
     fd = memfd_create("ucp_ext-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -140,7 +145,7 @@ ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link)
                      ucp_ext_link_map(link, fd) :
                      ucp_ext_link_failure("sizing and sealing a memfd");
     if (status == UCS_OK) {
-        status = ucp_ext_link_send(link, fd);
+        status = ucp_ext_link_send(link, peer_secret, fd);
     }
 
     close(fd);
@@ -152,8 +157,8 @@ ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link)
 static ucs_status_t ucp_ext_link_receive(ucp_ext_link_t *link)
 {
     ucx_cuda_fd_control_t control = {.room = {0}};
-    uint64_t id                   = 0;
-    struct iovec data             = {&id, sizeof(id)};
+    uint64_t shown                = 0;
+    struct iovec data             = {&shown, sizeof(shown)};
     struct msghdr message         = {.msg_iov        = &data,
                                      .msg_iovlen     = 1,
                                      .msg_control    = &control,
@@ -166,7 +171,8 @@ static ucs_status_t ucp_ext_link_receive(ucp_ext_link_t *link)
         return UCS_INPROGRESS;
     }
 
-    if ((length != sizeof(id)) || (id != link->peer_id)) {
+    if ((length != sizeof(shown)) ||
+        (shown != (link->secret ^ link->peer_id))) {
         ucp_ext_link_close_fd(&link->incoming);
         status = UCS_INPROGRESS;
     } else if (ucp_ext_link_end(link) != 0) {

@@ -15,7 +15,8 @@
 #include <ucs/type/status.h>
 
 typedef struct {
-    uint64_t id; /* Random; it names the listener */
+    uint64_t id; /* Random. It names the listener, so any process can see it. */
+    uint64_t secret; /* Random, and known only to those who have the address */
     uint64_t peer_id;
     int listener;
     int outgoing;
@@ -30,7 +31,7 @@ ucs_status_t ucp_ext_link_open(ucp_ext_link_t *link);
  * if the peer's listener cannot be reached. */
 ucs_status_t ucp_ext_link_dial(ucp_ext_link_t *link, uint64_t peer_id);
 
-ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link);
+ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link, uint64_t peer_secret);
 
 /* UCS_INPROGRESS until the peer has sent its handshake or hung up */
 ucs_status_t ucp_ext_link_answer(ucp_ext_link_t *link);

@@ -71,8 +71,8 @@ static ucp_ext_transfer_t *ucp_ext_slot_find_untaken(ucp_ext_channel_h channel,
         }
     }
 
-    ucs_error("a channel holds at most %d lasting transfers in each direction; "
-              "free some with ucp_ext_transfer_free",
+    ucs_error("a channel holds at most %d persistent transfers in each "
+              "direction; free some with ucp_ext_transfer_free",
               UCP_EXT_QUEUE_SLOTS);
     return NULL;
 }

@@ -35,6 +35,7 @@ typedef struct {
     uint64_t magic;
     uint64_t checksum;
     uint64_t link_id;
+    uint64_t link_secret;
     uint64_t process_id;
     uint64_t context_id;
     ucp_ext_desc_t probe; /* Its key is empty if there is none */

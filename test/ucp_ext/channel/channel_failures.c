@@ -137,7 +137,7 @@ void scenario_refusals(int unused)
         OK(ucp_ext_send_init(channel, team_at(0), 1, &transfer));
     }
     REFUSED(ucp_ext_send_init(channel, team_at(0), 1, &transfer),
-            UCS_ERR_EXCEEDS_LIMIT, "lasting");
+            UCS_ERR_EXCEEDS_LIMIT, "persistent");
 
     refuse_groups(channel);
     MEET();
@@ -270,36 +270,45 @@ void scenario_bad_desc(int damage)
     ucs_log_pop_handler();
 }
 
-/* The end that makes the memory sends some that it could still shrink */
-void scenario_sealed_memory(int unused)
+/* A handshake with memory that its sender could still shrink */
+static void send_unsealed_memory(uint64_t link_id, uint64_t shown)
+{
+    struct sockaddr_un name;
+    const socklen_t length = ucx_cuda_socket_name("ucp_ext-channel", link_id,
+                                                  &name);
+    const int connection   = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+    const int memory       = memfd_create("unsealed", MFD_ALLOW_SEALING);
+
+    OK(ftruncate(memory, sizeof(ucp_ext_shared_t)));
+    OK(connect(connection, (struct sockaddr *)&name, length));
+    EXPECT(ucx_cuda_socket_send(connection, &shown, sizeof(shown), memory) > 0);
+    close(connection);
+    close(memory);
+}
+
+/* From the peer, that handshake is refused. From a process that knows only the
+ * sockets' names it is ignored, and the channel connects. */
+void scenario_bad_handshake(int knows_secret)
 {
     ucp_ext_channel_address_t own, peer;
     ucp_ext_channel_h channel;
-    struct sockaddr_un name;
     ucs_status_t status;
-    int connection, memory;
 
     OK(ucp_ext_channel_create(team.context, team.eps[!team.rank], NULL,
                               &channel));
     own = channel->address;
     memcpy(&peer, team_swap(!team.rank, &own, sizeof(own)), sizeof(peer));
-    if (own.link_id > peer.link_id) {
+    if (own.link_id < peer.link_id) {
+        send_unsealed_memory(peer.link_id,
+                             own.link_id ^
+                                     (knows_secret ? peer.link_secret : 0));
+    }
+
+    if ((own.link_id > peer.link_id) || !knows_secret) {
         while ((status = ucp_ext_channel_connect(
                         channel, &peer, sizeof(peer))) == UCS_INPROGRESS) {
         }
-        EXPECT_EQ(status, UCS_ERR_UNREACHABLE);
-    } else {
-        const socklen_t length = ucx_cuda_socket_name("ucp_ext-channel",
-                                                      peer.link_id, &name);
-
-        connection = socket(AF_UNIX, SOCK_SEQPACKET, 0);
-        memory     = memfd_create("unsealed", MFD_ALLOW_SEALING);
-        OK(ftruncate(memory, sizeof(ucp_ext_shared_t)));
-        OK(connect(connection, (struct sockaddr *)&name, length));
-        EXPECT(ucx_cuda_socket_send(connection, &own.link_id,
-                                    sizeof(own.link_id), memory) > 0);
-        close(connection);
-        close(memory);
+        EXPECT_EQ(status, knows_secret ? UCS_ERR_UNREACHABLE : UCS_OK);
     }
 
     MEET();

@@ -63,7 +63,7 @@ void scenario_unreachable(int unused);
 void scenario_stream_room(int unused);
 void scenario_mismatch(int first);
 void scenario_bad_desc(int damage);
-void scenario_sealed_memory(int unused);
+void scenario_bad_handshake(int knows_secret);
 void scenario_abort(int first);
 void scenario_abort_copier(int first);
 void scenario_destroy(int destroyer);

@@ -62,7 +62,7 @@ static const scenario_t scenarios[] = {
     ONCE(stream_room, 2, BOTH),
     EITHER(mismatch, BOTH),
     EITHER(bad_desc, BOTH),
-    ONCE(sealed_memory, 2, BOTH),
+    EITHER(bad_handshake, BOTH),
     EITHER(abort, ALL),
     EITHER(abort_copier, BOTH),
     EITHER(destroy, BOTH),
