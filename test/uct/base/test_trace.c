@@ -35,6 +35,11 @@ static ucs_log_func_rc_t note(const char *file, unsigned line,
 {
     char message[256];
 
+    /* As the handler of a release build of UCX does */
+    if (level > UCS_LOG_LEVEL_DEBUG) {
+        return UCS_LOG_FUNC_RC_STOP;
+    }
+
     vsnprintf(message, sizeof(message), format, args);
     for (size_t i = 0; i < TEST_ARRAY_SIZE(events); ++i) {
         is_seen[i] |= (strstr(message, events[i].text) != NULL);

@@ -7,6 +7,7 @@
 #include "report.h"
 
 #include <ucs/debug/log_def.h>
+#include <ucs/sys/math.h>
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -54,7 +55,11 @@ void ucs_log_dispatch(const char *file, unsigned line, const char *function,
     if (level <= UCS_LOG_LEVEL_WARN) {
         uct_cuda_rc_report_note(message);
     }
-    uct_cuda_rc_log_dispatch(file, line, function, level,
+
+    /* The caller has checked the level. A release build of UCX would drop every
+     * message beyond "debug". */
+    uct_cuda_rc_log_dispatch(file, line, function,
+                             ucs_min(level, UCS_LOG_LEVEL_DEBUG),
                              uct_cuda_rc_log_component, "%s", message);
     errno = saved_errno;
 }
