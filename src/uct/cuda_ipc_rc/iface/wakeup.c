@@ -12,8 +12,8 @@
 #include <uct/cuda_ipc_rc/base/identity.h>
 
 /* A parked stream is one that is blocked in a wait. With 8 parked, all other
- * streams of the process stall, so leave half of those to the program. */
-#define UCT_CUDA_RC_MAX_PARKED 4
+ * streams of the process stall, and libucp_ext may park 4 more. */
+#define UCT_CUDA_RC_MAX_PARKED 3
 
 /* A destroyed context may run a callback late, or never. So a callback gets a
  * number instead of a pointer, and finds its stream only while that exists. */
