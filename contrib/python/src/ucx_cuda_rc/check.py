@@ -45,7 +45,9 @@ def _client(ucx: Ucx, scratch: str) -> tuple[str, list[str], dict[str, str]]:
         return [sys.executable, str(_CLIENTS / name), "--quick"]
 
     if ucx.origin.startswith("nixl"):
-        return "NIXL", [*program("nixl_blocks.py"), f"--package={ucx.origin}"], {}
+        # With its InfiniBand modules, the wheel crashes at exit beside a system libibverbs.
+        modules = {"UCX_MODULES": os.environ.get("UCX_MODULES", "^ib")}
+        return "NIXL", [*program("nixl_blocks.py"), f"--package={ucx.origin}"], modules
     has_ucxx = importlib.util.find_spec("ucxx") is not None
     has_wheel = importlib.util.find_spec("libucx") is not None
     if has_ucxx and ucx.origin == ("libucx" if has_wheel else "conda"):
