@@ -140,6 +140,37 @@ START_TEST(messages_between_hosts_keep_their_lane)
 }
 END_TEST
 
+/* The GPU message comes first, so that the module knows of a context */
+static void send_host_message_after_gpu_message(test_ucp_t *ucp)
+{
+    void *buffers[2] = {(void *)test_alloc_pattern(MIB, 1)};
+    uint64_t bytes   = 0;
+
+    alloc_host(PAGEABLE);
+    fill_host(MIB, ucp->is_first ? 2 : 0);
+    buffers[1] = host;
+    for (int i = 0; i < 2; ++i) {
+        bytes = test_rc_counter("bytes");
+        UCS_CHECK(test_ucp_wait(
+                ucp, ucp->is_first ?
+                             ucp_tag_send_nbx(ucp->ep, buffers[i], MIB, 0,
+                                              &test_ucp_no_param) :
+                             ucp_tag_recv_nbx(ucp->worker, buffers[i], MIB, 0,
+                                              0, &test_ucp_no_param)));
+    }
+
+    expect_host(MIB, 2);
+    ck_assert_uint_eq(test_rc_counter("bytes"), bytes);
+}
+
+/* UCP takes the loopback device for slow, and would prefer the GPU to it */
+START_TEST(messages_between_hosts_stay_on_tcp)
+{
+    test_ucp_run_pair(&(test_ucp_options_t){.peer_error_mode = true},
+                      send_host_message_after_gpu_message);
+}
+END_TEST
+
 /* In a process without a context, UCX's cuda_copy leaks a handle each time it
  * fails to allocate. The module does not allocate through ucs_malloc(). */
 const char *__lsan_default_suppressions(void);
@@ -247,6 +278,7 @@ int main(void)
 
     tcase_add_loop_test(ucp, ucp_puts_and_gets_by_cuda_rc, 0, NUM_HOST_KINDS);
     tcase_add_loop_test(ucp, messages_between_hosts_keep_their_lane, 0, 2);
+    tcase_add_test(ucp, messages_between_hosts_stay_on_tcp);
     tcase_add_test(ucp, a_process_without_a_context_still_receives);
     tcase_add_test(uct, a_burst_of_pinned_pages_takes_kernels);
     tcase_add_loop_test(uct, a_pageable_copy_takes_a_slice_in_each_call, 0, 2);

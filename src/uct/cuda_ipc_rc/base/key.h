@@ -56,6 +56,7 @@ typedef struct {
     uint64_t version;
     uint64_t address; /* The range that the key gives access to */
     uint64_t length;
+    uint64_t is_for_rndv; /* Its memory was not registered by ucp_mem_map() */
     uct_cuda_rc_allocation_t allocation;
     uint64_t checksum;
 } uct_cuda_rc_key_t;

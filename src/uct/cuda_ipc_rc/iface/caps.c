@@ -8,6 +8,8 @@
 
 #include <limits.h>
 
+#include <uct/cuda_ipc_rc/md/rkey.h>
+
 /* UCP scores lanes by these figures, and both peers must pick the same lane. So
  * no setting changes them, and they beat stock cuda_ipc's 7 us. */
 #define UCT_CUDA_RC_LANE_OVERHEAD  1e-6
@@ -94,8 +96,8 @@ static const uct_cuda_rc_cost_t uct_cuda_rc_host_cost = {
         .overhead = 0.2e-6, .latency = 8e-6, .bandwidth = 20000.0 * UCS_MBYTE};
 
 /* A put from a host buffer also lets UCP send between two host buffers by way
- * of the receiver's GPU. This penalty keeps UCP from doing so at sizes where it
- * would not with cuda_ipc. */
+ * of the receiver's GPU, for which it allocates fragments there. So only a
+ * process that does RMA is offered it, and at this penalty. */
 #define UCT_CUDA_RC_HOST_PUT_PENALTY 500e-6
 
 /* So slow that UCP prefers any other protocol. UCX 1.21 crashes on a lane of
@@ -107,6 +109,22 @@ static int uct_cuda_rc_is_about_put(const uct_perf_attr_t *attr)
 {
     return (attr->field_mask & UCT_PERF_ATTR_FIELD_OPERATION) &&
            (attr->operation == UCT_EP_OP_PUT_ZCOPY);
+}
+
+/* A process without a context cannot copy host memory, and must not be made to
+ * create one */
+static uct_cuda_rc_cost_t uct_cuda_rc_host_cost_for(const uct_perf_attr_t *attr)
+{
+    const int is_put        = uct_cuda_rc_is_about_put(attr);
+    uct_cuda_rc_cost_t cost = uct_cuda_rc_host_cost;
+
+    if (!uct_cuda_rc_context_exists() ||
+        (is_put && !uct_cuda_rc_has_rma_keys)) {
+        return uct_cuda_rc_impossible_cost;
+    }
+
+    cost.latency += is_put ? UCT_CUDA_RC_HOST_PUT_PENALTY : 0;
+    return cost;
 }
 
 static double uct_cuda_rc_latency_penalty(const uct_perf_attr_t *attr)
@@ -166,15 +184,9 @@ ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h uct_iface,
                                                    uct_cuda_rc_latency_penalty(attr),
                                         .bandwidth = iface->config.bandwidth};
 
-    /* A process without a context cannot copy host memory, and must not be made
-     * to create a context */
     if ((attr->field_mask & UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE) &&
         (attr->local_memory_type == UCS_MEMORY_TYPE_HOST)) {
-        cost = uct_cuda_rc_context_exists() ? uct_cuda_rc_host_cost :
-                                              uct_cuda_rc_impossible_cost;
-        if (uct_cuda_rc_is_about_put(attr)) {
-            cost.latency += UCT_CUDA_RC_HOST_PUT_PENALTY;
-        }
+        cost = uct_cuda_rc_host_cost_for(attr);
     } else if (iface->has_pcie_peer && uct_cuda_rc_is_about_put(attr)) {
         cost.bandwidth *= UCT_CUDA_RC_PCIE_WRITE_FACTOR;
     }

@@ -19,6 +19,7 @@
 typedef struct {
     uint64_t address;
     size_t length;
+    int is_for_rndv;
     atomic_int is_one_off; /* The next key may serve only one message */
 } uct_cuda_rc_memh_t;
 
@@ -36,11 +37,12 @@ ucs_status_t uct_cuda_rc_mem_reg(uct_md_h md, void *address, size_t length,
     /* Only rendezvous registers with HIDE_ERRORS, as it has fallbacks. Only its
      * first key is one-off, since ucp_mem_map() may reuse the registration. */
     *memh = (uct_cuda_rc_memh_t){
-            .address    = (uintptr_t)address,
-            .length     = length,
-            .is_one_off = (params->field_mask & UCT_MD_MEM_REG_FIELD_FLAGS) &&
-                          (params->flags & UCT_MD_MEM_FLAG_HIDE_ERRORS)};
-    *memh_p = memh;
+            .address     = (uintptr_t)address,
+            .length      = length,
+            .is_for_rndv = (params->field_mask & UCT_MD_MEM_REG_FIELD_FLAGS) &&
+                           (params->flags & UCT_MD_MEM_FLAG_HIDE_ERRORS)};
+    memh->is_one_off = memh->is_for_rndv;
+    *memh_p          = memh;
     return UCS_OK;
 }
 
@@ -90,12 +92,13 @@ ucs_status_t uct_cuda_rc_mkey_pack(uct_md_h md, uct_mem_h uct_memh,
     ucs_status_t status;
 
     /* uct_md_mkey_pack() passes no range, which means the whole registration */
-    key.address = (address != NULL) ? (uintptr_t)address : memh->address;
-    key.length  = (address != NULL) ? length : memh->length;
-    status      = uct_cuda_rc_export(
-                 key.address, key.length,
-                 is_one_off && (key.length <= config->first_use_max_size),
-                 &key.allocation);
+    key.address     = (address != NULL) ? (uintptr_t)address : memh->address;
+    key.length      = (address != NULL) ? length : memh->length;
+    key.is_for_rndv = memh->is_for_rndv;
+    status          = uct_cuda_rc_export(
+                     key.address, key.length,
+                     is_one_off && (key.length <= config->first_use_max_size),
+                     &key.allocation);
     if (status == UCS_OK) {
         uct_cuda_rc_key_write(&key, buffer);
         uct_cuda_rc_count(UCT_CUDA_RC_KEYS_PACKED, 1);

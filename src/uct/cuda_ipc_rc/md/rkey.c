@@ -15,6 +15,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+atomic_int uct_cuda_rc_has_rma_keys;
+
 /* Fails if the memory was reallocated after the key was packed: its id is
  * newer */
 static ucs_status_t uct_cuda_rc_rkey_locate_own(const uct_cuda_rc_rkey_t *rkey,
@@ -118,6 +120,10 @@ static ucs_status_t uct_cuda_rc_rkey_init(uct_cuda_rc_rkey_t *rkey,
     if (flaw != NULL) {
         ucs_error("refusing a cuda_rc key: %s", flaw);
         return UCS_ERR_INVALID_PARAM;
+    }
+
+    if (!key.is_for_rndv) {
+        uct_cuda_rc_has_rma_keys = 1;
     }
 
     *rkey = (uct_cuda_rc_rkey_t){.address      = key.address,

@@ -31,6 +31,9 @@ typedef struct {
     int needs_kernel; /* The driver's memcpy would refuse the addresses */
 } uct_cuda_rc_view_t;
 
+/* Whether the process has unpacked a key that was made for puts and gets */
+extern atomic_int uct_cuda_rc_has_rma_keys;
+
 ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
                                      const void *buffer,
                                      const uct_rkey_unpack_params_t *params,
