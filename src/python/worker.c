@@ -34,7 +34,12 @@ static ucs_status_t ucx_py_worker_init_context(ucx_py_worker_t *worker,
         return status;
     }
 
-    if (transports != NULL) {
+    /* Fragments on the GPU would take 512 MiB of it, for host arrays too */
+    if (getenv("UCX_RNDV_FRAG_MEM_TYPES") == NULL) {
+        status = UCX_PY_CALL(ucp_config_modify, config, "RNDV_FRAG_MEM_TYPES",
+                             "host");
+    }
+    if ((status == UCS_OK) && (transports != NULL)) {
         status = UCX_PY_CALL(ucp_config_modify, config, "TLS", transports);
     }
     if (status == UCS_OK) {

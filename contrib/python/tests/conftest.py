@@ -31,3 +31,13 @@ def libucx_path():
     """Give a C program the UCX of the libucx wheel."""
     directory = Path(importlib.util.find_spec("libucx").origin).parent / "lib"
     return {"LD_LIBRARY_PATH": f"{os.environ.get('LD_LIBRARY_PATH', '')}:{directory}"}
+
+
+@pytest.fixture
+def peers(cuda):
+    """Give the two ends of a connection between two workers of this process."""
+    from ucx_cuda_rc import Worker
+
+    with Worker() as first, Worker() as second:
+        yield first.connect(second.address), second.connect(first.address)
+        cuda.open_all()

@@ -16,6 +16,7 @@ from ucx_cuda_rc.driver import LEGACY_STREAM
 from ucx_cuda_rc.handles import stream_handle
 
 _NBYTES = operator.attrgetter("nbytes")
+_LAYOUT = operator.attrgetter("layout")
 _IS_CUDA = operator.attrgetter("is_cuda")
 
 
@@ -68,6 +69,7 @@ class Description:
         if not (
             {tensor, torch.nn.Parameter}.issuperset(map(type, tensors))
             and all(map(_IS_CUDA, tensors))
+            and {torch.strided} == set(map(_LAYOUT, tensors))
             and all(map(tensor.is_contiguous, tensors))
             and not any(map(tensor.is_conj, tensors))
             and not any(map(tensor.is_neg, tensors))

@@ -1,0 +1,81 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""What the tests of Worker share: GPU arrays that need only the driver."""
+
+import ctypes
+import sys
+import time
+from ctypes import byref, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+
+from ucx_cuda_rc import driver
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "clients"))
+from client_common import Buffer, pattern
+
+# Long enough for a loaded machine
+LONG = 30
+GRACE = 0.2
+CHUNK = 2**21
+
+
+class Array(Buffer):
+    """A buffer whose array interface can be changed."""
+
+    def __init__(self, size, address=None, **interface):
+        super().__init__(size, address)
+        self.interface = {"stream": None, **interface}
+
+    @property
+    def __cuda_array_interface__(self):
+        return super().__cuda_array_interface__ | self.interface
+
+
+def filled(size, seed, address=None):
+    return Array(size, address).write(pattern(size, seed))
+
+
+def holds(array, seed):
+    return array.read() == pattern(array.size, seed)
+
+
+def managed(size):
+    address = c_void_p()
+    driver.call("cuMemAllocManaged", byref(address), c_size_t(size), 1)
+    return address.value
+
+
+def virtual(num_chunks):
+    """Map chunks side by side, as PyTorch's expandable segments are."""
+    address, size = c_uint64(), c_size_t(num_chunks * CHUNK)
+    none = c_uint64(0)
+    driver.call("cuMemAddressReserve", byref(address), size, none, none, none)
+
+    # Pinned memory on GPU 0, with descriptors for handles
+    properties = (ctypes.c_int * 8)(1, 1, 1, 0)
+    for start in range(address.value, address.value + size.value, CHUNK):
+        handle = c_uint64()
+        driver.call("cuMemCreate", byref(handle), c_size_t(CHUNK), properties, none)
+        driver.call("cuMemMap", c_uint64(start), c_size_t(CHUNK), none, handle, none)
+        driver.call("cuMemRelease", handle)
+    access = (ctypes.c_int * 3)(1, 0, 3)
+    driver.call("cuMemSetAccess", address, size, access, c_size_t(1))
+    return address.value
+
+
+def wait_all(*requests):
+    for request in requests:
+        request.wait(LONG)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + LONG
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def stays_pending(request):
+    time.sleep(GRACE)
+    return not request.done()

@@ -1,0 +1,246 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""Workers in processes that were started apart."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from pairs import LONG, Array, filled, holds, stays_pending, wait_all
+from test_clients import START_NIXL, needs
+from ucx_cuda_rc import Worker
+
+PROLOGUE = """
+import os, sys, time
+import ucx_cuda_rc
+from pairs import *
+{before}
+worker = ucx_cuda_rc.Worker()
+print(worker.address.hex(), flush=True)
+peer = worker.connect(bytes.fromhex(input()))
+"""
+
+
+def popen(script, **variables):
+    return subprocess.Popen(
+        [sys.executable, "-c", script],
+        cwd=Path(__file__).parent,
+        env=os.environ | variables,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+
+
+@pytest.fixture
+def start(cuda):
+    """Give a function that runs a script, and returns its process and its peer."""
+    processes = []
+
+    def start(script, before="driver.start_context()", **variables):
+        process = popen(
+            PROLOGUE.format(before=before) + textwrap.dedent(script), **variables
+        )
+        processes.append(process)
+        while not (line := process.stdout.readline()).startswith(b"ucxrc".hex()):
+            assert line, "it printed no address"
+        print(worker.address.hex(), file=process.stdin, flush=True)
+        return process, worker.connect(bytes.fromhex(line))
+
+    with Worker() as worker:
+        yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+def output_of(process):
+    output = process.communicate(timeout=LONG)[0]
+    assert process.returncode == 0, output
+    assert "WARN" not in output and "ERROR" not in output
+    return output.split()
+
+
+ECHO = """
+    arrays = [Array(2 * CHUNK, virtual(2)), Array(100_000), bytearray(300_000)]
+    peer.recv(arrays).wait(LONG)
+    peer.send(arrays).wait(LONG)
+    print(ucx_cuda_rc.counters()["bytes"])
+"""
+ECHOED = (2**22, 100_000, 300_000)
+
+
+def echo(peer):
+    received = [Array(size) for size in ECHOED]
+    wait_all(peer.send([filled(size, size) for size in ECHOED]), peer.recv(received))
+    assert all(holds(array, array.size) for array in received)
+
+
+def test_gpu_arrays_go_over_cuda_rc_with_no_setting(start):
+    process, peer = start(ECHO)
+    echo(peer)
+    assert int(output_of(process)[-1]) >= sum(ECHOED[:2])
+
+
+def test_a_peer_that_only_tcp_reaches_gets_the_same(start):
+    process, peer = start(ECHO, UCX_TLS="tcp,cuda_copy")
+    echo(peer)
+    assert output_of(process)[-1] == "0"
+
+
+@needs("nixl")
+def test_the_ucx_that_nixl_has_loaded_serves():
+    script = f"""
+        import ucx_cuda_rc
+        from pairs import *
+        driver.start_context()
+        {START_NIXL}
+        first, second = ucx_cuda_rc.Worker(), ucx_cuda_rc.Worker()
+        send = first.connect(second.address).send(filled(5000, 1))
+        wait_all(second.connect(first.address).recv(received := Array(5000)), send)
+        files = ucx_cuda_rc.libraries.mapped_files()
+        print(*(file.parent.name for file in files if file.name.startswith("libucp")))
+        print(holds(received, 1), ucx_cuda_rc.counters()["bytes"])
+    """
+    directory, *rest = output_of(popen(textwrap.dedent(script)))[-3:]
+    assert directory.startswith("nixl") and rest == ["True", "5000"]
+
+
+@needs("nixl")
+def test_nixl_starts_after_a_worker(start):
+    process, peer = start(f"    {START_NIXL}{ECHO}")
+    echo(peer)
+    assert int(output_of(process)[-1]) >= sum(ECHOED[:2])
+
+
+def test_a_process_with_no_context_receives_from_a_gpu(start):
+    script = """
+    array = bytearray(2**22)
+    peer.recv(array).wait(LONG)
+    print(array == pattern(2**22, 1), driver.current_context())
+    """
+    process, peer = start(script, before="")
+    peer.send(filled(2**22, 1)).wait(LONG)
+    assert output_of(process)[-2:] == ["True", "None"]
+
+
+def test_a_sender_may_exit_at_once(start):
+    for _ in range(3):
+        _, peer = start("peer.send(filled(5000, 1)).wait(LONG); os._exit(0)")
+        received = Array(5000)
+        peer.recv(received).wait(LONG)
+        assert holds(received, 1)
+
+
+def test_a_killed_peer_fails_each_request_and_no_other_peer(start):
+    process, peer = start("peer.recv([]).wait(LONG); input()")
+    _, other = start(ECHO)
+    peer.send([]).wait(LONG)
+    requests = peer.send(filled(8, 1)), peer.recv(Array(8))
+    assert stays_pending(requests[0])
+    process.kill()
+    for request in requests:
+        with pytest.raises(ConnectionError, match="has died"):
+            request.wait(LONG)
+    echo(other)
+
+
+def test_a_peer_that_exits_says_so(start):
+    process, peer = start("peer.recv([], 1)")
+    with pytest.raises(
+        ConnectionError, match="on the other side, the worker was closed"
+    ):
+        peer.recv([]).wait(LONG)
+    output_of(process)
+
+
+def test_a_timeout_closes_a_peer_that_is_stopped(start):
+    script = """
+    peer.recv([]).wait(LONG)
+    input()
+    try:
+        peer.recv(Array(8), 1).wait(LONG)
+    except ConnectionError:
+        print("refused")
+    """
+    process, peer = start(script)
+    peer.send([]).wait(LONG)
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+    with pytest.raises(TimeoutError, match="the peer is closed"):
+        peer.send(filled(8, 1), 1).wait(0.05)
+    assert peer.closed
+
+    process.send_signal(signal.SIGCONT)
+    print(file=process.stdin, flush=True)
+    assert output_of(process)[-1] == "refused"
+
+
+def test_a_wait_lets_threads_run_and_ctrl_c_ends_it(start):
+    script = """
+    import signal, threading
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    array = bytearray(2)
+    request = peer.recv(array)
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+    try:
+        request.wait()
+    except KeyboardInterrupt:
+        peer.send([], 1).wait(LONG)
+    request.wait(LONG)
+    print(array.decode())
+    """
+    process, peer = start(script)
+    peer.recv([], 1).wait(LONG)
+    peer.send(b"ok").wait(LONG)
+    assert output_of(process)[-1] == "ok"
+
+
+def test_an_idle_worker_sleeps(start):
+    script = """
+    def switches():
+        for task in Path("/proc/self/task").iterdir():
+            if "ucx_py" in (task / "comm").read_text():
+                return (task / "status").read_text().split("voluntary_ctxt_switches")[1:]
+
+    peer.recv(Array(8)).wait(LONG)
+    request = peer.recv(Array(8))
+    eventually(lambda: switches() == (time.sleep(0.5) or switches()) is not None)
+    print("slept")
+    """
+    process, peer = start(script)
+    peer.send(Array(8)).wait(LONG)
+    assert output_of(process)[-1] == "slept"
+
+
+def test_a_forked_child_is_refused_and_harms_nothing(start):
+    script = """
+    if os.fork() == 0:
+        try:
+            peer.send(b"child")
+        except RuntimeError as error:
+            print(error, flush=True)
+        worker.close()
+        os._exit(0)
+    os.wait()
+    """
+    process, peer = start(script + ECHO)
+    echo(peer)
+    assert "fork," in output_of(process)
+
+
+def test_with_no_ucx_the_error_names_the_pip_command():
+    script = (
+        "from ucx_cuda_rc import Worker, installations\n"
+        "installations.candidates = lambda: [('system', 'libnone.so')]\n"
+        "Worker()"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, check=False
+    )
+    assert b"ImportError" in result.stderr and b"pip install" in result.stderr
