@@ -92,4 +92,5 @@ libuct_cudarc_la_SOURCES = \
 EXTRA_DIST = libuct_cudarc.map loader/loader.map
 
 install-data-hook:
-	$(FORGET_LINK_DIR) '$(DESTDIR)$(moduledir)/libuct_cudarc.la'
+	$(FORGET_LINK_DIR) '$(DESTDIR)$(moduledir)/libuct_cudarc.la' \
+		'$(DESTDIR)$(moduledir)/libucx_cuda_rc_loader.la'
