@@ -1,10 +1,10 @@
-# shellcheck shell=bash disable=SC2034,SC2154 # run sets $root, and reads $stages
+# shellcheck shell=bash disable=SC2034,SC2154 # run sets $root and $logs, and reads $stages
 # shellcheck disable=SC2030,SC2031 # each subshell keeps its exports on purpose
 # The stages of CI: provide_STAGE installs, build_STAGE compiles, and test_STAGE
 # runs. Each of the three is optional.
 
 # The longest builds first.
-stages=(python install asan test versions tsan fuzz lint tidy)
+stages=(python install asan test versions tsan fuzz lint tidy torch)
 
 # Outside the checkout, so that nothing of that can be imported by mistake.
 venv=${TMPDIR:-/tmp}/ucx-cuda-rc-ci-$EUID/venv
@@ -155,7 +155,7 @@ lint_python()
 {
     project_files '*.py' | xargs -0r "$venv/bin/ruff" check --no-cache
     project_files '*.py' | xargs -0r "$venv/bin/ruff" format --no-cache --diff
-    project_files '*.py' ':!*/test_*.py' ':!*/conftest.py' ':!*/tests/*' |
+    project_files '*.py' ':!*/test_*.py' ':!*/conftest.py' ':!*/tests/*' ':!*/tests_torch/*' |
         xargs -0r "$venv/bin/mypy" --strict --cache-dir build/ci/mypy
 }
 
@@ -180,17 +180,45 @@ build_python()
 }
 
 # Of our build, only the emulator takes part.
-test_python()
-(
+export_emulator()
+{
     contrib/quickstart env > /dev/null
-    export LD_LIBRARY_PATH=$root/build/objects/test/emulator/.libs
-    export PATH=$venv/bin:$PATH UCX_NET_DEVICES=lo
+    export LD_LIBRARY_PATH=$root/build/objects/test/emulator/.libs UCX_NET_DEVICES=lo
 
     # A wheel's UCX asks for its own renamed libcudart, which needs a real driver.
     export LD_PRELOAD=libcudart.so.$newest_cuda
     export UCX_MEM_BISTRO_GRACE_DURATION=0 UCX_WARN_UNUSED_ENV_VARS=n
-    pytest --quiet -rs -p no:cacheprovider contrib
+}
+
+test_python()
+(
+    export_emulator
+    export PATH=$venv/bin:$PATH
+    pytest --quiet -rs -p no:cacheprovider --ignore contrib/python/tests_torch contrib
     PYTHONPATH=$venv/from-git python -m ucx_cuda_rc perftest --check
+)
+
+
+# PyTorch is apart from the stage "python", which shows that nothing needs it.
+torch_env=${venv%/*}/torch
+
+provide_torch() { provide_toolchain; }
+
+build_torch()
+{
+    fetch_conda "$torch_env" 'pytorch=2.12.*=cpu*' python=3.11 numpy pytest pip
+    "$torch_env/bin/pip" --quiet --disable-pip-version-check install --no-deps \
+        "libucx-cu$newest_cuda==$newest_ucx.*"
+}
+
+test_torch()
+(
+    # The stage "python" has built the wheel, if it is part of this run.
+    [[ -f $logs/python.built ]] || contrib/quickstart wheel
+    "$torch_env/bin/pip" --quiet --disable-pip-version-check install --no-deps \
+        --force-reinstall build/wheel/dist/*.whl
+    export_emulator
+    "$torch_env/bin/pytest" --quiet -rs -p no:cacheprovider contrib/python/tests_torch
 )
 
 

@@ -1,0 +1,23 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""Importing this registers the torch.distributed backend "ucxrc"."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch.distributed as dist
+
+from ucx_cuda_rc.torch.group import NAME, Group
+from ucx_cuda_rc.torch.links import Links
+
+
+def _create(setup: Any, _options: object) -> Group:
+    # The default group comes with no list of ranks.
+    members = setup.global_ranks_in_group or list(range(setup.group_size))
+    timeout = setup.timeout.total_seconds()
+    return Group(Links(setup.store, setup.group_rank, members, timeout))
+
+
+dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu", "cuda"])

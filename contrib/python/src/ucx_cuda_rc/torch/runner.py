@@ -1,0 +1,117 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""Run a group's collectives in order, in the caller's thread or in one of its own."""
+
+from __future__ import annotations
+
+import atexit
+import queue
+import threading
+from collections.abc import Callable
+
+import torch
+
+from ucx_cuda_rc.torch.work import Work
+
+Task = Callable[[], None]
+
+
+class Runner:
+    """The queue of one group. `abort` must end the task that is under way."""
+
+    def __init__(self, abort: Task) -> None:
+        self._abort = abort
+        self._queue: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._last: Work | None = None
+        self._streams: dict[int, torch.cuda.Stream] = {}
+
+    def _check_thread(self) -> None:
+        if self._thread is not None and self._thread is threading.current_thread():
+            raise RuntimeError(
+                "ucxrc: a callback in the group's own thread cannot start a collective"
+            )
+
+    def run(self, task: Task) -> None:
+        """Run a task after the queued ones. Its kernels go to the current stream."""
+        self._check_thread()
+        last = self._last
+        if last is not None:
+            last.join()
+        # Only in this mode can every tensor be written to, inference tensors too.
+        with torch.inference_mode():
+            task()
+
+    def submit(self, task: Task, work: Work, gpu: int | None) -> None:
+        """Queue a task, which follows the work that is in the current stream now."""
+        self._check_thread()
+        event = None
+        if gpu is not None:
+            with torch.cuda.device(gpu):
+                if torch.cuda.is_current_stream_capturing():
+                    raise RuntimeError(
+                        "ucxrc: a CUDA graph cannot capture a collective"
+                    )
+                event = torch.cuda.current_stream().record_event()
+
+        with self._lock:
+            if self._thread is None:
+                self._thread = threading.Thread(
+                    target=self._serve, name="ucxrc", daemon=True
+                )
+                self._thread.start()
+                atexit.register(self._stop_at_exit)
+            self._last = work
+            self._queue.put(lambda: self._execute(task, work, gpu, event))
+
+    def _serve(self) -> None:
+        while task := self._queue.get():
+            task()
+            # An idle thread must keep no tensor alive.
+            del task
+
+    def _follow(self, gpu: int, event: torch.cuda.Event) -> torch.cuda.Stream:
+        torch.cuda.set_device(gpu)
+        if gpu not in self._streams:
+            self._streams[gpu] = torch.cuda.Stream(gpu, priority=-1)
+        stream = self._streams[gpu]
+        torch.cuda.set_stream(stream)
+        stream.wait_event(event)
+        return stream
+
+    def _execute(
+        self, task: Task, work: Work, gpu: int | None, event: torch.cuda.Event | None
+    ) -> None:
+        failure = None
+        try:
+            stream = None if gpu is None else self._follow(gpu, event)
+            try:
+                with torch.inference_mode():
+                    task()
+            finally:
+                # The allocator does not know that this stream uses the task's tensors.
+                if stream is not None:
+                    stream.synchronize()
+        except Exception as error:  # noqa: BLE001 - Work.wait() raises it.
+            failure = error
+        with self._lock:
+            if self._last is work:
+                self._last = None
+        work.finish(failure)
+
+    def stop(self) -> None:
+        """Let the queued tasks run, and end the thread."""
+        self._check_thread()
+        with self._lock:
+            thread, self._thread = self._thread, None
+        if thread is not None:
+            self._queue.put(None)
+            thread.join()
+            atexit.unregister(self._stop_at_exit)
+
+    def _stop_at_exit(self) -> None:
+        # A thread that is inside PyTorch when Python ends would abort the process.
+        self._abort()
+        self.stop()

@@ -1,0 +1,67 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""Check the caller's tensors, and give them a form that can travel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def plain(tensor: Tensor) -> Tensor:
+    """Return an alias whose changes autograd does not see, as with other backends."""
+    if type(tensor) is not Tensor:
+        # The result of a functional collective, which may still be under way
+        if hasattr(tensor, "trigger_wait"):
+            tensor = tensor.trigger_wait()
+        if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+            kind = type(tensor).__name__
+            raise TypeError(f"ucxrc: a {kind} has no memory of its own to transfer")
+    if tensor.layout is not torch.strided:
+        raise ValueError(f"ucxrc: tensors must be dense, not {tensor.layout}")
+    if not (tensor.is_cuda or tensor.is_cpu):
+        raise ValueError(
+            f"ucxrc: tensors must be on the CPU or a GPU, not {tensor.device}"
+        )
+    return tensor.data
+
+
+def gpu_of(tensors: Sequence[Tensor]) -> int | None:
+    """Return the index of the tensors' GPU, if any is on one."""
+    gpus = {tensor.get_device() for tensor in tensors if tensor.is_cuda}
+    if len(gpus) > 1:
+        raise ValueError(f"ucxrc: one operation has tensors on GPUs {sorted(gpus)}")
+    return gpus.pop() if gpus else None
+
+
+def check_pair(whole: Tensor, part: Tensor, parts: int = 1) -> None:
+    """Raise unless the first tensor holds exactly that many of the second."""
+    if whole.dtype != part.dtype:
+        raise ValueError(f"ucxrc: the dtypes {whole.dtype} and {part.dtype} differ")
+    if whole.numel() != parts * part.numel():
+        raise ValueError(
+            f"ucxrc: a tensor has {whole.numel()} elements,"
+            f" but needs {parts} x {part.numel()}"
+        )
+
+
+def _travels(tensor: Tensor) -> bool:
+    return tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
+
+
+def flatten(tensor: Tensor) -> Tensor:
+    """Return the elements in a row: a view if possible, else a copy."""
+    if not _travels(tensor):
+        tensor = tensor.resolve_conj().resolve_neg().contiguous()
+    # A tensor of one element counts as contiguous with any stride.
+    return tensor.as_strided((tensor.numel(),), (1,))
+
+
+def copy_back(tensors: Sequence[Tensor], rows: Sequence[Tensor]) -> None:
+    """Fill the tensors for which flatten() made a copy."""
+    for tensor, row in zip(tensors, rows, strict=True):
+        if not _travels(tensor):
+            tensor.copy_(row.view(tensor.shape))

@@ -1,0 +1,137 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""Bad arguments, and ranks that are late, absent or dead."""
+
+import os
+import signal
+from datetime import timedelta
+
+import pytest
+import torch
+import torch.distributed as dist
+from ranks import DEVICES, Ranks
+from torch.distributed import ReduceOp
+
+SHORT = timedelta(seconds=0.3)
+
+
+def impatient_group():
+    group = dist.new_group()
+    group.set_timeout(SHORT)
+    return group
+
+
+def test_bad_arguments_leave_the_group_usable(job, device):
+    tensor = torch.ones(job.size, device=device)
+    one_more = torch.ones(job.size + 1, device=device)
+    cases = {
+        "any source": lambda: dist.recv(tensor),
+        "the tag -1": lambda: dist.isend(tensor, job.rank ^ 1, tag=-1),
+        "no rank 9": lambda: dist.broadcast(tensor, group_src=9),
+        "float32 by BAND": lambda: dist.all_reduce(tensor, ReduceOp.BAND),
+        "bool by AVG": lambda: dist.all_reduce(tensor.bool(), ReduceOp.AVG),
+        "complex64 by MAX": lambda: dist.reduce(tensor.cfloat(), 0, ReduceOp.MAX),
+        "must be dense": lambda: dist.all_reduce(tensor.to_sparse()),
+        "not meta": lambda: dist.all_reduce(tensor.to("meta")),
+        "1 tensors for": lambda: dist.all_gather([tensor], tensor),
+        "but needs": lambda: dist.all_gather_into_tensor(one_more, tensor),
+        "dtypes": lambda: dist.reduce_scatter_tensor(tensor[:1].long(), tensor),
+        "cannot split": lambda: dist.all_to_all_single(one_more, one_more),
+    }
+    if job.rank == 0:
+        for cause, case in cases.items():
+            with pytest.raises(ValueError, match=cause):
+                case()
+    dist.all_reduce(tensor)
+    assert tensor.tolist() == [job.size] * job.size
+
+
+def test_sizes_that_differ_raise_everywhere(job, device):
+    tensor = torch.ones(4 if job.rank else 5, device=device)
+    other = "rank 0" if job.rank else "rank 1"
+    with pytest.raises(ValueError, match=f"all_reduce failed with {other}"):
+        dist.all_reduce(tensor)
+    assert tensor.unique().tolist() == [1]
+    dist.barrier()
+
+
+def test_a_late_rank_is_named(job, device):
+    group, tensor = impatient_group(), torch.ones(4, device=device)
+    if job.rank != 1:
+        with pytest.raises(
+            dist.DistBackendError, match="recv failed as rank 1 did not"
+        ):
+            dist.recv(tensor, 1, group)
+        first, second = [
+            dist.all_reduce(tensor, group=group, async_op=True) for _ in "12"
+        ]
+        with pytest.raises(RuntimeError, match="rank 1 .*did not answer .* 0.3 s"):
+            first.get_future().wait()
+        with pytest.raises(dist.DistBackendError, match="failed earlier"):
+            second.wait()
+        assert not first.is_success()
+    dist.barrier()
+    dist.destroy_process_group(group)
+
+
+def test_ddp_raises_the_error(job, device):
+    group = dist.new_group()
+    model = torch.nn.parallel.DistributedDataParallel(
+        torch.nn.Linear(2, 2, device=device), process_group=group
+    )
+    group.set_timeout(SHORT)
+    if job.rank == 0:
+        with pytest.raises(RuntimeError, match="all_reduce failed as rank 1"):
+            model(torch.ones(2, device=device)).sum().backward()
+    dist.barrier()
+    dist.destroy_process_group(group)
+
+
+def test_abort_ends_a_wait(job, device):
+    group = dist.new_group()
+    if job.rank == 0:
+        work = dist.all_reduce(torch.ones(4, device=device), group=group, async_op=True)
+        with pytest.raises(dist.DistBackendError, match="still under way"):
+            work.wait(SHORT)
+        group.abort()
+        with pytest.raises(dist.DistBackendError, match="was aborted"):
+            work.wait()
+    dist.barrier()
+    dist.destroy_process_group(group)
+
+
+def lose_rank_2(job):
+    tensor = torch.ones(4, device=DEVICES[-1])
+    survivors, later = dist.new_group([0, 1]), dist.new_group()
+    dist.all_reduce(tensor)
+    if job.rank == 2:
+        dist.recv(tensor.clone(), 0)
+        os.kill(os.getpid(), signal.SIGKILL)
+    if job.rank == 0:
+        dist.isend(tensor, 2)
+
+    for group in dist.group.WORLD, later:
+        group.set_timeout(timedelta(seconds=5))
+        with pytest.raises(dist.DistBackendError, match="all_reduce failed .*rank 2"):
+            dist.all_reduce(tensor, group=group)
+    dist.all_reduce(tensor, group=survivors)
+    assert tensor.tolist() == [6] * 4
+
+
+def test_a_dead_rank_is_named(tmp_path):
+    ranks = Ranks(3, tmp_path)
+    ranks.run(lose_rank_2, dies=2)
+    ranks.close()
+
+
+def join_without_rank_1(job):
+    if job.rank == 0:
+        with pytest.raises(dist.DistBackendError, match="rank 1 did not join"):
+            job.join(timeout=1)
+
+
+def test_an_absent_rank_is_named(tmp_path):
+    ranks = Ranks(2, tmp_path, joined=False)
+    ranks.run(join_without_rank_1)
+    ranks.close()
