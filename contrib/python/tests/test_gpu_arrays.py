@@ -3,6 +3,11 @@
 
 """PyTorch's and CuPy's arrays, each written behind a slow kernel."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from pairs import wait_all
 
@@ -66,3 +71,9 @@ def test_unfit_tensors_and_a_capture_are_refused(peers):
             peers[0].send(tensor)
     graph.replay()
     assert (tensor == 1).all()
+
+
+def test_weight_syncs_are_direct_and_hold_no_memory():
+    script = Path(__file__).with_name("weight_syncs.py")
+    environment = os.environ | {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    subprocess.run([sys.executable, script], env=environment, check=True, timeout=300)
