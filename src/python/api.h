@@ -64,8 +64,8 @@ void ucx_py_worker_free(ucx_py_worker_t *worker);
 
 /* The other side gives the same two UCP tags, swapped. Each must be even. */
 ucs_status_t ucx_py_peer_connect(ucx_py_worker_t *worker, const void *address,
-                                 uint64_t send_tag, uint64_t receive_tag,
-                                 ucx_py_peer_t **peer_p);
+                                 size_t address_length, uint64_t send_tag,
+                                 uint64_t receive_tag, ucx_py_peer_t **peer_p);
 
 int ucx_py_peer_is_open(ucx_py_peer_t *peer);
 

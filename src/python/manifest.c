@@ -204,16 +204,20 @@ ucs_status_t ucx_py_manifest_unpack(const ucx_py_message_t *message,
     return status;
 }
 
+void ucx_py_manifest_unmap(ucx_py_request_t *request)
+{
+    while (request->is_send && (request->num_keys > 0)) {
+        /* UCP logs its own failure, and the request's result stands */
+        (void)ucp_mem_unmap(request->peer->worker->context,
+                            request->memhs[--request->num_keys]);
+    }
+}
+
 void ucx_py_manifest_release(ucx_py_request_t *request)
 {
+    ucx_py_manifest_unmap(request);
     for (uint32_t i = 0; i < request->num_keys; ++i) {
-        if (request->is_send) {
-            /* UCP logs its own failure, and the request's result stands */
-            (void)ucp_mem_unmap(request->peer->worker->context,
-                                request->memhs[i]);
-        } else {
-            ucp_rkey_destroy(request->rkeys[i]);
-        }
+        ucp_rkey_destroy(request->rkeys[i]);
     }
 
     free(request->manifest);

@@ -46,6 +46,9 @@ int ucx_py_manifest_fits(const ucx_py_message_t *message,
 ucs_status_t ucx_py_manifest_unpack(const ucx_py_message_t *message,
                                     ucx_py_request_t *request);
 
+/* Deregisters a send's regions, and does nothing for a receive */
+void ucx_py_manifest_unmap(ucx_py_request_t *request);
+
 /* Undoes a pack or an unpack, also one that failed */
 void ucx_py_manifest_release(ucx_py_request_t *request);
 

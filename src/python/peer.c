@@ -5,6 +5,7 @@
 
 #include "peer.h"
 #include "error.h"
+#include "manifest.h"
 #include "message.h"
 #include "operation.h"
 #include "queue.h"
@@ -13,6 +14,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* For the other side's CLOSE. It may be stopped, or not have connected. */
 #define UCX_PY_CLOSE_TIMEOUT UCX_CUDA_SEC
@@ -22,38 +24,68 @@ static void ucx_py_peer_ep_failed(void *arg, ucp_ep_h ep, ucs_status_t status)
     ucx_py_note_failure(arg, status);
 }
 
-ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
-                                ucp_tag_t send_tag, ucp_tag_t receive_tag,
-                                ucx_py_peer_t **peer_p)
+static ucs_status_t ucx_py_peer_create_ep(ucx_py_peer_t *peer, ucp_ep_h *ep_p)
 {
-    ucx_py_peer_t *peer          = calloc(1, sizeof(*peer));
     const ucp_ep_params_t params = {
             .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                           UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                           UCP_EP_PARAM_FIELD_ERR_HANDLER,
-            .address     = address,
+            .address     = (const ucp_address_t *)peer->address,
             .err_mode    = UCP_ERR_HANDLING_MODE_PEER,
             .err_handler = {.cb = ucx_py_peer_ep_failed, .arg = peer}};
+
+    return ucp_ep_create(peer->worker->worker, &params, ep_p);
+}
+
+ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
+                                size_t address_length, ucp_tag_t send_tag,
+                                ucp_tag_t receive_tag, ucx_py_peer_t **peer_p)
+{
+    ucx_py_peer_t *peer = calloc(1, sizeof(*peer) + address_length);
     ucs_status_t status;
 
     if (peer == NULL) {
         return ucx_py_no_memory();
     }
 
-    status = ucp_ep_create(worker->worker, &params, &peer->ep);
+    peer->worker = worker;
+    memcpy(peer->address, address, address_length);
+    status = ucx_py_peer_create_ep(peer, &peer->ep);
     if (status != UCS_OK) {
         ucs_error("cannot reach the peer: %s", ucs_status_string(status));
         free(peer);
         return UCS_ERR_CONNECTION_RESET;
     }
 
-    peer->worker      = worker;
     peer->refcount    = 2;
     peer->send_tag    = send_tag;
     peer->receive_tag = receive_tag;
     ucs_list_add_tail(&worker->peers, &peer->link);
     *peer_p = peer;
     return UCS_OK;
+}
+
+static int ucx_py_peer_is_gone(const ucx_py_peer_t *peer)
+{
+    return (peer->failure == UCS_ERR_CONNECTION_RESET) ||
+           (peer->failure == UCS_ERR_ENDPOINT_TIMEOUT) ||
+           (peer->failure == UCS_ERR_NOT_CONNECTED) ||
+           (peer->failure == UCS_ERR_UNREACHABLE);
+}
+
+/* A failed copy fails its endpoint, and UCP tells the other side nothing. So
+ * CLOSE takes a new endpoint. Returns false if there is none. */
+static int ucx_py_peer_replace_ep(ucx_py_peer_t *peer)
+{
+    ucp_ep_h ep;
+
+    if (ucx_py_peer_create_ep(peer, &ep) != UCS_OK) {
+        return 0;
+    }
+
+    peer->failed_ep = peer->ep;
+    peer->ep        = ep;
+    return 1;
 }
 
 void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
@@ -81,23 +113,19 @@ void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
     })
         ;
 
-    if (peer->failure == UCS_OK) {
+    if ((peer->failure == UCS_OK) ||
+        (!ucx_py_peer_is_gone(peer) && ucx_py_peer_replace_ep(peer))) {
         ucx_py_message_send_text(peer, &header, peer->reason);
     }
 }
 
 static void ucx_py_peer_close_failed(ucx_py_peer_t *peer)
 {
-    const ucs_status_t status = peer->failure;
-    const int is_gone         = (status == UCS_ERR_CONNECTION_RESET) ||
-                        (status == UCS_ERR_ENDPOINT_TIMEOUT) ||
-                        (status == UCS_ERR_NOT_CONNECTED) ||
-                        (status == UCS_ERR_UNREACHABLE);
-
     ucx_py_peer_close(peer, "%s: %s",
-                      is_gone ? "the peer has died or cannot be reached" :
-                                "a transfer failed, which closed the peer",
-                      ucs_status_string(status));
+                      ucx_py_peer_is_gone(peer) ?
+                              "the peer has died or cannot be reached" :
+                              "a transfer failed, which closed the peer",
+                      ucs_status_string(peer->failure));
 }
 
 static void ucx_py_peer_close_ep(ucx_py_peer_t *peer)
@@ -120,8 +148,17 @@ static void ucx_py_peer_ep_closed(ucx_py_peer_t *peer)
         ucp_request_free(peer->close_request);
     }
 
+    if (peer->failed_ep != NULL) {
+        peer->ep        = peer->failed_ep;
+        peer->failed_ep = NULL;
+        ucx_py_peer_close_ep(peer);
+        return;
+    }
+
     peer->state = UCX_PY_PEER_EP_CLOSED;
     kh_foreach_value (&peer->requests, request, {
+        /* UCP completes a failed rendezvous only once its buffer is unmapped */
+        ucx_py_manifest_unmap(request);
         for (uint32_t i = 0; i < request->count; ++i) {
             if (request->arrays[i].tag_receive != NULL) {
                 ucp_request_cancel(peer->worker->worker,
@@ -146,7 +183,7 @@ unsigned ucx_py_peer_progress(ucx_py_peer_t *peer, int is_idle)
 
     case UCX_PY_PEER_CLOSING:
         if (!(peer->has_remote_closed && (peer->num_sends == 0)) &&
-            (peer->failure == UCS_OK) && (ucx_cuda_now() < peer->deadline)) {
+            !ucx_py_peer_is_gone(peer) && (ucx_cuda_now() < peer->deadline)) {
             return 0;
         }
         ucx_py_peer_close_ep(peer);

@@ -12,8 +12,8 @@
 #include "types.h"
 
 ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
-                                ucp_tag_t send_tag, ucp_tag_t receive_tag,
-                                ucx_py_peer_t **peer_p);
+                                size_t address_length, ucp_tag_t send_tag,
+                                ucp_tag_t receive_tag, ucx_py_peer_t **peer_p);
 
 /* Begins the close, and fails the requests. Later calls do nothing. */
 void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)

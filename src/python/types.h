@@ -68,6 +68,7 @@ struct ucx_py_peer {
     atomic_int refcount; /* The worker's list, and Python */
     ucx_py_peer_state_t state;
     ucp_ep_h ep;
+    ucp_ep_h failed_ep; /* If `ep` has replaced it, to carry CLOSE */
     void *close_request;
 
     /* Of control messages. Arrays that go as messages have these plus one. */
@@ -85,6 +86,7 @@ struct ucx_py_peer {
     int has_remote_closed;
     uint64_t deadline; /* To act on the failure, or to stop waiting for CLOSE */
     char reason[UCX_PY_TEXT_SIZE];
+    char address[];
 };
 
 #define UCX_PY_NO_KEY UINT32_MAX

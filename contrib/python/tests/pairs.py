@@ -64,6 +64,12 @@ def virtual(num_chunks):
     return address.value
 
 
+def gpu_name():
+    name = ctypes.create_string_buffer(256)
+    driver.call("cuDeviceGetName", name, len(name), 0)
+    return name.value.decode()
+
+
 def wait_all(*requests):
     for request in requests:
         request.wait(LONG)

@@ -251,6 +251,14 @@ def test_a_completed_request_lets_its_arrays_go(peers):
     assert not any(reference() for reference in references)
 
 
+def test_a_new_thread_sends_an_empty_array(peers):
+    empty = Array(0, 0, stream=1)
+    with ThreadPoolExecutor() as pool:
+        send = pool.submit(peers[0].send, empty).result()
+    wait_all(peers[1].recv(empty), send)
+    assert send.done()
+
+
 def test_threads_share_a_worker(peers):
     def run(index):
         driver.start_context()

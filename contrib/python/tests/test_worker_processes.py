@@ -8,10 +8,20 @@ import signal
 import subprocess
 import sys
 import textwrap
+import weakref
 from pathlib import Path
 
 import pytest
-from pairs import LONG, Array, filled, holds, stays_pending, wait_all
+from pairs import (
+    LONG,
+    Array,
+    eventually,
+    filled,
+    gpu_name,
+    holds,
+    stays_pending,
+    wait_all,
+)
 from test_clients import START_NIXL, needs
 from ucx_cuda_rc import Worker
 
@@ -96,7 +106,7 @@ def test_a_peer_that_only_tcp_reaches_gets_the_same(start):
 @needs("nixl")
 def test_the_ucx_that_nixl_has_loaded_serves():
     script = f"""
-        import ucx_cuda_rc
+        import os, ucx_cuda_rc
         from pairs import *
         driver.start_context()
         {START_NIXL}
@@ -105,7 +115,8 @@ def test_the_ucx_that_nixl_has_loaded_serves():
         wait_all(second.connect(first.address).recv(received := Array(5000)), send)
         files = ucx_cuda_rc.libraries.mapped_files()
         print(*(file.parent.name for file in files if file.name.startswith("libucp")))
-        print(holds(received, 1), ucx_cuda_rc.counters()["bytes"])
+        print(holds(received, 1), ucx_cuda_rc.counters()["bytes"], flush=True)
+        os._exit(0)  # UCX's TCP may log a refused connection as both workers close.
     """
     directory, *rest = output_of(popen(textwrap.dedent(script)))[-3:]
     assert directory.startswith("nixl") and rest == ["True", "5000"]
@@ -244,3 +255,35 @@ def test_with_no_ucx_the_error_names_the_pip_command():
         [sys.executable, "-c", script], capture_output=True, check=False
     )
     assert b"ImportError" in result.stderr and b"pip install" in result.stderr
+
+
+def test_a_copy_that_fails_raises_on_both_sides(start):
+    if "emulator" not in gpu_name():
+        pytest.skip("needs the emulator")
+    script = """
+    try:
+        peer.recv(Array(2**20)).wait(LONG)
+    except ConnectionError:
+        input()
+    """
+    _, peer = start(script, CUDA_EMULATOR_FAIL="cuLaunchKernel:719,cuMemcpyAsync:719")
+    with pytest.raises(ConnectionError, match="on the other side, a transfer failed"):
+        peer.send(Array(2**20)).wait(LONG)
+
+
+def test_a_send_to_the_host_lets_go_when_the_receiver_dies(start):
+    script = """
+    array = bytearray(2**28)
+    peer.recv(array)
+    while not any(array[:8]):
+        pass
+    os._exit(0)
+    """
+    _, peer = start(script)
+    sent = Array(2**28)
+    filled(8, 1, sent.address)
+    reference, request = weakref.ref(sent), peer.send(sent)
+    del sent
+    with pytest.raises(ConnectionError):
+        request.wait(LONG)
+    eventually(lambda: request.done() and reference() is None)

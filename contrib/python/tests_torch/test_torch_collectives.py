@@ -333,6 +333,19 @@ def test_follows_the_current_stream(job, device, queued):
 
 
 @both_modes
+def test_a_pinned_tensor_follows_the_current_stream(job, device, queued):
+    on_gpu = device == "cuda"
+    ones, tensor = torch.ones(9, device=device), torch.zeros(9, pin_memory=on_gpu)
+    ones.sum().item()
+    with torch.cuda.stream(torch.cuda.Stream() if on_gpu else None):
+        if on_gpu:
+            torch.cuda._sleep(100_000_000)
+        tensor.copy_(ones, non_blocking=True)
+        call(dist.all_reduce, queued, tensor)
+    same(tensor, ones * job.size)
+
+
+@both_modes
 def test_autograd_sees_nothing(job, device, queued):
     weight = torch.nn.Parameter(torch.ones(3, device=device))
     loss = (weight * weight).sum()

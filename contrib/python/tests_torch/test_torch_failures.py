@@ -56,6 +56,13 @@ def test_sizes_that_differ_raise_everywhere(job, device):
     dist.barrier()
 
 
+def test_a_length_that_differs_in_one_piece_raises_everywhere(job, device):
+    tensor = torch.ones(2**19 + (job.rank == job.size - 1), device=device)
+    with pytest.raises(ValueError, match="all_reduce failed"):
+        dist.all_reduce(tensor)
+    dist.barrier()
+
+
 def test_a_late_rank_is_named(job, device):
     group, tensor = impatient_group(), torch.ones(4, device=device)
     if job.rank != 1:
@@ -101,6 +108,24 @@ def test_abort_ends_a_wait(job, device):
     dist.destroy_process_group(group)
 
 
+def test_an_abort_in_mid_transfer_spares_other_groups(job):
+    group, tensor = dist.new_group(), torch.full([2**26], job.rank, dtype=torch.int8)
+    if job.rank < 2:
+        work = (
+            dist.irecv(tensor, 1, group)
+            if job.rank == 0
+            else dist.isend(tensor, 0, group)
+        )
+        waiter = work.get_future()
+    if job.rank == 0:
+        while not tensor[0] and not waiter.done():
+            pass
+        group.abort()
+    dist.all_reduce(ones := torch.ones(1))
+    assert ones.item() == job.size
+    dist.destroy_process_group(group)
+
+
 def lose_rank_2(job):
     tensor = torch.ones(4, device=DEVICES[-1])
     survivors, later = dist.new_group([0, 1]), dist.new_group()
@@ -129,9 +154,18 @@ def join_without_rank_1(job):
     if job.rank == 0:
         with pytest.raises(dist.DistBackendError, match="rank 1 did not join"):
             job.join(timeout=1)
+        # PyTorch names a group's keys by this count, which a restart resets.
+        dist.distributed_c10d._world.group_count = 0
 
 
-def test_an_absent_rank_is_named(tmp_path):
+def join_and_add(job):
+    job.join()
+    dist.all_reduce(tensor := torch.ones(1))
+    assert tensor.item() == job.size
+
+
+def test_an_absent_rank_is_named_and_may_come_later(tmp_path):
     ranks = Ranks(2, tmp_path, joined=False)
     ranks.run(join_without_rank_1)
+    ranks.run(join_and_add)
     ranks.close()

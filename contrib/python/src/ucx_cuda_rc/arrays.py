@@ -62,6 +62,9 @@ class Description:
                     raise kind(f"array {index} {error}") from None
         if self._stream is not None:
             self.streams = {self._stream}
+        elif not any(self.sizes):
+            # Such arrays name no context, and a new thread has none for their stream.
+            self.streams = set()
 
     def _add_cuda_tensors(self, torch: Any, tensors: tuple[Any, ...]) -> bool:
         """Take a list of plain CUDA tensors with no Python code for each."""
@@ -76,6 +79,8 @@ class Description:
         ):
             return False
 
+        # A tensor can get other memory meanwhile, as a parameter does in model.half().
+        self.owners.append(list(map(tensor.untyped_storage, tensors)))
         self.addresses.fromlist(list(map(tensor.data_ptr, tensors)))
         self.sizes.fromlist(list(map(_NBYTES, tensors)))
         self.are_on_gpu += b"\1" * len(tensors)
@@ -94,6 +99,7 @@ class Description:
     def _add(self, torch: Any, array: Any) -> None:
         if torch and isinstance(array, torch.Tensor):
             _check_tensor(torch, array)
+            self.owners.append(array.untyped_storage())
             self._append(array.data_ptr(), array.nbytes, array.is_cuda)
             if array.is_cuda:
                 self._follow_torch(torch, array.get_device())

@@ -27,7 +27,7 @@ _SIGNATURES = {
     "worker_address": (c_void_p, c_void_p, c_void_p),
     "worker_close": (None, c_void_p),
     "worker_free": (None, c_void_p),
-    "peer_connect": (c_int8, c_void_p, c_char_p, c_uint64, c_uint64, c_void_p),
+    "peer_connect": (c_int8, c_void_p, c_char_p, *[c_uint64] * 3, c_void_p),
     "peer_is_open": (c_int, c_void_p),
     "peer_disconnect": (None, c_void_p, c_char_p),
     "peer_free": (None, c_void_p),

@@ -117,6 +117,7 @@ class Request:
         while True:
             wait(worker, self._handle, spin, int(max(0, min(timeout, _SLICE)) * 1e9))
             if self.done():
+                free_dropped(4)
                 return True
             timeout, spin = deadline - time.monotonic(), 0
             if timeout <= 0:

@@ -169,6 +169,7 @@ class Worker:
             status = native.library().ucx_py_peer_connect(
                 handle,
                 ucp_address,
+                len(ucp_address),
                 _ucp_tag(self._id, peer_id, generation),
                 _ucp_tag(peer_id, self._id, generation),
                 byref(peer_handle),

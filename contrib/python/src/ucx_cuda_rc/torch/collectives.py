@@ -109,8 +109,10 @@ def all_reduce(exchange: Exchange, rows: list[Tensor], reduction: Reduction) -> 
         _reduce(exchange, [sends] * size, rows, reduction)
         return
 
-    # With an empty row more, a rank that took the other way cannot match by chance.
-    pieces = cut([*rows, rows[0][:0]], size)
+    # The number of empty rows shows every rank a length that differs in only one piece,
+    # and keeps a rank that took the other way from matching by chance.
+    empties = [rows[0][:0]] * (1 + sum(row.numel() for row in rows) % size)
+    pieces = cut(rows + empties, size)
     own = pieces[exchange.rank]
     reduce_scatter(exchange, own, pieces, reduction)
     exchange([own] * size, pieces)

@@ -20,7 +20,14 @@ from ucx_cuda_rc.torch.collectives import cut, deal, only, route
 from ucx_cuda_rc.torch.links import COLLECTIVE, Exchange, Links
 from ucx_cuda_rc.torch.reduction import Reduction
 from ucx_cuda_rc.torch.runner import Runner
-from ucx_cuda_rc.torch.tensors import check_pair, copy_back, flatten, gpu_of, plain
+from ucx_cuda_rc.torch.tensors import (
+    check_pair,
+    copy_back,
+    flatten,
+    gpu_of,
+    plain,
+    record_if_pinned,
+)
 from ucx_cuda_rc.torch.work import Batch, Transfer, Work, seconds
 
 NAME = "ucxrc"
@@ -47,7 +54,11 @@ class Group(dist.ProcessGroup):
             self._register_backend(torch.device(device), self.BackendType.CUSTOM, None)
         # The rank that serves the store must stay until all have read from it.
         joining = Exchange(links, "joining", next(self._numbers), links.timeout)
-        collectives.barrier(joining, None)
+        try:
+            collectives.barrier(joining, None)
+        except BaseException:
+            links.abort()
+            raise
 
     # Running operations
 
@@ -70,7 +81,11 @@ class Group(dist.ProcessGroup):
         timeout = seconds(getattr(opts, "timeout", None)) or self._links.timeout
         exchange = Exchange(self._links, what, next(self._numbers), timeout)
 
+        pinned_ready = record_if_pinned(outputs + inputs)
+
         def task() -> None:
+            if pinned_ready is not None:
+                pinned_ready.synchronize()
             rows = [flatten(tensor) for tensor in outputs]
             body(exchange, rows, [flatten(tensor) for tensor in inputs])
             copy_back(outputs, rows)
@@ -343,7 +358,7 @@ class Group(dist.ProcessGroup):
 
     def shutdown(self) -> None:
         self._runner.stop()
-        self._links.refuse("was destroyed")
+        self._links.close("was destroyed")
 
     def abort(self) -> None:
         self._links.abort()

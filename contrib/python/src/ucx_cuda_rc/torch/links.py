@@ -5,24 +5,20 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
-import os
-import threading
+import hashlib
 import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from datetime import timedelta
 
 import torch.distributed as dist
 from torch import Tensor
 
 from ucx_cuda_rc import Request, Worker
 
-# A message's tag holds, from the top: the receiver's number for the group, this flag,
-# and the user's tag or the collective's number.
+# A message's tag is the user's, or this flag and the collective's number.
 COLLECTIVE = 1 << 32
-_GROUP_SHIFT = 33
+
+_POLL_SECONDS = 0.005
 
 
 class _Refused:
@@ -46,18 +42,12 @@ Messages = Sequence[list[Tensor]]
 # Requests, each with the rank at its other end
 Posted = list[tuple[int, Request | _Refused]]
 
-_group_numbers = itertools.count()
-_worker_lock = threading.Lock()
-
-
-@functools.cache
-def _worker(_process: int) -> Worker:
-    """Return the worker that all groups share. A forked process needs its own."""
-    return Worker()
-
 
 class Links:
-    """The peers of one group. Errors name ranks as the default group does."""
+    """The peers of one group. Errors name ranks as the default group does.
+
+    Each group has a worker of its own, so that its failures close no other's peers.
+    """
 
     def __init__(
         self, store: dist.Store, rank: int, members: list[int], timeout: float
@@ -66,36 +56,41 @@ class Links:
         self.store = store
         self._members = members
         self._failure: str | None = None
-        self._awaited: dict[int, Posted] = {}
-
-        with _worker_lock:
-            worker = _worker(os.getpid())
-        cards = self._swap(b"%d %b" % (next(_group_numbers), worker.address))
-        fields = [card.split(b" ", 1) for card in cards]
-        self._tags = [int(number) << _GROUP_SHIFT for number, _ in fields]
-        self._peers = {
-            other: worker.connect(address)
-            for other, (_, address) in enumerate(fields)
-            if other != rank
-        }
-        self._connect_self = functools.partial(worker.connect, worker.address)
-
-    def _swap(self, card: bytes) -> list[bytes]:
-        # A store can outlive a group, and then serve another of the same name.
-        prefix = f"ucxrc/{self.size}"
-        joins = self.store.add(f"{prefix}/joins/{self.rank}", 1)
-        keys = [f"{prefix}/{joins}/{rank}" for rank in range(self.size)]
-        self.store.set(keys[self.rank], card)
+        self._worker = Worker()
         try:
-            self.store.wait(keys, timedelta(seconds=self.timeout))
-        except RuntimeError as error:
-            absent = [i for i, key in enumerate(keys) if not self.store.check([key])]
-            if absent:
+            self._peers = [self._worker.connect(a) for a in self._swap_addresses()]
+        except BaseException:
+            self._worker.close()
+            raise
+
+    def _read_all(self, name: str) -> list[bytes]:
+        keys = [f"ucxrc/{name}/{rank}" for rank in range(self.size)]
+        return [self.store.get(key) if self.store.check([key]) else b"" for key in keys]
+
+    def _swap_addresses(self) -> list[bytes]:
+        """Return every rank's address, once all ranks have seen the same ones.
+
+        A store may still hold an earlier attempt's addresses, as after a restart. Only a
+        living rank can publish a digest that covers this rank's new one.
+        """
+        self.store.set(f"ucxrc/address/{self.rank}", self._worker.address)
+        deadline, published = time.monotonic() + self.timeout, None
+        while True:
+            addresses = self._read_all("address")
+            digest = hashlib.sha256(b"".join(addresses)).digest()
+            if digest != published:
+                self.store.set(f"ucxrc/digest/{self.rank}", published := digest)
+
+            digests = self._read_all("digest")
+            absent = [rank for rank, other in enumerate(digests) if other != digest]
+            if not absent:
+                return addresses
+            if time.monotonic() > deadline:
                 raise dist.DistBackendError(
                     f"ucxrc: {self._name(absent)} did not join the group"
                     f" within {self.timeout:g} s"
-                ) from error
-        return [self.store.get(key) for key in keys]
+                )
+            time.sleep(_POLL_SECONDS)
 
     def _name(self, ranks: list[int]) -> str:
         return " and ".join(f"rank {self._members[i]}" for i in sorted(set(ranks)))
@@ -109,21 +104,22 @@ class Links:
         """Make all later operations raise."""
         self._failure = self._failure or reason
 
+    def close(self, reason: str) -> None:
+        """End the operations that are under way too, on every rank."""
+        self.refuse(reason)
+        self._worker.close()
+
     def abort(self) -> None:
-        """End the waits that are under way, too."""
-        self.refuse("was aborted")
-        for posted in list(self._awaited.values()):
-            _cancel(posted)
+        """Close it without waiting for anything."""
+        self.close("was aborted")
 
     def post(
         self, sends: bool, rank: int, tensors: list[Tensor], tag: int
     ) -> Request | _Refused:
         """Start a send or a receive, which follows the current stream."""
-        peer = self._peers[rank] if rank != self.rank else self._connect_self()
+        peer = self._peers[rank]
         try:
-            if sends:
-                return peer.send(tensors, self._tags[rank] | tag)
-            return peer.recv(tensors, self._tags[self.rank] | tag)
+            return (peer.send if sends else peer.recv)(tensors, tag)
         except ConnectionError as error:
             return _Refused(error)
 
@@ -131,7 +127,6 @@ class Links:
         """Wait for all the requests, so that one bad rank fails no other's message."""
         deadline = time.monotonic() + timeout
         errors: list[tuple[int, Exception]] = []
-        self._awaited[id(posted)] = posted
         try:
             self.check()
             for rank, request in posted:
@@ -142,8 +137,6 @@ class Links:
         except BaseException:
             _cancel(posted)
             raise
-        finally:
-            del self._awaited[id(posted)]
         if errors:
             self.check()
             raise self._explain(what, errors, timeout) from errors[0][1]

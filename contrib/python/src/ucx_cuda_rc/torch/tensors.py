@@ -37,6 +37,14 @@ def gpu_of(tensors: Sequence[Tensor]) -> int | None:
     return gpus.pop() if gpus else None
 
 
+def record_if_pinned(tensors: Sequence[Tensor]) -> torch.cuda.Event | None:
+    """Mark the current stream if a copy with non_blocking=True may be under way."""
+    on_host = [tensor for tensor in tensors if tensor.is_cpu]
+    if on_host and torch.cuda.is_initialized() and any(map(Tensor.is_pinned, on_host)):
+        return torch.cuda.current_stream().record_event()
+    return None
+
+
 def check_pair(whole: Tensor, part: Tensor, parts: int = 1) -> None:
     """Raise unless the first tensor holds exactly that many of the second."""
     if whole.dtype != part.dtype:
