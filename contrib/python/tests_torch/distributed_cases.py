@@ -90,6 +90,9 @@ def _run(cases: Any, name: str, rank: int, directory: str) -> None:
     Path(directory, "test_dir").mkdir(exist_ok=True)
     module: Any = importlib.import_module(MODULE)
     module.INIT_METHOD = f"file://{directory}/second-store"
+    # With a file, this case reloads a static graph in training, and fails on gloo too.
+    if name == "test_DistributedDataParallel":
+        module.INIT_METHOD = "env://"
     # These build their model only for a backend that they know by name.
     module.BACKEND = "gloo" if "accumulate_gradients_no_sync" in name else "ucxrc"
 
@@ -146,6 +149,8 @@ def serve(rank: int, size: int, pipe: Connection, barrier: Barrier, log: Path) -
             barrier.abort()
         with contextlib.suppress(AssertionError, ValueError):
             dist.destroy_process_group()
+        os.environ.pop("TORCH_DISTRIBUTED_DEBUG", None)
+        dist.set_debug_level_from_env()
         # A failed init_process_group() leaves the count behind, which names groups.
         dist.distributed_c10d._world.group_count = 0
         pipe.send((ended, *outcome))

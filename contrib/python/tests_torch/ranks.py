@@ -95,6 +95,8 @@ class Ranks:
         for pipe in self._pipes:
             pipe.send((function, arguments))
         failure = self._collect(dies)
+        if dies is not None:
+            self._processes[dies].join(LIMIT)
         if failure is not None:
             self.kill()
             raise AssertionError(failure)

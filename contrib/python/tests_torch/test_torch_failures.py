@@ -47,35 +47,33 @@ def test_bad_arguments_leave_the_group_usable(job, device):
     assert tensor.tolist() == [job.size] * job.size
 
 
-def test_sizes_that_differ_raise_everywhere(job, device):
-    tensor = torch.ones(4 if job.rank else 5, device=device)
-    other = "rank 0" if job.rank else "rank 1"
-    with pytest.raises(ValueError, match=f"all_reduce failed with {other}"):
-        dist.all_reduce(tensor)
-    assert tensor.unique().tolist() == [1]
+@pytest.mark.parametrize("length", [4, 2**18, 2**19])
+def test_sizes_that_differ_raise_everywhere(job, device, length):
+    group = dist.new_group()
+    tensor = torch.ones(length + (job.rank == job.size - 1), device=device)
+    with pytest.raises((ValueError, dist.DistBackendError), match="the (send|receive)"):
+        dist.all_reduce(tensor, group=group)
     dist.barrier()
-
-
-def test_a_length_that_differs_in_one_piece_raises_everywhere(job, device):
-    tensor = torch.ones(2**19 + (job.rank == job.size - 1), device=device)
-    with pytest.raises(ValueError, match="all_reduce failed"):
-        dist.all_reduce(tensor)
-    dist.barrier()
+    dist.destroy_process_group(group)
 
 
 def test_a_late_rank_is_named(job, device):
     group, tensor = impatient_group(), torch.ones(4, device=device)
+    punctual = dist.new_group([rank for rank in range(job.size) if rank != 1])
     if job.rank != 1:
         with pytest.raises(
             dist.DistBackendError, match="recv failed as rank 1 did not"
         ):
             dist.recv(tensor, 1, group)
+        dist.barrier(punctual)
         first, second = [
             dist.all_reduce(tensor, group=group, async_op=True) for _ in "12"
         ]
-        with pytest.raises(RuntimeError, match="rank 1 .*did not answer .* 0.3 s"):
+        # The others wait for rank 0, and may time out before it does.
+        late = "[01]" if job.rank else "1"
+        with pytest.raises(RuntimeError, match=f"rank {late} .*not answer .* 0.3 s"):
             first.get_future().wait()
-        with pytest.raises(dist.DistBackendError, match="failed earlier"):
+        with pytest.raises(dist.DistBackendError, match="has failed"):
             second.wait()
         assert not first.is_success()
     dist.barrier()

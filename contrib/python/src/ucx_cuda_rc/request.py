@@ -54,7 +54,7 @@ class Connection(Protocol):
 
     def _worker_handle(self) -> c_void_p: ...
 
-    def _disconnect(self, reason: str) -> None: ...
+    def close(self, reason: str) -> None: ...
 
 
 class _Notifier:
@@ -152,7 +152,7 @@ class Request:
         """
         self._start_cancel()
         if not self._block(_CANCEL_TIMEOUT):
-            self._peer._disconnect(_UNANSWERED)
+            self._peer.close(_UNANSWERED)
         result = self._result
         return isinstance(native.error(result.status, b""), CancelledError)
 
@@ -180,7 +180,7 @@ class Request:
                 await self._until_done(_CANCEL_TIMEOUT)
             finally:
                 if not self.done():
-                    self._peer._disconnect(_UNANSWERED)
+                    self._peer.close(_UNANSWERED)
             raise
         self._raise_failure()
 

@@ -124,13 +124,10 @@ class Peer:
         self._worker._checked_handle()
         return not native.library().ucx_py_peer_is_open(self._handle)
 
-    def _disconnect(self, reason: str) -> None:
+    def close(self, reason: str = "the peer was closed") -> None:
+        """Close it. Its unfinished requests fail with this reason, on both sides."""
         self._worker._checked_handle()
         native.library().ucx_py_peer_disconnect(self._handle, reason.encode())
-
-    def close(self) -> None:
-        """Close it. Its unfinished requests fail, on both sides."""
-        self._disconnect("the peer was closed")
 
 
 class Worker:

@@ -14,8 +14,8 @@ from torch import Tensor
 from ucx_cuda_rc.torch.links import Exchange, Messages
 from ucx_cuda_rc.torch.reduction import Reduction
 
-# Up to this many bytes, a second round costs more than sending everything to everyone.
-ONE_ROUND_LIMIT = 1 << 20
+# Up to this many bytes, one rank may hold the rows of all the others.
+ONE_ROOT_LIMIT = 1 << 20
 
 
 def only(rank: int, size: int, rows: list[Tensor]) -> Messages:
@@ -104,15 +104,18 @@ def reduce_scatter(
 def all_reduce(exchange: Exchange, rows: list[Tensor], reduction: Reduction) -> None:
     """Reduce in place."""
     size = exchange.size
-    if size <= 2 or sum(row.nbytes for row in rows) <= ONE_ROUND_LIMIT:
-        sends = [reduction.contribution(row) for row in rows]
-        _reduce(exchange, [sends] * size, rows, reduction)
+    if size <= 2 or sum(row.nbytes for row in rows) <= ONE_ROOT_LIMIT:
+        # Only one rank runs arithmetic, which spares a shared GPU its switches.
+        if exchange.rank == 0:
+            reduce(exchange, rows, 0, reduction)
+            broadcast(exchange, rows, 0)
+        else:
+            sends = [reduction.contribution(row) for row in rows]
+            exchange(only(0, size, sends), only(0, size, rows))
         return
 
-    # The number of empty rows shows every rank a length that differs in only one piece,
-    # and keeps a rank that took the other way from matching by chance.
-    empties = [rows[0][:0]] * (1 + sum(row.numel() for row in rows) % size)
-    pieces = cut(rows + empties, size)
+    # With an empty row more, a rank that took the other way cannot match by chance.
+    pieces = cut([*rows, rows[0][:0]], size)
     own = pieces[exchange.rank]
     reduce_scatter(exchange, own, pieces, reduction)
     exchange([own] * size, pieces)

@@ -100,17 +100,15 @@ class Links:
         if self._failure is not None:
             raise dist.DistBackendError(f"ucxrc: the group {self._failure}")
 
-    def refuse(self, reason: str) -> None:
-        """Make all later operations raise."""
-        self._failure = self._failure or reason
-
     def close(self, reason: str) -> None:
-        """End the operations that are under way too, on every rank."""
-        self.refuse(reason)
+        """Fail the operations that are under way and all later ones, on every rank."""
+        self._failure = self._failure or reason
+        for peer in self._peers:
+            peer.close(f"the group {self._failure}")
         self._worker.close()
 
     def abort(self) -> None:
-        """Close it without waiting for anything."""
+        """Close it, even with operations under way."""
         self.close("was aborted")
 
     def post(
@@ -181,8 +179,6 @@ class Exchange:
                         posted.append((rank, request))
             links.wait(self._what, posted, self._timeout)
         except BaseException as error:
-            _cancel(posted)
-            # Otherwise each queued collective would wait out a timeout of its own.
-            if isinstance(error, dist.DistBackendError):
-                links.refuse(f"failed earlier ({error})")
+            # Otherwise the other ranks would wait out the timeout for this one's part.
+            links.close(f"has failed ({str(error) or type(error).__name__})")
             raise
