@@ -8,6 +8,7 @@ liblibraries_la_LIBADD  = -ldl
 
 libcommon_la_CFLAGS  = $(AM_CFLAGS) -fvisibility=hidden
 libcommon_la_SOURCES = \
+	asan.c \
 	clock.h \
 	context_cache.c \
 	context_cache.h \
