@@ -23,11 +23,6 @@ ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel)
                                  kernel->functions);
 }
 
-void ucx_cuda_copy_kernel_unload(ucx_cuda_copy_kernel_t *kernel)
-{
-    UCX_CUDA_CLEANUP(cuModuleUnload, kernel->module);
-}
-
 ucs_status_t ucx_cuda_copy_graph_create(const ucx_cuda_copy_kernel_t *kernel,
                                         ucx_cuda_copy_table_t table,
                                         CUgraphExec *graph_p)

@@ -19,8 +19,6 @@ typedef struct {
 /* Loads the kernels into the current context */
 ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel);
 
-void ucx_cuda_copy_kernel_unload(ucx_cuda_copy_kernel_t *kernel);
-
 static inline uint32_t
 ucx_cuda_copy_batch_tiles(const ucx_cuda_copy_batch_t *batch)
 {

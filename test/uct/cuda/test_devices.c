@@ -339,6 +339,19 @@ START_TEST(packing_a_key_loads_no_kernel)
 }
 END_TEST
 
+START_TEST(a_context_loads_the_kernels_only_once)
+{
+    const emu_control_t *emulator = test_require_emulator();
+
+    test_use_device(0);
+    for (int i = 0; i < 3; ++i) {
+        rc_node_open(&rc.node);
+        rc_node_close(&rc.node);
+    }
+    ck_assert_uint_eq(emulator->num_calls("cuModuleLoadData"), 1);
+}
+END_TEST
+
 START_TEST(a_second_context_works_and_stays_current)
 {
     CUcontext second, current;
@@ -377,5 +390,6 @@ int main(void)
     tcase_add_test(devices, a_bare_thread_finds_a_created_context);
     tcase_add_test(devices, a_refused_second_mapping_is_not_tried_again);
     tcase_add_test(devices, packing_a_key_loads_no_kernel);
+    tcase_add_test(devices, a_context_loads_the_kernels_only_once);
     return test_run_suite(suite);
 }

@@ -56,9 +56,6 @@ static void uct_cuda_rc_context_destroy(uct_cuda_rc_context_t *context)
     uct_cuda_rc_pinned_cleanup(&context->pinned, is_entered);
 
     if (is_entered) {
-        if (context->kernel.module != NULL) {
-            ucx_cuda_copy_kernel_unload(&context->kernel);
-        }
         ucx_cuda_leave(&scope);
     }
 
@@ -69,11 +66,26 @@ static void uct_cuda_rc_context_destroy(uct_cuda_rc_context_t *context)
     free(context);
 }
 
+typedef struct {
+    ucx_cuda_context_t super;
+    ucx_cuda_copy_kernel_t kernel;
+} uct_cuda_rc_kernels_t;
+
+static ucs_status_t uct_cuda_rc_kernels_init(ucx_cuda_context_t *entry)
+{
+    return ucx_cuda_copy_kernel_load(&((uct_cuda_rc_kernels_t *)entry)->kernel);
+}
+
+/* Never cleaned up, as the driver leaks 4 KB at each load */
+static ucx_cuda_context_cache_t uct_cuda_rc_kernels = {
+        sizeof(uct_cuda_rc_kernels_t), uct_cuda_rc_kernels_init,
+        PTHREAD_MUTEX_INITIALIZER, NULL};
+
 static ucs_status_t uct_cuda_rc_context_init(ucx_cuda_context_t *entry)
 {
     uct_cuda_rc_context_t *context = ucs_derived_of(entry,
                                                     uct_cuda_rc_context_t);
-    ucx_cuda_copy_kernel_t kernel;
+    uct_cuda_rc_kernels_t *kernels;
     ucs_status_t status;
 
     uct_cuda_rc_pinned_init(&context->pinned);
@@ -87,8 +99,9 @@ static ucs_status_t uct_cuda_rc_context_init(ucx_cuda_context_t *entry)
         return status;
     }
 
-    if (ucx_cuda_copy_kernel_load(&kernel) == UCS_OK) {
-        context->kernel     = kernel;
+    if (ucx_cuda_context_cache_get(&uct_cuda_rc_kernels, entry->handle,
+                                   entry->id, (void **)&kernels) == UCS_OK) {
+        context->kernel     = kernels->kernel;
         context->has_kernel = (uct_cuda_rc_counter_page_add(&context->pinned) ==
                                UCS_OK);
     }
