@@ -285,6 +285,51 @@ START_TEST(blocks_live_until_the_importer_destroys_the_pool)
 }
 END_TEST
 
+static void own_trimmed_pool(test_peer_t *importer, void *unused)
+{
+    CUdeviceptr first, second;
+    CUmemoryPool pool;
+    uint64_t first_id;
+
+    test_use_device(0);
+    pool = new_pool(FD_HANDLE);
+    send_fd(importer, export_pool(pool));
+    first    = pool_buffer(pool, MIB);
+    first_id = block_id(first);
+    send_pointer(importer, first);
+
+    test_peer_barrier(importer);
+    CU_CHECK(cuMemFreeAsync(first, NULL));
+    CU_CHECK(cuStreamSynchronize(NULL));
+    second = pool_buffer(pool, 2 * MIB);
+    ck_assert_uint_eq(second, first);
+    ck_assert_uint_ne(block_id(second), first_id);
+    test_write_pattern(second, 2 * MIB, 3);
+    send_pointer(importer, second);
+    test_peer_barrier(importer);
+}
+
+START_TEST(a_trimmed_block_returns_in_its_place_with_another_id)
+{
+    CUdeviceptr first;
+    CUmemoryPool pool;
+    test_peer_t owner;
+
+    test_peer_start(&owner, own_trimmed_pool, NULL);
+    test_use_device(0);
+    pool = import_pool(receive_fd(&owner));
+    CU_CHECK(cuMemPoolSetAccess(pool, &read_write, 1));
+    first = import_pointer(pool, receive_pointer(&owner));
+    CU_CHECK(cuMemFree(first));
+
+    test_peer_barrier(&owner);
+    ck_assert_uint_eq(import_pointer(pool, receive_pointer(&owner)), first);
+    test_expect_pattern(first, 2 * MIB, 3);
+    test_peer_barrier(&owner);
+    test_peer_join(&owner);
+}
+END_TEST
+
 START_TEST(pool_import_outlives_a_killed_owner)
 {
     CUmemPoolPtrExportData data;
@@ -319,5 +364,6 @@ void add_sharing_tests(Suite *suite)
     tcase_add_test(tcase, chunks_live_until_the_importer_lets_go);
     tcase_add_test(tcase, pools_carve_blocks_and_keep_them_on_request);
     tcase_add_test(tcase, blocks_live_until_the_importer_destroys_the_pool);
+    tcase_add_test(tcase, a_trimmed_block_returns_in_its_place_with_another_id);
     tcase_add_test(tcase, pool_import_outlives_a_killed_owner);
 }

@@ -147,10 +147,17 @@ void emu_block_trim(CUmemoryPool pool, uint64_t bytes_to_keep)
 
     for (block = LIST_FIRST(&pool->blocks); block != NULL; block = next) {
         next = LIST_NEXT(block, in_pool);
-        if ((block->num_regions == 0) &&
-            (held - block->range.size >= bytes_to_keep) && discard(block)) {
+        if ((block->num_regions > 0) ||
+            (held - block->range.size < bytes_to_keep)) {
+            continue;
+        }
+
+        if (discard(block)) {
             held -= block->range.size;
             unmap_block(block);
+        } else if (!pool->is_imported) {
+            /* On a GPU, a new block later takes this one's place everywhere */
+            block->id = emu_new_id();
         }
     }
 }

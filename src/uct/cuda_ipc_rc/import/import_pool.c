@@ -238,8 +238,8 @@ uct_cuda_rc_pool_import_pointer(uct_cuda_rc_pool_import_t *import,
     ucs_status_t status;
     CUdeviceptr pointer;
 
-    import->node          = import->super.node;
-    import->node.group[0] = allocation->pool.block_id;
+    /* Whatever the block: after a trim, a new one takes the same addresses */
+    import->node = import->super.node;
     while ((old = UCT_CUDA_RC_TREE_FIND(pointers, uct_cuda_rc_pool_import_t,
                                         &import->node)) != NULL) {
         if (old->super.allocation.buffer_id > allocation->buffer_id) {
