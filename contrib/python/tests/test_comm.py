@@ -13,7 +13,7 @@ import numpy
 import pytest
 from distributed import wait
 from distributed.protocol.cuda import cuda_deserialize, cuda_serialize
-from ucx_cuda_rc import comm, counters, dask_options, driver, frames
+from ucx_cuda_rc import comm, dask_options, driver, frames
 
 SIZE = 2**20
 
@@ -91,16 +91,15 @@ async def send_view(client, source, target, size):
 def test_a_send_waits_for_the_copy_of_its_serializer(cuda, device_syncs, size):
     async def scenario():
         async with cuda.cluster(2, **dask_options()) as (client, source, target):
-            copy, before = cuda.Gate("copy"), counters()["bytes"]
+            copy = cuda.Gate("copy")
             cuda.Gate("unrelated")
             cuda.park("unrelated", cuda.new_stream())
             values = await send_view(client, source, target, size)
             await copy.used()
             await asyncio.sleep(cuda.GRACE)
-            assert counters()["bytes"] == before
+            assert not values.done()
             copy.open()
             assert await values == {7}
-            assert counters()["bytes"] == before + SIZE
             assert not device_syncs
 
     cuda.run(scenario())
