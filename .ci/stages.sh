@@ -342,7 +342,9 @@ test_versions()
     test_on_ucx "the wheel of 1.20" "$other_ucx/wheel-1.20/libucx/lib"
     test_on_ucx "conda's 1.22" "$other_ucx/conda-1.22/lib"
     scripts=
-    test_on_ucx "NIXL's 1.23" "$other_ucx/nixl/lib" "$(echo "$other_ucx"/nixl/*.libs/libuc[pst]-*)"
+    # Its InfiniBand modules crash at exit beside the libibverbs that Open MPI brings.
+    UCX_MODULES=^ib test_on_ucx "NIXL's 1.23" \
+        "$other_ucx/nixl/lib" "$(echo "$other_ucx"/nixl/*.libs/libuc[pst]-*)"
 }
 
 
