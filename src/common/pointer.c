@@ -97,9 +97,11 @@ static ucs_status_t ucx_cuda_pointer_classify(uint64_t address, size_t length,
 
     pointer->has_fd_handles = ucx_cuda_backing_has_fd(&backing);
     if (backing.pool != NULL) {
-        pointer->kind          = UCX_CUDA_MEMORY_POOL;
-        pointer->pool.handle   = backing.pool;
-        pointer->pool.block_id = backing.block_id;
+        pointer->kind            = UCX_CUDA_MEMORY_POOL;
+        pointer->pool.handle     = backing.pool;
+        pointer->pool.block_id   = backing.block_id;
+        pointer->pool.block_base = backing.base;
+        pointer->pool.block_size = backing.size;
     } else if ((pointer->context == NULL) &&
                ucx_cuda_range_contains(backing.base, backing.size, address,
                                        1)) {

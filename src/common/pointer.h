@@ -36,6 +36,8 @@ typedef struct {
     struct {
         CUmemoryPool handle;
         unsigned long long block_id; /* Unlike the handle, never reused */
+        CUdeviceptr block_base;
+        size_t block_size;
     } pool;
 
     struct {

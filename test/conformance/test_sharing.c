@@ -304,6 +304,8 @@ static void own_trimmed_pool(test_peer_t *importer, void *unused)
     second = pool_buffer(pool, 2 * MIB);
     ck_assert_uint_eq(second, first);
     ck_assert_uint_ne(block_id(second), first_id);
+    EXPECT_ATTRIBUTE(second, MAPPING_BASE_ADDR, first);
+    EXPECT_ATTRIBUTE(second, MAPPING_SIZE, BLOCK_SIZE);
     test_write_pattern(second, 2 * MIB, 3);
     send_pointer(importer, second);
     test_peer_barrier(importer);

@@ -24,7 +24,9 @@ static bool cpu_can_access(const emu_region_t *region)
 
 static const emu_range_t *mapping_of(const emu_region_t *region)
 {
-    return (region->slab != NULL) ? &region->slab->range : &region->range;
+    return (region->block != NULL) ? &region->block->range :
+           (region->slab != NULL)  ? &region->slab->range :
+                                     &region->range;
 }
 
 static unsigned access_flags(CUdeviceptr address)

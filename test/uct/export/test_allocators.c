@@ -157,24 +157,31 @@ START_TEST(a_late_key_does_not_spoil_the_next_pool_buffer)
 }
 END_TEST
 
-/* A GPU imports over the old pointer, and then holds memcpys to its length */
-START_TEST(a_late_key_does_not_spoil_a_pool_that_was_trimmed)
+/* On a GPU, a pointer into the trimmed block spoils the imports from the block
+ * that takes its place, whether or not the two buffers overlap */
+START_TEST(a_trimmed_block_loses_its_pointers_first)
 {
+    const emu_control_t *emulator = test_emulator();
+    rc_remote_t pad, old, fresh;
     uct_rkey_bundle_t old_key;
-    rc_remote_t old, fresh;
     void *pointer;
 
     /* It keeps the pool alive, and fills a block of its own */
     rc_owner_alloc(&rc.owner, TEST_ALLOC_POOL, 32 * MIB, RC_NO_PATTERN);
+    pad     = rc_owner_alloc(&rc.owner, TEST_ALLOC_POOL, MIB, RC_NO_PATTERN);
     old     = rc_owner_alloc(&rc.owner, TEST_ALLOC_POOL, 4096, 4);
     old_key = rc_unpack(&old);
 
-    /* The pin keeps the reaper from freeing the old pointer first */
+    /* The pin keeps the reaper from freeing the old pointer */
     UCS_CHECK(uct_rkey_ptr(rc.node.component, &old_key, old.address, &pointer));
     rc_owner_free(&rc.owner, &old);
-    fresh = rc_owner_alloc(&rc.owner, TEST_ALLOC_POOL, 2 * MIB, 5);
-    ck_assert_uint_eq(fresh.address, old.address);
+    rc_owner_free(&rc.owner, &pad);
+    fresh = rc_owner_alloc(&rc.owner, TEST_ALLOC_POOL, _i ? 2 * MIB : 4096, 5);
+    ck_assert_uint_eq(fresh.address, pad.address);
     rc_expect_remote(&fresh, 5);
+    if (emulator != NULL) {
+        ck_assert_uint_eq(emulator->num_objects(EMU_OBJECT_POOL_IMPORT), 0);
+    }
     rc_release(&old_key);
 }
 END_TEST
@@ -286,7 +293,8 @@ int main(void)
     tcase_add_test(defaults, a_range_shrinks_and_grows_while_in_use);
     tcase_add_test(defaults, a_pool_is_imported_once);
     tcase_add_test(defaults, a_late_key_does_not_spoil_the_next_pool_buffer);
-    tcase_add_test(defaults, a_late_key_does_not_spoil_a_pool_that_was_trimmed);
+    tcase_add_loop_test(defaults, a_trimmed_block_loses_its_pointers_first, 0,
+                        2);
     tcase_add_test(defaults, private_memory_is_unreachable_with_one_log_line);
     tcase_add_loop_test(defaults, a_known_private_buffer_costs_one_driver_call,
                         0, 3);

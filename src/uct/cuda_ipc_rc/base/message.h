@@ -21,7 +21,9 @@ typedef enum {
      * allocation. The second has the address, and the id of the chunk that the
      * importer already maps there, for which the owner sends no descriptor. */
     UCT_CUDA_RC_MESSAGE_OPEN_CHUNK,
-    UCT_CUDA_RC_MESSAGE_OPEN_POOL, /* Asks for the pool of this buffer */
+
+    /* Asks for the pool of this buffer. The answer has the block's range. */
+    UCT_CUDA_RC_MESSAGE_OPEN_POOL,
     UCT_CUDA_RC_MESSAGE_OPENED, /* The answer; a refusal if it has no record */
     UCT_CUDA_RC_MESSAGE_NUM_TYPES
 } uct_cuda_rc_message_type_t;

@@ -122,8 +122,8 @@ uct_cuda_rc_client_open_chunk(uct_cuda_rc_message_t *message, int *fd_p)
                    uct_cuda_rc_export_chunk_fd(&chunk, fd_p);
 }
 
-static ucs_status_t
-uct_cuda_rc_client_open_pool(const uct_cuda_rc_record_t *key, int *fd_p)
+static ucs_status_t uct_cuda_rc_client_open_pool(uct_cuda_rc_record_t *key,
+                                                 int *fd_p)
 {
     ucx_cuda_pointer_t buffer;
     const ucs_status_t status = ucx_cuda_pointer_query(key->base, 1, &buffer);
@@ -137,6 +137,8 @@ uct_cuda_rc_client_open_pool(const uct_cuda_rc_record_t *key, int *fd_p)
         return UCS_ERR_NO_ELEM;
     }
 
+    *key = (uct_cuda_rc_record_t){.base = buffer.pool.block_base,
+                                  .size = buffer.pool.block_size};
     return UCX_CUDA_TRY(cuMemPoolExportToShareableHandle, fd_p,
                         buffer.pool.handle,
                         CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);

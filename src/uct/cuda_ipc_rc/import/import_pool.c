@@ -84,16 +84,81 @@ static void uct_cuda_rc_pool_block_drop_if_idle(uct_cuda_rc_watch_t *watch)
     }
 }
 
-static ucs_status_t uct_cuda_rc_pool_open(const uct_cuda_rc_import_t *import,
-                                          CUmemoryPool *pool_p)
+/* All contexts share one imported pointer. Any of them can free it, and it
+ * outlives them, so the last resort is to free it without a context. */
+static void uct_cuda_rc_pool_free_pointer(uct_cuda_rc_pool_import_t *import)
 {
-    uct_cuda_rc_record_t buffer = import->watch.buffer;
+    const uct_cuda_rc_mapping_t *mapping = import->super.mappings;
+    ucx_cuda_scope_t scope;
+
+    while ((mapping != NULL) &&
+           (ucx_cuda_enter_if_alive(mapping->handle, mapping->context_id,
+                                    &scope) != UCS_OK)) {
+        mapping = mapping->next;
+    }
+
+    if (mapping != NULL) {
+        UCX_CUDA_CLEANUP(cuMemFree, import->pointer);
+        ucx_cuda_leave(&scope);
+    } else if (ucx_cuda_relax(&scope) == UCS_OK) {
+        UCX_CUDA_CLEANUP(cuMemFree, import->pointer);
+        ucx_cuda_unrelax(&scope);
+    }
+
+    uct_cuda_rc_tree_remove(&import->super.peer->pool_pointers, &import->node);
+    import->pointer = 0;
+}
+
+static ucs_status_t uct_cuda_rc_pool_request(const uct_cuda_rc_import_t *import,
+                                             uct_cuda_rc_record_t *block,
+                                             int *fd_p)
+{
+    *block = import->watch.buffer;
+    return uct_cuda_rc_owner_request(&import->peer->owner,
+                                     UCT_CUDA_RC_MESSAGE_OPEN_POOL, block, 1,
+                                     fd_p);
+}
+
+static int uct_cuda_rc_pool_is_freed(const uct_cuda_rc_import_t *import)
+{
+    uct_cuda_rc_record_t block;
     ucs_status_t status;
     int fd;
 
-    status = uct_cuda_rc_owner_request(&import->peer->owner,
-                                       UCT_CUDA_RC_MESSAGE_OPEN_POOL, &buffer,
-                                       1, &fd);
+    status = uct_cuda_rc_pool_request(import, &block, &fd);
+    if (fd != UCT_CUDA_RC_NO_FD) {
+        close(fd);
+    }
+    return status != UCS_OK;
+}
+
+/* A new block may take the place of one that the owner has trimmed. A pointer
+ * into the old block would then corrupt the driver's records of the new one's.
+ * The owner is asked, since a live buffer can reach in from the next block. */
+static void uct_cuda_rc_pool_clear_place(uct_cuda_rc_peer_t *peer,
+                                         const uct_cuda_rc_record_t *block)
+{
+    const uct_cuda_rc_node_t place = {.base = block->base, .size = block->size};
+    uct_cuda_rc_pool_import_t *old;
+
+    while (((old = UCT_CUDA_RC_TREE_FIND(&peer->pool_pointers,
+                                         uct_cuda_rc_pool_import_t, &place)) !=
+            NULL) &&
+           uct_cuda_rc_pool_is_freed(&old->super)) {
+        uct_cuda_rc_import_revoke(&old->super);
+        uct_cuda_rc_context_await_copies();
+        uct_cuda_rc_pool_free_pointer(old);
+    }
+}
+
+static ucs_status_t uct_cuda_rc_pool_open(const uct_cuda_rc_import_t *import,
+                                          CUmemoryPool *pool_p)
+{
+    uct_cuda_rc_record_t block;
+    ucs_status_t status;
+    int fd;
+
+    status = uct_cuda_rc_pool_request(import, &block, &fd);
     if (fd == UCT_CUDA_RC_NO_FD) {
         if (status == UCS_OK) {
             uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_DESCRIPTOR);
@@ -102,6 +167,7 @@ static ucs_status_t uct_cuda_rc_pool_open(const uct_cuda_rc_import_t *import,
     }
 
     if (status == UCS_OK) {
+        uct_cuda_rc_pool_clear_place(import->peer, &block);
         status = UCT_CUDA_RC_MAP_CALL(cuMemPoolImportFromShareableHandle,
                                       pool_p, (void *)(uintptr_t)fd,
                                       CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
@@ -200,31 +266,6 @@ static ucs_status_t uct_cuda_rc_pool_grant(uct_cuda_rc_pool_block_t *block,
     return status;
 }
 
-/* All contexts share one imported pointer. Any of them can free it, and it
- * outlives them, so the last resort is to free it without a context. */
-static void uct_cuda_rc_pool_free_pointer(uct_cuda_rc_pool_import_t *import)
-{
-    const uct_cuda_rc_mapping_t *mapping = import->super.mappings;
-    ucx_cuda_scope_t scope;
-
-    while ((mapping != NULL) &&
-           (ucx_cuda_enter_if_alive(mapping->handle, mapping->context_id,
-                                    &scope) != UCS_OK)) {
-        mapping = mapping->next;
-    }
-
-    if (mapping != NULL) {
-        UCX_CUDA_CLEANUP(cuMemFree, import->pointer);
-        ucx_cuda_leave(&scope);
-    } else if (ucx_cuda_relax(&scope) == UCS_OK) {
-        UCX_CUDA_CLEANUP(cuMemFree, import->pointer);
-        ucx_cuda_unrelax(&scope);
-    }
-
-    uct_cuda_rc_tree_remove(&import->super.peer->pool_pointers, &import->node);
-    import->pointer = 0;
-}
-
 /* Freeing a revoked import's pointer would also free a newer one at the same
  * address, so the old pointer must go first. If it survived the reaper, it is
  * pinned for ucp_rkey_ptr. Free it anyway: its owner has reused the memory. */
@@ -238,7 +279,6 @@ uct_cuda_rc_pool_import_pointer(uct_cuda_rc_pool_import_t *import,
     ucs_status_t status;
     CUdeviceptr pointer;
 
-    /* Whatever the block: after a trim, a new one takes the same addresses */
     import->node = import->super.node;
     while ((old = UCT_CUDA_RC_TREE_FIND(pointers, uct_cuda_rc_pool_import_t,
                                         &import->node)) != NULL) {
