@@ -88,7 +88,8 @@ ucs_status_t ucx_cuda_copy_batch_launch(ucx_cuda_copy_batch_t *batch,
     ucs_status_t status;
     int variant = 0;
 
-    while (capacities[variant] < batch->num_segs) {
+    while ((variant < UCX_CUDA_COPY_NUM_CAPACITIES - 1) &&
+           (capacities[variant] < batch->num_segs)) {
         ++variant;
     }
 

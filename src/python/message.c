@@ -79,6 +79,7 @@ void ucx_py_message_send_text(ucx_py_peer_t *peer,
         memcpy(message->body, text, message->length);
     }
     ucx_py_message_send(peer, message);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the completion frees it */
 }
 
 static ucs_status_t ucx_py_message_start_receive(ucx_py_peer_t *peer)

@@ -81,6 +81,7 @@ static void ucx_py_protocol_match(ucx_py_peer_t *peer, uint64_t tag)
 
     while (!ucs_list_is_empty(&queue->manifests) &&
            ((request = ucx_py_protocol_next(&queue->receives)) != NULL)) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses the unlink */
         manifest = ucs_list_extract_head(&queue->manifests, ucx_py_message_t,
                                          link);
         ucx_py_protocol_start_receive(request, manifest);

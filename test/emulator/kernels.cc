@@ -109,15 +109,14 @@ static void run_copy(const emu_launch_t *launch)
 /* The table holds device addresses too, so the kernel gets a translated copy.
  * It is on the heap because dlopen() has little room for this library's
  * thread-local data. */
-/* NOLINTNEXTLINE(cert-err58-cpp): without memory, the emulator may end */
-static thread_local std::vector<ucx_cuda_copy_row_t>
-        table_rows(UCX_CUDA_COPY_TABLE_ROWS);
+static thread_local std::vector<ucx_cuda_copy_row_t> table_rows;
 
 static void translate_table(emu_launch_t *launch)
 {
     auto &table       = param<ucx_cuda_copy_table_t>(launch, 0);
-    const size_t size = table_rows.size() * sizeof(table_rows[0]);
+    const size_t size = UCX_CUDA_COPY_TABLE_ROWS * sizeof(table_rows[0]);
 
+    table_rows.resize(UCX_CUDA_COPY_TABLE_ROWS);
     translate_counters(launch, table);
     emu_launch_translate(launch, &table.rows, size,
                          alignof(ucx_cuda_copy_row_t), false);
