@@ -22,7 +22,8 @@ typedef enum {
      * importer already maps there, for which the owner sends no descriptor. */
     UCT_CUDA_RC_MESSAGE_OPEN_CHUNK,
 
-    /* Asks for the pool of this buffer. The answer has the block's range. */
+    /* Asks for the pool of this buffer. The answer has the block's range, or is
+     * FREED. */
     UCT_CUDA_RC_MESSAGE_OPEN_POOL,
     UCT_CUDA_RC_MESSAGE_OPENED, /* The answer; a refusal if it has no record */
     UCT_CUDA_RC_MESSAGE_NUM_TYPES

@@ -163,8 +163,13 @@ static ucs_status_t uct_cuda_rc_client_answer(uct_cuda_rc_client_t *client,
         uct_cuda_rc_slow_path_report_failure(UCT_CUDA_RC_FAILED_EXPORT);
     }
 
-    message->type  = UCT_CUDA_RC_MESSAGE_OPENED;
-    message->count = (status == UCS_OK);
+    if ((status == UCS_ERR_NO_ELEM) &&
+        (message->type == UCT_CUDA_RC_MESSAGE_OPEN_POOL)) {
+        message->type = UCT_CUDA_RC_MESSAGE_FREED;
+    } else {
+        message->type  = UCT_CUDA_RC_MESSAGE_OPENED;
+        message->count = (status == UCS_OK);
+    }
     if (status != UCS_OK) {
         return uct_cuda_rc_socket_send(client->fd, message, UCT_CUDA_RC_NO_FD);
     }

@@ -119,7 +119,8 @@ static ucs_status_t uct_cuda_rc_pool_request(const uct_cuda_rc_import_t *import,
                                      fd_p);
 }
 
-static int uct_cuda_rc_pool_is_freed(const uct_cuda_rc_import_t *import)
+/* UCS_ERR_NO_ELEM if the owner says that it has freed the buffer */
+static ucs_status_t uct_cuda_rc_pool_check(const uct_cuda_rc_import_t *import)
 {
     uct_cuda_rc_record_t block;
     ucs_status_t status;
@@ -129,26 +130,40 @@ static int uct_cuda_rc_pool_is_freed(const uct_cuda_rc_import_t *import)
     if (fd != UCT_CUDA_RC_NO_FD) {
         close(fd);
     }
-    return status != UCS_OK;
+    return status;
 }
 
 /* A new block may take the place of one that the owner has trimmed. A pointer
  * into the old block would then corrupt the driver's records of the new one's.
- * The owner is asked, since a live buffer can reach in from the next block. */
-static void uct_cuda_rc_pool_clear_place(uct_cuda_rc_peer_t *peer,
-                                         const uct_cuda_rc_record_t *block)
+ * The owner is asked, since a live buffer can reach in at either end. */
+static ucs_status_t uct_cuda_rc_pool_clear_place(uct_cuda_rc_peer_t *peer,
+                                                 uint64_t start, uint64_t end)
 {
-    const uct_cuda_rc_node_t place = {.base = block->base, .size = block->size};
-    uct_cuda_rc_pool_import_t *old;
+    while (start < end) {
+        const uct_cuda_rc_node_t place = {.base = start, .size = end - start};
+        uct_cuda_rc_pool_import_t *old = UCT_CUDA_RC_TREE_FIND(
+                &peer->pool_pointers, uct_cuda_rc_pool_import_t, &place);
+        ucs_status_t status;
 
-    while (((old = UCT_CUDA_RC_TREE_FIND(&peer->pool_pointers,
-                                         uct_cuda_rc_pool_import_t, &place)) !=
-            NULL) &&
-           uct_cuda_rc_pool_is_freed(&old->super)) {
-        uct_cuda_rc_import_revoke(&old->super);
-        uct_cuda_rc_context_await_copies();
-        uct_cuda_rc_pool_free_pointer(old);
+        if (old == NULL) {
+            break;
+        }
+
+        status = uct_cuda_rc_pool_check(&old->super);
+        if (status == UCS_ERR_NO_ELEM) {
+            uct_cuda_rc_import_revoke(&old->super);
+            uct_cuda_rc_context_await_copies();
+            uct_cuda_rc_pool_free_pointer(old);
+        } else if (status != UCS_OK) {
+            return status;
+        } else if (old->node.base <= start) {
+            start = old->node.base + old->node.size;
+        } else {
+            end = old->node.base;
+        }
     }
+
+    return UCS_OK;
 }
 
 static ucs_status_t uct_cuda_rc_pool_open(const uct_cuda_rc_import_t *import,
@@ -167,7 +182,10 @@ static ucs_status_t uct_cuda_rc_pool_open(const uct_cuda_rc_import_t *import,
     }
 
     if (status == UCS_OK) {
-        uct_cuda_rc_pool_clear_place(import->peer, &block);
+        status = uct_cuda_rc_pool_clear_place(import->peer, block.base,
+                                              block.base + block.size);
+    }
+    if (status == UCS_OK) {
         status = UCT_CUDA_RC_MAP_CALL(cuMemPoolImportFromShareableHandle,
                                       pool_p, (void *)(uintptr_t)fd,
                                       CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,

@@ -266,7 +266,9 @@ ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
 
     if ((message.type != UCT_CUDA_RC_MESSAGE_OPENED) || (message.count == 0)) {
         ucs_diag("the owner of a GPU buffer has freed it, or cannot export it");
-        return UCS_ERR_UNREACHABLE;
+        return (message.type == UCT_CUDA_RC_MESSAGE_FREED) ?
+                       UCS_ERR_NO_ELEM :
+                       UCS_ERR_UNREACHABLE;
     }
 
     records[0] = message.records[0];

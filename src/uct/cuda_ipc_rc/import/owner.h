@@ -60,7 +60,8 @@ void uct_cuda_rc_owner_poll(uct_cuda_rc_owner_t *owner);
 void uct_cuda_rc_owner_drop_idle(uct_cuda_rc_owner_t *owner);
 
 /* Waits a bounded time for the answer, which replaces the first record. The
- * caller closes the descriptor if one arrived, whatever the status. */
+ * caller closes the descriptor if one arrived, whatever the status.
+ * UCS_ERR_NO_ELEM means that the owner has freed this pool buffer. */
 ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
                                        uct_cuda_rc_message_type_t type,
                                        uct_cuda_rc_record_t *records,
