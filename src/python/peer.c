@@ -79,6 +79,9 @@ static int ucx_py_peer_replace_ep(ucx_py_peer_t *peer)
 {
     ucp_ep_h ep;
 
+    if (peer->failed_ep != NULL) {
+        return 1;
+    }
     if (ucx_py_peer_create_ep(peer, &ep) != UCS_OK) {
         return 0;
     }
@@ -90,7 +93,8 @@ static int ucx_py_peer_replace_ep(ucx_py_peer_t *peer)
 
 void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
 {
-    const ucx_py_header_t header = {.type = UCX_PY_MESSAGE_CLOSE};
+    const ucx_py_header_t header = {.type   = UCX_PY_MESSAGE_CLOSE,
+                                    .status = peer->failure};
     ucx_py_request_t *request;
     va_list args;
 
@@ -117,6 +121,19 @@ void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
         (!ucx_py_peer_is_gone(peer) && ucx_py_peer_replace_ep(peer))) {
         ucx_py_message_send_text(peer, &header, peer->reason);
     }
+}
+
+void ucx_py_peer_handle_close(ucx_py_peer_t *peer,
+                              const ucx_py_message_t *message)
+{
+    /* UCP pairs endpoints by their count, so both sides replace theirs */
+    if ((message->header.status != UCS_OK) &&
+        (peer->state <= UCX_PY_PEER_CLOSING)) {
+        ucx_py_peer_replace_ep(peer);
+    }
+
+    peer->has_remote_closed = 1;
+    ucx_py_peer_close(peer, "on the other side, %s", message->body);
 }
 
 static void ucx_py_peer_close_failed(ucx_py_peer_t *peer)

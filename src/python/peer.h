@@ -19,6 +19,9 @@ ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
 void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
         __attribute__((format(printf, 2, 3)));
 
+void ucx_py_peer_handle_close(ucx_py_peer_t *peer,
+                              const ucx_py_message_t *message);
+
 /* Acts on a failure, and takes a close further, at last out of the worker's
  * list. Returns whether it did anything. */
 unsigned ucx_py_peer_progress(ucx_py_peer_t *peer, int is_idle);

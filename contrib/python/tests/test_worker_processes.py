@@ -8,11 +8,13 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 import weakref
 from pathlib import Path
 
 import pytest
 from pairs import (
+    GRACE,
     LONG,
     Array,
     eventually,
@@ -48,7 +50,13 @@ def popen(script, **variables):
 
 
 @pytest.fixture
-def start(cuda):
+def worker(cuda):
+    with Worker() as worker:
+        yield worker
+
+
+@pytest.fixture
+def start(worker):
     """Give a function that runs a script, and returns its process and its peer."""
     processes = []
 
@@ -62,8 +70,8 @@ def start(cuda):
         print(worker.address.hex(), file=process.stdin, flush=True)
         return process, worker.connect(bytes.fromhex(line))
 
-    with Worker() as worker:
-        yield start
+    yield start
+    worker.close()
     for process in processes:
         process.kill()
         process.communicate()
@@ -287,3 +295,34 @@ def test_a_send_to_the_host_lets_go_when_the_receiver_dies(start):
     with pytest.raises(ConnectionError):
         request.wait(LONG)
     eventually(lambda: request.done() and reference() is None)
+
+
+def test_both_sides_connect_again_and_again_after_a_failed_copy(start, worker):
+    if "emulator" not in gpu_name():
+        pytest.skip("needs the emulator")
+    script = """
+    try:
+        peer.recv(Array(2**20)).wait(LONG)
+    except ConnectionError:
+        pass
+    for _ in range(4):
+        print("ready", worker.address.hex(), flush=True)
+        peer = worker.connect(bytes.fromhex(input()))
+        for array in Array(2**20), bytearray(2**22):
+            peer.recv(array).wait(LONG)
+            peer.send(array).wait(LONG)
+        eventually(lambda: peer.closed)
+    """
+    process, peer = start(script, CUDA_EMULATOR_FAIL="cuLaunchKernel:1:0:1")
+    with pytest.raises(ConnectionError):
+        peer.send(Array(2**20)).wait(LONG)
+    for _ in range(4):
+        while not (line := process.stdout.readline()).startswith("ready"):
+            assert line, "it has ended"
+        time.sleep(GRACE)
+        print(worker.address.hex(), file=process.stdin, flush=True)
+        peer = worker.connect(bytes.fromhex(line.split()[1]))
+        for array in Array(2**20), bytearray(2**22):
+            peer.send(array).wait(LONG)
+            peer.recv(array).wait(LONG)
+        peer.close()

@@ -6,6 +6,7 @@
 import os
 import signal
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 import torch
@@ -52,6 +53,17 @@ def test_sizes_that_differ_raise_everywhere(job, device, length):
     group = dist.new_group()
     tensor = torch.ones(length + (job.rank == job.size - 1), device=device)
     with pytest.raises((ValueError, dist.DistBackendError), match="the (send|receive)"):
+        dist.all_reduce(tensor, group=group)
+    dist.barrier()
+    dist.destroy_process_group(group)
+
+
+def test_an_error_between_the_messages_raises_everywhere(job, device):
+    group, tensor = dist.new_group(), torch.ones(4, device=device)
+    with (
+        mock.patch("torch.empty_like", side_effect=torch.OutOfMemoryError("full")),
+        pytest.raises(RuntimeError, match="full"),
+    ):
         dist.all_reduce(tensor, group=group)
     dist.barrier()
     dist.destroy_process_group(group)

@@ -84,11 +84,16 @@ class Group(dist.ProcessGroup):
         pinned_ready = record_if_pinned(outputs + inputs)
 
         def task() -> None:
-            if pinned_ready is not None:
-                pinned_ready.synchronize()
-            rows = [flatten(tensor) for tensor in outputs]
-            body(exchange, rows, [flatten(tensor) for tensor in inputs])
-            copy_back(outputs, rows)
+            try:
+                if pinned_ready is not None:
+                    pinned_ready.synchronize()
+                rows = [flatten(tensor) for tensor in outputs]
+                body(exchange, rows, [flatten(tensor) for tensor in inputs])
+                copy_back(outputs, rows)
+            except BaseException as error:
+                # Otherwise the other ranks would wait out the timeout for this one.
+                self._links.close(f"has failed ({str(error) or type(error).__name__})")
+                raise
 
         if getattr(opts, "asyncOp", True):
             work = Work(result, gpu)

@@ -171,14 +171,8 @@ class Exchange:
         links = self._links
         posted: Posted = []
         links.check()
-        try:
-            for sending, messages in ((True, sends), (False, receives)):
-                for rank, tensors in enumerate(messages):
-                    if tensors and rank != self.rank:
-                        request = links.post(sending, rank, tensors, self._tag)
-                        posted.append((rank, request))
-            links.wait(self._what, posted, self._timeout)
-        except BaseException as error:
-            # Otherwise the other ranks would wait out the timeout for this one's part.
-            links.close(f"has failed ({str(error) or type(error).__name__})")
-            raise
+        for sending, messages in ((True, sends), (False, receives)):
+            for rank, tensors in enumerate(messages):
+                if tensors and rank != self.rank:
+                    posted.append((rank, links.post(sending, rank, tensors, self._tag)))
+        links.wait(self._what, posted, self._timeout)
