@@ -17,6 +17,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define PERF_RANK_LINGER_MSEC 1000
+
 #define PERF_RANK_PROGRESS_NS (PERF_NSEC_PER_SEC / 4)
 
 /* A client sends its first message at once; whoever does not is no client */
@@ -59,12 +61,17 @@ const char *perf_rank_name(unsigned index)
 
 static void perf_rank_on_fatal(const char *message)
 {
+    struct pollfd hangup = {.fd = perf_rank.fd, .events = POLLRDHUP};
+
     /* Never released: the first thread to fail has the last word */
     pthread_mutex_lock(&perf_rank.send_lock);
     perf_wire_send(perf_rank.fd, PERF_MSG_ERROR, message, strlen(message));
     if (perf_rank.is_server) {
         perf_note("%s", message);
     }
+
+    /* An exit before the message is read would make a peer complain first */
+    (void)poll(&hangup, 1, PERF_RANK_LINGER_MSEC);
 }
 
 static void perf_rank_send(perf_msg_type_t type, const void *data,
