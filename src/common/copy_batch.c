@@ -17,9 +17,10 @@ ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel)
 {
     static const char *const names[] = {UCX_CUDA_COPY_FOR_EACH_CAPACITY(
             UCX_CUDA_COPY_NAME) UCX_CUDA_COPY_TABLE_KERNEL_NAME};
+    CUmodule module;
 
     return ucx_cuda_kernels_load(copy_kernel_fatbin, names,
-                                 ucs_static_array_size(names), &kernel->module,
+                                 ucs_static_array_size(names), &module,
                                  kernel->functions);
 }
 

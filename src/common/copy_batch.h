@@ -11,12 +11,11 @@
 #include "invariant.h"
 
 typedef struct {
-    CUmodule module;
     /* One for each capacity, then the table kernel */
     CUfunction functions[UCX_CUDA_COPY_NUM_CAPACITIES + 1];
 } ucx_cuda_copy_kernel_t;
 
-/* Loads the kernels into the current context */
+/* Loads the kernels into the current context, for as long as that lives */
 ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel);
 
 static inline uint32_t

@@ -33,8 +33,10 @@ import ucx_cuda_rc
 from pairs import *
 {before}
 worker = ucx_cuda_rc.Worker()
-print(worker.address.hex(), flush=True)
-peer = worker.connect(bytes.fromhex(input()))
+def connect():
+    print(worker.address.hex(), flush=True)
+    return worker.connect(bytes.fromhex(input()))
+peer = connect()
 """
 
 
@@ -47,6 +49,20 @@ def popen(script, **variables):
         stdout=subprocess.PIPE,
         text=True,
     )
+
+
+def connect(worker, process):
+    """Answer the script's connect()."""
+    while not (line := process.stdout.readline()).startswith(b"ucxrc".hex()):
+        assert line, "it printed no address"
+    print(worker.address.hex(), file=process.stdin, flush=True)
+    return worker.connect(bytes.fromhex(line))
+
+
+@pytest.fixture
+def emulator(cuda):
+    if "emulator" not in gpu_name():
+        pytest.skip("needs the emulator")
 
 
 @pytest.fixture
@@ -65,10 +81,7 @@ def start(worker):
             PROLOGUE.format(before=before) + textwrap.dedent(script), **variables
         )
         processes.append(process)
-        while not (line := process.stdout.readline()).startswith(b"ucxrc".hex()):
-            assert line, "it printed no address"
-        print(worker.address.hex(), file=process.stdin, flush=True)
-        return process, worker.connect(bytes.fromhex(line))
+        return process, connect(worker, process)
 
     yield start
     worker.close()
@@ -265,9 +278,7 @@ def test_with_no_ucx_the_error_names_the_pip_command():
     assert b"ImportError" in result.stderr and b"pip install" in result.stderr
 
 
-def test_a_copy_that_fails_raises_on_both_sides(start):
-    if "emulator" not in gpu_name():
-        pytest.skip("needs the emulator")
+def test_a_copy_that_fails_raises_on_both_sides(start, emulator):
     script = """
     try:
         peer.recv(Array(2**20)).wait(LONG)
@@ -297,17 +308,16 @@ def test_a_send_to_the_host_lets_go_when_the_receiver_dies(start):
     eventually(lambda: request.done() and reference() is None)
 
 
-def test_both_sides_connect_again_and_again_after_a_failed_copy(start, worker):
-    if "emulator" not in gpu_name():
-        pytest.skip("needs the emulator")
+def test_both_sides_connect_again_and_again_after_a_failed_copy(
+    start, worker, emulator
+):
     script = """
     try:
         peer.recv(Array(2**20)).wait(LONG)
     except ConnectionError:
         pass
     for _ in range(4):
-        print("ready", worker.address.hex(), flush=True)
-        peer = worker.connect(bytes.fromhex(input()))
+        peer = connect()
         for array in Array(2**20), bytearray(2**22):
             peer.recv(array).wait(LONG)
             peer.send(array).wait(LONG)
@@ -317,11 +327,8 @@ def test_both_sides_connect_again_and_again_after_a_failed_copy(start, worker):
     with pytest.raises(ConnectionError):
         peer.send(Array(2**20)).wait(LONG)
     for _ in range(4):
-        while not (line := process.stdout.readline()).startswith("ready"):
-            assert line, "it has ended"
         time.sleep(GRACE)
-        print(worker.address.hex(), file=process.stdin, flush=True)
-        peer = worker.connect(bytes.fromhex(line.split()[1]))
+        peer = connect(worker, process)
         for array in Array(2**20), bytearray(2**22):
             peer.send(array).wait(LONG)
             peer.recv(array).wait(LONG)

@@ -133,7 +133,8 @@ class Links:
                 except (CancelledError, OSError, RuntimeError, ValueError) as error:
                     errors.append((rank, error))
         except BaseException:
-            _cancel(posted)
+            for _, request in posted:
+                request.cancel()
             raise
         if errors:
             self.check()
@@ -151,11 +152,6 @@ class Links:
         misuse = all(isinstance(error, ValueError) for _, error in errors)
         kind: type[Exception] = ValueError if misuse else dist.DistBackendError
         return kind(f"ucxrc: {what} failed {'; '.join(causes)}")
-
-
-def _cancel(posted: Posted) -> None:
-    for _, request in posted:
-        request.cancel()
 
 
 class Exchange:
