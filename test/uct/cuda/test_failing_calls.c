@@ -46,7 +46,6 @@ static const struct {
 } releases[] = {{"cuDevicePrimaryCtxRelease", EMU_OBJECT_PRIMARY_RETAIN},
                 {"cuStreamDestroy", EMU_OBJECT_STREAM},
                 {"cuEventDestroy", EMU_OBJECT_EVENT},
-                {"cuModuleUnload", EMU_OBJECT_MODULE},
                 {"cuMemFree", EMU_OBJECT_DEVICE_MEMORY},
                 {"cuMemFree", EMU_OBJECT_POOL_IMPORT},
                 {"cuMemFreeHost", EMU_OBJECT_HOST_MEMORY},
@@ -369,6 +368,11 @@ static void run_scenario(void)
 
 static uint64_t objects_that_may_stay(emu_object_t object)
 {
+    /* A kernel that has loaded stays for as long as its context lives */
+    if (object == EMU_OBJECT_MODULE) {
+        return (trial.call == NULL) || (strcmp(trial.call, "cuFuncLoad") != 0);
+    }
+
     for (size_t i = 0; (trial.call != NULL) && (i < TEST_ARRAY_SIZE(releases));
          ++i) {
         if ((releases[i].object == object) &&
@@ -398,12 +402,13 @@ static void run_trial(test_peer_t *parent, void *unused)
     alarm(TRIAL_SECONDS);
     rc_owner_start(&rc.owner, NULL);
     test_log_capture();
-    test_use_device(0);
-    CU_CHECK(cuMemAlloc(&rc.local, RC_BUFFER_SIZE));
 
-    /* What UCX and the driver set up once is no leak */
+    /* What UCX and the driver set up once is no leak. Without a context, this
+     * leaves the loading of the kernel to the scenario. */
     rc_node_open(&rc.node);
     rc_node_close(&rc.node);
+    test_use_device(0);
+    CU_CHECK(cuMemAlloc(&rc.local, RC_BUFFER_SIZE));
     CU_CHECK(cuMemsetD8(rc.local, 0, 1));
     descriptors = test_count_descriptors();
     for (int i = 0; i < EMU_OBJECT_LAST; ++i) {
