@@ -8,12 +8,13 @@ import ctypes
 import random
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 
+import dask.config
 import gates
 import numpy
 import pytest
-from distributed import wait
+from distributed import Client, LocalCluster, wait
 from distributed.protocol.cuda import cuda_deserialize, cuda_serialize
-from ucx_cuda_rc import comm, dask_options, driver, frames
+from ucx_cuda_rc import comm, counters, dask_options, driver, frames
 
 SIZE = 2**20
 
@@ -149,6 +150,26 @@ def test_beside_an_actor_a_receive_synchronizes(cuda, device_syncs, monkeypatch)
             del actor
 
     cuda.run(scenario())
+
+
+def receive_into_frames():
+    driver.start_context()
+    stream = gates.new_stream()
+    comm._device_array, comm._receive_stream = Frame, lambda: stream
+    gates.Gate("copy").open()
+
+
+def test_between_processes_a_frame_moves_over_cuda_rc(cuda):
+    options = dask_options() | {"host": "127.0.0.1", "dashboard_address": None}
+    with (
+        dask.config.set({"distributed.diagnostics.nvml": False}),
+        LocalCluster(n_workers=2, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        source, target = client.run(receive_into_frames)
+        view = client.submit(View, 1, workers=[source])
+        assert client.submit(Frame.values, view, workers=[target]).result(30) == {7}
+        assert sum(each["bytes"] for each in client.run(counters).values()) == SIZE
 
 
 def test_host_data_arrives_and_a_closed_worker_is_noticed(cuda):
