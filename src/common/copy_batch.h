@@ -11,8 +11,7 @@
 #include "invariant.h"
 
 typedef struct {
-    /* One for each capacity, then the table kernel */
-    CUfunction functions[UCX_CUDA_COPY_NUM_CAPACITIES + 1];
+    CUfunction functions[UCX_CUDA_COPY_NUM_CAPACITIES];
 } ucx_cuda_copy_kernel_t;
 
 /* Loads the kernels into the current context, for as long as that lives */
@@ -45,15 +44,11 @@ static inline void ucx_cuda_copy_batch_add(ucx_cuda_copy_batch_t *batch,
     ++batch->num_segs;
 }
 
-/* Creates a graph that makes the copies which are in the table at each launch.
- * The context must be current. */
-ucs_status_t ucx_cuda_copy_graph_create(const ucx_cuda_copy_kernel_t *kernel,
-                                        ucx_cuda_copy_table_t table,
-                                        CUgraphExec *graph_p);
-
-/* Empties the batch into a table, which must have a row for each tile */
-void ucx_cuda_copy_batch_to_rows(ucx_cuda_copy_batch_t *batch,
-                                 ucx_cuda_copy_row_t *rows);
+/* Describes the launch that makes a batch's copies. `params` holds the batch's
+ * address, and must live as long as the result. */
+CUDA_KERNEL_NODE_PARAMS
+ucx_cuda_copy_batch_describe(const ucx_cuda_copy_kernel_t *kernel,
+                             void *params[1]);
 
 /* Empties the batch, whether or not the launch succeeds */
 ucs_status_t ucx_cuda_copy_batch_launch(ucx_cuda_copy_batch_t *batch,

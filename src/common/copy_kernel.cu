@@ -39,28 +39,6 @@ find_segment(const ucx_cuda_copy_seg_t *segs, uint32_t num_segs, uint32_t tile)
     return &segs[low];
 }
 
-static __device__ void end_block(uint64_t blocks_done, uint64_t comp_counter,
-                                 uint32_t comp_value)
-{
-    __syncthreads();
-    if ((threadIdx.x == 0) && is_last_block(blocks_done)) {
-        __threadfence_system();
-        *(volatile uint32_t *)comp_counter = comp_value;
-    }
-}
-
-extern "C" __global__ void __launch_bounds__(UCX_CUDA_COPY_THREADS)
-        ucx_cuda_copy_table(const ucx_cuda_copy_table_t table)
-{
-    const ucx_cuda_copy_row_t row =
-            ((const ucx_cuda_copy_row_t *)table.rows)[blockIdx.x];
-
-    if (row.length > 0) {
-        copy_bytes((char *)row.dst, (const char *)row.src, row.length);
-    }
-    end_block(table.blocks_done, table.comp_counter, row.comp_value);
-}
-
 /* One block per tile, so that uneven lengths spread evenly over the GPU */
 template <typename batch_t>
 static __device__ void copy_tile(const batch_t &batch)
@@ -73,7 +51,11 @@ static __device__ void copy_tile(const batch_t &batch)
     copy_bytes((char *)seg->dst + offset, (const char *)seg->src + offset,
                (left < UCX_CUDA_COPY_TILE) ? left : UCX_CUDA_COPY_TILE);
 
-    end_block(batch.blocks_done, batch.comp_counter, batch.comp_value);
+    __syncthreads();
+    if ((threadIdx.x == 0) && is_last_block(batch.blocks_done)) {
+        __threadfence_system();
+        *(volatile uint32_t *)batch.comp_counter = batch.comp_value;
+    }
 }
 
 /* From Volta on, this spares each thread a private copy of the batch */

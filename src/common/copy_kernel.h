@@ -45,25 +45,6 @@ UCX_CUDA_COPY_FOR_EACH_CAPACITY(UCX_CUDA_COPY_DECLARE_BATCH)
 
 typedef ucx_cuda_copy_batch_128_t ucx_cuda_copy_batch_t;
 
-/* Another form of the kernel reads its work from a table in host memory. Its
- * parameter never changes, so it can be launched as a graph. */
-#define UCX_CUDA_COPY_TABLE_KERNEL_NAME "ucx_cuda_copy_table"
-#define UCX_CUDA_COPY_TABLE_ROWS        64
-
-/* One block's work, which it fetches in a single read over the bus */
-typedef struct __attribute__((aligned(32))) {
-    uint64_t dst;
-    uint64_t src;
-    uint32_t length; /* Zero, or up to a tile */
-    uint32_t comp_value;
-} ucx_cuda_copy_row_t;
-
-typedef struct {
-    uint64_t blocks_done;
-    uint64_t comp_counter;
-    uint64_t rows; /* Device address of the table */
-} ucx_cuda_copy_table_t;
-
 static inline uint32_t ucx_cuda_copy_num_tiles(uint32_t length)
 {
     return ((length - 1) / UCX_CUDA_COPY_TILE) + 1;

@@ -158,10 +158,60 @@ START_TEST(bad_address_is_a_sticky_error)
 }
 END_TEST
 
+START_TEST(a_graphs_update_changes_only_later_launches)
+{
+    uint64_t length                = MIB;
+    CUdeviceptr buffer             = 0;
+    uint32_t seed                  = 0;
+    void *params[]                 = {&buffer, &length, &seed};
+    CUDA_KERNEL_NODE_PARAMS launch = {.gridDimX     = 1,
+                                      .gridDimY     = 1,
+                                      .gridDimZ     = 1,
+                                      .blockDimX    = TEST_KERNEL_THREADS,
+                                      .blockDimY    = 1,
+                                      .blockDimZ    = 1,
+                                      .kernelParams = params};
+    test_kernels_t kernels;
+    CUgraphExec exec;
+    CUgraphNode node;
+    test_gate_t gate;
+    CUdeviceptr buffers[2];
+    CUstream stream;
+    CUgraph graph;
+
+    test_use_device(0);
+    stream     = new_stream(CU_STREAM_NON_BLOCKING);
+    buffers[0] = new_buffer(MIB);
+    buffers[1] = new_buffer(MIB);
+    test_gate_init(&gate);
+    CU_CHECK(test_kernels_load(&kernels));
+    launch.func = kernels.fill;
+    CU_CHECK(cuGraphCreate(&graph, 0));
+    CU_CHECK(cuGraphAddKernelNode(&node, graph, NULL, 0, &launch));
+    CU_CHECK(cuGraphInstantiateWithFlags(&exec, graph, 0));
+
+    test_gate_park(&gate, stream);
+    for (seed = 0; seed < TEST_ARRAY_SIZE(buffers); ++seed) {
+        buffer          = buffers[seed];
+        launch.gridDimX = MIB / TEST_KERNEL_TILE;
+        CU_CHECK(cuGraphExecKernelNodeSetParams(exec, node, &launch));
+        CU_CHECK(cuGraphLaunch(exec, stream));
+    }
+
+    test_gate_open(&gate);
+    CU_CHECK(cuStreamSynchronize(stream));
+    test_expect_pattern(buffers[0], MIB, 0);
+    test_expect_pattern(buffers[1], MIB, 1);
+    CU_CHECK(cuGraphExecDestroy(exec));
+    CU_CHECK(cuGraphDestroy(graph));
+}
+END_TEST
+
 void add_kernel_tests(Suite *suite)
 {
     TCase *tcase = test_add_case(suite, "kernel", NULL, NULL);
 
     tcase_add_test(tcase, kernels_run);
+    tcase_add_test(tcase, a_graphs_update_changes_only_later_launches);
     tcase_add_test(tcase, bad_address_is_a_sticky_error);
 }

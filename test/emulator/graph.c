@@ -19,6 +19,7 @@ struct CUgraph_st {
 
 struct CUgraphExec_st {
     struct CUgraph_st graph;
+    CUgraph source;
 };
 
 static void destroy_graph(emu_handle_t *handle)
@@ -111,7 +112,8 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec_p, CUgraph graph,
         EMU_REQUIRE(op->clone != NULL, CUDA_ERROR_NOT_SUPPORTED);
     }
 
-    *exec_p = emu_new(sizeof(**exec_p));
+    *exec_p           = emu_new(sizeof(**exec_p));
+    (*exec_p)->source = graph;
     STAILQ_INIT(&(*exec_p)->graph.ops);
     STAILQ_FOREACH(op, &graph->ops, link)
     {
@@ -122,6 +124,21 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec_p, CUgraph graph,
     emu_handle_add(&(*exec_p)->graph.handle, EMU_HANDLE_GRAPH_EXEC,
                    emu_context_current(), destroy_graph);
     ++emu_num_objects[EMU_OBJECT_GRAPH_EXEC];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec exec, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS *launch)
+{
+    EMU_CALL(cuGraphExecKernelNodeSetParams, EMU_NEEDS_HEALTH);
+    emu_op_t *op;
+
+    EMU_TRY(emu_handle_check(exec, EMU_HANDLE_GRAPH_EXEC));
+    EMU_REQUIRE_ARG((launch != NULL) && is_graph(exec->source) &&
+                    (node == (CUgraphNode)STAILQ_FIRST(&exec->source->ops)));
+    EMU_TRY(emu_launch_op_new(launch, &op));
+    emu_ops_free(&exec->graph.ops);
+    STAILQ_INSERT_TAIL(&exec->graph.ops, op, link);
     return CUDA_SUCCESS;
 }
 

@@ -8,9 +8,6 @@
 #include "kernel.h"
 #include "kernel_shim.h"
 
-#include <string.h>
-#include <vector>
-
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "common/copy_kernel.cu"
 #include "ucp_ext/channel/channel_kernel.cu"
@@ -45,15 +42,6 @@ static void run_grid(const emu_launch_t *launch, thread_t thread)
     }
 }
 
-template <typename batch_t>
-static void translate_counters(emu_launch_t *launch, batch_t &batch)
-{
-    emu_launch_translate(launch, &batch.blocks_done, sizeof(uint32_t),
-                         alignof(uint32_t), true);
-    emu_launch_translate(launch, &batch.comp_counter, sizeof(uint32_t),
-                         alignof(uint32_t), true);
-}
-
 template <typename batch_t> static void translate_copy(emu_launch_t *launch)
 {
     auto &batch        = param<batch_t>(launch, 0);
@@ -76,68 +64,30 @@ template <typename batch_t> static void translate_copy(emu_launch_t *launch)
         batch.comp_counter = 0;
     }
 
-    translate_counters(launch, batch);
+    emu_launch_translate(launch, &batch.blocks_done, sizeof(uint32_t),
+                         alignof(uint32_t), true);
+    emu_launch_translate(launch, &batch.comp_counter, sizeof(uint32_t),
+                         alignof(uint32_t), true);
 }
 
 /* The kernel's volatile store is a release on a GPU and a data race on the
  * host. So it goes to a stand-in, and is passed on after the block that made
  * it. */
 template <typename batch_t, void (*kernel)(batch_t)>
-static void run_with_counter(const emu_launch_t *launch, uint32_t comp_value)
+static void run_copy(const emu_launch_t *launch)
 {
     auto &batch       = param<batch_t>(launch, 0);
     auto *counter     = reinterpret_cast<uint32_t *>(batch.comp_counter);
-    uint32_t stand_in = ~comp_value;
+    uint32_t stand_in = ~batch.comp_value;
 
     batch.comp_counter = reinterpret_cast<uintptr_t>(&stand_in);
     for (unsigned block = 0; block < launch->num_blocks; ++block) {
         run_block(launch, block, [&] { kernel(batch); });
-        if (stand_in != ~comp_value) {
+        if (stand_in != ~batch.comp_value) {
             __atomic_store_n(counter, stand_in, __ATOMIC_RELEASE);
-            stand_in = ~comp_value;
+            stand_in = ~batch.comp_value;
         }
     }
-}
-
-template <typename batch_t, void (*kernel)(batch_t)>
-static void run_copy(const emu_launch_t *launch)
-{
-    run_with_counter<batch_t, kernel>(launch,
-                                      param<batch_t>(launch, 0).comp_value);
-}
-
-/* The table holds device addresses too, so the kernel gets a translated copy.
- * It is on the heap because dlopen() has little room for this library's
- * thread-local data. */
-static thread_local std::vector<ucx_cuda_copy_row_t> table_rows;
-
-static void translate_table(emu_launch_t *launch)
-{
-    auto &table       = param<ucx_cuda_copy_table_t>(launch, 0);
-    const size_t size = UCX_CUDA_COPY_TABLE_ROWS * sizeof(table_rows[0]);
-
-    table_rows.resize(UCX_CUDA_COPY_TABLE_ROWS);
-    translate_counters(launch, table);
-    emu_launch_translate(launch, &table.rows, size,
-                         alignof(ucx_cuda_copy_row_t), false);
-    if (table.rows == 0) {
-        return;
-    }
-
-    memcpy(table_rows.data(), reinterpret_cast<void *>(table.rows), size);
-    table.rows = reinterpret_cast<uintptr_t>(table_rows.data());
-    for (ucx_cuda_copy_row_t &row : table_rows) {
-        if (row.length > 0) {
-            emu_launch_translate(launch, &row.dst, row.length, 1, true);
-            emu_launch_translate(launch, &row.src, row.length, 1, false);
-        }
-    }
-}
-
-static void run_table(const emu_launch_t *launch)
-{
-    run_with_counter<ucx_cuda_copy_table_t, ucx_cuda_copy_table>(
-            launch, table_rows[0].comp_value);
 }
 
 /* On a GPU the blocks spin side by side, so one stands for all */
@@ -237,10 +187,6 @@ const emu_kernel_t emu_kernels[EMU_NUM_KERNELS] = {
          {sizeof(void *), sizeof(uint64_t), sizeof(uint32_t), sizeof(void *)},
          translate_count,
          run_count},
-        {UCX_CUDA_COPY_TABLE_KERNEL_NAME,
-         {sizeof(ucx_cuda_copy_table_t)},
-         translate_table,
-         run_table},
         {UCP_EXT_COPY_KERNEL_NAME,
          {sizeof(ucp_ext_copy_t)},
          translate_channel,

@@ -186,7 +186,7 @@ static void setup_graphs(void)
 }
 
 /* Also shows that making a graph does not wait for the GPU */
-START_TEST(a_table_is_not_rewritten_while_the_gpu_needs_it)
+START_TEST(a_graph_is_not_updated_while_the_gpu_needs_it)
 {
     model_t *model;
     test_gate_t gate;
@@ -398,7 +398,7 @@ int main(void)
     tcase_add_test(copy, a_graph_capture_survives);
     tcase_add_test(copy, the_legacy_stream_holds_nothing_up);
     tcase_add_test(graphs, every_pair_of_alignments_arrives);
-    tcase_add_test(graphs, a_table_is_not_rewritten_while_the_gpu_needs_it);
+    tcase_add_test(graphs, a_graph_is_not_updated_while_the_gpu_needs_it);
     tcase_add_test(graphs, without_graphs_the_kernel_is_launched);
     tcase_add_test(graphs, a_graph_capture_survives);
     return test_run_suite(suite);

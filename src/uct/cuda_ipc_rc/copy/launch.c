@@ -189,12 +189,12 @@ static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
     *is_probe_p = stream->may_detour && (gpu_completed == stream->launched);
     uct_cuda_rc_launch_count_commands(stream, 1);
     uct_cuda_rc_count(UCT_CUDA_RC_KERNEL_LAUNCHES, 1);
-    if (uct_cuda_rc_replay_is_ready(&stream->replay, stream->context,
-                                    stream->comp_counter, &stream->batch,
-                                    gpu_completed, stream->launched)) {
+    if (uct_cuda_rc_replay_prepare(&stream->replay, stream->context,
+                                   &stream->batch, gpu_completed,
+                                   stream->launched)) {
         uct_cuda_rc_count(UCT_CUDA_RC_GRAPH_LAUNCHES, 1);
-        return uct_cuda_rc_replay_launch(&stream->replay, stream->comp_counter,
-                                         &stream->batch, stream->handle);
+        return uct_cuda_rc_replay_launch(&stream->replay, &stream->batch,
+                                         stream->handle);
     }
 
     return ucx_cuda_copy_batch_launch(&stream->batch, &stream->context->kernel,

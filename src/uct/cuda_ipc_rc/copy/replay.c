@@ -5,61 +5,90 @@
 
 #include "replay.h"
 
-int uct_cuda_rc_replay_is_ready(uct_cuda_rc_replay_t *replay,
-                                const uct_cuda_rc_context_t *context,
-                                const uct_cuda_rc_comp_counter_t *comp_counter,
-                                const ucx_cuda_copy_batch_t *batch,
-                                uint32_t gpu_completed, uint32_t launched)
+static ucs_status_t
+uct_cuda_rc_replay_instantiate(uct_cuda_rc_replay_t *replay,
+                               const CUDA_KERNEL_NODE_PARAMS *launch)
 {
-    const ucx_cuda_copy_table_t table = {
-            .blocks_done  = comp_counter->blocks_done,
-            .comp_counter = comp_counter->device,
-            .rows         = comp_counter->device_tables +
-                    (replay->next * sizeof(uct_cuda_rc_table_t))};
-    CUgraphExec graph;
+    ucs_status_t status;
+    CUgraphExec exec;
+    CUgraph graph;
 
-    if (ucx_cuda_copy_batch_tiles(batch) > UCX_CUDA_COPY_TABLE_ROWS) {
-        return 0;
+    if (replay->graph == NULL) {
+        status = UCX_CUDA_TRY(cuGraphCreate, &graph, 0);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        replay->graph = graph;
+        status = UCX_CUDA_TRY(cuGraphAddKernelNode, &replay->node, graph, NULL,
+                              0, launch);
+        if (status != UCS_OK) {
+            return status;
+        }
     }
+
+    status = UCX_CUDA_TRY(cuGraphInstantiateWithFlags, &exec, replay->graph, 0);
+    if (status == UCS_OK) {
+        replay->execs[replay->next].handle = exec;
+    }
+    return status;
+}
+
+int uct_cuda_rc_replay_prepare(uct_cuda_rc_replay_t *replay,
+                               const uct_cuda_rc_context_t *context,
+                               ucx_cuda_copy_batch_t *batch,
+                               uint32_t gpu_completed, uint32_t launched)
+{
+    void *params[]      = {batch};
+    ucs_status_t status = UCS_OK;
+    CUDA_KERNEL_NODE_PARAMS launch;
 
     if (replay->launches_to_go > 0) {
         --replay->launches_to_go;
         return 0;
     }
 
-    if (replay->tables[replay->next].graph != NULL) {
-        /* The table's previous batch must not be among those still running */
-        return replay->tables[replay->next].comp_value - gpu_completed - 1 >=
-               launched - gpu_completed;
-    }
-
-    if (ucx_cuda_copy_graph_create(&context->kernel, table, &graph) != UCS_OK) {
-        replay->launches_to_go = SIZE_MAX;
+    launch = ucx_cuda_copy_batch_describe(&context->kernel, params);
+    if (replay->execs[replay->next].handle == NULL) {
+        status = uct_cuda_rc_replay_instantiate(replay, &launch);
+    } else if (replay->execs[replay->next].comp_value - gpu_completed - 1 <
+               launched - gpu_completed) {
+        /* The graph's previous batch is still running */
         return 0;
     }
 
-    replay->tables[replay->next].graph = graph;
-    return 1;
+    if (status == UCS_OK) {
+        status = UCX_CUDA_TRY(cuGraphExecKernelNodeSetParams,
+                              replay->execs[replay->next].handle, replay->node,
+                              &launch);
+    }
+    if (status != UCS_OK) {
+        replay->launches_to_go = SIZE_MAX;
+    }
+    return status == UCS_OK;
 }
 
-ucs_status_t
-uct_cuda_rc_replay_launch(uct_cuda_rc_replay_t *replay,
-                          const uct_cuda_rc_comp_counter_t *comp_counter,
-                          ucx_cuda_copy_batch_t *batch, CUstream stream)
+ucs_status_t uct_cuda_rc_replay_launch(uct_cuda_rc_replay_t *replay,
+                                       ucx_cuda_copy_batch_t *batch,
+                                       CUstream stream)
 {
     const unsigned index = replay->next;
 
-    ucx_cuda_copy_batch_to_rows(batch, comp_counter->tables[index]);
-    replay->tables[index].comp_value = batch->comp_value;
-    replay->next                     = (index + 1) % UCT_CUDA_RC_NUM_TABLES;
-    return UCX_CUDA_CALL(cuGraphLaunch, replay->tables[index].graph, stream);
+    batch->num_segs                 = 0;
+    replay->execs[index].comp_value = batch->comp_value;
+    replay->next                    = (index + 1) % UCT_CUDA_RC_NUM_GRAPHS;
+    return UCX_CUDA_CALL(cuGraphLaunch, replay->execs[index].handle, stream);
 }
 
 void uct_cuda_rc_replay_cleanup(uct_cuda_rc_replay_t *replay)
 {
-    for (unsigned i = 0; i < UCT_CUDA_RC_NUM_TABLES; ++i) {
-        if (replay->tables[i].graph != NULL) {
-            UCX_CUDA_CLEANUP(cuGraphExecDestroy, replay->tables[i].graph);
+    for (unsigned i = 0; i < UCT_CUDA_RC_NUM_GRAPHS; ++i) {
+        if (replay->execs[i].handle != NULL) {
+            UCX_CUDA_CLEANUP(cuGraphExecDestroy, replay->execs[i].handle);
         }
+    }
+
+    if (replay->graph != NULL) {
+        UCX_CUDA_CLEANUP(cuGraphDestroy, replay->graph);
     }
 }

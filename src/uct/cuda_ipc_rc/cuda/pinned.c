@@ -17,8 +17,6 @@
 
 typedef struct {
     _Alignas(UCT_CUDA_RC_COUNTER_STRIDE) _Atomic uint32_t word;
-    _Alignas(UCT_CUDA_RC_COUNTER_STRIDE)
-            uct_cuda_rc_table_t tables[UCT_CUDA_RC_NUM_TABLES];
 } uct_cuda_rc_counter_memory_t;
 
 typedef struct {
@@ -66,17 +64,12 @@ ucs_status_t uct_cuda_rc_counter_page_add(uct_cuda_rc_pinned_t *pinned)
     }
 
     for (size_t i = 0; i < UCT_CUDA_RC_COUNTERS_PER_PAGE; ++i) {
-
         uct_cuda_rc_comp_counter_t *comp_counter = &page->counters[i];
 
         comp_counter->host        = &page->host[i].word;
         comp_counter->device      = device + (i * sizeof(page->host[i]));
         comp_counter->blocks_done = page->scratch +
                                     (i * UCT_CUDA_RC_COUNTER_STRIDE);
-        comp_counter->tables        = page->host[i].tables;
-        comp_counter->device_tables = comp_counter->device +
-                                      offsetof(uct_cuda_rc_counter_memory_t,
-                                               tables);
         ucs_list_add_tail(&pinned->free_counters, &comp_counter->link);
     }
 

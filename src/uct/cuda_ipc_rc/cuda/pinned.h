@@ -9,25 +9,18 @@
 /* Pools of pinned host memory in one context. Freeing pinned memory would wait
  * for the GPU, so streams reuse it. */
 
-#include <common/copy_kernel.h>
 #include <common/cuda_call.h>
 #include <ucs/datastruct/list.h>
 
 #include <pthread.h>
 
-#define UCT_CUDA_RC_NUM_TABLES 4
-
-typedef ucx_cuda_copy_row_t uct_cuda_rc_table_t[UCX_CUDA_COPY_TABLE_ROWS];
-
 /* A stream's completion counter, in which the GPU stores how many operations
- * have completed, and the stream's tables for graph replay (see replay.h) */
+ * have completed */
 typedef struct {
     _Atomic uint32_t *host;  /* Progress reads this without a driver call */
     CUdeviceptr device;      /* The same word, for the GPU */
     CUdeviceptr blocks_done; /* The copy kernel's scratch word, on the GPU */
-    uct_cuda_rc_table_t *tables;
-    CUdeviceptr device_tables;
-    ucs_list_link_t link; /* In the pool's free_counters */
+    ucs_list_link_t link;    /* In the pool's free_counters */
 } uct_cuda_rc_comp_counter_t;
 
 #define UCT_CUDA_RC_STAGING_SIZE (1u << 20)
