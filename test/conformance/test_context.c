@@ -6,6 +6,7 @@
 #include "conformance.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static int is_primary_active(void)
 {
@@ -153,6 +154,40 @@ START_TEST(kernel_reaches_a_peer_once_enabled)
 }
 END_TEST
 
+static void expect_a_live_driver(void)
+{
+    int count;
+
+    if (cuDeviceGetCount(&count) != CUDA_SUCCESS) {
+        _exit(EXIT_FAILURE);
+    }
+}
+
+static void expect_no_driver(void)
+{
+    int count;
+
+    if (cuDeviceGetCount(&count) != CUDA_ERROR_DEINITIALIZED) {
+        _exit(EXIT_FAILURE);
+    }
+}
+
+static void add_exit_handlers(test_peer_t *parent, void *unused)
+{
+    ck_assert_int_eq(atexit(expect_no_driver), 0);
+    CU_CHECK(cuInit(0));
+    ck_assert_int_eq(atexit(expect_a_live_driver), 0);
+}
+
+START_TEST(only_exit_handlers_added_after_init_can_use_the_driver)
+{
+    test_peer_t child;
+
+    test_peer_start(&child, add_exit_handlers, NULL);
+    test_peer_join(&child);
+}
+END_TEST
+
 void add_context_tests(Suite *suite)
 {
     TCase *tcase = test_add_case(suite, "context", NULL, NULL);
@@ -161,4 +196,6 @@ void add_context_tests(Suite *suite)
     tcase_add_test(tcase, primary_context_lives_while_retained);
     tcase_add_test(tcase, contexts_stack_and_own_their_objects);
     tcase_add_test(tcase, kernel_reaches_a_peer_once_enabled);
+    tcase_add_test(tcase,
+                   only_exit_handlers_added_after_init_can_use_the_driver);
 }

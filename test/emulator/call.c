@@ -197,7 +197,7 @@ CUresult emu_call_enter(emu_call_t *call, unsigned needs)
     EMU_TRY(take_failure(call));
 
     if (includes(needs, EMU_NEEDS_INIT)) {
-        EMU_REQUIRE(emu_is_initialized(), CUDA_ERROR_NOT_INITIALIZED);
+        EMU_TRY(emu_check_initialized());
         EMU_REQUIRE(!emu_in_callback, CUDA_ERROR_NOT_PERMITTED);
     }
     if (includes(needs, EMU_NEEDS_CONTEXT)) {

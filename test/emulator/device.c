@@ -22,7 +22,8 @@ static enum {
     STATE_FRESH,
     STATE_READY,
     STATE_NO_DEVICE,
-    STATE_FORKED
+    STATE_FORKED,
+    STATE_EXITING
 } state;
 
 static const struct {
@@ -54,9 +55,10 @@ static const struct {
         {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 1},
 };
 
-bool emu_is_initialized(void)
+CUresult emu_check_initialized(void)
 {
-    return state == STATE_READY;
+    EMU_REQUIRE(state != STATE_EXITING, CUDA_ERROR_DEINITIALIZED);
+    return (state == STATE_READY) ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
 
 CUresult emu_device_check(CUdevice device)
@@ -131,6 +133,15 @@ static void disable_in_child(void)
     state    = STATE_FORKED;
 }
 
+static void disable_at_exit(void)
+{
+    if (state == STATE_READY) {
+        pthread_mutex_lock(&emu_lock);
+        state = STATE_EXITING;
+        pthread_mutex_unlock(&emu_lock);
+    }
+}
+
 static void start_machine(void)
 {
     const char *loading  = getenv("CUDA_MODULE_LOADING");
@@ -154,6 +165,9 @@ static void start_machine(void)
 
     emu_address_space_init();
     pthread_atfork(NULL, NULL, disable_in_child);
+    if (atexit(disable_at_exit) != 0) {
+        emu_fatal("cannot add an exit handler");
+    }
     state = STATE_READY;
 }
 
@@ -167,8 +181,7 @@ CUresult cuInit(unsigned flags)
     }
 
     EMU_REQUIRE(state != STATE_NO_DEVICE, CUDA_ERROR_NO_DEVICE);
-    EMU_REQUIRE(state != STATE_FORKED, CUDA_ERROR_NOT_INITIALIZED);
-    return CUDA_SUCCESS;
+    return emu_check_initialized();
 }
 
 CUresult cuDriverGetVersion(int *version_p)

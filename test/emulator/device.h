@@ -20,7 +20,7 @@ typedef struct {
 
 extern emu_machine_t emu_machine;
 
-bool emu_is_initialized(void);
+CUresult emu_check_initialized(void);
 
 CUresult emu_device_check(CUdevice device);
 CUresult emu_device_check_location(const CUmemLocation *location);
