@@ -163,7 +163,8 @@ START_TEST(a_graphs_update_changes_only_later_launches)
     uint64_t length                = MIB;
     CUdeviceptr buffer             = 0;
     uint32_t seed                  = 0;
-    void *params[]                 = {&buffer, &length, &seed};
+    uint64_t *total                = NULL;
+    void *params[]                 = {&buffer, &length, &seed, &total};
     CUDA_KERNEL_NODE_PARAMS launch = {.gridDimX     = 1,
                                       .gridDimY     = 1,
                                       .gridDimZ     = 1,
@@ -183,9 +184,11 @@ START_TEST(a_graphs_update_changes_only_later_launches)
     stream     = new_stream(CU_STREAM_NON_BLOCKING);
     buffers[0] = new_buffer(MIB);
     buffers[1] = new_buffer(MIB);
+    total      = new_pinned(sizeof(*total));
     test_gate_init(&gate);
     CU_CHECK(test_kernels_load(&kernels));
-    launch.func = kernels.fill;
+    /* The updates change the kernel too, to one with fewer parameters */
+    launch.func = kernels.count_mismatches;
     CU_CHECK(cuGraphCreate(&graph, 0));
     CU_CHECK(cuGraphAddKernelNode(&node, graph, NULL, 0, &launch));
     CU_CHECK(cuGraphInstantiateWithFlags(&exec, graph, 0));
@@ -193,6 +196,7 @@ START_TEST(a_graphs_update_changes_only_later_launches)
     test_gate_park(&gate, stream);
     for (seed = 0; seed < TEST_ARRAY_SIZE(buffers); ++seed) {
         buffer          = buffers[seed];
+        launch.func     = kernels.fill;
         launch.gridDimX = MIB / TEST_KERNEL_TILE;
         CU_CHECK(cuGraphExecKernelNodeSetParams(exec, node, &launch));
         CU_CHECK(cuGraphLaunch(exec, stream));

@@ -134,7 +134,8 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec exec, CUgraphNode node,
     emu_op_t *op;
 
     EMU_TRY(emu_handle_check(exec, EMU_HANDLE_GRAPH_EXEC));
-    EMU_REQUIRE_ARG((launch != NULL) && is_graph(exec->source) &&
+    EMU_REQUIRE_ARG((launch != NULL) && (node != NULL) &&
+                    is_graph(exec->source) &&
                     (node == (CUgraphNode)STAILQ_FIRST(&exec->source->ops)));
     EMU_TRY(emu_launch_op_new(launch, &op));
     emu_ops_free(&exec->graph.ops);

@@ -186,7 +186,7 @@ static void setup_graphs(void)
 }
 
 /* Also shows that making a graph does not wait for the GPU */
-START_TEST(a_graph_is_not_updated_while_the_gpu_needs_it)
+START_TEST(a_running_graph_is_not_updated)
 {
     model_t *model;
     test_gate_t gate;
@@ -207,6 +207,39 @@ START_TEST(a_graph_is_not_updated_while_the_gpu_needs_it)
     rc_node_flush(&rc.node);
     ck_assert_uint_eq(test_rc_counter("graph_launches"), 1 + 4 + 1);
     model_check_and_free(model);
+}
+END_TEST
+
+/* The graphs change kernels both ways, and do so while the GPU is held */
+START_TEST(a_graph_takes_a_batch_of_any_size)
+{
+    const size_t counts[] = {1, 128, 3, 40, 100};
+    model_t *model;
+    CUstream stream;
+
+    setenv("UCX_CUDA_IPC_RC_BATCH_SIZE", "128", 1);
+    setup_graphs();
+    stream = rc_find_stream(rc.ep);
+    for (size_t round = 0; round < 2 * TEST_ARRAY_SIZE(counts); ++round) {
+        const uint64_t launches = test_rc_counter("graph_launches");
+        test_gate_t gate;
+
+        model = model_create();
+        test_gate_init(&gate);
+        test_gate_park(&gate, stream);
+
+        /* The first leaves alone, and the others as one batch */
+        for (size_t i = 0; i <= counts[round % TEST_ARRAY_SIZE(counts)]; ++i) {
+            model_copy(model, true, (i * 20000) + round, i * 20000, 19000);
+        }
+        UCS_EXPECT(uct_ep_flush(rc.ep, 0, NULL), UCS_INPROGRESS);
+        ck_assert_uint_eq(test_rc_counter("graph_launches") - launches, 2);
+
+        test_gate_cleanup(&gate);
+        rc_node_flush(&rc.node);
+        model_check_and_free(model);
+    }
+    rc_teardown();
 }
 END_TEST
 
@@ -386,6 +419,7 @@ int main(void)
 
     tcase_add_loop_test(settings, any_length_and_alignment_arrives, 0,
                         TEST_ARRAY_SIZE(paths));
+    tcase_add_test(settings, a_graph_takes_a_batch_of_any_size);
     tcase_add_test(copy, lone_copies_of_every_short_length_arrive);
     tcase_add_loop_test(copy, iov_is_gathered_and_scattered, 0, 2);
     tcase_add_test(copy, every_pair_of_alignments_arrives);
@@ -398,7 +432,7 @@ int main(void)
     tcase_add_test(copy, a_graph_capture_survives);
     tcase_add_test(copy, the_legacy_stream_holds_nothing_up);
     tcase_add_test(graphs, every_pair_of_alignments_arrives);
-    tcase_add_test(graphs, a_graph_is_not_updated_while_the_gpu_needs_it);
+    tcase_add_test(graphs, a_running_graph_is_not_updated);
     tcase_add_test(graphs, without_graphs_the_kernel_is_launched);
     tcase_add_test(graphs, a_graph_capture_survives);
     return test_run_suite(suite);

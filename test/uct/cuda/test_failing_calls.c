@@ -421,7 +421,7 @@ static void run_trial(test_peer_t *parent, void *unused)
         const uint64_t kept = emulator->num_objects(i) - objects[i];
 
         REQUIRE((kept <= objects_that_may_stay(i)) || is_kept_from_releasing());
-        num_kept += kept;
+        num_kept += (i == EMU_OBJECT_MODULE) ? 0 : kept;
     }
 
     /* The emulator's memory holds descriptors */

@@ -53,7 +53,8 @@ int uct_cuda_rc_replay_prepare(uct_cuda_rc_replay_t *replay,
         status = uct_cuda_rc_replay_instantiate(replay, &launch);
     } else if (replay->execs[replay->next].comp_value - gpu_completed - 1 <
                launched - gpu_completed) {
-        /* The graph's previous batch is still running */
+        /* The graph is still running. CUDA allows an update then, but does
+         * not promise that it returns without waiting. */
         return 0;
     }
 
