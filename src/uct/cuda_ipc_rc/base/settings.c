@@ -120,8 +120,7 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          UCT_CUDA_RC_IFACE_FIELD(batch_size), UCT_CUDA_RC_CONFIG_TYPE_COUNT},
 
         {"GRAPH_AFTER", "32",
-         "Small batches after which a stream launches such batches as CUDA "
-         "graphs,\n"
+         "Batches after which a stream launches its batches as CUDA graphs,\n"
          "which costs less per launch but more at first. \"inf\" is never.",
          UCT_CUDA_RC_IFACE_FIELD(graph_after), UCT_CUDA_RC_CONFIG_TYPE_COUNT},
 
