@@ -2,7 +2,8 @@ include $(top_srcdir)/config/common.am
 
 noinst_LTLIBRARIES = libtestcommon.la libtestucx.la
 
-libtestcommon_la_SOURCES = test_common.h test_cuda.c test_peer.c test_runner.c
+libtestcommon_la_SOURCES = test_common.h test_container.c test_cuda.c test_peer.c \
+                           test_runner.c
 libtestcommon_la_CFLAGS  = $(AM_CFLAGS) $(CHECK_CFLAGS)
 libtestcommon_la_LIBADD  = $(CHECK_LIBS) -ldl
 

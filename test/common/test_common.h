@@ -120,6 +120,12 @@ typedef void (*test_peer_func_t)(test_peer_t *parent, void *arg);
 
 void test_peer_start(test_peer_t *peer, test_peer_func_t func, void *arg);
 
+/* Starts a peer whose function runs with pid 1, and returns whether that is
+ * allowed here. `namespaces` holds more flags for unshare(); with CLONE_NEWNS
+ * the peer gets a /proc of its own. */
+bool test_container_start(test_peer_t *peer, int namespaces,
+                          test_peer_func_t func);
+
 /* These move exactly `length` bytes, or fail the test */
 void test_peer_send(test_peer_t *peer, const void *data, size_t length);
 void test_peer_recv(test_peer_t *peer, void *data, size_t length);

@@ -44,7 +44,7 @@ suites = \
 	copy/test_host_memory \
 	copy/test_path_policy \
 	md/test_bad_input \
-	md/test_same_pid \
+	md/test_restart \
 	abi/test_module
 
 # For check_loading.sh. The -rpath makes libtool build a shared library, which is

@@ -9,6 +9,7 @@
 
 #include <tools/perf/gpu/test_kernels.h>
 
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -23,12 +24,17 @@ pid_t getpid(void)
     return (container_pid != 0) ? container_pid : (pid_t)syscall(SYS_getpid);
 }
 
-static void start(const char *visible_to_owner)
+static void connect_to_owner(void)
 {
-    rc_owner_start(&rc.owner, visible_to_owner);
     test_log_capture();
     rc_node_open(&rc.node);
     rc.ep = rc_node_connect(&rc.node, &rc.owner.address);
+}
+
+static void start(const char *visible_to_owner)
+{
+    rc_owner_start(&rc.owner, visible_to_owner);
+    connect_to_owner();
 }
 
 static void use_gpu(void)
@@ -104,13 +110,10 @@ START_TEST(any_other_key_from_before_the_first_context_is_explained)
 }
 END_TEST
 
-START_TEST(an_owner_with_our_pid_is_explained_and_tried_once)
+static void import_from_an_owner_with_our_pid(void)
 {
-    const emu_control_t *emulator = test_require_emulator();
     rc_remote_t remotes[RC_NUM_KINDS];
 
-    container_pid = getpid();
-    start(NULL);
     use_gpu();
     rc_alloc_each_kind(remotes, LENGTH, 3);
     for (uint32_t i = 0; i < RC_NUM_KINDS; ++i) {
@@ -120,9 +123,41 @@ START_TEST(an_owner_with_our_pid_is_explained_and_tried_once)
             rc_expect_remote(&remotes[i], 3 + i);
         }
     }
+}
 
+START_TEST(an_owner_with_our_pid_is_explained_and_tried_once)
+{
+    const emu_control_t *emulator = test_require_emulator();
+
+    container_pid = getpid();
+    start(NULL);
+    import_from_an_owner_with_our_pid();
     ck_assert_uint_eq(emulator->num_calls("cuIpcOpenMemHandle"), 1);
     stop();
+}
+END_TEST
+
+static void import_from_another_container(test_peer_t *test, void *unused)
+{
+    ck_assert(test_container_start(&rc.owner.process, CLONE_NEWNS,
+                                   rc_owner_serve));
+    test_peer_recv(&rc.owner.process, &rc.owner.address,
+                   sizeof(rc.owner.address));
+    connect_to_owner();
+    import_from_an_owner_with_our_pid();
+    stop();
+}
+
+/* Real namespaces need more rights than a false pid, but work on a GPU too */
+START_TEST(containers_with_the_same_pid_share_only_by_descriptor)
+{
+    test_peer_t container;
+
+    if (!test_container_start(&container, CLONE_NEWNS,
+                              import_from_another_container)) {
+        test_skip("needs the right to create namespaces");
+    }
+    test_peer_join(&container);
 }
 END_TEST
 
@@ -177,6 +212,8 @@ int main(void)
             tcase, any_other_key_from_before_the_first_context_is_explained, 0,
             2);
     tcase_add_test(tcase, an_owner_with_our_pid_is_explained_and_tried_once);
+    tcase_add_test(tcase,
+                   containers_with_the_same_pid_share_only_by_descriptor);
     tcase_add_test(tcase,
                    chunks_on_an_invisible_gpu_are_not_blamed_on_peer_access);
     tcase_add_test(tcase, a_device_variable_is_named);

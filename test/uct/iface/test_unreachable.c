@@ -162,26 +162,12 @@ START_TEST(a_foreign_address_is_reached_by_another_path)
 }
 END_TEST
 
-/* These two end by _exit(), as a leak checker needs /proc to match its pids */
-static void tell_address(test_peer_t *unused, void *test)
+/* This ends by _exit(), as a leak checker needs /proc to match its pids */
+static void tell_address(test_peer_t *test, void *unused)
 {
     test_use_device(0);
     rc_node_open(&rc.node);
     test_peer_send(test, &rc.node.address, sizeof(rc.node.address));
-    _exit(EXIT_SUCCESS);
-}
-
-static void start_container(test_peer_t *test, void *unused)
-{
-    const bool is_allowed = unshare(CLONE_NEWNET | CLONE_NEWIPC |
-                                    CLONE_NEWPID) == 0;
-    test_peer_t first_process;
-
-    test_peer_send(test, &is_allowed, sizeof(is_allowed));
-    if (is_allowed) {
-        test_peer_start(&first_process, tell_address, test);
-        test_peer_join(&first_process);
-    }
     _exit(EXIT_SUCCESS);
 }
 
@@ -192,13 +178,11 @@ START_TEST(a_container_that_shares_nothing_is_unreachable)
                                             UCT_EP_PARAM_FIELD_IFACE_ADDR};
     test_peer_t container;
     rc_address_t address;
-    bool is_allowed;
     uct_ep_h ep;
 
     test_require_emulator();
-    test_peer_start(&container, start_container, NULL);
-    test_peer_recv(&container, &is_allowed, sizeof(is_allowed));
-    if (!is_allowed) {
+    if (!test_container_start(&container, CLONE_NEWNET | CLONE_NEWIPC,
+                              tell_address)) {
         test_skip("needs the right to create namespaces");
     }
     test_peer_recv(&container, &address, sizeof(address));
