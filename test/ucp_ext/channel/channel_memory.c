@@ -11,6 +11,8 @@
 #include <ucp_ext/channel/channel.h>
 
 #include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
 
 static ucp_ext_transfer_h make_transfer(ucp_ext_channel_h channel,
                                         size_t offset)
@@ -105,17 +107,32 @@ void scenario_free_transfers(int unused)
     finish(channel);
 }
 
+/* A channel's shared memory stays mapped until the channel is collected */
+static int count_uncollected_channels(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    char line[512];
+    int count = 0;
+
+    EXPECT(maps != NULL);
+    while (fgets(line, sizeof(line), maps) != NULL) {
+        /* Pinning may split a mapping, so count only the part at offset 0 */
+        count += (strstr(line, "memfd:ucp_ext-channel") != NULL) &&
+                 (strstr(line, " rw-s 00000000 ") != NULL);
+    }
+    (void)fclose(maps);
+    return count;
+}
+
 /* The other channels' memory comes back when the last such transfer is freed */
 void scenario_collect(int unused)
 {
     ucp_ext_channel_h channel   = team_channel(!team.rank);
     ucp_ext_transfer_h transfer = make_transfer(channel, 0);
-    size_t descriptors;
     uint64_t mappings;
 
     run_transfer(transfer, 0, 70);
-    mappings    = test_rc_counter("mappings_open");
-    descriptors = test_count_descriptors();
+    mappings = test_rc_counter("mappings_open");
     for (int i = 0; i < 4; ++i) {
         ucp_ext_channel_h other = team_channel(!team.rank);
         const CUdeviceptr arena = team.arena;
@@ -131,9 +148,9 @@ void scenario_collect(int unused)
 
     MEET();
     ucp_ext_transfer_free(transfer);
+    EXPECT_EQ(count_uncollected_channels(), 1);
     STEP("waiting for mappings to close");
-    while ((test_rc_counter("mappings_open") > mappings) ||
-           (test_count_descriptors() > descriptors)) {
+    while (test_rc_counter("mappings_open") > mappings) {
         test_sleep_ms(10);
     }
     finish(channel);
