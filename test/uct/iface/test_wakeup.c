@@ -369,8 +369,9 @@ START_TEST(a_copy_that_ends_soon_needs_no_callback)
 }
 END_TEST
 
-#define STRESS_POSTERS 3
-#define STRESS_ROUNDS  400
+#define STRESS_POSTERS  3
+#define STRESS_ROUNDS   400
+#define STRESS_DELAY_NS 500000
 
 static pthread_mutex_t iface_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int posters_left;
@@ -379,6 +380,7 @@ typedef struct {
     uct_completion_t comp;
     atomic_int is_done;
     uct_ep_h ep;
+    CUstream stream;
     uint64_t random;
     pthread_t thread;
 } poster_t;
@@ -435,11 +437,14 @@ START_TEST(no_wakeup_is_lost_under_stress)
     const int num_posters = 1 + (_i % STRESS_POSTERS);
     poster_t posters[STRESS_POSTERS];
     uint64_t random = _i;
+    test_kernels_t kernels;
     bool may_sleep;
 
+    CU_CHECK(test_kernels_load(&kernels));
     posters_left = num_posters;
     for (int i = 0; i < num_posters; ++i) {
         posters[i].ep     = rc_node_connect(&rc.node, &rc.owner.address);
+        posters[i].stream = rc_find_stream(posters[i].ep);
         posters[i].random = (_i * STRESS_POSTERS) + i;
     }
     for (int i = 0; i < num_posters; ++i) {
@@ -450,6 +455,15 @@ START_TEST(no_wakeup_is_lost_under_stress)
 
     while (posters_left > 0) {
         pthread_mutex_lock(&iface_lock);
+
+        /* An idle GPU ends each copy before the sleeper has woken, and so
+         * would never need a callback */
+        if (test_random(&random, 16) == 0) {
+            CU_CHECK(test_kernels_spin(
+                    &kernels, STRESS_DELAY_NS, 1,
+                    posters[test_random(&random, num_posters)].stream));
+        }
+
         for (uint32_t calls = test_random(&random, 3); calls > 0; --calls) {
             uct_iface_progress(rc.node.iface);
         }
