@@ -114,7 +114,7 @@ static int count_uncollected_channels(void)
     char line[512];
     int count = 0;
 
-    EXPECT(maps != NULL);
+    ck_assert_ptr_nonnull(maps);
     while (fgets(line, sizeof(line), maps) != NULL) {
         /* Pinning may split a mapping, so count only the part at offset 0 */
         count += (strstr(line, "memfd:ucp_ext-channel") != NULL) &&
@@ -129,10 +129,14 @@ void scenario_collect(int unused)
 {
     ucp_ext_channel_h channel   = team_channel(!team.rank);
     ucp_ext_transfer_h transfer = make_transfer(channel, 0);
+    size_t descriptors;
     uint64_t mappings;
 
     run_transfer(transfer, 0, 70);
     mappings = test_rc_counter("mappings_open");
+
+    /* The reapers may have yet to open a watch socket in each direction */
+    descriptors = test_count_descriptors() + 2;
     for (int i = 0; i < 4; ++i) {
         ucp_ext_channel_h other = team_channel(!team.rank);
         const CUdeviceptr arena = team.arena;
@@ -146,11 +150,13 @@ void scenario_collect(int unused)
         team.arena = arena;
     }
 
+    EXPECT_EQ(count_uncollected_channels(), 5);
     MEET();
     ucp_ext_transfer_free(transfer);
     EXPECT_EQ(count_uncollected_channels(), 1);
     STEP("waiting for mappings to close");
-    while (test_rc_counter("mappings_open") > mappings) {
+    while ((test_rc_counter("mappings_open") > mappings) ||
+           (test_count_descriptors() > descriptors)) {
         test_sleep_ms(10);
     }
     finish(channel);

@@ -68,9 +68,9 @@ static const scenario_t scenarios[] = {
     EITHER(destroy, BOTH),
     EITHER(abort_graph, BOTH),
     ONCE(kill, 3, BOTH),
+    ONCE(collect, 2, RC), /* On a new team, so no old mapping hides a leak */
     EITHER(allocators, RC),
     EITHER(other_sizes, RC),
-    ONCE(collect, 2, RC),
     EITHER(counters, RC),
     ONCE(long_wait, 2, RC),
     EITHER(end_before_mapping, RC),
