@@ -51,6 +51,9 @@ void test_sleep_ms(unsigned milliseconds);
 
 size_t test_count_descriptors(void);
 
+/* The lines of /proc/self/maps that match this fnmatch() pattern */
+size_t test_count_memory_maps(const char *pattern);
+
 
 /* CUDA */
 

@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -99,5 +100,19 @@ size_t test_count_descriptors(void)
         ++count;
     }
     closedir(directory);
+    return count;
+}
+
+size_t test_count_memory_maps(const char *pattern)
+{
+    FILE *maps   = fopen("/proc/self/maps", "r");
+    size_t count = 0;
+    char line[512];
+
+    ck_assert_ptr_nonnull(maps);
+    while (fgets(line, sizeof(line), maps) != NULL) {
+        count += (fnmatch(pattern, line, 0) == 0);
+    }
+    (void)fclose(maps);
     return count;
 }

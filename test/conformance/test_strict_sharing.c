@@ -8,8 +8,6 @@
 
 #include "sharing.h"
 
-#include <stdio.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -35,14 +33,7 @@ static size_t used_memory(void)
 
 static void expect_no_named_memory(void)
 {
-    FILE *maps = fopen("/proc/self/maps", "r");
-    char line[512];
-
-    ck_assert_ptr_nonnull(maps);
-    while (fgets(line, sizeof(line), maps) != NULL) {
-        ck_assert_ptr_null(strstr(line, " /dev/shm/"));
-    }
-    fclose(maps);
+    ck_assert_uint_eq(test_count_memory_maps("* /dev/shm/*"), 0);
 }
 
 static CUdeviceptr new_chunk(void)

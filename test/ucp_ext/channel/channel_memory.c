@@ -11,8 +11,6 @@
 #include <ucp_ext/channel/channel.h>
 
 #include <dlfcn.h>
-#include <stdio.h>
-#include <string.h>
 
 static ucp_ext_transfer_h make_transfer(ucp_ext_channel_h channel,
                                         size_t offset)
@@ -108,20 +106,10 @@ void scenario_free_transfers(int unused)
 }
 
 /* A channel's shared memory stays mapped until the channel is collected */
-static int count_uncollected_channels(void)
+static size_t count_uncollected_channels(void)
 {
-    FILE *maps = fopen("/proc/self/maps", "r");
-    char line[512];
-    int count = 0;
-
-    ck_assert_ptr_nonnull(maps);
-    while (fgets(line, sizeof(line), maps) != NULL) {
-        /* Pinning may split a mapping, so count only the part at offset 0 */
-        count += (strstr(line, "memfd:ucp_ext-channel") != NULL) &&
-                 (strstr(line, " rw-s 00000000 ") != NULL);
-    }
-    (void)fclose(maps);
-    return count;
+    /* Pinning may split a mapping, so count only the part at offset 0 */
+    return test_count_memory_maps("* rw-s 00000000 *memfd:ucp_ext-channel*");
 }
 
 /* The other channels' memory comes back when the last such transfer is freed */
