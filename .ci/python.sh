@@ -1,0 +1,86 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # run and stages.sh share the variables
+# shellcheck disable=SC2030,SC2031 # each subshell keeps its exports on purpose
+# The stages "python" and "torch".
+
+# The copy of the requirements marks an environment as whole and up to date.
+create_venv()
+{
+    ! cmp -s .ci/requirements.txt "$venv/requirements.txt" || return 0
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
+        --only-binary :all: --requirement .ci/requirements.txt
+    # NIXL asks for PyTorch with CUDA, and imports without it.
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
+        --no-deps nixl{,-cu13}=="$nixl_version"
+    cp .ci/requirements.txt "$venv"
+}
+
+lint_python()
+{
+    project_files '*.py' | xargs -0r "$venv/bin/ruff" check --no-cache
+    project_files '*.py' | xargs -0r "$venv/bin/ruff" format --no-cache --diff
+    project_files '*.py' ':!*/test_*.py' ':!*/conftest.py' ':!*/tests/*' ':!*/tests_torch/*' |
+        xargs -0r "$venv/bin/mypy" --strict --cache-dir build/ci/mypy
+}
+
+provide_python()
+{
+    provide_toolchain
+    install_programs mpirun:openmpi-bin readelf:binutils
+    python3 -c 'import ensurepip' &> /dev/null || install_packages python3-venv
+}
+
+build_python()
+{
+    local pip=("$venv/bin/pip" --quiet --disable-pip-version-check install --no-deps)
+
+    create_venv
+    lint_python
+    "${pip[@]}" --force-reinstall "$(contrib/quickstart wheel)"
+
+    rm -rf "$venv/from-git"
+    CONFIGURE_ARGUMENTS="--with-cuda=$cuda NVCC_ARCH_FLAGS=-arch=sm_90 CFLAGS=-O0" \
+        "${pip[@]}" --target "$venv/from-git" "git+file://$root#subdirectory=contrib/python"
+}
+
+# Of our build, only the emulator takes part.
+export_emulator()
+{
+    contrib/quickstart env > /dev/null
+    export LD_LIBRARY_PATH=$root/build/objects/test/emulator/.libs UCX_NET_DEVICES=lo
+
+    # A wheel's UCX asks for its own renamed libcudart, which needs a real driver.
+    export LD_PRELOAD=libcudart.so.$newest_cuda
+    export UCX_MEM_BISTRO_GRACE_DURATION=0 UCX_WARN_UNUSED_ENV_VARS=n
+}
+
+test_python()
+(
+    export_emulator
+    export PATH=$venv/bin:$PATH
+    pytest --quiet -rs -p no:cacheprovider --ignore contrib/python/tests_torch contrib
+    PYTHONPATH=$venv/from-git python -m ucx_cuda_rc perftest --check
+)
+
+
+# PyTorch is apart from the stage "python", which shows that nothing needs it.
+torch_env=${venv%/*}/torch
+
+provide_torch() { provide_toolchain; }
+
+build_torch()
+{
+    fetch_conda "$torch_env" 'pytorch=2.12.*=cpu*' python=3.11 numpy pytest pip
+    "$torch_env/bin/pip" --quiet --disable-pip-version-check install --no-deps \
+        "libucx-cu$newest_cuda==$newest_ucx.*"
+}
+
+test_torch()
+(
+    # The stage "python" has built the wheel, if it is part of this run.
+    [[ -f $logs/python.built ]] || contrib/quickstart wheel
+    "$torch_env/bin/pip" --quiet --disable-pip-version-check install --no-deps \
+        --force-reinstall build/wheel/dist/*.whl
+    export_emulator
+    "$torch_env/bin/pytest" --quiet -rs -p no:cacheprovider contrib/python/tests_torch
+)
