@@ -56,16 +56,20 @@ ucs_status_t ucx_py_worker_create(const char *transports,
 
 const void *ucx_py_worker_address(ucx_py_worker_t *worker, size_t *length_p);
 
-/* Closes every peer, and waits a few seconds at most for UCP to let go */
-void ucx_py_worker_close(ucx_py_worker_t *worker);
+/* Closes every peer, and waits for up to `timeout` nanoseconds. Returns false
+ * if a peer is still closing, which the worker's thread then goes on with. */
+int ucx_py_worker_close(ucx_py_worker_t *worker, uint64_t timeout);
 
-/* For a closed worker on which no other call will come */
+/* Ends a closed worker's thread. Requests that are not released stay so. */
+void ucx_py_worker_stop(ucx_py_worker_t *worker);
+
+/* For a worker that has closed in full and is stopped */
 void ucx_py_worker_free(ucx_py_worker_t *worker);
 
 /* The other side gives the same two UCP tags, swapped. Each must be even. */
 ucs_status_t ucx_py_peer_connect(ucx_py_worker_t *worker, const void *address,
-                                 size_t address_length, uint64_t send_tag,
-                                 uint64_t receive_tag, ucx_py_peer_t **peer_p);
+                                 uint64_t send_tag, uint64_t receive_tag,
+                                 ucx_py_peer_t **peer_p);
 
 int ucx_py_peer_is_open(ucx_py_peer_t *peer);
 

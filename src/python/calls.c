@@ -18,8 +18,8 @@ static void ucx_py_unlock(ucx_py_worker_t *worker)
 }
 
 ucs_status_t ucx_py_peer_connect(ucx_py_worker_t *worker, const void *address,
-                                 size_t address_length, uint64_t send_tag,
-                                 uint64_t receive_tag, ucx_py_peer_t **peer_p)
+                                 uint64_t send_tag, uint64_t receive_tag,
+                                 ucx_py_peer_t **peer_p)
 {
     ucs_status_t status = UCS_ERR_CONNECTION_RESET;
 
@@ -27,8 +27,8 @@ ucs_status_t ucx_py_peer_connect(ucx_py_worker_t *worker, const void *address,
     if (worker->is_closed) {
         ucs_error("the worker was closed");
     } else {
-        status = ucx_py_peer_create(worker, address, address_length, send_tag,
-                                    receive_tag, peer_p);
+        status = ucx_py_peer_create(worker, address, send_tag, receive_tag,
+                                    peer_p);
     }
 
     /* The other side may have sent, closed and freed its arrays by now. No

@@ -14,9 +14,18 @@
 static void ucx_py_data_moved(void *operation, ucs_status_t status, void *arg)
 {
     ucx_py_array_t *array = arg;
+    ucx_py_peer_t *peer   = array->request->peer;
+
+    if (array->request->is_send) {
+        --peer->num_tag_sends;
+    } else if (array->tag_receive != NULL) {
+        --peer->num_tag_receives;
+    } else {
+        --peer->num_gets;
+    }
 
     array->tag_receive = NULL;
-    ucx_py_note_failure(array->request->peer, status);
+    ucx_py_note_failure(peer, status);
     ucx_py_note_completion(array->request);
     ucp_request_free(operation);
 }
@@ -36,7 +45,7 @@ static ucp_request_param_t ucx_py_data_param(ucx_py_array_t *array)
 }
 
 /* Returns the UCP request, if the operation is in flight */
-static void *ucx_py_data_started(ucx_py_request_t *request,
+static void *ucx_py_data_started(ucx_py_request_t *request, uint64_t *count_p,
                                  ucs_status_ptr_t result)
 {
     if (!UCS_PTR_IS_PTR(result)) {
@@ -45,6 +54,7 @@ static void *ucx_py_data_started(ucx_py_request_t *request,
     }
 
     ++request->num_operations;
+    ++*count_p;
     return result;
 }
 
@@ -68,16 +78,17 @@ static void ucx_py_data_post_receives(ucx_py_request_t *request,
 
         if (array->is_on_gpu && (entry->key != UCX_PY_NO_KEY)) {
             ucx_py_data_started(
-                    request, ucp_get_nbx(peer->ep, (void *)array->address,
-                                         array->size, entry->address,
-                                         request->rkeys[entry->key], &param));
+                    request, &peer->num_gets,
+                    ucp_get_nbx(peer->data_ep, (void *)array->address,
+                                array->size, entry->address,
+                                request->rkeys[entry->key], &param));
             continue;
         }
 
         /* One tag serves all requests, as both sides post in the same order */
         param.cb.recv      = ucx_py_data_received;
         array->tag_receive = ucx_py_data_started(
-                request,
+                request, &peer->num_tag_receives,
                 ucp_tag_recv_nbx(peer->worker->worker, (void *)array->address,
                                  array->size, peer->receive_tag + 1, UINT64_MAX,
                                  &param));
@@ -104,6 +115,8 @@ static void ucx_py_data_start_receive(ucx_py_request_t *request,
     ucx_py_note_failure(peer, ucx_py_manifest_unpack(manifest, request));
     ucx_py_data_post_receives(request, ucx_py_manifest_of(manifest), message);
     if ((message->length > 0) && (peer->failure == UCS_OK)) {
+        /* UCP may have the sender put a tag message into its place */
+        request->is_exposed = 1;
         ucx_py_message_send(peer, message);
     } else {
         free(message);
@@ -127,10 +140,10 @@ static void ucx_py_data_start_send(ucx_py_request_t *request,
 
         array = &request->arrays[wanted[i]];
         param = ucx_py_data_param(array);
-        ucx_py_data_started(request,
-                            ucp_tag_send_nbx(peer->ep, (void *)array->address,
-                                             array->size, peer->send_tag + 1,
-                                             &param));
+        ucx_py_data_started(
+                request, &peer->num_tag_sends,
+                ucp_tag_send_nbx(peer->data_ep, (void *)array->address,
+                                 array->size, peer->send_tag + 1, &param));
     }
 }
 

@@ -194,7 +194,7 @@ ucs_status_t ucx_py_manifest_unpack(const ucx_py_message_t *message,
     }
 
     while ((request->num_keys < manifest->num_keys) && (status == UCS_OK)) {
-        status = ucp_ep_rkey_unpack(request->peer->ep,
+        status = ucp_ep_rkey_unpack(request->peer->data_ep,
                                     ucx_py_manifest_next_key(message, &offset),
                                     &rkey);
         if (status == UCS_OK) {

@@ -30,8 +30,8 @@ static void ucx_py_message_sent(void *operation, ucs_status_t status, void *arg)
 {
     ucx_py_message_t *message = arg;
 
-    --message->peer->num_sends;
-    ucx_py_note_failure(message->peer, status);
+    --message->peer->num_messages;
+    ucx_py_note_loss(message->peer, status);
     if (message->request != NULL) {
         ucx_py_note_completion(message->request);
     }
@@ -57,12 +57,12 @@ void ucx_py_message_send(ucx_py_peer_t *peer, ucx_py_message_t *message)
     param.cb.send   = ucx_py_message_sent;
     param.user_data = message;
     message->peer   = peer;
-    ++peer->num_sends;
+    ++peer->num_messages;
     if (message->request != NULL) {
         ++message->request->num_operations;
     }
 
-    result = ucp_tag_send_nbx(peer->ep, &message->header,
+    result = ucp_tag_send_nbx(peer->control_ep, &message->header,
                               sizeof(message->header) + message->length,
                               peer->send_tag, &param);
     if (!UCS_PTR_IS_PTR(result)) {
@@ -116,8 +116,9 @@ ucx_py_message_t *ucx_py_message_receive(ucx_py_peer_t *peer)
     ucs_status_t status = UCS_OK;
     ucx_py_message_t *message;
 
-    if ((peer->incoming == NULL) && !peer->has_lost_message &&
-        (peer->state <= UCX_PY_PEER_CLOSING)) {
+    /* A close ignores the messages whose order matters */
+    if ((peer->incoming == NULL) && (peer->state != UCX_PY_PEER_CLOSED) &&
+        (!peer->has_lost_message || (peer->state != UCX_PY_PEER_OPEN))) {
         status = ucx_py_message_start_receive(peer);
     }
 

@@ -21,8 +21,11 @@ typedef enum {
     /* The sender held the arrays until DONE, so what was read is right */
     UCX_PY_MESSAGE_ACK,
     UCX_PY_MESSAGE_CANCEL,
-    /* The last message. The body is the reason. */
-    UCX_PY_MESSAGE_CLOSE
+    /* This side writes no more to the other's arrays. The body is the reason.
+     */
+    UCX_PY_MESSAGE_CLOSE,
+    /* Nor does it read them. The last message. */
+    UCX_PY_MESSAGE_CLOSED
 } ucx_py_message_type_t;
 
 typedef struct {

@@ -28,6 +28,13 @@ static inline void ucx_py_note_failure(ucx_py_peer_t *peer, ucs_status_t status)
     peer->deadline = ucx_cuda_now() + UCX_PY_FAILURE_DELAY;
 }
 
+/* For a failure of the control endpoint */
+static inline void ucx_py_note_loss(ucx_py_peer_t *peer, ucs_status_t status)
+{
+    peer->is_gone |= (status != UCS_OK);
+    ucx_py_note_failure(peer, status);
+}
+
 /* Has progress look at the request, once it has no operation in flight */
 static inline void ucx_py_note_ready(ucx_py_request_t *request)
 {

@@ -14,87 +14,96 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* For the other side's CLOSE. It may be stopped, or not have connected. */
+/* For the other side's CLOSED, if no array depends on it. That side may be
+ * stopped, or not have connected. */
 #define UCX_PY_CLOSE_TIMEOUT UCX_CUDA_SEC
 
 static void ucx_py_peer_ep_failed(void *arg, ucp_ep_h ep, ucs_status_t status)
 {
-    ucx_py_note_failure(arg, status);
+    ucx_py_peer_t *peer = arg;
+
+    if (ep == peer->control_ep) {
+        ucx_py_note_loss(peer, status);
+    } else {
+        ucx_py_note_failure(peer, status);
+    }
 }
 
-static ucs_status_t ucx_py_peer_create_ep(ucx_py_peer_t *peer, ucp_ep_h *ep_p)
+static ucs_status_t ucx_py_peer_create_ep(ucx_py_peer_t *peer,
+                                          const void *address, ucp_ep_h *ep_p)
 {
     const ucp_ep_params_t params = {
             .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                           UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                           UCP_EP_PARAM_FIELD_ERR_HANDLER,
-            .address     = (const ucp_address_t *)peer->address,
+            .address     = address,
             .err_mode    = UCP_ERR_HANDLING_MODE_PEER,
             .err_handler = {.cb = ucx_py_peer_ep_failed, .arg = peer}};
 
     return ucp_ep_create(peer->worker->worker, &params, ep_p);
 }
 
-ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
-                                size_t address_length, ucp_tag_t send_tag,
-                                ucp_tag_t receive_tag, ucx_py_peer_t **peer_p)
+/* The endpoint is gone whatever the status */
+static void ucx_py_peer_ep_closed(void *operation, ucs_status_t status,
+                                  void *arg)
 {
-    ucx_py_peer_t *peer = calloc(1, sizeof(*peer) + address_length);
+    --((ucx_py_peer_t *)arg)->num_ep_closes;
+    ucp_request_free(operation);
+}
+
+static void ucx_py_peer_close_ep(ucx_py_peer_t *peer, ucp_ep_h *ep_p)
+{
+    const ucp_request_param_t param = {
+            .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS |
+                            UCP_OP_ATTR_FIELD_CALLBACK |
+                            UCP_OP_ATTR_FIELD_USER_DATA,
+            .flags     = UCP_EP_CLOSE_FLAG_FORCE,
+            .cb.send   = ucx_py_peer_ep_closed,
+            .user_data = peer};
+
+    if (*ep_p != NULL) {
+        peer->num_ep_closes += UCS_PTR_IS_PTR(ucp_ep_close_nbx(*ep_p, &param));
+        *ep_p = NULL;
+    }
+}
+
+ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
+                                ucp_tag_t send_tag, ucp_tag_t receive_tag,
+                                ucx_py_peer_t **peer_p)
+{
+    ucx_py_peer_t *peer = calloc(1, sizeof(*peer));
     ucs_status_t status;
 
     if (peer == NULL) {
         return ucx_py_no_memory();
     }
 
-    peer->worker = worker;
-    memcpy(peer->address, address, address_length);
-    status = ucx_py_peer_create_ep(peer, &peer->ep);
-    if (status != UCS_OK) {
-        ucs_error("cannot reach the peer: %s", ucs_status_string(status));
-        free(peer);
-        return UCS_ERR_CONNECTION_RESET;
-    }
-
-    peer->refcount    = 2;
+    peer->worker      = worker;
+    peer->refcount    = 1;
     peer->send_tag    = send_tag;
     peer->receive_tag = receive_tag;
     ucs_list_add_tail(&worker->peers, &peer->link);
+
+    /* UCP pairs the two sides' endpoints by the order of their creation */
+    status = ucx_py_peer_create_ep(peer, address, &peer->control_ep);
+    if (status == UCS_OK) {
+        status = ucx_py_peer_create_ep(peer, address, &peer->data_ep);
+    }
+    if (status != UCS_OK) {
+        ucs_error("cannot reach the peer: %s", ucs_status_string(status));
+        ucx_py_peer_close_ep(peer, &peer->control_ep);
+        peer->state = UCX_PY_PEER_CLOSED;
+        return UCS_ERR_CONNECTION_RESET;
+    }
+
+    ++peer->refcount;
     *peer_p = peer;
     return UCS_OK;
 }
 
-static int ucx_py_peer_is_gone(const ucx_py_peer_t *peer)
-{
-    return (peer->failure == UCS_ERR_CONNECTION_RESET) ||
-           (peer->failure == UCS_ERR_ENDPOINT_TIMEOUT) ||
-           (peer->failure == UCS_ERR_NOT_CONNECTED) ||
-           (peer->failure == UCS_ERR_UNREACHABLE);
-}
-
-/* A failed copy fails its endpoint, and UCP tells the other side nothing. So
- * CLOSE takes a new endpoint. Returns false if there is none. */
-static int ucx_py_peer_replace_ep(ucx_py_peer_t *peer)
-{
-    ucp_ep_h ep;
-
-    if (peer->failed_ep != NULL) {
-        return 1;
-    }
-    if (ucx_py_peer_create_ep(peer, &ep) != UCS_OK) {
-        return 0;
-    }
-
-    peer->failed_ep = peer->ep;
-    peer->ep        = ep;
-    return 1;
-}
-
 void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
 {
-    const ucx_py_header_t header = {.type   = UCX_PY_MESSAGE_CLOSE,
-                                    .status = peer->failure};
     ucx_py_request_t *request;
     va_list args;
 
@@ -106,8 +115,7 @@ void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
     vsnprintf(peer->reason, sizeof(peer->reason), format, args);
     va_end(args);
 
-    peer->state    = UCX_PY_PEER_CLOSING;
-    peer->deadline = ucx_cuda_now() + UCX_PY_CLOSE_TIMEOUT;
+    peer->state = UCX_PY_PEER_WRITING;
     ucx_py_queue_free_all(peer);
     kh_foreach_value (&peer->requests, request, {
         if (request->state != UCX_PY_REQUEST_ENDED) {
@@ -116,63 +124,32 @@ void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
         ucx_py_request_report(request);
     })
         ;
-
-    if ((peer->failure == UCS_OK) ||
-        (!ucx_py_peer_is_gone(peer) && ucx_py_peer_replace_ep(peer))) {
-        ucx_py_message_send_text(peer, &header, peer->reason);
-    }
-}
-
-void ucx_py_peer_handle_close(ucx_py_peer_t *peer,
-                              const ucx_py_message_t *message)
-{
-    /* UCP pairs endpoints by their count, so both sides replace theirs */
-    if ((message->header.status != UCS_OK) &&
-        (peer->state <= UCX_PY_PEER_CLOSING)) {
-        ucx_py_peer_replace_ep(peer);
-    }
-
-    peer->has_remote_closed = 1;
-    ucx_py_peer_close(peer, "on the other side, %s", message->body);
 }
 
 static void ucx_py_peer_close_failed(ucx_py_peer_t *peer)
 {
-    ucx_py_peer_close(peer, "%s: %s",
-                      ucx_py_peer_is_gone(peer) ?
-                              "the peer has died or cannot be reached" :
-                              "a transfer failed, which closed the peer",
-                      ucs_status_string(peer->failure));
+    ucx_py_peer_close(
+            peer, "%s: %s",
+            (peer->is_gone || (peer->failure == UCS_ERR_CONNECTION_RESET)) ?
+                    "the peer has died or cannot be reached" :
+                    "a transfer failed, which closed the peer",
+            ucs_status_string(peer->failure));
 }
 
-static void ucx_py_peer_close_ep(ucx_py_peer_t *peer)
-{
-    const ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                       .flags        = UCP_EP_CLOSE_FLAG_FORCE};
-    ucs_status_ptr_t result         = ucp_ep_close_nbx(peer->ep, &param);
-
-    /* The endpoint is gone whatever the status */
-    peer->close_request = UCS_PTR_IS_PTR(result) ? result : NULL;
-    peer->state         = UCX_PY_PEER_EP_CLOSING;
-}
-
-/* Until now UCP could still have served the other side's gets */
-static void ucx_py_peer_ep_closed(ucx_py_peer_t *peer)
+static void ucx_py_peer_stop_copies(ucx_py_peer_t *peer)
 {
     ucx_py_request_t *request;
 
-    if (peer->close_request != NULL) {
-        ucp_request_free(peer->close_request);
+    if ((peer->num_tag_receives == 0) || peer->has_remote_close ||
+        (peer->failure != UCS_OK)) {
+        ucx_py_peer_close_ep(peer, &peer->data_ep);
     }
-
-    if (peer->failed_ep != NULL) {
-        peer->ep        = peer->failed_ep;
-        peer->failed_ep = NULL;
-        ucx_py_peer_close_ep(peer);
+    if ((peer->data_ep != NULL) || (peer->num_ep_closes > 0) ||
+        peer->is_data_ep_closed) {
         return;
     }
 
-    peer->state = UCX_PY_PEER_EP_CLOSED;
+    peer->is_data_ep_closed = 1;
     kh_foreach_value (&peer->requests, request, {
         /* UCP completes a failed rendezvous only once its buffer is unmapped */
         ucx_py_manifest_unmap(request);
@@ -182,8 +159,40 @@ static void ucx_py_peer_ep_closed(ucx_py_peer_t *peer)
                                    request->arrays[i].tag_receive);
             }
         }
-        ucx_py_note_ready(request);
     })
+        ;
+}
+
+static void ucx_py_peer_say(ucx_py_peer_t *peer, ucx_py_message_type_t type,
+                            const char *text)
+{
+    if (!peer->is_gone) {
+        ucx_py_message_send_text(peer, &(ucx_py_header_t){.type = type}, text);
+    }
+}
+
+/* The other side needs our CLOSED too, unless the worker's end tells it */
+static int ucx_py_peer_may_give_up(const ucx_py_peer_t *peer)
+{
+    return (kh_size(&peer->requests) == 0) &&
+           ((peer->num_messages == 0) || peer->worker->is_closed);
+}
+
+static int ucx_py_peer_is_over(const ucx_py_peer_t *peer)
+{
+    return peer->is_gone ||
+           (peer->has_remote_closed && (peer->num_messages == 0)) ||
+           (ucx_py_peer_may_give_up(peer) &&
+            (ucx_cuda_now() >= peer->deadline));
+}
+
+static void ucx_py_peer_end(ucx_py_peer_t *peer)
+{
+    ucx_py_request_t *request;
+
+    ucx_py_peer_close_ep(peer, &peer->control_ep);
+    peer->state = UCX_PY_PEER_CLOSED;
+    kh_foreach_value (&peer->requests, request, ucx_py_note_ready(request))
         ;
 }
 
@@ -198,30 +207,54 @@ unsigned ucx_py_peer_progress(ucx_py_peer_t *peer, int is_idle)
         ucx_py_peer_close_failed(peer);
         return 1;
 
-    case UCX_PY_PEER_CLOSING:
-        if (!(peer->has_remote_closed && (peer->num_sends == 0)) &&
-            !ucx_py_peer_is_gone(peer) && (ucx_cuda_now() < peer->deadline)) {
+    case UCX_PY_PEER_WRITING:
+        ucx_py_peer_stop_copies(peer);
+        if (peer->num_tag_sends > 0) {
             return 0;
         }
-        ucx_py_peer_close_ep(peer);
+        ucx_py_peer_say(peer, UCX_PY_MESSAGE_CLOSE, peer->reason);
+        peer->state = UCX_PY_PEER_READING;
         return 1;
 
-    case UCX_PY_PEER_EP_CLOSING:
-        if ((peer->close_request != NULL) &&
-            (ucp_request_check_status(peer->close_request) == UCS_INPROGRESS)) {
+    case UCX_PY_PEER_READING:
+        ucx_py_peer_stop_copies(peer);
+        if (!peer->is_data_ep_closed || (peer->num_gets > 0) ||
+            (peer->num_tag_receives > 0)) {
             return 0;
         }
-        ucx_py_peer_ep_closed(peer);
+        ucx_py_peer_say(peer, UCX_PY_MESSAGE_CLOSED, "");
+        peer->state    = UCX_PY_PEER_IDLE;
+        peer->deadline = ucx_cuda_now() + UCX_PY_CLOSE_TIMEOUT;
+        return 1;
+
+    case UCX_PY_PEER_IDLE:
+        if (!ucx_py_peer_is_over(peer)) {
+            return 0;
+        }
+        ucx_py_peer_end(peer);
         return 1;
 
     default:
-        if ((kh_size(&peer->requests) > 0) || (peer->num_sends > 0) ||
-            (peer->incoming != NULL)) {
+        if ((kh_size(&peer->requests) > 0) || (peer->num_messages > 0) ||
+            (peer->num_ep_closes > 0) || (peer->incoming != NULL)) {
             return 0;
         }
         ucs_list_del(&peer->link);
         ucx_py_peer_free(peer);
         return 1;
+    }
+}
+
+/* UCP closes an endpoint in steps that signal no descriptor */
+int ucx_py_peer_needs_polling(const ucx_py_peer_t *peer)
+{
+    switch (peer->state) {
+    case UCX_PY_PEER_OPEN:
+        return peer->failure != UCS_OK;
+    case UCX_PY_PEER_IDLE:
+        return ucx_py_peer_may_give_up(peer);
+    default:
+        return peer->data_ep == NULL;
     }
 }
 

@@ -19,7 +19,7 @@
  * a loop then pays for no wake-up, and does not share the lock. */
 #define UCX_PY_CALLER_PERIOD (500 * UCX_CUDA_USEC)
 
-#define UCX_PY_DEADLINE_POLL_MSEC 1
+#define UCX_PY_POLL_MSEC 1
 
 static unsigned ucx_py_progress_requests(ucx_py_worker_t *worker)
 {
@@ -83,9 +83,9 @@ static void ucx_py_progress_sleep(ucx_py_worker_t *worker)
                            {.fd = worker->waiter_fd, .events = POLLIN}};
     ucs_status_t status = ucp_worker_arm(worker->worker);
     const ucx_py_peer_t *peer;
-    int has_deadline;
+    int needs_polling;
 
-    if (status == UCS_OK) {
+    if ((status == UCS_OK) && (worker->waiter != NULL)) {
         status = ucp_ext_waiter_arm(worker->waiter);
     }
     if (status == UCS_ERR_BUSY) {
@@ -94,36 +94,29 @@ static void ucx_py_progress_sleep(ucx_py_worker_t *worker)
     }
 
     /* If arming failed, no descriptor can be relied on */
-    has_deadline = (status != UCS_OK);
+    needs_polling = (status != UCS_OK);
     ucs_list_for_each (peer, &worker->peers, link) {
-        has_deadline |= ucx_py_peer_has_deadline(peer);
+        needs_polling |= ucx_py_peer_needs_polling(peer);
     }
 
     worker->is_polling = 1;
     pthread_mutex_unlock(&worker->lock);
     poll(fds, ucs_static_array_size(fds),
-         has_deadline ? UCX_PY_DEADLINE_POLL_MSEC : -1);
+         needs_polling ? UCX_PY_POLL_MSEC : -1);
     pthread_mutex_lock(&worker->lock);
     worker->is_polling = 0;
 }
 
-void *ucx_py_progress_thread(void *arg)
+void ucx_py_progress_or_sleep(ucx_py_worker_t *worker)
 {
-    ucx_py_worker_t *worker = arg;
-
-    pthread_mutex_lock(&worker->lock);
-    while (!worker->is_closed) {
-        if (ucx_cuda_now() < worker->callers_until) {
-            ucx_cuda_cond_wait_until(&worker->thread_needed, &worker->lock,
-                                     worker->callers_until);
-        } else if (ucx_py_progress(worker)) {
-            ucx_py_progress_yield(worker);
-        } else {
-            ucx_py_progress_sleep(worker);
-        }
+    if (ucx_cuda_now() < worker->callers_until) {
+        ucx_cuda_cond_wait_until(&worker->thread_needed, &worker->lock,
+                                 worker->callers_until);
+    } else if (ucx_py_progress(worker)) {
+        ucx_py_progress_yield(worker);
+    } else {
+        ucx_py_progress_sleep(worker);
     }
-    pthread_mutex_unlock(&worker->lock);
-    return NULL;
 }
 
 void ucx_py_progress_wake_thread(ucx_py_worker_t *worker)

@@ -74,7 +74,8 @@ static void ucx_py_protocol_match(ucx_py_peer_t *peer, uint64_t tag)
     ucx_py_request_t *request;
 
     while ((request = ucx_py_protocol_next(&queue->sends)) != NULL) {
-        request->state = UCX_PY_REQUEST_ANNOUNCED;
+        request->state      = UCX_PY_REQUEST_ANNOUNCED;
+        request->is_exposed = 1;
         ucx_py_message_send(peer, request->manifest);
         request->manifest = NULL;
     }
@@ -113,7 +114,8 @@ static void ucx_py_protocol_received(ucx_py_request_t *request)
                                     .transfer_time = ucx_cuda_now() -
                                                      request->started_at};
 
-    request->state = UCX_PY_REQUEST_RECEIVED;
+    request->state      = UCX_PY_REQUEST_RECEIVED;
+    request->is_exposed = 0;
     ucx_py_message_send_text(request->peer, &header, "");
 }
 
@@ -142,9 +144,7 @@ void ucx_py_protocol_advance(ucx_py_request_t *request)
         break;
 
     case UCX_PY_REQUEST_ENDED:
-        if ((peer->state == UCX_PY_PEER_OPEN) ||
-            (peer->state == UCX_PY_PEER_EP_CLOSED) ||
-            (request->result.status == UCS_OK)) {
+        if (!request->is_exposed || (peer->state == UCX_PY_PEER_CLOSED)) {
             ucx_py_request_release(request);
         }
         break;
@@ -198,6 +198,7 @@ static void ucx_py_protocol_on_done(ucx_py_request_t *request,
         ucx_py_message_send(request->peer, ack);
     }
 
+    request->is_exposed = 0;
     request->started_at = now - ucs_min(now, done->header.transfer_time);
     ucx_py_request_end(request, done->header.status, done->body);
 }
@@ -276,7 +277,10 @@ void ucx_py_protocol_handle(ucx_py_peer_t *peer, ucx_py_message_t *message)
     const ucx_py_message_type_t type = message->header.type;
 
     if (type == UCX_PY_MESSAGE_CLOSE) {
-        ucx_py_peer_handle_close(peer, message);
+        peer->has_remote_close = 1;
+        ucx_py_peer_close(peer, "on the other side, %s", message->body);
+    } else if ((type == UCX_PY_MESSAGE_CLOSED) && peer->has_remote_close) {
+        peer->has_remote_closed = 1;
     } else if (peer->state != UCX_PY_PEER_OPEN) {
         /* The requests have ended */
     } else if ((type == UCX_PY_MESSAGE_MANIFEST) &&

@@ -34,6 +34,8 @@ struct ucx_py_worker {
     pthread_cond_t thread_needed;
     pthread_t thread;
     int is_closed;
+    int is_abandoned;       /* The thread is to end before the peers have */
+    int is_finished;        /* The thread has ended */
     int is_polling;         /* The thread sleeps on the descriptors */
     uint64_t callers_until; /* The thread leaves progress to ucx_py_wait() */
 
@@ -55,11 +57,13 @@ struct ucx_py_worker {
     ucs_list_link_t ready; /* Requests whose operations have all completed */
 };
 
+/* peer.h describes the steps of a close */
 typedef enum {
     UCX_PY_PEER_OPEN,
-    UCX_PY_PEER_CLOSING,    /* Waits for the other side's CLOSE */
-    UCX_PY_PEER_EP_CLOSING, /* Waits for ucp_ep_close_nbx() */
-    UCX_PY_PEER_EP_CLOSED   /* Waits for its last operations */
+    UCX_PY_PEER_WRITING, /* Waits for its tag sends, to send CLOSE */
+    UCX_PY_PEER_READING, /* Waits for its other copies, to send CLOSED */
+    UCX_PY_PEER_IDLE,    /* Waits for the other side's CLOSED */
+    UCX_PY_PEER_CLOSED   /* Waits for its last operations */
 } ucx_py_peer_state_t;
 
 struct ucx_py_peer {
@@ -67,26 +71,36 @@ struct ucx_py_peer {
     ucx_py_worker_t *worker;
     atomic_int refcount; /* The worker's list, and Python */
     ucx_py_peer_state_t state;
-    ucp_ep_h ep;
-    ucp_ep_h failed_ep; /* If `ep` has replaced it, to carry CLOSE */
-    void *close_request;
+
+    /* Only its close stops an endpoint's copies, and a failed copy ends its
+     * endpoint. Control messages must outlast both. */
+    ucp_ep_h control_ep;
+    ucp_ep_h data_ep; /* NULL once its close has begun */
+    int is_data_ep_closed;
 
     /* Of control messages. Arrays that go as messages have these plus one. */
     ucp_tag_t send_tag;
     ucp_tag_t receive_tag;
-    uint64_t num_sends; /* Control messages in flight */
     ucx_py_message_t *incoming;
     void *incoming_request;
     int has_lost_message;
+
+    /* What is in flight */
+    uint64_t num_messages;
+    uint64_t num_gets;
+    uint64_t num_tag_sends;
+    uint64_t num_tag_receives;
+    unsigned num_ep_closes;
 
     khash_t(ucx_py_queues) queues;
     khash_t(ucx_py_requests) requests; /* By id, until they are released */
 
     ucs_status_t failure; /* The first, which progress turns into a close */
+    int is_gone;          /* The control endpoint has failed */
+    int has_remote_close;
     int has_remote_closed;
-    uint64_t deadline; /* To act on the failure, or to stop waiting for CLOSE */
+    uint64_t deadline; /* To act on the failure, or to give up on CLOSED */
     char reason[UCX_PY_TEXT_SIZE];
-    char address[];
 };
 
 #define UCX_PY_NO_KEY UINT32_MAX
@@ -112,7 +126,8 @@ struct ucx_py_request {
     ucx_py_peer_t *peer;
     ucx_py_request_state_t state;
     int is_send;
-    int is_ready; /* In the worker's list */
+    int is_ready;   /* In the worker's list */
+    int is_exposed; /* The other side may touch the arrays */
     int notify_fd;
     uint64_t id;
     uint64_t remote_id;

@@ -11,13 +11,10 @@
 #include "progress.h"
 
 #include <common/clock.h>
+#include <common/cuda_call.h>
 #include <common/thread.h>
 
 #include <stdlib.h>
-#include <unistd.h>
-
-/* For the peers to close. Copies may be stuck behind the program's kernels. */
-#define UCX_PY_WORKER_CLOSE_TIMEOUT (5 * UCX_CUDA_SEC)
 
 static ucs_status_t ucx_py_worker_init_context(ucx_py_worker_t *worker,
                                                const char *transports)
@@ -95,6 +92,38 @@ static void ucx_py_worker_cleanup_ucp(ucx_py_worker_t *worker)
     }
 }
 
+static void *ucx_py_worker_thread(void *arg)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    ucx_py_worker_t *worker  = arg;
+
+    /* UCX's calls of the driver must not invalidate another thread's capture.
+     * This fails only without a GPU. */
+    (void)cuThreadExchangeStreamCaptureMode(&mode);
+
+    pthread_mutex_lock(&worker->lock);
+    while (!worker->is_closed) {
+        ucx_py_progress_or_sleep(worker);
+    }
+
+    ucp_ext_waiter_destroy(worker->waiter);
+    worker->waiter    = NULL;
+    worker->waiter_fd = -1;
+    while (!ucs_list_is_empty(&worker->peers) && !worker->is_abandoned) {
+        ucx_py_progress_or_sleep(worker);
+    }
+
+    if (ucs_list_is_empty(&worker->peers)) {
+        ucx_py_message_drop_unexpected(worker);
+        ucx_py_worker_cleanup_ucp(worker);
+    }
+
+    worker->is_finished = 1;
+    pthread_cond_broadcast(&worker->request_done);
+    pthread_mutex_unlock(&worker->lock);
+    return NULL;
+}
+
 ucs_status_t ucx_py_worker_create(const char *transports,
                                   ucx_py_worker_t **worker_p)
 {
@@ -117,7 +146,7 @@ ucs_status_t ucx_py_worker_create(const char *transports,
         ((status = ucp_ext_waiter_get_efd(worker->waiter,
                                           &worker->waiter_fd)) != UCS_OK) ||
         ((status = ucx_cuda_thread_create(&worker->thread, "ucx_py progress",
-                                          ucx_py_progress_thread, worker)) !=
+                                          ucx_py_worker_thread, worker)) !=
          UCS_OK)) {
         ucp_ext_waiter_destroy(worker->waiter);
         ucx_py_worker_cleanup_ucp(worker);
@@ -135,40 +164,38 @@ const void *ucx_py_worker_address(ucx_py_worker_t *worker, size_t *length_p)
     return worker->address;
 }
 
-void ucx_py_worker_close(ucx_py_worker_t *worker)
+int ucx_py_worker_close(ucx_py_worker_t *worker, uint64_t timeout)
 {
-    const uint64_t deadline = ucx_cuda_now() + UCX_PY_WORKER_CLOSE_TIMEOUT;
+    const uint64_t deadline = ucx_cuda_now() + timeout;
     ucx_py_peer_t *peer;
+    int is_finished;
 
     pthread_mutex_lock(&worker->lock);
     worker->is_closed = 1;
     ucs_list_for_each (peer, &worker->peers, link) {
         ucx_py_peer_close(peer, "the worker was closed");
     }
+
+    ucx_py_progress_wake_thread(worker);
+    while (!worker->is_finished && (ucx_cuda_now() < deadline)) {
+        ucx_cuda_cond_wait_until(&worker->request_done, &worker->lock,
+                                 deadline);
+    }
+    is_finished = worker->is_finished;
+    pthread_mutex_unlock(&worker->lock);
+    return is_finished;
+}
+
+void ucx_py_worker_stop(ucx_py_worker_t *worker)
+{
+    pthread_mutex_lock(&worker->lock);
+    worker->is_abandoned = 1;
     ucx_py_progress_wake_thread(worker);
     pthread_mutex_unlock(&worker->lock);
     pthread_join(worker->thread, NULL);
-
-    pthread_mutex_lock(&worker->lock);
-    ucp_ext_waiter_destroy(worker->waiter);
-    worker->waiter = NULL;
-    while (!ucs_list_is_empty(&worker->peers) && (ucx_cuda_now() < deadline)) {
-        if (!ucx_py_progress(worker)) {
-            usleep(100);
-        }
-    }
-
-    /* Otherwise UCP stays, and so do the arrays that it has not let go of */
-    if (ucs_list_is_empty(&worker->peers)) {
-        ucx_py_message_drop_unexpected(worker);
-        ucx_py_worker_cleanup_ucp(worker);
-    }
-    pthread_mutex_unlock(&worker->lock);
 }
 
 void ucx_py_worker_free(ucx_py_worker_t *worker)
 {
-    if (ucs_list_is_empty(&worker->peers)) {
-        free(worker);
-    }
+    free(worker);
 }

@@ -3,6 +3,7 @@
 
 import importlib.util
 import os
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -41,3 +42,39 @@ def peers(cuda):
     with Worker() as first, Worker() as second:
         yield first.connect(second.address), second.connect(first.address)
         cuda.open_all()
+
+
+@pytest.fixture
+def emulator(cuda):
+    from pairs import gpu_name
+
+    if "emulator" not in gpu_name():
+        pytest.skip("needs the emulator")
+
+
+@pytest.fixture
+def worker(cuda):
+    from ucx_cuda_rc import Worker
+
+    with Worker() as worker:
+        yield worker
+
+
+@pytest.fixture
+def start(worker):
+    """Give a function that runs a script, and returns its process and its peer."""
+    from scripts import PROLOGUE, connect, popen
+
+    processes = []
+
+    def start(script, before="driver.start_context()", **variables):
+        process = popen(
+            PROLOGUE.format(before=before) + textwrap.dedent(script), **variables
+        )
+        processes.append(process)
+        return process, connect(worker, process)
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()

@@ -85,3 +85,16 @@ def eventually(condition):
 def stays_pending(request):
     time.sleep(GRACE)
     return not request.done()
+
+
+def await_sleep():
+    """Return once no worker's thread has been woken for half a second."""
+
+    def switches():
+        return [
+            (task / "status").read_text().split("voluntary_ctxt_switches")[1:]
+            for task in Path("/proc/self/task").iterdir()
+            if "ucx_py" in (task / "comm").read_text()
+        ]
+
+    eventually(lambda: switches() == (time.sleep(0.5) or switches()) != [])

@@ -10,7 +10,6 @@ import sys
 import textwrap
 import time
 import weakref
-from pathlib import Path
 
 import pytest
 from pairs import (
@@ -19,83 +18,12 @@ from pairs import (
     Array,
     eventually,
     filled,
-    gpu_name,
     holds,
     stays_pending,
     wait_all,
 )
+from scripts import connect, output_of, popen
 from test_clients import START_NIXL, needs
-from ucx_cuda_rc import Worker
-
-PROLOGUE = """
-import os, sys, time
-import ucx_cuda_rc
-from pairs import *
-{before}
-worker = ucx_cuda_rc.Worker()
-def connect():
-    print(worker.address.hex(), flush=True)
-    return worker.connect(bytes.fromhex(input()))
-peer = connect()
-"""
-
-
-def popen(script, **variables):
-    return subprocess.Popen(
-        [sys.executable, "-c", script],
-        cwd=Path(__file__).parent,
-        env=os.environ | variables,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-
-
-def connect(worker, process):
-    """Answer the script's connect()."""
-    while not (line := process.stdout.readline()).startswith(b"ucxrc".hex()):
-        assert line, "it printed no address"
-    print(worker.address.hex(), file=process.stdin, flush=True)
-    return worker.connect(bytes.fromhex(line))
-
-
-@pytest.fixture
-def emulator(cuda):
-    if "emulator" not in gpu_name():
-        pytest.skip("needs the emulator")
-
-
-@pytest.fixture
-def worker(cuda):
-    with Worker() as worker:
-        yield worker
-
-
-@pytest.fixture
-def start(worker):
-    """Give a function that runs a script, and returns its process and its peer."""
-    processes = []
-
-    def start(script, before="driver.start_context()", **variables):
-        process = popen(
-            PROLOGUE.format(before=before) + textwrap.dedent(script), **variables
-        )
-        processes.append(process)
-        return process, connect(worker, process)
-
-    yield start
-    worker.close()
-    for process in processes:
-        process.kill()
-        process.communicate()
-
-
-def output_of(process):
-    output = process.communicate(timeout=LONG)[0]
-    assert process.returncode == 0, output
-    assert "WARN" not in output and "ERROR" not in output
-    return output.split()
-
 
 ECHO = """
     arrays = [Array(2 * CHUNK, virtual(2)), Array(100_000), bytearray(300_000)]
@@ -235,14 +163,9 @@ def test_a_wait_lets_threads_run_and_ctrl_c_ends_it(start):
 
 def test_an_idle_worker_sleeps(start):
     script = """
-    def switches():
-        for task in Path("/proc/self/task").iterdir():
-            if "ucx_py" in (task / "comm").read_text():
-                return (task / "status").read_text().split("voluntary_ctxt_switches")[1:]
-
     peer.recv(Array(8)).wait(LONG)
     request = peer.recv(Array(8))
-    eventually(lambda: switches() == (time.sleep(0.5) or switches()) is not None)
+    await_sleep()
     print("slept")
     """
     process, peer = start(script)

@@ -23,11 +23,14 @@ from ucx_cuda_rc.request import Request, free_dropped
 
 # An address is this, the worker's id, UCP's address, and a CRC of them all. The
 # number is that of the protocol in src/python.
-_MAGIC = b"ucxrc\0\0\1"
+_MAGIC = b"ucxrc\0\0\2"
 _ID_SIZE, _CRC_SIZE = 16, 4
 
-# An open worker stays alive, as its transfers go on without a reference to it.
-_open_workers: set[Worker] = set()
+# Copies may be stuck behind the program's kernels, and a peer may be stopped.
+_CLOSE_TIMEOUT_NS = 5 * 10**9
+
+# A worker stays alive while its thread runs, as transfers need no reference to it.
+_running: set[Worker] = set()
 
 
 def _crc(data: bytes) -> bytes:
@@ -70,7 +73,8 @@ def _create_with_best_transports() -> c_void_p:
         return handle
 
     # cuda_rc has stayed out, as it does on an NVLink fabric.
-    library.ucx_py_worker_close(handle)
+    library.ucx_py_worker_close(handle, _CLOSE_TIMEOUT_NS)
+    library.ucx_py_worker_stop(handle)
     library.ucx_py_worker_free(handle)
     return _create(None)
 
@@ -136,7 +140,7 @@ class Worker:
     def __init__(self) -> None:
         with native.start_lock:
             self._handle = _create_with_best_transports()
-        self._is_inherited = False
+        self._is_inherited = self._is_closed = False
         self._id = os.urandom(_ID_SIZE)
         self._peers: dict[bytes, Peer] = {}
         self._lock = threading.Lock()
@@ -145,7 +149,7 @@ class Worker:
         start = library.ucx_py_worker_address(self._handle, byref(length))
         body = _MAGIC + self._id + ctypes.string_at(start, length.value)
         self.address: bytes = body + _crc(body)
-        _open_workers.add(self)
+        _running.add(self)
 
     def _checked_handle(self) -> c_void_p:
         if self._is_inherited:
@@ -166,7 +170,6 @@ class Worker:
             status = native.library().ucx_py_peer_connect(
                 handle,
                 ucp_address,
-                len(ucp_address),
                 _ucp_tag(self._id, peer_id, generation),
                 _ucp_tag(peer_id, self._id, generation),
                 byref(peer_handle),
@@ -175,18 +178,32 @@ class Worker:
             self._peers[peer_id] = Peer(self, peer_handle, generation)
             return self._peers[peer_id]
 
+    def _close(self, timeout: int) -> None:
+        """Wait for the peers to close. Past the timeout, the thread goes on alone."""
+        library = native.library()
+        has_finished = library.ucx_py_worker_close(self._handle, timeout)
+        with self._lock:
+            self._is_closed = True
+            self._peers.clear()
+            if has_finished and self in _running:
+                self._stop()
+                free = weakref.finalize(self, library.ucx_py_worker_free, self._handle)
+                free.atexit = False
+
+    def _stop(self) -> None:
+        _running.remove(self)
+        native.library().ucx_py_worker_stop(self._handle)
+
     def close(self) -> None:
         """Close its peers, and give back what it holds. Python's exit does so too."""
         if self._is_inherited:
             return
-        with self._lock:
-            if self in _open_workers:
-                _open_workers.remove(self)
-                library = native.library()
-                library.ucx_py_worker_close(self._handle)
-                free = weakref.finalize(self, library.ucx_py_worker_free, self._handle)
-                free.atexit = False
-                self._peers.clear()
+        self._close(_CLOSE_TIMEOUT_NS)
+
+        # Those that gave up on a peer may have heard from it since.
+        for worker in list(_running):
+            if worker._is_closed:
+                worker._close(0)
         free_dropped()
 
     def __enter__(self) -> Self:
@@ -200,14 +217,19 @@ class Worker:
 
 @atexit.register
 def _close_all() -> None:
-    for worker in list(_open_workers):
-        worker.close()
+    for worker in list(_running):
+        if not worker._is_closed:
+            worker.close()
+
+    # No thread may be in UCX or the driver while those shut down.
+    for worker in list(_running):
+        worker._stop()
 
 
 def _disown_all() -> None:
     """Keep a forked child off the parent's sockets. It has no progress thread."""
-    for worker in _open_workers:
-        worker._is_inherited = True
+    while _running:
+        _running.pop()._is_inherited = True
 
 
 os.register_at_fork(after_in_child=_disown_all)

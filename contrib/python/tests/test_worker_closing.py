@@ -1,0 +1,93 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""When a request lets its arrays go, and what a worker's end leaves behind."""
+
+import contextlib
+import os
+import signal
+import weakref
+
+import pytest
+from pairs import LONG, Array, eventually
+from scripts import output_of
+from ucx_cuda_rc import worker as worker_module
+
+# Longer than a closing peer waits for an answer that no array depends on
+PATIENCE = 1.5
+
+
+def stop(process):
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+
+
+@pytest.mark.parametrize("is_send", [False, True])
+@pytest.mark.parametrize("ending", [signal.SIGCONT, signal.SIGKILL])
+def test_a_stopped_peer_keeps_the_arrays_until_it_answers_or_dies(
+    start, worker, monkeypatch, is_send, ending
+):
+    process, peer = start("peer.send(bytes(2**22)); peer.send([], 1); input()")
+    peer.recv([], 1).wait(LONG)
+    stop(process)
+
+    array = Array(2**22)
+    reference, request = (
+        weakref.ref(array),
+        (peer.send if is_send else peer.recv)(array),
+    )
+    del array
+    with pytest.raises(TimeoutError, match="the peer is closed"):
+        request.wait(0)
+    monkeypatch.setattr(worker_module, "_CLOSE_TIMEOUT_NS", int(PATIENCE * 1e9))
+    worker.close()
+    assert request.done() and reference() is not None
+
+    process.send_signal(ending)
+    eventually(lambda: request.done() and reference() is None)
+
+
+@pytest.mark.parametrize("kind", ["bytearray(SIZE)", "Array(SIZE, managed(SIZE))"])
+def test_nothing_writes_to_an_array_that_was_let_go(start, kind):
+    size = 2**27
+    script = f"""
+    SIZE = {size}
+    peer.recv(Array(8)).wait(LONG)
+    array = {kind}
+    if isinstance(array, Array):
+        filled(8, 1, array.address)
+    else:
+        array[:8] = pattern(8, 1)
+    request = peer.send(array)
+    eventually(request.done)
+    worker.close()
+    """
+    process, peer = start(script)
+    peer.send(Array(8)).wait(LONG)
+    whole = Array(size).write(bytes(size))
+    first, last = Array(8, whole.address), Array(8, whole.address + size - 8)
+
+    view = Array(size, whole.address)
+    reference, request = weakref.ref(view), peer.recv(view)
+    del view
+    while not (any(first.read()) or request.done()):
+        pass
+    with contextlib.suppress(TimeoutError):
+        request.wait(0)
+    while not (request.done() and reference() is None):
+        pass
+
+    last.write(b"its next")
+    process.wait(LONG)
+    assert last.read() == b"its next"
+
+
+def test_a_peer_that_waits_for_an_answer_sleeps(start):
+    script = """
+    request = worker.connect((other := ucx_cuda_rc.Worker()).address).send(b"x")
+    request.cancel()
+    await_sleep()
+    print(request.done())
+    other.close()
+    """
+    assert output_of(start(script)[0])[-1] == "True"
