@@ -15,6 +15,7 @@ libucx_cuda_rc_python_la_SOURCES = \
 	calls.c \
 	data.c data.h \
 	error.c error.h \
+	fork.c fork.h \
 	manifest.c manifest.h \
 	message.c message.h \
 	operation.h \
@@ -23,6 +24,7 @@ libucx_cuda_rc_python_la_SOURCES = \
 	protocol.c protocol.h \
 	queue.c queue.h \
 	request.c request.h \
+	settings.c settings.h \
 	types.h \
 	ucx_calls.c \
 	worker.c

@@ -24,8 +24,9 @@ typedef struct ucx_py_peer ucx_py_peer_t;
 typedef struct ucx_py_request ucx_py_request_t;
 
 /* A request begins with this, so that Python reads it without a call */
-typedef struct {
-    atomic_int is_done;     /* The fields from `status` on are final */
+typedef struct ucx_py_result {
+    struct ucx_py_result *next; /* From ucx_py_take_dropped() */
+    atomic_int is_done;         /* The fields from `status` on are final */
     atomic_int is_released; /* The arrays may go, and the request with them */
     int status;
     uint64_t waiting_time; /* Nanoseconds */
@@ -50,8 +51,8 @@ const char *ucx_py_last_error(void);
 /* Comes first, and once. `libucp` is a handle from dlopen(). */
 ucs_status_t ucx_py_bind(void *libucp);
 
-/* `transports` replaces UCX_TLS unless it is NULL */
-ucs_status_t ucx_py_worker_create(const char *transports,
+/* Leaves cuda_ipc out, unless it is needed or the user has chosen transports */
+ucs_status_t ucx_py_worker_create(int needs_cuda_ipc,
                                   ucx_py_worker_t **worker_p);
 
 const void *ucx_py_worker_address(ucx_py_worker_t *worker, size_t *length_p);
@@ -62,6 +63,9 @@ int ucx_py_worker_close(ucx_py_worker_t *worker, uint64_t timeout);
 
 /* Ends a closed worker's thread. Requests that are not released stay so. */
 void ucx_py_worker_stop(ucx_py_worker_t *worker);
+
+/* For a forked child, which may make no other call on the worker */
+void ucx_py_worker_disown(ucx_py_worker_t *worker);
 
 /* For a worker that has closed in full and is stopped */
 void ucx_py_worker_free(ucx_py_worker_t *worker);
@@ -95,6 +99,13 @@ void ucx_py_notify(ucx_py_worker_t *worker, ucx_py_request_t *request, int fd);
 
 /* The request may not be done until the other side has answered */
 void ucx_py_cancel(ucx_py_worker_t *worker, ucx_py_request_t *request);
+
+/* For a request that the program has dropped, and will not look at again */
+void ucx_py_request_drop(ucx_py_request_t *request);
+
+/* Returns the list of the dropped requests that have been released since the
+ * last call, from all workers */
+ucx_py_result_t *ucx_py_take_dropped(void);
 
 /* For a request that is released */
 void ucx_py_request_free(ucx_py_request_t *request);

@@ -15,6 +15,8 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+static ucx_py_result_t *_Atomic ucx_py_dropped;
+
 static void ucx_py_request_stream_done(void *arg, ucs_status_t status)
 {
     ucx_py_request_t *request = arg;
@@ -159,6 +161,28 @@ void ucx_py_request_report(ucx_py_request_t *request)
     }
 }
 
+/* A drop and a release each set is_released, and the second lists the request
+ */
+static void ucx_py_request_give_up(ucx_py_result_t *result)
+{
+    if (atomic_exchange(&result->is_released, 1)) {
+        result->next = ucx_py_dropped;
+        while (!atomic_compare_exchange_weak(&ucx_py_dropped, &result->next,
+                                             result)) {
+        }
+    }
+}
+
+void ucx_py_request_drop(ucx_py_request_t *request)
+{
+    ucx_py_request_give_up(&request->result);
+}
+
+ucx_py_result_t *ucx_py_take_dropped(void)
+{
+    return atomic_exchange(&ucx_py_dropped, NULL);
+}
+
 void ucx_py_request_release(ucx_py_request_t *request)
 {
     ucx_py_peer_t *peer = request->peer;
@@ -172,7 +196,7 @@ void ucx_py_request_release(ucx_py_request_t *request)
     }
 
     ucx_py_request_report(request);
-    request->result.is_released = 1;
+    ucx_py_request_give_up(&request->result);
 }
 
 void ucx_py_request_free(ucx_py_request_t *request)

@@ -27,6 +27,7 @@ typedef struct {
 
 KHASH_MAP_INIT_INT64(ucx_py_queues, ucx_py_queue_t *)
 KHASH_MAP_INIT_INT64(ucx_py_requests, ucx_py_request_t *)
+KHASH_MAP_INIT_INT(ucx_py_inodes, uint64_t)
 
 struct ucx_py_worker {
     pthread_mutex_t lock;
@@ -47,6 +48,7 @@ struct ucx_py_worker {
     int worker_fd;
     int waiter_fd;
     int knows_cuda;
+    khash_t(ucx_py_inodes) listeners; /* By descriptor */
 
     /* The latest request's context while there are requests. UCP needs one to
      * stage GPU memory. */

@@ -9,10 +9,14 @@
 
 #include <common/forward.h>
 #include <ucp/api/ucp.h>
+#include <ucs/async/async_fwd.h>
+#include <ucs/config/parser.h>
 
 /* clang-format off */
 #define UCX_PY_UCX_CALLS(_each) \
     _each(const char *, ucs_status_string, (ucs_status_t a), (a)) \
+    _each(ucs_status_t, ucs_async_modify_handler, (int a, ucs_event_set_types_t b), (a, b)) \
+    _each(ucs_status_t, ucs_config_parser_fill_opts, (void *a, ucs_config_global_list_entry_t *b, const char *c, int d), (a, b, c, d)) \
     _each(ucs_status_t, ucp_config_read, (const char *a, const char *b, ucp_config_t **c), (a, b, c)) \
     _each(ucs_status_t, ucp_config_modify, (ucp_config_t *a, const char *b, const char *c), (a, b, c)) \
     _each(void, ucp_config_release, (ucp_config_t *a), (a)) \

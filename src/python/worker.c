@@ -6,9 +6,11 @@
 /* A worker's life cycle */
 
 #include "error.h"
+#include "fork.h"
 #include "message.h"
 #include "peer.h"
 #include "progress.h"
+#include "settings.h"
 
 #include <common/clock.h>
 #include <common/cuda_call.h>
@@ -17,7 +19,7 @@
 #include <stdlib.h>
 
 static ucs_status_t ucx_py_worker_init_context(ucx_py_worker_t *worker,
-                                               const char *transports)
+                                               int needs_cuda_ipc)
 {
     const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                  .features = UCP_FEATURE_TAG | UCP_FEATURE_RMA |
@@ -26,24 +28,14 @@ static ucs_status_t ucx_py_worker_init_context(ucx_py_worker_t *worker,
     ucp_config_t *config;
     ucs_status_t status;
 
-    status = UCX_PY_CALL(ucp_config_read, NULL, NULL, &config);
+    status = ucx_py_settings_read(needs_cuda_ipc, &config);
     if (status != UCS_OK) {
         return status;
     }
 
-    /* Fragments on the GPU would take 512 MiB of it, for host arrays too */
-    if (getenv("UCX_RNDV_FRAG_MEM_TYPES") == NULL) {
-        status = UCX_PY_CALL(ucp_config_modify, config, "RNDV_FRAG_MEM_TYPES",
-                             "host");
-    }
-    if ((status == UCS_OK) && (transports != NULL)) {
-        status = UCX_PY_CALL(ucp_config_modify, config, "TLS", transports);
-    }
-    if (status == UCS_OK) {
-        /* The oldest UCX that we serve, as UCP warns of a newer caller */
-        status = UCX_PY_CALL(ucp_init_version, 1, 19, &params, config,
-                             &worker->context);
-    }
+    /* The oldest UCX that we serve, as UCP warns of a newer caller */
+    status = UCX_PY_CALL(ucp_init_version, 1, 19, &params, config,
+                         &worker->context);
     ucp_config_release(config);
 
     if (status == UCS_OK) {
@@ -124,7 +116,7 @@ static void *ucx_py_worker_thread(void *arg)
     return NULL;
 }
 
-ucs_status_t ucx_py_worker_create(const char *transports,
+ucs_status_t ucx_py_worker_create(int needs_cuda_ipc,
                                   ucx_py_worker_t **worker_p)
 {
     ucx_py_worker_t *worker = calloc(1, sizeof(*worker));
@@ -140,7 +132,8 @@ ucs_status_t ucx_py_worker_create(const char *transports,
     ucs_list_head_init(&worker->peers);
     ucs_list_head_init(&worker->ready);
 
-    if (((status = ucx_py_worker_init_context(worker, transports)) != UCS_OK) ||
+    if (((status = ucx_py_worker_init_context(worker, needs_cuda_ipc)) !=
+         UCS_OK) ||
         ((status = ucx_py_worker_init_ucp(worker)) != UCS_OK) ||
         ((status = ucp_ext_waiter_create(NULL, &worker->waiter)) != UCS_OK) ||
         ((status = ucp_ext_waiter_get_efd(worker->waiter,
@@ -154,6 +147,7 @@ ucs_status_t ucx_py_worker_create(const char *transports,
         return status;
     }
 
+    ucx_py_fork_note_listeners(worker);
     *worker_p = worker;
     return UCS_OK;
 }
@@ -197,5 +191,6 @@ void ucx_py_worker_stop(ucx_py_worker_t *worker)
 
 void ucx_py_worker_free(ucx_py_worker_t *worker)
 {
+    kh_destroy_inplace(ucx_py_inodes, &worker->listeners);
     free(worker);
 }

@@ -3,7 +3,11 @@
 
 """What the tests of Worker share: GPU arrays that need only the driver."""
 
+import contextlib
 import ctypes
+import os
+import socket
+import stat
 import sys
 import time
 from ctypes import byref, c_size_t, c_uint64, c_void_p
@@ -98,3 +102,16 @@ def await_sleep():
         ]
 
     eventually(lambda: switches() == (time.sleep(0.5) or switches()) != [])
+
+
+def listeners():
+    """Return the TCP ports on which this process listens."""
+    ports = []
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                with socket.socket(fileno=os.dup(descriptor)) as own:
+                    accepts = own.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+                    if accepts and own.family == socket.AF_INET:
+                        ports.append(own.getsockname()[1])
+    return ports

@@ -6,11 +6,12 @@
 import contextlib
 import os
 import signal
+import socket
 import weakref
 
 import pytest
-from pairs import LONG, Array, eventually
-from scripts import output_of
+from pairs import LONG, Array, eventually, wait_all
+from scripts import output_of, popen
 from ucx_cuda_rc import worker as worker_module
 
 # Longer than a closing peer waits for an answer that no array depends on
@@ -91,3 +92,59 @@ def test_a_peer_that_waits_for_an_answer_sleeps(start):
     other.close()
     """
     assert output_of(start(script)[0])[-1] == "True"
+
+
+def test_a_forked_child_does_not_hide_its_parents_death(start):
+    script = """
+    peer.recv([]).wait(LONG)
+    assert listeners()
+    if os.fork() == 0:
+        print("listeners:", *listeners(), flush=True)
+        sys.stdin.read()
+        os._exit(0)
+    time.sleep(LONG)
+    """
+    process, peer = start(script)
+    peer.send([]).wait(LONG)
+    _, *inherited = process.stdout.readline().split()
+    request = peer.recv([], 1)
+    process.kill()
+    with pytest.raises(ConnectionError, match="has died"):
+        request.wait(LONG)
+
+    # A listener would take a later connection, and never answer.
+    assert not inherited
+
+
+def test_connecting_to_a_dead_worker_leaks_no_descriptor(worker):
+    script = "import ucx_cuda_rc as u, pairs; print(u.Worker().address.hex(), *pairs.listeners())"
+    address, *ports = output_of(popen(script))
+
+    def fail_to_connect():
+        with pytest.raises(ConnectionError):
+            worker.connect(bytes.fromhex(address)).send(b"x").wait(LONG)
+
+    with contextlib.ExitStack() as stack:
+        # Bound but not listening, they refuse the connections and are nobody else's.
+        for port in ports:
+            holder = stack.enter_context(socket.socket())
+            holder.bind(("127.0.0.1", int(port)))
+
+        before = len(os.listdir("/proc/self/fd"))
+        for _ in range(50):
+            fail_to_connect()
+        eventually(lambda: len(os.listdir("/proc/self/fd")) <= before)
+
+
+def test_a_finished_send_lets_go_behind_dropped_receives(peers):
+    for _ in range(1000):
+        peers[0].recv(bytearray(1), 7)
+    sent = Array(8)
+    reference = weakref.ref(sent)
+    peers[0].send(sent)
+    del sent
+    peers[1].recv(Array(8)).wait(LONG)
+
+    # The first send has ended by the time that this one has.
+    wait_all(peers[1].recv([], 1), peers[0].send([], 1))
+    assert reference() is None

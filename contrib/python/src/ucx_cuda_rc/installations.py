@@ -14,7 +14,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from ucx_cuda_rc import libraries
+from ucx_cuda_rc import libraries, signals
 
 OLDEST, NEWEST = (1, 19), (1, 23)
 
@@ -114,6 +114,7 @@ def _version_of(ucp: ctypes.CDLL) -> str:
     return str(ucp.ucp_get_version_string().decode())
 
 
+@signals.left_alone()
 def load() -> ctypes.CDLL:
     """Return the libucp that the process has, or else load the best there is."""
     loaded = _loaded()

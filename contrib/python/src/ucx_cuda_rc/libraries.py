@@ -14,6 +14,8 @@ import itertools
 import os
 from pathlib import Path
 
+from ucx_cuda_rc import signals
+
 PREFIX = Path(__file__).resolve().parent / "native"
 UCP_EXT = PREFIX / "lib/libucp_ext.so.0"
 MODULE = PREFIX / "lib/ucx/libuct_cudarc.so.0"
@@ -37,6 +39,7 @@ def mapped_files() -> list[Path]:
 
 
 @functools.cache
+@signals.left_alone()
 def ucp_ext() -> ctypes.CDLL:
     """Return the library, bound to the same UCX as UCXX is."""
     if importlib.util.find_spec("libucx") is not None:

@@ -23,7 +23,8 @@ _ERRORS: dict[int, type[Exception]] = {
 _SIGNATURES = {
     "last_error": (c_char_p,),
     "bind": (c_int8, c_void_p),
-    "worker_create": (c_int8, c_char_p, c_void_p),
+    "worker_create": (c_int8, c_int, c_void_p),
+    "worker_disown": (None, c_void_p),
     "worker_address": (c_void_p, c_void_p, c_void_p),
     "worker_close": (c_int, c_void_p, c_uint64),
     "worker_stop": (None, c_void_p),
@@ -36,6 +37,8 @@ _SIGNATURES = {
     "wait": (None, c_void_p, c_void_p, c_uint64, c_uint64),
     "notify": (None, c_void_p, c_void_p, c_int),
     "cancel": (None, c_void_p, c_void_p),
+    "request_drop": (None, c_void_p),
+    "take_dropped": (c_void_p,),
     "request_free": (None, c_void_p),
 }
 
@@ -47,6 +50,7 @@ class Result(ctypes.Structure):
     """ucx_py_result_t."""
 
     _fields_ = (
+        ("next", c_void_p),
         ("is_done", c_int),
         ("is_released", c_int),
         ("status", c_int),

@@ -6,8 +6,6 @@
 from __future__ import annotations
 
 import asyncio
-import collections
-import contextlib
 import math
 import os
 import sys
@@ -30,23 +28,26 @@ _SLICE = 0.05
 _CANCEL_TIMEOUT = 1.0
 _UNANSWERED = "the other side did not answer a cancel in time, which closed the peer"
 
-# The handles and arrays of requests that were dropped before UCP had let go
-_dropped: collections.deque[tuple[int, object]] = collections.deque()
+# The arrays of the requests that were dropped before their release, by handle
+_dropped: dict[int, object] = {}
 
 
 def _free_or_keep(handle: int, owners: object) -> None:
     if native.Result.from_address(handle).is_released:
         native.library().ucx_py_request_free(handle)
     else:
-        _dropped.append((handle, owners))
+        _dropped[handle] = owners
+        native.library().ucx_py_request_drop(handle)
 
 
-def free_dropped(limit: float = math.inf) -> None:
-    """Free those that UCP has let go of by now, looking at up to so many."""
-    if _dropped:
-        with contextlib.suppress(IndexError):  # Another thread does the same.
-            for _ in range(int(min(limit, len(_dropped)))):
-                _free_or_keep(*_dropped.popleft())
+def free_dropped() -> None:
+    """Free those that have been released by now."""
+    handle = _dropped and native.library().ucx_py_take_dropped()
+    while handle:
+        following = native.Result.from_address(handle).next
+        del _dropped[handle]
+        native.library().ucx_py_request_free(handle)
+        handle = following
 
 
 class Connection(Protocol):
@@ -117,7 +118,7 @@ class Request:
         while True:
             wait(worker, self._handle, spin, int(max(0, min(timeout, _SLICE)) * 1e9))
             if self.done():
-                free_dropped(4)
+                free_dropped()
                 return True
             timeout, spin = deadline - time.monotonic(), 0
             if timeout <= 0:

@@ -55,20 +55,17 @@ def _ucp_tag(sender: bytes, receiver: bytes, generation: int) -> int:
     return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest()) & ~1
 
 
-def _create(transports: bytes | None) -> c_void_p:
+def _create(needs_cuda_ipc: bool) -> c_void_p:
     handle = c_void_p()
-    native.check(native.library().ucx_py_worker_create(transports, byref(handle)))
+    native.check(native.library().ucx_py_worker_create(needs_cuda_ipc, byref(handle)))
     return handle
 
 
 def _create_with_best_transports() -> c_void_p:
     """Leave cuda_ipc out, as it keeps memory mapped, unless something needs it."""
     library = native.library()
-    if {"UCX_TLS", "UCX_CUDA_IPC_RC_SAME_GPU_ONLY"} & os.environ.keys():
-        return _create(None)
-
     before = libraries.counters()["ifaces_opened"]
-    handle = _create(b"^cuda_ipc")
+    handle = _create(False)
     if libraries.counters()["ifaces_opened"] > before:
         return handle
 
@@ -76,7 +73,7 @@ def _create_with_best_transports() -> c_void_p:
     library.ucx_py_worker_close(handle, _CLOSE_TIMEOUT_NS)
     library.ucx_py_worker_stop(handle)
     library.ucx_py_worker_free(handle)
-    return _create(None)
+    return _create(True)
 
 
 class Peer:
@@ -93,7 +90,7 @@ class Peer:
         if not 0 <= operator.index(tag) < 2**64:
             raise ValueError(f"a tag is from 0 to 2**64 - 1, not {tag}")
         self._worker._checked_handle()
-        free_dropped(4)
+        free_dropped()
 
         described = Description(arrays, is_send, stream)
         params = native.PostParams(
@@ -229,7 +226,9 @@ def _close_all() -> None:
 def _disown_all() -> None:
     """Keep a forked child off the parent's sockets. It has no progress thread."""
     while _running:
-        _running.pop()._is_inherited = True
+        worker = _running.pop()
+        worker._is_inherited = True
+        native.library().ucx_py_worker_disown(worker._handle)
 
 
 os.register_at_fork(after_in_child=_disown_all)

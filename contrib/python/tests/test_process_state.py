@@ -1,0 +1,43 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""What the package leaves as the program and its user have set it."""
+
+import pytest
+from scripts import output_of, popen
+
+HANDLERS = """
+import asyncio, os, pathlib, ucx_cuda_rc
+from ucx_cuda_rc import driver
+
+def caught():
+    status = pathlib.Path("/proc/self/status").read_text()
+    # The C library takes two of the real-time signals for its threads.
+    return int(status.split("SigCgt:")[1].split()[0], 16) % 2**31
+
+async def wait():
+    await ucx_cuda_rc.wait_stream(0)
+
+driver.start_context()
+before, variables = caught(), dict(os.environ)
+{start}
+print(caught() ^ before, variables == os.environ)
+"""
+STARTS = ["ucx_cuda_rc.Worker()", "asyncio.run(wait())"]
+
+
+@pytest.mark.parametrize("start", STARTS)
+def test_loading_ucx_installs_no_signal_handler(start):
+    assert output_of(popen(HANDLERS.format(start=start))) == ["0", "True"]
+
+
+def test_the_user_may_still_give_ucx_a_signal():
+    process = popen(HANDLERS.format(start=STARTS[0]), UCX_DEBUG_SIGNO="SIGHUP")
+    assert output_of(process) == ["1", "True"]
+
+
+def test_a_worker_keeps_the_transports_of_ucx_conf(tmp_path):
+    (tmp_path / "ucx.conf").write_text("UCX_TLS=tcp,cuda_copy\n")
+    script = "import ucx_cuda_rc as u; u.Worker(); print(u.counters()['ifaces_opened'])"
+    assert output_of(popen(script)) == ["1"]
+    assert output_of(popen(script, UCX_CONFIG_DIR=str(tmp_path))) == ["0"]

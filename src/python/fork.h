@@ -1,0 +1,17 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCX_PY_FORK_H_
+#define UCX_PY_FORK_H_
+
+/* A peer learns of a process's death when its sockets close. So a forked child
+ * must drop its copies of them, which UCX does not do. */
+
+#include "types.h"
+
+/* For a new worker. Its listeners are in no epoll set that it knows. */
+void ucx_py_fork_note_listeners(ucx_py_worker_t *worker);
+
+#endif
