@@ -41,6 +41,11 @@ typedef struct {
     const uint64_t *addresses;
     const uint64_t *sizes;
     const uint8_t *are_on_gpu;
+    /* Each array's type, as an offset into the text. A dtype and a shape stand
+     * there, each ended by a NUL. An empty one matches any other. */
+    const uint32_t *types;
+    const char *type_text;
+    uint64_t type_text_size;
     uint64_t num_streams;
     const CUstream *streams;
 } ucx_py_post_params_t;

@@ -13,12 +13,44 @@
 
 #define UCX_PY_MAX_GPUS 64
 
-static int ucx_py_compare_addresses(const void *first, const void *second)
-{
-    const uint64_t a = (*(ucx_py_array_t *const *)first)->address;
-    const uint64_t b = (*(ucx_py_array_t *const *)second)->address;
+#define UCX_PY_COMPARE(_a, _b) (((_a) > (_b)) - ((_a) < (_b)))
 
-    return (a > b) - (a < b);
+/* By address, then by size, and then by place in the list */
+static int ucx_py_compare_arrays(const void *first, const void *second)
+{
+    const ucx_py_array_t *a = *(ucx_py_array_t *const *)first;
+    const ucx_py_array_t *b = *(ucx_py_array_t *const *)second;
+
+    return (4 * UCX_PY_COMPARE(a->address, b->address)) +
+           (2 * UCX_PY_COMPARE(a->size, b->size)) + UCX_PY_COMPARE(a, b);
+}
+
+/* Tied weights are one array twice. The last copy counts, as it does in
+ * PyTorch's load_state_dict(). */
+static void ucx_py_arrays_find_overlaps(const ucx_py_request_t *request,
+                                        ucx_py_array_t **sorted, uint32_t count)
+{
+    const ucx_py_array_t *furthest = NULL;
+    uint64_t end                   = 0;
+
+    for (uint32_t i = 0; i < count; ++i) {
+        ucx_py_array_t *array = sorted[i];
+
+        array->is_repeated = (i + 1 < count) &&
+                             (sorted[i + 1]->address == array->address) &&
+                             (sorted[i + 1]->size == array->size);
+        if (array->is_repeated) {
+            continue;
+        }
+
+        if (array->address < end) {
+            array->overlapped = furthest - request->arrays;
+        }
+        if (array->address + array->size > end) {
+            furthest = array;
+            end      = array->address + array->size;
+        }
+    }
 }
 
 /* Pool and VMM memory belongs to no context. The caller's serves if it is on
@@ -101,6 +133,10 @@ static ucs_status_t ucx_py_arrays_locate(ucx_py_request_t *request,
         const uint32_t index  = array - request->arrays;
         int is_new_region     = 0;
 
+        if (!array->is_on_gpu) {
+            continue;
+        }
+
         if (!ucx_cuda_pointer_covers(&pointer, array->address, array->size)) {
             previous = pointer;
             status   = ucx_cuda_pointer_query(array->address, array->size,
@@ -147,7 +183,7 @@ ucs_status_t ucx_py_arrays_init(ucx_py_request_t *request,
     const size_t room       = request->count + 1;
     ucx_py_array_t **sorted = malloc(room * sizeof(*sorted));
     ucs_status_t status     = UCS_OK;
-    uint32_t num_on_gpu     = 0;
+    uint32_t num_sorted     = 0;
 
     *layout = (ucx_py_layout_t){
             .regions   = malloc(room * sizeof(*layout->regions)),
@@ -161,23 +197,28 @@ ucs_status_t ucx_py_arrays_init(ucx_py_request_t *request,
     for (uint32_t i = 0; i < request->count; ++i) {
         ucx_py_array_t *array = &request->arrays[i];
 
-        *array = (ucx_py_array_t){.address   = params->addresses[i],
-                                  .size      = params->sizes[i],
-                                  .is_on_gpu = params->are_on_gpu[i],
-                                  .request   = request};
+        *array = (ucx_py_array_t){.address    = params->addresses[i],
+                                  .size       = params->sizes[i],
+                                  .type       = params->types[i],
+                                  .overlapped = UCX_PY_NO_ARRAY,
+                                  .is_on_gpu  = params->are_on_gpu[i],
+                                  .request    = request};
 
         layout->region_of[i] = UCX_PY_NO_KEY;
         if ((array->size > 0) && (array->address == 0)) {
             ucs_error("array %u has no memory", i);
             status = UCS_ERR_INVALID_PARAM;
-        } else if ((array->size > 0) && array->is_on_gpu) {
-            sorted[num_on_gpu++] = array;
+        } else if (array->size > 0) {
+            sorted[num_sorted++] = array;
         }
     }
 
     if (status == UCS_OK) {
-        qsort(sorted, num_on_gpu, sizeof(*sorted), ucx_py_compare_addresses);
-        status = ucx_py_arrays_locate(request, sorted, num_on_gpu, layout);
+        qsort(sorted, num_sorted, sizeof(*sorted), ucx_py_compare_arrays);
+        if (!request->is_send) {
+            ucx_py_arrays_find_overlaps(request, sorted, num_sorted);
+        }
+        status = ucx_py_arrays_locate(request, sorted, num_sorted, layout);
     }
 
     free(sorted);

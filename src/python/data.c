@@ -72,7 +72,7 @@ static void ucx_py_data_post_receives(ucx_py_request_t *request,
         ucx_py_array_t *array       = &request->arrays[i];
         ucp_request_param_t param   = ucx_py_data_param(array);
 
-        if (array->size == 0) {
+        if ((array->size == 0) || array->is_repeated) {
             continue;
         }
 

@@ -11,9 +11,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-static size_t ucx_py_manifest_keys_offset(uint32_t count)
+static size_t ucx_py_manifest_keys_offset(const ucx_py_manifest_t *manifest)
 {
-    return sizeof(ucx_py_manifest_t) + (count * sizeof(ucx_py_entry_t));
+    return sizeof(*manifest) + (manifest->count * sizeof(ucx_py_entry_t)) +
+           manifest->type_text_size;
+}
+
+static const char *ucx_py_manifest_type_text(const ucx_py_manifest_t *manifest)
+{
+    return (const char *)&manifest->entries[manifest->count];
+}
+
+static const char *ucx_py_shape_after(const char *dtype)
+{
+    return dtype + strlen(dtype) + 1;
 }
 
 /* `room` is what the manifest's body can hold */
@@ -75,7 +86,10 @@ ucs_status_t ucx_py_manifest_pack(ucx_py_request_t *request,
     const ucx_py_header_t header = {.type    = UCX_PY_MESSAGE_MANIFEST,
                                     .send_id = request->id,
                                     .tag     = request->tag};
-    size_t room                  = ucx_py_manifest_keys_offset(request->count);
+    const ucx_py_manifest_t head = {.count          = request->count,
+                                    .num_keys       = layout->num_regions,
+                                    .type_text_size = request->type_text_size};
+    size_t room                  = ucx_py_manifest_keys_offset(&head);
     ucs_status_t status          = UCS_OK;
     ucx_py_manifest_t *manifest;
 
@@ -85,14 +99,16 @@ ucs_status_t ucx_py_manifest_pack(ucx_py_request_t *request,
         return ucx_py_no_memory();
     }
 
-    manifest           = (ucx_py_manifest_t *)request->manifest->body;
-    manifest->count    = request->count;
-    manifest->num_keys = layout->num_regions;
+    manifest  = (ucx_py_manifest_t *)request->manifest->body;
+    *manifest = head;
+    memcpy(&manifest->entries[head.count], request->type_text,
+           head.type_text_size);
     for (uint32_t i = 0; i < request->count; ++i) {
         manifest->entries[i] = (ucx_py_entry_t){
                 .address = request->arrays[i].address,
                 .size    = request->arrays[i].size,
-                .key     = layout->region_of[i]};
+                .key     = layout->region_of[i],
+                .type    = request->arrays[i].type};
     }
 
     for (uint32_t i = 0; (i < layout->num_regions) && (status == UCS_OK); ++i) {
@@ -122,6 +138,18 @@ static const void *ucx_py_manifest_next_key(const ucx_py_message_t *message,
     return message->body + *offset - length;
 }
 
+static int ucx_py_entry_is_valid(const ucx_py_manifest_t *manifest,
+                                 const ucx_py_entry_t *entry)
+{
+    const char *text = ucx_py_manifest_type_text(manifest);
+    const char *end  = text + manifest->type_text_size;
+
+    return ((entry->key == UCX_PY_NO_KEY) ||
+            (entry->key < manifest->num_keys)) &&
+           (entry->type < manifest->type_text_size) && (end[-1] == '\0') &&
+           (ucx_py_shape_after(text + entry->type) < end);
+}
+
 int ucx_py_manifest_is_valid(const ucx_py_message_t *message)
 {
     const ucx_py_manifest_t *manifest = ucx_py_manifest_of(message);
@@ -131,14 +159,13 @@ int ucx_py_manifest_is_valid(const ucx_py_message_t *message)
         return 0;
     }
 
-    offset = ucx_py_manifest_keys_offset(manifest->count);
+    offset = ucx_py_manifest_keys_offset(manifest);
     if (offset > message->length) {
         return 0;
     }
 
     for (uint32_t i = 0; i < manifest->count; ++i) {
-        if ((manifest->entries[i].key != UCX_PY_NO_KEY) &&
-            (manifest->entries[i].key >= manifest->num_keys)) {
+        if (!ucx_py_entry_is_valid(manifest, &manifest->entries[i])) {
             return 0;
         }
     }
@@ -147,6 +174,58 @@ int ucx_py_manifest_is_valid(const ucx_py_message_t *message)
         if (ucx_py_manifest_next_key(message, &offset) == NULL) {
             return 0;
         }
+    }
+    return 1;
+}
+
+static int ucx_py_names_match(uint32_t index, const char *what,
+                              const char *sent, const char *received,
+                              char text[UCX_PY_TEXT_SIZE])
+{
+    if ((*sent == '\0') || (*received == '\0') ||
+        (strcmp(sent, received) == 0)) {
+        return 1;
+    }
+
+    snprintf(text, UCX_PY_TEXT_SIZE,
+             "array %u has the %s %.90s in the send, and %.90s in the receive",
+             index, what, sent, received);
+    return 0;
+}
+
+static int ucx_py_entry_fits(const ucx_py_manifest_t *manifest,
+                             const ucx_py_request_t *request, uint32_t index,
+                             char text[UCX_PY_TEXT_SIZE])
+{
+    const ucx_py_entry_t *entry = &manifest->entries[index];
+    const ucx_py_array_t *array = &request->arrays[index];
+    const char *sent     = ucx_py_manifest_type_text(manifest) + entry->type;
+    const char *received = request->type_text + array->type;
+    const uint32_t other = array->overlapped;
+
+    if (!ucx_py_names_match(index, "dtype", sent, received, text) ||
+        !ucx_py_names_match(index, "shape", ucx_py_shape_after(sent),
+                            ucx_py_shape_after(received), text)) {
+        return 0;
+    }
+
+    if (entry->size != array->size) {
+        snprintf(text, UCX_PY_TEXT_SIZE,
+                 "array %u has %" PRIu64 " bytes in the send, and %" PRIu64
+                 " in the receive",
+                 index, entry->size, array->size);
+        return 0;
+    }
+
+    /* If the sent arrays overlap alike, each byte gets one value */
+    if ((other != UCX_PY_NO_ARRAY) &&
+        (entry->address - manifest->entries[other].address !=
+         array->address - request->arrays[other].address)) {
+        snprintf(text, UCX_PY_TEXT_SIZE,
+                 "arrays %u and %u overlap in the receive, and not so in the "
+                 "send",
+                 other, index);
+        return 0;
     }
     return 1;
 }
@@ -165,11 +244,7 @@ int ucx_py_manifest_fits(const ucx_py_message_t *message,
     }
 
     for (uint32_t i = 0; i < request->count; ++i) {
-        if (manifest->entries[i].size != request->arrays[i].size) {
-            snprintf(text, UCX_PY_TEXT_SIZE,
-                     "array %u has %" PRIu64 " bytes in the send, and %" PRIu64
-                     " in the receive",
-                     i, manifest->entries[i].size, request->arrays[i].size);
+        if (!ucx_py_entry_fits(manifest, request, i, text)) {
             return 0;
         }
     }
@@ -180,8 +255,8 @@ ucs_status_t ucx_py_manifest_unpack(const ucx_py_message_t *message,
                                     ucx_py_request_t *request)
 {
     const ucx_py_manifest_t *manifest = ucx_py_manifest_of(message);
-    size_t offset       = ucx_py_manifest_keys_offset(manifest->count);
-    ucs_status_t status = UCS_OK;
+    size_t offset                     = ucx_py_manifest_keys_offset(manifest);
+    ucs_status_t status               = UCS_OK;
     ucp_rkey_h rkey;
 
     if (request->cuda_context == NULL) {

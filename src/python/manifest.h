@@ -14,13 +14,17 @@
 typedef struct {
     uint64_t address;
     uint64_t size;
-    uint64_t key; /* An index, or UCX_PY_NO_KEY */
+    uint32_t key;  /* An index, or UCX_PY_NO_KEY */
+    uint32_t type; /* An offset into the text of the types */
 } ucx_py_entry_t;
 
-/* The keys follow the entries, each after its length as a uint64_t */
+/* The text of the types follows the entries. Then come the keys, each after its
+ * length as a uint64_t. */
 typedef struct {
     uint32_t count;
     uint32_t num_keys;
+    uint32_t type_text_size;
+    uint32_t padding;
     ucx_py_entry_t entries[];
 } ucx_py_manifest_t;
 
@@ -37,7 +41,8 @@ ucs_status_t ucx_py_manifest_pack(ucx_py_request_t *request,
 /* Whether every count, index and length stays within the message */
 int ucx_py_manifest_is_valid(const ucx_py_message_t *message);
 
-/* Whether the receive has the same sizes. If not, `text` gets the cause. */
+/* Whether the receive's arrays can take the send's. If not, `text` gets the
+ * cause. */
 int ucx_py_manifest_fits(const ucx_py_message_t *message,
                          const ucx_py_request_t *request,
                          char text[UCX_PY_TEXT_SIZE]);

@@ -13,6 +13,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 
 static ucx_py_result_t *_Atomic ucx_py_dropped;
@@ -93,8 +94,14 @@ ucs_status_t ucx_py_request_create(ucx_py_peer_t *peer,
         return UCS_ERR_INVALID_PARAM;
     }
 
+    if (params->type_text_size > UINT32_MAX) {
+        ucs_error("the names of a list's dtypes and shapes take over 4 GiB");
+        return UCS_ERR_INVALID_PARAM;
+    }
+
     request = calloc(1, sizeof(*request) +
-                                (params->count * sizeof(*request->arrays)));
+                                (params->count * sizeof(*request->arrays)) +
+                                params->type_text_size);
     if (request == NULL) {
         return ucx_py_no_memory();
     }
@@ -106,6 +113,10 @@ ucs_status_t ucx_py_request_create(ucx_py_peer_t *peer,
     request->tag       = params->tag;
     request->count     = params->count;
     request->posted_at = ucx_cuda_now();
+
+    request->type_text_size = params->type_text_size;
+    request->type_text      = memcpy(&request->arrays[request->count],
+                                     params->type_text, params->type_text_size);
 
     slot = kh_put(ucx_py_requests, &peer->requests, request->id, &result);
     if (result == UCS_KH_PUT_FAILED) {

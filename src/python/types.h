@@ -105,12 +105,19 @@ struct ucx_py_peer {
     char reason[UCX_PY_TEXT_SIZE];
 };
 
-#define UCX_PY_NO_KEY UINT32_MAX
+#define UCX_PY_NO_KEY   UINT32_MAX
+#define UCX_PY_NO_ARRAY UINT32_MAX
 
 typedef struct {
     uint64_t address;
     uint64_t size;
+    uint32_t type; /* An offset into the request's type_text */
     int is_on_gpu;
+
+    /* In a receive: an array that overlaps this one, or UCX_PY_NO_ARRAY, and
+     * whether a later one is the very same memory */
+    uint32_t overlapped;
+    int is_repeated;
     ucx_py_request_t *request;
     void *tag_receive; /* The UCP request, which a close has to cancel */
 } ucx_py_array_t;
@@ -144,8 +151,10 @@ struct ucx_py_request {
 
     ucx_py_message_t *manifest; /* A send's, until it is announced */
     uint32_t num_keys;
-    ucp_mem_h *memhs;  /* A send's */
-    ucp_rkey_h *rkeys; /* A receive's */
+    ucp_mem_h *memhs;      /* A send's */
+    ucp_rkey_h *rkeys;     /* A receive's */
+    const char *type_text; /* It lies behind the arrays */
+    uint32_t type_text_size;
     uint32_t count;
     ucx_py_array_t arrays[];
 };

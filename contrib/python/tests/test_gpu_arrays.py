@@ -53,17 +53,45 @@ def test_a_cupy_array_follows_the_current_stream(peers, is_by_dlpack):
     assert (received == 2).all()
 
 
-def test_unfit_tensors_and_a_capture_are_refused(peers):
-    tensor = torch.zeros(4, 4, dtype=torch.complex64, device="cuda")
-    for unfit, cause in [
-        (tensor.T, "not contiguous"),
-        (tensor.to_sparse(), "not contiguous"),
-        (tensor.conj(), "conjugated"),
-        (tensor.to("meta"), "device meta"),
-    ]:
-        with pytest.raises(ValueError, match=f"array 1 .*{cause}"):
-            peers[0].send([tensor, unfit])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_jax_array_is_sent_after_its_computation(peers, monkeypatch, dtype):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
 
+    @jax.jit
+    def slow(ones, value):
+        mean = jax.lax.fori_loop(0, 200, lambda _, x: x @ x / len(x), ones, unroll=True)
+        return (mean[:2] * value).astype(dtype)
+
+    ones = jax.numpy.ones((4096, 4096))
+    received = torch.zeros(2, 4096, dtype=getattr(torch, dtype), device="cuda")
+    slow(ones, 1).block_until_ready()
+    for value in 2, 3:
+        sent = slow(ones, value)
+        assert not sent.is_ready()
+        wait_all(peers[0].send(sent), peers[1].recv(received))
+        assert (received == value).all()
+
+    with pytest.raises(ValueError, match="is read-only"):
+        peers[1].recv(sent)
+
+
+def test_a_numba_array_follows_the_default_stream(peers):
+    numba_cuda = pytest.importorskip("numba.cuda")
+    sent, received = (
+        numba_cuda.device_array(1000, "f4"),
+        torch.zeros(1000, device="cuda"),
+    )
+    alias = torch.as_tensor(sent, device="cuda").fill_(1)
+    torch.cuda._sleep(SLOW)
+    alias.fill_(2)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        wait_all(peers[0].send(sent), peers[1].recv(received))
+    assert (received == 2).all()
+
+
+def test_a_capture_is_refused(peers):
+    tensor = torch.zeros(4, device="cuda")
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         tensor += 1

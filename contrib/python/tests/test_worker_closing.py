@@ -130,6 +130,7 @@ def test_connecting_to_a_dead_worker_leaks_no_descriptor(worker):
             holder = stack.enter_context(socket.socket())
             holder.bind(("127.0.0.1", int(port)))
 
+        fail_to_connect()
         before = len(os.listdir("/proc/self/fd"))
         for _ in range(50):
             fail_to_connect()

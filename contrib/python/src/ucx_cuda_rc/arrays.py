@@ -5,19 +5,40 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
-import operator
 import sys
 from array import array as packed
+from collections.abc import Sequence
 from typing import Any
 
-from ucx_cuda_rc import views
+from ucx_cuda_rc import dtypes, native, tensors, views
 from ucx_cuda_rc.driver import LEGACY_STREAM
 from ucx_cuda_rc.handles import stream_handle
 
-_NBYTES = operator.attrgetter("nbytes")
-_LAYOUT = operator.attrgetter("layout")
-_IS_CUDA = operator.attrgetter("is_cuda")
+# A dtype, by its name or as PyTorch's object, and a shape
+_Type = tuple[Any, tuple[int, ...]]
+
+
+@functools.lru_cache(maxsize=1024)
+def _type_text(dtype: Any, shape: tuple[int, ...]) -> bytes:
+    """Leave the dtype of plain bytes and a flat shape out, so that they match any."""
+    name = str(dtype).removeprefix("torch.")
+    names = "" if name == dtypes.BYTES else name, tuple(shape) if len(shape) > 1 else ""
+    return "{}\0{}\0".format(*names).encode()
+
+
+class _Types(dict[_Type, int]):
+    """The offset of each type in a text that has each once."""
+
+    def __init__(self) -> None:
+        self.text = bytearray()
+
+    def __missing__(self, key: _Type) -> int:
+        offset = self[key] = len(self.text)
+        self.text += _type_text(*key)
+        return offset
 
 
 def _is_contiguous(view: views.View) -> bool:
@@ -31,81 +52,92 @@ def _is_contiguous(view: views.View) -> bool:
     return True
 
 
-def _check_tensor(torch: Any, tensor: Any) -> None:
-    if not (tensor.is_cuda or tensor.is_cpu):
-        raise ValueError(f"is on the device {tensor.device}")
-    if tensor.layout != torch.strided or not tensor.is_contiguous():
-        raise ValueError("is not contiguous in C order")
-    if tensor.is_conj() or tensor.is_neg():
-        raise ValueError("is a conjugated or negated view")
-
-
 class Description:
     """What the C library needs of the arrays, and what must outlive the transfer."""
 
     def __init__(self, arrays: Any, is_send: bool, stream: Any) -> None:
         arrays = tuple(arrays) if isinstance(arrays, list | tuple) else (arrays,)
         self.owners: list[object] = [arrays, stream]
-        self.addresses, self.sizes = packed("Q"), packed("Q")
-        self.are_on_gpu = bytearray()
-        self.streams: set[int] = set()
+        self._addresses, self._sizes = packed("Q"), packed("Q")
+        self._offsets, self._types = packed("I"), _Types()
+        self._are_on_gpu = bytearray()
+        self._tensors: list[Any] = []
+        self._streams: set[int] = set()
         self._is_send = is_send
         self._stream = None if stream is None else stream_handle(stream)
+        self._torch: Any = sys.modules.get("torch")
 
-        torch = sys.modules.get("torch")
-        if not (torch and arrays and self._add_cuda_tensors(torch, arrays)):
-            for index, array in enumerate(arrays):
-                try:
-                    self._add(torch, array)
-                except (TypeError, ValueError) as error:
-                    kind = TypeError if isinstance(error, TypeError) else ValueError
-                    raise kind(f"array {index} {error}") from None
+        if self._are_tensors(arrays):
+            # The loop below then names the one that is unfit.
+            with contextlib.suppress(TypeError, ValueError):
+                self._add_tensors(arrays)
+        for index in range(len(self._sizes), len(arrays)):
+            try:
+                self._add(arrays[index])
+            except (BufferError, TypeError, ValueError) as error:
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                raise kind(f"array {index} {error}") from None
+
         if self._stream is not None:
-            self.streams = {self._stream}
-        elif not any(self.sizes):
+            self._streams = {self._stream}
+        elif not any(self._sizes):
             # Such arrays name no context, and a new thread has none for their stream.
-            self.streams = set()
+            self._streams = set()
 
-    def _add_cuda_tensors(self, torch: Any, tensors: tuple[Any, ...]) -> bool:
-        """Take a list of plain CUDA tensors with no Python code for each."""
-        tensor = torch.Tensor
-        if not (
-            {tensor, torch.nn.Parameter}.issuperset(map(type, tensors))
-            and all(map(_IS_CUDA, tensors))
-            and {torch.strided} == set(map(_LAYOUT, tensors))
-            and all(map(tensor.is_contiguous, tensors))
-            and not any(map(tensor.is_conj, tensors))
-            and not any(map(tensor.is_neg, tensors))
+    def params(self, tag: int) -> native.PostParams:
+        """Return the argument of ucx_py_post()."""
+        return native.PostParams(
+            tag,
+            self._is_send,
+            len(self._sizes),
+            self._addresses.tobytes(),
+            self._sizes.tobytes(),
+            bytes(self._are_on_gpu),
+            self._offsets.tobytes(),
+            bytes(self._types.text),
+            len(self._types.text),
+            len(self._streams),
+            packed("Q", self._streams).tobytes(),
+        )
+
+    def mark_written(self) -> None:
+        """Make a backward pass that has saved a receive's tensor raise."""
+        if self._tensors and not self._is_send:
+            self._torch.autograd.graph.increment_version(self._tensors)
+
+    def _are_tensors(self, arrays: Sequence[Any]) -> bool:
+        return self._torch is not None and all(
+            issubclass(kind, self._torch.Tensor) for kind in set(map(type, arrays))
+        )
+
+    def _add_tensors(self, added: Sequence[Any]) -> None:
+        columns = tensors.describe(self._torch, added)
+        self.owners.append(columns.storages)
+        self._tensors += added
+        self._addresses.fromlist(columns.addresses)
+        self._sizes.fromlist(columns.sizes)
+        types = zip(columns.dtypes, columns.shapes, strict=True)
+        self._offsets.extend(map(self._types.__getitem__, types))
+        self._are_on_gpu += columns.are_on_gpu
+        if self._stream is not None:
+            return
+
+        cuda = self._torch.cuda
+        if (first := columns.are_on_gpu.find(1)) >= 0:
+            self._streams.add(
+                cuda.current_stream(added[first].get_device()).cuda_stream
+            )
+        if (
+            0 in columns.are_on_gpu
+            and cuda.is_initialized()
+            and any(map(self._torch.Tensor.is_pinned, added))
         ):
-            return False
+            # A copy with non_blocking=True may still be under way.
+            self._streams.add(cuda.current_stream().cuda_stream)
 
-        # A tensor can get other memory meanwhile, as a parameter does in model.half().
-        self.owners.append(list(map(tensor.untyped_storage, tensors)))
-        self.addresses.fromlist(list(map(tensor.data_ptr, tensors)))
-        self.sizes.fromlist(list(map(_NBYTES, tensors)))
-        self.are_on_gpu += b"\1" * len(tensors)
-        self._follow_torch(torch, tensors[0].get_device())
-        return True
-
-    def _follow_torch(self, torch: Any, device: int | None) -> None:
-        if self._stream is None:
-            self.streams.add(torch.cuda.current_stream(device).cuda_stream)
-
-    def _append(self, address: int, size: int, is_on_gpu: bool) -> None:
-        self.addresses.append(address)
-        self.sizes.append(size)
-        self.are_on_gpu.append(is_on_gpu)
-
-    def _add(self, torch: Any, array: Any) -> None:
-        if torch and isinstance(array, torch.Tensor):
-            _check_tensor(torch, array)
-            self.owners.append(array.untyped_storage())
-            self._append(array.data_ptr(), array.nbytes, array.is_cuda)
-            if array.is_cuda:
-                self._follow_torch(torch, array.get_device())
-            elif torch.cuda.is_initialized() and array.is_pinned():
-                # A copy with non_blocking=True may still be under way.
-                self._follow_torch(torch, None)
+    def _add(self, array: Any) -> None:
+        if self._are_tensors([array]):
+            self._add_tensors([array])
             return
 
         view, is_on_gpu = self._view_of(array)
@@ -114,28 +146,22 @@ class Description:
         if view.is_read_only and not self._is_send:
             raise ValueError("is read-only, and cannot be received into")
         self.owners.append(view.owner)
-        self._append(view.address, math.prod(view.shape) * view.item_size, is_on_gpu)
+        self._addresses.append(view.address)
+        self._sizes.append(math.prod(view.shape) * view.item_size)
+        self._offsets.append(self._types[view.dtype, view.shape])
+        self._are_on_gpu.append(is_on_gpu)
 
     def _view_of(self, array: Any) -> tuple[views.View, bool]:
         """Return the view and whether it is on a GPU, and note the array's stream."""
         if interface := getattr(array, "__cuda_array_interface__", None):
-            # None says that no work is pending, and no entry says nothing.
-            if (stream := interface.get("stream", LEGACY_STREAM)) is not None:
-                self.streams.add(stream)
-            return views.view_of_interface(array, interface), True
+            return self._view_on_gpu(array, interface), True
 
         interface = getattr(array, "__array_interface__", None)
         if interface and isinstance(interface.get("data"), tuple):
             return views.view_of_interface(array, interface), False
 
         if hasattr(array, "__dlpack__"):
-            device = array.__dlpack_device__()[0]
-            if device in (views.CPU, views.CUDA_HOST):
-                return views.view_of_dlpack(array, None), False
-            if device not in (views.CUDA, views.CUDA_MANAGED):
-                raise ValueError(f"is on a device of DLPack's type {device}")
-            self.streams.add(LEGACY_STREAM)
-            return views.view_of_dlpack(array, self._stream or LEGACY_STREAM), True
+            return self._view_of_dlpack(array)
 
         try:
             return views.view_of_buffer(array), False
@@ -144,3 +170,27 @@ class Description:
                 f"is a {type(array).__qualname__}, which has no array interface, DLPack "
                 "or buffer"
             ) from None
+
+    def _view_on_gpu(self, array: Any, interface: dict[str, Any]) -> views.View:
+        view = views.view_of_interface(array, interface)
+        if "stream" not in interface and hasattr(array, "__dlpack__"):
+            # JAX computes on streams of its own, which only DLPack can order.
+            ordered, _ = self._view_of_dlpack(array)
+            return ordered._replace(
+                is_read_only=view.is_read_only or ordered.is_read_only
+            )
+
+        # None says that no work is pending, but from Numba it means the default stream.
+        stream = interface.get("stream", LEGACY_STREAM)
+        if stream is not None or hasattr(array, "__cuda_ndarray__"):
+            self._streams.add(stream or LEGACY_STREAM)
+        return view
+
+    def _view_of_dlpack(self, array: Any) -> tuple[views.View, bool]:
+        device = array.__dlpack_device__()[0]
+        if device in (views.CPU, views.CUDA_HOST):
+            return views.view_of_dlpack(array, None), False
+        if device not in (views.CUDA, views.CUDA_MANAGED):
+            raise ValueError(f"is on a device of DLPack's type {device}")
+        self._streams.add(LEGACY_STREAM)
+        return views.view_of_dlpack(array, self._stream or LEGACY_STREAM), True

@@ -70,6 +70,9 @@ class PostParams(ctypes.Structure):
         ("addresses", c_char_p),
         ("sizes", c_char_p),
         ("are_on_gpu", c_char_p),
+        ("types", c_char_p),
+        ("type_text", c_char_p),
+        ("type_text_size", c_uint64),
         ("num_streams", c_uint64),
         ("streams", c_char_p),
     )

@@ -6,8 +6,11 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
 from typing import Any, NamedTuple
+
+from ucx_cuda_rc import dtypes
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 
@@ -20,6 +23,7 @@ class View(NamedTuple):
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None
+    dtype: str
     item_size: int
     is_read_only: bool
     owner: object
@@ -56,6 +60,10 @@ _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p
 )
 
 
+def _is_a(array: Any, module: str, name: str) -> bool:
+    return isinstance(array, getattr(sys.modules.get(module), name, ()))
+
+
 def view_of_dlpack(array: Any, stream: int | None) -> View:
     """Have the producer order its work before the stream, and describe the array."""
     try:
@@ -77,12 +85,15 @@ def view_of_dlpack(array: Any, stream: int | None) -> View:
     strides = None
     if tensor.strides:
         strides = tuple(stride * item_size for stride in tensor.strides[: tensor.ndim])
+
+    # JAX's arrays are immutable, which its capsules do not say.
     return View(
         (tensor.data or 0) + tensor.byte_offset,
         tuple(tensor.shape[: tensor.ndim]),
         strides,
+        dtypes.of_dlpack(tensor.code, tensor.bits, tensor.lanes),
         item_size,
-        bool(flags & _READ_ONLY_OR_COPIED),
+        bool(flags & _READ_ONLY_OR_COPIED) or _is_a(array, "jax", "Array"),
         capsule,
     )
 
@@ -99,18 +110,20 @@ def view_of_buffer(array: Any) -> View:
     ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(owner), buffer, 0)
     address = buffer[0] or 0
     ctypes.pythonapi.PyBuffer_Release(buffer)
-    return View(address, (owner.nbytes,), None, 1, owner.readonly, owner)
+    shape, dtype = owner.shape or (), dtypes.of_buffer(owner)
+    return View(address, shape, None, dtype, owner.itemsize, owner.readonly, owner)
 
 
 def view_of_interface(array: Any, interface: dict[str, Any]) -> View:
     """Describe an array by NumPy's array interface, or by CUDA's."""
-    kind, size = interface["typestr"][1], interface["typestr"][2:].partition("[")[0]
-    if kind == "O" or getattr(getattr(array, "dtype", None), "hasobject", False):
-        raise ValueError("holds Python objects")
-    if interface.get("mask") is not None:
+    dtype, item_size = dtypes.of_interface(interface, getattr(array, "dtype", None))
+    if interface.get("mask") is not None or _is_a(array, "numpy.ma", "MaskedArray"):
         raise ValueError("has a mask")
 
+    # The interface of a NumPy scalar is that of a copy.
     address, is_read_only = interface["data"]
-    item_size = int(size) * (4 if kind == "U" else 1)
-    shape, strides = interface["shape"], interface.get("strides")
-    return View(address or 0, shape, strides, item_size, is_read_only, interface)
+    is_read_only = is_read_only or _is_a(array, "numpy", "generic")
+    shape, strides = tuple(map(int, interface["shape"])), interface.get("strides")
+    if any(length < 0 for length in shape):
+        raise ValueError(f"has the shape {shape}")
+    return View(address or 0, shape, strides, dtype, item_size, is_read_only, interface)

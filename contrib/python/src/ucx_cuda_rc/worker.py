@@ -13,7 +13,6 @@ import os
 import threading
 import weakref
 import zlib
-from array import array as packed
 from ctypes import byref, c_size_t, c_void_p
 from typing import Any, Self
 
@@ -93,22 +92,14 @@ class Peer:
         free_dropped()
 
         described = Description(arrays, is_send, stream)
-        params = native.PostParams(
-            tag,
-            is_send,
-            len(described.sizes),
-            described.addresses.tobytes(),
-            described.sizes.tobytes(),
-            bytes(described.are_on_gpu),
-            len(described.streams),
-            packed("Q", described.streams).tobytes(),
-        )
+        params = described.params(tag)
 
         # Made first, so that it owns the arrays whenever an interrupt comes.
         name = f"{'send' if is_send else 'receive'} with tag {tag}"
         request = Request(self, described.owners, name)
         post = native.library().ucx_py_post
         native.check(post(self._handle, byref(params), byref(request._handle)))
+        described.mark_written()
         return request
 
     def send(self, arrays: Any, tag: int = 0, stream: Any = None) -> Request:
@@ -116,7 +107,7 @@ class Peer:
         return self._post(arrays, tag, stream, True)
 
     def recv(self, arrays: Any, tag: int = 0, stream: Any = None) -> Request:
-        """Receive into arrays of the same sizes, after the stream's present work."""
+        """Receive into arrays like the sent ones, after the stream's present work."""
         return self._post(arrays, tag, stream, False)
 
     @property

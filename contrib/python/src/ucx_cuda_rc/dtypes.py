@@ -1,0 +1,90 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""Name dtypes as NumPy and PyTorch do, so that two libraries' can be compared."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+# Such an array may stand for one of any dtype.
+BYTES = "uint8"
+
+_KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
+
+# By DLDataTypeCode. The names of the first seven lack their number of bits.
+_DLPACK_KINDS = ("int", "uint", "float", "handle", "bfloat", "complex", "bool")
+_DLPACK_NAMES = dict(
+    enumerate(
+        (
+            "float8_e3m4",
+            "float8_e4m3",
+            "float8_e4m3b11fnuz",
+            "float8_e4m3fn",
+            "float8_e4m3fnuz",
+            "float8_e5m2",
+            "float8_e5m2fnuz",
+            "float8_e8m0fnu",
+            "float6_e2m3fn",
+            "float6_e3m2fn",
+            "float4_e2m1fn",
+        ),
+        len(_DLPACK_KINDS),
+    )
+)
+
+# The codes of the module struct, by NumPy's kind
+_FORMAT_KINDS = {
+    **dict.fromkeys("bhilqn", "i"),
+    **dict.fromkeys("cBHILQNP", "u"),
+    **dict.fromkeys("efdg", "f"),
+    **dict.fromkeys(("Ze", "Zf", "Zd", "Zg", "F", "D"), "c"),
+    "?": "b",
+}
+_FIELD_NAME = re.compile(":[^:]*:")
+_REFERENCE = re.compile("[OzX&]|Z(?![efdg])")
+
+# NumPy's isbuiltin for a dtype that a package such as ml_dtypes has added
+_USER_DEFINED = 2
+
+
+def _number(order: str, kind: str, size: int) -> str:
+    name = "bool" if kind == "b" else f"{_KINDS[kind]}{8 * size}"
+    return f"big-endian {name}" if order in (">", "!") and size > 1 else name
+
+
+def of_interface(interface: dict[str, Any], dtype: Any) -> tuple[str, int]:
+    """Return the name and the size in an array interface. `dtype` may be None."""
+    typestr = interface["typestr"]
+    if typestr[1:2] == "O" or getattr(dtype, "hasobject", False):
+        raise ValueError("holds Python objects")
+
+    order, kind, size = typestr[0], typestr[1], int(typestr[2:].partition("[")[0])
+    if getattr(dtype, "isbuiltin", None) == _USER_DEFINED:
+        return ("big-endian " if order == ">" else "") + dtype.name, size
+    if kind == "b" or kind in _KINDS:
+        return _number(order, kind, size), size
+    if kind == "V":
+        fields = interface.get("descr") or [("",)]
+        return (str(fields) if any(field[0] for field in fields) else BYTES), size
+    return typestr, size * (4 if kind == "U" else 1)
+
+
+def of_dlpack(code: int, bits: int, lanes: int) -> str:
+    """Return the name of a DLDataType."""
+    if code >= len(_DLPACK_KINDS):
+        name = _DLPACK_NAMES.get(code, f"DLPack's type {code}")
+    else:
+        name = _DLPACK_KINDS[code]
+        name += "" if name == "bool" else str(bits)
+    return name if lanes == 1 else f"{name}_x{lanes}"
+
+
+def of_buffer(view: memoryview) -> str:
+    """Return the name of a buffer's format."""
+    if kind := _FORMAT_KINDS.get(view.format.lstrip("@=<>!")):
+        return _number(view.format[0], kind, view.itemsize)
+    if _REFERENCE.search(_FIELD_NAME.sub("", view.format)):
+        raise ValueError("holds Python objects or pointers")
+    return view.format
