@@ -6,8 +6,8 @@ set -euo pipefail
 : "${srcdir:?}" "${PAGES:?}" "${NM:?}"
 failed=0
 
-# The module exports these for UCX, and not for programs.
-entry_points='ucs_module_global_init|uct_query_components'
+# These are exported for UCX and for our other libraries, and not for programs.
+entry_points='ucs_module_global_init|uct_query_components|ucx_cuda_num_parked'
 
 listed()
 {

@@ -24,6 +24,8 @@ libcommon_la_SOURCES = \
 	forward.h \
 	invariant.h \
 	local_socket.h \
+	parking.c \
+	parking.h \
 	pointer.c \
 	pointer.h \
 	poll_thread.c \

@@ -3,8 +3,12 @@
 
 """What the package leaves as the program and its user have set it."""
 
+import asyncio
+import ctypes
+
 import pytest
 from scripts import output_of, popen
+from ucx_cuda_rc import driver, wait_stream
 
 HANDLERS = """
 import asyncio, os, pathlib, ucx_cuda_rc
@@ -41,3 +45,30 @@ def test_a_worker_keeps_the_transports_of_ucx_conf(tmp_path):
     script = "import ucx_cuda_rc as u; u.Worker(); print(u.counters()['ifaces_opened'])"
     assert output_of(popen(script)) == ["1"]
     assert output_of(popen(script, UCX_CONFIG_DIR=str(tmp_path))) == ["0"]
+
+
+def num_callbacks():
+    """Ask the emulator how many stream callbacks wait. emulator.h has these numbers."""
+    control = (ctypes.c_void_p * 3).in_dll(driver._library(), "cuda_emulator_control")
+    return ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_int)(control[2])(10)
+
+
+def test_a_worker_and_wait_stream_share_one_budget(cuda, emulator, peers):
+    async def main():
+        gate, first = cuda.Gate("gate"), cuda.new_stream()
+        cuda.park("gate", first)
+        event, streams = driver.Event(first), [cuda.new_stream() for _ in range(8)]
+        for stream in streams:
+            event.hold_back(stream)
+
+        waits = [wait_stream(stream) for stream in streams[:4]]
+        waits += [peers[0].send(b"", stream=stream) for stream in streams[4:]]
+        waits += [peers[1].recv([bytearray()]) for _ in streams[4:]]
+        everything = asyncio.gather(*waits)
+        while num_callbacks() < 4:
+            await asyncio.sleep(0.01)
+        assert await cuda.is_pending(everything) and num_callbacks() == 4
+        gate.open()
+        await everything
+
+    cuda.run(main())

@@ -5,21 +5,15 @@
 
 #include "callback.h"
 
-#include <ucs/sys/math.h>
+#include <common/parking.h>
 
 #include <stdlib.h>
-
-/* The default and the limit of CUDA_DEVICE_MAX_CONNECTIONS */
-#define UCP_EXT_DEFAULT_HARDWARE_QUEUES 8
-#define UCP_EXT_MAX_HARDWARE_QUEUES     32L
 
 struct ucp_ext_callback {
     ucp_ext_wakeup_t *wakeup;
     atomic_int is_pending;
     atomic_uint refs; /* One for the wait queue, one for the CUDA callback */
 };
-
-static atomic_long ucp_ext_num_callbacks;
 
 ucs_status_t ucp_ext_wakeup_create(ucp_worker_h worker,
                                    ucp_ext_wakeup_t **wakeup_p)
@@ -94,22 +88,10 @@ static void CUDA_CB ucp_ext_callback_run(CUstream helper, CUresult result,
 {
     ucp_ext_callback_t *callback = arg;
 
-    --ucp_ext_num_callbacks;
+    ucx_cuda_parking_leave();
     callback->is_pending = 0;
     ucp_ext_wakeup_signal(callback->wakeup);
     ucp_ext_callback_release(callback);
-}
-
-/* Each callback blocks one of the GPU's hardware queues until its event
- * completes. With all of them blocked, every stream of the program would
- * stall. */
-static long ucp_ext_max_callbacks(void)
-{
-    const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-    const long queues   = (setting != NULL) ? strtol(setting, NULL, 10) :
-                                              UCP_EXT_DEFAULT_HARDWARE_QUEUES;
-
-    return ucs_min(queues, UCP_EXT_MAX_HARDWARE_QUEUES) / 2;
 }
 
 /* Uses a helper stream: on the program's own, the callback would delay work */
@@ -150,8 +132,12 @@ ucs_status_t ucp_ext_callback_set(ucp_ext_wakeup_t *wakeup,
     ucs_status_t status = UCS_ERR_NO_RESOURCE;
     ucp_ext_callback_t *callback;
 
-    if ((++ucp_ext_num_callbacks > ucp_ext_max_callbacks()) ||
-        ((callback = malloc(sizeof(*callback))) == NULL)) {
+    if (!ucx_cuda_parking_enter()) {
+        return status;
+    }
+
+    callback = malloc(sizeof(*callback));
+    if (callback == NULL) {
         goto err_uncount;
     }
 
@@ -170,6 +156,6 @@ err_free:
     --wakeup->refs;
     free(callback);
 err_uncount:
-    --ucp_ext_num_callbacks;
+    ucx_cuda_parking_leave();
     return status;
 }

@@ -36,7 +36,7 @@ void ucp_ext_wakeup_signal(ucp_ext_wakeup_t *wakeup);
 void ucp_ext_wakeup_close(ucp_ext_wakeup_t *wakeup);
 
 /* Adds a stream callback behind the wait's event. UCS_ERR_NO_RESOURCE if the
- * process has too many pending already. */
+ * process has too many parked streams already. */
 ucs_status_t ucp_ext_callback_set(ucp_ext_wakeup_t *wakeup,
                                   const ucp_ext_wait_t *wait,
                                   ucp_ext_callback_t **callback_p);

@@ -156,11 +156,15 @@ static void keep_busy(const test_kernels_t *kernels, uct_ep_h ep)
 }
 
 /* With 8 streams parked, every other stream of the process would stall */
-START_TEST(no_more_than_three_helpers_wait)
+START_TEST(helpers_take_half_of_the_hardware_queues)
 {
     const emu_control_t *emulator = test_require_emulator();
     uct_ep_h eps[NUM_STREAMS];
     test_kernels_t kernels;
+
+    if (_i == 1) {
+        setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", 1);
+    }
 
     CU_CHECK(test_kernels_load(&kernels));
     for (int i = 0; i < 10; ++i) {
@@ -170,7 +174,8 @@ START_TEST(no_more_than_three_helpers_wait)
 
     UCS_CHECK(rc_node_arm(&rc.node));
     ck_assert_uint_eq(test_rc_counter("callbacks_armed"), 10);
-    ck_assert_uint_eq(emulator->num_calls("cuStreamWaitValue32"), 3);
+    ck_assert_uint_eq(emulator->num_calls("cuStreamWaitValue32"),
+                      (_i == 1) ? 1 : 4);
     ck_assert(rc_node_is_woken(&rc.node, LONG_MS));
     rc_node_flush(&rc.node);
     for (int i = 0; i < 10; ++i) {
@@ -504,7 +509,7 @@ int main(void)
     tcase_add_test(wakeup, no_callback_outlives_its_interface);
     tcase_add_test(wakeup, a_callback_after_the_close_touches_nothing);
     tcase_add_loop_test(wakeup, a_copy_that_never_reports_its_end_fails, 0, 2);
-    tcase_add_test(wakeup, no_more_than_three_helpers_wait);
+    tcase_add_loop_test(wakeup, helpers_take_half_of_the_hardware_queues, 0, 2);
     tcase_add_loop_test(wakeup, no_wakeup_is_lost_under_stress, 0,
                         STRESS_POSTERS);
     tcase_add_test(wakeup, a_late_callback_does_not_delay_the_sleeper);

@@ -8,12 +8,9 @@
 
 #include <common/invariant.h>
 #include <common/clock.h>
+#include <common/parking.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
-
-/* A parked stream is one that is blocked in a wait. With 8 parked, all other
- * streams of the process stall, and libucp_ext may park 4 more. */
-#define UCT_CUDA_RC_MAX_PARKED 3
 
 /* A destroyed context may run a callback late, or never. So a callback gets a
  * number instead of a pointer, and finds its stream only while that exists. */
@@ -21,14 +18,15 @@ static struct {
     pthread_mutex_t lock; /* Guards the fields below */
     void *streams;        /* Tree of streams, by number */
     uint64_t last_number;
-    unsigned num_parked;
 } uct_cuda_rc_callbacks = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void uct_cuda_rc_wakeup_unpark(uct_cuda_rc_stream_t *stream)
 {
     UCX_CUDA_ASSERT_LOCKED(&uct_cuda_rc_callbacks.lock);
-    uct_cuda_rc_callbacks.num_parked -= stream->is_parked;
-    stream->is_parked = 0;
+    if (stream->is_parked) {
+        stream->is_parked = 0;
+        ucx_cuda_parking_leave();
+    }
 }
 
 /* Unlike a host function, a stream callback also runs after a CUDA error */
@@ -75,10 +73,8 @@ static ucs_status_t uct_cuda_rc_wakeup_admit(uct_cuda_rc_stream_t *stream,
         }
     }
 
-    stream->is_parked = (uct_cuda_rc_callbacks.num_parked <
-                         UCT_CUDA_RC_MAX_PARKED);
-    uct_cuda_rc_callbacks.num_parked += stream->is_parked;
-    *may_park_p = stream->is_parked;
+    stream->is_parked = ucx_cuda_parking_enter();
+    *may_park_p       = stream->is_parked;
     pthread_mutex_unlock(&uct_cuda_rc_callbacks.lock);
     return status;
 }
