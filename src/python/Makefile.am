@@ -20,6 +20,7 @@ libucx_cuda_rc_python_la_SOURCES = \
 	message.c message.h \
 	operation.h \
 	peer.c peer.h \
+	process.c process.h \
 	progress.c progress.h \
 	protocol.c protocol.h \
 	queue.c queue.h \

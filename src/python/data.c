@@ -58,6 +58,46 @@ static void *ucx_py_data_started(ucx_py_request_t *request, uint64_t *count_p,
     return result;
 }
 
+/* Lets the sender put into a GPU array only if we could tell that it has
+ * stopped doing so */
+static int ucx_py_data_may_expose(ucx_py_peer_t *peer,
+                                  const ucx_py_process_t *sender)
+{
+    if (!ucx_py_process_is_local(sender)) {
+        return 1;
+    }
+
+    if (peer->pidfd < 0) {
+        peer->pidfd = ucx_py_process_open(sender);
+    }
+    return (peer->pidfd >= 0) && (sender->pid != 0);
+}
+
+static void *ucx_py_data_receive_tag(ucx_py_array_t *array,
+                                     const ucx_py_process_t *sender)
+{
+    ucp_request_param_t param = ucx_py_data_param(array);
+    ucx_py_peer_t *peer       = array->request->peer;
+    void *buffer              = (void *)array->address;
+    size_t count              = array->size;
+
+    /* UCP gives out no key for a list of buffers, and copies into it itself */
+    if (array->is_on_gpu && !ucx_py_data_may_expose(peer, sender)) {
+        array->iov = (ucp_dt_iov_t){buffer, count};
+        param.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+        param.datatype = ucp_dt_make_iov();
+        buffer         = &array->iov;
+        count          = 1;
+    }
+
+    /* One tag serves all requests, as both sides post in the same order */
+    param.cb.recv = ucx_py_data_received;
+    return ucx_py_data_started(array->request, &peer->num_tag_receives,
+                               ucp_tag_recv_nbx(peer->worker->worker, buffer,
+                                                count, peer->receive_tag + 1,
+                                                UINT64_MAX, &param));
+}
+
 static void ucx_py_data_post_receives(ucx_py_request_t *request,
                                       const ucx_py_manifest_t *manifest,
                                       ucx_py_message_t *data_request)
@@ -85,13 +125,7 @@ static void ucx_py_data_post_receives(ucx_py_request_t *request,
             continue;
         }
 
-        /* One tag serves all requests, as both sides post in the same order */
-        param.cb.recv      = ucx_py_data_received;
-        array->tag_receive = ucx_py_data_started(
-                request, &peer->num_tag_receives,
-                ucp_tag_recv_nbx(peer->worker->worker, (void *)array->address,
-                                 array->size, peer->receive_tag + 1, UINT64_MAX,
-                                 &param));
+        array->tag_receive = ucx_py_data_receive_tag(array, &manifest->sender);
         wanted[num_wanted++] = i;
     }
 

@@ -88,7 +88,8 @@ ucs_status_t ucx_py_manifest_pack(ucx_py_request_t *request,
                                     .tag     = request->tag};
     const ucx_py_manifest_t head = {.count          = request->count,
                                     .num_keys       = layout->num_regions,
-                                    .type_text_size = request->type_text_size};
+                                    .type_text_size = request->type_text_size,
+                                    .sender         = ucx_py_process_self()};
     size_t room                  = ucx_py_manifest_keys_offset(&head);
     ucs_status_t status          = UCS_OK;
     ucx_py_manifest_t *manifest;

@@ -10,6 +10,7 @@
 
 #include "arrays.h"
 #include "message.h"
+#include "process.h"
 
 typedef struct {
     uint64_t address;
@@ -25,6 +26,7 @@ typedef struct {
     uint32_t num_keys;
     uint32_t type_text_size;
     uint32_t padding;
+    ucx_py_process_t sender;
     ucx_py_entry_t entries[];
 } ucx_py_manifest_t;
 

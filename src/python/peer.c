@@ -8,12 +8,14 @@
 #include "manifest.h"
 #include "message.h"
 #include "operation.h"
+#include "process.h"
 #include "queue.h"
 #include "request.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* For the other side's CLOSED, if no array depends on it. That side may be
  * stopped, or not have connected. */
@@ -81,6 +83,7 @@ ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
 
     peer->worker      = worker;
     peer->refcount    = 1;
+    peer->pidfd       = -1;
     peer->send_tag    = send_tag;
     peer->receive_tag = receive_tag;
     ucs_list_add_tail(&worker->peers, &peer->link);
@@ -178,9 +181,16 @@ static int ucx_py_peer_may_give_up(const ucx_py_peer_t *peer)
            ((peer->num_messages == 0) || peer->worker->is_closed);
 }
 
+static int ucx_py_peer_may_still_write(const ucx_py_peer_t *peer)
+{
+    return (peer->pidfd >= 0) && !peer->has_remote_close &&
+           (kh_size(&peer->requests) > 0) &&
+           !ucx_py_process_has_ended(peer->pidfd);
+}
+
 static int ucx_py_peer_is_over(const ucx_py_peer_t *peer)
 {
-    return peer->is_gone ||
+    return (peer->is_gone && !ucx_py_peer_may_still_write(peer)) ||
            (peer->has_remote_closed && (peer->num_messages == 0)) ||
            (ucx_py_peer_may_give_up(peer) &&
             (ucx_cuda_now() >= peer->deadline));
@@ -191,6 +201,10 @@ static void ucx_py_peer_end(ucx_py_peer_t *peer)
     ucx_py_request_t *request;
 
     ucx_py_peer_close_ep(peer, &peer->control_ep);
+    if (peer->pidfd >= 0) {
+        close(peer->pidfd);
+    }
+
     peer->state = UCX_PY_PEER_CLOSED;
     kh_foreach_value (&peer->requests, request, ucx_py_note_ready(request))
         ;
@@ -252,7 +266,7 @@ int ucx_py_peer_needs_polling(const ucx_py_peer_t *peer)
     case UCX_PY_PEER_OPEN:
         return peer->failure != UCS_OK;
     case UCX_PY_PEER_IDLE:
-        return ucx_py_peer_may_give_up(peer);
+        return peer->is_gone || ucx_py_peer_may_give_up(peer);
     default:
         return peer->data_ep == NULL;
     }

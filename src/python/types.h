@@ -99,6 +99,7 @@ struct ucx_py_peer {
 
     ucs_status_t failure; /* The first, which progress turns into a close */
     int is_gone;          /* The control endpoint has failed */
+    int pidfd; /* Once the other side may have put into a GPU array, else -1 */
     int has_remote_close;
     int has_remote_closed;
     uint64_t deadline; /* To act on the failure, or to give up on CLOSED */
@@ -111,7 +112,8 @@ struct ucx_py_peer {
 typedef struct {
     uint64_t address;
     uint64_t size;
-    uint32_t type; /* An offset into the request's type_text */
+    ucp_dt_iov_t iov; /* The same, for a receive that UCP must not expose */
+    uint32_t type;    /* An offset into the request's type_text */
     int is_on_gpu;
 
     /* In a receive: an array that overlaps this one, or UCX_PY_NO_ARRAY, and

@@ -11,10 +11,12 @@
 #include <ucp/api/ucp.h>
 #include <ucs/async/async_fwd.h>
 #include <ucs/config/parser.h>
+#include <ucs/sys/uid.h>
 
 /* clang-format off */
 #define UCX_PY_UCX_CALLS(_each) \
     _each(const char *, ucs_status_string, (ucs_status_t a), (a)) \
+    _each(uint64_t, ucs_get_system_id, (void), ()) \
     _each(ucs_status_t, ucs_async_modify_handler, (int a, ucs_event_set_types_t b), (a, b)) \
     _each(ucs_status_t, ucs_config_parser_fill_opts, (void *a, ucs_config_global_list_entry_t *b, const char *c, int d), (a, b, c, d)) \
     _each(ucs_status_t, ucp_config_read, (const char *a, const char *b, ucp_config_t **c), (a, b, c)) \

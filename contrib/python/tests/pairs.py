@@ -104,14 +104,19 @@ def await_sleep():
     eventually(lambda: switches() == (time.sleep(0.5) or switches()) != [])
 
 
-def listeners():
-    """Return the TCP ports on which this process listens."""
-    ports = []
+def tcp_sockets():
+    """Return a copy of each TCP socket of this process."""
+    copies = []
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):
             if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-                with socket.socket(fileno=os.dup(descriptor)) as own:
-                    accepts = own.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
-                    if accepts and own.family == socket.AF_INET:
-                        ports.append(own.getsockname()[1])
-    return ports
+                copies.append(socket.socket(fileno=os.dup(descriptor)))
+    return [each for each in copies if each.family == socket.AF_INET]
+
+
+def listeners():
+    """Return the TCP ports on which this process listens."""
+    accepts = socket.SOL_SOCKET, socket.SO_ACCEPTCONN
+    return {
+        each.getsockname()[1] for each in tcp_sockets() if each.getsockopt(*accepts)
+    }

@@ -7,10 +7,11 @@ import contextlib
 import os
 import signal
 import socket
+import time
 import weakref
 
 import pytest
-from pairs import LONG, Array, eventually, wait_all
+from pairs import GRACE, LONG, Array, eventually, holds, wait_all
 from scripts import output_of, popen
 from ucx_cuda_rc import worker as worker_module
 
@@ -81,6 +82,56 @@ def test_nothing_writes_to_an_array_that_was_let_go(start, kind):
     last.write(b"its next")
     process.wait(LONG)
     assert last.read() == b"its next"
+
+
+def test_closed_sockets_do_not_prove_that_a_sender_has_stopped_writing(start):
+    """A killed sender's GPU outlasts its sockets. Here the whole process does."""
+    script = """
+    peer.send(bytes(2**22))
+    peer.send([], 1).wait(LONG)
+    # A child shuts the sockets down later, when this process is stopped.
+    own = [each.detach() for each in tcp_sockets()]
+    shutter = subprocess.Popen([sys.executable, "-c", SHUTTER, *map(str, own)], pass_fds=own)
+    os.kill(os.getpid(), signal.SIGSTOP)
+    """
+    shutter = """
+import contextlib, socket, sys
+input()
+for descriptor in sys.argv[1:]:
+    with contextlib.suppress(OSError):
+        socket.socket(fileno=int(descriptor)).shutdown(socket.SHUT_RDWR)
+"""
+    before = f"import signal, subprocess; driver.start_context(); SHUTTER = {shutter!r}"
+    process, peer = start(script, before)
+    peer.recv([], 1).wait(LONG)
+    os.waitpid(process.pid, os.WUNTRACED)
+
+    array = Array(2**22)
+    reference, request = weakref.ref(array), peer.recv(array)
+    del array
+    print(file=process.stdin, flush=True)
+    with pytest.raises(ConnectionError, match="has died"):
+        request.wait(LONG)
+    time.sleep(GRACE)
+    assert request.done() and reference() is not None
+
+    process.kill()
+    eventually(lambda: request.done() and reference() is None)
+
+
+@pytest.mark.parametrize("has_forked", [False, True])
+def test_a_sender_whose_gpu_could_outlive_it_writes_nothing(start, has_forked):
+    script = f"""
+    if {has_forked} and os.fork() == 0:
+        os._exit(0)
+    peer.recv(Array(8)).wait(LONG)
+    peer.send(pattern(2**24, 1)).wait(LONG)
+    print(ucx_cuda_rc.counters()["bytes"])
+    """
+    process, peer = start(script)
+    wait_all(peer.send(Array(8)), peer.recv(received := Array(2**24)))
+    assert holds(received, 1)
+    assert int(output_of(process)[-1]) == 8 + (0 if has_forked else 2**24)
 
 
 def test_a_peer_that_waits_for_an_answer_sleeps(start):
