@@ -12,6 +12,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define TAG          7
@@ -252,23 +253,31 @@ START_TEST(a_faulted_sender_delivers_no_stale_data)
 }
 END_TEST
 
-static void expect_a_fault_to_reach_the_receivers_handler(test_ucp_t *ucp)
+static void expect_a_faulted_receiver_to_abort(test_ucp_t *ucp)
 {
     const CUdeviceptr buffer = allocate(TEST_ALLOC_DEFAULT_POOL);
+    int status;
 
     transfer_burst(ucp, buffer, 4000);
     if (!ucp->is_first) {
         fault_the_context();
+        UCS_CHECK(test_ucp_wait(ucp, start(ucp, buffer, 4000)));
+        ck_abort_msg("the receive succeeded without its data");
     }
 
-    (void)test_ucp_wait(ucp, start(ucp, buffer, 4000));
-    ck_assert(ucp->is_first || UCS_STATUS_IS_ERR(ucp->error));
+    (void)start(ucp, buffer, 4000);
+    while (waitpid(ucp->peer->pid, &status, WNOHANG) == 0) {
+        ucp_worker_progress(ucp->worker);
+    }
+    ck_assert(WIFSIGNALED(status) && (WTERMSIG(status) == SIGABRT));
+
+    /* The send may never end */
+    _exit(EXIT_SUCCESS);
 }
 
-START_TEST(a_fault_fails_the_receivers_endpoint)
+START_TEST(a_faulted_receiver_completes_nothing)
 {
-    test_ucp_run_pair(&with_errors,
-                      expect_a_fault_to_reach_the_receivers_handler);
+    test_ucp_run_pair(setups[_i], expect_a_faulted_receiver_to_abort);
 }
 END_TEST
 
@@ -354,7 +363,8 @@ int main(void)
     tcase_add_test(ucp, a_pool_outlives_the_context_that_staged_it);
     tcase_add_test(ucp, each_gpu_stages_its_own_pool);
     tcase_add_loop_test(ucp, a_faulted_sender_delivers_no_stale_data, 0, 2);
-    tcase_add_test(ucp, a_fault_fails_the_receivers_endpoint);
+    tcase_add_loop_test(ucp, a_faulted_receiver_completes_nothing, 0,
+                        TEST_ARRAY_SIZE(setups));
     tcase_add_test(ucp, an_unused_stager_spoils_no_key);
     tcase_add_test(ucp,
                    blocking_copies_stay_with_cuda_copy_among_many_processes);

@@ -546,34 +546,6 @@ START_TEST(a_context_that_cannot_be_set_up_costs_no_data)
 }
 END_TEST
 
-static unsigned errors_at_completion;
-
-static void note_errors(uct_completion_t *uct)
-{
-    errors_at_completion = rc.node.num_errors;
-    ++ucs_container_of(uct, rc_completion_t, uct)->num_calls;
-}
-
-START_TEST(a_persistent_failure_fails_the_workers_endpoints_first)
-{
-    const emu_control_t *emulator = test_require_emulator();
-    rc_completion_t comp;
-
-    emulator->fail_call("cuMemcpyAsync", CUDA_ERROR_UNKNOWN, 0,
-                        EMU_FAIL_ALWAYS);
-    rc_completion_init(&comp, 1);
-    comp.uct.func = note_errors;
-    start(true, 0, LARGE, &comp);
-    UCS_EXPECT(rc_node_wait(&rc.node, &comp), UCS_ERR_IO_ERROR);
-    ck_assert_uint_eq(errors_at_completion, 1);
-    test_log_expect("cannot stage");
-
-    emulator->fail_call("cuMemcpyAsync", CUDA_SUCCESS, 0, 0);
-    UCS_CHECK(copy(false, 0, LARGE));
-    expect_host_pattern(LARGE, 1);
-}
-END_TEST
-
 int main(void)
 {
     Suite *suite  = suite_create("stager");
@@ -605,8 +577,6 @@ int main(void)
     tcase_add_loop_test(faults, a_call_that_fails_once_costs_no_data, 0,
                         OCCURRENCES * NUM_FALLIBLE);
     tcase_add_test(faults, a_context_that_cannot_be_set_up_costs_no_data);
-    tcase_add_test(faults,
-                   a_persistent_failure_fails_the_workers_endpoints_first);
     tcase_add_test(limits, the_kernels_limit_holds);
     return test_run_suite(suite);
 }

@@ -13,10 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* All endpoints of the process, under the lock below */
-static UCS_LIST_HEAD(uct_cuda_rc_eps);
-static pthread_mutex_t uct_cuda_rc_eps_lock = PTHREAD_MUTEX_INITIALIZER;
-
 /* Picks the least used stream, so endpoints share only when streams run out */
 static unsigned uct_cuda_rc_ep_pick_stream(const uct_cuda_rc_iface_t *iface)
 {
@@ -46,10 +42,6 @@ ucs_status_t uct_cuda_rc_ep_alloc(uct_cuda_rc_iface_t *iface, uct_ep_h *ep_p)
     ucs_list_head_init(&ep->pending);
     ucs_list_head_init(&ep->failed_link);
     ++iface->eps_per_stream[ep->stream_index];
-
-    pthread_mutex_lock(&uct_cuda_rc_eps_lock);
-    ucs_list_add_tail(&uct_cuda_rc_eps, &ep->process_link);
-    pthread_mutex_unlock(&uct_cuda_rc_eps_lock);
     *ep_p = &ep->super;
     return UCS_OK;
 }
@@ -101,9 +93,6 @@ void uct_cuda_rc_ep_free(uct_cuda_rc_ep_t *ep)
 
     UCX_CUDA_ASSERT((ep->tracker.outstanding == 0) &&
                     ucs_list_is_empty(&ep->pending));
-    pthread_mutex_lock(&uct_cuda_rc_eps_lock);
-    ucs_list_del(&ep->process_link);
-    pthread_mutex_unlock(&uct_cuda_rc_eps_lock);
     --iface->eps_per_stream[ep->stream_index];
     free(ep);
 }
@@ -115,26 +104,6 @@ void uct_cuda_rc_ep_fail(uct_cuda_rc_ep_t *ep, ucs_status_t status)
         ucs_list_add_tail(&uct_cuda_rc_iface_of(ep->super.iface)->failed_eps,
                           &ep->failed_link);
     }
-}
-
-uct_cuda_rc_iface_t *
-uct_cuda_rc_ep_fail_siblings(const uct_cuda_rc_iface_t *iface,
-                             ucs_status_t status)
-{
-    uct_cuda_rc_iface_t *sibling = NULL;
-    uct_cuda_rc_ep_t *ep;
-
-    pthread_mutex_lock(&uct_cuda_rc_eps_lock);
-    ucs_list_for_each (ep, &uct_cuda_rc_eps, process_link) {
-        uct_cuda_rc_iface_t *other = uct_cuda_rc_iface_of(ep->super.iface);
-
-        if ((other != iface) && (other->worker == iface->worker)) {
-            uct_cuda_rc_ep_fail(ep, status);
-            sibling = other;
-        }
-    }
-    pthread_mutex_unlock(&uct_cuda_rc_eps_lock);
-    return sibling;
 }
 
 int uct_cuda_rc_ep_is_connected(uct_ep_h ep,

@@ -18,7 +18,7 @@ typedef struct {
     CUcontext mapped_in; /* If pinned: a context whose kernels reach it */
 } uct_cuda_rc_local_t;
 
-/* Used only by the thread that is inside the interface, except process_link */
+/* Used only by the thread that is inside the interface */
 struct uct_cuda_rc_ep {
     uct_ep_t super;
     ucs_status_t status; /* Once it is an error, nothing more is posted */
@@ -35,7 +35,6 @@ struct uct_cuda_rc_ep {
     ucs_list_link_t pending;
     ucs_list_link_t waiting_link; /* In the interface's waiting_eps */
     ucs_list_link_t failed_link;  /* In failed_eps, or linked to itself */
-    ucs_list_link_t process_link; /* Under uct_cuda_rc_eps_lock */
     uct_cuda_rc_iface_addr_t peer;
 };
 
@@ -55,12 +54,6 @@ void uct_cuda_rc_ep_free(uct_cuda_rc_ep_t *ep);
 
 /* Nothing more is posted, and the next progress calls the error handler */
 void uct_cuda_rc_ep_fail(uct_cuda_rc_ep_t *ep, ucs_status_t status);
-
-/* Fails the endpoints on the worker's other cuda_rc interface. Returns that
- * interface, or NULL if it has no endpoints. */
-uct_cuda_rc_iface_t *
-uct_cuda_rc_ep_fail_siblings(const uct_cuda_rc_iface_t *iface,
-                             ucs_status_t status);
 
 int uct_cuda_rc_ep_is_connected(uct_ep_h ep,
                                 const uct_ep_is_connected_params_t *params);

@@ -55,7 +55,8 @@ unsigned uct_cuda_rc_progress_stream(uct_cuda_rc_iface_t *iface,
     return count;
 }
 
-unsigned uct_cuda_rc_progress_failures(uct_cuda_rc_iface_t *iface)
+/* Calls the error handler for each endpoint that has failed, and counts them */
+static unsigned uct_cuda_rc_progress_failures(uct_cuda_rc_iface_t *iface)
 {
     unsigned count = 0;
 

@@ -18,9 +18,6 @@ void uct_cuda_rc_iface_progress_disable(uct_iface_h iface, unsigned flags);
 unsigned uct_cuda_rc_progress_stream(uct_cuda_rc_iface_t *iface,
                                      uct_cuda_rc_stream_t *stream);
 
-/* Calls the error handler for each endpoint that has failed, and counts them */
-unsigned uct_cuda_rc_progress_failures(uct_cuda_rc_iface_t *iface);
-
 /* Calls the operation's callback, then those of the flushes that it
  * completes */
 void uct_cuda_rc_progress_complete(uct_cuda_rc_iface_t *iface,

@@ -11,7 +11,6 @@
 #include <common/pointer.h>
 #include <uct/cuda_ipc_rc/iface/lifecycle.h>
 #include <uct/cuda_ipc_rc/iface/post.h>
-#include <uct/cuda_ipc_rc/iface/progress.h>
 
 #include <stdlib.h>
 
@@ -141,14 +140,13 @@ static ucs_status_t uct_cuda_rc_job_route(uct_cuda_rc_job_t *job)
     return (status == UCS_OK) ? uct_cuda_rc_job_find_room(job, path) : status;
 }
 
-static void uct_cuda_rc_job_complete(uct_cuda_rc_job_t *job,
-                                     ucs_status_t status)
+static void uct_cuda_rc_job_complete(uct_cuda_rc_job_t *job)
 {
     uct_completion_t *comp = job->ucp_comp;
 
     free(job);
     if (comp != NULL) {
-        uct_cuda_rc_complete(comp, status);
+        uct_cuda_rc_complete(comp, UCS_OK);
     }
 }
 
@@ -167,7 +165,7 @@ static void uct_cuda_rc_job_on_copied(uct_completion_t *comp)
     uct_cuda_rc_job_t *job = ucs_container_of(comp, uct_cuda_rc_job_t, comp);
 
     if (ucs_likely(comp->status == UCS_OK)) {
-        uct_cuda_rc_job_complete(job, UCS_OK);
+        uct_cuda_rc_job_complete(job);
     } else if (comp->status == UCS_ERR_CANCELED) {
         free(job);
     } else {
@@ -175,26 +173,20 @@ static void uct_cuda_rc_job_on_copied(uct_completion_t *comp)
     }
 }
 
-/* UCP takes any completion of a staging copy for a success. A sender would send
- * whatever the staging buffer holds, so abort, as UCP does when a blocking copy
- * fails. A receiver is told through its endpoints' error handlers. */
-static void uct_cuda_rc_job_give_up(const uct_cuda_rc_job_t *job,
-                                    ucs_status_t status)
+/* UCP takes any end of a staging copy for a success, and would deliver stale
+ * data. So abort, as UCP does when one of its blocking copies fails. */
+static void uct_cuda_rc_stager_copy_or_abort(const uct_cuda_rc_copy_t *copy,
+                                             uint64_t owned)
 {
-    uct_cuda_rc_iface_t *sibling;
+    const ucs_status_t status = uct_cuda_rc_blocking_copy(copy->dst, copy->src,
+                                                          copy->length, owned);
 
-    ucs_error("cannot stage %zu bytes from 0x%llx to 0x%llx: %s",
-              job->copy.length, job->copy.src, job->copy.dst,
-              ucs_status_string(status));
-    if (job->direction == UCT_CUDA_RC_GET) {
-        ucs_error("aborting, since UCP would send stale data");
+    if (status != UCS_OK) {
+        ucs_error("cannot stage %zu bytes from 0x%llx to 0x%llx: %s; aborting, "
+                  "since UCP would deliver stale data",
+                  copy->length, copy->src, copy->dst,
+                  ucs_status_string(status));
         abort();
-    }
-
-    sibling = uct_cuda_rc_ep_fail_siblings(
-            uct_cuda_rc_iface_of(job->ep->super.iface), status);
-    if (sibling != NULL) {
-        uct_cuda_rc_progress_failures(sibling);
     }
 }
 
@@ -209,13 +201,8 @@ ucs_status_t uct_cuda_rc_stager_handle_failures(void *arg, uct_ep_h ep,
         uct_cuda_rc_job_t *job = ucs_list_extract_head(&stager->failed_jobs,
                                                        uct_cuda_rc_job_t, link);
 
-        status = uct_cuda_rc_blocking_copy(job->copy.dst, job->copy.src,
-                                           job->copy.length,
-                                           job->piece.address);
-        if (status != UCS_OK) {
-            uct_cuda_rc_job_give_up(job, status);
-        }
-        uct_cuda_rc_job_complete(job, status);
+        uct_cuda_rc_stager_copy_or_abort(&job->copy, job->piece.address);
+        uct_cuda_rc_job_complete(job);
     }
 
     /* Revive the endpoint, since the worker has no other to stage with */
@@ -230,6 +217,7 @@ static ucs_status_t uct_cuda_rc_stager_start(uct_cuda_rc_ep_t *ep,
                                              uct_completion_t *comp)
 {
     const int is_put = (direction == UCT_CUDA_RC_PUT);
+    uct_cuda_rc_copy_t copy;
     uct_cuda_rc_job_t *job;
     ucs_status_t status;
 
@@ -242,10 +230,14 @@ static ucs_status_t uct_cuda_rc_stager_start(uct_cuda_rc_ep_t *ep,
         return UCS_OK;
     }
 
+    copy = (uct_cuda_rc_copy_t){
+            .dst    = is_put ? address : (uintptr_t)iov->buffer,
+            .src    = is_put ? (uintptr_t)iov->buffer : address,
+            .length = iov->length};
     job = malloc(sizeof(*job));
     if (job == NULL) {
-        ucs_error("no memory to stage a copy");
-        return UCS_ERR_NO_MEMORY;
+        uct_cuda_rc_stager_copy_or_abort(&copy, address);
+        return UCS_OK;
     }
 
     *job = (uct_cuda_rc_job_t){
@@ -253,9 +245,7 @@ static ucs_status_t uct_cuda_rc_stager_start(uct_cuda_rc_ep_t *ep,
             .ucp_comp  = comp,
             .ep        = ep,
             .direction = direction,
-            .copy      = {.dst    = is_put ? address : (uintptr_t)iov->buffer,
-                          .src    = is_put ? (uintptr_t)iov->buffer : address,
-                          .length = iov->length},
+            .copy      = copy,
             .piece     = {.address = address, .length = iov->length}};
     status = uct_cuda_rc_job_route(job);
     if (status == UCS_OK) {
