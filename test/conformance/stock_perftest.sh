@@ -12,10 +12,7 @@ export UCX_CUDA_IPC_ENABLE_GET_ZCOPY=on
 export UCX_PROTO_INFO=y
 
 log=$(mktemp)
-trap 'rm -f "$log" "$log.server"' EXIT
-
-# Below the ephemeral ports, and apart from another run's
-port=$((20000 + $$ % 1000 * 10))
+trap 'rm -f "$log" "$log.server" "$log.pid"' EXIT
 
 fail()
 {
@@ -24,17 +21,27 @@ fail()
     exit 1
 }
 
-is_listening()
+# Sets $port once the server listens. The kernel chooses it, and ucx_perftest
+# does not tell.
+find_port()
 {
-    grep -q ":$(printf %04X "$port") [0-9A-F:]* 0A" /proc/net/tcp
+    [ -s "$log.pid" ] || return 1
+    port=$(find "/proc/$(cat "$log.pid")/fd" -lname 'socket:*' -printf '%l\n' |
+        awk 'NR == FNR { is_own[$0]; next }
+             $4 == "0A" && ("socket:[" $10 "]") in is_own {
+                 print "0x" substr($2, index($2, ":") + 1)
+             }' - /proc/net/tcp)
+    [ -n "$port" ] && port=$((port))
 }
 
 run()
 {
-    port=$((port + 1))
-    timeout 60 ucx_perftest -p "$port" > "$log.server" 2>&1 &
+    : > "$log.pid"
+    # shellcheck disable=SC2016 # for the inner shell
+    timeout 60 sh -c 'echo $$ > "$0"; exec ucx_perftest -p 0' "$log.pid" \
+        > "$log.server" 2>&1 &
     server=$!
-    until is_listening; do
+    until find_port; do
         kill -0 "$server" || fail "$*: the server did not start"
         sleep 0.05
     done

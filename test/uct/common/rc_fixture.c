@@ -6,7 +6,9 @@
 #include "rc_fixture.h"
 
 #include <dlfcn.h>
+#include <sched.h>
 #include <stdlib.h>
+#include <sys/mount.h>
 
 rc_fixture_t rc;
 
@@ -115,6 +117,15 @@ void rc_await_open_mappings(uint64_t count)
 {
     while (test_rc_counter("mappings_open") > count) {
         test_sleep_ms(10);
+    }
+}
+
+void rc_mount_empty(const char *directory)
+{
+    if ((unshare(CLONE_NEWNS) != 0) ||
+        (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0) ||
+        (mount("none", directory, "tmpfs", 0, NULL) != 0)) {
+        test_skip("needs the right to create namespaces");
     }
 }
 

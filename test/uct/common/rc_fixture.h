@@ -54,6 +54,10 @@ void rc_alloc_each_kind(rc_remote_t remotes[RC_NUM_KINDS], size_t length,
 /* Sleeps until no more are open, and makes no UCT call */
 void rc_await_open_mappings(uint64_t count);
 
+/* Hides the machine's files in a directory from this process and its later
+ * children, or skips the test */
+void rc_mount_empty(const char *directory);
+
 /* The one that the module has created last */
 CUstream rc_last_stream(void);
 

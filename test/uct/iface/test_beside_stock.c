@@ -12,12 +12,10 @@
 #include <tools/perf/gpu/test_alloc.h>
 #include <test_ucp.h>
 
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -347,16 +345,10 @@ START_TEST(on_a_fabric_it_offers_no_device_unless_forced)
 }
 END_TEST
 
-/* In a mount namespace of this process, which hides the machine's own */
 static void pretend_device(bool is_rdma)
 {
-    if ((unshare(CLONE_NEWNS) != 0) ||
-        (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0) ||
-        (mount("none", "/sys/class", "tmpfs", 0, NULL) != 0) ||
-        (mount("none", "/dev", "tmpfs", 0, NULL) != 0)) {
-        test_skip("needs the right to create namespaces");
-    }
-
+    rc_mount_empty("/sys/class");
+    rc_mount_empty("/dev");
     ck_assert_int_eq(mkdir("/sys/class/infiniband", 0700), 0);
     ck_assert(rc_offers_device("cuda_staging"));
     ck_assert_int_eq(

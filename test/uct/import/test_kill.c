@@ -471,35 +471,6 @@ static void run_rounds(size_t num_lanes, uint32_t num_rounds)
     rc_await_open_mappings(0);
 }
 
-static void list_shared_memory(glob_t *files)
-{
-    const int result = glob("/dev/shm/*", 0, NULL, files);
-
-    ck_assert((result == 0) || (result == GLOB_NOMATCH));
-}
-
-static void expect_no_new_shared_memory(const glob_t *before)
-{
-    glob_t after = {0};
-
-    list_shared_memory(&after);
-    for (size_t i = 0; i < after.gl_pathc; ++i) {
-        bool is_new = true;
-
-        for (size_t j = 0; j < before->gl_pathc; ++j) {
-            is_new &= (strcmp(after.gl_pathv[i], before->gl_pathv[j]) != 0);
-        }
-
-        /* It may be that of another test, which runs beside this one */
-        for (int tries = 0; is_new && (access(after.gl_pathv[i], F_OK) == 0);
-             ++tries) {
-            ck_assert_msg(tries < 100, "%s is left", after.gl_pathv[i]);
-            test_sleep_ms(100);
-        }
-    }
-    globfree(&after);
-}
-
 static uint32_t rounds_wanted(void)
 {
     const char *text = getenv(ROUNDS_VARIABLE);
@@ -515,14 +486,10 @@ static void print_usage(const char *when)
            (size_t)test_rc_counter("mappings_open"));
 }
 
-START_TEST(peers_are_killed_at_random_moments)
+static void kill_peers(uint32_t num_rounds)
 {
-    const size_t num_lanes    = test_is_emulator() ? EMULATOR_LANES : MAX_LANES;
-    const uint32_t num_rounds = rounds_wanted();
-    static glob_t shared_memory; /* So that the helpers leak nothing */
+    const size_t num_lanes = test_is_emulator() ? EMULATOR_LANES : MAX_LANES;
 
-    ck_assert_msg(num_rounds > 0, ROUNDS_VARIABLE " must be a positive number");
-    list_shared_memory(&shared_memory);
     test_require_tcp();
     setenv("UCX_TLS", "tcp,cuda_copy,cuda_rc", 1);
     setenv("UCX_RNDV_THRESH", "4k", 1);
@@ -554,8 +521,24 @@ START_TEST(peers_are_killed_at_random_moments)
     }
     ucp_worker_destroy(worker);
     ucp_cleanup(context);
-    expect_no_new_shared_memory(&shared_memory);
-    globfree(&shared_memory);
+}
+
+START_TEST(peers_are_killed_at_random_moments)
+{
+    ck_assert_msg(rounds_wanted() > 0,
+                  ROUNDS_VARIABLE " must be a positive number");
+    kill_peers(rounds_wanted());
+}
+END_TEST
+
+START_TEST(killed_peers_leave_no_shared_memory)
+{
+    glob_t files;
+
+    rc_mount_empty("/dev/shm");
+    kill_peers(MAX_LANES);
+    ck_assert_msg(glob("/dev/shm/*", 0, NULL, &files) == GLOB_NOMATCH,
+                  "%s is left", files.gl_pathv[0]);
 }
 END_TEST
 
@@ -566,5 +549,6 @@ int main(void)
 
     tcase_set_timeout(kill, 30 + rounds_wanted());
     tcase_add_test(kill, peers_are_killed_at_random_moments);
+    tcase_add_test(kill, killed_peers_leave_no_shared_memory);
     return test_run_suite(suite);
 }
