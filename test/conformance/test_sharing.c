@@ -8,6 +8,8 @@
 
 #include "sharing.h"
 
+#include <glob.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Large enough to stand out from the driver's own use of memory */
@@ -53,27 +55,12 @@ static void check_chunk_attributes(CUdeviceptr range)
     ck_assert_uint_gt(buffer_id(inside), buffer_id(range));
 }
 
-static void check_fabric_is_refused(void)
-{
-#if CUDA_VERSION >= 12030
-    const CUmemAllocationProp properties = {
-            .type                 = CU_MEM_ALLOCATION_TYPE_PINNED,
-            .requestedHandleTypes = CU_MEM_HANDLE_TYPE_FABRIC,
-            .location             = read_write.location};
-    CUmemGenericAllocationHandle chunk;
-
-    CU_EXPECT(cuMemCreate(&chunk, CHUNK_SIZE, &properties, 0),
-              CUDA_ERROR_NOT_PERMITTED);
-#endif
-}
-
 static void own_range(test_peer_t *importer, void *unused)
 {
     CUcontext context = test_use_device(0);
     test_allocator_t allocator;
     CUdeviceptr range;
 
-    check_fabric_is_refused();
     CU_CHECK(test_allocator_init(&allocator, TEST_ALLOC_VMM, CHUNK_SIZE));
     CU_CHECK(test_alloc(&allocator, SHARED_SIZE, &range));
     check_chunk_attributes(range);
@@ -359,6 +346,42 @@ START_TEST(pool_import_outlives_a_killed_owner)
 }
 END_TEST
 
+static bool sees_an_imex_channel(void)
+{
+    glob_t channels;
+    const int result = glob("/dev/nvidia-caps-imex-channels/channel*", 0, NULL,
+                            &channels);
+
+    globfree(&channels);
+    return result == 0;
+}
+
+/* So the transport can tell without a context, and without allocating */
+START_TEST(fabric_handles_need_the_attribute_and_an_imex_channel)
+{
+    const CUmemAllocationProp properties = {
+            .type                 = CU_MEM_ALLOCATION_TYPE_PINNED,
+            .requestedHandleTypes = CU_MEM_HANDLE_TYPE_FABRIC,
+            .location             = read_write.location};
+    CUmemGenericAllocationHandle chunk;
+    int is_supported, is_active;
+    unsigned flags;
+
+    setenv(EMU_ENV_FABRIC, "1", 1);
+    CU_CHECK(cuInit(0));
+    CU_CHECK(cuDeviceGetAttribute(
+            &is_supported, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED,
+            0));
+    CU_CHECK(cuDevicePrimaryCtxGetState(0, &flags, &is_active));
+    ck_assert(!is_active);
+
+    test_use_device(0);
+    ck_assert_int_eq(cuMemCreate(&chunk, CHUNK_SIZE, &properties, 0) ==
+                             CUDA_SUCCESS,
+                     is_supported && sees_an_imex_channel());
+}
+END_TEST
+
 void add_sharing_tests(Suite *suite)
 {
     TCase *tcase = test_add_case(suite, "sharing", NULL, NULL);
@@ -368,4 +391,6 @@ void add_sharing_tests(Suite *suite)
     tcase_add_test(tcase, blocks_live_until_the_importer_destroys_the_pool);
     tcase_add_test(tcase, a_trimmed_block_returns_in_its_place_with_another_id);
     tcase_add_test(tcase, pool_import_outlives_a_killed_owner);
+    tcase_add_test(tcase,
+                   fabric_handles_need_the_attribute_and_an_imex_channel);
 }

@@ -7,17 +7,16 @@
 #include "device.h"
 #include "region.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
-
-/* CU_MEM_HANDLE_TYPE_FABRIC, which older toolkits lack */
-#define EMU_HANDLE_TYPE_FABRIC 0x8U
 
 static CUresult create_file(int gpu, size_t size, int *fd_p)
 {
@@ -111,11 +110,31 @@ CUresult emu_backing_identify_pool(int fd, int *gpu_p)
     return CUDA_SUCCESS;
 }
 
+static bool has_imex_channel(void)
+{
+    DIR *channels = opendir("/dev/nvidia-caps-imex-channels");
+    bool is_found = false;
+    const struct dirent *entry;
+
+    if (channels == NULL) {
+        return false;
+    }
+
+    while (!is_found && ((entry = readdir(channels)) != NULL)) {
+        is_found = (fnmatch("channel*", entry->d_name, 0) == 0) &&
+                   (faccessat(dirfd(channels), entry->d_name, R_OK, 0) == 0);
+    }
+    closedir(channels);
+    return is_found;
+}
+
 CUresult emu_backing_check_handle_types(unsigned types)
 {
-    /* As on a machine that has no IMEX channel */
-    EMU_REQUIRE(!(types & EMU_HANDLE_TYPE_FABRIC), CUDA_ERROR_NOT_PERMITTED);
-    EMU_REQUIRE(!(types & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
+    EMU_REQUIRE(!(types & CU_MEM_HANDLE_TYPE_FABRIC) ||
+                        (emu_supports_fabric() && has_imex_channel()),
+                CUDA_ERROR_NOT_PERMITTED);
+    EMU_REQUIRE(!(types & ~(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR |
+                            CU_MEM_HANDLE_TYPE_FABRIC)),
                 CUDA_ERROR_NOT_SUPPORTED);
     return CUDA_SUCCESS;
 }

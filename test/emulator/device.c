@@ -294,6 +294,8 @@ CUresult cuDeviceGetAttribute(int *value_p, CUdevice_attribute name,
         *value_p = EMU_GPU_PCI_BUS(emu_machine.gpus[device]);
     } else if (name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) {
         *value_p = (int)emu_setting(EMU_ENV_GENERATION, 9, 5, 99);
+    } else if (name == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED) {
+        *value_p = emu_supports_fabric();
     }
     for (size_t i = 0; i < EMU_ARRAY_SIZE(nonzero_attributes); ++i) {
         if (nonzero_attributes[i].name == name) {

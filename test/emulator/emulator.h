@@ -25,7 +25,8 @@
 #define EMU_ENV_MEMORY_MB "CUDA_EMULATOR_MEMORY_MB" /* Default 16384 */
 #define EMU_ENV_FAIL      "CUDA_EMULATOR_FAIL" /* NAME:ERROR[:SKIP[:COUNT]] */
 
-#define EMU_ENV_NVLINK     "CUDA_EMULATOR_NVLINK"     /* 0, 1, or 2: a fabric */
+#define EMU_ENV_NVLINK     "CUDA_EMULATOR_NVLINK"     /* 0 or 1; default 0 */
+#define EMU_ENV_FABRIC     "CUDA_EMULATOR_FABRIC"     /* 0 or 1; default 0 */
 #define EMU_ENV_GENERATION "CUDA_EMULATOR_GENERATION" /* Default 9 */
 
 #define EMU_FAIL_ALWAYS UINT_MAX

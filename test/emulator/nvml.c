@@ -45,7 +45,7 @@ typedef struct {
 
 static unsigned num_links(void)
 {
-    return (emu_setting(EMU_ENV_NVLINK, 0, 0, 2) > 0) ? 4 : 0;
+    return emu_setting(EMU_ENV_NVLINK, 0, 0, 1) ? 4 : 0;
 }
 
 /* A device handle points to its GPU's index */
@@ -139,9 +139,7 @@ result_t nvmlDeviceGetNvLinkRemotePciInfo(const int *gpu, unsigned link,
 /* NVSwitches complete a fabric within one machine too, but name no cluster */
 result_t nvmlDeviceGetGpuFabricInfo(const int *gpu, fabric_info_t *info)
 {
-    *info = (fabric_info_t){
-            .cluster = {emu_setting(EMU_ENV_NVLINK, 0, 0, 2) == 2},
-            .state   = (num_links() > 0) ? FABRIC_COMPLETED : 0};
+    *info = (fabric_info_t){.state = (num_links() > 0) ? FABRIC_COMPLETED : 0};
     return RESULT_OK;
 }
 

@@ -30,8 +30,8 @@ CUresult cuMemPoolExportToShareableHandle(void *shareable, CUmemoryPool pool,
     EMU_TRY(emu_pool_check(pool));
     EMU_TRY(emu_backing_check_handle_types(type));
     EMU_REQUIRE_ARG((shareable != NULL) && (flags == 0) &&
-                    (type != CU_MEM_HANDLE_TYPE_NONE) && (pool->fd >= 0) &&
-                    !pool->is_imported);
+                    (type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) &&
+                    (pool->fd >= 0) && !pool->is_imported);
     EMU_TRY(emu_backing_duplicate(pool->fd, shareable));
     pool->is_exported = true;
     return CUDA_SUCCESS;
@@ -49,7 +49,7 @@ CUresult cuMemPoolImportFromShareableHandle(CUmemoryPool *pool_p,
 
     EMU_TRY(emu_backing_check_handle_types(type));
     EMU_REQUIRE_ARG((pool_p != NULL) && (flags == 0) &&
-                    (type != CU_MEM_HANDLE_TYPE_NONE) &&
+                    (type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) &&
                     (fstat(fd, &file) == 0));
     EMU_TRY(emu_backing_identify_pool(fd, &gpu));
     EMU_TRY(emu_device_check(emu_device_of_gpu(gpu)));

@@ -44,3 +44,8 @@ int emu_num_gpus(void)
 {
     return (int)emu_setting(EMU_ENV_DEVICES, 1, 1, EMU_MAX_GPUS);
 }
+
+int emu_supports_fabric(void)
+{
+    return (int)emu_setting(EMU_ENV_FABRIC, 0, 0, 1);
+}

@@ -19,6 +19,9 @@ long emu_setting(const char *name, long default_value, long min, long max);
 
 int emu_num_gpus(void);
 
+/* Whether the GPUs know fabric handles, with or without an IMEX channel */
+int emu_supports_fabric(void);
+
 void emu_fatal(const char *format, ...)
         __attribute__((noreturn, format(printf, 1, 2)));
 

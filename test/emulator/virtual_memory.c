@@ -172,7 +172,8 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle_p,
     size_t size;
 
     EMU_TRY(emu_backing_check_handle_types(type));
-    EMU_REQUIRE_ARG((handle_p != NULL) && (type != CU_MEM_HANDLE_TYPE_NONE));
+    EMU_REQUIRE_ARG((handle_p != NULL) &&
+                    (type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
     EMU_TRY(emu_backing_identify(fd, &gpu, &size));
     properties.location.id = emu_device_of_gpu(gpu);
     EMU_TRY(emu_device_check_location(&properties.location));

@@ -24,6 +24,8 @@
 #define NUM_LENGTHS 6 /* Each a quarter of the one before */
 #define MAX_CALLS   256
 
+#define IMEX_CHANNELS "/dev/nvidia-caps-imex-channels"
+
 typedef enum {
     GET,
     PUT,
@@ -329,15 +331,42 @@ START_TEST(same_gpu_only_leaves_other_gpus_to_stock)
 }
 END_TEST
 
-START_TEST(on_a_fabric_it_offers_no_device_unless_forced)
+static bool allocates_with_fabric_handles(void)
 {
-    test_require_emulator();
-    setenv(EMU_ENV_NVLINK, "2", 1);
+    const CUmemAllocationProp properties = {
+            .type                 = CU_MEM_ALLOCATION_TYPE_PINNED,
+            .requestedHandleTypes = CU_MEM_HANDLE_TYPE_FABRIC,
+            .location.type        = CU_MEM_LOCATION_TYPE_DEVICE};
+    CUmemGenericAllocationHandle chunk;
+
+    return (cuMemCreate(&chunk, MAX_LENGTH, &properties, 0) == CUDA_SUCCESS) &&
+           (cuMemRelease(chunk) == CUDA_SUCCESS);
+}
+
+START_TEST(with_fabric_handles_it_offers_no_device_unless_forced)
+{
+    const emu_control_t *emulator = test_require_emulator();
+    const bool is_supported       = _i & 1;
+    const bool has_channel        = _i & 2;
+    const bool is_fabric          = is_supported && has_channel;
+
+    setenv(EMU_ENV_FABRIC, is_supported ? "1" : "0", 1);
     setenv("UCX_CUDA_IPC_RC_STAGING", "y", 1);
+    rc_mount_empty("/dev");
+    ck_assert_int_eq(mkdir(IMEX_CHANNELS, 0700), 0);
+    if (has_channel) {
+        ck_assert_int_eq(mknod(IMEX_CHANNELS "/channel7", 0600, 0), 0);
+    }
+
     test_log_capture();
-    ck_assert(!rc_offers_device("cuda_ipc_rc"));
-    test_log_expect("NVLink fabric");
-    ck_assert(!rc_offers_device("cuda_staging"));
+    ck_assert_int_eq(rc_offers_device("cuda_ipc_rc"), !is_fabric);
+    ck_assert_int_eq(rc_offers_device("cuda_staging"), !is_fabric);
+    if (is_fabric) {
+        test_log_expect("fabric handles");
+    }
+    ck_assert_uint_eq(emulator->num_objects(EMU_OBJECT_CONTEXT), 0);
+    ck_assert_uint_eq(emulator->num_calls("cuMemCreate"), 0);
+    ck_assert_int_eq(allocates_with_fabric_handles(), is_fabric);
 
     setenv("UCX_CUDA_IPC_RC_ENABLE_ON_FABRIC", "y", 1);
     ck_assert(rc_offers_device("cuda_ipc_rc"));
@@ -380,7 +409,9 @@ int main(void)
                         nothing_goes_to_a_nic_that_stock_keeps_on_the_gpu, 0,
                         TEST_ARRAY_SIZE(machines));
     tcase_add_test(network, same_gpu_only_leaves_other_gpus_to_stock);
-    tcase_add_test(network, on_a_fabric_it_offers_no_device_unless_forced);
+    tcase_add_loop_test(network,
+                        with_fabric_handles_it_offers_no_device_unless_forced,
+                        0, 4);
     tcase_add_loop_test(network, beside_rdma_or_gdr_copy_it_stages_only_if_told,
                         0, 2);
     tcase_add_loop_test(set_up, without_its_kernel_it_copies_by_memcpy, 0,

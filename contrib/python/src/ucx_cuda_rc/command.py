@@ -157,7 +157,7 @@ def _parser() -> argparse.ArgumentParser:
             "--exclusive",
             action="store_true",
             help="leave cuda_ipc out, so that all freed memory comes back; every peer "
-            "then needs cuda_rc, and the GPUs must not be on an NVLink fabric",
+            "then needs cuda_rc, and the machine must have no IMEX channel",
         )
         return verb
 

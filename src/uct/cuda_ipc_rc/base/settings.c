@@ -91,8 +91,8 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
          UCT_CUDA_RC_MD_FIELD(staging), UCS_CONFIG_TYPE_ON_OFF_AUTO},
 
         {"ENABLE_ON_FABRIC", "n",
-         "Offer cuda_rc on an NVLink fabric too, where it takes the place of\n"
-         "cuda_ipc within a machine, but cannot map memory by fabric handles.",
+         "Offer cuda_rc even where memory can have fabric handles. It then\n"
+         "takes the place of cuda_ipc, and such memory is staged.",
          UCT_CUDA_RC_MD_FIELD(enable_on_fabric), UCS_CONFIG_TYPE_BOOL},
 
         {"PRINT_COUNTERS", "n",

@@ -7,8 +7,10 @@
 
 #include <ucs/sys/math.h>
 
+#include <glob.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 int uct_cuda_rc_gpu_count(void)
 {
@@ -117,6 +119,45 @@ CUdevice uct_cuda_rc_gpu_find(uct_cuda_rc_ucx_t *ucx,
     }
 
     return cache[sys_device] - offset;
+}
+
+static int uct_cuda_rc_has_imex_channel(void)
+{
+    int is_found = 0;
+    glob_t channels;
+
+    if (glob("/dev/nvidia-caps-imex-channels/channel*", GLOB_NOSORT, NULL,
+             &channels) == 0) {
+        for (size_t i = 0; !is_found && (i < channels.gl_pathc); ++i) {
+            is_found = (access(channels.gl_pathv[i], R_OK) == 0);
+        }
+    }
+
+    globfree(&channels);
+    return is_found;
+}
+
+/* CUDA documents these two conditions. A trial allocation would touch a GPU
+ * that the process may never use, and would fail on a full one. */
+int uct_cuda_rc_gpu_has_fabric_handles(void)
+{
+    int is_supported = 0;
+
+    if (!uct_cuda_rc_has_imex_channel()) {
+        return 0;
+    }
+
+    for (int i = uct_cuda_rc_gpu_count(); !is_supported && (i-- > 0);) {
+        CUdevice device;
+
+        if (UCX_CUDA_TRY(cuDeviceGet, &device, i) == UCS_OK) {
+            (void)UCX_CUDA_TRY(cuDeviceGetAttribute, &is_supported,
+                               CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED,
+                               device);
+        }
+    }
+
+    return is_supported;
 }
 
 /* Never below cuda_ipc's figure, or UCP would stripe over a network lane that

@@ -29,6 +29,10 @@ int uct_cuda_rc_gpu_is_visible(uint64_t gpu_id);
 CUdevice uct_cuda_rc_gpu_find(uct_cuda_rc_ucx_t *ucx,
                               ucs_sys_device_t sys_device);
 
+/* Whether this process can allocate memory with fabric handles. It creates no
+ * context, and without an IMEX channel makes no driver call. */
+int uct_cuda_rc_gpu_has_fabric_handles(void);
+
 /* Assumed bytes per second between two GPUs of this machine's generation */
 double uct_cuda_rc_gpu_bandwidth(void);
 

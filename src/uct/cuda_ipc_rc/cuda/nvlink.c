@@ -9,27 +9,11 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdint.h>
-#include <string.h>
 
-/* Not every toolkit has nvml.h, so the few declarations needed are here */
-#define UCT_CUDA_RC_NVML_MAX_LINKS       18
-#define UCT_CUDA_RC_NVML_FABRIC_COMPLETE 3
+/* Not every toolkit has nvml.h */
+#define UCT_CUDA_RC_NVML_MAX_LINKS 18
 
-typedef struct {
-    unsigned version;
-    uint8_t cluster_uuid[16];
-    int status;
-    unsigned clique_id;
-    uint8_t state;
-    unsigned health_mask;
-} uct_cuda_rc_nvml_fabric_v2_t;
-
-/* Set by pthread_once() */
-static struct {
-    int is_present;
-    int is_fabric;
-} uct_cuda_rc_nvlink;
+static int uct_cuda_rc_has_nvlink; /* Set by pthread_once() */
 
 static int uct_cuda_rc_nvml_has_link(void *nvml, void *gpu)
 {
@@ -45,20 +29,6 @@ static int uct_cuda_rc_nvml_has_link(void *nvml, void *gpu)
     }
 
     return 0;
-}
-
-/* NVSwitches within one machine are a fabric too, but have no cluster UUID */
-static int uct_cuda_rc_nvml_has_fabric(void *nvml, void *gpu)
-{
-    int (*get_info)(void *, uct_cuda_rc_nvml_fabric_v2_t *) = dlsym(
-            nvml, "nvmlDeviceGetGpuFabricInfoV");
-    uct_cuda_rc_nvml_fabric_v2_t info = {.version = sizeof(info) | (2U << 24)};
-    const uint8_t no_cluster[sizeof(info.cluster_uuid)] = {0};
-
-    return (get_info != NULL) && (get_info(gpu, &info) == 0) &&
-           (info.state == UCT_CUDA_RC_NVML_FABRIC_COMPLETE) &&
-           (info.status == 0) &&
-           (memcmp(info.cluster_uuid, no_cluster, sizeof(no_cluster)) != 0);
 }
 
 static void uct_cuda_rc_nvlink_query(void)
@@ -82,28 +52,18 @@ static void uct_cuda_rc_nvlink_query(void)
         goto out;
     }
 
-    if (get_gpu(0, &gpu) == 0) {
-        uct_cuda_rc_nvlink.is_present = uct_cuda_rc_nvml_has_link(nvml, gpu);
-        uct_cuda_rc_nvlink.is_fabric  = uct_cuda_rc_nvml_has_fabric(nvml, gpu);
-    }
-
-    ucs_debug("NVLink: %d, fabric: %d", uct_cuda_rc_nvlink.is_present,
-              uct_cuda_rc_nvlink.is_fabric);
+    uct_cuda_rc_has_nvlink = (get_gpu(0, &gpu) == 0) &&
+                             uct_cuda_rc_nvml_has_link(nvml, gpu);
+    ucs_debug("NVLink: %d", uct_cuda_rc_has_nvlink);
     (void)shutdown();
 out:
     dlclose(nvml);
 }
 
-static pthread_once_t uct_cuda_rc_nvlink_once = PTHREAD_ONCE_INIT;
-
 int uct_cuda_rc_nvlink_is_present(void)
 {
-    pthread_once(&uct_cuda_rc_nvlink_once, uct_cuda_rc_nvlink_query);
-    return uct_cuda_rc_nvlink.is_present;
-}
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-int uct_cuda_rc_nvlink_is_fabric(void)
-{
-    pthread_once(&uct_cuda_rc_nvlink_once, uct_cuda_rc_nvlink_query);
-    return uct_cuda_rc_nvlink.is_fabric;
+    pthread_once(&once, uct_cuda_rc_nvlink_query);
+    return uct_cuda_rc_has_nvlink;
 }

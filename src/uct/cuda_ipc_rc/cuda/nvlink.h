@@ -6,13 +6,9 @@
 #ifndef UCT_CUDA_RC_NVLINK_H_
 #define UCT_CUDA_RC_NVLINK_H_
 
-/* What NVML reports of the machine's NVLink, regardless of
- * CUDA_VISIBLE_DEVICES. Like cuda_ipc, this asks only about the first GPU, so
- * that the two transports agree. Both answers are false without NVML. */
-
+/* Whether NVML reports an active NVLink, regardless of CUDA_VISIBLE_DEVICES.
+ * Like cuda_ipc, this asks only about the first GPU, so that the two transports
+ * agree. False without NVML. */
 int uct_cuda_rc_nvlink_is_present(void);
-
-/* Whether NVLink reaches other machines, as on a GB200 */
-int uct_cuda_rc_nvlink_is_fabric(void);
 
 #endif

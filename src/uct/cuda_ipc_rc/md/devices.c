@@ -7,7 +7,7 @@
 #include "md_types.h"
 
 #include <ucs/debug/log_def.h>
-#include <uct/cuda_ipc_rc/cuda/nvlink.h>
+#include <uct/cuda_ipc_rc/cuda/gpu.h>
 
 #include <glob.h>
 #include <stdatomic.h>
@@ -28,19 +28,20 @@ static int uct_cuda_rc_has_valid_settings(uct_md_h md)
     return status == UCS_OK;
 }
 
-/* On an NVLink fabric, cuda_rc would take cuda_ipc's lane, and then refuse the
- * fabric handles with which UCX and PyTorch allocate */
+/* UCX and PyTorch allocate with fabric handles wherever they can. cuda_rc would
+ * take cuda_ipc's lane, and then have that memory staged. */
 static int uct_cuda_rc_avoids_fabric(const uct_cuda_rc_md_config_t *config)
 {
     static atomic_int has_warned;
 
-    if (config->enable_on_fabric || !uct_cuda_rc_nvlink_is_fabric()) {
+    if (config->enable_on_fabric || !uct_cuda_rc_gpu_has_fabric_handles()) {
         return 0;
     }
 
     if (!atomic_exchange(&has_warned, 1)) {
-        ucs_warn("cuda_rc stays out: the GPUs are on an NVLink fabric, which "
-                 "only cuda_ipc serves; UCX_" UCT_CUDA_RC_CONFIG_PREFIX
+        ucs_warn("cuda_rc stays out: an IMEX channel gives GPU memory fabric "
+                 "handles, which only cuda_ipc maps; "
+                 "UCX_" UCT_CUDA_RC_CONFIG_PREFIX
                  "ENABLE_ON_FABRIC=y overrides this");
     }
     return 1;
