@@ -8,11 +8,14 @@ version_suites+=" copy/test_host_memory"
 version_programs="$version_suites abi/list_components abi/list_components_linked abi/open_libraries"
 other_ucx=$root/build/ci/ucx
 
+# One for each UCX that NIXL has bundled: 1.20, an early 1.21, 1.21, 1.22 and 1.23.
+nixl_versions=(1.0.0 1.0.1 1.3.2 1.4.1 "$nixl_version")
+
 provide_versions() { provide_toolchain; }
 
 build_versions()
 {
-    local cuda ucx library
+    local cuda ucx version
 
     cuda=$(WITH_CUDA=fetch:12 provide_cuda "$root/build/cuda")
     ucx=$(WITH_UCX=fetch:$oldest_ucx provide_ucx "$root/build/ucx" "$cuda")
@@ -26,14 +29,46 @@ build_versions()
     fetch_conda "$other_ucx/conda-1.19" ucx=1.19 cuda-version=12
     fetch_conda "$other_ucx/conda-1.22" ucx=1.22 cuda-version=12
     fetch_wheels "$other_ucx/wheel-1.20" "libucx-cu12==1.20.*"
-    fetch_wheels "$other_ucx/nixl" "nixl-cu12==$nixl_version"
+    for version in "${nixl_versions[@]}"; do
+        fetch_wheels "$other_ucx/nixl-$version" "nixl-cu12==$version"
+    done
+
+    # Before 1.4, NIXL imports PyTorch, if only to recognize its tensors.
+    fetch_wheels "$other_ucx/for-nixl" numpy
+    echo 'class Tensor: ...' > "$other_ucx/for-nixl/torch.py"
+}
+
+# with_ucx_of_nixl VERSION COMMAND...
+with_ucx_of_nixl()
+(
+    local wheel=$other_ucx/nixl-$1 library
 
     # NIXL's libraries find their modules only under their own names.
-    mkdir -p "$other_ucx/nixl/lib"
-    for library in "$other_ucx"/nixl/*.libs/libuc[pst]-*; do
-        ln -sf "$library" "$other_ucx/nixl/lib/$(basename "${library%-*}").so.0"
+    mkdir -p "$wheel/lib"
+    for library in "$wheel"/*.libs/libuc[pst]-*; do
+        ln -sf "$library" "$wheel/lib/$(basename "${library%-*}").so.0"
     done
-}
+
+    "${@:2}" "NIXL $1" "$wheel/lib" "$(echo "$wheel"/*.libs/libuc[pst]-*)"
+)
+
+# test_nixl VERSION
+test_nixl()
+(
+    local output
+
+    echo "--- NIXL $1's own transfers"
+    export PYTHONPATH=$other_ucx/nixl-$1:$other_ucx/for-nixl
+    export UCX_CUDA_IPC_RC_PRINT_COUNTERS=y
+
+    # UCX 1.20 has no TCP on the loopback device, for NIXL's control messages.
+    [[ $1 != 1.0.0 ]] || export UCX_MM_ERROR_HANDLING=y
+    output=$(timeout 120 "$root/build/ci/versions/test/run-test" \
+        python3 contrib/clients/nixl_blocks.py --quick --package nixl_cu12 2>&1) ||
+        fail "$output"
+    grep "^cuda_rc: .* bytes=$((32 << 20)) .* errors=0 " <<< "$output" ||
+        fail "cuda_rc did not carry NIXL's blocks: $output"
+)
 
 # test_on_ucx NAME [DIRECTORY [PRELOAD]]
 test_on_ucx()
@@ -49,7 +84,7 @@ test_on_ucx()
 
 test_versions()
 {
-    local scripts="abi/check_layouts.sh abi/check_loading.sh"
+    local scripts="abi/check_layouts.sh abi/check_loading.sh" version
 
     test_on_ucx "the wheel of $oldest_ucx"
     run_tests versions/test/conformance ucm_hooks stock_perftest.sh
@@ -57,7 +92,11 @@ test_versions()
     test_on_ucx "the wheel of 1.20" "$other_ucx/wheel-1.20/libucx/lib"
     test_on_ucx "conda's 1.22" "$other_ucx/conda-1.22/lib"
     scripts=
-    # Its InfiniBand modules crash at exit beside the libibverbs that Open MPI brings.
-    UCX_MODULES=^ib test_on_ucx "NIXL's 1.23" \
-        "$other_ucx/nixl/lib" "$(echo "$other_ucx"/nixl/*.libs/libuc[pst]-*)"
+
+    # NIXL's InfiniBand modules crash at exit beside the libibverbs that Open MPI brings.
+    local -x UCX_MODULES=^ib,rdmacm
+    with_ucx_of_nixl "$nixl_version" test_on_ucx
+    for version in "${nixl_versions[@]}"; do
+        test_nixl "$version"
+    done
 }

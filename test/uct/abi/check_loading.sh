@@ -7,6 +7,7 @@ directory=$UCX_MODULE_DIR
 module=$directory/libuct_cudarc.so.0
 loader=$directory/libucx_cuda_rc_loader.so
 libuct=$(ldd ./list_components | awk '$1 == "libuct.so.0" { print $3 }')
+own_minor=$(ucx_info -v | sed -nE 's/.*Library version: 1\.([0-9]+).*/\1/p')
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset UCX_MODULE_DIR LD_PRELOAD
@@ -41,7 +42,7 @@ expect 1 LD_PRELOAD="$loader" ./list_components
 expect 1 LD_PRELOAD="$loader $module" UCX_MODULE_DIR="$directory" ./list_components
 expect 1 ./list_components_linked
 
-if [[ $(ucx_info -v) == *"Library version: 1."@(19|20|21).* ]]; then
+if ((own_minor < 22)); then
     expect 0 UCX_MODULE_DIR="$directory" ./list_components
 else
     expect 1 UCX_MODULE_DIR="$directory" ./list_components
@@ -61,6 +62,17 @@ for minor in 18 24; do
         ./list_components
     expect_one_warning "it serves UCX 1.19 to 1.23, and .* is 1.$minor.1"
 done
+
+# Master names the next version months before its table of operations changes
+if ((own_minor < 23)); then
+    output=$(UCP_MINOR=$((own_minor + 1)) LD_PRELOAD="./.libs/libucp.so.0 $loader" \
+        CK_RUN_CASE=operations ./test_module 2>&1) || fail "as a build from master"
+fi
+
+# No build of that version has had this table
+expect 0 UCP_MINOR=$((own_minor < 22 ? 23 : 21)) LD_PRELOAD="./.libs/libucp.so.0 $loader" \
+    ./list_components
+expect_one_warning "the functions of .* fit no known build of UCX 1.2[13]"
 
 mkdir "$work/driver"
 : > "$work/driver/libcuda.so.1"

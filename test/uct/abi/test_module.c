@@ -7,10 +7,14 @@
 
 #include "rc_node.h"
 
+#include <uct/cuda_ipc_rc/abi/uct_private.h>
 #include <uct/cuda_ipc_rc/cuda_ipc_rc.h>
 
 #include <dlfcn.h>
 #include <stdlib.h>
+
+int uct_ep_is_connected(uct_ep_h ep,
+                        const uct_ep_is_connected_params_t *params);
 
 START_TEST(without_a_gpu_it_offers_no_device)
 {
@@ -122,6 +126,32 @@ START_TEST(counters_are_found_by_name)
 }
 END_TEST
 
+/* check_loading.sh also runs this where UCX names another version */
+START_TEST(ucx_finds_each_internal_operation)
+{
+    uct_perf_attr_t perf = {.field_mask = UCT_PERF_ATTR_FIELD_BANDWIDTH};
+    rc_node_t node;
+    const uct_ep_is_connected_params_t own = {
+            .field_mask = UCT_EP_IS_CONNECTED_FIELD_IFACE_ADDR,
+            .iface_addr = (const uct_iface_addr_t *)node.address.iface};
+    uct_ep_h ep;
+
+    rc_node_open(&node);
+    UCS_CHECK(uct_iface_estimate_perf(node.iface, &perf));
+    ck_assert_double_gt(perf.bandwidth.shared, 0);
+    ck_assert_int_eq(uct_iface_is_reachable(
+                             node.iface,
+                             (const uct_device_addr_t *)node.address.device,
+                             own.iface_addr),
+                     1);
+
+    ep = rc_node_connect(&node, &node.address);
+    ck_assert_int_eq(uct_ep_is_connected(ep, &own), 1);
+    uct_ep_destroy(ep);
+    rc_node_close(&node);
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite  = suite_create("module");
@@ -133,5 +163,7 @@ int main(void)
     tcase_add_loop_test(module, a_bad_setting_is_named, 0,
                         TEST_ARRAY_SIZE(settings));
     tcase_add_test(module, counters_are_found_by_name);
+    tcase_add_test(test_add_case(suite, "operations", NULL, NULL),
+                   ucx_finds_each_internal_operation);
     return test_run_suite(suite);
 }

@@ -14,8 +14,6 @@
 
 #define LENGTH (1u << 20)
 
-ucs_status_t uct_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
-
 ucs_status_t uct_rkey_unpack_v2(uct_component_h component, const void *buffer,
                                 const uct_rkey_unpack_params_t *params,
                                 uct_rkey_bundle_t *rkey);

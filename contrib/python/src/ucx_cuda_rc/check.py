@@ -46,7 +46,7 @@ def _client(ucx: Ucx, scratch: str) -> tuple[str, list[str], dict[str, str]]:
 
     if ucx.origin.startswith("nixl"):
         # With its InfiniBand modules, the wheel crashes at exit beside a system libibverbs.
-        modules = {"UCX_MODULES": os.environ.get("UCX_MODULES", "^ib")}
+        modules = {"UCX_MODULES": os.environ.get("UCX_MODULES", "^ib,rdmacm")}
         return "NIXL", [*program("nixl_blocks.py"), f"--package={ucx.origin}"], modules
     has_ucxx = importlib.util.find_spec("ucxx") is not None
     has_wheel = importlib.util.find_spec("libucx") is not None

@@ -20,10 +20,18 @@ typedef struct {
     uct_ep_put_sgl_zcopy_t *ep_put_sgl_zcopy;
 } uct_cuda_rc_internal_ops_t;
 
-/* Puts each operation in the slot where UCX 1.`minor` expects it */
+/* The orders that UCX has given them, each by the first release that had it.
+ * 1.21 went back to that of 1.19. */
+typedef enum {
+    UCT_CUDA_RC_OPS_1_19,
+    UCT_CUDA_RC_OPS_1_20,
+    UCT_CUDA_RC_OPS_1_22
+} uct_cuda_rc_ops_order_t;
+
+/* Puts each operation in the slot where UCX expects it */
 static inline void
 uct_cuda_rc_internal_ops_arrange(const uct_cuda_rc_internal_ops_t *ops,
-                                 unsigned minor,
+                                 uct_cuda_rc_ops_order_t order,
                                  uct_iface_internal_ops_t *table)
 {
     /* No version reads the last slot, so operations that it lacks go there */
@@ -36,11 +44,9 @@ uct_cuda_rc_internal_ops_arrange(const uct_cuda_rc_internal_ops_t *ops,
         uint8_t iface_query_v2, iface_estimate_perf, iface_is_reachable_v2,
                 ep_is_connected, ep_put_sgl_zcopy;
     } slots[] = {
-        [19] = {NONE, 0, 5, 6, NONE},
-        [20] = {0,    1, 7, 8, NONE},
-        [21] = {NONE, 0, 5, 6, NONE},
-        [22] = {0,    1, 6, 7, 9},
-        [23] = {0,    1, 6, 7, 9}};
+        [UCT_CUDA_RC_OPS_1_19] = {NONE, 0, 5, 6, NONE},
+        [UCT_CUDA_RC_OPS_1_20] = {0,    1, 7, 8, NONE},
+        [UCT_CUDA_RC_OPS_1_22] = {0,    1, 6, 7, 9}};
     /* clang-format on */
 
     for (size_t i = 0; i < ucs_static_array_size(table->slots); ++i) {
@@ -48,7 +54,7 @@ uct_cuda_rc_internal_ops_arrange(const uct_cuda_rc_internal_ops_t *ops,
     }
 
 #define UCT_CUDA_RC_PLACE(_op) \
-    table->slots[(ops->_op != NULL) ? slots[minor]._op : NONE] = \
+    table->slots[(ops->_op != NULL) ? slots[order]._op : NONE] = \
             (uct_unused_op_t)ops->_op
     UCT_CUDA_RC_PLACE(iface_query_v2);
     UCT_CUDA_RC_PLACE(iface_estimate_perf);

@@ -254,6 +254,8 @@ typedef struct {
     uint64_t flags;
 } uct_perf_attr_t;
 
+ucs_status_t uct_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
+
 enum {
     UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR        = UCS_BIT(0),
     UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR         = UCS_BIT(1),
@@ -307,7 +309,7 @@ uct_ep_put_sgl_zcopy_t(uct_ep_h ep, void *const *buffers, const size_t *lengths,
                        const size_t *strides, size_t count,
                        uct_completion_t *comp);
 
-/* The order of the slots differs in nearly every version: see internal_ops.h */
+/* The order of the slots differs between versions: see internal_ops.h */
 typedef struct uct_iface_internal_ops {
     uct_unused_op_t slots[16];
 } uct_iface_internal_ops_t;

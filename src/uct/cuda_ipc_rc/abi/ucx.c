@@ -75,11 +75,49 @@ static const char *uct_cuda_rc_ucx_look_up(uct_cuda_rc_ucx_t *ucx)
     UCT_CUDA_RC_FIND(ucx->data_scope, uct_components_list)
     ucx->uct_iface_base_query_v2 = dlsym(ucx->libuct,
                                          "uct_iface_base_query_v2");
-
-    /* Snapshots of 1.23 gained this function together with the attributes in
-     * uct_private.h */
-    ucx->takes_sgl = (dlsym(ucx->libuct, "uct_ep_get_sgl_zcopy") != NULL);
     return NULL;
+}
+
+static int uct_cuda_rc_ucx_exports(const uct_cuda_rc_ucx_t *ucx,
+                                   const char *name)
+{
+    return dlsym(ucx->libuct, name) != NULL;
+}
+
+/* Master raises its version months before its interfaces change, so go by the
+ * functions that came and went with each change. Returns 0 if UCX's history has
+ * no build with both this version and these functions. */
+static int uct_cuda_rc_ucx_identify(uct_cuda_rc_ucx_t *ucx)
+{
+    const unsigned minor = ucx->minor;
+    int is_known;
+
+    if (uct_cuda_rc_ucx_exports(ucx, "uct_iface_mem_element_pack")) {
+        ucx->ops_order = UCT_CUDA_RC_OPS_1_20;
+        is_known       = (minor == 20) || (minor == 21);
+    } else if (uct_cuda_rc_ucx_exports(ucx, "uct_iface_query_v2")) {
+        ucx->ops_order = UCT_CUDA_RC_OPS_1_22;
+        is_known       = (minor >= 22);
+    } else {
+        /* Until that function came, 1.19 had other structs and signatures */
+        ucx->ops_order = UCT_CUDA_RC_OPS_1_19;
+        is_known       = (minor <= 22) &&
+                   uct_cuda_rc_ucx_exports(ucx, "uct_rkey_unpack_v2");
+    }
+
+    /* It began early in 1.20, while the order was still 1.19's */
+    ucx->names_local_memory = (minor > 20) ||
+                              (ucx->ops_order == UCT_CUDA_RC_OPS_1_20);
+
+    /* Early builds of 1.21 and 1.22 assert that there is one lane. This is the
+     * first function that 1.21 gained after the fix. */
+    ucx->takes_stager = (minor <= 20) ||
+                        (ucx->ops_order == UCT_CUDA_RC_OPS_1_22) ||
+                        uct_cuda_rc_ucx_exports(ucx, "ucs_topo_distance_cmp");
+
+    /* It came together with the attributes of 1.23 in uct_private.h */
+    ucx->takes_sgl = uct_cuda_rc_ucx_exports(ucx, "uct_ep_get_sgl_zcopy");
+    return is_known;
 }
 
 ucs_status_t uct_cuda_rc_ucx_query_iface_v2(const uct_cuda_rc_ucx_t *ucx,
@@ -141,7 +179,14 @@ int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,
 
     ucx->path  = info.dli_fname;
     ucx->minor = version.minor;
-    missing    = uct_cuda_rc_ucx_look_up(ucx);
+    if (!uct_cuda_rc_ucx_identify(ucx)) {
+        snprintf(reason, size,
+                 "the functions of %s fit no known build of UCX 1.%u",
+                 info.dli_fname, version.minor);
+        return 0;
+    }
+
+    missing = uct_cuda_rc_ucx_look_up(ucx);
     if (missing != NULL) {
         snprintf(reason, size, "%s lacks %s", info.dli_fname, missing);
     }

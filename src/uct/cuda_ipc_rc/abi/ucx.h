@@ -41,7 +41,11 @@ typedef struct uct_cuda_rc_ucx {
      * into the executable */
     void *data_scope;
     const char *path; /* Path of libuct */
-    unsigned minor;
+    unsigned minor; /* For people: master raises it long before its ABI changes
+                     */
+    uct_cuda_rc_ops_order_t ops_order;
+    int names_local_memory; /* UCP gives its type when it asks for a cost */
+    int takes_stager;       /* UCP's staging endpoint may have a second lane */
     struct uct_cuda_rc_ucx *next;
 
 #define UCT_CUDA_RC_UCX_MEMBER(_name) __typeof__(_name) *_name;

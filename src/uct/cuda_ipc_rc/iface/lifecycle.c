@@ -188,7 +188,7 @@ ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
     if (internal_ops.iface_query_v2 == NULL) {
         internal_ops.iface_query_v2 = iface->ucx->uct_iface_base_query_v2;
     }
-    uct_cuda_rc_internal_ops_arrange(&internal_ops, iface->ucx->minor,
+    uct_cuda_rc_internal_ops_arrange(&internal_ops, iface->ucx->ops_order,
                                      &iface->internal_ops);
 
     iface->super.super.ops = uct_cuda_rc_iface_ops;

@@ -95,10 +95,11 @@ uct_cuda_rc_stager_query_devices(uct_md_h md,
 {
     const ucs_on_off_auto_value_t staging =
             ucs_derived_of(md, uct_cuda_rc_md_t)->config.staging;
+    const int is_wanted = (staging == UCS_CONFIG_AUTO) ?
+                                  !uct_cuda_rc_has_rdma_or_gdr_copy() :
+                                  (staging == UCS_CONFIG_ON);
 
     return uct_cuda_rc_list_device(
-            md,
-            (staging == UCS_CONFIG_AUTO) ? !uct_cuda_rc_has_rdma_or_gdr_copy() :
-                                           (staging == UCS_CONFIG_ON),
+            md, is_wanted && uct_cuda_rc_ucx_of(md->component)->takes_stager,
             "staging", UCT_DEVICE_TYPE_ACC, devices_p, count_p);
 }

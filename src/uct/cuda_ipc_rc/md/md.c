@@ -47,7 +47,7 @@ static ucs_status_t uct_cuda_rc_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
      * UCX 1.19 asks for a copy's cost without naming its memory, so there
      * nothing could keep host messages, or a process without a context, off the
      * GPU. */
-    if (ucx->minor >= 20) {
+    if (ucx->names_local_memory) {
         attr->access_mem_types |= UCS_BIT(UCS_MEMORY_TYPE_HOST);
     }
     return UCS_OK;
