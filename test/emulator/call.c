@@ -18,6 +18,7 @@ extern emu_call_t *__stop_emu_calls[];
 
 pthread_mutex_t emu_lock = PTHREAD_MUTEX_INITIALIZER;
 uint64_t emu_num_objects[EMU_OBJECT_LAST];
+uint64_t emu_num_bytes_copied;
 __thread bool emu_in_callback;
 
 static pthread_cond_t state_changed = PTHREAD_COND_INITIALIZER;
@@ -255,14 +256,24 @@ static uint64_t control_num_calls(const char *name)
     return count;
 }
 
-static uint64_t control_num_objects(emu_object_t kind)
+static uint64_t read_count(const uint64_t *count_p)
 {
     uint64_t count;
 
     pthread_mutex_lock(&emu_lock);
-    count = emu_num_objects[kind];
+    count = *count_p;
     pthread_mutex_unlock(&emu_lock);
     return count;
+}
+
+static uint64_t control_num_objects(emu_object_t kind)
+{
+    return read_count(&emu_num_objects[kind]);
+}
+
+static uint64_t control_num_bytes_copied(void)
+{
+    return read_count(&emu_num_bytes_copied);
 }
 
 static void control_raise_error(CUcontext context, CUresult error)
@@ -281,9 +292,10 @@ static const char *control_call_name(unsigned index)
 }
 
 const emu_control_t cuda_emulator_control = {
-        .fail_call   = control_fail_call,
-        .num_calls   = control_num_calls,
-        .num_objects = control_num_objects,
-        .raise_error = control_raise_error,
-        .call_name   = control_call_name,
+        .fail_call        = control_fail_call,
+        .num_calls        = control_num_calls,
+        .num_objects      = control_num_objects,
+        .num_bytes_copied = control_num_bytes_copied,
+        .raise_error      = control_raise_error,
+        .call_name        = control_call_name,
 };

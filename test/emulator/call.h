@@ -92,6 +92,7 @@ typedef struct {
 
 extern pthread_mutex_t emu_lock;
 extern uint64_t emu_num_objects[EMU_OBJECT_LAST];
+extern uint64_t emu_num_bytes_copied;
 
 /* Set in the callback thread, which may not call the driver */
 extern __thread bool emu_in_callback;

@@ -153,6 +153,7 @@ static CUresult copy_rows(side_t dst, side_t src, size_t width, size_t height,
     copy->src    = src;
     copy->width  = width;
     copy->height = height;
+    emu_num_bytes_copied += width * height;
     emu_queue_push(stream, &copy->op);
 
     return (waits && (stream->capture == NULL)) ?

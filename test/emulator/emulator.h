@@ -65,6 +65,10 @@ typedef struct {
 
     uint64_t (*num_objects)(emu_object_t kind);
 
+    /* Of the memcpys that all threads have enqueued so far. Kernels do not
+     * count. */
+    uint64_t (*num_bytes_copied)(void);
+
     /* Faults the context as a bad kernel does: its queued work is dropped, its
      * stream callbacks get the error, and so do later calls. */
     void (*raise_error)(CUcontext context, CUresult error);

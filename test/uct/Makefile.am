@@ -12,6 +12,7 @@ check_LTLIBRARIES = librcfixture.la abi/libucp.la abi/liblist_components.la
 
 librcfixture_la_SOURCES = \
 	common/rc_fixture.c common/rc_fixture.h \
+	common/rc_job.c common/rc_job.h \
 	common/rc_node.c common/rc_node.h \
 	common/rc_owner.c common/rc_owner.h \
 	common/stand_in_nic.c common/stand_in_nic.h
@@ -22,6 +23,7 @@ suites = \
 	base/test_slow_paths \
 	base/test_trace \
 	iface/test_beside_stock \
+	iface/test_direct \
 	iface/test_lists \
 	iface/test_order \
 	iface/test_over_ucp \

@@ -146,6 +146,13 @@ static void perf_evidence_list_lanes(const char *protocol,
     }
 }
 
+/* From the sender's own buffer. It cannot tell what it writes to. */
+static int perf_evidence_is_plain_write(const char *protocol)
+{
+    return (strstr(protocol, "zero-copy") != NULL) &&
+           (strstr(protocol, "write to remote") != NULL);
+}
+
 static const char *perf_evidence_path(const char *protocol)
 {
     int is_rma = (strncmp(protocol, "put", 3) == 0) ||
@@ -160,8 +167,7 @@ static const char *perf_evidence_path(const char *protocol)
      * the destination, so the sender writes to a bounce buffer.
      */
     if ((strstr(protocol, PERF_READ_REFUSED) != NULL) &&
-        (strstr(protocol, "zero-copy") != NULL) &&
-        (strstr(protocol, "write to remote") != NULL)) {
+        perf_evidence_is_plain_write(protocol)) {
         return "staged";
     }
 
@@ -212,4 +218,32 @@ void perf_evidence_report_transport(const char *protocol, double rc_bytes,
     perf_record_add_text(record, "path", path);
     perf_record_add_text(record, "evidence", evidence);
     perf_record_add_text(record, "protocol", protocol);
+}
+
+void perf_evidence_settle_path(perf_record_t *record)
+{
+    const char *protocol = perf_record_text(record, "protocol");
+    perf_field_t *path   = NULL;
+    int has_refused_keys = 0;
+    perf_field_t *field;
+
+    if ((strcmp(perf_record_text(record, "evidence"), "counters") != 0) ||
+        !perf_evidence_is_plain_write(protocol)) {
+        return;
+    }
+
+    for (field = record->fields; field < record->fields + record->count;
+         ++field) {
+        if (strcmp(field->name, "path") == 0) {
+            path = field;
+        } else if ((strcmp(field->name, "keys_unreachable") == 0) &&
+                   (strstr(field->group, "_counters") != NULL)) {
+            has_refused_keys |= (field->number > 0);
+        }
+    }
+
+    if (path != NULL) {
+        snprintf(path->text, sizeof(path->text), "%s",
+                 has_refused_keys ? "staged" : "zero-copy");
+    }
 }

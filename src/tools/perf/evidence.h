@@ -42,4 +42,11 @@ void perf_evidence_update_protocol(void *request, char protocol[PERF_TEXT_MAX]);
 void perf_evidence_report_transport(const char *protocol, double rc_bytes,
                                     double payload, perf_record_t *record);
 
+/**
+ * Revise "path" in the result of all ranks, if cuda_rc wrote the messages. A
+ * receiver asks for writes where they are faster, and into a bounce buffer only
+ * after it has refused the sender's key.
+ */
+void perf_evidence_settle_path(perf_record_t *record);
+
 #endif

@@ -4,6 +4,7 @@
  */
 
 #include "group.h"
+#include "evidence.h"
 #include "module.h"
 #include "rank.h"
 #include "util.h"
@@ -321,6 +322,7 @@ void perf_group_run(const perf_case_t *params, perf_record_t *record)
         }
     } while (type != PERF_MSG_RESULT);
 
+    perf_evidence_settle_path(record);
     perf_group.label[0] = '\0';
 }
 

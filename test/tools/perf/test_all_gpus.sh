@@ -69,6 +69,10 @@ expect_row "0, 1" plain " FAILED .* wrong data"
 expect_row "1, 1" plain "$cells \|\$"
 expect_text "$out" '^Summary: 5 cells measured, .* 2 failed'
 
+# Without NVLink, the receiver has the sender write what the sender expected it to read.
+expect 0 "${check[@]}"
+expect_row "0, 1" plain "$cells \|\$"
+
 expect 0 env CUDA_EMULATOR_PEER_ACCESS=0 "${check[@]}"
 expect_row "0, 1" plain "$cells no peer access \|\$"
 expect_text "$out" '^Summary: 15 cells .* without peer access: 1 of 3'

@@ -27,6 +27,13 @@ expect 0 ucx_cuda_perftest --compare --json -t tag_bw,alloc_send_free -s 5m \
     -O 1 -n 1 -w 0 --alloc vmm-private --chunk 2m
 expect_json 'all(.path == "staged" or .path == "host")'
 
+# Between GPUs without NVLink, such a message is written whether it is staged or not.
+if [[ $CUDA_RC_TEST_DRIVER == emulator ]]; then
+    expect 0 env CUDA_EMULATOR_DEVICES=2 ucx_cuda_perftest -l --json --gpu 0,1 -t tag_bw \
+        -s 128k,1m -O 1 -n 1 -w 0 --alloc plain,vmm-private
+    expect_json 'length == 4 and all((.path == "zero-copy") == (.alloc == "plain"))'
+fi
+
 for mode in -Esleep -e; do
     expect 0 ucx_cuda_perftest --compare --verify --json "$mode" -s 70001 -O 3 \
         -t one_process --alloc plain,vmm --duration 10ms

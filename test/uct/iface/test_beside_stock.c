@@ -7,15 +7,14 @@
  * job that runs on stock UCX still runs */
 
 #include "rc_fixture.h"
+#include "rc_job.h"
 #include "stand_in_nic.h"
 
 #include <tools/perf/gpu/test_alloc.h>
-#include <test_ucp.h>
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,74 +25,21 @@
 
 #define IMEX_CHANNELS "/dev/nvidia-caps-imex-channels"
 
-typedef enum {
-    GET,
-    PUT,
-    SEND,
-    NUM_VERBS
-} verb_t;
-
 /* What the processes of one job report to the test */
 typedef struct {
-    _Atomic size_t nic_bytes[NUM_VERBS][NUM_LENGTHS];
+    _Atomic size_t nic_bytes[RC_NUM_VERBS][NUM_LENGTHS];
     _Atomic uint64_t calls[MAX_CALLS];
     _Atomic uint64_t rc_bytes;
     _Atomic size_t num_held; /* Freed buffers that the GPU does not have back */
 } report_t;
 
-typedef struct {
-    test_ucp_options_t options;
-    void (*func)(test_ucp_t *ucp);
-} job_t;
-
 static report_t *report;
 
-static void run_pair(test_peer_t *test, void *job)
+static const report_t *run_job(rc_job_t job)
 {
-    test_ucp_run_pair(&((job_t *)job)->options, ((job_t *)job)->func);
-}
-
-/* In new processes, so that one test can run several */
-static const report_t *run_job(job_t job)
-{
-    test_peer_t process;
-
-    report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE,
-                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ck_assert_ptr_ne(report, MAP_FAILED);
-    test_peer_start(&process, run_pair, &job);
-    test_peer_join(&process);
+    report = rc_job_share(sizeof(*report));
+    rc_job_run(job);
     return report;
-}
-
-static void take_a_gpu_each(bool is_first)
-{
-    setenv("CUDA_VISIBLE_DEVICES", is_first ? "0" : "1", 1);
-}
-
-static void transfer(test_ucp_t *ucp, verb_t verb, CUdeviceptr buffer,
-                     size_t length, const test_ucp_window_t *window)
-{
-    const ucp_request_param_t *param = &test_ucp_no_param;
-    void *local                      = (void *)buffer;
-    void *request                    = NULL;
-
-    if (verb == SEND) {
-        request = ucp->is_first ?
-                          ucp_tag_recv_nbx(ucp->worker, local, length, 0, 0,
-                                           param) :
-                          ucp_tag_send_nbx(ucp->ep, local, length, 0, param);
-    } else if (ucp->is_first) {
-        request = (verb == GET) ?
-                          ucp_get_nbx(ucp->ep, local, length, window->address,
-                                      window->rkey, param) :
-                          ucp_put_nbx(ucp->ep, local, length, window->address,
-                                      window->rkey, param);
-    }
-
-    UCS_CHECK(test_ucp_wait(ucp, request));
-    UCS_CHECK(test_ucp_wait(ucp, ucp_ep_flush_nbx(ucp->ep, param)));
-    test_ucp_barrier(ucp);
 }
 
 static void count_nic_bytes(test_ucp_t *ucp)
@@ -103,10 +49,11 @@ static void count_nic_bytes(test_ucp_t *ucp)
 
     CU_CHECK(cuMemAlloc(&buffer, MAX_LENGTH));
     test_ucp_window_open(ucp, buffer, MAX_LENGTH, &window);
-    for (int verb = 0; verb < NUM_VERBS; ++verb) {
+    for (int verb = 0; verb < RC_NUM_VERBS; ++verb) {
         for (int i = 0; i < NUM_LENGTHS; ++i) {
             stand_in_nic_bytes = 0;
-            transfer(ucp, verb, buffer, MAX_LENGTH >> (2 * i), &window);
+            rc_job_transfer(ucp, verb, buffer, MAX_LENGTH >> (2 * i), &window,
+                            &test_ucp_no_param);
             report->nic_bytes[verb][i] += stand_in_nic_bytes;
         }
     }
@@ -122,8 +69,8 @@ static const struct {
 
 START_TEST(nothing_goes_to_a_nic_that_stock_keeps_on_the_gpu)
 {
-    job_t job = {{.no_wakeup = true, .prepare = take_a_gpu_each},
-                 count_nic_bytes};
+    rc_job_t job = {{.no_wakeup = true, .prepare = rc_job_take_a_gpu_each},
+                    count_nic_bytes};
     const report_t *stock, *ours, *nic_alone;
 
     test_require_emulator();
@@ -143,7 +90,7 @@ START_TEST(nothing_goes_to_a_nic_that_stock_keeps_on_the_gpu)
     job.options.tls = "sm,cuda_copy,cuda_ipc,cuda_rc," STAND_IN_NIC;
     ours            = run_job(job);
 
-    for (int verb = 0; verb < NUM_VERBS; ++verb) {
+    for (int verb = 0; verb < RC_NUM_VERBS; ++verb) {
         ck_assert_uint_eq(nic_alone->nic_bytes[verb][0], MAX_LENGTH);
         ck_assert_uint_eq(stock->nic_bytes[verb][0], 0);
         for (int i = 0; i < NUM_LENGTHS; ++i) {
@@ -165,12 +112,12 @@ static void move_data(test_ucp_t *ucp)
     CUdeviceptr staged;
 
     test_ucp_window_open(ucp, buffer, LENGTH, &window);
-    for (int verb = 0; verb < NUM_VERBS; ++verb) {
-        const bool is_source = (ucp->is_first == (verb == PUT));
+    for (int verb = 0; verb < RC_NUM_VERBS; ++verb) {
+        const bool is_source = (ucp->is_first == (verb == RC_PUT));
 
         test_write_pattern(buffer, LENGTH, is_source ? verb + 1 : 0);
         test_ucp_barrier(ucp);
-        transfer(ucp, verb, buffer, LENGTH, &window);
+        rc_job_transfer(ucp, verb, buffer, LENGTH, &window, &test_ucp_no_param);
         test_expect_pattern(buffer, LENGTH, verb + 1);
     }
     test_ucp_window_close(ucp, &window);
@@ -178,7 +125,7 @@ static void move_data(test_ucp_t *ucp)
     CU_CHECK(test_allocator_init(&allocator, TEST_ALLOC_DEFAULT_POOL, 0));
     CU_CHECK(test_alloc(&allocator, LENGTH, &staged));
     test_write_pattern(staged, LENGTH, ucp->is_first ? 0 : 9);
-    transfer(ucp, SEND, staged, LENGTH, NULL);
+    rc_job_transfer(ucp, RC_SEND, staged, LENGTH, NULL, &test_ucp_no_param);
     test_expect_pattern(staged, LENGTH, 9);
 
     report->rc_bytes += test_rc_counter("bytes");
@@ -188,11 +135,11 @@ static void move_data(test_ucp_t *ucp)
     }
 }
 
-static job_t data_job(const char *tls, void (*prepare)(bool is_first))
+static rc_job_t data_job(const char *tls, void (*prepare)(bool is_first))
 {
     test_log_capture();
     setenv("UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on", 1);
-    return (job_t){{.tls = tls, .prepare = prepare}, move_data};
+    return (rc_job_t){{.tls = tls, .prepare = prepare}, move_data};
 }
 
 static void move_data_without_the_kernel(test_ucp_t *ucp)
@@ -208,12 +155,12 @@ static const char *const kernel_failures[] = {
 
 START_TEST(without_its_kernel_it_copies_by_memcpy)
 {
-    job_t job = data_job(NULL, NULL);
+    rc_job_t job = data_job(NULL, NULL);
 
     test_require_emulator();
     setenv(EMU_ENV_FAIL, kernel_failures[_i], 1);
     job.func = move_data_without_the_kernel;
-    ck_assert_uint_eq(run_job(job)->rc_bytes, NUM_VERBS * LENGTH);
+    ck_assert_uint_eq(run_job(job)->rc_bytes, RC_NUM_VERBS * LENGTH);
 }
 END_TEST
 
@@ -277,7 +224,8 @@ static void free_what_the_peer_has_unpacked(test_ucp_t *ucp)
     for (size_t i = 0; i < TEST_ARRAY_SIZE(buffers); ++i) {
         CU_CHECK(cuMemAlloc(&buffers[i], size));
         test_ucp_window_open(ucp, buffers[i], size, &window);
-        transfer(ucp, GET, buffers[i], LENGTH, &window);
+        rc_job_transfer(ucp, RC_GET, buffers[i], LENGTH, &window,
+                        &test_ucp_no_param);
         test_ucp_window_close(ucp, &window);
     }
     test_ucp_barrier(ucp);
@@ -293,8 +241,8 @@ static void free_what_the_peer_has_unpacked(test_ucp_t *ucp)
 
 START_TEST(stock_holds_only_the_memory_of_the_first_key)
 {
-    const job_t job = {{.tls = _i ? "^cuda_ipc" : NULL},
-                       free_what_the_peer_has_unpacked};
+    const rc_job_t job = {{.tls = _i ? "^cuda_ipc" : NULL},
+                          free_what_the_peer_has_unpacked};
 
     ck_assert_uint_eq(run_job(job)->num_held, _i ? 0 : 2);
 }
@@ -315,7 +263,7 @@ static void keep_one_end_to_its_gpu(bool is_first)
 
 static void keep_one_end_to_another_gpu(bool is_first)
 {
-    take_a_gpu_each(is_first);
+    rc_job_take_a_gpu_each(is_first);
     keep_one_end_to_its_gpu(!is_first);
 }
 
@@ -323,7 +271,8 @@ START_TEST(same_gpu_only_leaves_other_gpus_to_stock)
 {
     test_require_emulator();
     setenv(EMU_ENV_DEVICES, "2", 1);
-    ck_assert_uint_gt(run_job(data_job(NULL, take_a_gpu_each))->rc_bytes, 0);
+    ck_assert_uint_gt(run_job(data_job(NULL, rc_job_take_a_gpu_each))->rc_bytes,
+                      0);
     ck_assert_uint_gt(
             run_job(data_job(NULL, keep_one_end_to_its_gpu))->rc_bytes, 0);
     ck_assert_uint_eq(
