@@ -6,6 +6,7 @@
 version_suites="abi/test_module iface/test_over_ucp staging/test_staged_messages"
 version_suites+=" copy/test_host_memory iface/test_direct"
 version_programs="$version_suites abi/list_components abi/list_components_linked abi/open_libraries"
+version_programs+=" loader/print_settings"
 other_ucx=$root/build/ci/ucx
 
 # One for each UCX that NIXL has bundled: 1.20, an early 1.21, 1.21, 1.22 and 1.23.
@@ -76,7 +77,7 @@ test_on_ucx()
     echo "--- on $1"
     export LD_LIBRARY_PATH=${2-} LD_PRELOAD=${3-}
     export UCX_MEM_BISTRO_GRACE_DURATION=0 UCX_WARN_UNUSED_ENV_VARS=n
-    run_tests versions/test/uct "$version_programs" "$version_suites $scripts"
+    run_tests versions/test/uct "$version_programs" "$version_suites loader/check_modes.sh $scripts"
     "$root/build/ci/versions/test/run-test" ucx_cuda_perftest --check
     run_tests versions/test/conformance ucm_hooks
     run_tests versions/test/ucp_ext "request/test_transfer request/test_calls"

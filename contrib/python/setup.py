@@ -30,6 +30,9 @@ INSTALLED = (
     "include/uct/cuda_ipc_rc/cuda_ipc_rc.h",
     "lib/libucp_ext.so.0",
     "lib/ucx-cuda-rc/libucx_cuda_rc_python.so",
+    # UCX seeks its modules under the suffix of its own files, and NIXL's has another.
+    "lib/ucx/deepbind/libucs_cudarc.so.0",
+    "lib/ucx/deepbind/libucs_cudarc.so.0.0.0",
     "lib/ucx/libuct_cudarc.so.0",
     "lib/ucx/libucx_cuda_rc_loader.so",
     "libexec/ucx-cuda-rc/ucx_cuda_perftest",

@@ -5,6 +5,7 @@
 
 import asyncio
 import ctypes
+import os
 import random
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 
@@ -170,6 +171,17 @@ def test_between_processes_a_frame_moves_over_cuda_rc(cuda):
         view = client.submit(View, 1, workers=[source])
         assert client.submit(Frame.values, view, workers=[target]).result(30) == {7}
         assert sum(each["bytes"] for each in client.run(counters).values()) == SIZE
+
+
+@pytest.mark.parametrize(("flag", "transports"), [(None, None), (True, "all")])
+def test_only_dasks_flags_are_overridden_and_not_ucx_conf(
+    monkeypatch, flag, transports
+):
+    comm._prepare_ucx()
+    monkeypatch.setattr(os, "environ", {})
+    with dask.config.set({"distributed-ucxx.tcp": flag}):
+        comm._prepare_ucx.__wrapped__()
+    assert os.environ.get("UCX_TLS") == transports
 
 
 def test_host_data_arrives_and_a_closed_worker_is_noticed(cuda):

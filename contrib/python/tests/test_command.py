@@ -15,6 +15,7 @@ import ucx_cuda_rc
 from ucx_cuda_rc import environment, libraries
 
 COMMAND = [sys.executable, "-m", "ucx_cuda_rc"]
+MODES = ([], ["--exclusive"], ["--stock"])
 BOTH_MODES = pytest.mark.parametrize("options", [[], ["--report"]])
 
 
@@ -29,37 +30,33 @@ def call(*arguments, **variables):
     )
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "exclusive", "stock"),
-    [
-        ("all", "all", "^cuda_ipc", None),
-        ("sm,tcp", "sm,tcp", "sm,tcp", None),
-        ("rc,cuda_ipc", "rc,cuda_ipc,cuda_rc", "rc,cuda_rc", None),
-        ("tcp,cuda", "tcp,cuda,cuda_rc", "tcp,cuda_copy,cuda_rc", None),
-        ("sm,cuda_rc", "sm,cuda_rc", "sm,cuda_rc", "sm,cuda_ipc"),
-        ("^ib", "^ib", "^ib,cuda_ipc", None),
-        ("^cuda_ipc", "^cuda_ipc", "^cuda_ipc", None),
-    ],
-)
-def test_transports_are_amended(before, after, exclusive, stock):
-    current = {"UCX_TLS": before}
-    assert environment.with_cuda_rc(current)["UCX_TLS"] == after
-    listed = environment.with_cuda_rc(current, exclusive=True)["UCX_TLS"]
-    assert listed.replace("gdr_copy,", "") == exclusive
-    assert environment.without_cuda_rc(current).get("UCX_TLS") == stock
-
-
 def test_the_users_settings_stay_and_nesting_adds_nothing():
     current = {
         "LD_PRELOAD": "libasan.so.8 libm.so.6",
         "OMPI_MCA_opal_common_ucx_tls": "rc",
     }
-    once = environment.with_cuda_rc(current)
+    once = environment.settings(current)
     assert once["LD_PRELOAD"] == f"libasan.so.8:{libraries.LOADER}:libm.so.6"
     assert once["OMPI_MCA_opal_common_ucx_tls"] == "rc"
-    assert "UCX_TLS" not in once
-    assert environment.with_cuda_rc(once) == once
-    assert environment.without_cuda_rc(once)["LD_PRELOAD"] == "libasan.so.8:libm.so.6"
+    assert environment.settings(once) == once
+
+
+@pytest.mark.parametrize("outer", MODES, ids=str)
+@pytest.mark.parametrize("inner", MODES, ids=str)
+def test_an_outer_command_leaves_no_trace(outer, inner):
+    alone = ["run", *inner, "printenv"]
+    nested = call("run", *outer, *COMMAND, *alone, UCX_TLS="tcp,cuda").stdout
+    assert set(nested.split("\n")) == set(
+        call(*alone, UCX_TLS="tcp,cuda").stdout.split("\n")
+    )
+    assert "UCX_TLS=tcp,cuda\n" in nested
+
+
+def test_deepbind_adds_to_the_users_plugin_path_once():
+    command = ["run", *COMMAND, "run", "printenv", "UCX_PLUGIN_PATH"]
+    assert not call(*command).stdout
+    path = call(*command, NIXL_UCX_DEEPBIND="1", UCX_PLUGIN_PATH="/theirs").stdout
+    assert path == f"/theirs:{libraries.LOADER.parent}/deepbind\n"
 
 
 def test_run_becomes_the_command():
@@ -105,17 +102,14 @@ def test_run_needs_a_command_and_one_mode():
 
 
 def test_env_prints_what_run_sets():
-    names = ["LD_PRELOAD", "UCX_TLS", *environment.OPEN_MPI]
-    exports = call("env", UCX_TLS="tcp,cuda").stdout
+    names = ["LD_PRELOAD", environment.MODE, *environment.OPEN_MPI]
+    exports = call("env").stdout
     by_shell = subprocess.check_output(
         ["sh", "-c", f"{exports}printenv {' '.join(names)}"]
     )
-    assert (
-        by_shell.decode() == call("run", "printenv", *names, UCX_TLS="tcp,cuda").stdout
-    )
-    assert (
-        'ENV UCX_TLS="^cuda_ipc"' in call("env", "--exclusive", "--dockerfile").stdout
-    )
+    assert by_shell.decode() == call("run", "printenv", *names).stdout
+    lines = call("env", "--exclusive", "--dockerfile").stdout
+    assert 'ENV CUDA_RC_MODE="exclusive"' in lines
 
 
 def test_the_package_can_be_moved_to_a_path_with_a_space(tmp_path):
@@ -131,7 +125,7 @@ def test_the_package_can_be_moved_to_a_path_with_a_space(tmp_path):
 def test_the_package_holds_no_ucx_and_names_no_directory():
     files = [path for path in libraries.PREFIX.rglob("*") if path.is_file()]
     assert sum(path.stat().st_size for path in files) < 10_000_000
-    assert not [path for path in files if path.name.startswith(("libucs", "libucp."))]
+    assert not [path for path in files if path.match("libuc[mpst][.-]*")]
     for path in files:
         if path.suffix != ".h":
             dynamic = subprocess.check_output(["readelf", "--dynamic", path], text=True)

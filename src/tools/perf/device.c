@@ -126,6 +126,14 @@ static int perf_device_blames(const char *text, const char *words,
 
 static void perf_device_explain(const char *text, perf_problem_t *problem)
 {
+    const char *mode = getenv(PERF_RC_MODE);
+
+    if ((mode != NULL) && (strcmp(mode, "stock") == 0)) {
+        PERF_MODULE_SAY(problem->reason, "--stock leaves cuda_rc out");
+        PERF_MODULE_SAY(problem->remedy, "unset " PERF_RC_MODE);
+        return;
+    }
+
     if (text[0] == '\0') {
         PERF_MODULE_SAY(problem->reason, PERF_RC_COMPONENT " offers no device");
         PERF_MODULE_SAY(problem->remedy,

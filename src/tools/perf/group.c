@@ -129,6 +129,12 @@ static int perf_group_set_environment(void)
         return 0;
     }
 
+    /* Under its loader, cuda_rc would otherwise join a list with cuda_ipc */
+    if ((variant == &perf_variants[PERF_VARIANT_STOCK]) &&
+        (setenv(PERF_RC_MODE, "stock", 1) != 0)) {
+        return 1;
+    }
+
     snprintf(tls, sizeof(tls), "sm,cuda_copy,%s", variant->transport);
     return (setenv("UCX_TLS", tls, 1) != 0) ||
            ((variant->setting != NULL) &&

@@ -13,6 +13,7 @@
 #define PERF_RC_TRANSPORT "cuda_rc"
 #define PERF_RC_COMPONENT "cuda_ipc_rc"
 #define PERF_RC_DEVICE    "cuda"
+#define PERF_RC_MODE      "CUDA_RC_MODE"
 #define PERF_RC_MODULE    "libuct_cudarc.so.0"
 
 typedef struct {

@@ -3,16 +3,24 @@ include $(top_srcdir)/config/common.am
 moduledir          = $(libdir)/ucx
 module_LTLIBRARIES = libuct_cudarc.la libucx_cuda_rc_loader.la
 
+# Apart, so that only a UCX that the loader sends there finds it.
+deepbinddir          = $(moduledir)/deepbind
+deepbind_LTLIBRARIES = libucs_cudarc.la
+
 apidir      = $(includedir)/uct/cuda_ipc_rc
 api_HEADERS = cuda_ipc_rc.h
 
-# Neither links UCX: they serve the one that the process loads.
+# None links UCX: they serve the one that the process loads.
 own_ldflags = -Wl,-z,nodelete -Wl,-z,defs
 
-libucx_cuda_rc_loader_la_SOURCES = loader/loader.c loader/interpose.c
+libucx_cuda_rc_loader_la_SOURCES = loader/loader.c loader/interpose.c loader/mode.c
 libucx_cuda_rc_loader_la_LIBADD  = $(top_builddir)/src/common/liblibraries.la
 libucx_cuda_rc_loader_la_LDFLAGS = $(own_ldflags) -avoid-version \
 	-Wl,--version-script=$(srcdir)/loader/loader.map
+
+libucs_cudarc_la_SOURCES = loader/deepbind.c
+libucs_cudarc_la_LIBADD  = -ldl
+libucs_cudarc_la_LDFLAGS = $(own_ldflags) -version-info 0:0:0
 
 libuct_cudarc_la_LIBADD  = $(top_builddir)/src/common/libcommon.la \
                            $(top_builddir)/src/common/liblibraries.la $(CUDA_LIBS)
@@ -76,6 +84,8 @@ libuct_cudarc_la_SOURCES = \
 	import/reaper.c import/reaper.h \
 	import/reservation.c import/reservation.h \
 	loader/interpose.c loader/interpose.h \
+	loader/mode.c loader/mode.h \
+	loader/tls_reader.c loader/tls_reader.h \
 	md/devices.c md/devices.h \
 	md/md.c md/md.h \
 	md/md_types.h \
@@ -93,4 +103,5 @@ EXTRA_DIST = libuct_cudarc.map loader/loader.map
 
 install-data-hook:
 	$(FORGET_LINK_DIR) '$(DESTDIR)$(moduledir)/libuct_cudarc.la' \
-		'$(DESTDIR)$(moduledir)/libucx_cuda_rc_loader.la'
+		'$(DESTDIR)$(moduledir)/libucx_cuda_rc_loader.la' \
+		'$(DESTDIR)$(deepbinddir)/libucs_cudarc.la'

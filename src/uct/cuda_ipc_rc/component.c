@@ -7,8 +7,11 @@
 
 #include "abi/ucs_calls.h"
 #include "loader/interpose.h"
+#include "loader/mode.h"
+#include "loader/tls_reader.h"
 
 #include <common/libraries.h>
+#include <ucs/debug/log_def.h>
 #include <uct/cuda_ipc_rc/base/log.h>
 #include <uct/cuda_ipc_rc/base/report.h>
 #include <uct/cuda_ipc_rc/iface/lifecycle.h>
@@ -57,13 +60,40 @@ static const uct_cuda_rc_component_t uct_cuda_rc_stager = {
                   .query_devices = uct_cuda_rc_stager_query_devices,
                   .iface_open    = uct_cuda_rc_stager_open}};
 
+/* The mode holds however the module was loaded, even if the program links it */
+static ucs_status_t
+uct_cuda_rc_query_resources(uct_component_h component,
+                            uct_md_resource_desc_t **resources_p,
+                            unsigned *count_p)
+{
+    static atomic_int has_told;
+    const uct_cuda_rc_mode_t mode = uct_cuda_rc_mode();
+
+    uct_cuda_rc_log_refresh();
+    if (mode == UCT_CUDA_RC_MODE_STOCK) {
+        if (!atomic_exchange(&has_told, 1)) {
+            uct_cuda_rc_report_note("cuda_rc stays out: --stock");
+        }
+    } else if (mode == UCT_CUDA_RC_MODE_INVALID) {
+        if (!atomic_exchange(&has_told, 1)) {
+            ucs_warn("cuda_rc stays out: " UCT_CUDA_RC_MODE_VARIABLE
+                     " must be on, exclusive or stock");
+        }
+    } else {
+        return uct_cuda_rc_md_query_resources(component, resources_p, count_p);
+    }
+
+    return uct_cuda_rc_ucx_of(component)->uct_md_query_empty_md_resource(
+            resources_p, count_p);
+}
+
 static void uct_cuda_rc_component_init(uct_cuda_rc_component_t *component,
                                        const uct_cuda_rc_component_t *model,
                                        uct_cuda_rc_ucx_t *ucx)
 {
     memcpy(component, model, sizeof(*component));
     component->ucx                      = ucx;
-    component->super.query_md_resources = uct_cuda_rc_md_query_resources;
+    component->super.query_md_resources = uct_cuda_rc_query_resources;
     component->super.cm_open            = UCT_OP_UNSUPPORTED;
     component->super.rkey_compare       = ucx->uct_base_rkey_compare;
     component->super.md_vfs_init        = UCT_OP_IGNORED;
@@ -176,6 +206,14 @@ static int uct_cuda_rc_attach_to(void *libuct, void *unused)
 void uct_cuda_rc_attach(void)
 {
     ucx_cuda_libraries_visit("libuct", uct_cuda_rc_attach_to, NULL);
+
+    /* Each time, since libucp may add its table after libuct is attached */
+    pthread_mutex_lock(&uct_cuda_rc_attachments_lock);
+    for (const uct_cuda_rc_ucx_t *ucx = uct_cuda_rc_ucx_list; ucx != NULL;
+         ucx                          = ucx->next) {
+        uct_cuda_rc_tls_reader_wrap(ucx->ucs_config_global_list);
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_attachments_lock);
 }
 
 /* Each UCX that finds the module in UCX_MODULE_DIR calls this, as does the

@@ -16,15 +16,36 @@
 int uct_ep_is_connected(uct_ep_h ep,
                         const uct_ep_is_connected_params_t *params);
 
-START_TEST(without_a_gpu_it_offers_no_device)
+static unsigned count_domains(const char *component)
 {
     uct_component_attr_t attr = {
             .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
 
+    UCS_CHECK(uct_component_query(rc_find_component(component), &attr));
+    return attr.md_resource_count;
+}
+
+START_TEST(without_a_gpu_it_offers_no_device)
+{
     setenv("CUDA_VISIBLE_DEVICES", "", 1);
     test_log_capture();
-    UCS_CHECK(uct_component_query(rc_find_component("cuda_ipc_rc"), &attr));
-    ck_assert_uint_eq(attr.md_resource_count, 0);
+    ck_assert_uint_eq(count_domains("cuda_ipc_rc"), 0);
+    test_log_expect_none();
+}
+END_TEST
+
+START_TEST(in_the_mode_stock_or_a_bad_one_it_offers_no_device)
+{
+    setenv("CUDA_RC_MODE", _i ? "stock" : "off", 1);
+    test_log_capture();
+    ck_assert_uint_eq(count_domains("cuda_ipc_rc"), 0);
+    ck_assert_uint_eq(count_domains("cuda_staging"), 0);
+    if (_i == 0) {
+        test_log_expect("CUDA_RC_MODE must be");
+    }
+
+    setenv("CUDA_RC_MODE", "on", 1);
+    ck_assert_uint_eq(count_domains("cuda_ipc_rc"), 1);
     test_log_expect_none();
 }
 END_TEST
@@ -40,13 +61,9 @@ CUresult cuDriverGetVersion(int *version_p)
 
 START_TEST(on_an_old_driver_it_offers_no_device)
 {
-    uct_component_attr_t attr = {
-            .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
-
     driver_version = 12020;
     test_log_capture();
-    UCS_CHECK(uct_component_query(rc_find_component("cuda_ipc_rc"), &attr));
-    ck_assert_uint_eq(attr.md_resource_count, 0);
+    ck_assert_uint_eq(count_domains("cuda_ipc_rc"), 0);
     test_log_expect("and this is for 12.2");
 }
 END_TEST
@@ -158,6 +175,8 @@ int main(void)
     TCase *module = test_add_case(suite, "module", NULL, NULL);
 
     tcase_add_test(module, without_a_gpu_it_offers_no_device);
+    tcase_add_loop_test(
+            module, in_the_mode_stock_or_a_bad_one_it_offers_no_device, 0, 2);
     tcase_add_test(module, on_an_old_driver_it_offers_no_device);
     tcase_add_test(module, a_worker_starts_no_context);
     tcase_add_loop_test(module, a_bad_setting_is_named, 0,

@@ -85,7 +85,7 @@ def _try(ucx: Ucx) -> bool:
     ):
         name, command, settings = _client(ucx, scratch)
         variables = {**os.environ, **_CLIENT_SETTINGS, **settings}
-        variables |= environment.with_cuda_rc(variables) | {report.VARIABLE: reports}
+        variables |= environment.settings(variables) | {report.VARIABLE: reports}
         has_passed, output = _run(command, variables)
         processes = report.read(reports)
 

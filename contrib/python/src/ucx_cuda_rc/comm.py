@@ -20,6 +20,7 @@ from distributed.protocol.utils import host_array
 from distributed.sizeof import safe_sizeof
 from distributed.utils import nbytes, offload
 from distributed_ucxx import ucxx as stock
+from distributed_ucxx.config import get_ucx_config
 
 from ucx_cuda_rc import driver, frames, libraries
 from ucx_cuda_rc.handles import thread_streams
@@ -34,10 +35,8 @@ from ucx_cuda_rc.waiter import running_waiter, wait_stream
 PREFIX = "ucxrc://"
 SERIALIZERS = ("cuda", "dask", "pickle", "error")
 
-# Defaults for UCX. Dask's flags would make a list of transports without cuda_rc,
-# and a frame below the rendezvous threshold goes through the host.
+# Defaults for UCX. A frame below the rendezvous threshold goes through the host.
 UCX_SETTINGS = {
-    "UCX_TLS": "all",
     "UCX_RNDV_THRESH": "auto",
     "UCX_MEMTYPE_CACHE": "n",  # UCXX sets this, but only after we have loaded UCX.
 }
@@ -47,6 +46,10 @@ UCX_SETTINGS = {
 def _prepare_ucx() -> None:
     for name, value in UCX_SETTINGS.items():
         os.environ.setdefault(name, value)
+
+    # These flags would make a list of transports without cuda_rc.
+    if any(map(get_ucx_config, ("tcp", "nvlink", "infiniband"))):
+        os.environ.setdefault("UCX_TLS", "all")
     libraries.ucp_ext()  # It loads the UCX that UCXX will use.
     libraries.attach()
 

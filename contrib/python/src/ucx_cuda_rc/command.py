@@ -21,13 +21,21 @@ from ucx_cuda_rc import check, environment, installations, libraries, report
 _SETTINGS_HELP = """\
 What it sets:
   LD_PRELOAD  gains a small loader, which offers cuda_rc to any UCX that starts.
-  UCX_TLS     gains cuda_rc, if it is a list that has cuda_ipc or cuda.
+  CUDA_RC_MODE
+              becomes "on", "exclusive" or "stock". UCX's list of transports is
+              amended to suit, whether it comes from UCX_TLS, ucx.conf or the program.
   OMPI_MCA_opal_common_ucx_tls, OMPI_MCA_opal_common_ucx_devices
               become "any", so that Open MPI uses UCX without an RDMA card too.
   OMPI_MCA_pml
               becomes empty, which lifts a ban on UCX in Open MPI's own files.
 Whatever else you have set stays as it is.
 """
+
+_MODES = {
+    "stock": "leave cuda_rc out, for a comparison",
+    "exclusive": "leave cuda_ipc out, so that all freed memory comes back; every peer "
+    "then needs cuda_rc, and the machine must have no IMEX channel",
+}
 
 # Python ignores these two, and a command would inherit that.
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -87,18 +95,12 @@ def _exit_like(code: int) -> NoReturn:
     sys.exit(code if code >= 0 else 128 - code)
 
 
-def _settings(options: argparse.Namespace) -> dict[str, str]:
-    if options.stock:
-        return environment.without_cuda_rc(os.environ)
-    return environment.with_cuda_rc(os.environ, options.exclusive)
-
-
 def _run(options: argparse.Namespace) -> NoReturn:
     command = options.command[options.command[:1] == ["--"] :]
     if not command:
         options.parser.error("name a command, as in: ucx-cuda-rc run python train.py")
 
-    variables = {**os.environ, **_settings(options)}
+    variables = {**os.environ, **environment.settings(os.environ, options.mode)}
     if not options.report:
         _become(command, variables)
 
@@ -106,15 +108,12 @@ def _run(options: argparse.Namespace) -> NoReturn:
         prefix="cuda_rc.", ignore_cleanup_errors=True
     ) as at:
         code = _supervise(command, variables | {report.VARIABLE: at})
-        text = report.describe(report.read(at))
-    print(
-        "cuda_rc carried nothing: --stock" if options.stock else text, file=sys.stderr
-    )
+        print(report.describe(report.read(at)), file=sys.stderr)
     _exit_like(code)
 
 
 def _print_settings(options: argparse.Namespace) -> None:
-    for name, value in _settings(options).items():
+    for name, value in environment.settings(os.environ, options.mode).items():
         if options.dockerfile:
             print(f"ENV {name}={json.dumps(value, ensure_ascii=False)}")
         else:
@@ -126,7 +125,7 @@ def _perftest(arguments: list[str]) -> NoReturn:
         if installations.is_supported(ucx.version):
             with tempfile.TemporaryDirectory() as scratch:
                 variables = {**os.environ, **ucx.library_settings(scratch)}
-                variables |= environment.with_cuda_rc(variables)
+                variables |= environment.settings(variables)
                 code = _supervise([str(libraries.PERFTEST), *arguments], variables)
             _exit_like(code)
     sys.exit(installations.NONE_FOUND)
@@ -150,15 +149,11 @@ def _parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         modes = verb.add_mutually_exclusive_group()
-        modes.add_argument(
-            "--stock", action="store_true", help="leave cuda_rc out, for a comparison"
-        )
-        modes.add_argument(
-            "--exclusive",
-            action="store_true",
-            help="leave cuda_ipc out, so that all freed memory comes back; every peer "
-            "then needs cuda_rc, and the machine must have no IMEX channel",
-        )
+        for mode, effect in _MODES.items():
+            modes.add_argument(
+                f"--{mode}", action="store_const", dest="mode", const=mode, help=effect
+            )
+        verb.set_defaults(mode="on")
         return verb
 
     run = add("run", "run a command with cuda_rc")

@@ -29,9 +29,16 @@ class Process:
         count = self.counters
         if count["copies"]:
             return f"{count['bytes']:,} bytes in {count['copies']:,} copies"
+        has_left = any(text.startswith("cuda_rc stays out") for text in self.warnings)
         for is_the_cause, cause in (
+            (has_left and not count["ifaces_opened"], "cuda_rc stayed out"),
             (not self.copies_of_ucx, "cuda_rc serves no UCX of this process"),
             (not count["ifaces_opened"], "no GPU, no worker, or UCX_TLS leaves it out"),
+            # The target of puts and gets needs no endpoint of its own.
+            (
+                count["keys_packed"] and not count["eps_created"],
+                "it offered memory, and made no connection over cuda_rc itself",
+            ),
             (not count["eps_created"], "no peer on this machine has cuda_rc"),
             (count["keys_unreachable"], "the peers' memory cannot be shared"),
             (count["keys_packed"], "it offered memory, and left the copying to peers"),

@@ -72,6 +72,7 @@ static const char *uct_cuda_rc_ucx_look_up(uct_cuda_rc_ucx_t *ucx)
     UCT_CUDA_RC_FIND_CALL(ucs_memtype_cache_lookup)
     UCT_CUDA_RC_FIND_CALL(ucs_memtype_cache_update)
     UCT_CUDA_RC_FIND(ucx->data_scope, ucs_memtype_cache_global_instance)
+    UCT_CUDA_RC_FIND(ucx->data_scope, ucs_config_global_list)
     UCT_CUDA_RC_FIND(ucx->data_scope, uct_components_list)
     ucx->uct_iface_base_query_v2 = dlsym(ucx->libuct,
                                          "uct_iface_base_query_v2");

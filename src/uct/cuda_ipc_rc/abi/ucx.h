@@ -62,6 +62,7 @@ typedef struct uct_cuda_rc_ucx {
                                      ucs_sys_device_t sys_dev,
                                      uint8_t mem_flags);
     void *const *ucs_memtype_cache_global_instance;
+    ucs_list_link_t *ucs_config_global_list;
     ucs_list_link_t *uct_components_list;
 
     /* Cache of uct_cuda_rc_gpu_find(): each copy of UCX numbers GPUs itself */

@@ -7,74 +7,146 @@
  * a process nothing until the process starts UCX. */
 
 #include "interpose.h"
+#include "mode.h"
 
 #include <ucp/api/ucp.h>
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <limits.h>
+#include <link.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+static atomic_int uct_cuda_rc_has_failed;
+static pid_t uct_cuda_rc_pid; /* Of the process that loaded this library */
+
+static int uct_cuda_rc_beside_loader(const char *name, char path[PATH_MAX])
+{
+    Dl_info self;
+
+    return dladdr(&uct_cuda_rc_pid, &self) &&
+           (snprintf(path, PATH_MAX, "%.*s%s",
+                     (int)(basename(self.dli_fname) - self.dli_fname),
+                     self.dli_fname, name) < PATH_MAX);
+}
 
 void uct_cuda_rc_attach(void)
 {
-    static atomic_int has_failed;
     ucs_status_t (*init)(void);
     char path[PATH_MAX];
-    Dl_info self;
     void *module;
 
-    if (has_failed || !dladdr(&has_failed, &self)) {
+    if (uct_cuda_rc_has_failed ||
+        !uct_cuda_rc_beside_loader("libuct_cudarc.so.0", path)) {
         return;
     }
 
-    snprintf(path, sizeof(path), "%.*slibuct_cudarc.so.0",
-             (int)(basename(self.dli_fname) - self.dli_fname), self.dli_fname);
     module = dlopen(path, RTLD_LAZY);
     init   = (module != NULL) ? dlsym(module, "ucs_module_global_init") : NULL;
     if (init != NULL) {
         init();
-    } else if (!atomic_exchange(&has_failed, 1)) {
+    } else if (!atomic_exchange(&uct_cuda_rc_has_failed, 1)) {
         fprintf(stderr, "cuda_rc stays out: %s\n", dlerror());
     }
 }
 
-static int uct_cuda_rc_list_has(const char *list, const char *name)
+/* UCP reads its settings by this call, which is the time to attach: it may look
+ * at its transports only later. Old versions have a fifth argument, and a
+ * process under the loader may use one, so the arguments stay opaque. */
+ucs_status_t ucs_config_parser_fill_opts(void *a, void *b, void *c, void *d,
+                                         void *e);
+
+ucs_status_t ucs_config_parser_fill_opts(void *a, void *b, void *c, void *d,
+                                         void *e)
 {
-    for (size_t length; *list != '\0'; list += length + (list[length] == ',')) {
-        length = strcspn(list, ",");
-        if ((length == strlen(name)) && (strncmp(list, name, length) == 0)) {
-            return 1;
-        }
+    void *caller                                  = __builtin_return_address(0);
+    __typeof__(ucs_config_parser_fill_opts) *fill = uct_cuda_rc_interposed(
+            "libucs", __func__, "ucs_config_parser_release_opts", caller);
+    Dl_info info;
+
+    if (fill == NULL) {
+        return UCS_ERR_NO_ELEM;
     }
 
-    return 0;
+    if (dladdr(caller, &info) &&
+        (strncmp(basename(info.dli_fname), "libucp", strlen("libucp")) == 0)) {
+        uct_cuda_rc_attach();
+    }
+
+    return fill(a, b, c, d, e);
 }
 
-/* Adds cuda_rc to a TLS list that has cuda_ipc. Dask sets that list through
- * this call, so changing the environment would not reach it. */
+/* Preloaded by hand, with no mode, the loader amends only the lists that the
+ * user cannot: those that a program makes, as Dask does */
 ucs_status_t ucp_config_modify(ucp_config_t *config, const char *name,
                                const char *value)
 {
     __typeof__(ucp_config_modify) *modify = uct_cuda_rc_interposed(
             "libucp", __func__, "ucp_config_read", __builtin_return_address(0));
+    char *amended = NULL;
     ucs_status_t status;
-    char *amended;
 
     if (modify == NULL) {
         return UCS_ERR_NO_ELEM;
     }
 
-    if ((strcmp(name, "TLS") != 0) || (value[0] == '^') ||
-        uct_cuda_rc_list_has(value, "cuda_rc") ||
-        !(uct_cuda_rc_list_has(value, "cuda_ipc") ||
-          uct_cuda_rc_list_has(value, "cuda")) ||
-        (asprintf(&amended, "%s,cuda_rc", value) < 0)) {
-        return modify(config, name, value);
+    if ((strcmp(name, "TLS") == 0) &&
+        (uct_cuda_rc_mode() == UCT_CUDA_RC_MODE_UNSET)) {
+        amended = uct_cuda_rc_mode_amend(UCT_CUDA_RC_MODE_ON, value);
     }
 
-    status = modify(config, name, amended);
+    status = modify(config, name, (amended != NULL) ? amended : value);
     free(amended);
     return status;
+}
+
+/* With this variable NIXL opens its UCX by RTLD_DEEPBIND, and no call can be
+ * intercepted. So have that UCX load deepbind.c. Only then, because a UCX below
+ * 1.22 warns of UCX_PLUGIN_PATH. Python's enable() calls this too. */
+void uct_cuda_rc_prepare(void);
+
+__attribute__((constructor)) void uct_cuda_rc_prepare(void)
+{
+    const char *deepbind = getenv("NIXL_UCX_DEEPBIND");
+    const char *others   = getenv("UCX_PLUGIN_PATH");
+    char directory[PATH_MAX];
+    char *all;
+
+    uct_cuda_rc_pid = getpid();
+    if ((deepbind == NULL) || (strcmp(deepbind, "0") == 0) ||
+        !uct_cuda_rc_beside_loader("deepbind", directory)) {
+        return;
+    }
+
+    if ((others == NULL) || (*others == '\0')) {
+        setenv("UCX_PLUGIN_PATH", directory, 1);
+    } else if ((strstr(others, directory) == NULL) &&
+               (asprintf(&all, "%s:%s", others, directory) >= 0)) {
+        setenv("UCX_PLUGIN_PATH", all, 1);
+        free(all);
+    }
+}
+
+static int uct_cuda_rc_is_named(struct dl_phdr_info *info, size_t size,
+                                void *pattern)
+{
+    return fnmatch(pattern, basename(info->dlpi_name), 0) == 0;
+}
+
+/* A UCX that bypasses the loader gives it no earlier chance to tell */
+__attribute__((destructor)) static void uct_cuda_rc_tell_of_bypass(void)
+{
+    if (!uct_cuda_rc_has_failed && (getpid() == uct_cuda_rc_pid) &&
+        dl_iterate_phdr(uct_cuda_rc_is_named, "libuct_cuda[.-]*") &&
+        !dl_iterate_phdr(uct_cuda_rc_is_named, "libuct_cudarc.*")) {
+        fputs("cuda_rc stayed out: this process's UCX bypassed the loader. If "
+              "NIXL_UCX_DEEPBIND is the cause, set it in the environment "
+              "before "
+              "the process starts, and let UCX_MODULES allow cudarc.\n",
+              stderr);
+    }
 }

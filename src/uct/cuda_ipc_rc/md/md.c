@@ -10,7 +10,6 @@
 #include <common/cuda_call.h>
 #include <common/driver_version.h>
 #include <uct/cuda_ipc_rc/base/key.h>
-#include <uct/cuda_ipc_rc/base/log.h>
 #include <uct/cuda_ipc_rc/cuda/gpu.h>
 
 #include <stdlib.h>
@@ -64,21 +63,22 @@ static struct uct_md_ops uct_cuda_rc_md_ops = {
 /* Calling a function that an older driver lacks would abort the program */
 static int uct_cuda_rc_driver_is_supported(void)
 {
+    static atomic_int has_warned;
     int version;
 
     if (UCX_CUDA_CALL(cuDriverGetVersion, &version) != UCS_OK) {
         return 0;
     }
 
-    if (version < UCX_CUDA_OLDEST_DRIVER) {
+    if ((version < UCX_CUDA_OLDEST_DRIVER) &&
+        !atomic_exchange(&has_warned, 1)) {
         ucs_warn("cuda_rc stays out: it needs a driver for CUDA %d.%d, and "
                  "this is for %d.%d",
                  UCX_CUDA_VERSION_ARGS(UCX_CUDA_OLDEST_DRIVER),
                  UCX_CUDA_VERSION_ARGS(version));
-        return 0;
     }
 
-    return 1;
+    return version >= UCX_CUDA_OLDEST_DRIVER;
 }
 
 ucs_status_t
@@ -88,7 +88,6 @@ uct_cuda_rc_md_query_resources(uct_component_h component,
 {
     const uct_cuda_rc_ucx_t *ucx = uct_cuda_rc_ucx_of(component);
 
-    uct_cuda_rc_log_refresh();
     if ((uct_cuda_rc_gpu_count() == 0) || !uct_cuda_rc_driver_is_supported()) {
         return ucx->uct_md_query_empty_md_resource(resources_p, count_p);
     }
