@@ -6,7 +6,6 @@
 #include "stand_in_nic.h"
 
 #include <uct/cuda_ipc_rc/abi/internal_ops.h>
-#include <ucp/api/ucp.h>
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -108,10 +107,9 @@ static ucs_status_t iface_open(uct_md_h md, uct_worker_h worker,
             .ep_is_connected       = is_connected};
     static uct_iface_internal_ops_t internal_ops;
     uct_base_iface_t *iface = calloc(1, sizeof(*iface));
-    unsigned major, minor, release;
 
-    ucp_get_version(&major, &minor, &release);
-    uct_cuda_rc_internal_ops_arrange(&ops, minor, &internal_ops);
+    uct_cuda_rc_internal_ops_arrange(
+            &ops, uct_cuda_rc_ops_order_of(RTLD_DEFAULT), &internal_ops);
     iface->md           = md;
     iface->internal_ops = &internal_ops;
     iface->super.ops    = (uct_iface_ops_t){

@@ -8,6 +8,8 @@
 
 #include "uct_private.h"
 
+#include <dlfcn.h>
+
 /* The UCT internal operations that our interfaces implement */
 typedef struct {
     ucs_status_t (*iface_query_v2)(uct_iface_h iface, void *attr);
@@ -27,6 +29,18 @@ typedef enum {
     UCT_CUDA_RC_OPS_1_20,
     UCT_CUDA_RC_OPS_1_22
 } uct_cuda_rc_ops_order_t;
+
+/* Each of these functions came and went with its slot */
+static inline uct_cuda_rc_ops_order_t uct_cuda_rc_ops_order_of(void *libuct)
+{
+    if (dlsym(libuct, "uct_iface_mem_element_pack") != NULL) {
+        return UCT_CUDA_RC_OPS_1_20;
+    }
+
+    return (dlsym(libuct, "uct_iface_query_v2") != NULL) ?
+                   UCT_CUDA_RC_OPS_1_22 :
+                   UCT_CUDA_RC_OPS_1_19;
+}
 
 /* Puts each operation in the slot where UCX expects it */
 static inline void

@@ -93,16 +93,14 @@ static int uct_cuda_rc_ucx_identify(uct_cuda_rc_ucx_t *ucx)
     const unsigned minor = ucx->minor;
     int is_known;
 
-    if (uct_cuda_rc_ucx_exports(ucx, "uct_iface_mem_element_pack")) {
-        ucx->ops_order = UCT_CUDA_RC_OPS_1_20;
-        is_known       = (minor == 20) || (minor == 21);
-    } else if (uct_cuda_rc_ucx_exports(ucx, "uct_iface_query_v2")) {
-        ucx->ops_order = UCT_CUDA_RC_OPS_1_22;
-        is_known       = (minor >= 22);
+    ucx->ops_order = uct_cuda_rc_ops_order_of(ucx->libuct);
+    if (ucx->ops_order == UCT_CUDA_RC_OPS_1_20) {
+        is_known = (minor == 20) || (minor == 21);
+    } else if (ucx->ops_order == UCT_CUDA_RC_OPS_1_22) {
+        is_known = (minor >= 22);
     } else {
         /* Until that function came, 1.19 had other structs and signatures */
-        ucx->ops_order = UCT_CUDA_RC_OPS_1_19;
-        is_known       = (minor <= 22) &&
+        is_known = (minor <= 22) &&
                    uct_cuda_rc_ucx_exports(ucx, "uct_rkey_unpack_v2");
     }
 
