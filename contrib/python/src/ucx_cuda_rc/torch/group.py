@@ -50,8 +50,6 @@ class Group(dist.ProcessGroup):
         self._numbers = itertools.count()
         self._batch: list[Work] | None = None
         self._name = self._description = ""
-        for device in ("cpu", "cuda"):
-            self._register_backend(torch.device(device), self.BackendType.CUSTOM, None)
         # The rank that serves the store must stay until all have read from it.
         joining = Exchange(links, "joining", next(self._numbers), links.timeout)
         try:
@@ -336,6 +334,12 @@ class Group(dist.ProcessGroup):
     reduce_scatter_single_coalesced = reduce_scatter_tensor_coalesced
 
     # What PyTorch's own groups leave to a backend object in C++
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        # While it sets a group up, PyTorch hooks into each device's backend in C++.
+        is_set_up = self in dist.distributed_c10d._world.pg_map
+        return [torch.device("cpu"), torch.device("cuda")] if is_set_up else []
 
     def _get_backend(self, _device: torch.device) -> Group:
         return self
