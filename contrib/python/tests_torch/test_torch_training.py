@@ -9,7 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+import torch.distributed as dist
 import training
+from torch.nn.parallel import DistributedDataParallel
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
@@ -17,6 +20,40 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 @pytest.mark.parametrize("way", training.WAYS)
 def test_reaches_the_loss_of_one_process(job, way, device):
     assert f"{job.size} ranks on {device}" in training.compare(way, device)
+
+
+def assert_averages_gradients(job, model, device, dtype=torch.float32):
+    """Train a Linear(4, 4), whose gradients are its inputs."""
+    for step in range(3):
+        model.zero_grad()
+        inputs = torch.full((4,), 2.0 * job.rank + step, device=device, dtype=dtype)
+        model(inputs).sum().backward()
+        assert next(model.parameters()).grad.unique().item() == job.size - 1 + step
+
+
+def test_compiled_ddp(job, device):
+    model = DistributedDataParallel(torch.nn.Linear(4, 4, device=device))
+    assert_averages_gradients(job, torch.compile(model, backend="aot_eager"), device)
+
+
+def test_dynamo_sees_no_frame_of_the_backend(job, device):
+    def swap(tensor):
+        received, partner = torch.empty_like(tensor), job.rank ^ 1
+        works = [dist.isend(tensor, partner), dist.irecv(received, partner)]
+        for work in works:
+            work.wait()
+        dist.all_reduce(tensor, async_op=True).get_future().wait()
+        dist.barrier()
+        return received + tensor
+
+    torch.compiler.reset()
+    result = torch.compile(swap, backend="eager")(torch.ones(4, device=device))
+    assert result.tolist() == [job.size + 1] * 4
+    codes = torch._dynamo.convert_frame.input_codes.seen
+    seen = [str(code()) for code in codes]
+    assert any("swap" in code for code in seen)
+    ours = [code for code in seen if "/ucx_cuda_rc/" in code]
+    assert not ours, ours
 
 
 def test_torchrun_example():

@@ -14,8 +14,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ucx_cuda_rc import Request
 from ucx_cuda_rc.torch.links import Links
 from ucx_cuda_rc.torch.tensors import copy_back, flatten, gpu_of, plain
+from ucx_cuda_rc.torch.tracing import untraced
+
+# Its destructor runs wherever a work is dropped, in a compiled function too.
+untraced(Request)
 
 
 def seconds(timeout: timedelta | None) -> float | None:
@@ -30,6 +35,7 @@ class _FutureError(RuntimeError):
         raise RuntimeError(*self.args)
 
 
+@untraced
 class _Future(torch.futures.Future):
     """Runs callbacks in the caller's thread, once the operation has ended.
 
@@ -53,6 +59,7 @@ class _Future(torch.futures.Future):
         super().add_done_callback(callback)
 
 
+@untraced
 class Work(dist.Work):
     """An operation, which whoever runs it ends with finish()."""
 
@@ -127,6 +134,7 @@ class Work(dist.Work):
         """See to it that finish() is called although nobody waits."""
 
 
+@untraced
 class _Driven(Work):
     """An operation that no thread runs: the first to wait for it ends it."""
 
@@ -162,6 +170,7 @@ class _Driven(Work):
         threading.Thread(target=self.join, name="ucxrc-future", daemon=True).start()
 
 
+@untraced
 class Transfer(_Driven):
     """A send or a receive."""
 
@@ -207,6 +216,7 @@ class Transfer(_Driven):
     _source_rank = source_rank
 
 
+@untraced
 class Batch(_Driven):
     """The operations that were started under a coalescing manager."""
 
