@@ -22,6 +22,16 @@ def job(request, tmp_path_factory):
     ranks.close()
 
 
+@pytest.fixture
+def gpu():
+    """The device of a test that shows nothing on the CPU."""
+    from ranks import DEVICES
+
+    if "cuda" not in DEVICES:
+        pytest.skip("needs a GPU")
+    return "cuda"
+
+
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         from ranks import DEVICES

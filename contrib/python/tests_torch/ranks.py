@@ -39,14 +39,17 @@ class Job:
     size: int
     store: str
 
-    def join(self, timeout: float = LIMIT / 2) -> None:
+    def join(
+        self, timeout: float = LIMIT / 2, backend: str = "ucxrc", **options: Any
+    ) -> None:
         """Make the default group."""
         dist.init_process_group(
-            "ucxrc",
+            backend,
             store=dist.FileStore(self.store),
             rank=self.rank,
             world_size=self.size,
             timeout=timedelta(seconds=timeout),
+            **options,
         )
 
 

@@ -9,15 +9,22 @@ from typing import Any
 
 import torch.distributed as dist
 
+from ucx_cuda_rc.torch import gloo
 from ucx_cuda_rc.torch.group import NAME, Group
 from ucx_cuda_rc.torch.links import Links
 
 
 def _create(setup: Any, _options: object) -> Group:
+    backends, bound_device = gloo.requested()
+    if others := set(backends.values()) - {NAME, "gloo"}:
+        raise ValueError(f"ucxrc: only gloo can share its group, not {others.pop()}")
+    gloos = gloo.start(setup, [kind for kind in backends if backends[kind] == "gloo"])
+
     # The default group comes with no list of ranks.
     members = setup.global_ranks_in_group or list(range(setup.group_size))
     timeout = setup.timeout.total_seconds()
-    return Group(Links(setup.store, setup.group_rank, members, timeout))
+    links = Links(setup.store, setup.group_rank, members, timeout)
+    return Group(links, gloos, bound_device)
 
 
 dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu", "cuda"])

@@ -269,6 +269,9 @@ class Operations:
 
         return self._start("barrier", opts, body, [], [], gpu=gpu)
 
+    def monitored_barrier(self, *_arguments: Any, **_keywords: Any) -> NoReturn:
+        raise ValueError('ucxrc: monitored_barrier needs "cpu:gloo,cuda:ucxrc"')
+
     # Collectives that reduce
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
