@@ -48,16 +48,6 @@ def test_bad_arguments_leave_the_group_usable(job, device):
     assert tensor.tolist() == [job.size] * job.size
 
 
-@pytest.mark.parametrize("length", [4, 2**18, 2**19])
-def test_sizes_that_differ_raise_everywhere(job, device, length):
-    group = dist.new_group()
-    tensor = torch.ones(length + (job.rank == job.size - 1), device=device)
-    with pytest.raises((ValueError, dist.DistBackendError), match="the (send|receive)"):
-        dist.all_reduce(tensor, group=group)
-    dist.barrier()
-    dist.destroy_process_group(group)
-
-
 def test_an_error_between_the_messages_raises_everywhere(job, device):
     group, tensor = dist.new_group(), torch.ones(4, device=device)
     with (

@@ -11,7 +11,7 @@ import itertools
 import torch
 from torch import Tensor
 
-from ucx_cuda_rc.torch.links import Exchange, Messages
+from ucx_cuda_rc.torch.exchange import Exchange, Messages
 from ucx_cuda_rc.torch.reduction import Reduction
 
 # Up to this many bytes, one rank may hold the rows of all the others.
@@ -61,8 +61,27 @@ def route(exchange: Exchange, sends: Messages, receives: Messages) -> None:
         target.copy_(sends[rank][index])
 
 
+def route_shares(
+    exchange: Exchange, sends: Messages, receives: Messages, root: int | None = None
+) -> None:
+    """Deliver messages that only their two ends know of. A root is an end of all."""
+    route(exchange, sends, receives)
+    if exchange.size > 2:
+        # This rank's messages say nothing of those between two others.
+        is_leaf = root is not None and root != exchange.rank
+        exchange.meet(rank for rank in exchange.others if rank == root or not is_leaf)
+        exchange()
+
+
+def _meet_leaves(exchange: Exchange, root: int) -> None:
+    """Check the call among the ranks that exchange data only with the root."""
+    if exchange.rank != root:
+        exchange.meet(rank for rank in exchange.others if rank != root)
+
+
 def broadcast(exchange: Exchange, rows: list[Tensor], root: int) -> None:
     """Send the root's rows straight to each rank."""
+    _meet_leaves(exchange, root)
     if exchange.rank == root:
         exchange([rows] * exchange.size, ())
     else:
@@ -89,6 +108,7 @@ def reduce(
     exchange: Exchange, rows: list[Tensor], root: int, reduction: Reduction
 ) -> None:
     """Reduce into the root's rows, and leave the others' as they are."""
+    _meet_leaves(exchange, root)
     sends = only(root, exchange.size, [reduction.contribution(row) for row in rows])
     _reduce(exchange, sends, rows if exchange.rank == root else [], reduction)
 
@@ -114,8 +134,7 @@ def all_reduce(exchange: Exchange, rows: list[Tensor], reduction: Reduction) -> 
             exchange(only(0, size, sends), only(0, size, rows))
         return
 
-    # With an empty row more, a rank that took the other way cannot match by chance.
-    pieces = cut([*rows, rows[0][:0]], size)
+    pieces = cut(rows, size)
     own = pieces[exchange.rank]
     reduce_scatter(exchange, own, pieces, reduction)
     exchange([own] * size, pieces)
@@ -125,5 +144,5 @@ def barrier(exchange: Exchange, gpu: int | None) -> None:
     """Return when every rank has come, and its current stream has finished."""
     if gpu is not None:
         torch.cuda.current_stream(gpu).synchronize()
-    nothing = [[torch.empty(0, device="cpu")]] * exchange.size
-    exchange(nothing, nothing)
+    exchange.meet(exchange.others)
+    exchange()

@@ -7,18 +7,23 @@ from __future__ import annotations
 
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 
 import torch.distributed as dist
-from torch import Tensor
 
 from ucx_cuda_rc import Request, Worker
 
-# A message's tag is the user's, or this flag and the collective's number.
-COLLECTIVE = 1 << 32
+# A user's tag is below the first of these, and a collective's has the second as a flag.
+NOTICE, COLLECTIVE = 1 << 32, 1 << 63
 
 _POLL_SECONDS = 0.005
+
+# The shortest and the longest pause between two looks at why a wait lasts
+_FIRST_PAUSE, _LAST_PAUSE = 0.01, 1.0
+
+# What follows this reaches every rank unchanged, however many have passed it on.
+_DISPUTED = "has failed, as "
 
 
 class _Refused:
@@ -33,14 +38,16 @@ class _Refused:
     def cancel(self) -> bool:
         return False
 
+    def _block(self, _timeout: float) -> bool:
+        return True
+
     def wait(self, _timeout: float) -> None:
         raise self._error
 
 
-# The tensors of one message for each rank. An empty list stands for no message.
-Messages = Sequence[list[Tensor]]
+AnyRequest = Request | _Refused
 # Requests, each with the rank at its other end
-Posted = list[tuple[int, Request | _Refused]]
+Posted = list[tuple[int, AnyRequest]]
 
 
 class Links:
@@ -54,7 +61,7 @@ class Links:
     ) -> None:
         self.rank, self.size, self.timeout = rank, len(members), timeout
         self.store = store
-        self._members = members
+        self.names = [f"rank {member}" for member in members]
         self._failure: str | None = None
         self._worker = Worker()
         try:
@@ -93,7 +100,7 @@ class Links:
             time.sleep(_POLL_SECONDS)
 
     def _name(self, ranks: list[int]) -> str:
-        return " and ".join(f"rank {self._members[i]}" for i in sorted(set(ranks)))
+        return " and ".join(self.names[i] for i in sorted(set(ranks)))
 
     def check(self) -> None:
         """Raise if the group is out of use."""
@@ -107,31 +114,52 @@ class Links:
             peer.close(f"the group {self._failure}")
         self._worker.close()
 
+    def close_for(self, dispute: str) -> None:
+        """Close it, because the ranks' calls do not belong together."""
+        self.close(_DISPUTED + dispute)
+
     def abort(self) -> None:
         """Close it, even with operations under way."""
         self.close("was aborted")
 
     def post(
-        self, sends: bool, rank: int, tensors: list[Tensor], tag: int
-    ) -> Request | _Refused:
+        self, sends: bool, rank: int, arrays: Sequence[object], tag: int
+    ) -> AnyRequest:
         """Start a send or a receive, which follows the current stream."""
         peer = self._peers[rank]
         try:
-            return (peer.send if sends else peer.recv)(tensors, tag)
+            return (peer.send if sends else peer.recv)(arrays, tag)
         except ConnectionError as error:
             return _Refused(error)
 
-    def wait(self, what: str, posted: Posted, timeout: float) -> None:
-        """Wait for all the requests, so that one bad rank fails no other's message."""
-        deadline = time.monotonic() + timeout
+    def wait(
+        self,
+        what: str,
+        posted: Posted,
+        timeout: float,
+        look: Callable[[], object] | None = None,
+    ) -> None:
+        """Wait for all the requests, so that one bad rank fails no other's message.
+
+        While that lasts, `look` is called now and then.
+        """
+        deadline, pause = time.monotonic() + timeout, _FIRST_PAUSE
         errors: list[tuple[int, Exception]] = []
         try:
             self.check()
             for rank, request in posted:
+                # Unlike wait(), _block() cancels nothing when its time is up.
+                while look and (left := deadline - time.monotonic()) > 0:
+                    if request._block(min(pause, left)):
+                        break
+                    look()
+                    pause = min(2 * pause, _LAST_PAUSE)
                 try:
                     request.wait(max(deadline - time.monotonic(), 0))
                 except (CancelledError, OSError, RuntimeError, ValueError) as error:
                     errors.append((rank, error))
+                    if dispute := str(error).partition(_DISPUTED)[2]:
+                        self.close_for(dispute)
         except BaseException:
             for _, request in posted:
                 request.cancel()
@@ -152,23 +180,3 @@ class Links:
         misuse = all(isinstance(error, ValueError) for _, error in errors)
         kind: type[Exception] = ValueError if misuse else dist.DistBackendError
         return kind(f"ucxrc: {what} failed {'; '.join(causes)}")
-
-
-class Exchange:
-    """The messages of one collective, which share a tag."""
-
-    def __init__(self, links: Links, what: str, number: int, timeout: float) -> None:
-        self.rank, self.size = links.rank, links.size
-        self._links, self._what, self._timeout = links, what, timeout
-        self._tag = COLLECTIVE | number % COLLECTIVE
-
-    def __call__(self, sends: Messages, receives: Messages) -> None:
-        """Run one round with the other ranks. This rank's own entries are ignored."""
-        links = self._links
-        posted: Posted = []
-        links.check()
-        for sending, messages in ((True, sends), (False, receives)):
-            for rank, tensors in enumerate(messages):
-                if tensors and rank != self.rank:
-                    posted.append((rank, links.post(sending, rank, tensors, self._tag)))
-        links.wait(self._what, posted, self._timeout)

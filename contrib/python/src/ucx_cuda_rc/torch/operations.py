@@ -5,18 +5,22 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
+from itertools import chain
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ucx_cuda_rc.torch import collectives
-from ucx_cuda_rc.torch.collectives import cut, deal, only, route
-from ucx_cuda_rc.torch.links import COLLECTIVE, Exchange, Links
+from ucx_cuda_rc.torch import calls, collectives
+from ucx_cuda_rc.torch.calls import Call, form_of_piece, forms, forms_of_list
+from ucx_cuda_rc.torch.collectives import cut, deal, only, route, route_shares
+from ucx_cuda_rc.torch.exchange import Exchange, Messages
+from ucx_cuda_rc.torch.links import NOTICE, Links
+from ucx_cuda_rc.torch.notices import Notices
 from ucx_cuda_rc.torch.reduction import Reduction
 from ucx_cuda_rc.torch.runner import Runner
 from ucx_cuda_rc.torch.tensors import (
@@ -27,11 +31,14 @@ from ucx_cuda_rc.torch.tensors import (
     plain,
     record_if_pinned,
 )
+from ucx_cuda_rc.torch.threads import Threads
 from ucx_cuda_rc.torch.work import Batch, Transfer, Work, seconds
 
 Tensors = list[Tensor]
 # A collective, which gets its outputs and its inputs as contiguous rows
 Body = Callable[[Exchange, Tensors, Tensors], None]
+
+_AT_ONCE = SimpleNamespace(asyncOp=False)
 
 
 class Operations:
@@ -39,24 +46,20 @@ class Operations:
 
     def __init__(self, links: Links) -> None:
         self._links, self._rank, self._size = links, links.rank, links.size
-        self._runner = Runner(links.abort)
-        self._numbers = itertools.count()
+        self._runner, self._notices = Runner(links), Notices(links)
+        self._threads = Threads()
+        self._roots = [f"root {name}" for name in links.names]
         self._batch: list[Work] | None = None
         # The rank that serves the store must stay until all have read from it.
-        joining = Exchange(links, "joining", next(self._numbers), links.timeout)
-        try:
-            collectives.barrier(joining, None)
-        except BaseException:
-            links.abort()
-            raise
+        self._start(Call(("joining",)), _AT_ONCE, None, [], [])
 
     # Running operations
 
     def _start(
         self,
-        what: str,
+        call: Call,
         opts: Any,
-        body: Body,
+        body: Body | None,
         outputs: Tensors,
         inputs: Tensors,
         result: Any = None,
@@ -66,24 +69,28 @@ class Operations:
         result = outputs if result is None else result
         outputs = [plain(tensor) for tensor in outputs]
         inputs = [plain(tensor) for tensor in inputs]
+        tensors = outputs + inputs
         if gpu is None:
-            gpu = gpu_of(outputs + inputs)
+            gpu = gpu_of(tensors)
         timeout = seconds(getattr(opts, "timeout", None)) or self._links.timeout
-        exchange = Exchange(self._links, what, next(self._numbers), timeout)
+        is_on_gpu = bool(tensors) and gpu is not None
+        may_race = bool(tensors) and self._threads.note(is_on_gpu)
+        pinned_ready = record_if_pinned(tensors)
 
-        pinned_ready = record_if_pinned(outputs + inputs)
-
-        def task() -> None:
-            try:
-                if pinned_ready is not None:
-                    pinned_ready.synchronize()
-                rows = [flatten(tensor) for tensor in outputs]
-                body(exchange, rows, [flatten(tensor) for tensor in inputs])
-                copy_back(outputs, rows)
-            except BaseException as error:
-                # Otherwise the other ranks would wait out the timeout for this one.
-                self._links.close(f"has failed ({str(error) or type(error).__name__})")
-                raise
+        def task(number: int) -> None:
+            exchange = Exchange(
+                self._links, self._notices, call, number, timeout, is_on_gpu
+            )
+            if body is None or not tensors:
+                collectives.barrier(exchange, gpu)
+                return
+            if may_race:
+                exchange.refuse_gpu()
+            if pinned_ready is not None:
+                pinned_ready.synchronize()
+            rows = [flatten(tensor) for tensor in outputs]
+            body(exchange, rows, [flatten(tensor) for tensor in inputs])
+            copy_back(outputs, rows)
 
         if getattr(opts, "asyncOp", True):
             work = Work(result, gpu)
@@ -144,7 +151,7 @@ class Operations:
 
     def _transfer(self, sends: bool, tensors: Tensors, rank: int, tag: int) -> Work:
         self._links.check()
-        if not 0 <= tag < COLLECTIVE:
+        if not 0 <= tag < NOTICE:
             raise ValueError(f"ucxrc: the tag {tag} is not in 0 to 2**32 - 1")
         self._check_rank(rank)
         return self._started(Transfer(self._links, sends, tensors, rank, tag))
@@ -168,7 +175,8 @@ class Operations:
             collectives.broadcast(exchange, outs or ins, root)
 
         outputs, inputs = ([], tensors) if root == self._rank else (tensors, [])
-        return self._start("broadcast", opts, body, outputs, inputs, tensors)
+        call = Call(("broadcast", self._roots[root], *forms(tensors)))
+        return self._start(call, opts, body, outputs, inputs, tensors)
 
     def allgather(
         self, lists: Sequence[Tensors], inputs: Tensors, opts: Any = None
@@ -177,7 +185,8 @@ class Operations:
             route(exchange, [ins] * self._size, deal(outs, self._size))
 
         outputs = self._join_lists(lists, inputs)
-        return self._start("all_gather", opts, body, outputs, inputs, lists)
+        call = Call(("all_gather", *chain(*map(forms_of_list, lists, inputs))))
+        return self._start(call, opts, body, outputs, inputs, lists)
 
     def allgather_coalesced(
         self, lists: Sequence[Tensors], inputs: Tensors, opts: Any = None
@@ -194,47 +203,61 @@ class Operations:
             route(exchange, [ins] * self._size, cut(outs, self._size))
 
         self._check_wholes(outputs, inputs)
-        return self._start("all_gather", opts, body, outputs, inputs)
+        call = Call(("all_gather", *forms(inputs)))
+        return self._start(call, opts, body, outputs, inputs)
 
     def _allgather_base(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
         return self.allgather_into_tensor_coalesced([output], [input], opts)
 
     def gather(self, lists: Sequence[Tensors], inputs: Tensors, opts: Any) -> Work:
-        root = self._check_rank(opts.rootRank)
-
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            route(exchange, only(root, self._size, ins), deal(outs, self._size))
-
-        outputs = self._join_lists(lists, inputs) if root == self._rank else []
-        return self._start("gather", opts, body, outputs, inputs)
+        is_root = self._check_rank(opts.rootRank) == self._rank
+        outputs = self._join_lists(lists, inputs) if is_root else []
+        return self._gather(outputs, deal, lists, inputs, opts)
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work:
-        root = self._check_rank(opts.rootRank)
+        outputs = [output] if self._check_rank(opts.rootRank) == self._rank else []
+        self._check_wholes(outputs, [input] * len(outputs))
+        return self._gather(outputs, cut, [[input]], [input], opts)
+
+    def _gather(
+        self,
+        outputs: Tensors,
+        divide: Callable[[Tensors, int], Messages],
+        lists: Sequence[Tensors],
+        inputs: Tensors,
+        opts: Any,
+    ) -> Work:
+        root, size = opts.rootRank, self._size
 
         def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            route(exchange, only(root, self._size, ins), cut(outs, self._size))
+            route_shares(exchange, only(root, size, ins), divide(outs, size), root)
 
-        outputs = [output] if root == self._rank else []
-        self._check_wholes(outputs, [input] * len(outputs))
-        return self._start("gather", opts, body, outputs, [input])
+        words = "gather", self._roots[root]
+        shares = calls.rooted_shares(lists, inputs, root, self._rank, size)
+        call = Call(words, taken=shares) if root == self._rank else Call(words, shares)
+        return self._start(call, opts, body, outputs, inputs)
 
     def scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Any) -> Work:
-        root = self._check_rank(opts.rootRank)
+        root, size = self._check_rank(opts.rootRank), self._size
 
         def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            route(exchange, deal(ins, self._size), only(root, self._size, outs))
+            route_shares(exchange, deal(ins, size), only(root, size, outs), root)
 
         inputs = self._join_lists(lists, outputs) if root == self._rank else []
-        return self._start("scatter", opts, body, outputs, inputs)
+        words = "scatter", self._roots[root]
+        shares = calls.rooted_shares(lists, outputs, root, self._rank, size)
+        call = Call(words, shares) if root == self._rank else Call(words, taken=shares)
+        return self._start(call, opts, body, outputs, inputs)
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            route(exchange, deal(ins, self._size), deal(outs, self._size))
+            route_shares(exchange, deal(ins, self._size), deal(outs, self._size))
 
         own = inputs[self._rank : self._rank + 1]
         self._join_lists([inputs], own)
         self._join_lists([outputs], own)
-        return self._start("all_to_all", opts, body, outputs, inputs)
+        call = calls.all_to_all(inputs, outputs, self._rank)
+        return self._start(call, opts, body, outputs, inputs)
 
     def alltoall_base(
         self,
@@ -254,20 +277,17 @@ class Operations:
 
         def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
             sends = [[piece] for piece in ins[0].split(given)]
-            route(exchange, sends, [[piece] for piece in outs[0].split(taken)])
+            route_shares(exchange, sends, [[piece] for piece in outs[0].split(taken)])
 
-        return self._start("all_to_all", opts, body, [output], [input])
+        call = calls.all_to_all_single(input, given, output, taken)
+        return self._start(call, opts, body, [output], [input])
 
     def barrier(self, opts: Any = None) -> Work:
         gpu = None
         if torch.cuda.is_initialized():
             gpus = getattr(opts, "device_ids", None) or [torch.cuda.current_device()]
             gpu = gpus[0]
-
-        def body(exchange: Exchange, _outs: Tensors, _ins: Tensors) -> None:
-            collectives.barrier(exchange, gpu)
-
-        return self._start("barrier", opts, body, [], [], gpu=gpu)
+        return self._start(Call(("barrier",)), opts, None, [], [], gpu=gpu)
 
     def monitored_barrier(self, *_arguments: Any, **_keywords: Any) -> NoReturn:
         raise ValueError('ucxrc: monitored_barrier needs "cpu:gloo,cuda:ucxrc"')
@@ -281,7 +301,8 @@ class Operations:
         def body(exchange: Exchange, outs: Tensors, _ins: Tensors) -> None:
             collectives.all_reduce(exchange, outs, reduction)
 
-        return self._start("all_reduce", opts, body, tensors, [])
+        call = Call(("all_reduce", reduction.name, *forms(tensors)))
+        return self._start(call, opts, body, tensors, [])
 
     def reduce(self, tensors: Tensors, opts: Any) -> Work:
         root, reduction = self._check_rank(opts.rootRank), _reduction(opts, tensors)
@@ -290,7 +311,8 @@ class Operations:
             collectives.reduce(exchange, outs or ins, root, reduction)
 
         outputs, inputs = (tensors, []) if root == self._rank else ([], tensors)
-        return self._start("reduce", opts, body, outputs, inputs, tensors)
+        call = Call(("reduce", self._roots[root], reduction.name, *forms(tensors)))
+        return self._start(call, opts, body, outputs, inputs, tensors)
 
     def reduce_scatter(
         self, outputs: Tensors, lists: Sequence[Tensors], opts: Any = None
@@ -301,7 +323,9 @@ class Operations:
             collectives.reduce_scatter(exchange, outs, deal(ins, self._size), reduction)
 
         inputs = self._join_lists(lists, outputs)
-        return self._start("reduce_scatter", opts, body, outputs, inputs)
+        named = chain(*(forms_of_list(tensors, tensors[0]) for tensors in lists))
+        call = Call(("reduce_scatter", reduction.name, *named))
+        return self._start(call, opts, body, outputs, inputs)
 
     def reduce_scatter_tensor_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
@@ -312,7 +336,9 @@ class Operations:
             collectives.reduce_scatter(exchange, outs, cut(ins, self._size), reduction)
 
         self._check_wholes(inputs, outputs)
-        return self._start("reduce_scatter", opts, body, outputs, inputs)
+        pieces = [form_of_piece(whole, self._size) for whole in inputs]
+        call = Call(("reduce_scatter", reduction.name, *pieces))
+        return self._start(call, opts, body, outputs, inputs)
 
     def _reduce_scatter_base(
         self, output: Tensor, input: Tensor, opts: Any = None

@@ -64,6 +64,7 @@ class Reduction:
         for tensor in tensors:
             if kind not in _ALLOWED.get(tensor.dtype, ()):
                 raise ValueError(f"ucxrc: cannot reduce {tensor.dtype} by {kind.name}")
+        self.name: str = kind.name
         self._function = _FUNCTIONS[kind]
         self._averages = kind == ReduceOp.AVG
         self._factor = None

@@ -6,23 +6,27 @@
 from __future__ import annotations
 
 import atexit
+import itertools
 import queue
 import threading
 from collections.abc import Callable
 
 import torch
 
+from ucx_cuda_rc.torch.links import Links
 from ucx_cuda_rc.torch.work import Work
 
-Task = Callable[[], None]
+# A collective, which gets its number in the group's order
+Task = Callable[[int], None]
 
 
 class Runner:
-    """The queue of one group. `abort` must end the task that is under way."""
+    """The queue of one group."""
 
-    def __init__(self, abort: Task) -> None:
-        self._abort = abort
-        self._queue: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
+    def __init__(self, links: Links) -> None:
+        self._links = links
+        self._numbers, self._turn = itertools.count(), threading.RLock()
+        self._queue: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._last: Work | None = None
@@ -40,21 +44,39 @@ class Runner:
         last = self._last
         if last is not None:
             last.join()
-        # Only in this mode can every tensor be written to, inference tensors too.
-        with torch.inference_mode():
-            task()
+        self._perform(task)
+
+    def _perform(self, task: Task) -> None:
+        try:
+            # Only in this mode can every tensor be written to, inference tensors too.
+            with self._turn, torch.inference_mode():
+                task(next(self._numbers))
+        except BaseException as error:
+            # Otherwise the other ranks would wait out the timeout for this one.
+            self._links.close(f"has failed ({str(error) or type(error).__name__})")
+            raise
 
     def submit(self, task: Task, work: Work, gpu: int | None) -> None:
         """Queue a task, which follows the work that is in the current stream now."""
         self._check_thread()
-        event = None
+        stream = None
         if gpu is not None:
             with torch.cuda.device(gpu):
                 if torch.cuda.is_current_stream_capturing():
                     raise RuntimeError(
                         "ucxrc: a CUDA graph cannot capture a collective"
                     )
-                event = torch.cuda.current_stream().record_event()
+            if gpu not in self._streams:
+                self._streams[gpu] = torch.cuda.Stream(gpu, priority=-1)
+            stream = self._streams[gpu]
+            event = torch.cuda.current_stream(gpu).record_event()
+
+        def follow_and_run(number: int) -> None:
+            if stream is not None:
+                torch.cuda.set_device(gpu)
+                torch.cuda.set_stream(stream)
+                stream.wait_event(event)
+            task(number)
 
         with self._lock:
             if self._thread is None:
@@ -64,7 +86,7 @@ class Runner:
                 self._thread.start()
                 atexit.register(self._stop_at_exit)
             self._last = work
-            self._queue.put(lambda: self._execute(task, work, gpu, event))
+            self._queue.put(lambda: self._execute(follow_and_run, work, stream))
 
     def _serve(self) -> None:
         while task := self._queue.get():
@@ -72,24 +94,13 @@ class Runner:
             # An idle thread must keep no tensor alive.
             del task
 
-    def _follow(self, gpu: int, event: torch.cuda.Event) -> torch.cuda.Stream:
-        torch.cuda.set_device(gpu)
-        if gpu not in self._streams:
-            self._streams[gpu] = torch.cuda.Stream(gpu, priority=-1)
-        stream = self._streams[gpu]
-        torch.cuda.set_stream(stream)
-        stream.wait_event(event)
-        return stream
-
     def _execute(
-        self, task: Task, work: Work, gpu: int | None, event: torch.cuda.Event | None
+        self, task: Task, work: Work, stream: torch.cuda.Stream | None
     ) -> None:
         failure = None
         try:
-            stream = None if gpu is None else self._follow(gpu, event)
             try:
-                with torch.inference_mode():
-                    task()
+                self._perform(task)
             finally:
                 # The allocator does not know that this stream uses the task's tensors.
                 if stream is not None:
@@ -113,5 +124,5 @@ class Runner:
 
     def _stop_at_exit(self) -> None:
         # A thread that is inside PyTorch when Python ends would abort the process.
-        self._abort()
+        self._links.abort()
         self.stop()
