@@ -193,6 +193,31 @@ def test_forms_that_mean_the_same_agree(job, device):
     assert job.rank or torch.cat(outputs).unique().item() == 7
 
 
+def test_a_receive_checks_the_dtype_and_the_shape(job, device):
+    sent, partner = torch.ones(2, 3, dtype=torch.float16, device=device), job.rank ^ 1
+
+    def receive(target):
+        send = dist.isend(sent, partner)
+        try:
+            dist.recv(target, partner)
+        finally:
+            send.wait()
+        return target
+
+    wrong = {"bfloat16[2, 3]": sent.bfloat16(), "float16[3, 2]": sent.new_ones(3, 2)}
+    for form, target in wrong.items():
+        with pytest.raises(ValueError) as caught:
+            receive(target)
+        assert str(caught.value) == (
+            f"ucxrc: rank {partner} called send(float16[2, 3])"
+            f" and rank {job.rank} called recv({form})"
+        )
+    with pytest.raises(ValueError, match="12 bytes in the send, and 14 in the receive"):
+        receive(sent.new_ones(7))
+    for target in sent.new_zeros(6), sent.new_zeros(3, 4, dtype=torch.uint8):
+        assert receive(target).view(torch.float16).unique().item() == 1
+
+
 def test_a_cpu_tensor_meets_a_gpu_tensor(job, gpu):
     tensor = torch.ones(4, device=gpu if job.rank else "cpu")
     dist.all_reduce(tensor)

@@ -32,7 +32,8 @@ from ucx_cuda_rc.torch.tensors import (
     record_if_pinned,
 )
 from ucx_cuda_rc.torch.threads import Threads
-from ucx_cuda_rc.torch.work import Batch, Transfer, Work, seconds
+from ucx_cuda_rc.torch.transfer import Transfer
+from ucx_cuda_rc.torch.work import Batch, Work, seconds
 
 Tensors = list[Tensor]
 # A collective, which gets its outputs and its inputs as contiguous rows

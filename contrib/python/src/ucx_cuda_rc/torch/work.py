@@ -12,15 +12,8 @@ from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
 
-from ucx_cuda_rc import Request
-from ucx_cuda_rc.torch.links import Links
-from ucx_cuda_rc.torch.tensors import copy_back, flatten, gpu_of, plain
 from ucx_cuda_rc.torch.tracing import untraced
-
-# Its destructor runs wherever a work is dropped, in a compiled function too.
-untraced(Request)
 
 
 def seconds(timeout: timedelta | None) -> float | None:
@@ -135,7 +128,7 @@ class Work(dist.Work):
 
 
 @untraced
-class _Driven(Work):
+class Driven(Work):
     """An operation that no thread runs: the first to wait for it ends it."""
 
     def __init__(self, result: Any, gpu: int | None) -> None:
@@ -171,53 +164,7 @@ class _Driven(Work):
 
 
 @untraced
-class Transfer(_Driven):
-    """A send or a receive."""
-
-    def __init__(
-        self, links: Links, sends: bool, tensors: list[Tensor], rank: int, tag: int
-    ) -> None:
-        aliases = [plain(tensor) for tensor in tensors]
-        super().__init__(tensors, gpu_of(aliases))
-        self._links, self._sends, self._rank = links, sends, rank
-        rows = [flatten(tensor) for tensor in aliases]
-        self._copies = [
-            (tensor, row)
-            for tensor, row in zip(aliases, rows, strict=True)
-            if not sends and row.data_ptr() != tensor.data_ptr()
-        ]
-        self._stream = None
-        if self._copies and self._gpu is not None:
-            self._stream = torch.cuda.current_stream(self._gpu)
-        self._request = links.post(sends, rank, rows, tag)
-
-    def _ready(self) -> bool:
-        return self._request.done()
-
-    def _complete(self, timeout: float | None) -> None:
-        what, posted = "send" if self._sends else "recv", [(self._rank, self._request)]
-        self._links.wait(what, posted, timeout or self._links.timeout)
-        if not self._copies:
-            return
-        tensors, rows = zip(*self._copies, strict=True)
-        with torch.inference_mode():
-            if self._stream is None:
-                copy_back(tensors, rows)
-            else:
-                # The allocator ties the rows to the stream on which they were made.
-                with torch.cuda.stream(self._stream):
-                    copy_back(tensors, rows)
-                self._stream.synchronize()
-        self._copies = []
-
-    def source_rank(self) -> int:
-        return self._links.rank if self._sends else self._rank
-
-    _source_rank = source_rank
-
-
-@untraced
-class Batch(_Driven):
+class Batch(Driven):
     """The operations that were started under a coalescing manager."""
 
     def __init__(self, works: Sequence[Work]) -> None:
