@@ -5,15 +5,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import weakref
+from collections.abc import Iterator
 from ctypes import byref, c_void_p
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
 _NOT_INITIALIZED = 3
 _EVENT_DISABLE_TIMING = 2
+_CAPTURE_MODE_RELAXED = 2
 
 
 class CudaError(RuntimeError):
@@ -31,6 +34,20 @@ def call(name: str, *arguments: object) -> None:
         text = ctypes.c_char_p(b"unknown error")
         _library().cuGetErrorName(result, byref(text))
         raise CudaError(f"{name} failed: {(text.value or b'').decode()} ({result})")
+
+
+@contextlib.contextmanager
+def relaxed_capture() -> Iterator[None]:
+    """Let this thread wait and allocate without invalidating a graph's capture."""
+    exchange = _library().cuThreadExchangeStreamCaptureMode
+    mode = ctypes.c_int(_CAPTURE_MODE_RELAXED)
+    # It fails until the driver is initialized, and till then nothing captures.
+    is_relaxed = exchange(byref(mode)) == 0
+    try:
+        yield
+    finally:
+        if is_relaxed:
+            exchange(byref(mode))
 
 
 def current_context() -> int | None:
@@ -72,7 +89,8 @@ class Event:
 
     def synchronize(self) -> None:
         """Block this thread until the stream has got there."""
-        call("cuEventSynchronize", self.handle)
+        with relaxed_capture():
+            call("cuEventSynchronize", self.handle)
 
     def hold_back(self, stream: int) -> None:
         """Make the later work of another stream wait for it."""

@@ -23,6 +23,7 @@ from ucx_cuda_rc.torch.links import NOTICE, Links
 from ucx_cuda_rc.torch.notices import Notices
 from ucx_cuda_rc.torch.reduction import Reduction
 from ucx_cuda_rc.torch.runner import Runner
+from ucx_cuda_rc.torch.streams import refuse_capture
 from ucx_cuda_rc.torch.tensors import (
     check_pair,
     copy_back,
@@ -52,7 +53,11 @@ class Operations:
         self._roots = [f"root {name}" for name in links.names]
         self._batch: list[Work] | None = None
         # The rank that serves the store must stay until all have read from it.
-        self._start(Call(("joining",)), _AT_ONCE, None, [], [])
+        try:
+            self._start(Call(("joining",)), _AT_ONCE, None, [], [])
+        except BaseException:
+            links.abort()
+            raise
 
     # Running operations
 
@@ -73,6 +78,7 @@ class Operations:
         tensors = outputs + inputs
         if gpu is None:
             gpu = gpu_of(tensors)
+        refuse_capture(call.words[0], gpu)
         timeout = seconds(getattr(opts, "timeout", None)) or self._links.timeout
         is_on_gpu = bool(tensors) and gpu is not None
         may_race = bool(tensors) and self._threads.note(is_on_gpu)

@@ -13,7 +13,9 @@ from collections.abc import Callable
 
 import torch
 
+from ucx_cuda_rc.driver import relaxed_capture
 from ucx_cuda_rc.torch.links import Links
+from ucx_cuda_rc.torch.streams import adopt, new_stream
 from ucx_cuda_rc.torch.work import Work
 
 # A collective, which gets its number in the group's order
@@ -44,7 +46,8 @@ class Runner:
         last = self._last
         if last is not None:
             last.join()
-        self._perform(task)
+        with relaxed_capture():
+            self._perform(task)
 
     def _perform(self, task: Task) -> None:
         try:
@@ -61,20 +64,14 @@ class Runner:
         self._check_thread()
         stream = None
         if gpu is not None:
-            with torch.cuda.device(gpu):
-                if torch.cuda.is_current_stream_capturing():
-                    raise RuntimeError(
-                        "ucxrc: a CUDA graph cannot capture a collective"
-                    )
             if gpu not in self._streams:
-                self._streams[gpu] = torch.cuda.Stream(gpu, priority=-1)
+                self._streams[gpu] = new_stream(gpu)
             stream = self._streams[gpu]
             event = torch.cuda.current_stream(gpu).record_event()
 
         def follow_and_run(number: int) -> None:
             if stream is not None:
-                torch.cuda.set_device(gpu)
-                torch.cuda.set_stream(stream)
+                adopt(stream)
                 stream.wait_event(event)
             task(number)
 
@@ -90,9 +87,10 @@ class Runner:
 
     def _serve(self) -> None:
         while task := self._queue.get():
-            task()
-            # An idle thread must keep no tensor alive.
-            del task
+            with relaxed_capture():
+                task()
+                # An idle thread must keep no tensor alive.
+                del task
 
     def _execute(
         self, task: Task, work: Work, stream: torch.cuda.Stream | None

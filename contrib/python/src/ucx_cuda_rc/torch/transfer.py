@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from ucx_cuda_rc import Request
+from ucx_cuda_rc.driver import relaxed_capture
 from ucx_cuda_rc.torch.calls import can_receive, contrast, forms
 from ucx_cuda_rc.torch.links import Links
+from ucx_cuda_rc.torch.streams import refuse_capture, side_stream
 from ucx_cuda_rc.torch.tensors import copy_back, flatten, gpu_of, plain
 from ucx_cuda_rc.torch.tracing import untraced
 from ucx_cuda_rc.torch.work import Driven
@@ -32,15 +34,14 @@ class Transfer(Driven):
         aliases = [plain(tensor) for tensor in tensors]
         super().__init__(tensors, gpu_of(aliases))
         self._links, self._sends, self._rank = links, sends, rank
+        self._what = "send" if sends else "recv"
+        refuse_capture(self._what, self._gpu)
         rows = [flatten(tensor) for tensor in aliases]
         self._copies = [
             (tensor, row)
             for tensor, row in zip(aliases, rows, strict=True)
             if not sends and row.data_ptr() != tensor.data_ptr()
         ]
-        self._stream = None
-        if self._copies and self._gpu is not None:
-            self._stream = torch.cuda.current_stream(self._gpu)
 
         self._forms = [form[:_LABEL_SIZE] for form in forms(aliases)]
         labels = "".join(form.ljust(_LABEL_SIZE) for form in self._forms)
@@ -64,21 +65,21 @@ class Transfer(Driven):
             )
 
     def _complete(self, timeout: float | None) -> None:
-        what, posted = "send" if self._sends else "recv", [(self._rank, self._request)]
-        self._links.wait(what, posted, timeout or self._links.timeout)
+        posted = [(self._rank, self._request)]
+        self._links.wait(self._what, posted, timeout or self._links.timeout)
         if not self._sends:
             self._check_labels()
         if not self._copies:
             return
         tensors, rows = zip(*self._copies, strict=True)
         with torch.inference_mode():
-            if self._stream is None:
+            if self._gpu is None:
                 copy_back(tensors, rows)
             else:
-                # The allocator ties the rows to the stream on which they were made.
-                with torch.cuda.stream(self._stream):
+                with relaxed_capture(), torch.cuda.stream(side_stream(self._gpu)):
                     copy_back(tensors, rows)
-                self._stream.synchronize()
+                    # The allocator does not know that this stream uses the rows.
+                    side_stream(self._gpu).synchronize()
         self._copies = []
 
     def source_rank(self) -> int:

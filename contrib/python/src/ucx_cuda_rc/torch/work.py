@@ -13,6 +13,8 @@ from typing import Any, NoReturn
 import torch
 import torch.distributed as dist
 
+from ucx_cuda_rc.driver import relaxed_capture
+from ucx_cuda_rc.torch.streams import adopt, side_stream
 from ucx_cuda_rc.torch.tracing import untraced
 
 
@@ -160,7 +162,14 @@ class Driven(Work):
         return super().is_completed() or (self._ready() and self.join())
 
     def _watch(self) -> None:
-        threading.Thread(target=self.join, name="ucxrc-future", daemon=True).start()
+        threading.Thread(target=self._drive, name="ucxrc-future", daemon=True).start()
+
+    def _drive(self) -> None:
+        with relaxed_capture():
+            if self._gpu is not None:
+                # The future records an event, which the legacy stream may not take.
+                adopt(side_stream(self._gpu))
+            self.join()
 
 
 @untraced
