@@ -8,6 +8,7 @@ import functools
 import pytest
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import WorkResult
 from torch.distributed import ReduceOp
 from torch.distributed import _functional_collectives as functional
 
@@ -295,6 +296,20 @@ def test_polling_and_futures_end_a_receive(job, device):
     while not work.is_completed():
         pass
     same([polled, *future.wait()], [make(1, device), make(2, device)])
+
+
+def test_futures_return_before_the_operation_ends(job, device):
+    tensor, partner = torch.ones(2, device=device, dtype=torch.float16), job.rank ^ 1
+    token = torch.zeros(1)
+    if job.rank % 2:
+        dist.recv(token, partner)
+    work = dist.all_reduce(tensor, async_op=True)
+    future, outcome = work.get_future(), work.get_future_result()
+    if not job.rank % 2:
+        assert not future.done() and not outcome.done()
+        dist.send(token, partner)
+    assert WorkResult(outcome.wait()) == WorkResult.SUCCESS
+    assert future.wait()[0].tolist() == [job.size] * 2
 
 
 def test_queued_collectives_keep_their_order(job, device):

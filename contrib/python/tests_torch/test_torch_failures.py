@@ -12,6 +12,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from ranks import DEVICES, Ranks
+from torch._C._distributed_c10d import WorkResult
 from torch.distributed import ReduceOp
 
 SHORT = timedelta(seconds=0.3)
@@ -78,6 +79,19 @@ def test_a_late_rank_is_named(job, device):
         with pytest.raises(dist.DistBackendError, match="has failed"):
             second.wait()
         assert not first.is_success()
+    dist.barrier()
+    dist.destroy_process_group(group)
+
+
+def test_a_future_tells_how_an_operation_failed(job):
+    group, tensor = impatient_group(), torch.ones(1)
+    if job.rank == 0:
+        late = dist.irecv(tensor, 1, group).get_future_result()
+        assert WorkResult(late.wait()) == WorkResult.TIMEOUT
+        group.set_timeout(timedelta(seconds=30))
+        aborted = dist.all_reduce(tensor, group=group, async_op=True)
+        group.abort()
+        assert WorkResult(aborted.get_future_result().wait()) == WorkResult.COMM_ERROR
     dist.barrier()
     dist.destroy_process_group(group)
 

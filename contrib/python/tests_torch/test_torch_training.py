@@ -36,6 +36,14 @@ def test_compiled_ddp(job, device):
     assert_averages_gradients(job, torch.compile(model, backend="aot_eager"), device)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+@pytest.mark.parametrize("hook", ["ALLREDUCE", "FP16_COMPRESS"])
+def test_ddps_built_in_hooks(job, device, hook, dtype):
+    model = DistributedDataParallel(torch.nn.Linear(4, 4, device=device, dtype=dtype))
+    model._register_builtin_comm_hook(getattr(dist.BuiltinCommHookType, hook))
+    assert_averages_gradients(job, model, device, dtype)
+
+
 def test_dynamo_sees_no_frame_of_the_backend(job, device):
     def swap(tensor):
         received, partner = torch.empty_like(tensor), job.rank ^ 1

@@ -5,15 +5,18 @@
 
 from __future__ import annotations
 
+import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import WorkResult
 
 from ucx_cuda_rc.driver import relaxed_capture
+from ucx_cuda_rc.torch.futures import Future, completed_for_cpp, may_be_fp16_hook
 from ucx_cuda_rc.torch.streams import adopt, side_stream
 from ucx_cuda_rc.torch.tracing import untraced
 
@@ -24,34 +27,12 @@ def seconds(timeout: timedelta | None) -> float | None:
     return value if value > 0 else None
 
 
-class _FutureError(RuntimeError):
-    def __reduce__(self) -> NoReturn:
-        # DDP's C++ takes an exception for a result, and pickles it to find the tensors.
-        raise RuntimeError(*self.args)
-
-
-@untraced
-class _Future(torch.futures.Future):
-    """Runs callbacks in the caller's thread, once the operation has ended.
-
-    DDP's hooks start collectives in their callbacks. From the group's thread, those
-    would come in a different order on each rank.
-    """
-
-    def _settle(self) -> None:
-        try:
-            self.wait()
-        except RuntimeError:
-            # The callback gets the error from the future.
-            return
-
-    def then(self, callback: Callable[[Any], Any]) -> Any:
-        self._settle()
-        return super().then(callback)
-
-    def add_done_callback(self, callback: Callable[[Any], None]) -> None:
-        self._settle()
-        super().add_done_callback(callback)
+def _outcome(error: BaseException | None) -> int:
+    """Return the number of a WorkResult, as NCCL's futures hold it."""
+    if error is None:
+        return int(WorkResult.SUCCESS)
+    is_late = isinstance(error.__cause__, TimeoutError)
+    return int(WorkResult.TIMEOUT if is_late else WorkResult.COMM_ERROR)
 
 
 @untraced
@@ -62,7 +43,8 @@ class Work(dist.Work):
         super().__init__()
         self._result, self._gpu = result, gpu
         self._error: BaseException | None = None
-        self._future: _Future | None = None
+        # The future of the tensors under True, and that of the outcome under False
+        self._futures: dict[bool, Future] = {}
         self._lock = threading.Lock()
         self._ended = None if done else threading.Event()
 
@@ -70,16 +52,18 @@ class Work(dist.Work):
         """End the operation. Its data must be in memory."""
         assert self._ended is not None
         with self._lock:
-            self._error, future = error, self._future
+            self._error, futures = error, dict(self._futures)
             self._ended.set()
-        if future is not None:
-            self._resolve(future)
+        for has_tensors, future in futures.items():
+            self._resolve(future, has_tensors)
 
-    def _resolve(self, future: _Future) -> None:
-        if self._error is None:
+    def _resolve(self, future: Future, has_tensors: bool) -> None:
+        if not has_tensors:
+            future.set_result(_outcome(self._error))
+        elif self._error is None:
             future.set_result(self._result)
         else:
-            future.set_exception(_FutureError(str(self._error)))
+            future.fail(self._error)
 
     def join(self, timeout: float | None = None) -> bool:
         """Wait, and tell whether the operation has ended, in whichever way."""
@@ -114,16 +98,26 @@ class Work(dist.Work):
         return self._result
 
     def get_future(self) -> Any:
+        if may_be_fp16_hook(sys._getframe().f_back, self._result):
+            # DDP's built-in hook needs a kind of future that Python cannot end later.
+            return completed_for_cpp(self.result())
+        return self._future(has_tensors=True)
+
+    def get_future_result(self) -> Future:
+        return self._future(has_tensors=False)
+
+    def _future(self, has_tensors: bool) -> Future:
         with self._lock:
-            if self._future is None:
+            if has_tensors not in self._futures:
                 # A future that knows its GPU orders the kernels of its callbacks.
-                gpus = [] if self._gpu is None else [torch.device("cuda", self._gpu)]
-                self._future = _Future(devices=gpus)
+                is_on_gpu = has_tensors and self._gpu is not None
+                gpus = [torch.device("cuda", self._gpu)] if is_on_gpu else []
+                future = self._futures[has_tensors] = Future(devices=gpus)
                 if Work.is_completed(self):
-                    self._resolve(self._future)
+                    self._resolve(future, has_tensors)
                 else:
                     self._watch()
-            return self._future
+            return self._futures[has_tensors]
 
     def _watch(self) -> None:
         """See to it that finish() is called although nobody waits."""
