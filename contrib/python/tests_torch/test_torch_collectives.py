@@ -334,27 +334,23 @@ def test_a_callback_starts_a_collective(job, device):
 
 
 @both_modes
-def test_follows_the_current_stream(job, device, queued):
-    on_gpu = device == "cuda"
-    with torch.cuda.stream(torch.cuda.Stream() if on_gpu else None):
+def test_follows_the_current_stream(job, gpu, queued):
+    with torch.cuda.stream(torch.cuda.Stream()):
         # The second time, no kernel's first launch hides a missing wait.
         for step in 1, 2:
-            tensor = torch.zeros(LARGE, device=device)
-            if on_gpu:
-                torch.cuda._sleep(20_000_000)
+            tensor = torch.zeros(LARGE, device=gpu)
+            torch.cuda._sleep(20_000_000)
             tensor += step
             call(dist.all_reduce, queued, tensor)
             same(tensor.cpu(), torch.full((LARGE,), float(step * job.size)))
 
 
 @both_modes
-def test_a_pinned_tensor_follows_the_current_stream(job, device, queued):
-    on_gpu = device == "cuda"
-    ones, tensor = torch.ones(9, device=device), torch.zeros(9, pin_memory=on_gpu)
+def test_a_pinned_tensor_follows_the_current_stream(job, gpu, queued):
+    ones, tensor = torch.ones(9, device=gpu), torch.zeros(9, pin_memory=True)
     ones.sum().item()
-    with torch.cuda.stream(torch.cuda.Stream() if on_gpu else None):
-        if on_gpu:
-            torch.cuda._sleep(100_000_000)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(100_000_000)
         tensor.copy_(ones, non_blocking=True)
         call(dist.all_reduce, queued, tensor)
     same(tensor, ones * job.size)
