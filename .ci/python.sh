@@ -64,23 +64,56 @@ test_python()
 
 
 # PyTorch is apart from the stage "python", which shows that nothing needs it.
-torch_env=${venv%/*}/torch
+torch_env=${venv%/*}/pytorch
 
-provide_torch() { provide_toolchain; }
+# The oldest that the docs name, and the newest.
+torch_versions=(2.11.0 2.16.0)
+
+provide_torch() { provide_python; }
+
+# pretend_no_gpu DIRECTORY
+# PyTorch's wheel links to 2 GB of NVIDIA's libraries, which a CPU never needs. One
+# library takes all their names, and answers each call with cudaErrorNoDevice.
+pretend_no_gpu()
+{
+    local users=("$1"/torch/lib/lib{c10,torch}*.so) folder=$1/nvidia/cu$newest_cuda/lib
+
+    mkdir -p "$folder"
+    nm --dynamic --undefined-only "${users[@]}" |
+        sed -En 's/^ *U (_*(cu|nccl|nv)\w*).*/int \1(void) { return 100; }/p' | sort -u |
+        gcc -shared -fPIC -Wl,--no-as-needed -o "$folder/no-gpu.so" -xc -
+    readelf --dynamic "${users[@]}" | grep -oE '\[lib(cu|nccl|nv)[^]]*' | tr -d '[' |
+        xargs -I {} ln -sf no-gpu.so "$folder/{}"
+}
 
 build_torch()
 {
-    fetch_conda "$torch_env" 'pytorch=2.12.*=cpu*' python=3.11 numpy pytest pip
-    "$torch_env/bin/pip" --quiet --disable-pip-version-check install --no-deps \
-        "libucx-cu$newest_cuda==$newest_ucx.*"
+    local version
+
+    python3 -m venv --clear "$torch_env/venv"
+    "$torch_env/venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
+        --no-deps "libucx-cu$newest_cuda==$newest_ucx.*"
+    "$torch_env/venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
+        --constraint .ci/requirements.txt filelock==4.7.0 fsspec==2026.9.0 jinja2==3.1.6 \
+        networkx==3.6.1 numpy==2.4.6 pytest sympy==1.14.0 typing-extensions==4.16.0
+    for version in "${torch_versions[@]}"; do
+        fetch_wheels "$torch_env/$version" --no-compile "torch==$version"
+        pretend_no_gpu "$torch_env/$version"
+    done
 }
 
 test_torch()
 (
     # The stage "python" has built the wheel, if it is part of this run.
     [[ -f $logs/python.built ]] || contrib/quickstart wheel
-    "$torch_env/bin/pip" --quiet --disable-pip-version-check install --no-deps \
+    "$torch_env/venv/bin/pip" --quiet --disable-pip-version-check install --no-deps \
         --force-reinstall build/wheel/dist/*.whl
     export_emulator
-    "$torch_env/bin/pytest" --quiet -rs -p no:cacheprovider contrib/python/tests_torch
+
+    # The emulator's runtime would show PyTorch a GPU that cannot run its kernels.
+    unset LD_PRELOAD
+    for version in "${torch_versions[@]}"; do
+        PYTHONPATH=$torch_env/$version "$torch_env/venv/bin/pytest" --quiet -rs \
+            -p no:cacheprovider contrib/python/tests_torch
+    done
 )

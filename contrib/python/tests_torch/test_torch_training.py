@@ -3,7 +3,6 @@
 
 """PyTorch's parallel training on the backend, and the examples."""
 
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -65,10 +64,8 @@ def test_dynamo_sees_no_frame_of_the_backend(job, device):
 
 
 def test_torchrun_example():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2"]
-    place = ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    place = ["--standalone", "--local-addr=127.0.0.1"]
     command = [sys.executable, *launcher, *place, EXAMPLES / "torchrun_job.py"]
     output = subprocess.check_output(command, text=True, timeout=120)
     assert "all 2 ranks have the same weights" in output
