@@ -63,6 +63,18 @@ def test_dynamo_sees_no_frame_of_the_backend(job, device):
     assert not ours, ours
 
 
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="PyTorch loads no entry point")
+def test_the_name_needs_no_import():
+    program = (
+        "import torch.distributed as dist\n"
+        "dist.init_process_group('ucxrc', store=dist.HashStore(), rank=0, world_size=1)\n"
+        "print(type(dist.group.WORLD).__module__)"
+    )
+    command = [sys.executable, "-c", program]
+    output = subprocess.check_output(command, text=True, timeout=120)
+    assert output == "ucx_cuda_rc.torch.group\n"
+
+
 def test_torchrun_example():
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2"]
     place = ["--standalone", "--local-addr=127.0.0.1"]

@@ -27,4 +27,10 @@ def _create(setup: Any, _options: object) -> Group:
     return Group(links, gloos, bound_device)
 
 
-dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu", "cuda"])
+def register() -> None:
+    """Register the backend. From 2.14 on, PyTorch finds this by an entry point."""
+    devices = ["cpu", "cuda"]
+    dist.Backend.register_backend(NAME, _create, extended_api=True, devices=devices)
+
+
+register()
