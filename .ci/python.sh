@@ -2,6 +2,9 @@
 # shellcheck disable=SC2030,SC2031 # each subshell keeps its exports on purpose
 # The stages "python" and "torch".
 
+# distributed-ucxx pins the oldest Dask that pyproject.toml allows. This is the newest.
+newest_dask=2026.11.0
+
 # The copy of the requirements marks an environment as whole and up to date.
 create_venv()
 {
@@ -36,6 +39,7 @@ build_python()
 
     create_venv
     lint_python
+    fetch_wheels "$venv/dask-$newest_dask" {dask,distributed}=="$newest_dask"
     "${pip[@]}" --force-reinstall "$(contrib/quickstart wheel)"
 
     rm -rf "$venv/from-git"
@@ -59,6 +63,8 @@ test_python()
     export_emulator
     export PATH=$venv/bin:$PATH
     pytest --quiet -rs -p no:cacheprovider --ignore contrib/python/tests_torch contrib
+    PYTHONPATH=$venv/dask-$newest_dask pytest --quiet -rs -p no:cacheprovider \
+        contrib/python/tests/test_{comm,plugin}.py
     PYTHONPATH=$venv/from-git python -m ucx_cuda_rc perftest --check
 )
 
@@ -97,7 +103,7 @@ build_torch()
         --constraint .ci/requirements.txt filelock==4.7.0 fsspec==2026.9.0 jinja2==3.1.6 \
         networkx==3.6.1 numpy==2.4.6 pytest sympy==1.14.0 typing-extensions==4.16.0
     for version in "${torch_versions[@]}"; do
-        fetch_wheels "$torch_env/$version" --no-compile "torch==$version"
+        PIP_COMPILE=0 fetch_wheels "$torch_env/$version" "torch==$version"
         pretend_no_gpu "$torch_env/$version"
     done
 }
