@@ -4,6 +4,7 @@
 """Ranks whose calls differ. The last rank is the odd one."""
 
 import contextlib
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -193,29 +194,28 @@ def test_forms_that_mean_the_same_agree(job, device):
     assert job.rank or torch.cat(outputs).unique().item() == 7
 
 
-def test_a_receive_checks_the_dtype_and_the_shape(job, device):
+def test_a_send_and_its_receive_compare_dtypes_and_shapes(job, device):
     sent, partner = torch.ones(2, 3, dtype=torch.float16, device=device), job.rank ^ 1
+    wrong = {
+        "dtype float16 in the send, and bfloat16": sent.bfloat16(),
+        "shape (2, 3) in the send, and (3, 2)": sent.new_ones(2, 3).T,
+        "12 bytes in the send, and 14": sent.new_ones(7),
+    }
+    for text, target in wrong.items():
+        works = dist.isend(sent, partner), dist.irecv(target.zero_(), partner)
+        for work in works:
+            with pytest.raises(
+                ValueError, match=f"rank {partner}: .*{re.escape(text)}"
+            ):
+                work.wait()
+        assert not target.any()
 
-    def receive(target):
+    as_bytes = sent.new_zeros(12, dtype=torch.uint8)
+    for target in sent.new_zeros(6), sent.new_zeros(2, 1, 3), as_bytes:
         send = dist.isend(sent, partner)
-        try:
-            dist.recv(target, partner)
-        finally:
-            send.wait()
-        return target
-
-    wrong = {"bfloat16[2, 3]": sent.bfloat16(), "float16[3, 2]": sent.new_ones(3, 2)}
-    for form, target in wrong.items():
-        with pytest.raises(ValueError) as caught:
-            receive(target)
-        assert str(caught.value) == (
-            f"ucxrc: rank {partner} called send(float16[2, 3])"
-            f" and rank {job.rank} called recv({form})"
-        )
-    with pytest.raises(ValueError, match="12 bytes in the send, and 14 in the receive"):
-        receive(sent.new_ones(7))
-    for target in sent.new_zeros(6), sent.new_zeros(3, 4, dtype=torch.uint8):
-        assert receive(target).view(torch.float16).unique().item() == 1
+        dist.recv(target, partner)
+        send.wait()
+        assert target.view(torch.float16).unique().item() == 1
 
 
 def test_a_cpu_tensor_meets_a_gpu_tensor(job, gpu):

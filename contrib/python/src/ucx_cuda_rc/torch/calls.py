@@ -112,15 +112,6 @@ def all_to_all_single(
     return Call(("all_to_all",), *shares)
 
 
-def can_receive(sent: str, target: str) -> bool:
-    """Tell whether two forms may be the ends of a send. Plain bytes suit any."""
-    dtypes, shapes = zip(*(name.split("[") for name in (sent, target)), strict=True)
-    is_flat = not all("," in shape for shape in shapes)
-    return "uint8" in dtypes or (
-        dtypes[0] == dtypes[1] and (is_flat or shapes[0] == shapes[1])
-    )
-
-
 def contrast(ours: Sequence[str], theirs: Sequence[str]) -> list[str]:
     """Write two calls out. Long ones start at the first argument that differs."""
     pairs = enumerate(zip(ours[1:], theirs[1:], strict=False))

@@ -60,16 +60,21 @@ def _travels(tensor: Tensor) -> bool:
     return tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
 
 
+def dense(tensor: Tensor) -> Tensor:
+    """Return the tensor if its memory holds its elements in order, else a copy."""
+    if _travels(tensor):
+        return tensor
+    return tensor.resolve_conj().resolve_neg().contiguous()
+
+
 def flatten(tensor: Tensor) -> Tensor:
     """Return the elements in a row: a view if possible, else a copy."""
-    if not _travels(tensor):
-        tensor = tensor.resolve_conj().resolve_neg().contiguous()
     # A tensor of one element counts as contiguous with any stride.
-    return tensor.as_strided((tensor.numel(),), (1,))
+    return dense(tensor).as_strided((tensor.numel(),), (1,))
 
 
 def copy_back(tensors: Sequence[Tensor], rows: Sequence[Tensor]) -> None:
-    """Fill the tensors for which flatten() made a copy."""
+    """Fill the tensors for which dense() or flatten() made a copy."""
     for tensor, row in zip(tensors, rows, strict=True):
         if not _travels(tensor):
             tensor.copy_(row.view(tensor.shape))
