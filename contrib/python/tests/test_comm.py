@@ -7,6 +7,7 @@ import asyncio
 import ctypes
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 
 import dask.config
@@ -127,6 +128,19 @@ def test_a_receive_waits_for_its_allocation(cuda, device_syncs, monkeypatch):
 
     monkeypatch.setattr(comm, "_device_array", allocate_late)
     cuda.run(scenario())
+
+
+def test_an_allocation_leaves_a_tasks_capture_valid(cuda, device_syncs):
+    stream, graph = c_void_p(cuda.new_stream()), c_void_p()
+    with ThreadPoolExecutor(1, initializer=driver.start_context) as task:
+        task.submit(driver.call, "cuStreamBeginCapture_v2", stream, 0).result()
+        try:
+            comm._allocate(True, SIZE)
+        finally:
+            task.submit(
+                driver.call, "cuStreamEndCapture", stream, byref(graph)
+            ).result()
+    assert graph.value
 
 
 def test_without_the_plugin_both_sides_synchronize(cuda, device_syncs, monkeypatch):

@@ -71,6 +71,11 @@ def _device_array(size: int) -> Any:
     )
 
 
+@driver.relaxed_capture()
+def _allocate(is_tracked: bool, size: int) -> Any:
+    return _device_array(size) if is_tracked else stock.device_array(size)
+
+
 def _holds_results(message: Any) -> bool:
     """Tell a worker's answer to get_data. Other data may come from any thread."""
     return isinstance(message, dict) and message.keys() == {"status", "data"}
@@ -162,9 +167,7 @@ class Comm(stock.UCXX):  # type: ignore[misc]
         # Unless tracked, a kernel may still read a frame that has been freed.
         # Only the legacy stream orders the frame's next use behind that.
         is_tracked = results_are_complete() and not tasks_may_drop_frames()
-        parts, missing = frames.unpack(
-            table, _device_array if is_tracked else stock.device_array
-        )
+        parts, missing = frames.unpack(table, functools.partial(_allocate, is_tracked))
         if any(map(frames.is_on_device, missing)):
             if is_tracked:
                 await wait_stream(_receive_stream())
