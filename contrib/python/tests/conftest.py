@@ -13,7 +13,7 @@ os.environ.setdefault("UCX_CUDA_COPY_MAX_REG_RATIO", "1.0")
 os.environ["UCX_NET_DEVICES"] = "lo"
 
 # With its InfiniBand modules, NIXL's wheel crashes at exit beside a system libibverbs.
-os.environ["UCX_MODULES"] = "^ib"
+os.environ["UCX_MODULES"] = "^ib,rdmacm"
 
 
 @pytest.fixture
