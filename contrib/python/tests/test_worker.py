@@ -7,6 +7,7 @@ import asyncio
 import gc
 import random
 import threading
+import time
 import weakref
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from ctypes import byref, c_size_t, c_void_p
@@ -14,6 +15,7 @@ from ctypes import byref, c_size_t, c_void_p
 import pytest
 from pairs import (
     CHUNK,
+    GRACE,
     LONG,
     Array,
     eventually,
@@ -161,6 +163,15 @@ def test_a_capturing_stream_is_refused_and_the_capture_survives(cuda, peers):
         peers[0].send(array, stream=stream)
     driver.call("cuStreamEndCapture", stream, byref(graph))
     assert graph.value
+
+
+def test_done_waits_and_cancels_nothing(peers):
+    request = peers[0].recv(data := bytearray(1))
+    start = time.monotonic()
+    assert not request.done(GRACE)
+    assert time.monotonic() - start >= GRACE
+    peers[1].send(b"x")
+    assert request.done(LONG) and data == b"x"
 
 
 @pytest.mark.parametrize("kind", ["receive", "send", "send behind a stream"])

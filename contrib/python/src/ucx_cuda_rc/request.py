@@ -95,8 +95,13 @@ class Request:
     def _result(self) -> native.Result:
         return native.Result.from_address(self._handle.value or 0)
 
-    def done(self) -> bool:
-        """Tell whether it has completed, failed or been cancelled."""
+    def done(self, timeout: float = 0) -> bool:
+        """Tell whether it has completed, failed or been cancelled.
+
+        This waits for up to `timeout` seconds, and unlike wait() then cancels nothing.
+        """
+        if timeout:
+            return self._block(timeout)
         result = self._result
         if result.is_released:
             self._owners = None
@@ -113,6 +118,9 @@ class Request:
         return self._result.transfer_time / 1e9 if self.done() else None
 
     def _block(self, timeout: float) -> bool:
+        if not timeout >= 0:
+            raise ValueError(f"the timeout must be 0 or more seconds, not {timeout}")
+
         wait, worker = native.library().ucx_py_wait, self._peer._worker_handle()
         deadline, spin = time.monotonic() + timeout, _SPIN_NS
         while True:
@@ -131,9 +139,6 @@ class Request:
 
     def wait(self, timeout: float | None = None) -> None:
         """Block until it is done, and raise if it failed. A timeout cancels it."""
-        if timeout is not None and not timeout >= 0:
-            raise ValueError(f"the timeout must be 0 or more seconds, not {timeout}")
-
         if not self._block(math.inf if timeout is None else timeout):
             was_withdrawn = self.cancel()
             if self._result.status != 0:

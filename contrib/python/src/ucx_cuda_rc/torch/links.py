@@ -32,14 +32,11 @@ class _Refused:
     def __init__(self, error: ConnectionError) -> None:
         self._error = error
 
-    def done(self) -> bool:
+    def done(self, _timeout: float = 0) -> bool:
         return True
 
     def cancel(self) -> bool:
         return False
-
-    def _block(self, _timeout: float) -> bool:
-        return True
 
     def wait(self, _timeout: float) -> None:
         raise self._error
@@ -148,9 +145,8 @@ class Links:
         try:
             self.check()
             for rank, request in posted:
-                # Unlike wait(), _block() cancels nothing when its time is up.
                 while look and (left := deadline - time.monotonic()) > 0:
-                    if request._block(min(pause, left)):
+                    if request.done(min(pause, left)):
                         break
                     look()
                     pause = min(2 * pause, _LAST_PAUSE)
