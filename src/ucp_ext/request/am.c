@@ -74,7 +74,7 @@ ucs_status_ptr_t ucp_ext_am_receive(ucp_worker_h worker, void *data_desc,
     volatile ucp_recv_desc_tail_t *tail;
     ucs_status_ptr_t result;
 
-    if (!ucp_ext_ucp_misfrees_assembled_am() ||
+    if (!ucp_ext_ucp_may_misfree_assembled_am() ||
         ucp_ext_am_is_in_handler(data_desc)) {
         return ucp_am_recv_data_nbx(worker, data_desc, buffer, count, param);
     }
