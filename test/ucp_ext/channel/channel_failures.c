@@ -20,10 +20,12 @@
 
 #define UNTOUCHED 99
 
-/* Seconds. The first is the manual's promise. The emulator's streams share the
- * CPU with everything else, so they get more. */
-#define RELEASE_LIMIT          1.0
-#define EMULATOR_RELEASE_LIMIT 5.0
+/* The manual's promise, in seconds */
+#define RELEASE_LIMIT 1.0
+
+/* The emulator's streams share the CPU with everything else. So its limit
+ * counts pauses of a millisecond, which a busy machine stretches too. */
+#define EMULATOR_RELEASE_PAUSES 5000
 
 #define REFUSED(_call, _status, _text) \
     (EXPECT_EQ(_call, _status), test_log_expect(_text))
@@ -56,12 +58,17 @@ static void expect_untouched(void)
 
 static void expect_release(CUstream stream)
 {
-    const double limit = test_is_emulator() ? EMULATOR_RELEASE_LIMIT :
-                                              RELEASE_LIMIT;
     const double start = test_time_seconds();
+    unsigned pauses    = 0;
+
+    while (test_is_emulator() &&
+           (cuStreamQuery(stream) == CUDA_ERROR_NOT_READY)) {
+        EXPECT(++pauses < EMULATOR_RELEASE_PAUSES);
+        test_sleep_ms(1);
+    }
 
     SYNC(stream);
-    EXPECT(test_time_seconds() - start < limit);
+    EXPECT(test_is_emulator() || (test_time_seconds() - start < RELEASE_LIMIT));
 }
 
 static void refuse_memory(ucp_ext_channel_h channel)
