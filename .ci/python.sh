@@ -40,6 +40,7 @@ build_python()
     create_venv
     lint_python
     fetch_wheels "$venv/dask-$newest_dask" {dask,distributed}=="$newest_dask"
+    fetch_wheels "$venv/ucx-$oldest_ucx" "libucx-cu12==$oldest_ucx.*"
     "${pip[@]}" --force-reinstall "$(contrib/quickstart wheel)"
 
     rm -rf "$venv/from-git"
@@ -65,6 +66,8 @@ test_python()
     pytest --quiet -rs -p no:cacheprovider --ignore contrib/python/tests_torch contrib
     PYTHONPATH=$venv/dask-$newest_dask pytest --quiet -rs -p no:cacheprovider \
         contrib/python/tests/test_{comm,plugin}.py
+    PYTHONPATH=$venv/ucx-$oldest_ucx pytest --quiet -rs -p no:cacheprovider \
+        contrib/python/tests/test_{worker,process_state}.py
     PYTHONPATH=$venv/from-git python -m ucx_cuda_rc perftest --check
 )
 

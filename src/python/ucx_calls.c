@@ -17,6 +17,8 @@
 #define UCX_PY_UCX_CALLS(_each) \
     _each(const char *, ucs_status_string, (ucs_status_t a), (a)) \
     _each(uint64_t, ucs_get_system_id, (void), ()) \
+    _each(void, ucs_log_push_handler, (ucs_log_func_t a), (a)) \
+    _each(void, ucs_log_pop_handler, (void), ()) \
     _each(ucs_status_t, ucs_async_modify_handler, (int a, ucs_event_set_types_t b), (a, b)) \
     _each(ucs_status_t, ucs_config_parser_fill_opts, (void *a, ucs_config_global_list_entry_t *b, const char *c, int d), (a, b, c, d)) \
     _each(ucs_status_t, ucp_config_read, (const char *a, const char *b, ucp_config_t **c), (a, b, c)) \

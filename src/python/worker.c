@@ -17,6 +17,7 @@
 #include <common/thread.h>
 
 #include <stdlib.h>
+#include <string.h>
 
 static ucs_status_t ucx_py_worker_init_context(ucx_py_worker_t *worker,
                                                int needs_cuda_ipc)
@@ -46,6 +47,18 @@ static ucs_status_t ucx_py_worker_init_context(ucx_py_worker_t *worker,
     return status;
 }
 
+/* Where there is no TCP, UCX 1.19 calls our setting for it invalid */
+static ucs_log_func_rc_t
+ucx_py_worker_filter_log(const char *file, unsigned line, const char *function,
+                         ucs_log_level_t level,
+                         const ucs_log_component_config_t *component,
+                         const char *format, va_list args)
+{
+    return (strcmp(function, "ucp_warn_unused_uct_config") == 0) ?
+                   UCS_LOG_FUNC_RC_STOP :
+                   UCS_LOG_FUNC_RC_CONTINUE;
+}
+
 static ucs_status_t ucx_py_worker_init_ucp(ucx_py_worker_t *worker)
 {
     const ucp_worker_params_t params = {
@@ -54,8 +67,10 @@ static ucs_status_t ucx_py_worker_init_ucp(ucx_py_worker_t *worker)
     ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
     ucs_status_t status;
 
+    ucs_log_push_handler(ucx_py_worker_filter_log);
     status = UCX_PY_CALL(ucp_worker_create, worker->context, &params,
                          &worker->worker);
+    ucs_log_pop_handler();
     if (status != UCS_OK) {
         return status;
     }

@@ -47,6 +47,11 @@ def test_a_worker_keeps_the_transports_of_ucx_conf(tmp_path):
     assert output_of(popen(script, UCX_CONFIG_DIR=str(tmp_path))) == ["0"]
 
 
+def test_a_worker_without_tcp_warns_of_nothing():
+    script = "import ucx_cuda_rc; ucx_cuda_rc.Worker()"
+    assert output_of(popen(script, UCX_TLS="^tcp")) == []
+
+
 def num_callbacks():
     """Ask the emulator how many stream callbacks wait. emulator.h has these numbers."""
     control = (ctypes.c_void_p * 3).in_dll(driver._library(), "cuda_emulator_control")
