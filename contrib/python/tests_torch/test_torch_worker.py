@@ -78,21 +78,24 @@ def shrunk(tensor, size):
         (lambda x: x.view(2, 4).to_sparse_csr(), "is not contiguous"),
         (lambda x: x.view(2, 4).T, "is not contiguous"),
         (lambda x: x.cfloat().conj(), "is a conjugated"),
+        (lambda x: x[:1].cfloat().conj().imag, "is a conjugated or negated"),
         (lambda x: x.to("meta"), "is on the device meta"),
     ],
 )
-def test_an_unfit_tensor_is_named(peers, device, make, cause):
+@pytest.mark.parametrize("index", [1, 100], ids=["short list", "long list"])
+def test_an_unfit_tensor_is_named(peers, device, make, cause, index):
     fit = torch.zeros(8, device=device)
     for post in peers[0].send, peers[1].recv:
-        with pytest.raises((TypeError, ValueError), match=f"array 1 {cause}"):
-            post([fit, make(fit.clone())])
+        with pytest.raises((TypeError, ValueError), match=f"array {index} {cause}"):
+            post([*[fit] * index, make(fit.clone())])
 
 
-def test_autograd_learns_of_a_receive_and_not_of_a_send(peers, device):
+@pytest.mark.parametrize("length", [1, 100])
+def test_autograd_learns_of_a_receive_and_not_of_a_send(peers, device, length):
     weight = torch.ones(4, device=device, requires_grad=True)
     sent, received = torch.ones_like(weight), torch.ones_like(weight)
     losses = (weight * sent).sum(), (weight * received).sum()
-    move(peers, sent, received)
+    move(peers, [sent] * length, [received] * length)
     losses[0].backward()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         losses[1].backward()

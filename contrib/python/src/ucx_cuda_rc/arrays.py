@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 import sys
@@ -19,6 +18,9 @@ from ucx_cuda_rc.handles import stream_handle
 
 # A dtype, by its name or as PyTorch's object, and a shape
 _Type = tuple[Any, tuple[int, ...]]
+
+# From this length on, a list of tensors is read faster as a whole.
+_LONG = 4
 
 
 @functools.lru_cache(maxsize=1024)
@@ -41,11 +43,13 @@ class _Types(dict[_Type, int]):
         return offset
 
 
-def _is_contiguous(view: views.View) -> bool:
-    if view.strides is None or 0 in view.shape:
+def _is_contiguous(
+    shape: Sequence[int], strides: Sequence[int], item_size: int
+) -> bool:
+    if 0 in shape:
         return True
-    expected = view.item_size
-    for length, stride in zip(view.shape[::-1], view.strides[::-1], strict=True):
+    expected = item_size
+    for length, stride in zip(shape[::-1], strides[::-1], strict=True):
         if length != 1 and stride != expected:
             return False
         expected *= length
@@ -67,10 +71,8 @@ class Description:
         self._stream = None if stream is None else stream_handle(stream)
         self._torch: Any = sys.modules.get("torch")
 
-        if self._are_tensors(arrays):
-            # The loop below then names the one that is unfit.
-            with contextlib.suppress(TypeError, ValueError):
-                self._add_tensors(arrays)
+        if self._torch and len(arrays) >= _LONG:
+            self._add_tensors(arrays)
         for index in range(len(self._sizes), len(arrays)):
             try:
                 self._add(arrays[index])
@@ -83,6 +85,8 @@ class Description:
         elif not any(self._sizes):
             # Such arrays name no context, and a new thread has none for their stream.
             self._streams = set()
+        elif self._tensors:
+            self._follow_torch()
 
     def params(self, tag: int) -> native.PostParams:
         """Return the argument of ucx_py_post()."""
@@ -105,54 +109,49 @@ class Description:
         if self._tensors and not self._is_send:
             self._torch.autograd.graph.increment_version(self._tensors)
 
-    def _are_tensors(self, arrays: Sequence[Any]) -> bool:
-        return self._torch is not None and all(
-            issubclass(kind, self._torch.Tensor) for kind in set(map(type, arrays))
-        )
-
-    def _add_tensors(self, added: Sequence[Any]) -> None:
-        columns = tensors.describe(self._torch, added)
-        self.owners.append(columns.storages)
-        self._tensors += added
-        self._addresses.fromlist(columns.addresses)
-        self._sizes.fromlist(columns.sizes)
-        types = zip(columns.dtypes, columns.shapes, strict=True)
-        self._offsets.extend(map(self._types.__getitem__, types))
-        self._are_on_gpu += columns.are_on_gpu
-        if self._stream is not None:
-            return
-
+    def _follow_torch(self) -> None:
         cuda = self._torch.cuda
-        if (first := columns.are_on_gpu.find(1)) >= 0:
-            self._streams.add(
-                cuda.current_stream(added[first].get_device()).cuda_stream
-            )
+        for tensor in self._tensors if 1 in self._are_on_gpu else ():
+            if tensor.is_cuda:
+                self._streams.add(cuda.current_stream(tensor.get_device()).cuda_stream)
+                break
         if (
-            0 in columns.are_on_gpu
+            0 in self._are_on_gpu
             and cuda.is_initialized()
-            and any(map(self._torch.Tensor.is_pinned, added))
+            and any(map(self._torch.Tensor.is_pinned, self._tensors))
         ):
             # A copy with non_blocking=True may still be under way.
             self._streams.add(cuda.current_stream().cuda_stream)
 
-    def _add(self, array: Any) -> None:
-        if self._are_tensors([array]):
-            self._add_tensors([array])
-            return
+    def _add_tensors(self, arrays: Sequence[Any]) -> None:
+        if columns := tensors.columns_of(self._torch, arrays):
+            self.owners.append(columns.storages)
+            self._tensors += arrays
+            self._addresses.fromlist(columns.addresses)
+            self._sizes.fromlist(columns.sizes)
+            self._are_on_gpu += columns.are_on_gpu
+            types = zip(columns.dtypes, columns.shapes, strict=True)
+            self._offsets.extend(map(self._types.__getitem__, types))
 
+    def _add(self, array: Any) -> None:
         view, is_on_gpu = self._view_of(array)
-        if not _is_contiguous(view):
+        address, shape, strides, dtype, item_size, is_read_only, owner = view
+        if strides is not None and not _is_contiguous(shape, strides, item_size):
             raise ValueError("is not contiguous in C order")
-        if view.is_read_only and not self._is_send:
+        if is_read_only and not self._is_send:
             raise ValueError("is read-only, and cannot be received into")
-        self.owners.append(view.owner)
-        self._addresses.append(view.address)
-        self._sizes.append(math.prod(view.shape) * view.item_size)
-        self._offsets.append(self._types[view.dtype, view.shape])
+        self.owners.append(owner)
+        self._addresses.append(address)
+        self._sizes.append(math.prod(shape) * item_size)
+        self._offsets.append(self._types[dtype, shape])
         self._are_on_gpu.append(is_on_gpu)
 
     def _view_of(self, array: Any) -> tuple[views.View, bool]:
         """Return the view and whether it is on a GPU, and note the array's stream."""
+        if self._torch and isinstance(array, self._torch.Tensor):
+            self._tensors.append(array)
+            return tensors.view_of(self._torch, array), array.is_cuda
+
         if interface := getattr(array, "__cuda_array_interface__", None):
             return self._view_on_gpu(array, interface), True
 

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any
 
@@ -54,21 +55,28 @@ def _number(order: str, kind: str, size: int) -> str:
     return f"big-endian {name}" if order in (">", "!") and size > 1 else name
 
 
-def of_interface(interface: dict[str, Any], dtype: Any) -> tuple[str, int]:
-    """Return the name and the size in an array interface. `dtype` may be None."""
-    typestr = interface["typestr"]
-    if typestr[1:2] == "O" or getattr(dtype, "hasobject", False):
+@functools.lru_cache(maxsize=256)
+def _of_typestr(typestr: str) -> tuple[str, int]:
+    order, kind = typestr[:2]
+    if kind == "O":
         raise ValueError("holds Python objects")
-
-    order, kind, size = typestr[0], typestr[1], int(typestr[2:].partition("[")[0])
-    if getattr(dtype, "isbuiltin", None) == _USER_DEFINED:
-        return ("big-endian " if order == ">" else "") + dtype.name, size
+    size = int(typestr[2:].partition("[")[0])
     if kind == "b" or kind in _KINDS:
         return _number(order, kind, size), size
-    if kind == "V":
-        fields = interface.get("descr") or [("",)]
-        return (str(fields) if any(field[0] for field in fields) else BYTES), size
-    return typestr, size * (4 if kind == "U" else 1)
+    return BYTES if kind == "V" else typestr, size * (4 if kind == "U" else 1)
+
+
+def of_interface(interface: dict[str, Any], dtype: Any) -> tuple[str, int]:
+    """Return the name and the size in an array interface. `dtype` may be None."""
+    if getattr(dtype, "hasobject", False):
+        raise ValueError("holds Python objects")
+
+    name, size = _of_typestr(typestr := interface["typestr"])
+    if getattr(dtype, "isbuiltin", None) == _USER_DEFINED:
+        name = ("big-endian " if typestr[0] == ">" else "") + dtype.name
+    elif typestr[1] == "V" and any(field[0] for field in interface.get("descr") or ()):
+        name = str(interface["descr"])
+    return name, size
 
 
 def of_dlpack(code: int, bits: int, lanes: int) -> str:
@@ -81,10 +89,11 @@ def of_dlpack(code: int, bits: int, lanes: int) -> str:
     return name if lanes == 1 else f"{name}_x{lanes}"
 
 
-def of_buffer(view: memoryview) -> str:
-    """Return the name of a buffer's format."""
-    if kind := _FORMAT_KINDS.get(view.format.lstrip("@=<>!")):
-        return _number(view.format[0], kind, view.itemsize)
-    if _REFERENCE.search(_FIELD_NAME.sub("", view.format)):
+@functools.lru_cache(maxsize=256)
+def of_buffer(code: str, size: int) -> str:
+    """Return the name of a buffer's format, whose items have this size."""
+    if kind := _FORMAT_KINDS.get(code.lstrip("@=<>!")):
+        return _number(code[0], kind, size)
+    if _REFERENCE.search(_FIELD_NAME.sub("", code)):
         raise ValueError("holds Python objects or pointers")
-    return view.format
+    return code

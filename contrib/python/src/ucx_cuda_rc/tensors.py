@@ -1,7 +1,7 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""Describe PyTorch's tensors. A long list runs no Python code for each."""
+"""Describe PyTorch's tensors: one by one, or a long list with no Python code for each."""
 
 from __future__ import annotations
 
@@ -9,14 +9,17 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ucx_cuda_rc.views import View
+
 _DTYPE = operator.attrgetter("dtype")
+_IS_CPU = operator.attrgetter("is_cpu")
 _IS_CUDA = operator.attrgetter("is_cuda")
 _NBYTES = operator.attrgetter("nbytes")
 _SHAPE = operator.attrgetter("shape")
 
 
-class Tensors(NamedTuple):
-    """A column for each property. The storages must outlive the transfer."""
+class Columns(NamedTuple):
+    """The properties of a list. The storages must outlive the transfer."""
 
     addresses: list[int]
     sizes: list[int]
@@ -33,58 +36,63 @@ def _check_class(torch: Any, kind: Any) -> None:
         raise TypeError("is not initialized")
 
 
-def _cause(torch: Any, tensor: Any, error: Exception) -> str:
-    """Say why PyTorch has refused to describe a tensor."""
+def view_of(torch: Any, tensor: Any) -> View:
+    """Describe one tensor, or raise with what makes it unfit."""
+    if type(tensor) is not torch.Tensor:
+        _check_class(torch, type(tensor))
+    if not (tensor.is_cuda or tensor.is_cpu):
+        raise ValueError(f"is on the device {tensor.device}")
     if tensor.is_nested:
-        return "is a nested tensor"
-    if tensor.layout != torch.strided:
-        return f"is not contiguous in C order, but has the layout {tensor.layout}"
-    return f"has no memory to transfer: {error}"
-
-
-def _read(torch: Any, tensors: Sequence[Any]) -> Tensors:
-    tensor, storage = torch.Tensor, torch.UntypedStorage
-    columns = Tensors(
-        list(map(tensor.data_ptr, tensors)),
-        list(map(_NBYTES, tensors)),
-        list(map(_DTYPE, tensors)),
-        list(map(_SHAPE, tensors)),
-        bytes(map(_IS_CUDA, tensors)),
-        # A tensor can get other memory meanwhile, as a parameter does in model.half().
-        list(map(tensor.untyped_storage, tensors)),
-    )
-    if not all(columns.are_on_gpu):
-        for each in tensors:
-            if not (each.is_cuda or each.is_cpu):
-                raise ValueError(f"is on the device {each.device}")
-    if not all(map(tensor.is_contiguous, tensors)):
+        raise ValueError("is a nested tensor")
+    if tensor.layout != torch.strided or not tensor.is_contiguous():
         raise ValueError("is not contiguous in C order")
-
-    # One tensor of each dtype stands for the others.
-    samples = dict(zip(columns.dtypes, tensors, strict=True)).values()
-    if any(sample.is_quantized for sample in samples):
+    if tensor.is_quantized:
         raise ValueError("is quantized, and its scale would not travel")
-    if any(map(tensor.is_neg, tensors)) or (
-        any(map(tensor.is_complex, samples)) and any(map(tensor.is_conj, tensors))
-    ):
+    if tensor.is_neg() or tensor.is_conj():
         raise ValueError("is a conjugated or negated view")
 
-    # A view stays as it is when its storage shrinks, as FSDP makes it do.
-    starts = map(storage.data_ptr, columns.storages)
-    limits = map(operator.add, starts, map(storage.nbytes, columns.storages))
-    overruns = map(
-        operator.gt, map(operator.add, columns.addresses, columns.sizes), limits
-    )
-    if any(map(operator.mul, overruns, columns.sizes)):
-        raise ValueError("reaches past its storage, which was freed or shrunk")
-    return columns
-
-
-def describe(torch: Any, tensors: Sequence[Any]) -> Tensors:
-    """Raise if any is unfit. The message is right for a list of one."""
-    for kind in set(map(type, tensors)):
-        _check_class(torch, kind)
     try:
-        return _read(torch, tensors)
+        # A tensor can get other memory meanwhile, as a parameter does in model.half().
+        address, storage = tensor.data_ptr(), tensor.untyped_storage()
+        room = storage.data_ptr() + storage.nbytes() - address
     except RuntimeError as error:
-        raise ValueError(_cause(torch, tensors[0], error)) from None
+        raise ValueError(f"has no memory to transfer: {error}") from None
+
+    # A view stays as it is when its storage shrinks, as FSDP makes it do.
+    if tensor.nbytes > max(room, 0):
+        raise ValueError("reaches past its storage, which was freed or shrunk")
+    dtype = tensor.dtype
+    return View(address, tensor.shape, None, dtype, dtype.itemsize, False, storage)
+
+
+def _read(torch: Any, tensors: Sequence[Any]) -> Columns | None:
+    tensor, storage = torch.Tensor, torch.UntypedStorage
+    addresses, sizes = list(map(tensor.data_ptr, tensors)), list(map(_NBYTES, tensors))
+    storages = list(map(tensor.untyped_storage, tensors))
+    dtypes, are_on_gpu = list(map(_DTYPE, tensors)), bytes(map(_IS_CUDA, tensors))
+    ends = map(operator.add, addresses, sizes)
+    needed = map(operator.sub, ends, map(storage.data_ptr, storages))
+
+    # One tensor of each dtype stands for the others.
+    samples = dict(zip(dtypes, tensors, strict=True)).values()
+    if (
+        (0 in are_on_gpu and sum(map(_IS_CPU, tensors)) != are_on_gpu.count(0))
+        or not all(map(tensor.is_contiguous, tensors))
+        or any(sample.is_quantized for sample in samples)
+        or any(map(tensor.is_neg, tensors))
+        or (any(map(tensor.is_complex, samples)) and any(map(tensor.is_conj, tensors)))
+        or any(map(operator.gt, needed, map(storage.nbytes, storages)))
+    ):
+        return None
+    shapes = list(map(_SHAPE, tensors))
+    return Columns(addresses, sizes, dtypes, shapes, are_on_gpu, storages)
+
+
+def columns_of(torch: Any, arrays: Sequence[Any]) -> Columns | None:
+    """Describe a list of plain tensors. With any doubt, leave them to view_of()."""
+    if not {torch.Tensor, torch.nn.Parameter}.issuperset(map(type, arrays)):
+        return None
+    try:
+        return _read(torch, arrays)
+    except RuntimeError:
+        return None

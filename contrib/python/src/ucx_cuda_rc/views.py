@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import sys
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
 from typing import Any, NamedTuple
@@ -18,12 +19,15 @@ _READ_ONLY_OR_COPIED = 0b11
 
 
 class View(NamedTuple):
-    """An array's memory. The strides are in bytes, and None for C order."""
+    """An array's memory. The strides are in bytes, and None for C order.
+
+    The dtype is a name, or PyTorch's object.
+    """
 
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None
-    dtype: str
+    dtype: Any
     item_size: int
     is_read_only: bool
     owner: object
@@ -60,8 +64,24 @@ _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p
 )
 
 
-def _is_a(array: Any, module: str, name: str) -> bool:
-    return isinstance(array, getattr(sys.modules.get(module), name, ()))
+def _class(module: str, name: str) -> Any:
+    """Return a class to test against, or none if its module is not imported."""
+    return getattr(sys.modules.get(module), name, ())
+
+
+@functools.lru_cache(maxsize=64)
+def _traits(kind: type) -> tuple[bool, bool]:
+    """Tell whether this is a class of NumPy's masked arrays, and of its scalars."""
+    masked, scalar = _class("numpy.ma", "MaskedArray"), _class("numpy", "generic")
+    return issubclass(kind, masked), issubclass(kind, scalar)
+
+
+@functools.lru_cache(maxsize=1024)
+def _checked_shape(*lengths: int) -> tuple[int, ...]:
+    shape = tuple(map(int, lengths))
+    if any(length < 0 for length in shape):
+        raise ValueError(f"has the shape {shape}")
+    return shape
 
 
 def view_of_dlpack(array: Any, stream: int | None) -> View:
@@ -93,7 +113,7 @@ def view_of_dlpack(array: Any, stream: int | None) -> View:
         strides,
         dtypes.of_dlpack(tensor.code, tensor.bits, tensor.lanes),
         item_size,
-        bool(flags & _READ_ONLY_OR_COPIED) or _is_a(array, "jax", "Array"),
+        bool(flags & _READ_ONLY_OR_COPIED) or isinstance(array, _class("jax", "Array")),
         capsule,
     )
 
@@ -110,20 +130,19 @@ def view_of_buffer(array: Any) -> View:
     ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(owner), buffer, 0)
     address = buffer[0] or 0
     ctypes.pythonapi.PyBuffer_Release(buffer)
-    shape, dtype = owner.shape or (), dtypes.of_buffer(owner)
+    shape, dtype = owner.shape or (), dtypes.of_buffer(owner.format, owner.itemsize)
     return View(address, shape, None, dtype, owner.itemsize, owner.readonly, owner)
 
 
 def view_of_interface(array: Any, interface: dict[str, Any]) -> View:
     """Describe an array by NumPy's array interface, or by CUDA's."""
     dtype, item_size = dtypes.of_interface(interface, getattr(array, "dtype", None))
-    if interface.get("mask") is not None or _is_a(array, "numpy.ma", "MaskedArray"):
+    is_masked, is_scalar = _traits(type(array))
+    if is_masked or interface.get("mask") is not None:
         raise ValueError("has a mask")
 
     # The interface of a NumPy scalar is that of a copy.
     address, is_read_only = interface["data"]
-    is_read_only = is_read_only or _is_a(array, "numpy", "generic")
-    shape, strides = tuple(map(int, interface["shape"])), interface.get("strides")
-    if any(length < 0 for length in shape):
-        raise ValueError(f"has the shape {shape}")
+    is_read_only = is_read_only or is_scalar
+    shape, strides = _checked_shape(*interface["shape"]), interface.get("strides")
     return View(address or 0, shape, strides, dtype, item_size, is_read_only, interface)
