@@ -25,7 +25,9 @@ static void ucx_py_data_moved(void *operation, ucs_status_t status, void *arg)
     }
 
     array->tag_receive = NULL;
-    ucx_py_note_failure(peer, status);
+    if ((status != UCS_ERR_CANCELED) || !peer->has_remote_close) {
+        ucx_py_note_failure(peer, status);
+    }
     ucx_py_note_completion(array->request);
     ucp_request_free(operation);
 }

@@ -139,23 +139,12 @@ static void ucx_py_peer_close_failed(ucx_py_peer_t *peer)
             ucs_status_string(peer->failure));
 }
 
-static void ucx_py_peer_stop_copies(ucx_py_peer_t *peer)
+/* UCP ignores this for those that have their match */
+static void ucx_py_peer_cancel_receives(ucx_py_peer_t *peer)
 {
     ucx_py_request_t *request;
 
-    if ((peer->num_tag_receives == 0) || peer->has_remote_close ||
-        (peer->failure != UCS_OK)) {
-        ucx_py_peer_close_ep(peer, &peer->data_ep);
-    }
-    if ((peer->data_ep != NULL) || (peer->num_ep_closes > 0) ||
-        peer->is_data_ep_closed) {
-        return;
-    }
-
-    peer->is_data_ep_closed = 1;
     kh_foreach_value (&peer->requests, request, {
-        /* UCP completes a failed rendezvous only once its buffer is unmapped */
-        ucx_py_manifest_unmap(request);
         for (uint32_t i = 0; i < request->count; ++i) {
             if (request->arrays[i].tag_receive != NULL) {
                 ucp_request_cancel(peer->worker->worker,
@@ -166,11 +155,42 @@ static void ucx_py_peer_stop_copies(ucx_py_peer_t *peer)
         ;
 }
 
+void ucx_py_peer_close_remote(ucx_py_peer_t *peer, const char *reason)
+{
+    peer->has_remote_close = 1;
+    ucx_py_peer_close(peer, "on the other side, %s", reason);
+    ucx_py_peer_cancel_receives(peer);
+}
+
+/* Returns false while a failure has yet to stop the copies */
+static int ucx_py_peer_settle_failure(ucx_py_peer_t *peer)
+{
+    ucx_py_request_t *request;
+
+    if ((peer->failure == UCS_OK) || peer->is_data_ep_closed) {
+        return 1;
+    }
+
+    ucx_py_peer_close_ep(peer, &peer->data_ep);
+    if (peer->num_ep_closes > 0) {
+        return 0;
+    }
+
+    /* UCP completes a failed rendezvous only once its buffer is unmapped */
+    peer->is_data_ep_closed = 1;
+    kh_foreach_value (&peer->requests, request, ucx_py_manifest_unmap(request))
+        ;
+    ucx_py_peer_cancel_receives(peer);
+    return 1;
+}
+
 static void ucx_py_peer_say(ucx_py_peer_t *peer, ucx_py_message_type_t type,
                             const char *text)
 {
+    const ucx_py_header_t header = {.type = type, .status = peer->failure};
+
     if (!peer->is_gone) {
-        ucx_py_message_send_text(peer, &(ucx_py_header_t){.type = type}, text);
+        ucx_py_message_send_text(peer, &header, text);
     }
 }
 
@@ -200,6 +220,7 @@ static void ucx_py_peer_end(ucx_py_peer_t *peer)
 {
     ucx_py_request_t *request;
 
+    ucx_py_peer_close_ep(peer, &peer->data_ep);
     ucx_py_peer_close_ep(peer, &peer->control_ep);
     if (peer->pidfd >= 0) {
         close(peer->pidfd);
@@ -222,8 +243,7 @@ unsigned ucx_py_peer_progress(ucx_py_peer_t *peer, int is_idle)
         return 1;
 
     case UCX_PY_PEER_WRITING:
-        ucx_py_peer_stop_copies(peer);
-        if (peer->num_tag_sends > 0) {
+        if (!ucx_py_peer_settle_failure(peer) || (peer->num_tag_sends > 0)) {
             return 0;
         }
         ucx_py_peer_say(peer, UCX_PY_MESSAGE_CLOSE, peer->reason);
@@ -231,8 +251,7 @@ unsigned ucx_py_peer_progress(ucx_py_peer_t *peer, int is_idle)
         return 1;
 
     case UCX_PY_PEER_READING:
-        ucx_py_peer_stop_copies(peer);
-        if (!peer->is_data_ep_closed || (peer->num_gets > 0) ||
+        if (!ucx_py_peer_settle_failure(peer) || (peer->num_gets > 0) ||
             (peer->num_tag_receives > 0)) {
             return 0;
         }
@@ -242,7 +261,7 @@ unsigned ucx_py_peer_progress(ucx_py_peer_t *peer, int is_idle)
         return 1;
 
     case UCX_PY_PEER_IDLE:
-        if (!ucx_py_peer_is_over(peer)) {
+        if (!ucx_py_peer_settle_failure(peer) || !ucx_py_peer_is_over(peer)) {
             return 0;
         }
         ucx_py_peer_end(peer);
@@ -266,9 +285,9 @@ int ucx_py_peer_needs_polling(const ucx_py_peer_t *peer)
     case UCX_PY_PEER_OPEN:
         return peer->failure != UCS_OK;
     case UCX_PY_PEER_IDLE:
-        return peer->is_gone || ucx_py_peer_may_give_up(peer);
+        return (peer->failure != UCS_OK) || ucx_py_peer_may_give_up(peer);
     default:
-        return peer->data_ep == NULL;
+        return (peer->failure != UCS_OK) || (peer->data_ep == NULL);
     }
 }
 

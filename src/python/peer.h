@@ -11,11 +11,13 @@
  * Each side takes these steps:
  *
  * 1. It fails its requests, and sends CLOSE once its tag sends have ended.
- * 2. It closes the data endpoint, which stops its copies. With tag receives in
- *    flight that waits for the other's CLOSE, because UCP would reuse their
- *    staging buffers while the other side writes to them.
+ * 2. At the other's CLOSE, it cancels the tag receives that have no match.
  * 3. It sends CLOSED once all its copies have ended.
- * 4. After the other's CLOSED, it closes the control endpoint.
+ * 4. After the other's CLOSED, it closes its endpoints.
+ *
+ * Copies run to their end, because UCX's TCP can crash if both sides close a
+ * busy endpoint. Only after a failure, which both messages pass on, does a side
+ * stop its copies by closing the data endpoint.
  */
 
 #include "types.h"
@@ -27,6 +29,9 @@ ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
 /* Begins the close, and fails the requests. Later calls do nothing. */
 void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
         __attribute__((format(printf, 2, 3)));
+
+/* For the other side's CLOSE */
+void ucx_py_peer_close_remote(ucx_py_peer_t *peer, const char *reason);
 
 /* Acts on a failure, and takes a close further, at last out of the worker's
  * list. Returns whether it did anything. */

@@ -277,10 +277,11 @@ void ucx_py_protocol_handle(ucx_py_peer_t *peer, ucx_py_message_t *message)
     const ucx_py_message_type_t type = message->header.type;
 
     if (type == UCX_PY_MESSAGE_CLOSE) {
-        peer->has_remote_close = 1;
-        ucx_py_peer_close(peer, "on the other side, %s", message->body);
+        ucx_py_peer_close_remote(peer, message->body);
+        ucx_py_note_failure(peer, message->header.status);
     } else if ((type == UCX_PY_MESSAGE_CLOSED) && peer->has_remote_close) {
         peer->has_remote_closed = 1;
+        ucx_py_note_failure(peer, message->header.status);
     } else if (peer->state != UCX_PY_PEER_OPEN) {
         /* The requests have ended */
     } else if ((type == UCX_PY_MESSAGE_MANIFEST) &&

@@ -74,8 +74,7 @@ struct ucx_py_peer {
     atomic_int refcount; /* The worker's list, and Python */
     ucx_py_peer_state_t state;
 
-    /* Only its close stops an endpoint's copies, and a failed copy ends its
-     * endpoint. Control messages must outlast both. */
+    /* A failed copy ends its endpoint, which control messages must outlast */
     ucp_ep_h control_ep;
     ucp_ep_h data_ep; /* NULL once its close has begun */
     int is_data_ep_closed;

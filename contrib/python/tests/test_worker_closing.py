@@ -84,6 +84,27 @@ def test_nothing_writes_to_an_array_that_was_let_go(start, kind):
     assert last.read() == b"its next"
 
 
+def test_both_sides_may_close_in_the_middle_of_their_transfers():
+    """Closing a busy endpoint crashes UCX's TCP, or leaves its requests pending."""
+    script = """
+import random, ucx_cuda_rc
+from pairs import *
+generator, sizes = random.Random(1), [8, 5000, 300000, 2**22]
+memory = [[memoryview(bytearray(size)) for size in sizes] for _ in range(4)]
+with ucx_cuda_rc.Worker() as first, ucx_cuda_rc.Worker() as second:
+    for _ in range(500):
+        peers = first.connect(second.address), second.connect(first.address)
+        wait_all(peers[0].send(b"x"), peers[1].recv(bytearray(1)))
+        for side, peer in enumerate(peers):
+            peer.send(memory[side]), peer.recv(memory[2 + side])
+        time.sleep(generator.random() / 1000)
+        for peer in peers:
+            peer.close()
+print(len(ucx_cuda_rc.request._dropped))
+"""
+    assert output_of(popen(script, UCX_TLS="tcp")) == ["0"]
+
+
 def test_closed_sockets_do_not_prove_that_a_sender_has_stopped_writing(start):
     """A killed sender's GPU outlasts its sockets. Here the whole process does."""
     script = """
