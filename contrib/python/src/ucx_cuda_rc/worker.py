@@ -68,7 +68,7 @@ def _create_with_best_transports() -> c_void_p:
     if libraries.counters()["ifaces_opened"] > before:
         return handle
 
-    # cuda_rc has stayed out, as it does on an NVLink fabric.
+    # cuda_rc has stayed out, as it does where memory can have fabric handles.
     library.ucx_py_worker_close(handle, _CLOSE_TIMEOUT_NS)
     library.ucx_py_worker_stop(handle)
     library.ucx_py_worker_free(handle)
