@@ -7,6 +7,7 @@ import asyncio
 import ctypes
 
 import pytest
+from pairs import LONG
 from scripts import output_of, popen
 from ucx_cuda_rc import driver, wait_stream
 
@@ -45,6 +46,12 @@ def test_a_worker_keeps_the_transports_of_ucx_conf(tmp_path):
     script = "import ucx_cuda_rc as u; u.Worker(); print(u.counters()['ifaces_opened'])"
     assert output_of(popen(script)) == ["1"]
     assert output_of(popen(script, UCX_CONFIG_DIR=str(tmp_path))) == ["0"]
+
+
+def test_a_worker_starts_whatever_ucx_logs():
+    script = "import ucx_cuda_rc as u; u.Worker()"
+    process = popen(script, UCX_LOG_LEVEL="debug")
+    assert process.communicate(timeout=LONG)[0] and process.returncode == 0
 
 
 def test_a_worker_without_tcp_warns_of_nothing():

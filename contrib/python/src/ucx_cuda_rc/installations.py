@@ -87,7 +87,10 @@ def candidates() -> list[tuple[str, str]]:
 def ask(origin: str, name: str) -> Ucx | None:
     """Return the UCX that this path or soname loads, if it does load."""
     command = [sys.executable, "-I", "-S", "-c", _ASK, name]
-    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    quiet = os.environ | {"UCX_LOG_FILE": "stderr"}
+    answer = subprocess.run(
+        command, env=quiet, capture_output=True, text=True, check=False
+    )
     if answer.returncode != 0:
         return None
     version, path = answer.stdout.splitlines()[-1].split(" ", 1)
