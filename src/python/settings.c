@@ -61,7 +61,7 @@ ucs_status_t ucx_py_settings_read(int needs_cuda_ipc, ucp_config_t **config_p)
     }
     if ((status == UCS_OK) && !needs_cuda_ipc &&
         !ucx_py_setting_is_set("CUDA_IPC_RC_SAME_GPU_ONLY")) {
-        /* It keeps freed memory mapped */
+        /* Every peer has cuda_rc, and packing its part of a key takes time */
         status = ucx_py_setting_default(*config_p, "TLS", "^cuda_ipc");
     }
 

@@ -47,6 +47,9 @@ void test_skip(const char *reason) __attribute__((noreturn));
 
 double test_time_seconds(void);
 
+/* How long a soak test runs: CUDA_RC_TEST_SOAK_SECONDS */
+int test_soak_seconds(void);
+
 void test_sleep_ms(unsigned milliseconds);
 
 size_t test_count_descriptors(void);

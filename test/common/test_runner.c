@@ -81,6 +81,13 @@ double test_time_seconds(void)
     return (double)now.tv_sec + ((double)now.tv_nsec * 1e-9);
 }
 
+int test_soak_seconds(void)
+{
+    const char *setting = getenv("CUDA_RC_TEST_SOAK_SECONDS");
+
+    return (setting != NULL) ? (int)strtol(setting, NULL, 10) : 6;
+}
+
 void test_sleep_ms(unsigned milliseconds)
 {
     struct timespec left = {.tv_sec  = milliseconds / 1000,

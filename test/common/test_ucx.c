@@ -92,6 +92,16 @@ void test_log_expect(const char *text)
     pthread_mutex_unlock(&log_lock);
 }
 
+void test_log_await(const char *text)
+{
+    for (bool is_logged = false; !is_logged; test_sleep_ms(10)) {
+        pthread_mutex_lock(&log_lock);
+        is_logged = strstr(log_text, text) != NULL;
+        pthread_mutex_unlock(&log_lock);
+    }
+    test_log_expect(text);
+}
+
 void test_log_expect_none(void)
 {
     pthread_mutex_lock(&log_lock);

@@ -33,6 +33,9 @@ void test_log_capture(void);
 /* Fails unless a kept message has this text, then forgets them all */
 void test_log_expect(const char *text);
 
+/* The same, for a message that another thread is yet to log */
+void test_log_await(const char *text);
+
 void test_log_expect_none(void);
 
 /* For messages that depend on the driver or on timing */

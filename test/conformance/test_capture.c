@@ -5,6 +5,8 @@
 
 #include "conformance.h"
 
+#include <dlfcn.h>
+
 #define GLOBAL       CU_STREAM_CAPTURE_MODE_GLOBAL
 #define THREAD_LOCAL CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 #define RELAXED      CU_STREAM_CAPTURE_MODE_RELAXED
@@ -120,6 +122,40 @@ START_TEST(capture_records_work_and_breaks_by_the_rules)
 }
 END_TEST
 
+START_TEST(an_event_of_the_context_tells_busy_from_idle_and_breaks_a_capture)
+{
+    CUresult (*record)(CUcontext, CUevent) = dlsym(RTLD_DEFAULT,
+                                                   "cuCtxRecordEvent");
+    CUstreamCaptureMode mode               = RELAXED;
+    CUstream stream, gone;
+    test_gate_t gate;
+    CUevent event;
+
+    if (record == NULL) {
+        test_skip("needs a driver for CUDA 12.5");
+    }
+
+    context = test_use_device(0);
+    stream  = new_stream(CU_STREAM_NON_BLOCKING);
+    gone    = new_stream(CU_STREAM_NON_BLOCKING);
+    event   = new_event(CU_EVENT_DISABLE_TIMING);
+    test_gate_init(&gate);
+    test_gate_park(&gate, gone);
+    CU_CHECK(cuStreamDestroy(gone));
+    CU_CHECK(record(context, event));
+    CU_EXPECT(cuEventQuery(event), CUDA_ERROR_NOT_READY);
+
+    test_gate_cleanup(&gate);
+    CU_CHECK(record(context, event));
+    CU_CHECK(cuEventQuery(event));
+
+    CU_CHECK(cuStreamBeginCapture(stream, RELAXED));
+    CU_CHECK(cuThreadExchangeStreamCaptureMode(&mode));
+    CU_EXPECT(record(context, event), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    end_capture(stream, true);
+}
+END_TEST
+
 START_TEST(a_captured_batch_waits_and_writes_at_each_launch)
 {
     CUstreamBatchMemOpParams items[2] = {{0}};
@@ -162,5 +198,8 @@ void add_capture_tests(Suite *suite)
     TCase *tcase = test_add_case(suite, "capture", NULL, NULL);
 
     tcase_add_test(tcase, capture_records_work_and_breaks_by_the_rules);
+    tcase_add_test(
+            tcase,
+            an_event_of_the_context_tells_busy_from_idle_and_breaks_a_capture);
     tcase_add_test(tcase, a_captured_batch_waits_and_writes_at_each_launch);
 }

@@ -92,7 +92,7 @@ static CUresult enqueue(CUstream user_stream, CUstreamCallback callback,
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback callback,
+EMU_PATCHABLE(cuStreamAddCallback)(CUstream stream, CUstreamCallback callback,
                              void *arg, unsigned flags)
 {
     EMU_CALL(cuStreamAddCallback, EMU_NEEDS_INIT);
@@ -101,7 +101,7 @@ CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback callback,
     return enqueue(stream, callback, NULL, arg);
 }
 
-CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *arg)
+EMU_PATCHABLE(cuLaunchHostFunc)(CUstream stream, CUhostFn function, void *arg)
 {
     EMU_CALL(cuLaunchHostFunc, EMU_NEEDS_INIT);
 

@@ -120,7 +120,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode_p)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
+EMU_PATCHABLE(cuStreamBeginCapture)(CUstream stream, CUstreamCaptureMode mode)
 {
     EMU_CALL(cuStreamBeginCapture, EMU_NEEDS_INIT);
     emu_capture_t *capture;
@@ -143,7 +143,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
 }
 
 
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph_p)
+EMU_PATCHABLE(cuStreamEndCapture)(CUstream stream, CUgraph *graph_p)
 {
     EMU_CALL(cuStreamEndCapture, EMU_NEEDS_INIT);
     CUresult result = CUDA_SUCCESS;

@@ -17,6 +17,7 @@ struct CUevent_st {
     unsigned refs; /* The handle, and each record that is still queued */
     unsigned flags;
     emu_point_t point;
+    emu_point_t *ends; /* Instead of the point, after cuCtxRecordEvent */
     uint64_t num_records;
     uint64_t time_ns;
     bool is_captured;
@@ -32,6 +33,7 @@ static void release_event(CUevent event)
 {
     if (--event->refs == 0) {
         emu_point_release(event->point);
+        emu_points_release(event->ends);
         free(event);
     }
 }
@@ -82,6 +84,14 @@ static void run_record(emu_op_t *op, CUcontext context)
     release_event(record->event);
 }
 
+static void place_event(CUevent event, emu_point_t point, emu_point_t *ends)
+{
+    emu_point_release(event->point);
+    emu_points_release(event->ends);
+    event->point = point;
+    event->ends  = ends;
+}
+
 static CUresult record_event(CUevent event, CUstream stream)
 {
     record_op_t *record;
@@ -102,8 +112,7 @@ static CUresult record_event(CUevent event, CUstream stream)
         emu_queue_push(stream, &record->op);
     }
 
-    emu_point_release(event->point);
-    event->point = emu_point_at_end(stream);
+    place_event(event, emu_point_at_end(stream), NULL);
     return CUDA_SUCCESS;
 }
 
@@ -122,6 +131,26 @@ CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags)
     return record_event(event, stream);
 }
 
+#if CUDA_VERSION < 12050
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event);
+#endif
+
+/* Such an event can only be queried here */
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event)
+{
+    EMU_CALL(cuCtxRecordEvent, EMU_NEEDS_INIT);
+
+    EMU_TRY(emu_context_check(context));
+    EMU_TRY(emu_handle_check(event, EMU_HANDLE_EVENT));
+    EMU_REQUIRE(event->handle.context == context, CUDA_ERROR_INVALID_HANDLE);
+    EMU_TRY(context->error);
+    EMU_TRY(emu_capture_check_context_wait(context));
+
+    event->is_captured = false;
+    place_event(event, (emu_point_t){NULL}, emu_points_at_ends(context, 0));
+    return CUDA_SUCCESS;
+}
+
 static CUresult check_observable(CUevent event)
 {
     EMU_TRY(emu_handle_check(event, EMU_HANDLE_EVENT));
@@ -138,6 +167,9 @@ CUresult cuEventQuery(CUevent event)
     EMU_CALL(cuEventQuery, EMU_NEEDS_INIT | EMU_UNSAFE);
 
     EMU_TRY(check_observable(event));
+    for (const emu_point_t *end = event->ends; (end != NULL) && (end->stream != NULL); ++end) {
+        EMU_REQUIRE(emu_point_is_passed(*end), emu_queue_not_ready());
+    }
     return emu_point_is_passed(event->point) ? CUDA_SUCCESS :
                                                emu_queue_not_ready();
 }
@@ -149,6 +181,7 @@ CUresult cuEventSynchronize(CUevent event)
     CUresult result;
 
     EMU_TRY(check_observable(event));
+    EMU_REQUIRE(event->ends == NULL, CUDA_ERROR_NOT_SUPPORTED);
     point  = emu_point_copy(event->point);
     result = emu_point_wait(point, event->handle.context);
     emu_point_release(point);
@@ -181,13 +214,15 @@ CUresult cuEventElapsedTime(float *milliseconds_p, CUevent start, CUevent end)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
+EMU_PATCHABLE(cuStreamWaitEvent)(CUstream stream, CUevent event, unsigned flags)
 {
     EMU_CALL(cuStreamWaitEvent, EMU_NEEDS_INIT);
 
     EMU_REQUIRE(flags == CU_EVENT_WAIT_DEFAULT, CUDA_ERROR_NOT_SUPPORTED);
     EMU_TRY(emu_stream_admit(&stream));
     EMU_TRY(emu_handle_check(event, EMU_HANDLE_EVENT));
+
+    EMU_REQUIRE(event->ends == NULL, CUDA_ERROR_NOT_SUPPORTED);
 
     /* A capture cannot spread to a second stream here */
     if (event->is_captured) {

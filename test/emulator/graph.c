@@ -143,7 +143,7 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec exec, CUgraphNode node,
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream)
+EMU_PATCHABLE(cuGraphLaunch)(CUgraphExec exec, CUstream stream)
 {
     EMU_CALL(cuGraphLaunch, EMU_NEEDS_CONTEXT);
     const emu_op_t *op;

@@ -279,7 +279,7 @@ static CUresult push_launch(emu_op_t *op, CUstream stream)
     return result;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
+EMU_PATCHABLE(cuLaunchKernel)(CUfunction function, unsigned grid_x, unsigned grid_y,
                         unsigned grid_z, unsigned block_x, unsigned block_y,
                         unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **params, void **extra)

@@ -170,7 +170,7 @@ CUresult emu_queue_wait_stream(CUstream stream)
     return result;
 }
 
-static CUresult wait_streams(CUcontext context, unsigned excluded_flags)
+emu_point_t *emu_points_at_ends(CUcontext context, unsigned excluded_flags)
 {
     size_t count = 0;
     emu_point_t *ends;
@@ -181,7 +181,6 @@ static CUresult wait_streams(CUcontext context, unsigned excluded_flags)
         ++count;
     }
 
-    /* The list may change while we wait, and later work is not ours to await */
     ends  = emu_new((count + 1) * sizeof(*ends));
     count = 0;
     LIST_FOREACH(stream, &context->streams, in_context)
@@ -190,12 +189,26 @@ static CUresult wait_streams(CUcontext context, unsigned excluded_flags)
             ends[count++] = emu_point_at_end(stream);
         }
     }
+    return ends;
+}
 
-    for (size_t i = 0; i < count; ++i) {
-        emu_point_wait(ends[i], context);
-        emu_point_release(ends[i]);
+void emu_points_release(emu_point_t *points)
+{
+    for (emu_point_t *point = points; (point != NULL) && (point->stream != NULL); ++point) {
+        emu_point_release(*point);
     }
-    free(ends);
+    free(points);
+}
+
+/* The list may change while we wait, and later work is not ours to await */
+static CUresult wait_streams(CUcontext context, unsigned excluded_flags)
+{
+    emu_point_t *ends = emu_points_at_ends(context, excluded_flags);
+
+    for (const emu_point_t *end = ends; end->stream != NULL; ++end) {
+        emu_point_wait(*end, context);
+    }
+    emu_points_release(ends);
     return context->error;
 }
 

@@ -92,6 +92,10 @@ emu_point_t emu_point_copy(emu_point_t point);
 void emu_point_release(emu_point_t point);
 bool emu_point_is_passed(emu_point_t point);
 
+/* An array with a point for each stream, and then one without a stream */
+emu_point_t *emu_points_at_ends(CUcontext context, unsigned excluded_flags);
+void emu_points_release(emu_point_t *points);
+
 /* Returns early if `context` faults */
 CUresult emu_point_wait(emu_point_t point, CUcontext context);
 

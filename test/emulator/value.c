@@ -143,7 +143,7 @@ CUresult cuStreamWriteValue64(CUstream stream, CUdeviceptr address,
     return enqueue_write(stream, address, sizeof(value), value, flags);
 }
 
-CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr address,
+EMU_PATCHABLE(cuStreamWaitValue32)(CUstream stream, CUdeviceptr address,
                              cuuint32_t value, unsigned flags)
 {
     EMU_CALL(cuStreamWaitValue32, EMU_NEEDS_CONTEXT);
@@ -151,7 +151,7 @@ CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr address,
     return enqueue_wait(stream, address, sizeof(value), value, flags);
 }
 
-CUresult cuStreamWaitValue64(CUstream stream, CUdeviceptr address,
+EMU_PATCHABLE(cuStreamWaitValue64)(CUstream stream, CUdeviceptr address,
                              cuuint64_t value, unsigned flags)
 {
     EMU_CALL(cuStreamWaitValue64, EMU_NEEDS_CONTEXT);
@@ -174,7 +174,7 @@ static CUresult enqueue_item(CUstream stream,
     }
 }
 
-CUresult cuStreamBatchMemOp(CUstream stream, unsigned count,
+EMU_PATCHABLE(cuStreamBatchMemOp)(CUstream stream, unsigned count,
                             CUstreamBatchMemOpParams *items, unsigned flags)
 {
     EMU_CALL(cuStreamBatchMemOp, EMU_NEEDS_CONTEXT);

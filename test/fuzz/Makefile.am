@@ -18,12 +18,12 @@ parser_dir = $(top_srcdir)/src/uct/cuda_ipc_rc
 fuzz_address_length = 64
 fuzz_channel_length = 1100
 fuzz_key_length     = 256
-fuzz_message_length = 4200
+fuzz_message_length = 5200
 
 fuzz_address: $(parser_dir)/iface/address.c
 fuzz_channel: $(top_srcdir)/src/ucp_ext/channel/wire.c
 fuzz_key: $(parser_dir)/base/key.c
-fuzz_message: $(parser_dir)/base/message.c
+fuzz_message: $(parser_dir)/base/message.c $(parser_dir)/base/key.c
 
 $(fuzzers): fuzz_%: fuzz_%.c fuzz.h $(parser_dir)/*/*.h
 	$(AM_V_CCLD)$(FUZZ_CC) $(AM_CPPFLAGS) $(CPPFLAGS) $(FUZZ_CFLAGS) \

@@ -9,6 +9,7 @@
 
 #include <uct/cuda_ipc_rc/base/key.h>
 #include <uct/cuda_ipc_rc/base/message.h>
+#include <uct/cuda_ipc_rc/base/table.h>
 
 #define HEADER_SIZE offsetof(uct_cuda_rc_message_t, records)
 
@@ -16,21 +17,31 @@
 static const struct {
     uint32_t min, max;
 } counts[UCT_CUDA_RC_MESSAGE_NUM_TYPES] = {
-        [UCT_CUDA_RC_MESSAGE_WATCH]      = {0, UCT_CUDA_RC_MAX_RECORDS},
-        [UCT_CUDA_RC_MESSAGE_FREED]      = {0, UCT_CUDA_RC_MAX_RECORDS},
-        [UCT_CUDA_RC_MESSAGE_OPEN_CHUNK] = {2, 2},
-        [UCT_CUDA_RC_MESSAGE_OPEN_POOL]  = {1, 1},
-        [UCT_CUDA_RC_MESSAGE_OPENED]     = {0, 1}};
+        [UCT_CUDA_RC_MESSAGE_SUBSCRIBE]   = {1, 1},
+        [UCT_CUDA_RC_MESSAGE_FREED]       = {0, UCT_CUDA_RC_MAX_RECORDS},
+        [UCT_CUDA_RC_MESSAGE_OPEN_CHUNKS] = {2, 2},
+        [UCT_CUDA_RC_MESSAGE_OPEN_POOL]   = {1, 1},
+        [UCT_CUDA_RC_MESSAGE_POLL]        = {1, 1},
+        [UCT_CUDA_RC_MESSAGE_ANSWER]      = {0, 1}};
 
 static int is_sound(const uct_cuda_rc_message_t *message, size_t length)
 {
+    uct_cuda_rc_key_t key;
+
     if ((length < HEADER_SIZE) ||
         (message->version != UCT_CUDA_RC_WIRE_VERSION) ||
         (message->type >= UCT_CUDA_RC_MESSAGE_NUM_TYPES) ||
         (message->count < counts[message->type].min) ||
-        (message->count > counts[message->type].max) ||
-        (length - HEADER_SIZE !=
-         message->count * sizeof(uct_cuda_rc_record_t))) {
+        (message->count > counts[message->type].max)) {
+        return 0;
+    }
+
+    if (message->type == UCT_CUDA_RC_MESSAGE_RENEW) {
+        return (length - HEADER_SIZE == sizeof(key)) &&
+               (uct_cuda_rc_key_read(&message->key, &key) == NULL);
+    }
+
+    if (length - HEADER_SIZE != message->count * sizeof(uct_cuda_rc_record_t)) {
         return 0;
     }
 
@@ -38,7 +49,8 @@ static int is_sound(const uct_cuda_rc_message_t *message, size_t length)
      * their sizes */
     for (uint32_t i = 0; i < message->count; ++i) {
         if (!fuzz_range_is_valid(message->records[i].base,
-                                 message->records[i].size)) {
+                                 message->records[i].size) ||
+            (message->records[i].slot >= UCT_CUDA_RC_NUM_SLOTS)) {
             return 0;
         }
     }
@@ -87,7 +99,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         /* Mutation seldom changes the count and the length together */
         message->version = UCT_CUDA_RC_WIRE_VERSION;
         message->count   = (size - HEADER_SIZE) / sizeof(uct_cuda_rc_record_t);
-        check(message, uct_cuda_rc_message_length(message));
+        check(message,
+              HEADER_SIZE + (message->count * sizeof(uct_cuda_rc_record_t)));
     }
 
     free(message);

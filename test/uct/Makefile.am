@@ -29,10 +29,13 @@ suites = \
 	iface/test_over_ucp \
 	iface/test_unreachable \
 	iface/test_wakeup \
+	import/test_frees \
 	import/test_kill \
 	import/test_mapping \
 	import/test_reclaim \
+	import/test_remap \
 	import/test_reuse \
+	import/test_soak \
 	cuda/test_devices \
 	cuda/test_failing_calls \
 	cuda/test_faults \

@@ -9,6 +9,7 @@ A lap runs from the sender's call until it knows that the data has arrived.
 
 from __future__ import annotations
 
+import argparse
 import statistics
 import time
 from collections.abc import Callable
@@ -109,6 +110,41 @@ def beside_ipc(side: Side, work: str, lengths: list[int], shares_once: bool) -> 
     side.meet()
 
 
+def fresh(side: Side) -> None:
+    """Compare with PyTorch's IPC on new memory, which the receiver has to map."""
+    lengths = [1 << 27]
+    received = [] if side.is_sender else allocate(lengths)
+
+    def by_ipc(tensors: list[Tensor]) -> None:
+        if side.is_sender:
+            side.pipe.send(tensors)
+            side.pipe.recv()
+        else:
+            tensors[0].copy_(side.pipe.recv()[0])
+            torch.cuda.current_stream().synchronize()
+            side.pipe.send(None)
+
+    def lap_ms(move: Callable[[list[Tensor]], None]) -> float:
+        tensors = received or allocate(lengths)
+        side.fill(tensors)
+        side.meet()
+        start = time.perf_counter()
+        move(tensors)
+        elapsed = time.perf_counter() - start
+        check(tensors)
+        side.meet()
+        del tensors
+        torch.cuda.ipc_collect()
+        torch.cuda.empty_cache()
+        return elapsed * 1e3
+
+    ours, baseline = (
+        statistics.median(lap_ms(move) for _ in range(15))
+        for move in (side.move, by_ipc)
+    )
+    side.report("256 MiB, newly allocated", baseline, ours)
+
+
 def beside_kernel(side: Side) -> None:
     """Compare with a device synchronize, while the sender runs an unrelated kernel."""
     tensors, other_stream = allocate([1 << 19]), torch.cuda.Stream()
@@ -135,15 +171,21 @@ def beside_kernel(side: Side) -> None:
     side.report("1 MiB beside a kernel of 1 s", baseline, ours)
 
 
-def play(rank: int, pipes: tuple[Connection, Connection]) -> None:
+def play(rank: int, pipes: tuple[Connection, Connection], only_fresh: bool) -> None:
     """Print the table."""
     side = Side(rank == 0, pipes[rank])
     if side.is_sender:
         print("| Work | Baseline, ms | Worker, ms | Ratio |\n|---|--:|--:|--:|")
+    fresh(side)
+    if only_fresh:
+        return
     beside_ipc(side, "291 tensors of 3.15 GB in all", MODEL, shares_once=True)
     beside_ipc(side, "20,000 tensors of 32 KiB", [1 << 14] * 20_000, shares_once=False)
     beside_kernel(side)
 
 
 if __name__ == "__main__":
-    multiprocessing.spawn(play, (multiprocessing.Pipe(),), nprocs=2)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fresh", action="store_true", help="time only new memory")
+    arguments = (multiprocessing.Pipe(), parser.parse_args().fresh)
+    multiprocessing.spawn(play, arguments, nprocs=2)

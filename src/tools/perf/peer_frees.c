@@ -4,8 +4,8 @@
  */
 
 /*
- * What closing the mappings of freed buffers costs a busy importer (the
- * server), and how soon the owner (the client) sees the memory again
+ * What an owner's (the client's) frees cost a busy importer (the server), and
+ * how soon the owner sees the memory again. The importer goes idle at the end.
  */
 
 #include "churn.h"
@@ -112,7 +112,6 @@ static void perf_frees_own(perf_churn_t *churn, uint64_t rounds,
     uint64_t period_ns       = perf_frees_option_ns(churn, &perf_frees_period);
     uint64_t give_up_ns      = perf_frees_option_ns(churn, &perf_frees_give_up);
     perf_frees_watch_t watch = {.size = churn->buffer.size, .return_ms = NAN};
-    uint64_t values[PERF_MAX_RANKS];
     uint64_t next_ns, give_up_at_ns, i;
 
     perf_conn_recv_token(&churn->conn);
@@ -135,7 +134,7 @@ static void perf_frees_own(perf_churn_t *churn, uint64_t rounds,
         perf_frees_watch(&watch, give_up_at_ns);
     }
 
-    perf_conn_gather_value(&churn->conn, !isnan(watch.return_ms), values);
+    perf_conn_send_token(&churn->conn, PERF_RANK_SERVER);
     perf_frees_report_memory(&watch, give_up_ns, record);
 }
 
@@ -147,7 +146,6 @@ static perf_frees_mark_t perf_frees_mark(const perf_launcher_t *launcher)
 
 static void perf_frees_import(perf_churn_t *churn, perf_record_t *record)
 {
-    uint64_t returned[PERF_MAX_RANKS];
     perf_frees_mark_t start, end;
     perf_launcher_t launcher;
     double seconds, rate;
@@ -161,14 +159,9 @@ static void perf_frees_import(perf_churn_t *churn, perf_record_t *record)
 
     perf_conn_recv_token(&churn->conn);
     end = perf_frees_mark(&launcher);
-
-    /* A late clean-up counts, but a wait in vain would only dilute the rate */
-    perf_conn_gather_value(&churn->conn, 0, returned);
-    if (returned[PERF_RANK_CLIENT]) {
-        end = perf_frees_mark(&launcher);
-    }
-
     perf_launcher_stop(&launcher, record);
+    perf_conn_recv_token(&churn->conn);
+
     seconds = (end.time_ns - start.time_ns) / 1e9;
     rate    = (end.kernels - start.kernels) / seconds;
     perf_record_add_number(record, "seconds", seconds);

@@ -32,8 +32,10 @@ typedef struct ucp_ext_transfer {
     int is_send;
     int is_copier;
     int is_paired;
-    int has_counter;          /* Its word in blocks_done has been cleared */
-    ucp_ext_import_t *import; /* This and peer_buffer are for the copier only */
+    int has_counter; /* Its word in blocks_done has been cleared */
+    ucp_ext_import_t
+            *import; /* This and the next two are for the copier only */
+    void *pin;
     CUdeviceptr peer_buffer;
 
     /* Under ucp_ext_watch_mutex */
@@ -68,7 +70,6 @@ struct ucp_ext_channel {
     uint64_t failure_time;
     uint64_t next_poll;
     uint64_t next_long_wait_check;
-    int has_paused;
     int is_destroyed;
 };
 

@@ -306,42 +306,36 @@ static void ucp_ext_imports_sweep(ucp_ext_keys_t *keys)
     }
 }
 
-/* Asks for the first and the last byte, so the transport checks both */
-static ucs_status_t ucp_ext_import_map(ucp_ext_import_t *import,
-                                       const ucp_ext_region_t *region)
+/* Sets the import's base. Without a pin, that stays valid as long as the key.
+ */
+static ucs_status_t ucp_ext_import_map(ucp_ext_import_t *import, size_t offset,
+                                       void **pin_p)
 {
-    void *first, *last;
-    ucs_status_t status;
+    CUdeviceptr pointer;
+    const ucs_status_t status = ucp_ext_rc_rkey_ptr(
+            import->rkey, import->remote_base + offset, &pointer, pin_p);
 
-    /* With closes paused, cuda_rc gives a kernel-only mapping and does not
-     * stall */
-    ucp_ext_rc_pause_closes();
-    status = ucp_rkey_ptr(import->rkey, region->base, &first);
-    ucp_ext_rc_resume_closes();
-    if (status == UCS_OK) {
-        status = ucp_rkey_ptr(import->rkey, region->base + region->size - 1,
-                              &last);
-    }
     if (status != UCS_OK) {
         ucs_diag("no transport of the endpoint maps the peer's GPU memory: %s",
                  ucs_status_string(status));
         return UCS_ERR_UNREACHABLE;
     }
 
-    import->id   = region->id;
-    import->base = (CUdeviceptr)first;
-    import->size = region->size;
+    import->base      = pointer - offset;
+    import->needs_pin = (*pin_p != NULL);
     return UCS_OK;
 }
 
 static ucs_status_t ucp_ext_import_create(ucp_ext_keys_t *keys,
                                           const ucp_ext_region_t *shared,
-                                          ucp_ext_import_t **import_p)
+                                          ucp_ext_import_t **import_p,
+                                          void **pin_p)
 {
     ucp_ext_import_t *import;
     ucp_ext_region_t region;
     ucs_status_t status;
     const char *flaw;
+    void *pin;
 
     flaw = ucp_ext_region_read(shared, &region);
     if (flaw != NULL) {
@@ -366,7 +360,16 @@ static ucs_status_t ucp_ext_import_create(ucp_ext_keys_t *keys,
     }
 
     ucs_list_add_head(&keys->imports, &import->link);
-    status = ucp_ext_import_map(import, &region);
+    import->id          = region.id;
+    import->remote_base = region.base;
+    import->size        = region.size;
+
+    /* Ask for the last byte and then the first, so the transport checks both */
+    status = ucp_ext_import_map(import, region.size - 1, &pin);
+    if (status == UCS_OK) {
+        ucp_ext_rc_unpin(pin);
+        status = ucp_ext_import_map(import, 0, pin_p);
+    }
     if (status != UCS_OK) {
         ucp_ext_import_destroy(import);
         return status;
@@ -379,20 +382,27 @@ static ucs_status_t ucp_ext_import_create(ucp_ext_keys_t *keys,
 
 ucs_status_t ucp_ext_keys_import(ucp_ext_keys_t *keys,
                                  const ucp_ext_region_t *shared,
-                                 ucp_ext_import_t **import_p)
+                                 ucp_ext_import_t **import_p, void **pin_p)
 {
     ucp_ext_import_t *import;
 
+    *pin_p = NULL;
     ucs_list_for_each (import, &keys->imports, link) {
-        if (import->id == shared->id) {
-            ucp_ext_list_move_to_head(&keys->imports, &import->link);
-            ++import->refs;
-            *import_p = import;
-            return UCS_OK;
+        if (import->id != shared->id) {
+            continue;
         }
+        if (import->needs_pin &&
+            (ucp_ext_import_map(import, 0, pin_p) != UCS_OK)) {
+            return UCS_ERR_UNREACHABLE;
+        }
+
+        ucp_ext_list_move_to_head(&keys->imports, &import->link);
+        ++import->refs;
+        *import_p = import;
+        return UCS_OK;
     }
 
-    return ucp_ext_import_create(keys, shared, import_p);
+    return ucp_ext_import_create(keys, shared, import_p, pin_p);
 }
 
 void ucp_ext_keys_sweep(ucp_ext_keys_t *keys)

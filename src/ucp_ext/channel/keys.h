@@ -31,7 +31,9 @@ typedef struct {
     ucs_list_link_t link;
     uint64_t id;
     ucp_rkey_h rkey;
-    CUdeviceptr base; /* In this process */
+    uint64_t remote_base;
+    CUdeviceptr base; /* In this process, as of the latest transfer */
+    int needs_pin;    /* Between transfers, cuda_rc may close the mapping */
     size_t size;
     atomic_uint refs; /* Transfers that use it. Any thread may drop one. */
     int is_stale;
@@ -64,10 +66,11 @@ ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
                                  size_t length, ucp_ext_desc_t *desc,
                                  ucp_ext_export_t **export_p);
 
-/* Takes a reference. UCS_ERR_UNREACHABLE if no transport maps the memory. */
+/* Takes a reference, and a pin that must end before it. UCS_ERR_UNREACHABLE if
+ * no transport maps the memory. */
 ucs_status_t ucp_ext_keys_import(ucp_ext_keys_t *keys,
                                  const ucp_ext_region_t *shared,
-                                 ucp_ext_import_t **import_p);
+                                 ucp_ext_import_t **import_p, void **pin_p);
 
 /* Drops the keys of memory that either end has freed. Cheap enough to call for
  * every transfer. */

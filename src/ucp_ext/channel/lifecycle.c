@@ -6,6 +6,7 @@
 /* A channel's life: made, connected, failed and destroyed */
 
 #include "slots.h"
+#include "transport.h"
 #include "watch.h"
 #include "lifecycle.h"
 
@@ -131,6 +132,7 @@ ucp_ext_channel_handshake(ucp_ext_channel_h channel,
                           const ucp_ext_channel_address_t *peer)
 {
     ucp_ext_import_t *probe;
+    void *pin = NULL;
     ucs_status_t status;
 
     if ((peer->process_id == channel->address.process_id) &&
@@ -147,8 +149,9 @@ ucp_ext_channel_handshake(ucp_ext_channel_h channel,
     status = ucp_ext_link_dial(&channel->link, peer->link_id);
     if (status == UCS_OK) {
         status = ucp_ext_keys_import(&channel->keys, &peer->probe.region,
-                                     &probe);
+                                     &probe, &pin);
     }
+    ucp_ext_rc_unpin(pin);
     return (status == UCS_OK) ?
                    ucp_ext_link_handshake(&channel->link, peer->link_secret) :
                    status;

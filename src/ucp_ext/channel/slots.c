@@ -4,6 +4,7 @@
  */
 
 #include "slots.h"
+#include "transport.h"
 #include "lock.h"
 
 #include <common/invariant.h>
@@ -124,6 +125,7 @@ ucs_status_t ucp_ext_slot_take(ucp_ext_channel_h channel, int is_persistent,
 static void ucp_ext_slot_drop_keys(ucp_ext_transfer_t *transfer)
 {
     if (transfer->import != NULL) {
+        ucp_ext_rc_unpin(transfer->pin);
         --transfer->import->refs;
     }
     if (transfer->export != NULL) {
@@ -217,7 +219,7 @@ ucs_status_t ucp_ext_slot_match(ucp_ext_transfer_t *transfer)
     }
 
     status = ucp_ext_keys_import(&channel->keys, &desc->region,
-                                 &transfer->import);
+                                 &transfer->import, &transfer->pin);
     if (status != UCS_OK) {
         return ucp_ext_slot_explain(channel, status);
     }

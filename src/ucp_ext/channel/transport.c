@@ -13,8 +13,8 @@
 
 /* Set by pthread_once() */
 static struct {
-    void (*pause_closes)(void);
-    void (*resume_closes)(void);
+    void (*take_pins)(void **pin_p);
+    void (*unpin)(void *pin);
     void (*count_copy)(uint64_t length);
 } ucp_ext_rc;
 
@@ -24,10 +24,9 @@ static void ucp_ext_rc_find(void)
     void *module = dlopen("libuct_cudarc.so.0", RTLD_LAZY | RTLD_NOLOAD);
 
     if (module != NULL) {
-        ucp_ext_rc.pause_closes = dlsym(module, "uct_cuda_ipc_rc_closes_pause");
-        ucp_ext_rc.resume_closes = dlsym(module,
-                                         "uct_cuda_ipc_rc_closes_resume");
-        ucp_ext_rc.count_copy    = dlsym(module, "uct_cuda_ipc_rc_count_copy");
+        ucp_ext_rc.take_pins  = dlsym(module, "uct_cuda_ipc_rc_take_pins");
+        ucp_ext_rc.unpin      = dlsym(module, "uct_cuda_ipc_rc_unpin");
+        ucp_ext_rc.count_copy = dlsym(module, "uct_cuda_ipc_rc_count_copy");
         dlclose(module);
     }
 }
@@ -55,17 +54,37 @@ int ucp_ext_rc_serves(ucp_ep_h ep)
     return 0;
 }
 
-void ucp_ext_rc_pause_closes(void)
+static void ucp_ext_rc_take_pins(void **pin_p)
 {
-    if (ucp_ext_rc.pause_closes != NULL) {
-        ucp_ext_rc.pause_closes();
+    if (ucp_ext_rc.take_pins != NULL) {
+        ucp_ext_rc.take_pins(pin_p);
     }
 }
 
-void ucp_ext_rc_resume_closes(void)
+ucs_status_t ucp_ext_rc_rkey_ptr(ucp_rkey_h rkey, uint64_t address,
+                                 CUdeviceptr *pointer_p, void **pin_p)
 {
-    if (ucp_ext_rc.resume_closes != NULL) {
-        ucp_ext_rc.resume_closes();
+    ucs_status_t status;
+    void *pointer;
+
+    *pin_p = NULL;
+    ucp_ext_rc_take_pins(pin_p);
+    status = ucp_rkey_ptr(rkey, address, &pointer);
+    ucp_ext_rc_take_pins(NULL);
+    if (status != UCS_OK) {
+        ucp_ext_rc_unpin(*pin_p);
+        *pin_p = NULL;
+        return status;
+    }
+
+    *pointer_p = (CUdeviceptr)pointer;
+    return UCS_OK;
+}
+
+void ucp_ext_rc_unpin(void *pin)
+{
+    if (pin != NULL) {
+        ucp_ext_rc.unpin(pin);
     }
 }
 

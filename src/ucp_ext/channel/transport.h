@@ -3,20 +3,26 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* What channels ask of cuda_rc. Without cuda_rc, these calls do nothing. */
+/* What channels ask of cuda_rc. Without cuda_rc, these calls add nothing. */
 
 #ifndef UCP_EXT_CHANNEL_RC_H_
 #define UCP_EXT_CHANNEL_RC_H_
 
 #include <ucp/api/ucp.h>
 
+#include <cuda.h>
+
 /* Whether cuda_rc maps this peer's memory. Call it before the others. */
 int ucp_ext_rc_serves(ucp_ep_h ep);
 
-/* Waits for a close that is under way: see uct_cuda_ipc_rc_closes_pause() */
-void ucp_ext_rc_pause_closes(void);
+/* ucp_rkey_ptr() for kernels. If it gives a pin, the pointer is valid only
+ * until the unpin, and then the peer's free gets the memory back. Else *pin_p
+ * is NULL. */
+ucs_status_t ucp_ext_rc_rkey_ptr(ucp_rkey_h rkey, uint64_t address,
+                                 CUdeviceptr *pointer_p, void **pin_p);
 
-void ucp_ext_rc_resume_closes(void);
+/* Accepts NULL. The key must still exist. */
+void ucp_ext_rc_unpin(void *pin);
 
 void ucp_ext_rc_count_copy(size_t length);
 

@@ -4,7 +4,6 @@
  */
 
 #include "watch.h"
-#include "transport.h"
 #include "slots.h"
 #include "long_wait.h"
 
@@ -37,14 +36,6 @@ static int ucp_ext_watch_is_active(ucp_ext_channel_h channel)
     return (channel->num_pending > 0) || (channel->num_persistent > 0);
 }
 
-static void ucp_ext_watch_resume(ucp_ext_channel_h channel)
-{
-    if (channel->has_paused) {
-        channel->has_paused = 0;
-        ucp_ext_rc_resume_closes();
-    }
-}
-
 /* Returns whether it released a stream */
 static int ucp_ext_watch_serve(ucp_ext_channel_h channel, uint64_t now)
 {
@@ -57,12 +48,8 @@ static int ucp_ext_watch_serve(ucp_ext_channel_h channel, uint64_t now)
     }
 
     ucp_ext_slots_retire(channel);
-    if (!ucp_ext_watch_is_active(channel)) {
-        ucp_ext_watch_resume(channel);
-        return 0;
-    }
-
-    return (ucp_ext_channel_error(channel) != UCS_OK) &&
+    return ucp_ext_watch_is_active(channel) &&
+           (ucp_ext_channel_error(channel) != UCS_OK) &&
            ucp_ext_slots_release(channel, now);
 }
 
@@ -84,8 +71,6 @@ static void *ucp_ext_watch_main(void *arg)
                 }
                 ucp_ext_long_wait_check(channel, now);
                 has_failed |= (ucp_ext_channel_error(channel) != UCS_OK);
-            } else {
-                ucp_ext_watch_resume(channel);
             }
         }
 
@@ -195,8 +180,6 @@ int ucp_ext_watch_has_room(unsigned long long stream_id, unsigned count)
 void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
                             unsigned count, unsigned long long stream_id)
 {
-    unsigned num_pauses = 0;
-
     ucp_ext_watch_lock();
     while (ucp_ext_watch.is_collecting) {
         pthread_cond_wait(&ucp_ext_watch.has_collected, &ucp_ext_watch_mutex);
@@ -215,10 +198,6 @@ void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
         transfer->is_active   = 1;
         transfer->waits_since = 0;
         transfer->stream_id   = stream_id;
-        if (!channel->has_paused) {
-            channel->has_paused = 1;
-            ++num_pauses;
-        }
     }
 
     if (ucp_ext_watch.is_asleep) {
@@ -226,12 +205,6 @@ void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
         pthread_cond_signal(&ucp_ext_watch.has_work);
     }
     ucp_ext_watch_unlock();
-
-    /* The resume cannot come first, as no stream can pass these transfers
-     * yet */
-    for (; num_pauses > 0; --num_pauses) {
-        ucp_ext_rc_pause_closes();
-    }
 }
 
 /* Finds a destroyed channel to free, unless a stream waits for a healthy one.
@@ -275,7 +248,6 @@ void ucp_ext_watch_collect(void (*drain)(ucp_ext_channel_h),
 
         ucp_ext_watch_lock();
         ucs_list_del(&channel->watch_link);
-        ucp_ext_watch_resume(channel);
         ucp_ext_watch_unlock();
         release(channel);
 

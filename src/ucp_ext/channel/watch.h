@@ -23,8 +23,7 @@ ucs_status_t ucp_ext_watch_check(ucp_ext_channel_h channel);
 
 int ucp_ext_watch_has_room(unsigned long long stream_id, unsigned count);
 
-/* Must be called before a stream waits for these transfers. Waits for any close
- * of a cuda_rc mapping that is under way, and pauses later closes. */
+/* Must be called before a stream waits for these transfers. */
 void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
                             unsigned count, unsigned long long stream_id);
 

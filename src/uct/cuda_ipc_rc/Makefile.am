@@ -29,6 +29,7 @@ libuct_cudarc_la_LDFLAGS = $(own_ldflags) -version-info 0:0:0 \
 libuct_cudarc_la_SOURCES = \
 	component.c \
 	abi/internal_ops.h \
+	abi/patch.c abi/patch.h \
 	abi/ucs_calls.c abi/ucs_calls.h \
 	abi/uct_private.h \
 	abi/ucx.c abi/ucx.h \
@@ -42,6 +43,7 @@ libuct_cudarc_la_SOURCES = \
 	base/siphash.h \
 	base/slow_path.c base/slow_path.h \
 	base/socket.c base/socket.h \
+	base/table.c base/table.h \
 	base/tree.h \
 	copy/bounce.c copy/bounce.h \
 	copy/burst.h \
@@ -56,12 +58,17 @@ libuct_cudarc_la_SOURCES = \
 	cuda/context.c cuda/context.h \
 	cuda/engine.c cuda/engine.h \
 	cuda/gpu.c cuda/gpu.h \
+	cuda/idle.c cuda/idle.h \
 	cuda/memtype.c cuda/memtype.h \
 	cuda/nvlink.c cuda/nvlink.h \
 	cuda/pinned.c cuda/pinned.h \
+	export/buffers.c export/buffers.h \
 	export/client.c export/client.h \
 	export/export.c export/export.h \
 	export/exporter.c export/exporter.h \
+	export/frees.c export/frees.h \
+	export/registrations.c export/registrations.h \
+	export/subscribers.c export/subscribers.h \
 	iface/address.c iface/address.h \
 	iface/caps.c iface/caps.h \
 	iface/ep.c iface/ep.h \
@@ -74,6 +81,7 @@ libuct_cudarc_la_SOURCES = \
 	iface/rma.c iface/rma.h \
 	iface/tracker.c iface/tracker.h \
 	iface/wakeup.c iface/wakeup.h \
+	import/descriptor.c import/descriptor.h \
 	import/import.c import/import.h \
 	import/import_legacy.c \
 	import/import_pool.c \
@@ -86,6 +94,7 @@ libuct_cudarc_la_SOURCES = \
 	loader/interpose.c loader/interpose.h \
 	loader/mode.c loader/mode.h \
 	loader/tls_reader.c loader/tls_reader.h \
+	md/cuda_ipc.c md/cuda_ipc.h \
 	md/devices.c md/devices.h \
 	md/md.c md/md.h \
 	md/md_types.h \

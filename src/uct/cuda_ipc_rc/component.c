@@ -135,8 +135,8 @@ static void uct_cuda_rc_register(uct_cuda_rc_attachment_t *attachment)
     ucx->uct_component_register(&transport->super);
     ucx->uct_tl_register(&transport->super, &transport->tl);
 
-    /* Go first: ucp_rkey_ptr asks the components in list order, and cuda_ipc
-     * would never unmap what it maps */
+    /* Go first: UCP unpacks keys and asks for pointers in list order, and
+     * cuda_ipc would never unmap what it maps */
     ucs_list_del(&transport->super.list);
     ucs_list_add_head(ucx->uct_components_list, &transport->super.list);
 

@@ -34,9 +34,9 @@ ucs_status_t uct_cuda_ipc_rc_counter_read(const char *name, uint64_t *value_p);
 void uct_cuda_ipc_rc_count_copy(uint64_t length);
 
 /**
- * Put off the closing of mappings, which waits for all the GPU work of the
- * process and so deadlocks with a stream that waits for another process. This
- * waits for a close in progress. Pauses nest, and any thread may end one.
+ * Put off the closing of mappings of cudaMalloc memory, which otherwise happens
+ * whenever the process has no GPU work. This waits for a close in progress.
+ * Pauses nest, and any thread may end one.
  */
 void uct_cuda_ipc_rc_closes_pause(void);
 

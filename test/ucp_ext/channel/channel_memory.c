@@ -150,6 +150,42 @@ void scenario_collect(int unused)
     finish(channel);
 }
 
+/* Rank 1 copies from rank 0's buffer, and then makes no further call */
+void scenario_give_back(int frees_early)
+{
+    ucp_ext_channel_h channel = team_channel(!team.rank);
+    const uint64_t mappings   = test_rc_counter("mappings_open");
+    const CUdeviceptr arena   = team.arena;
+
+    if (team.rank == 0) {
+        OK(cuMemAlloc(&team.arena, 2 * MIB));
+    }
+
+    for (uint32_t i = 0; i < 2; ++i) {
+        BEGIN_TURN(0);
+        test_sleep_ms((team.rank == 1) ? 100 : 0);
+        move_pattern(channel, 0, LENGTH, 77 + i, team.stream);
+        END_TURN(0);
+
+        /* This free closes the mapping, and then waits for the transfer */
+        if (!frees_early || (team.rank == 1) || (i == 0)) {
+            SYNC(team.stream);
+        }
+    }
+
+    if (team.rank == 0) {
+        OK(cuMemFree(team.arena));
+        team.arena = arena;
+    }
+
+    STEP("waiting for the mapping to close");
+    while (test_rc_counter("mappings_open") > mappings) {
+        test_sleep_ms(10);
+    }
+    MEET();
+    finish(channel);
+}
+
 /* Whoever posts second copies, and counts */
 void scenario_counters(int first)
 {

@@ -43,6 +43,7 @@ void scenario_allocators(int first);
 void scenario_other_sizes(int first);
 void scenario_free_transfers(int unused);
 void scenario_collect(int unused);
+void scenario_give_back(int frees_early);
 void scenario_counters(int first);
 void scenario_key_range(int unused);
 void scenario_end_before_mapping(int dies);

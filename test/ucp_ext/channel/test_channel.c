@@ -69,6 +69,7 @@ static const scenario_t scenarios[] = {
     EITHER(abort_graph, BOTH),
     ONCE(kill, 3, BOTH),
     ONCE(collect, 2, RC), /* On a new team, so no old mapping hides a leak */
+    EITHER(give_back, RC),
     EITHER(allocators, RC),
     EITHER(other_sizes, RC),
     EITHER(counters, RC),

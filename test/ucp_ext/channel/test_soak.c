@@ -16,9 +16,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define DEFAULT_SECONDS 6
-#define NUM_BUFFERS     6
-#define TAG             5
+#define NUM_BUFFERS 6
+#define TAG         5
 
 typedef struct {
     test_alloc_kind_t kind;
@@ -205,9 +204,7 @@ static void soak_for_a_second(int seed)
 
 START_TEST(soak)
 {
-    const char *setting = getenv("CUDA_RC_TEST_SOAK_SECONDS");
-    const int seconds   = (setting != NULL) ? (int)strtol(setting, NULL, 10) :
-                                              DEFAULT_SECONDS;
+    const int seconds = test_soak_seconds();
 
     /* cuda_copy carries eager messages, and does disturb a capture */
     team_job_t job = {.run       = soak_for_a_second,

@@ -5,6 +5,8 @@
 
 #include "rc_fixture.h"
 
+#include <ucm/api/ucm.h>
+
 #include <dlfcn.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -105,6 +107,29 @@ void rc_expect_remote(const rc_remote_t *remote, uint32_t seed)
     test_expect_pattern(rc.local, remote->length, seed);
 }
 
+void rc_expect_freed(const rc_remote_t *remote, const uct_rkey_bundle_t *rkey)
+{
+    UCS_EXPECT(rc_get(rc.ep, rc.local, 1, remote->address, rkey, NULL),
+               UCS_ERR_INVALID_ADDR);
+    test_log_expect("has been freed");
+}
+
+void rc_expect_late_key_refused(const rc_remote_t *remote)
+{
+    uct_rkey_bundle_t rkey = rc_unpack(remote);
+
+    rc_expect_freed(remote, &rkey);
+    rc_release(&rkey);
+}
+
+size_t rc_free_memory(void)
+{
+    size_t available, total;
+
+    CU_CHECK(cuMemGetInfo(&available, &total));
+    return available;
+}
+
 void rc_alloc_each_kind(rc_remote_t remotes[RC_NUM_KINDS], size_t length,
                         uint32_t seed)
 {
@@ -118,6 +143,12 @@ void rc_await_open_mappings(uint64_t count)
     while (test_rc_counter("mappings_open") > count) {
         test_sleep_ms(10);
     }
+}
+
+void rc_forbid_hooks(void)
+{
+    ((ucm_global_config_t *)dlsym(RTLD_DEFAULT, "ucm_global_opts"))
+            ->cuda_hook_modes = 0;
 }
 
 void rc_mount_empty(const char *directory)

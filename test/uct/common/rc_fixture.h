@@ -47,12 +47,24 @@ void rc_release(uct_rkey_bundle_t *rkey);
  */
 void rc_expect_remote(const rc_remote_t *remote, uint32_t seed);
 
+/* A get by this key is refused, as its memory has been freed */
+void rc_expect_freed(const rc_remote_t *remote, const uct_rkey_bundle_t *rkey);
+
+/* The same for a key that is unpacked only now */
+void rc_expect_late_key_refused(const rc_remote_t *remote);
+
+size_t rc_free_memory(void);
+
 /* The owner allocates each kind, with the seeds from this one on */
 void rc_alloc_each_kind(rc_remote_t remotes[RC_NUM_KINDS], size_t length,
                         uint32_t seed);
 
 /* Sleeps until no more are open, and makes no UCT call */
 void rc_await_open_mappings(uint64_t count);
+
+/* UCX_MEM_CUDA_HOOK_MODE=none, for this process and its later children. UCX has
+ * read the variable itself before any test starts. */
+void rc_forbid_hooks(void);
 
 /* Hides the machine's files in a directory from this process and its later
  * children, or skips the test */

@@ -29,17 +29,24 @@ uct_component_h rc_find_component(const char *name)
     return found;
 }
 
-bool rc_offers_device(const char *name)
+uct_md_h rc_md_open(const char *name)
 {
     uct_component_h component = rc_find_component(name);
-    uct_tl_resource_desc_t *resources;
     uct_md_config_t *config;
-    unsigned count;
     uct_md_h md;
 
     UCS_CHECK(uct_md_config_read(component, NULL, NULL, &config));
     UCS_CHECK(uct_md_open(component, name, config, &md));
     uct_config_release(config);
+    return md;
+}
+
+bool rc_offers_device(const char *name)
+{
+    uct_md_h md = rc_md_open(name);
+    uct_tl_resource_desc_t *resources;
+    unsigned count;
+
     UCS_CHECK(uct_md_query_tl_resources(md, &resources, &count));
     uct_release_tl_resource_list(resources);
     uct_md_close(md);
@@ -64,16 +71,12 @@ ucs_status_t rc_node_try_open(rc_node_t *node)
             .err_handler     = on_error,
             .err_handler_arg = node};
     uct_iface_config_t *iface_config;
-    uct_md_config_t *md_config;
     ucs_status_t status;
 
     *node = (rc_node_t){.component = rc_find_component("cuda_ipc_rc")};
     ck_assert_msg(node->component != NULL, "UCX has not loaded cuda_rc");
 
-    UCS_CHECK(uct_md_config_read(node->component, NULL, NULL, &md_config));
-    UCS_CHECK(
-            uct_md_open(node->component, "cuda_ipc_rc", md_config, &node->md));
-    uct_config_release(md_config);
+    node->md = rc_md_open("cuda_ipc_rc");
     UCS_CHECK(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX,
                                        &node->async));
     UCS_CHECK(uct_worker_create(node->async, UCS_THREAD_MODE_SERIALIZED,

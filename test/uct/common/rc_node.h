@@ -39,6 +39,8 @@ typedef struct {
 /* NULL if the module is not loaded */
 uct_component_h rc_find_component(const char *name);
 
+uct_md_h rc_md_open(const char *name);
+
 /* Whether the module's component of this name offers a device */
 bool rc_offers_device(const char *name);
 

@@ -88,7 +88,7 @@ START_TEST(a_range_shrinks_and_grows_while_in_use)
     test_log_expect("a gap");
     rc_owner_map_chunk(&rc.owner, last);
     exchange(last - 100, 200, 6);
-    expect_unreachable(&tail);
+    rc_expect_late_key_refused(&tail);
     ck_assert_uint_eq(test_rc_counter("mappings_created"), 1 + 3 + 1);
 
     /* And a key that is still unpacked does not serve the old one */
@@ -147,12 +147,12 @@ START_TEST(a_late_key_does_not_spoil_the_next_pool_buffer)
     ck_assert_uint_eq(fresh.address, old.address);
     fresh_key = rc_unpack(&fresh);
     rc_release(&old_key);
-    expect_unreachable(&old);
+    rc_expect_late_key_refused(&old);
 
     test_sleep_ms(300);
     rc_expect_remote(&fresh, 5);
     rc_release(&fresh_key);
-    expect_unreachable(&old);
+    rc_expect_late_key_refused(&old);
     rc_expect_remote(&anchor, 3);
 }
 END_TEST

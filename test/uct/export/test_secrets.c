@@ -26,19 +26,12 @@ static uct_cuda_rc_record_t record_of(const rc_remote_t *remote)
 {
     const uct_cuda_rc_allocation_t allocation = allocation_of(remote);
 
-    return (uct_cuda_rc_record_t){allocation.base, allocation.size,
-                                  allocation.buffer_id, allocation.secret};
+    return uct_cuda_rc_record_of(&allocation);
 }
 
-/* Whether a descriptor comes. Without an address, it asks for a pool. */
-static bool is_served(uct_cuda_rc_record_t key, uint64_t chunk_address)
+/* Returns whether the answer brings a descriptor */
+static bool ask(uct_cuda_rc_message_t message)
 {
-    uct_cuda_rc_message_t message = {
-            .version = UCT_CUDA_RC_WIRE_VERSION,
-            .type    = (chunk_address != 0) ? UCT_CUDA_RC_MESSAGE_OPEN_CHUNK :
-                                              UCT_CUDA_RC_MESSAGE_OPEN_POOL,
-            .count   = (chunk_address != 0) ? 2 : 1,
-            .records = {key, {.base = chunk_address, .size = 1}}};
     ucx_cuda_fd_control_t control = {.room = {0}};
     struct iovec iov              = {&message, sizeof(message)};
     struct msghdr answer          = {.msg_iov        = &iov,
@@ -52,17 +45,41 @@ static bool is_served(uct_cuda_rc_record_t key, uint64_t chunk_address)
     int passed_fd;
 
     ck_assert_int_eq(connect(fd, (struct sockaddr *)&name, length), 0);
-    ck_assert_int_gt(
-            ucx_cuda_socket_send(fd, &message,
-                                 offsetof(uct_cuda_rc_message_t, records) +
-                                         (message.count * sizeof(key)),
-                                 -1),
-            0);
+    ck_assert_int_gt(ucx_cuda_socket_send(
+                             fd, &message,
+                             offsetof(uct_cuda_rc_message_t, records) +
+                                     (message.count * sizeof(*message.records)),
+                             -1),
+                     0);
     ck_assert_int_ge(recvmsg(fd, &answer, 0), 0);
     passed_fd = ucx_cuda_socket_passed_fd(&control);
     close(fd);
     return (passed_fd >= 0) && (close(passed_fd) == 0);
 }
+
+/* Without an address, it asks for a pool */
+static bool is_served(uct_cuda_rc_record_t key, uint64_t chunk_address)
+{
+    return ask((uct_cuda_rc_message_t){
+            .version = UCT_CUDA_RC_WIRE_VERSION,
+            .type    = (chunk_address != 0) ? UCT_CUDA_RC_MESSAGE_OPEN_CHUNKS :
+                                              UCT_CUDA_RC_MESSAGE_OPEN_POOL,
+            .count   = (chunk_address != 0) ? 2 : 1,
+            .records = {key, {.base = chunk_address, .size = 1}}});
+}
+
+START_TEST(the_table_goes_only_to_a_client_with_a_key)
+{
+    uct_cuda_rc_message_t message = {.version = UCT_CUDA_RC_WIRE_VERSION,
+                                     .type    = UCT_CUDA_RC_MESSAGE_SUBSCRIBE,
+                                     .count   = 1,
+                                     .records = {record_of(&rc.remote)}};
+
+    ck_assert(ask(message));
+    ++message.records[0].secret;
+    ck_assert(!ask(message));
+}
+END_TEST
 
 START_TEST(a_client_without_a_key_gets_nothing)
 {
@@ -135,6 +152,7 @@ int main(void)
     TCase *hash  = test_add_case(suite, "hash", NULL, NULL);
 
     tcase_add_loop_test(owner, a_client_without_a_key_gets_nothing, 0, 2);
+    tcase_add_test(owner, the_table_goes_only_to_a_client_with_a_key);
     tcase_add_test(owner, a_key_opens_no_other_range);
     tcase_add_test(owner, a_key_opens_no_later_chunk_at_its_address);
     tcase_add_test(hash, the_hash_is_siphash);

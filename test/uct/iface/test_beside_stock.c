@@ -30,6 +30,7 @@ typedef struct {
     _Atomic size_t nic_bytes[RC_NUM_VERBS][NUM_LENGTHS];
     _Atomic uint64_t calls[MAX_CALLS];
     _Atomic uint64_t rc_bytes;
+    _Atomic uint64_t staging_copies;
     _Atomic size_t num_held; /* Freed buffers that the GPU does not have back */
 } report_t;
 
@@ -129,6 +130,7 @@ static void move_data(test_ucp_t *ucp)
     test_expect_pattern(staged, LENGTH, 9);
 
     report->rc_bytes += test_rc_counter("bytes");
+    report->staging_copies += test_rc_counter("staging_copies");
     for (unsigned i = 0; (emulator != NULL) && (emulator->call_name(i) != NULL);
          ++i) {
         report->calls[i] += emulator->num_calls(emulator->call_name(i));
@@ -203,14 +205,6 @@ START_TEST(the_job_outlasts_any_set_up_call_that_stock_does_not_make)
 }
 END_TEST
 
-static size_t free_memory(void)
-{
-    size_t free_bytes, total;
-
-    CU_CHECK(cuMemGetInfo(&free_bytes, &total));
-    return free_bytes;
-}
-
 /* Each process unpacks several keys of the other, which then frees them all */
 static void free_what_the_peer_has_unpacked(test_ucp_t *ucp)
 {
@@ -219,7 +213,7 @@ static void free_what_the_peer_has_unpacked(test_ucp_t *ucp)
     CUdeviceptr buffers[4];
     size_t at_start;
 
-    at_start = free_memory();
+    at_start = rc_free_memory();
     test_ucp_barrier(ucp);
     for (size_t i = 0; i < TEST_ARRAY_SIZE(buffers); ++i) {
         CU_CHECK(cuMemAlloc(&buffers[i], size));
@@ -235,16 +229,15 @@ static void free_what_the_peer_has_unpacked(test_ucp_t *ucp)
 
     rc_await_open_mappings(0);
     test_ucp_barrier(ucp);
-    report->num_held = (at_start + (size / 2) - free_memory()) / size;
+    report->num_held = (at_start + (size / 2) - rc_free_memory()) / size;
     test_ucp_barrier(ucp);
 }
 
-START_TEST(stock_holds_only_the_memory_of_the_first_key)
+START_TEST(cuda_ipc_holds_no_memory_that_we_serve)
 {
-    const rc_job_t job = {{.tls = _i ? "^cuda_ipc" : NULL},
-                          free_what_the_peer_has_unpacked};
+    const rc_job_t job = {.func = free_what_the_peer_has_unpacked};
 
-    ck_assert_uint_eq(run_job(job)->num_held, _i ? 0 : 2);
+    ck_assert_uint_eq(run_job(job)->num_held, 0);
 }
 END_TEST
 
@@ -323,12 +316,19 @@ START_TEST(with_fabric_handles_it_offers_no_device_unless_forced)
 }
 END_TEST
 
+static bool stages(void)
+{
+    return run_job((rc_job_t){{.tls = "sysv,cuda_copy,cuda_rc"}, move_data})
+                   ->staging_copies > 0;
+}
+
 static void pretend_device(bool is_rdma)
 {
     rc_mount_empty("/sys/class");
     rc_mount_empty("/dev");
+    ck_assert_int_eq(mkdir("/dev/shm", 0700), 0);
     ck_assert_int_eq(mkdir("/sys/class/infiniband", 0700), 0);
-    ck_assert(rc_offers_device("cuda_staging"));
+    ck_assert(stages());
     ck_assert_int_eq(
             mkdir(is_rdma ? "/sys/class/infiniband/mlx5_0" : "/dev/gdrdrv",
                   0700),
@@ -340,10 +340,10 @@ START_TEST(beside_rdma_or_gdr_copy_it_stages_only_if_told)
     test_require_emulator();
     unsetenv("UCX_CUDA_IPC_RC_STAGING");
     pretend_device(_i);
-    ck_assert(!rc_offers_device("cuda_staging"));
-    ck_assert(rc_offers_device("cuda_ipc_rc"));
+    ck_assert(!stages());
+    ck_assert_uint_gt(report->rc_bytes, 0);
     setenv("UCX_CUDA_IPC_RC_STAGING", "y", 1);
-    ck_assert(rc_offers_device("cuda_staging"));
+    ck_assert(stages());
 }
 END_TEST
 
@@ -367,8 +367,7 @@ int main(void)
                         TEST_ARRAY_SIZE(kernel_failures));
     tcase_add_test(set_up,
                    the_job_outlasts_any_set_up_call_that_stock_does_not_make);
-    tcase_add_loop_test(memory, stock_holds_only_the_memory_of_the_first_key, 0,
-                        2);
+    tcase_add_test(memory, cuda_ipc_holds_no_memory_that_we_serve);
     tcase_add_loop_test(set_up, a_bad_setting_leaves_the_job_to_stock, 0, 2);
     return test_run_suite(suite);
 }

@@ -18,17 +18,9 @@
 /* Of free GPU memory: the driver has needs of its own */
 #define SLACK (LARGE / 4)
 
-static size_t free_memory(void)
-{
-    size_t available, total;
-
-    CU_CHECK(cuMemGetInfo(&available, &total));
-    return available;
-}
-
 static void await_free_memory(size_t bytes)
 {
-    while (free_memory() + SLACK < bytes) {
+    while (rc_free_memory() + SLACK < bytes) {
         test_sleep_ms(10);
     }
 }
@@ -57,7 +49,7 @@ START_TEST(freed_memory_comes_back_without_progress)
     size_t before;
 
     use_each_kind(remotes, rkeys);
-    before = free_memory();
+    before = rc_free_memory();
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
         rc_owner_free(&rc.owner, &remotes[i]);
     }
@@ -66,10 +58,7 @@ START_TEST(freed_memory_comes_back_without_progress)
 
     rc_node_flush(&rc.node);
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
-        UCS_EXPECT(
-                rc_get(rc.ep, rc.local, 1, remotes[i].address, &rkeys[i], NULL),
-                UCS_ERR_INVALID_ADDR);
-        test_log_expect("has been freed");
+        rc_expect_freed(&remotes[i], &rkeys[i]);
         rc_release(&rkeys[i]);
     }
 
@@ -93,7 +82,7 @@ START_TEST(memory_comes_back_when_its_owner_ends)
     size_t before;
 
     use_each_kind(remotes, rkeys);
-    before           = free_memory();
+    before           = rc_free_memory();
     rc.owner_is_gone = true;
     if (_i == OWNER_IS_KILLED) {
         test_peer_kill(&rc.owner.process);
@@ -196,7 +185,7 @@ START_TEST(ten_thousand_rounds_leave_everything_flat)
 
     churn(1000, &random);
     descriptors = test_count_descriptors();
-    gpu_memory  = free_memory();
+    gpu_memory  = rc_free_memory();
     heap        = mallinfo2().uordblks;
 
     churn(9000, &random);
@@ -244,7 +233,8 @@ static void *send_and_free(void *arg)
         rc_owner_free(&rc.owner, &remote);
     }
 
-    rc_await_open_mappings(1);
+    /* All but the one that needs an idle process */
+    rc_await_open_mappings(2);
     *is_done = true;
     return NULL;
 }
@@ -267,6 +257,7 @@ START_TEST(a_capture_survives_traffic_and_frees)
     ck_assert_int_eq(pthread_join(thread, NULL), 0);
     CU_CHECK(cuStreamEndCapture(stream, &graph));
     CU_CHECK(cuGraphDestroy(graph));
+    rc_await_open_mappings(1);
     test_expect_pattern(rc.local, MIB, 3);
 }
 END_TEST

@@ -13,6 +13,7 @@
 
 #include <dlfcn.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -76,21 +77,6 @@ static void expect_bounds_to_hold(const rc_remote_t *remote)
     rc_release(&rkey);
 }
 
-/* The driver opens the handle of a freed buffer for as long as its block lives.
- * The transport knows better only once it has seen a newer one there. */
-static void expect_stale(const rc_remote_t *remote, bool is_known)
-{
-    uct_rkey_bundle_t rkey;
-    const ucs_status_t status = uct_rkey_unpack(rc.node.component, remote->key,
-                                                &rkey);
-
-    if ((status == UCS_OK) && !is_known && (remote->kind == TEST_ALLOC_PLAIN)) {
-        rc_release(&rkey);
-    } else {
-        UCS_EXPECT(status, UCS_ERR_UNREACHABLE);
-    }
-}
-
 START_TEST(bad_keys_and_ranges_of_each_kind_are_refused)
 {
     rc_remote_t old[RC_NUM_KINDS], new[RC_NUM_KINDS], orphans[RC_NUM_KINDS];
@@ -98,16 +84,16 @@ START_TEST(bad_keys_and_ranges_of_each_kind_are_refused)
     rc_alloc_each_kind(old, LENGTH, RC_NO_PATTERN);
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
         rc_owner_free(&rc.owner, &old[i]);
-        expect_stale(&old[i], false);
+        rc_expect_late_key_refused(&old[i]);
     }
 
     /* These tend to get the old ones' addresses */
     rc_alloc_each_kind(new, LENGTH, SEED);
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
-        expect_stale(&old[i], false);
+        rc_expect_late_key_refused(&old[i]);
         expect_damage_to_be_seen(&new[i]);
         expect_bounds_to_hold(&new[i]);
-        expect_stale(&old[i], new[i].address == old[i].address);
+        rc_expect_late_key_refused(&old[i]);
         rc_expect_remote(&new[i], SEED + i);
     }
 
@@ -116,7 +102,9 @@ START_TEST(bad_keys_and_ranges_of_each_kind_are_refused)
     rc.owner_is_gone = true;
     rc_await_open_mappings(0);
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
-        expect_stale(&orphans[i], false);
+        UCS_EXPECT(uct_rkey_unpack(rc.node.component, orphans[i].key,
+                                   &(uct_rkey_bundle_t){0}),
+                   UCS_ERR_UNREACHABLE);
     }
 }
 END_TEST
@@ -185,19 +173,23 @@ typedef struct {
 /* Neither an owner nor an importer that has asked for a descriptor takes these
  */
 static const bad_message_t bad_messages[] = {
-        {0, UCT_CUDA_RC_MESSAGE_OPENED, 0, 1, 1},
-        {0, UCT_CUDA_RC_MESSAGE_OPENED, 0, 1, HEADER},
-        {0, UCT_CUDA_RC_MESSAGE_OPENED, 1, 1, HEADER + RECORD - 1},
-        {0, UCT_CUDA_RC_MESSAGE_OPENED, 1, 1, HEADER + RECORD},
-        {1, UCT_CUDA_RC_MESSAGE_OPEN_CHUNK, 1, 1, HEADER + RECORD},
+        {0, UCT_CUDA_RC_MESSAGE_ANSWER, 0, 1, 1},
+        {0, UCT_CUDA_RC_MESSAGE_ANSWER, 0, 1, HEADER},
+        {0, UCT_CUDA_RC_MESSAGE_ANSWER, 1, 1, HEADER + RECORD - 1},
+        {0, UCT_CUDA_RC_MESSAGE_ANSWER, 1, 1, HEADER + RECORD},
+        {1, UCT_CUDA_RC_MESSAGE_OPEN_CHUNKS, 1, 1, HEADER + RECORD},
         {0, UCT_CUDA_RC_MESSAGE_NUM_TYPES, 0, 1, HEADER},
-        {0, UCT_CUDA_RC_MESSAGE_FREED, 1, 1, HEADER + RECORD},
+        {0, UCT_CUDA_RC_MESSAGE_RENEW, 0, 1,
+         HEADER + sizeof(uct_cuda_rc_key_t)},
         {0, UCT_CUDA_RC_MESSAGE_OPEN_POOL, 0, 1, HEADER},
-        {0, UCT_CUDA_RC_MESSAGE_WATCH, UINT32_MAX, 1, HEADER + RECORD},
-        {0, UCT_CUDA_RC_MESSAGE_WATCH, 1, 0, HEADER + RECORD},
-        {0, UCT_CUDA_RC_MESSAGE_WATCH, 1, UINT64_MAX, HEADER + RECORD},
-        {0, UCT_CUDA_RC_MESSAGE_WATCH, 1, 1,
+        {0, UCT_CUDA_RC_MESSAGE_FREED, UINT32_MAX, 1, HEADER + RECORD},
+        {0, UCT_CUDA_RC_MESSAGE_FREED, 1, 0, HEADER + RECORD},
+        {0, UCT_CUDA_RC_MESSAGE_FREED, 1, UINT64_MAX, HEADER + RECORD},
+        {0, UCT_CUDA_RC_MESSAGE_FREED, 1, 1,
          2 * sizeof(uct_cuda_rc_message_t)}};
+
+static const bad_message_t not_a_table = {0, UCT_CUDA_RC_MESSAGE_ANSWER, 0, 1,
+                                          HEADER};
 
 /* With a descriptor, which the receiver must not keep */
 static void send_bad_message(int fd, const bad_message_t *bad)
@@ -241,7 +233,7 @@ static int open_socket(bool listens)
     ck_assert_int_ge(fd, 0);
     if (listens) {
         ck_assert_int_eq(bind(fd, (struct sockaddr *)&name, length), 0);
-        ck_assert_int_eq(listen(fd, 1), 0);
+        ck_assert_int_eq(listen(fd, SOMAXCONN), 0);
     } else {
         ck_assert_int_eq(connect(fd, (struct sockaddr *)&name, length), 0);
     }
@@ -289,19 +281,38 @@ START_TEST(an_owner_hangs_up_on_a_bad_message)
 }
 END_TEST
 
-static void *answer_badly(void *listener)
+/* Returns the connection on which a request for chunks has come. The importer
+ * hangs up after some answers, and it connects for the table too. */
+static int await_request(int listener, int fd)
 {
     uct_cuda_rc_message_t request;
+
+    for (;;) {
+        struct pollfd ready[] = {{listener, POLLIN, 0}, {fd, POLLIN, 0}};
+        int next;
+
+        ck_assert_int_gt(poll(ready, 2, -1), 0);
+        next = ready[0].revents ? accept(listener, NULL, NULL) : fd;
+        if (recv(next, &request, sizeof(request), 0) <= 0) {
+            fd = (next == fd) ? -1 : fd;
+        } else if (request.type == UCT_CUDA_RC_MESSAGE_SUBSCRIBE) {
+            send_bad_message(next, &not_a_table);
+        } else {
+            if ((next != fd) && (fd >= 0)) {
+                close(fd);
+            }
+            return next;
+        }
+        close(next);
+    }
+}
+
+static void *answer_badly(void *listener)
+{
     int fd = -1;
 
     for (size_t i = 0; i < TEST_ARRAY_SIZE(bad_messages); ++i) {
-        /* The importer hangs up after some answers */
-        while ((fd < 0) || (recv(fd, &request, sizeof(request), 0) <= 0)) {
-            if (fd >= 0) {
-                close(fd);
-            }
-            fd = accept(*(int *)listener, NULL, NULL);
-        }
+        fd = await_request(*(int *)listener, fd);
         send_bad_message(fd, &bad_messages[i]);
     }
 

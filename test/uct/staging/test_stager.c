@@ -49,13 +49,9 @@ static void stager_open(void)
                           UCT_IFACE_PARAM_FIELD_DEVICE,
             .open_mode   = UCT_IFACE_OPEN_MODE_DEVICE,
             .mode.device = {.tl_name = "cuda_rc", .dev_name = "staging"}};
-    uct_component_h component = rc_find_component("cuda_staging");
     uct_iface_config_t *iface_config;
-    uct_md_config_t *md_config;
 
-    UCS_CHECK(uct_md_config_read(component, NULL, NULL, &md_config));
-    UCS_CHECK(uct_md_open(component, "cuda_staging", md_config, &stager.md));
-    uct_config_release(md_config);
+    stager.md = rc_md_open("cuda_staging");
     UCS_CHECK(uct_md_iface_config_read(stager.md, "cuda_rc", NULL, NULL,
                                        &iface_config));
     UCS_CHECK(uct_iface_open(stager.md, rc.node.worker, &params, iface_config,

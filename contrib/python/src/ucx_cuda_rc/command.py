@@ -33,8 +33,8 @@ Whatever else you have set stays as it is.
 
 _MODES = {
     "stock": "leave cuda_rc out, for a comparison",
-    "exclusive": "leave cuda_ipc out, so that all freed memory comes back; every peer "
-    "then needs cuda_rc, and the machine must have no IMEX channel",
+    "exclusive": "leave cuda_ipc out; every peer then needs cuda_rc, and the machine "
+    "must have no IMEX channel",
 }
 
 # Python ignores these two, and a command would inherit that.

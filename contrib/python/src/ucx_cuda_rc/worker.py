@@ -61,7 +61,7 @@ def _create(needs_cuda_ipc: bool) -> c_void_p:
 
 
 def _create_with_best_transports() -> c_void_p:
-    """Leave cuda_ipc out, as it keeps memory mapped, unless something needs it."""
+    """Leave cuda_ipc out, unless something needs it."""
     library = native.library()
     before = libraries.counters()["ifaces_opened"]
     handle = _create(False)

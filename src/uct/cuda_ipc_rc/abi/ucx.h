@@ -34,7 +34,7 @@
 /* clang-format on */
 
 /* One loaded copy of UCX, which then never unloads. The struct is never freed,
- * and is constant once listed, except for the atomic `gpus`. */
+ * and is constant once listed, except for the last two fields. */
 typedef struct uct_cuda_rc_ucx {
     void *libuct;
     /* dlsym() scope for UCX's variables, which copy relocations may have moved
@@ -64,6 +64,8 @@ typedef struct uct_cuda_rc_ucx {
     void *const *ucs_memtype_cache_global_instance;
     ucs_list_link_t *ucs_config_global_list;
     ucs_list_link_t *uct_components_list;
+
+    int is_hooked; /* Under uct_cuda_rc_process_lock */
 
     /* Cache of uct_cuda_rc_gpu_find(): each copy of UCX numbers GPUs itself */
     atomic_int gpus[UCS_SYS_DEVICE_ID_UNKNOWN];

@@ -4,6 +4,7 @@
  */
 
 #include "key.h"
+#include "table.h"
 
 #include <common/range.h>
 
@@ -65,7 +66,8 @@ const char *uct_cuda_rc_key_read(const void *buffer, uct_cuda_rc_key_t *key)
 
     memcpy(key, buffer, sizeof(*key));
     if ((key->checksum != uct_cuda_rc_key_checksum(key)) ||
-        (key->allocation.kind >= UCT_CUDA_RC_KEY_NUM_KINDS)) {
+        (key->allocation.kind >= UCT_CUDA_RC_KEY_NUM_KINDS) ||
+        (key->allocation.slot >= UCT_CUDA_RC_NUM_SLOTS)) {
         return "it is corrupt";
     }
 

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 /* Version of keys, addresses and messages. Another version is unreachable. */
-#define UCT_CUDA_RC_WIRE_VERSION 2
+#define UCT_CUDA_RC_WIRE_VERSION 3
 
 typedef enum {
     UCT_CUDA_RC_KEY_PRIVATE, /* Only its owner can use the memory */
@@ -22,9 +22,17 @@ typedef enum {
     UCT_CUDA_RC_KEY_NUM_KINDS
 } uct_cuda_rc_key_kind_t;
 
+/* With this, a key follows its range to the chunks that are mapped there later,
+ * while a registration stands that has at most this number */
+typedef struct {
+    uint64_t number;
+    uint64_t secret;
+} uct_cuda_rc_registration_t;
+
 /* An allocation (for VMM, a run of chunks) as other processes see it */
 typedef struct {
-    uint64_t kind;
+    uint32_t kind;
+    uint32_t slot; /* In the owner's table. VMM has one for each chunk instead. */
     uint64_t owner;  /* The owner's random id, since pids are reused */
     uint64_t net_id; /* Network namespace where the owner listens, or zero */
     uint64_t buffer_id;
@@ -57,6 +65,7 @@ typedef struct {
     uint64_t address; /* The range that the key gives access to */
     uint64_t length;
     uint64_t is_for_rndv; /* Its memory was not registered by ucp_mem_map() */
+    uct_cuda_rc_registration_t registration;
     uct_cuda_rc_allocation_t allocation;
     uint64_t checksum;
 } uct_cuda_rc_key_t;

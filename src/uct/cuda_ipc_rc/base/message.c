@@ -4,7 +4,7 @@
  */
 
 #include "message.h"
-#include "key.h"
+#include "table.h"
 
 #include <common/range.h>
 
@@ -14,26 +14,31 @@ void uct_cuda_rc_message_init(uct_cuda_rc_message_t *message,
     message->version = UCT_CUDA_RC_WIRE_VERSION;
     message->type    = type;
     message->count   = 0;
+    message->number = 0;
 }
 
 size_t uct_cuda_rc_message_length(const uct_cuda_rc_message_t *message)
 {
     return offsetof(uct_cuda_rc_message_t, records) +
-           (message->count * sizeof(message->records[0]));
+           ((message->type == UCT_CUDA_RC_MESSAGE_RENEW) ? sizeof(message->key) : (message->count * sizeof(message->records[0])));
 }
 
 static int uct_cuda_rc_message_count_fits(const uct_cuda_rc_message_t *message)
 {
     switch (message->type) {
-    case UCT_CUDA_RC_MESSAGE_WATCH:
+    case UCT_CUDA_RC_MESSAGE_RELEASED:
+    case UCT_CUDA_RC_MESSAGE_RENEW:
+        return message->count == 0;
+    case UCT_CUDA_RC_MESSAGE_SUBSCRIBE:
+    case UCT_CUDA_RC_MESSAGE_OPEN_POOL:
+    case UCT_CUDA_RC_MESSAGE_POLL:
+        return message->count == 1;
+    case UCT_CUDA_RC_MESSAGE_OPEN_CHUNKS:
+        return message->count == 2;
+    case UCT_CUDA_RC_MESSAGE_ANSWER:
+        return message->count <= 1;
     case UCT_CUDA_RC_MESSAGE_FREED:
         return message->count <= UCT_CUDA_RC_MAX_RECORDS;
-    case UCT_CUDA_RC_MESSAGE_OPEN_CHUNK:
-        return message->count == 2;
-    case UCT_CUDA_RC_MESSAGE_OPEN_POOL:
-        return message->count == 1;
-    case UCT_CUDA_RC_MESSAGE_OPENED:
-        return message->count <= 1;
     default:
         return 0;
     }
@@ -42,6 +47,8 @@ static int uct_cuda_rc_message_count_fits(const uct_cuda_rc_message_t *message)
 const char *uct_cuda_rc_message_check(const uct_cuda_rc_message_t *message,
                                       size_t length)
 {
+    uct_cuda_rc_key_t key;
+
     if (length < offsetof(uct_cuda_rc_message_t, records)) {
         return "it is too short";
     }
@@ -60,7 +67,12 @@ const char *uct_cuda_rc_message_check(const uct_cuda_rc_message_t *message,
                                      message->records[i].size)) {
             return "it names a range that is empty or wraps around";
         }
+        if (message->records[i].slot >= UCT_CUDA_RC_NUM_SLOTS) {
+            return "it names a slot beyond the table";
+        }
     }
 
-    return NULL;
+    return (message->type == UCT_CUDA_RC_MESSAGE_RENEW) ?
+                   uct_cuda_rc_key_read(&message->key, &key) :
+                   NULL;
 }

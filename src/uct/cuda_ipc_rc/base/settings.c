@@ -70,9 +70,9 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
         {"CLOSE_MAPPINGS", "y",
          "Close the mapping of a cudaMalloc buffer that its owner has freed, "
          "so that\n"
-         "the GPU gets the memory back. A close holds up the process's CUDA "
-         "calls\n"
-         "until its queued GPU work ends, as cudaFree does.",
+         "the GPU gets the memory back. That happens only while this process "
+         "has no\n"
+         "GPU work.",
          UCT_CUDA_RC_MD_FIELD(close_mappings), UCS_CONFIG_TYPE_BOOL},
 
         {"FIRST_USE_MAX_SIZE", "0",

@@ -51,21 +51,38 @@ static void UCS_F_CTOR uct_cuda_rc_sockets_init(void)
     }
 }
 
+/* Closes the descriptor on failure. The lock must be held. */
+static int uct_cuda_rc_sockets_add(int fd)
+{
+    int put_result;
+
+    kh_put(uct_cuda_rc_fds, &uct_cuda_rc_sockets, fd, &put_result);
+    if (put_result == UCS_KH_PUT_FAILED) {
+        close(fd);
+        return UCT_CUDA_RC_NO_FD;
+    }
+
+    return fd;
+}
+
+void uct_cuda_rc_socket_adopt(int *fd_p)
+{
+    uct_cuda_rc_sockets_freeze();
+    *fd_p = uct_cuda_rc_sockets_add(*fd_p);
+    uct_cuda_rc_sockets_thaw();
+}
+
 /* Accepts a connection, or creates a socket if `listener` is NO_FD */
 static ucs_status_t uct_cuda_rc_socket_open(int listener, int *fd_p)
 {
-    int fd, put_result;
+    int fd;
 
     uct_cuda_rc_sockets_freeze();
     fd = (listener == UCT_CUDA_RC_NO_FD) ?
                  socket(AF_UNIX, SOCK_SEQPACKET | UCT_CUDA_RC_SOCKET_FLAGS, 0) :
                  accept4(listener, NULL, NULL, UCT_CUDA_RC_SOCKET_FLAGS);
     if (fd >= 0) {
-        kh_put(uct_cuda_rc_fds, &uct_cuda_rc_sockets, fd, &put_result);
-        if (put_result == UCS_KH_PUT_FAILED) {
-            close(fd);
-            fd = UCT_CUDA_RC_NO_FD;
-        }
+        fd = uct_cuda_rc_sockets_add(fd);
     } else if (errno != EAGAIN) {
         ucs_diag("cannot open a local socket: %m");
     }

@@ -24,6 +24,9 @@ ucs_status_t uct_cuda_rc_socket_accept(int listener, int *fd_p);
 /* UCS_ERR_NOT_CONNECTED if no process of this user listens under that id */
 ucs_status_t uct_cuda_rc_socket_connect(uint64_t process_id, int *fd_p);
 
+/* Has a forked child close another descriptor too. Close it as a socket. */
+void uct_cuda_rc_socket_adopt(int *fd_p);
+
 /* Accepts UCT_CUDA_RC_NO_FD, and sets *fd_p to that value */
 void uct_cuda_rc_socket_close(int *fd_p);
 

@@ -64,7 +64,7 @@ static void uct_cuda_rc_launch_pin_imports(uct_cuda_rc_stream_t *stream)
         uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
 
         if (op->has_ref) {
-            status = uct_cuda_rc_import_pin(op->import);
+            status = uct_cuda_rc_import_pin(op->import, UCT_CUDA_RC_PIN_LAUNCH);
         }
         if (ucs_unlikely((status != UCS_OK) && (op->import != NULL))) {
             op->status   = status;
@@ -85,7 +85,7 @@ static void uct_cuda_rc_launch_unpin_imports(uct_cuda_rc_stream_t *stream)
         const uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, number);
 
         if (op->has_ref && (op->status == UCS_OK)) {
-            uct_cuda_rc_import_unpin(op->import);
+            uct_cuda_rc_import_unpin(op->import, UCT_CUDA_RC_PIN_LAUNCH);
         }
     }
 }

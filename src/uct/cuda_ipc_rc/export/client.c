@@ -4,16 +4,17 @@
  */
 
 #include "client.h"
+#include "buffers.h"
+#include "export.h"
+#include "registrations.h"
 
 #include <common/pointer.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
 #include <uct/cuda_ipc_rc/base/slow_path.h>
 #include <uct/cuda_ipc_rc/base/socket.h>
 
+#include <stdlib.h>
 #include <unistd.h>
-
-KHASH_IMPL(uct_cuda_rc_records, uint64_t, uct_cuda_rc_record_t, 1,
-           kh_int64_hash_func, kh_int64_hash_equal)
 
 ucs_status_t uct_cuda_rc_client_accept(int listener,
                                        uct_cuda_rc_client_t **client_p)
@@ -39,30 +40,9 @@ ucs_status_t uct_cuda_rc_client_accept(int listener,
 
 void uct_cuda_rc_client_destroy(uct_cuda_rc_client_t *client)
 {
+    uct_cuda_rc_subscriber_remove(&client->subscriber);
     uct_cuda_rc_socket_close(&client->fd);
-    kh_destroy_inplace(uct_cuda_rc_records, &client->watched);
     free(client);
-}
-
-static ucs_status_t
-uct_cuda_rc_client_watch(uct_cuda_rc_client_t *client,
-                         const uct_cuda_rc_message_t *message)
-{
-    int put_result;
-
-    for (uint32_t i = 0; i < message->count; ++i) {
-        const khiter_t iter = kh_put(uct_cuda_rc_records, &client->watched,
-                                     message->records[i].buffer_id,
-                                     &put_result);
-
-        if (put_result == UCS_KH_PUT_FAILED) {
-            ucs_error("no memory to watch an exported buffer");
-            return UCS_ERR_NO_MEMORY;
-        }
-        kh_val(&client->watched, iter) = message->records[i];
-    }
-
-    return UCS_OK;
 }
 
 static ucs_status_t uct_cuda_rc_export_chunk_fd(const ucx_cuda_pointer_t *chunk,
@@ -96,30 +76,32 @@ static ucs_status_t uct_cuda_rc_export_chunk_fd(const ucx_cuda_pointer_t *chunk,
 /* Refuses a chunk that is newer than the key: it has replaced one of the
  * key's */
 static ucs_status_t
-uct_cuda_rc_client_open_chunk(uct_cuda_rc_message_t *message, int *fd_p)
+uct_cuda_rc_client_open_chunk(const uct_cuda_rc_record_t *key, uint64_t address,
+                              uct_cuda_rc_record_t *record, int *fd_p)
 {
-    const uct_cuda_rc_record_t key = message->records[0];
-    const uct_cuda_rc_record_t had = message->records[1];
+    uct_cuda_rc_allocation_t listed;
     ucx_cuda_pointer_t chunk;
-    const ucs_status_t status = ucx_cuda_pointer_query(had.base, 1, &chunk);
+    ucs_status_t status;
 
+    status = ucx_cuda_pointer_query(address, 1, &chunk);
     if (status != UCS_OK) {
         return status;
     }
 
     if ((chunk.kind != UCX_CUDA_MEMORY_VMM) ||
-        (chunk.buffer_id > key.buffer_id) ||
-        !ucx_cuda_range_contains(key.base, key.size, chunk.base, chunk.size)) {
+        (chunk.buffer_id > key->buffer_id) ||
+        !ucx_cuda_range_contains(key->base, key->size, chunk.base, chunk.size)) {
         return UCS_ERR_NO_ELEM;
     }
 
-    message->records[0] = (uct_cuda_rc_record_t){
-            chunk.base, chunk.size, chunk.buffer_id,
-            uct_cuda_rc_process_secret(chunk.base, chunk.size,
-                                       chunk.buffer_id)};
-    return (chunk.buffer_id == had.buffer_id) ?
-                   UCS_OK :
-                   uct_cuda_rc_export_chunk_fd(&chunk, fd_p);
+    listed = (uct_cuda_rc_allocation_t){.kind      = UCT_CUDA_RC_KEY_VMM,
+                                        .buffer_id = chunk.buffer_id,
+                                        .base      = chunk.base,
+                                        .size      = chunk.size};
+    status  = uct_cuda_rc_buffers_add(&listed);
+    *record = uct_cuda_rc_record_of(&listed);
+    return (status == UCS_OK) ? uct_cuda_rc_export_chunk_fd(&chunk, fd_p) :
+                                status;
 }
 
 static ucs_status_t uct_cuda_rc_client_open_pool(uct_cuda_rc_record_t *key,
@@ -144,32 +126,19 @@ static ucs_status_t uct_cuda_rc_client_open_pool(uct_cuda_rc_record_t *key,
                         CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
 }
 
+/* Sends the message's first record and the descriptor, or else the refusal that
+ * the status calls for */
 static ucs_status_t uct_cuda_rc_client_answer(uct_cuda_rc_client_t *client,
-                                              uct_cuda_rc_message_t *message)
+                                              uct_cuda_rc_message_t *message,
+                                              ucs_status_t status, int fd)
 {
-    int fd = UCT_CUDA_RC_NO_FD;
-    ucx_cuda_scope_t scope;
-    ucs_status_t status;
-
-    status = ucx_cuda_relax(&scope);
-    if (status == UCS_OK) {
-        status = (message->type == UCT_CUDA_RC_MESSAGE_OPEN_CHUNK) ?
-                         uct_cuda_rc_client_open_chunk(message, &fd) :
-                         uct_cuda_rc_client_open_pool(message->records, &fd);
-        ucx_cuda_unrelax(&scope);
-    }
-
     if ((status != UCS_OK) && (status != UCS_ERR_NO_ELEM)) {
         uct_cuda_rc_slow_path_report_failure(UCT_CUDA_RC_FAILED_EXPORT);
     }
 
-    if ((status == UCS_ERR_NO_ELEM) &&
-        (message->type == UCT_CUDA_RC_MESSAGE_OPEN_POOL)) {
-        message->type = UCT_CUDA_RC_MESSAGE_FREED;
-    } else {
-        message->type  = UCT_CUDA_RC_MESSAGE_OPENED;
-        message->count = (status == UCS_OK);
-    }
+    message->type  = (status == UCS_ERR_NO_ELEM) ? UCT_CUDA_RC_MESSAGE_FREED :
+                                                   UCT_CUDA_RC_MESSAGE_ANSWER;
+    message->count = (status == UCS_OK);
     if (status != UCS_OK) {
         return uct_cuda_rc_socket_send(client->fd, message, UCT_CUDA_RC_NO_FD);
     }
@@ -181,100 +150,125 @@ static ucs_status_t uct_cuda_rc_client_answer(uct_cuda_rc_client_t *client,
     return status;
 }
 
-static int uct_cuda_rc_message_has_secrets(const uct_cuda_rc_message_t *message)
+/* The importer maps each chunk while the next is being exported */
+static ucs_status_t uct_cuda_rc_client_open_chunks(uct_cuda_rc_client_t *client,
+                                                   uct_cuda_rc_message_t *message)
 {
-    const uint32_t count = (message->type == UCT_CUDA_RC_MESSAGE_OPEN_CHUNK) ?
-                                   1 :
-                                   message->count;
+    const uct_cuda_rc_record_t key = message->records[0];
+    uct_cuda_rc_record_t *chunk    = &message->records[0];
+    uint64_t address               = message->records[1].base;
+    const uint64_t end             = address + message->records[1].size;
+    unsigned count                 = 0;
+    ucs_status_t status;
+    int fd = UCT_CUDA_RC_NO_FD;
 
-    for (const uct_cuda_rc_record_t *record = message->records;
-         record < message->records + count; ++record) {
-        if (record->secret != uct_cuda_rc_process_secret(record->base,
-                                                         record->size,
-                                                         record->buffer_id)) {
-            return 0;
-        }
+    do {
+        status  = uct_cuda_rc_client_open_chunk(&key, address, chunk, &fd);
+        address = chunk->base + chunk->size;
+        message->number = (status == UCS_OK) && (address < end) &&
+                          (++count < UCT_CUDA_RC_MAX_CHUNKS);
+        status = uct_cuda_rc_client_answer(client, message, status, fd);
+    } while ((status == UCS_OK) && message->number);
+
+    return status;
+}
+
+/* The table revokes a buffer when its free is called, but the free may have
+ * failed, or may be waiting for a stream that needs this importer */
+static int uct_cuda_rc_key_may_renew(const uct_cuda_rc_key_t *key,
+                                     const uct_cuda_rc_allocation_t *current)
+{
+    const uct_cuda_rc_allocation_t *old = &key->allocation;
+
+    return (current->kind == old->kind) &&
+           ((current->buffer_id <= old->buffer_id) ||
+            ((old->kind == UCT_CUDA_RC_KEY_VMM) &&
+             uct_cuda_rc_registration_stands(key->address, key->length,
+                                             key->registration)));
+}
+
+static ucs_status_t uct_cuda_rc_client_renew(uct_cuda_rc_client_t *client,
+                                             uct_cuda_rc_message_t *message)
+{
+    uct_cuda_rc_key_t key = message->key;
+    uct_cuda_rc_allocation_t current;
+
+    if ((uct_cuda_rc_export(key.address, key.length, 0, &current) != UCS_OK) ||
+        !uct_cuda_rc_key_may_renew(&key, &current)) {
+        return uct_cuda_rc_client_answer(client, message, UCS_ERR_NO_ELEM,
+                                         UCT_CUDA_RC_NO_FD);
     }
 
-    return 1;
+    key.allocation = current;
+    uct_cuda_rc_key_write(&key, &message->key);
+    return uct_cuda_rc_socket_send(client->fd, message, UCT_CUDA_RC_NO_FD);
+}
+
+static int uct_cuda_rc_message_has_secret(const uct_cuda_rc_message_t *message)
+{
+    const uct_cuda_rc_record_t record =
+            (message->type == UCT_CUDA_RC_MESSAGE_RENEW) ?
+                    uct_cuda_rc_record_of(&message->key.allocation) :
+                    message->records[0];
+
+    return record.secret ==
+           uct_cuda_rc_process_secret(record.base, record.size, record.buffer_id);
+}
+
+static ucs_status_t uct_cuda_rc_client_handle(uct_cuda_rc_client_t *client,
+                                              uct_cuda_rc_message_t *message)
+{
+    int fd = UCT_CUDA_RC_NO_FD;
+    ucs_status_t status;
+
+    switch (message->type) {
+    case UCT_CUDA_RC_MESSAGE_SUBSCRIBE:
+        return uct_cuda_rc_subscriber_add(&client->subscriber, client->fd,
+                                          uct_cuda_rc_buffers_fd());
+    case UCT_CUDA_RC_MESSAGE_OPEN_CHUNKS:
+        return uct_cuda_rc_client_open_chunks(client, message);
+    case UCT_CUDA_RC_MESSAGE_OPEN_POOL:
+        status = uct_cuda_rc_client_open_pool(message->records, &fd);
+        return uct_cuda_rc_client_answer(client, message, status, fd);
+    case UCT_CUDA_RC_MESSAGE_POLL:
+        uct_cuda_rc_buffers_poll(SIZE_MAX);
+        return uct_cuda_rc_client_answer(client, message, UCS_OK, fd);
+    default:
+        return uct_cuda_rc_client_renew(client, message);
+    }
 }
 
 ucs_status_t uct_cuda_rc_client_serve(uct_cuda_rc_client_t *client)
 {
     uct_cuda_rc_message_t message;
-    const ucs_status_t status = uct_cuda_rc_socket_recv(client->fd, &message,
-                                                        NULL);
+    ucx_cuda_scope_t scope;
+    ucs_status_t status;
 
+    status = uct_cuda_rc_socket_recv(client->fd, &message, NULL);
     if (status != UCS_OK) {
         return (status == UCS_INPROGRESS) ? UCS_OK : status;
     }
 
-    if (!uct_cuda_rc_message_has_secrets(&message)) {
+    if (message.type == UCT_CUDA_RC_MESSAGE_RELEASED) {
+        uct_cuda_rc_subscriber_has_released(&client->subscriber, message.number);
+        return UCS_OK;
+    }
+
+    if ((message.type == UCT_CUDA_RC_MESSAGE_FREED) ||
+        (message.type == UCT_CUDA_RC_MESSAGE_ANSWER)) {
+        ucs_diag("an importer sent an owner's message");
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    if (!uct_cuda_rc_message_has_secret(&message)) {
         ucs_diag("refusing a process that asks for GPU memory without its key");
         return UCS_ERR_REJECTED;
     }
 
-    switch (message.type) {
-    case UCT_CUDA_RC_MESSAGE_WATCH:
-        return uct_cuda_rc_client_watch(client, &message);
-    case UCT_CUDA_RC_MESSAGE_OPEN_CHUNK:
-    case UCT_CUDA_RC_MESSAGE_OPEN_POOL:
-        return uct_cuda_rc_client_answer(client, &message);
-    default:
-        ucs_diag("an importer sent an owner's message");
-        return UCS_ERR_INVALID_PARAM;
+    status = ucx_cuda_relax(&scope);
+    if (status == UCS_OK) {
+        status = uct_cuda_rc_client_handle(client, &message);
+        ucx_cuda_unrelax(&scope);
     }
-}
-
-/* If the socket is full, the buffers stay watched and are reported later */
-static ucs_status_t
-uct_cuda_rc_client_send_frees(uct_cuda_rc_client_t *client,
-                              uct_cuda_rc_message_t *message)
-{
-    const ucs_status_t status = uct_cuda_rc_socket_send(client->fd, message,
-                                                        UCT_CUDA_RC_NO_FD);
-
-    for (uint32_t i = 0; (status == UCS_OK) && (i < message->count); ++i) {
-        kh_del(uct_cuda_rc_records, &client->watched,
-               kh_get(uct_cuda_rc_records, &client->watched,
-                      message->records[i].buffer_id));
-    }
-
-    message->count = 0;
     return status;
-}
-
-/* A failed query does not prove that the buffer was freed */
-static int uct_cuda_rc_record_is_freed(const uct_cuda_rc_record_t *record)
-{
-    unsigned long long buffer_id;
-
-    return (ucx_cuda_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, record->base,
-                                       &buffer_id) == UCS_OK) &&
-           (buffer_id != record->buffer_id);
-}
-
-ucs_status_t uct_cuda_rc_client_report_frees(uct_cuda_rc_client_t *client)
-{
-    khash_t(uct_cuda_rc_records) *watched = &client->watched;
-    ucs_status_t status                   = UCS_OK;
-    uct_cuda_rc_message_t message;
-
-    uct_cuda_rc_message_init(&message, UCT_CUDA_RC_MESSAGE_FREED);
-    for (khiter_t i = kh_begin(watched);
-         (i != kh_end(watched)) && (status == UCS_OK); ++i) {
-        if (kh_exist(watched, i) &&
-            uct_cuda_rc_record_is_freed(&kh_val(watched, i))) {
-            message.records[message.count++] = kh_val(watched, i);
-        }
-        if (message.count == UCT_CUDA_RC_MAX_RECORDS) {
-            status = uct_cuda_rc_client_send_frees(client, &message);
-        }
-    }
-
-    if (message.count > 0) {
-        status = uct_cuda_rc_client_send_frees(client, &message);
-    }
-
-    return (status == UCS_INPROGRESS) ? UCS_OK : status;
 }

@@ -6,18 +6,15 @@
 #ifndef UCT_CUDA_RC_CLIENT_H_
 #define UCT_CUDA_RC_CLIENT_H_
 
-#include <ucs/datastruct/khash.h>
-#include <ucs/datastruct/list.h>
-#include <ucs/type/status.h>
-#include <uct/cuda_ipc_rc/base/message.h>
+#include "subscribers.h"
 
-KHASH_TYPE(uct_cuda_rc_records, uint64_t, uct_cuda_rc_record_t)
+#include <ucs/type/status.h>
 
 /* The owner's end of a connection from an importer. Only the exporter thread
  * uses it. After any error, destroy it: a live importer connects again. */
 typedef struct {
     int fd;
-    khash_t(uct_cuda_rc_records) watched; /* By buffer id */
+    uct_cuda_rc_subscriber_t subscriber;
     ucs_list_link_t link;
 } uct_cuda_rc_client_t;
 
@@ -29,8 +26,5 @@ void uct_cuda_rc_client_destroy(uct_cuda_rc_client_t *client);
 
 /* Handles one message, if one has arrived */
 ucs_status_t uct_cuda_rc_client_serve(uct_cuda_rc_client_t *client);
-
-/* Asks the driver about each watched buffer, and reports the freed ones */
-ucs_status_t uct_cuda_rc_client_report_frees(uct_cuda_rc_client_t *client);
 
 #endif

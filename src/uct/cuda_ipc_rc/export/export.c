@@ -4,7 +4,7 @@
  */
 
 #include "export.h"
-#include "exporter.h"
+#include "buffers.h"
 
 #include <uct/cuda_ipc_rc/base/identity.h>
 #include <uct/cuda_ipc_rc/base/slow_path.h>
@@ -17,6 +17,8 @@
 
 #define UCT_CUDA_RC_NUM_RECENT_EXPORTS 4096
 
+static ucs_status_t (*uct_cuda_rc_export_start_serving)(void);
+
 /* Cache of exports by buffer id. An export costs up to 25 us, finding memory
  * unshareable 0.4 us, and a program sends a buffer many times. Ids are never
  * reused, so no entry goes stale, and they are sequential, so few collide. */
@@ -25,6 +27,11 @@ static struct {
     uct_cuda_rc_allocation_t entries[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
     uint64_t newest_ids[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
 } uct_cuda_rc_recent = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void uct_cuda_rc_export_init(ucs_status_t (*start_serving)(void))
+{
+    uct_cuda_rc_export_start_serving = start_serving;
+}
 
 static int uct_cuda_rc_export_lookup(uint64_t buffer_id,
                                      uct_cuda_rc_allocation_t *allocation)
@@ -41,7 +48,13 @@ static int uct_cuda_rc_export_lookup(uint64_t buffer_id,
         *allocation = *entry;
     }
     pthread_mutex_unlock(&uct_cuda_rc_recent.lock);
-    return is_found;
+
+    /* A free that has failed, or is waiting for the GPU, has revoked the buffer
+     * all the same. In the second case the driver would block another export. */
+    return is_found &&
+           ((allocation->kind == UCT_CUDA_RC_KEY_PRIVATE) ||
+            uct_cuda_rc_buffers_has(allocation->slot, buffer_id) ||
+            (uct_cuda_rc_buffers_add(allocation) == UCS_OK));
 }
 
 static void
@@ -83,7 +96,6 @@ uct_cuda_rc_export_legacy(const ucx_cuda_pointer_t *pointer,
         return status;
     }
 
-    allocation->kind       = UCT_CUDA_RC_KEY_LEGACY_IPC;
     allocation->legacy.pid = getpid();
     status = UCX_CUDA_TRY(cuPointerGetAttribute, &allocation->legacy.block_id,
                           CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID, pointer->base);
@@ -108,7 +120,6 @@ uct_cuda_rc_export_pool(const ucx_cuda_pointer_t *pointer,
         return status;
     }
 
-    allocation->kind          = UCT_CUDA_RC_KEY_POOL;
     allocation->pool.block_id = pointer->pool.block_id;
     status = UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuMemPoolExportPointer,
                                &allocation->pool.data, pointer->base);
@@ -141,7 +152,6 @@ uct_cuda_rc_export_handle(const ucx_cuda_pointer_t *pointer,
     allocation->secret = uct_cuda_rc_process_secret(
             pointer->base, pointer->size, pointer->buffer_id);
     if (pointer->kind == UCX_CUDA_MEMORY_VMM) {
-        allocation->kind              = UCT_CUDA_RC_KEY_VMM;
         allocation->vmm.digest        = pointer->vmm.digest;
         allocation->vmm.reserved_base = pointer->vmm.reserved_base;
         allocation->vmm.reserved_size = pointer->vmm.reserved_size;
@@ -151,7 +161,7 @@ uct_cuda_rc_export_handle(const ucx_cuda_pointer_t *pointer,
     status = (pointer->kind == UCX_CUDA_MEMORY_POOL) ?
                      uct_cuda_rc_export_pool(pointer, allocation) :
                      uct_cuda_rc_export_legacy(pointer, allocation);
-    if ((status == UCS_OK) && (allocation->net_id != 0)) {
+    if ((status == UCS_OK) && (allocation->slot != 0)) {
         uct_cuda_rc_export_cache_add(allocation);
     }
     return status;
@@ -196,7 +206,11 @@ uct_cuda_rc_export_share(const ucx_cuda_pointer_t *pointer, int is_one_off,
         return UCT_CUDA_RC_SLOW_NO_CAUSE;
     }
 
-    if (uct_cuda_rc_exporter_start() == UCS_OK) {
+    allocation->kind = (pointer->kind == UCX_CUDA_MEMORY_VMM) ? UCT_CUDA_RC_KEY_VMM :
+                       (pointer->kind == UCX_CUDA_MEMORY_POOL) ? UCT_CUDA_RC_KEY_POOL : UCT_CUDA_RC_KEY_LEGACY_IPC;
+    if ((uct_cuda_rc_export_start_serving() == UCS_OK) &&
+        ((pointer->kind == UCX_CUDA_MEMORY_VMM) ||
+         (uct_cuda_rc_buffers_add(allocation) == UCS_OK))) {
         allocation->net_id = uct_cuda_rc_process.namespaces.net;
     } else if (pointer->kind != UCX_CUDA_MEMORY_PLAIN) {
         return UCT_CUDA_RC_SLOW_NO_DESCRIPTOR;

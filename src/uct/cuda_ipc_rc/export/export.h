@@ -9,6 +9,9 @@
 #include <ucs/type/status.h>
 #include <uct/cuda_ipc_rc/base/key.h>
 
+/* Names what is called before memory is shared, to start answering importers */
+void uct_cuda_rc_export_init(ucs_status_t (*start_serving)(void));
+
 /* Describes the allocation that is at the address now. Memory that cannot be
  * shared is described as private: an error would fail the user's call, whereas
  * UCP falls back to staging when a peer finds a key unreachable. `is_one_off`

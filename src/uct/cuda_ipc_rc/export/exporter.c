@@ -4,7 +4,9 @@
  */
 
 #include "exporter.h"
+#include "buffers.h"
 #include "client.h"
+#include "frees.h"
 
 #include <common/clock.h>
 #include <common/cuda_call.h>
@@ -21,10 +23,14 @@
 #define UCT_CUDA_RC_RESTART_TIME (100 * UCX_CUDA_MSEC)
 #define UCT_CUDA_RC_MAX_EVENTS   16
 
+/* Buffers in each round of polling, which then takes under 2 ms */
+#define UCT_CUDA_RC_MAX_POLLED 16384
+
 /* The descriptors are constant while the thread runs */
 static struct {
     pthread_mutex_t lock; /* Guards all but `clients`; the thread never locks */
     atomic_int is_running;
+    atomic_int is_serving; /* Stays set until the thread has ended */
     uint64_t restart_at; /* Earliest retry after a failure to start */
     pthread_t thread;
     int listener;
@@ -105,14 +111,12 @@ static void *uct_cuda_rc_exporter_main(void *arg)
 
         recheck_at = ucx_cuda_now() +
                      (UCT_CUDA_RC_RECHECK_MSEC * UCX_CUDA_MSEC);
-        ucs_list_for_each_safe (client, next, &uct_cuda_rc_exporter.clients,
-                                link) {
-            if (uct_cuda_rc_client_report_frees(client) != UCS_OK) {
-                uct_cuda_rc_exporter_drop(client);
-            }
-        }
+        uct_cuda_rc_buffers_poll(UCT_CUDA_RC_MAX_POLLED);
+        uct_cuda_rc_subscribers_tell();
     }
 
+    /* First, so that an importer that is dropped finds its next call refused */
+    uct_cuda_rc_socket_close(&uct_cuda_rc_exporter.listener);
     ucs_list_for_each_safe (client, next, &uct_cuda_rc_exporter.clients, link) {
         uct_cuda_rc_exporter_drop(client);
     }
@@ -139,18 +143,24 @@ static ucs_status_t uct_cuda_rc_exporter_launch(void)
 
     ucs_list_head_init(&uct_cuda_rc_exporter.clients);
     uct_cuda_rc_exporter.is_running = 1;
+    uct_cuda_rc_exporter.is_serving = 1;
     status = ucx_cuda_thread_create(&uct_cuda_rc_exporter.thread,
                                     "cuda_rc export", uct_cuda_rc_exporter_main,
                                     NULL);
     uct_cuda_rc_exporter.is_running = (status == UCS_OK);
+    uct_cuda_rc_exporter.is_serving = (status == UCS_OK);
     return status;
 }
 
 static ucs_status_t uct_cuda_rc_exporter_open(void)
 {
+    if (uct_cuda_rc_buffers_open(!uct_cuda_rc_frees_are_seen()) != UCS_OK) {
+        goto err;
+    }
+
     if (uct_cuda_rc_socket_listen(uct_cuda_rc_process.id,
                                   &uct_cuda_rc_exporter.listener) != UCS_OK) {
-        goto err;
+        goto err_close_buffers;
     }
 
     uct_cuda_rc_exporter.stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -174,6 +184,8 @@ err_close_stop_fd:
     close(uct_cuda_rc_exporter.stop_fd);
 err_close_listener:
     uct_cuda_rc_socket_close(&uct_cuda_rc_exporter.listener);
+err_close_buffers:
+    uct_cuda_rc_buffers_close();
 err:
     return UCS_ERR_IO_ERROR;
 }
@@ -181,6 +193,11 @@ err:
 ucs_status_t uct_cuda_rc_exporter_start(void)
 {
     ucs_status_t status;
+
+    /* The thread itself comes here, and must not wait for its own stop */
+    if (uct_cuda_rc_exporter.is_serving) {
+        return UCS_OK;
+    }
 
     pthread_mutex_lock(&uct_cuda_rc_exporter.lock);
     if (!uct_cuda_rc_exporter.is_running &&
@@ -197,13 +214,17 @@ ucs_status_t uct_cuda_rc_exporter_start(void)
 void uct_cuda_rc_exporter_stop(void)
 {
     pthread_mutex_lock(&uct_cuda_rc_exporter.lock);
-    if (atomic_exchange(&uct_cuda_rc_exporter.is_running, 0)) {
+    if (uct_cuda_rc_exporter.is_running) {
+        uct_cuda_rc_buffers_revoke_all();
+        uct_cuda_rc_exporter.is_running = 0;
+
         /* Should this fail, the thread notices at its next round */
         (void)eventfd_write(uct_cuda_rc_exporter.stop_fd, 1);
         pthread_join(uct_cuda_rc_exporter.thread, NULL);
+        uct_cuda_rc_exporter.is_serving = 0;
+        uct_cuda_rc_buffers_close();
         close(uct_cuda_rc_exporter.epoll_fd);
         close(uct_cuda_rc_exporter.stop_fd);
-        uct_cuda_rc_socket_close(&uct_cuda_rc_exporter.listener);
     }
     pthread_mutex_unlock(&uct_cuda_rc_exporter.lock);
 }

@@ -12,9 +12,7 @@
 
 #include <inttypes.h>
 
-static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
-                                             const uct_cuda_rc_rkey_t *rkey,
-                                             uint64_t address, size_t length)
+static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep, uct_cuda_rc_rkey_t *rkey, uint64_t address, size_t length)
 {
     ucs_status_t status;
 
@@ -27,7 +25,7 @@ static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
         return UCS_ERR_INVALID_ADDR;
     }
 
-    status = uct_cuda_rc_rkey_check(rkey, address, length);
+    status = uct_cuda_rc_rkey_check(rkey, address, length, ep->tracker.outstanding == 0);
     if (ucs_unlikely(status == UCS_ERR_INVALID_ADDR)) {
         ucs_error("the memory at remote address 0x%" PRIx64 " has been freed",
                   address);
@@ -43,8 +41,7 @@ static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
 static ucs_status_t
 uct_cuda_rc_pieces_from_iov(uct_cuda_rc_ep_t *ep, const uct_iov_t *iov,
                             size_t iovcnt, uint64_t remote_addr,
-                            const uct_cuda_rc_rkey_t *rkey,
-                            uct_cuda_rc_piece_t *pieces, size_t *num_pieces_p)
+uct_cuda_rc_rkey_t *rkey, uct_cuda_rc_piece_t *pieces, size_t *num_pieces_p)
 {
     uct_cuda_rc_piece_t *piece;
     ucs_status_t status;
@@ -195,7 +192,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_begin(
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_post(
         uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
         const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
-        const uct_cuda_rc_rkey_t *rkey, uct_cuda_rc_op_t op, int is_admitted)
+        uct_cuda_rc_rkey_t *rkey, uct_cuda_rc_op_t op, int is_admitted)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
     uct_cuda_rc_piece_t pieces[UCT_CUDA_RC_MAX_IOV];
@@ -222,7 +219,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_post(
         return UCS_ERR_NO_RESOURCE;
     }
 
-    is_on_one_gpu = (rkey->gpu_id == view.context->gpu_id);
+    is_on_one_gpu = (view.import == NULL) || (view.import->allocation.gpu_id == view.context->gpu_id);
 
     kernel_max_size = is_on_one_gpu ? iface->config.kernel_max_size :
                                       iface->config.peer_kernel_max_size;
@@ -251,7 +248,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_post(
         remote_addr += pieces[i].length;
     }
 
-    op.import = rkey->import;
+    op.import = view.import;
     uct_cuda_rc_post(&op, pieces, copies, num_pieces);
     return UCS_INPROGRESS;
 }
@@ -268,7 +265,7 @@ uct_cuda_rc_rma(uct_ep_h uct_ep, uct_cuda_rc_direction_t direction,
     return (status != UCS_OK) ?
                    status :
                    uct_cuda_rc_rma_post(ep, direction, iov, iovcnt, remote_addr,
-                                        (const uct_cuda_rc_rkey_t *)rkey, op,
+                                        (uct_cuda_rc_rkey_t *)rkey, op,
                                         0);
 }
 
@@ -338,7 +335,7 @@ ucs_status_t uct_cuda_rc_ep_put_sgl_zcopy(
 
         status = uct_cuda_rc_rma_post(
                 ep, UCT_CUDA_RC_PUT, &iov, 1, remote_addrs[i],
-                (const uct_cuda_rc_rkey_t *)rkeys[i], op, num_posted > 0);
+                (uct_cuda_rc_rkey_t *)rkeys[i], op, num_posted > 0);
         num_posted += (status == UCS_INPROGRESS);
     }
 

@@ -9,6 +9,7 @@
 #include <uct/cuda_ipc_rc/base/identity.h>
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 
 KHASH_IMPL(uct_cuda_rc_imports, uint64_t, uct_cuda_rc_import_t *, 1,
@@ -56,7 +57,7 @@ void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import)
     /* Drop the last reference under the lock, as a key could find the import */
     pthread_mutex_lock(&peer->lock);
     refs = --import->refs;
-    if ((refs == 0) && (import->status == UCS_OK)) {
+    if ((refs == 0) && !uct_cuda_rc_import_is_revoked(import)) {
         uct_cuda_rc_import_withdraw(import);
         import->ops->close(import);
     }
@@ -70,44 +71,80 @@ void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import)
         next = mapping->next;
         free(mapping);
     }
+    free(import->chunks);
     free(import);
     uct_cuda_rc_peer_put(peer);
 }
 
-static void uct_cuda_rc_import_release(uct_cuda_rc_garbage_t *garbage)
+void uct_cuda_rc_import_await_copies(const uct_cuda_rc_import_t *import)
+{
+    while ((import->pins % UCT_CUDA_RC_PIN_POINTER) != 0) {
+        sched_yield();
+    }
+
+    /* Any reference but the reaper's may belong to a copy that is running */
+    if (import->refs > 1) {
+        uct_cuda_rc_context_await_copies();
+    }
+}
+
+static int uct_cuda_rc_import_release(uct_cuda_rc_garbage_t *garbage,
+                                      int is_forced)
 {
     uct_cuda_rc_import_t *import = ucs_container_of(
             garbage, uct_cuda_rc_import_t, garbage);
 
     UCX_CUDA_ASSERT(import->pins == UCT_CUDA_RC_IMPORT_REVOKED);
-    /* Another reference may belong to a copy that is still running */
-    if (import->refs > 1) {
-        uct_cuda_rc_context_await_copies();
+    /* An IPC handle is closed only once the whole process is idle */
+    if (import->allocation.kind != UCT_CUDA_RC_KEY_LEGACY_IPC) {
+        uct_cuda_rc_import_await_copies(import);
     }
 
     pthread_mutex_lock(&import->peer->lock);
     import->ops->close(import);
     pthread_mutex_unlock(&import->peer->lock);
     uct_cuda_rc_import_put(import);
+    return 1;
 }
 
-ucs_status_t uct_cuda_rc_import_pin(uct_cuda_rc_import_t *import)
+int uct_cuda_rc_import_has_lost_chunk(uct_cuda_rc_import_t *import)
 {
-    unsigned pins = import->pins;
+    const uct_cuda_rc_table_t *table = import->peer->owner.table;
+    const uint64_t num_frees         = (table != NULL) ? table->num_frees : 0;
 
-    while (!(pins & UCT_CUDA_RC_IMPORT_REVOKED)) {
-        if (atomic_compare_exchange_weak(&import->pins, &pins, pins + 1)) {
-            return UCS_OK;
+    if (num_frees == import->num_frees) {
+        return 0;
+    }
+
+    for (const uct_cuda_rc_listing_t *chunk = import->chunks;
+         chunk->buffer_id != 0; ++chunk) {
+        if (uct_cuda_rc_owner_has_freed(&import->peer->owner, chunk->slot, chunk->buffer_id)) {
+            return 1;
         }
     }
 
-    return (ucs_status_t)import->status;
+    import->num_frees = num_frees;
+    return 0;
 }
 
-void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import)
+ucs_status_t uct_cuda_rc_import_pin(uct_cuda_rc_import_t *import, uint64_t pin)
 {
-    UCX_CUDA_ASSERT((import->pins & ~UCT_CUDA_RC_IMPORT_REVOKED) > 0);
-    if (--import->pins == UCT_CUDA_RC_IMPORT_REVOKED) {
+    ucs_status_t status;
+    uint64_t pins;
+
+    do {
+        pins   = import->pins;
+        status = uct_cuda_rc_import_check(import);
+    } while ((status == UCS_OK) &&
+             !atomic_compare_exchange_weak(&import->pins, &pins, pins + pin));
+
+    return status;
+}
+
+void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import, uint64_t pin)
+{
+    UCX_CUDA_ASSERT((import->pins & ~UCT_CUDA_RC_IMPORT_REVOKED) >= pin);
+    if ((import->pins -= pin) == UCT_CUDA_RC_IMPORT_REVOKED) {
         uct_cuda_rc_reaper_add(&import->garbage);
     }
 }
@@ -115,7 +152,7 @@ void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import)
 void uct_cuda_rc_import_revoke(uct_cuda_rc_import_t *import)
 {
     UCX_CUDA_ASSERT_LOCKED(&import->peer->lock);
-    if (import->status != UCS_OK) {
+    if (uct_cuda_rc_import_is_revoked(import)) {
         return;
     }
 
@@ -124,8 +161,6 @@ void uct_cuda_rc_import_revoke(uct_cuda_rc_import_t *import)
 
     /* The reaper needs a reference, and inherits the cache's if there is one */
     import->refs += !import->is_cached;
-    import->status = import->peer->owner.is_gone ? UCS_ERR_CONNECTION_RESET :
-                                                   UCS_ERR_INVALID_ADDR;
     if (atomic_fetch_or(&import->pins, UCT_CUDA_RC_IMPORT_REVOKED) == 0) {
         uct_cuda_rc_reaper_add(&import->garbage);
     }
@@ -166,6 +201,59 @@ static int uct_cuda_rc_imports_evict_overlaps(uct_cuda_rc_peer_t *peer,
     return 1;
 }
 
+/* Has the import revoked when its buffer is freed. UCS_ERR_INVALID_ADDR if that
+ * has happened. VMM imports may overlap, so their chunks are watched instead. */
+static ucs_status_t uct_cuda_rc_import_watch(uct_cuda_rc_import_t *import)
+{
+    uct_cuda_rc_peer_t *peer = import->peer;
+    ucs_status_t status;
+
+    if (import->allocation.kind == UCT_CUDA_RC_KEY_VMM) {
+        return UCS_OK;
+    }
+
+    status = uct_cuda_rc_owner_watch(&peer->owner, &import->watch);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    import->node = (uct_cuda_rc_node_t){.base = import->allocation.base,
+                                        .size = import->allocation.size};
+    if (!uct_cuda_rc_imports_evict_overlaps(peer, &import->node,
+                                            import->allocation.buffer_id)) {
+        status = UCS_ERR_INVALID_ADDR;
+    } else if (!uct_cuda_rc_tree_add(&peer->by_address, &import->node)) {
+        status = UCS_ERR_NO_MEMORY;
+    }
+
+    if (status != UCS_OK) {
+        uct_cuda_rc_watch_remove(&import->watch);
+    }
+    return status;
+}
+
+/* Lets later keys find the import */
+static ucs_status_t uct_cuda_rc_import_list(uct_cuda_rc_import_t *import)
+{
+    khash_t(uct_cuda_rc_imports) *usable = &import->peer->usable;
+    ucs_status_t status;
+    khiter_t iter;
+    int put_result;
+
+    iter = kh_put(uct_cuda_rc_imports, usable,
+                  uct_cuda_rc_allocation_name(&import->allocation), &put_result);
+    if (put_result == UCS_KH_PUT_FAILED) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    kh_val(usable, iter) = import;
+    status               = uct_cuda_rc_import_watch(import);
+    if (status != UCS_OK) {
+        kh_del(uct_cuda_rc_imports, usable, iter);
+    }
+    return status;
+}
+
 static ucs_status_t
 uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
                           const uct_cuda_rc_allocation_t *allocation,
@@ -173,18 +261,16 @@ uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
 {
     const uct_cuda_rc_import_ops_t *ops =
             uct_cuda_rc_import_ops[allocation->kind];
-    /* VMM imports may overlap, so each chunk has its own watch instead */
-    const int is_one_buffer        = (allocation->kind != UCT_CUDA_RC_KEY_VMM);
-    const uct_cuda_rc_node_t range = {.base = allocation->base,
-                                      .size = allocation->size};
+    const uct_cuda_rc_record_t record = uct_cuda_rc_record_of(allocation);
     uct_cuda_rc_import_t *import;
-    khiter_t iter;
-    int put_result;
+    ucs_status_t status;
 
-    if (peer->owner.is_gone ||
-        (is_one_buffer && !uct_cuda_rc_imports_evict_overlaps(
-                                  peer, &range, allocation->buffer_id))) {
-        ucs_diag("a key names 0x%" PRIx64 ", which its owner has freed",
+    peer->owner.is_in_reach |= (allocation->net_id != 0) &&
+                               (allocation->net_id ==
+                                uct_cuda_rc_process.namespaces.net);
+    uct_cuda_rc_owner_subscribe(&peer->owner, &record);
+    if (uct_cuda_rc_owner_is_gone(&peer->owner)) {
+        ucs_diag("a key names 0x%" PRIx64 ", whose owner is gone",
                  allocation->base);
         return UCS_ERR_UNREACHABLE;
     }
@@ -194,14 +280,6 @@ uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
         goto err;
     }
 
-    iter = kh_put(uct_cuda_rc_imports, &peer->usable,
-                  uct_cuda_rc_allocation_name(allocation), &put_result);
-    if (put_result == UCS_KH_PUT_FAILED) {
-        goto err;
-    }
-
-    kh_val(&peer->usable, iter) = import;
-
     import->refs               = 1;
     import->ops                = ops;
     import->peer               = peer;
@@ -210,22 +288,14 @@ uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
     import->garbage.size       = allocation->size;
     import->watch.on_freed     = uct_cuda_rc_import_on_freed;
     import->watch.drop_if_idle = uct_cuda_rc_import_drop_if_idle;
-    import->watch.buffer       = (uct_cuda_rc_record_t){
-                  allocation->base, allocation->size, allocation->buffer_id,
-                  allocation->secret};
-    ucs_list_head_init(&import->watch.link);
-    if (is_one_buffer) {
-        import->node = range;
-        if (!uct_cuda_rc_tree_add(&peer->by_address, &import->node)) {
-            kh_del(uct_cuda_rc_imports, &peer->usable, iter);
-            goto err;
-        }
-        uct_cuda_rc_owner_watch(&peer->owner, &import->watch);
+    import->watch.buffer       = record;
+
+    status = uct_cuda_rc_import_list(import);
+    if (status == UCS_ERR_NO_MEMORY) {
+        goto err;
     }
 
-    peer->owner.is_in_reach |= (allocation->net_id != 0) &&
-                               (allocation->net_id ==
-                                uct_cuda_rc_process.namespaces.net);
+    import->pins = (status == UCS_OK) ? 0 : UCT_CUDA_RC_IMPORT_REVOKED;
     ++peer->refs;
     *import_p = import;
     return UCS_OK;
@@ -247,25 +317,40 @@ uct_cuda_rc_import_matches(const uct_cuda_rc_import_t *import,
            (import->allocation.size == allocation->size);
 }
 
+/* The reaper may be yet to hear of a free that the table shows */
+static uct_cuda_rc_import_t *
+uct_cuda_rc_import_find(uct_cuda_rc_peer_t *peer,
+                        const uct_cuda_rc_allocation_t *allocation)
+{
+    const khiter_t iter = kh_get(uct_cuda_rc_imports, &peer->usable,
+                                 uct_cuda_rc_allocation_name(allocation));
+    uct_cuda_rc_import_t *import = (iter != kh_end(&peer->usable)) ?
+                                           kh_val(&peer->usable, iter) :
+                                           NULL;
+
+    if ((import != NULL) && (uct_cuda_rc_import_check(import) != UCS_OK)) {
+        uct_cuda_rc_import_revoke(import);
+        return NULL;
+    }
+
+    return import;
+}
+
 ucs_status_t uct_cuda_rc_import_get(const uct_cuda_rc_allocation_t *allocation,
                                     uct_cuda_rc_import_t **import_p)
 {
     uct_cuda_rc_peer_t *peer = uct_cuda_rc_peer_get(allocation->owner);
     ucs_status_t status      = UCS_OK;
-    khiter_t iter;
 
     if (peer == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
     pthread_mutex_lock(&peer->lock);
-    iter = kh_get(uct_cuda_rc_imports, &peer->usable,
-                  uct_cuda_rc_allocation_name(allocation));
-    if (iter == kh_end(&peer->usable)) {
+    *import_p = uct_cuda_rc_import_find(peer, allocation);
+    if (*import_p == NULL) {
         status = uct_cuda_rc_import_create(peer, allocation, import_p);
-    } else if (uct_cuda_rc_import_matches(kh_val(&peer->usable, iter),
-                                          allocation)) {
-        *import_p = kh_val(&peer->usable, iter);
+    } else if (uct_cuda_rc_import_matches(*import_p, allocation)) {
         uct_cuda_rc_import_ref(*import_p);
     } else {
         status = UCS_ERR_UNREACHABLE;

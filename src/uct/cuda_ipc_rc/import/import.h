@@ -17,7 +17,11 @@
 #include <common/range.h>
 #include <uct/cuda_ipc_rc/cuda/context.h>
 
-#define UCT_CUDA_RC_IMPORT_REVOKED (1U << 31)
+/* What each kind of pin adds to an import's `pins` */
+#define UCT_CUDA_RC_PIN_LAUNCH  UCS_BIT(0)  /* Copies are being enqueued */
+#define UCT_CUDA_RC_PIN_POINTER UCS_BIT(24) /* The program has a pointer */
+
+#define UCT_CUDA_RC_IMPORT_REVOKED UCS_BIT(63)
 
 /* An import's address in one context. Constant once in the import's list. */
 typedef struct uct_cuda_rc_mapping {
@@ -43,8 +47,8 @@ enum {
 typedef struct {
     size_t import_size; /* Size of the struct that begins with the import */
 
-    /* Fills in the mapping, whose context is current. See UCT_CUDA_RC_MAP_CALL
-     * for the statuses. */
+    /* Fills in the mapping, whose context is current. The statuses are
+     * those of UCT_CUDA_RC_MAP_CALL, or UCS_ERR_INVALID_ADDR for freed memory. */
     ucs_status_t (*map)(uct_cuda_rc_import_t *import,
                         uct_cuda_rc_mapping_t *mapping, unsigned flags);
 
@@ -52,12 +56,19 @@ typedef struct {
     void (*close)(uct_cuda_rc_import_t *import);
 } uct_cuda_rc_import_ops_t;
 
+/* Where the owner's table lists one of a VMM import's chunks */
+typedef struct {
+    uint64_t slot;
+    uint64_t buffer_id;
+} uct_cuda_rc_listing_t;
+
 /* ops, peer and allocation are constant. The peer's lock guards watch, node,
- * is_cached, the derived struct and changes to status and mappings. */
+ * is_cached, the derived struct and the setting of the revoked flag and changes to mappings. */
 struct uct_cuda_rc_import {
-    atomic_int status; /* UCS_OK, or why the import was revoked */
-    atomic_uint pins;  /* A count, and the flag UCT_CUDA_RC_IMPORT_REVOKED */
     atomic_uint refs;
+    _Atomic uint64_t pins; /* Two counts, and UCT_CUDA_RC_IMPORT_REVOKED */
+    uct_cuda_rc_listing_t *_Atomic chunks; /* Set once; ends with a zero id */
+    _Atomic uint64_t num_frees; /* The table's, when it last listed them all */
     uct_cuda_rc_mapping_t *_Atomic mappings; /* Only grows; lock-free reads */
     const uct_cuda_rc_import_ops_t *ops;
     uct_cuda_rc_peer_t *peer;
@@ -72,8 +83,8 @@ extern const uct_cuda_rc_import_ops_t uct_cuda_rc_legacy_ops;
 extern const uct_cuda_rc_import_ops_t uct_cuda_rc_vmm_ops;
 extern const uct_cuda_rc_import_ops_t uct_cuda_rc_pool_ops;
 
-/* Returns a reference, and maps nothing yet. UCS_ERR_UNREACHABLE if the
- * allocation is known to be gone. */
+/* Returns a reference, and maps nothing yet. The import of an allocation that has
+ * been freed is revoked from the start. UCS_ERR_UNREACHABLE if the owner is gone. */
 ucs_status_t uct_cuda_rc_import_get(const uct_cuda_rc_allocation_t *allocation,
                                     uct_cuda_rc_import_t **import_p);
 
@@ -85,11 +96,38 @@ static inline void uct_cuda_rc_import_ref(uct_cuda_rc_import_t *import)
 /* The GPU must be done with what was enqueued under this reference */
 void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import);
 
-/* Keeps the mappings open, or fails with the import's status. Copies that are
- * enqueued on the transport's streams while pinned stay safe after the
- * unpin. */
-ucs_status_t uct_cuda_rc_import_pin(uct_cuda_rc_import_t *import);
-void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import);
+static inline int uct_cuda_rc_import_is_revoked(const uct_cuda_rc_import_t *import)
+{
+    return (import->pins & UCT_CUDA_RC_IMPORT_REVOKED) != 0;
+}
+
+int uct_cuda_rc_import_has_lost_chunk(uct_cuda_rc_import_t *import);
+
+/* UCS_ERR_INVALID_ADDR from the moment at which the owner calls its free, and
+ * UCS_ERR_CONNECTION_RESET once the owner is gone. Needs no lock. */
+static inline ucs_status_t uct_cuda_rc_import_check(uct_cuda_rc_import_t *import)
+{
+    const uct_cuda_rc_owner_t *owner = &import->peer->owner;
+
+    if (ucs_likely(!uct_cuda_rc_import_is_revoked(import) &&
+                   !uct_cuda_rc_owner_has_freed(owner, import->allocation.slot,
+                                                import->allocation.buffer_id) &&
+                   ((import->chunks == NULL) ||
+                    !uct_cuda_rc_import_has_lost_chunk(import)))) {
+        return UCS_OK;
+    }
+
+    return uct_cuda_rc_owner_is_gone(owner) ? UCS_ERR_CONNECTION_RESET :
+                                              UCS_ERR_INVALID_ADDR;
+}
+
+/* Keeps the mappings open, or fails as the check does. Copies that are enqueued
+ * on the transport's streams while pinned stay safe after the unpin. */
+ucs_status_t uct_cuda_rc_import_pin(uct_cuda_rc_import_t *import, uint64_t pin);
+void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import, uint64_t pin);
+
+/* Blocks until no copy uses a revoked import */
+void uct_cuda_rc_import_await_copies(const uct_cuda_rc_import_t *import);
 
 /* For memory that its owner has freed: new pins fail, and after the last one
  * the reaper closes the mappings. The peer must be locked. */

@@ -7,7 +7,7 @@
  *
  * CUDA maps the whole block that an allocation was carved from, and refuses to
  * open an allocation that overlaps an open one of that block. The older
- * allocation has been freed, but closing its handle waits for the GPU. So the
+ * allocation has been freed, but its handle can be closed only while the process is idle. So the
  * new allocation borrows the old mapping, through which a kernel reaches the
  * whole block, but a memcpy only the old range. */
 
@@ -16,18 +16,16 @@
 #include <common/invariant.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/base/slow_path.h>
+#include <uct/cuda_ipc_rc/cuda/idle.h>
 
 #include <stdlib.h>
 #include <unistd.h>
-
-#define UCT_CUDA_RC_NUM_LEFT_OPEN 32
 
 /* A handle that is open in one context. The peer's lock guards it. */
 typedef struct uct_cuda_rc_ipc {
     uct_cuda_rc_node_t node; /* In the peer's ipc_mappings */
     uint64_t buffer_id;      /* Latest allocation with exactly this range */
     uint64_t freed_id; /* buffer_id, once a newer allocation overlaps it */
-    CUipcMemHandle handle;
     CUcontext context;
     CUdeviceptr base;
     uct_cuda_rc_peer_t *peer;
@@ -36,77 +34,22 @@ typedef struct uct_cuda_rc_ipc {
     uct_cuda_rc_garbage_t garbage;
 } uct_cuda_rc_ipc_t;
 
-/* The latest handles that stayed mapped after our close. That happens if
- * cuda_ipc has opened one too: it never closes, so the range can only be
- * borrowed. */
-static struct {
-    pthread_mutex_t lock; /* Guards the fields below */
-    unsigned count;
-    struct {
-        uint64_t owner;
-        uct_cuda_rc_node_t node;
-        CUipcMemHandle handle;
-    } entries[UCT_CUDA_RC_NUM_LEFT_OPEN];
-} uct_cuda_rc_left_open = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-static void uct_cuda_rc_left_open_add(const uct_cuda_rc_ipc_t *ipc)
-{
-    unsigned index;
-
-    pthread_mutex_lock(&uct_cuda_rc_left_open.lock);
-    index = uct_cuda_rc_left_open.count++ % UCT_CUDA_RC_NUM_LEFT_OPEN;
-    uct_cuda_rc_left_open.entries[index].owner  = ipc->peer->owner.id;
-    uct_cuda_rc_left_open.entries[index].node   = ipc->node;
-    uct_cuda_rc_left_open.entries[index].handle = ipc->handle;
-    pthread_mutex_unlock(&uct_cuda_rc_left_open.lock);
-}
-
-/* Gives `ipc` the range and handle of an overlapping entry, if there is one */
-static int uct_cuda_rc_left_open_take(uct_cuda_rc_ipc_t *ipc)
-{
-    int is_found = 0;
-
-    pthread_mutex_lock(&uct_cuda_rc_left_open.lock);
-    for (unsigned i = 0; !is_found && (i < UCT_CUDA_RC_NUM_LEFT_OPEN); ++i) {
-        __auto_type entry = &uct_cuda_rc_left_open.entries[i];
-
-        is_found = (entry->owner == ipc->peer->owner.id) &&
-                   (uct_cuda_rc_node_compare(&entry->node, &ipc->node) == 0);
-        if (is_found) {
-            ipc->node      = entry->node;
-            ipc->handle    = entry->handle;
-            ipc->buffer_id = 0;
-            entry->owner   = 0;
-        }
-    }
-    pthread_mutex_unlock(&uct_cuda_rc_left_open.lock);
-    return is_found;
-}
-
 /* A destroyed context has closed its mappings already */
 static void uct_cuda_rc_ipc_close(uct_cuda_rc_ipc_t *ipc)
 {
-    unsigned long long local_id;
     ucx_cuda_scope_t scope;
 
     if (ucx_cuda_enter_if_alive(ipc->context, ipc->node.group[0], &scope) ==
         UCS_OK) {
         UCX_CUDA_CLEANUP(cuIpcCloseMemHandle, ipc->base);
-        if ((ucx_cuda_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, ipc->base,
-                                        &local_id) == UCS_OK) &&
-            (local_id != 0)) {
-            uct_cuda_rc_left_open_add(ipc);
-        }
         ucx_cuda_leave(&scope);
     }
 
     uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, -1);
 }
 
-/* The peer stays locked while the close waits for the GPU, so that nobody
- * borrows or overlaps the mapping meanwhile. The close stalls the process's
- * copies anyway. */
-static void uct_cuda_rc_ipc_release(uct_cuda_rc_garbage_t *garbage)
+/* The peer is locked first, so that no launch waits while we wait for it */
+static int uct_cuda_rc_ipc_release(uct_cuda_rc_garbage_t *garbage, int is_forced)
 {
     uct_cuda_rc_ipc_t *ipc   = ucs_container_of(garbage, uct_cuda_rc_ipc_t,
                                                 garbage);
@@ -114,18 +57,23 @@ static void uct_cuda_rc_ipc_release(uct_cuda_rc_garbage_t *garbage)
     int is_unused;
 
     pthread_mutex_lock(&peer->lock);
-    ipc->is_garbage = 0;
-    is_unused       = (ipc->refs == 0);
-    if (is_unused) {
-        uct_cuda_rc_tree_remove(&peer->ipc_mappings, &ipc->node);
-        uct_cuda_rc_ipc_close(ipc);
-        free(ipc);
+    is_unused = (ipc->refs == 0);
+    if (!is_unused || !(is_forced || uct_cuda_rc_idle_enter())) {
+        ipc->is_garbage = is_unused;
+        pthread_mutex_unlock(&peer->lock);
+        return !is_unused;
     }
+
+    uct_cuda_rc_ipc_close(ipc);
+    if (!is_forced) {
+        uct_cuda_rc_idle_leave();
+    }
+    uct_cuda_rc_tree_remove(&peer->ipc_mappings, &ipc->node);
     pthread_mutex_unlock(&peer->lock);
 
-    if (is_unused) {
-        uct_cuda_rc_peer_put(peer);
-    }
+    free(ipc);
+    uct_cuda_rc_peer_put(peer);
+    return 1;
 }
 
 static void uct_cuda_rc_ipc_put(uct_cuda_rc_ipc_t *ipc)
@@ -138,7 +86,7 @@ static void uct_cuda_rc_ipc_put(uct_cuda_rc_ipc_t *ipc)
     }
 }
 
-static ucs_status_t uct_cuda_rc_ipc_open(uct_cuda_rc_ipc_t *ipc)
+static ucs_status_t uct_cuda_rc_ipc_open(uct_cuda_rc_ipc_t *ipc, CUipcMemHandle handle)
 {
     ucs_status_t status;
 
@@ -146,7 +94,7 @@ static ucs_status_t uct_cuda_rc_ipc_open(uct_cuda_rc_ipc_t *ipc)
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = UCT_CUDA_RC_MAP_CALL(cuIpcOpenMemHandle, &ipc->base, ipc->handle,
+    status = UCT_CUDA_RC_MAP_CALL(cuIpcOpenMemHandle, &ipc->base, handle,
                                   CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     if (status != UCS_OK) {
         uct_cuda_rc_tree_remove(&ipc->peer->ipc_mappings, &ipc->node);
@@ -181,15 +129,10 @@ static ucs_status_t uct_cuda_rc_ipc_create(uct_cuda_rc_import_t *import,
     *ipc = (uct_cuda_rc_ipc_t){
             .node      = *node,
             .buffer_id = allocation->buffer_id,
-            .handle    = allocation->legacy.handle,
             .context   = context->super.handle,
             .peer      = import->peer,
             .garbage   = {.release = uct_cuda_rc_ipc_release, .stalls = 1}};
-    status = uct_cuda_rc_ipc_open(ipc);
-    if ((status == UCS_ERR_BUSY) && uct_cuda_rc_left_open_take(ipc)) {
-        status = uct_cuda_rc_ipc_open(ipc);
-    }
-
+    status = uct_cuda_rc_ipc_open(ipc, allocation->legacy.handle);
     if (status == UCS_OK) {
         uct_cuda_rc_count_mapping(1);
         ++import->peer->refs;
@@ -232,7 +175,7 @@ uct_cuda_rc_ipc_lend(uct_cuda_rc_ipc_t *ipc,
     /* An allocation that a newer one overlaps has been freed */
     if ((allocation->buffer_id < ipc->buffer_id) ||
         (allocation->buffer_id == ipc->freed_id)) {
-        return UCS_ERR_UNREACHABLE;
+        return UCS_ERR_INVALID_ADDR;
     }
 
     if ((allocation->base == ipc->node.base) &&

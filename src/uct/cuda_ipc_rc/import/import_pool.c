@@ -8,14 +8,13 @@
  * keys. The pool stays imported, which makes the driver keep its blocks
  * mapped. */
 
+#include "descriptor.h"
 #include "mapping.h"
 
 #include <uct/cuda_ipc_rc/base/counters.h>
-#include <uct/cuda_ipc_rc/base/slow_path.h>
 #include <uct/cuda_ipc_rc/base/socket.h>
 
 #include <stdlib.h>
-#include <unistd.h>
 
 /* A reference to an imported pool, for the allocations in one of its blocks. No
  * query tells whether the owner's pool still exists, so the reference is kept
@@ -55,10 +54,11 @@ static void uct_cuda_rc_pool_block_put(uct_cuda_rc_pool_block_t *block)
     free(block);
 }
 
-static void uct_cuda_rc_pool_block_watch_latest(uct_cuda_rc_pool_block_t *block)
+/* False if that allocation has been freed too */
+static int uct_cuda_rc_pool_block_watch_latest(uct_cuda_rc_pool_block_t *block)
 {
     block->watch.buffer = block->latest;
-    uct_cuda_rc_owner_watch(&block->peer->owner, &block->watch);
+    return uct_cuda_rc_owner_watch(&block->peer->owner, &block->watch) == UCS_OK;
 }
 
 static void uct_cuda_rc_pool_block_on_freed(uct_cuda_rc_watch_t *watch)
@@ -66,9 +66,8 @@ static void uct_cuda_rc_pool_block_on_freed(uct_cuda_rc_watch_t *watch)
     uct_cuda_rc_pool_block_t *block = ucs_container_of(
             watch, uct_cuda_rc_pool_block_t, watch);
 
-    if (block->latest.buffer_id != watch->buffer.buffer_id) {
-        uct_cuda_rc_pool_block_watch_latest(block);
-    } else {
+    if ((block->latest.buffer_id == watch->buffer.buffer_id) ||
+        !uct_cuda_rc_pool_block_watch_latest(block)) {
         uct_cuda_rc_pool_block_put(block);
     }
 }
@@ -109,28 +108,23 @@ static void uct_cuda_rc_pool_free_pointer(uct_cuda_rc_pool_import_t *import)
     import->pointer = 0;
 }
 
-static ucs_status_t uct_cuda_rc_pool_request(const uct_cuda_rc_import_t *import,
-                                             uct_cuda_rc_record_t *block,
-                                             int *fd_p)
+/* For a freed buffer whose memory its owner has reused. The pointer goes even if
+ * it is pinned for ucp_rkey_ptr, but not from under a copy. */
+static void uct_cuda_rc_pool_evict(uct_cuda_rc_pool_import_t *import)
 {
-    *block = import->watch.buffer;
-    return uct_cuda_rc_owner_request(&import->peer->owner,
-                                     UCT_CUDA_RC_MESSAGE_OPEN_POOL, block, 1,
-                                     fd_p);
+    uct_cuda_rc_import_revoke(&import->super);
+    uct_cuda_rc_import_await_copies(&import->super);
+    uct_cuda_rc_pool_free_pointer(import);
 }
 
-/* UCS_ERR_NO_ELEM if the owner says that it has freed the buffer */
-static ucs_status_t uct_cuda_rc_pool_check(const uct_cuda_rc_import_t *import)
+/* The answer's record is the buffer's block */
+static ucs_status_t uct_cuda_rc_pool_request(const uct_cuda_rc_import_t *import,
+                                             uct_cuda_rc_message_t *message,
+                                             int *fd_p)
 {
-    uct_cuda_rc_record_t block;
-    ucs_status_t status;
-    int fd;
-
-    status = uct_cuda_rc_pool_request(import, &block, &fd);
-    if (fd != UCT_CUDA_RC_NO_FD) {
-        close(fd);
-    }
-    return status;
+    uct_cuda_rc_message_init(message, UCT_CUDA_RC_MESSAGE_OPEN_POOL);
+    message->records[message->count++] = import->watch.buffer;
+    return uct_cuda_rc_owner_request(&import->peer->owner, message, fd_p);
 }
 
 /* A new block may take the place of one that the owner has trimmed. A pointer
@@ -143,17 +137,16 @@ static ucs_status_t uct_cuda_rc_pool_clear_place(uct_cuda_rc_peer_t *peer,
         const uct_cuda_rc_node_t place = {.base = start, .size = end - start};
         uct_cuda_rc_pool_import_t *old = UCT_CUDA_RC_TREE_FIND(
                 &peer->pool_pointers, uct_cuda_rc_pool_import_t, &place);
+        uct_cuda_rc_message_t message;
         ucs_status_t status;
 
         if (old == NULL) {
             break;
         }
 
-        status = uct_cuda_rc_pool_check(&old->super);
-        if (status == UCS_ERR_NO_ELEM) {
-            uct_cuda_rc_import_revoke(&old->super);
-            uct_cuda_rc_context_await_copies();
-            uct_cuda_rc_pool_free_pointer(old);
+        status = uct_cuda_rc_pool_request(&old->super, &message, NULL);
+        if (status == UCS_ERR_INVALID_ADDR) {
+            uct_cuda_rc_pool_evict(old);
         } else if (status != UCS_OK) {
             return status;
         } else if (old->node.base <= start) {
@@ -169,21 +162,18 @@ static ucs_status_t uct_cuda_rc_pool_clear_place(uct_cuda_rc_peer_t *peer,
 static ucs_status_t uct_cuda_rc_pool_open(const uct_cuda_rc_import_t *import,
                                           CUmemoryPool *pool_p)
 {
-    uct_cuda_rc_record_t block;
+    uct_cuda_rc_message_t message;
+    const uct_cuda_rc_record_t *block = message.records;
+    int fd                            = UCT_CUDA_RC_NO_FD;
     ucs_status_t status;
-    int fd;
 
-    status = uct_cuda_rc_pool_request(import, &block, &fd);
+    status = uct_cuda_rc_pool_request(import, &message, &fd);
     if (fd == UCT_CUDA_RC_NO_FD) {
-        if (status == UCS_OK) {
-            uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_DESCRIPTOR);
-        }
-        return UCS_ERR_UNREACHABLE;
+        return (status == UCS_OK) ? uct_cuda_rc_descriptor_is_missing() : status;
     }
 
     if (status == UCS_OK) {
-        status = uct_cuda_rc_pool_clear_place(import->peer, block.base,
-                                              block.base + block.size);
+        status = uct_cuda_rc_pool_clear_place(import->peer, block->base, block->base + block->size);
     }
     if (status == UCS_OK) {
         status = UCT_CUDA_RC_MAP_CALL(cuMemPoolImportFromShareableHandle,
@@ -191,7 +181,7 @@ static ucs_status_t uct_cuda_rc_pool_open(const uct_cuda_rc_import_t *import,
                                       CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
                                       0);
     }
-    close(fd);
+    uct_cuda_rc_descriptor_close(fd);
     return status;
 }
 
@@ -232,7 +222,6 @@ uct_cuda_rc_pool_block_find(const uct_cuda_rc_import_t *import,
     }
 
     uct_cuda_rc_count_mapping(1);
-    ucs_list_head_init(&block->watch.link);
     *block_p = block;
     return UCS_OK;
 }
@@ -253,15 +242,14 @@ static ucs_status_t uct_cuda_rc_pool_attach(uct_cuda_rc_pool_import_t *import)
         ucx_cuda_ranges_overlap(import->super.allocation.base,
                                 import->super.allocation.size,
                                 block->latest.base, block->latest.size)) {
-        return UCS_ERR_UNREACHABLE;
+        return UCS_ERR_INVALID_ADDR;
     }
 
     import->block = block;
     ++block->refs;
     block->latest = import->super.watch.buffer;
-    if (ucs_list_is_empty(&block->watch.link)) {
+    if ((block->watch.tree == NULL) && uct_cuda_rc_pool_block_watch_latest(block)) {
         ++block->refs;
-        uct_cuda_rc_pool_block_watch_latest(block);
     }
 
     return UCS_OK;
@@ -285,11 +273,9 @@ static ucs_status_t uct_cuda_rc_pool_grant(uct_cuda_rc_pool_block_t *block,
 }
 
 /* Freeing a revoked import's pointer would also free a newer one at the same
- * address, so the old pointer must go first. If it survived the reaper, it is
- * pinned for ucp_rkey_ptr. Free it anyway: its owner has reused the memory. */
+ * address, so the old pointer must go first */
 static ucs_status_t
-uct_cuda_rc_pool_import_pointer(uct_cuda_rc_pool_import_t *import,
-                                unsigned flags)
+uct_cuda_rc_pool_import_pointer(uct_cuda_rc_pool_import_t *import)
 {
     uct_cuda_rc_allocation_t *allocation = &import->super.allocation;
     void **pointers                      = &import->super.peer->pool_pointers;
@@ -301,12 +287,9 @@ uct_cuda_rc_pool_import_pointer(uct_cuda_rc_pool_import_t *import,
     while ((old = UCT_CUDA_RC_TREE_FIND(pointers, uct_cuda_rc_pool_import_t,
                                         &import->node)) != NULL) {
         if (old->super.allocation.buffer_id > allocation->buffer_id) {
-            return UCS_ERR_UNREACHABLE;
+            return UCS_ERR_INVALID_ADDR;
         }
-        if (!(flags & UCT_CUDA_RC_MAP_LAST_TRY)) {
-            return UCS_ERR_BUSY;
-        }
-        uct_cuda_rc_pool_free_pointer(old);
+        uct_cuda_rc_pool_evict(old);
     }
 
     if (!uct_cuda_rc_tree_add(pointers, &import->node)) {
@@ -339,7 +322,7 @@ static ucs_status_t uct_cuda_rc_pool_map(uct_cuda_rc_import_t *super,
     status = uct_cuda_rc_pool_grant(import->block,
                                     mapping->context->super.device);
     if ((status == UCS_OK) && (import->pointer == 0)) {
-        status = uct_cuda_rc_pool_import_pointer(import, flags);
+        status = uct_cuda_rc_pool_import_pointer(import);
     }
 
     mapping->base = import->pointer;

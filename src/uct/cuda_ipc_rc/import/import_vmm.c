@@ -6,6 +6,7 @@
 /* A VMM allocation, which is a run of chunks. The import lives only as long as
  * its keys, while the address reservation keeps the chunks mapped. */
 
+#include "descriptor.h"
 #include "mapping.h"
 #include "reservation.h"
 
@@ -15,15 +16,46 @@ typedef struct {
     size_t num_uses;
 } uct_cuda_rc_vmm_import_t;
 
+/* Makes one call for each run of chunks that the device cannot access yet */
+static ucs_status_t
+uct_cuda_rc_vmm_grant(const uct_cuda_rc_vmm_import_t *import, CUdevice device)
+{
+    const CUmemAccessDesc access = uct_cuda_rc_mapping_access(device);
+    const uint64_t device_bit    = uct_cuda_rc_mapping_device_bit(device);
+    const uct_cuda_rc_chunk_use_t *first     = import->uses, *use;
+    const uct_cuda_rc_chunk_use_t *const end = first + import->num_uses;
+    ucs_status_t status;
+
+    for (; first < end; first = use + 1) {
+        size_t size = 0;
+
+        for (use = first; (use < end) && !(use->chunk->devices & device_bit);
+             ++use) {
+            size += use->chunk->node.size;
+        }
+
+        status = (size == 0) ? UCS_OK :
+                               UCT_CUDA_RC_MAP_CALL(cuMemSetAccess,
+                                                    first->chunk->base, size,
+                                                    &access, 1);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        for (; first < use; ++first) {
+            first->chunk->devices |= device_bit;
+        }
+    }
+
+    return UCS_OK;
+}
+
 static ucs_status_t uct_cuda_rc_vmm_map(uct_cuda_rc_import_t *super,
                                         uct_cuda_rc_mapping_t *mapping,
                                         unsigned flags)
 {
     uct_cuda_rc_vmm_import_t *import = ucs_derived_of(super,
                                                       uct_cuda_rc_vmm_import_t);
-    const CUdevice device            = mapping->context->super.device;
-    const CUmemAccessDesc access     = uct_cuda_rc_mapping_access(device);
-    const uint64_t device_bit        = uct_cuda_rc_mapping_device_bit(device);
     ucs_status_t status;
 
     if (import->uses == NULL) {
@@ -34,21 +66,10 @@ static ucs_status_t uct_cuda_rc_vmm_map(uct_cuda_rc_import_t *super,
         }
     }
 
-    for (size_t i = 0; i < import->num_uses; ++i) {
-        uct_cuda_rc_chunk_t *chunk = import->uses[i].chunk;
-
-        if (!(chunk->devices & device_bit)) {
-            status = UCT_CUDA_RC_MAP_CALL(cuMemSetAccess, chunk->base,
-                                          chunk->node.size, &access, 1);
-            if (status != UCS_OK) {
-                return status;
-            }
-            chunk->devices |= device_bit;
-        }
-    }
-
     mapping->base = import->uses[0].chunk->base;
-    return UCS_OK;
+    status = uct_cuda_rc_vmm_grant(import, mapping->context->super.device);
+    uct_cuda_rc_descriptors_flush();
+    return status;
 }
 
 static void uct_cuda_rc_vmm_close(uct_cuda_rc_import_t *super)

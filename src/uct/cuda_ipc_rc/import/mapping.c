@@ -117,10 +117,17 @@ static ucs_status_t uct_cuda_rc_mapping_try(uct_cuda_rc_import_t *import,
     ucs_status_t status;
 
     pthread_mutex_lock(&import->peer->lock);
-    status = (ucs_status_t)import->status;
+    status = uct_cuda_rc_import_check(import);
     if ((status == UCS_OK) &&
         (uct_cuda_rc_mapping_find(import, context) == NULL)) {
         status = uct_cuda_rc_mapping_create(import, context, flags);
+    }
+
+    /* A free explains any failure of the driver's */
+    if ((status == UCS_ERR_INVALID_ADDR) ||
+        ((status != UCS_OK) && (uct_cuda_rc_import_check(import) != UCS_OK))) {
+        uct_cuda_rc_import_revoke(import);
+        status = UCS_ERR_INVALID_ADDR;
     }
     pthread_mutex_unlock(&import->peer->lock);
     return status;
@@ -136,13 +143,10 @@ static ucs_status_t uct_cuda_rc_mapping_open(uct_cuda_rc_import_t *import,
         return status;
     }
 
-    /* Only lack of memory makes a transfer wait for closes that stall */
     if (status == UCS_ERR_NO_MEMORY) {
         uct_cuda_rc_peers_drop_idle();
-        uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_FORCED);
-    } else {
-        uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_NEVER);
     }
+    (void)uct_cuda_rc_reaper_drain((status == UCS_ERR_NO_MEMORY) ? UCT_CUDA_RC_STALL_IF_IDLE : UCT_CUDA_RC_STALL_NEVER);
     return uct_cuda_rc_mapping_try(import, context,
                                    flags | UCT_CUDA_RC_MAP_LAST_TRY);
 }

@@ -61,6 +61,7 @@ void uct_cuda_rc_peer_put(uct_cuda_rc_peer_t *peer)
 {
     if (atomic_fetch_sub(&peer->refs, 1) == 1) {
         uct_cuda_rc_owner_forget(&peer->owner);
+        uct_cuda_rc_table_unmap(peer->owner.table);
         kh_destroy_inplace(uct_cuda_rc_imports, &peer->usable);
         free(peer);
     }
@@ -96,7 +97,7 @@ static int uct_cuda_rc_peers_visit(void (*visit)(uct_cuda_rc_peer_t *peer))
     return has_peers;
 }
 
-static void uct_cuda_rc_peer_poll(uct_cuda_rc_peer_t *peer)
+static int uct_cuda_rc_peer_lock_briefly(uct_cuda_rc_peer_t *peer)
 {
     struct timespec deadline;
 
@@ -104,7 +105,12 @@ static void uct_cuda_rc_peer_poll(uct_cuda_rc_peer_t *peer)
     deadline.tv_nsec += UCT_CUDA_RC_POLL_LOCK_TIME;
     deadline.tv_sec += deadline.tv_nsec / (long)UCX_CUDA_SEC;
     deadline.tv_nsec %= UCX_CUDA_SEC;
-    if (pthread_mutex_timedlock(&peer->lock, &deadline) == 0) {
+    return pthread_mutex_timedlock(&peer->lock, &deadline) == 0;
+}
+
+static void uct_cuda_rc_peer_poll(uct_cuda_rc_peer_t *peer)
+{
+    if (uct_cuda_rc_peer_lock_briefly(peer)) {
         uct_cuda_rc_owner_poll(&peer->owner);
         pthread_mutex_unlock(&peer->lock);
     }
@@ -113,6 +119,19 @@ static void uct_cuda_rc_peer_poll(uct_cuda_rc_peer_t *peer)
 int uct_cuda_rc_peers_poll(void)
 {
     return uct_cuda_rc_peers_visit(uct_cuda_rc_peer_poll);
+}
+
+static void uct_cuda_rc_peer_acknowledge(uct_cuda_rc_peer_t *peer)
+{
+    if (uct_cuda_rc_peer_lock_briefly(peer)) {
+        uct_cuda_rc_owner_acknowledge(&peer->owner);
+        pthread_mutex_unlock(&peer->lock);
+    }
+}
+
+void uct_cuda_rc_peers_acknowledge(void)
+{
+    uct_cuda_rc_peers_visit(uct_cuda_rc_peer_acknowledge);
 }
 
 static void uct_cuda_rc_peer_drop_idle(uct_cuda_rc_peer_t *peer)

@@ -30,6 +30,7 @@ typedef struct {
     void *reservations;
     void *pool_blocks;
     void *pool_pointers;
+    uct_cuda_rc_watch_t *kept_reservation;
     ucs_list_link_t link; /* Under uct_cuda_rc_peers_lock */
 } uct_cuda_rc_peer_t;
 
@@ -42,6 +43,9 @@ void uct_cuda_rc_peer_put(uct_cuda_rc_peer_t *peer);
 /* Learns of frees and of dead owners, and drops the peers that are no longer
  * used. Returns whether any peers remain. */
 int uct_cuda_rc_peers_poll(void);
+
+/* Lets the owners' frees go on */
+void uct_cuda_rc_peers_acknowledge(void);
 
 /* Closes the mappings that no key or operation uses */
 void uct_cuda_rc_peers_drop_idle(void);

@@ -6,30 +6,43 @@
 #ifndef UCT_CUDA_RC_REAPER_H_
 #define UCT_CUDA_RC_REAPER_H_
 
-/* Closing a mapping waits for all the GPU work that the process has queued. The
- * reaper thread does that waiting, so that it blocks neither a transfer nor
- * UCS's async thread, which other transports need. The reaper works in rounds,
- * so that the closes of one round share one wait. */
+/* The reaper thread hears of owners' frees and closes their mappings, so that
+ * neither depends on the program's calls. It works in rounds. Unless a free is
+ * waiting, a round comes late, which lets a new buffer take a mapping over. */
 
 #include <ucs/datastruct/list.h>
+#include <ucs/type/status.h>
 
 typedef struct uct_cuda_rc_garbage {
-    void (*release)(struct uct_cuda_rc_garbage *garbage);
+    /* Returns false to be tried again. Only garbage that stalls may do so, when
+     * it finds the process busy and is not forced. */
+    int (*release)(struct uct_cuda_rc_garbage *garbage, int is_forced);
     size_t size; /* Bytes of GPU memory that the release frees */
-    int stalls;  /* The release blocks the program's CUDA calls */
+    int stalls;  /* The release would wait for the program's GPU work */
     ucs_list_link_t link;
 } uct_cuda_rc_garbage_t;
 
-/* Each round begins with `collect`, which returns whether it needs another
- * round. Without `may_stall`, garbage that stalls waits for a forced drain. */
-void uct_cuda_rc_reaper_init(int may_stall, int (*collect)(void));
+typedef struct {
+    /* Reads the sockets that are listened to. Returns whether it needs another
+     * round even if they stay silent. */
+    int (*poll)(void);
+    void (*acknowledge)(void); /* Ends a round */
+    int may_stall; /* Else garbage that stalls waits for a drain that insists */
+} uct_cuda_rc_reaper_params_t;
+
+void uct_cuda_rc_reaper_init(const uct_cuda_rc_reaper_params_t *params);
 void uct_cuda_rc_reaper_stop(void);
 
 /* Stops the reaper, but waits only briefly for a close that the GPU holds up */
 void uct_cuda_rc_reaper_abandon(void);
 
-/* Asks for a round */
+/* Has the reaper poll whenever the socket is readable */
+ucs_status_t uct_cuda_rc_reaper_listen(int fd);
+void uct_cuda_rc_reaper_unlisten(int fd);
+
+/* Ask for a round, in due course or at once */
 void uct_cuda_rc_reaper_wake(void);
+void uct_cuda_rc_reaper_hurry(void);
 
 void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage);
 
@@ -37,12 +50,13 @@ void uct_cuda_rc_reaper_add(uct_cuda_rc_garbage_t *garbage);
  * it never does. */
 typedef enum {
     UCT_CUDA_RC_STALL_NEVER,
-    UCT_CUDA_RC_STALL_IF_ALLOWED,
+    UCT_CUDA_RC_STALL_IF_ALLOWED, /* And if the process is idle */
+    UCT_CUDA_RC_STALL_IF_IDLE,
     UCT_CUDA_RC_STALL_FORCED
 } uct_cuda_rc_stall_t;
 
-/* Returns once the garbage that was added so far has been released. No peer may
- * be locked. */
-void uct_cuda_rc_reaper_drain(uct_cuda_rc_stall_t stall);
+/* Releases the garbage that was added so far. Returns whether it has left some
+ * because the process is busy. No peer may be locked. */
+int uct_cuda_rc_reaper_drain(uct_cuda_rc_stall_t stall);
 
 #endif

@@ -4,27 +4,29 @@
  */
 
 #include "reservation.h"
+#include "descriptor.h"
 #include "mapping.h"
 
 #include <common/pointer.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
-#include <uct/cuda_ipc_rc/base/slow_path.h>
 #include <uct/cuda_ipc_rc/base/socket.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 struct uct_cuda_rc_reservation {
     uct_cuda_rc_peer_t *peer;
     uint64_t remote_base;
     uint64_t size;
     CUdeviceptr base;
-    unsigned refs;  /* One for each chunk, and one while a call adds chunks */
-    int is_retired; /* New keys go to a new reservation */
+    unsigned refs; /* One for each chunk, the watch, and a call that adds chunks
+                    */
+    int is_retired;          /* New keys go to a new reservation */
     uct_cuda_rc_node_t node; /* In the peer's reservations, until retired */
     void *tree;              /* The chunks, by the owner's addresses */
     ucs_list_link_t chunks;
+    uct_cuda_rc_watch_t
+            watch; /* Of no buffer, so only the owner's end ends it */
 };
 
 static void
@@ -47,6 +49,34 @@ uct_cuda_rc_reservation_unref(uct_cuda_rc_reservation_t *reservation)
                                 &reservation->node);
     }
     free(reservation);
+}
+
+static void uct_cuda_rc_reservation_let_go(uct_cuda_rc_watch_t *watch)
+{
+    uct_cuda_rc_reservation_t *reservation = ucs_container_of(
+            watch, uct_cuda_rc_reservation_t, watch);
+
+    uct_cuda_rc_watch_remove(watch);
+    reservation->peer->kept_reservation = NULL;
+    uct_cuda_rc_reservation_unref(reservation);
+}
+
+/* An owner tends to map its next chunks where it has unmapped the last. So its
+ * newest reservation stays even while it is empty. */
+static void uct_cuda_rc_reservation_keep(uct_cuda_rc_reservation_t *reservation)
+{
+    uct_cuda_rc_peer_t *peer = reservation->peer;
+
+    if (peer->kept_reservation != NULL) {
+        uct_cuda_rc_reservation_let_go(peer->kept_reservation);
+    }
+
+    reservation->watch.on_freed     = uct_cuda_rc_reservation_let_go;
+    reservation->watch.drop_if_idle = uct_cuda_rc_reservation_let_go;
+    if (uct_cuda_rc_owner_watch(&peer->owner, &reservation->watch) == UCS_OK) {
+        peer->kept_reservation = &reservation->watch;
+        ++reservation->refs;
+    }
 }
 
 static uct_cuda_rc_chunk_t *
@@ -154,8 +184,12 @@ uct_cuda_rc_chunk_create(uct_cuda_rc_reservation_t *reservation,
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_cuda_rc_chunk_map(chunk->base, buffer->size, fd);
+    status = uct_cuda_rc_owner_watch(&reservation->peer->owner, &chunk->watch);
+    if (status == UCS_OK) {
+        status = uct_cuda_rc_chunk_map(chunk->base, buffer->size, fd);
+    }
     if (status != UCS_OK) {
+        uct_cuda_rc_watch_remove(&chunk->watch);
         uct_cuda_rc_tree_remove(&reservation->tree, &chunk->node);
         free(chunk);
         return status;
@@ -163,77 +197,125 @@ uct_cuda_rc_chunk_create(uct_cuda_rc_reservation_t *reservation,
 
     uct_cuda_rc_count_mapping(1);
     ucs_list_head_init(&chunk->uses);
-    uct_cuda_rc_owner_watch(&reservation->peer->owner, &chunk->watch);
     ucs_list_add_tail(&reservation->chunks, &chunk->link);
     ++reservation->refs;
     return UCS_OK;
 }
 
-/* Maps a new chunk in place of those that it overlaps, which their owner must
- * have freed. UCS_ERR_ALREADY_EXISTS if one of those is still in use. */
-static ucs_status_t
-uct_cuda_rc_reservation_replace(uct_cuda_rc_reservation_t *reservation,
-                                const uct_cuda_rc_record_t *buffer, int fd)
+static int uct_cuda_rc_chunk_is_current(const uct_cuda_rc_chunk_t *chunk)
 {
-    uct_cuda_rc_chunk_t *old;
-
-    while ((old = uct_cuda_rc_chunk_find(reservation, buffer->base,
-                                         buffer->size)) != NULL) {
-        const int is_idle = ucs_list_is_empty(&old->uses);
-
-        uct_cuda_rc_chunk_on_freed(&old->watch);
-        if (!is_idle) {
-            return UCS_ERR_ALREADY_EXISTS;
-        }
-    }
-
-    return uct_cuda_rc_chunk_create(reservation, buffer, fd);
+    return chunk->is_cached &&
+           !uct_cuda_rc_owner_has_freed(&chunk->reservation->peer->owner,
+                                        chunk->watch.buffer.slot,
+                                        chunk->watch.buffer.buffer_id);
 }
 
-/* Brings the chunk at *address_p up to date, and advances *address_p past it */
+/* Unmaps a chunk that its owner has freed. UCS_ERR_ALREADY_EXISTS if it is
+ * still in use. */
+static ucs_status_t uct_cuda_rc_chunk_evict(uct_cuda_rc_chunk_t *chunk)
+{
+    const int is_idle = ucs_list_is_empty(&chunk->uses);
+
+    uct_cuda_rc_chunk_on_freed(&chunk->watch);
+    return is_idle ? UCS_OK : UCS_ERR_ALREADY_EXISTS;
+}
+
+/* Maps the chunk of an answer, in place of any that it overlaps, and advances
+ * *address_p past it */
+static ucs_status_t
+uct_cuda_rc_reservation_take(uct_cuda_rc_reservation_t *reservation,
+                             const uct_cuda_rc_allocation_t *allocation,
+                             const uct_cuda_rc_record_t *buffer, int fd,
+                             uint64_t *address_p)
+{
+    ucs_status_t status = UCS_OK;
+    uct_cuda_rc_chunk_t *old;
+
+    if (fd == UCT_CUDA_RC_NO_FD) {
+        return uct_cuda_rc_descriptor_is_missing();
+    }
+    if ((buffer->base != *address_p) ||
+        !ucx_cuda_range_contains(allocation->base, allocation->size,
+                                 buffer->base, buffer->size)) {
+        ucs_diag("an owner has not sent the chunk at 0x%" PRIx64, *address_p);
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    while ((status == UCS_OK) &&
+           ((old = uct_cuda_rc_chunk_find(reservation, buffer->base,
+                                          buffer->size)) != NULL)) {
+        status = uct_cuda_rc_chunk_evict(old);
+    }
+
+    *address_p += buffer->size;
+    return (status == UCS_OK) ?
+                   uct_cuda_rc_chunk_create(reservation, buffer, fd) :
+                   status;
+}
+
+/* Asks for the chunks from *address_p to `end`, and advances *address_p past
+ * those that come */
 static ucs_status_t
 uct_cuda_rc_reservation_fetch(uct_cuda_rc_reservation_t *reservation,
                               const uct_cuda_rc_allocation_t *allocation,
-                              uint64_t *address_p)
+                              uint64_t *address_p, uint64_t end)
 {
-    const uct_cuda_rc_chunk_t *known = uct_cuda_rc_chunk_find(reservation,
-                                                              *address_p, 1);
-    const uint64_t known_id = (known != NULL) ? known->watch.buffer.buffer_id :
-                                                0;
-    uct_cuda_rc_record_t records[] = {
-            {allocation->base, allocation->size, allocation->buffer_id,
-             allocation->secret},
-            {.base = *address_p, .size = 1, .buffer_id = known_id}};
-    uct_cuda_rc_record_t buffer;
-    ucs_status_t status;
-    int fd;
+    uct_cuda_rc_owner_t *owner = &reservation->peer->owner;
+    ucs_status_t status, result = UCS_OK;
+    uct_cuda_rc_message_t message;
+    int fd = UCT_CUDA_RC_NO_FD;
 
-    status = uct_cuda_rc_owner_request(&reservation->peer->owner,
-                                       UCT_CUDA_RC_MESSAGE_OPEN_CHUNK, records,
-                                       2, &fd);
-    if (status != UCS_OK) {
-        goto out;
+    uct_cuda_rc_message_init(&message, UCT_CUDA_RC_MESSAGE_OPEN_CHUNKS);
+    message.records[message.count++] = uct_cuda_rc_record_of(allocation);
+    message.records[message.count++] = (uct_cuda_rc_record_t){
+            .base = *address_p, .size = end - *address_p};
+    status = uct_cuda_rc_owner_request(owner, &message, &fd);
+
+    /* Read on after a failure, or the next request would get these answers */
+    for (;;) {
+        if (result == UCS_OK) {
+            result = (status != UCS_OK) ?
+                             status :
+                             uct_cuda_rc_reservation_take(
+                                     reservation, allocation, message.records,
+                                     fd, address_p);
+        }
+        uct_cuda_rc_descriptor_close(fd);
+        if (message.number == 0) {
+            return result;
+        }
+
+        fd     = UCT_CUDA_RC_NO_FD;
+        status = uct_cuda_rc_owner_next_answer(owner, &message, &fd);
+    }
+}
+
+static ucs_status_t
+uct_cuda_rc_reservation_fill_gaps(uct_cuda_rc_reservation_t *reservation,
+                                  const uct_cuda_rc_allocation_t *allocation)
+{
+    const uint64_t end = allocation->base + allocation->size;
+    uint64_t address = allocation->base, gap_end = end;
+    ucs_status_t status = UCS_OK;
+
+    while ((status == UCS_OK) && (address < end)) {
+        uct_cuda_rc_chunk_t *chunk = uct_cuda_rc_chunk_find(
+                reservation, address, gap_end - address);
+
+        if (chunk == NULL) {
+            status  = uct_cuda_rc_reservation_fetch(reservation, allocation,
+                                                    &address, gap_end);
+            gap_end = end;
+        } else if (!uct_cuda_rc_chunk_is_current(chunk)) {
+            status = uct_cuda_rc_chunk_evict(chunk);
+        } else if (chunk->node.base > address) {
+            gap_end = chunk->node.base;
+        } else {
+            address = chunk->node.base + chunk->node.size;
+            gap_end = end;
+        }
     }
 
-    buffer = records[0];
-    if ((buffer.base != *address_p) ||
-        !ucx_cuda_range_contains(allocation->base, allocation->size,
-                                 buffer.base, buffer.size)) {
-        ucs_diag("a key names 0x%" PRIx64 ", which its owner has unmapped",
-                 *address_p);
-        status = UCS_ERR_UNREACHABLE;
-    } else if (fd != UCT_CUDA_RC_NO_FD) {
-        status = uct_cuda_rc_reservation_replace(reservation, &buffer, fd);
-    } else if (buffer.buffer_id != known_id) {
-        uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_DESCRIPTOR);
-        status = UCS_ERR_UNREACHABLE;
-    }
-
-    *address_p += buffer.size;
-out:
-    if (fd != UCT_CUDA_RC_NO_FD) {
-        close(fd);
-    }
     return status;
 }
 
@@ -267,7 +349,7 @@ uct_cuda_rc_reservation_has_run(const uct_cuda_rc_reservation_t *reservation,
 
     while (((chunk = uct_cuda_rc_chunk_next(reservation, allocation,
                                             &address)) != NULL)) {
-        if (!chunk->is_cached) {
+        if (!uct_cuda_rc_chunk_is_current(chunk)) {
             return 0;
         }
         digest = ucx_cuda_digest_add(digest, chunk->watch.buffer.buffer_id);
@@ -281,23 +363,25 @@ static ucs_status_t
 uct_cuda_rc_reservation_fill(uct_cuda_rc_reservation_t *reservation,
                              const uct_cuda_rc_allocation_t *allocation)
 {
-    uint64_t address    = allocation->base;
     ucs_status_t status = UCS_OK;
 
-    if (uct_cuda_rc_reservation_has_run(reservation, allocation)) {
-        return UCS_OK;
+    for (unsigned tries = 0;
+         (status == UCS_OK) &&
+         !uct_cuda_rc_reservation_has_run(reservation, allocation);
+         ++tries) {
+        if (tries == 2) {
+            return UCS_ERR_INVALID_ADDR;
+        }
+
+        /* Either the key is stale, or a chunk is and the table is yet to say so
+         */
+        if (tries == 1) {
+            uct_cuda_rc_owner_refresh(&reservation->peer->owner);
+        }
+        status = uct_cuda_rc_reservation_fill_gaps(reservation, allocation);
     }
 
-    while ((status == UCS_OK) &&
-           (address < allocation->base + allocation->size)) {
-        status = uct_cuda_rc_reservation_fetch(reservation, allocation,
-                                               &address);
-    }
-
-    return ((status == UCS_OK) &&
-            !uct_cuda_rc_reservation_has_run(reservation, allocation)) ?
-                   UCS_ERR_UNREACHABLE :
-                   status;
+    return status;
 }
 
 static ucs_status_t
@@ -342,6 +426,7 @@ uct_cuda_rc_reservation_find(uct_cuda_rc_peer_t *peer,
     }
 
     ucs_list_head_init(&reservation->chunks);
+    uct_cuda_rc_reservation_keep(reservation);
     *reservation_p = reservation;
     return UCS_OK;
 }
@@ -369,26 +454,37 @@ uct_cuda_rc_reservation_use(const uct_cuda_rc_reservation_t *reservation,
     const uct_cuda_rc_allocation_t *allocation = &import->allocation;
     uint64_t address                           = allocation->base;
     size_t count                               = 0;
+    uct_cuda_rc_listing_t *listings;
+    uct_cuda_rc_chunk_use_t *uses;
 
     do {
         (void)uct_cuda_rc_chunk_next(reservation, allocation, &address);
         ++count;
     } while (address < allocation->base + allocation->size);
 
-    *uses_p = malloc(count * sizeof(**uses_p));
-    if (*uses_p == NULL) {
+    uses     = calloc(count, sizeof(*uses));
+    listings = calloc(count + 1, sizeof(*listings));
+    if ((uses == NULL) || (listings == NULL)) {
         ucs_error("no memory to import %zu chunks", count);
+        free(uses);
+        free(listings);
         return UCS_ERR_NO_MEMORY;
     }
 
     address = allocation->base;
-    for (uct_cuda_rc_chunk_use_t *use = *uses_p; use < *uses_p + count; ++use) {
-        use->chunk  = uct_cuda_rc_chunk_next(reservation, allocation, &address);
-        use->import = import;
-        ucs_list_add_tail(&use->chunk->uses, &use->link);
+    for (size_t i = 0; i < count; ++i) {
+        uct_cuda_rc_chunk_t *chunk = uct_cuda_rc_chunk_next(
+                reservation, allocation, &address);
+
+        uses[i] = (uct_cuda_rc_chunk_use_t){.chunk = chunk, .import = import};
+        listings[i] = (uct_cuda_rc_listing_t){chunk->watch.buffer.slot,
+                                              chunk->watch.buffer.buffer_id};
+        ucs_list_add_tail(&chunk->uses, &uses[i].link);
     }
 
-    *count_p = count;
+    import->chunks = listings;
+    *uses_p        = uses;
+    *count_p       = count;
     return UCS_OK;
 }
 

@@ -59,11 +59,10 @@ static int uct_cuda_rc_has_rdma_or_gdr_copy(void)
 }
 
 static ucs_status_t uct_cuda_rc_list_device(
-        uct_md_h md, int is_wanted, const char *name, uct_device_type_t type,
+uct_md_h md, const char *name, uct_device_type_t type,
         struct uct_tl_device_resource **devices_p, unsigned *count_p)
 {
-    if (!is_wanted ||
-        uct_cuda_rc_avoids_fabric(
+    if (uct_cuda_rc_avoids_fabric(
                 &ucs_derived_of(md, uct_cuda_rc_md_t)->config) ||
         !uct_cuda_rc_has_valid_settings(md)) {
         *devices_p = NULL;
@@ -84,7 +83,7 @@ uct_cuda_rc_query_devices(uct_md_h md,
 {
     /* With the same device name as stock cuda_ipc, UCP keeps the better of the
      * two transports. With another name, it would stripe over both. */
-    return uct_cuda_rc_list_device(md, 1, "cuda", UCT_DEVICE_TYPE_SHM,
+    return uct_cuda_rc_list_device(md, "cuda", UCT_DEVICE_TYPE_SHM,
                                    devices_p, count_p);
 }
 
@@ -93,13 +92,16 @@ uct_cuda_rc_stager_query_devices(uct_md_h md,
                                  struct uct_tl_device_resource **devices_p,
                                  unsigned *count_p)
 {
+    return uct_cuda_rc_list_device(md, "staging", UCT_DEVICE_TYPE_ACC,
+                                   devices_p, count_p);
+}
+
+int uct_cuda_rc_stager_is_wanted(uct_md_h md)
+{
     const ucs_on_off_auto_value_t staging =
             ucs_derived_of(md, uct_cuda_rc_md_t)->config.staging;
-    const int is_wanted = (staging == UCS_CONFIG_AUTO) ?
-                                  !uct_cuda_rc_has_rdma_or_gdr_copy() :
-                                  (staging == UCS_CONFIG_ON);
 
-    return uct_cuda_rc_list_device(
-            md, is_wanted && uct_cuda_rc_ucx_of(md->component)->takes_stager,
-            "staging", UCT_DEVICE_TYPE_ACC, devices_p, count_p);
+    return uct_cuda_rc_ucx_of(md->component)->takes_stager &&
+           ((staging == UCS_CONFIG_AUTO) ? !uct_cuda_rc_has_rdma_or_gdr_copy() :
+                                           (staging == UCS_CONFIG_ON));
 }

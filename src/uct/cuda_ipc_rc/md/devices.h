@@ -21,4 +21,7 @@ uct_cuda_rc_stager_query_devices(uct_md_h md,
                                  struct uct_tl_device_resource **devices_p,
                                  unsigned *count_p);
 
+/* If not, its device is offered all the same, but nothing can reach it */
+int uct_cuda_rc_stager_is_wanted(uct_md_h md);
+
 #endif

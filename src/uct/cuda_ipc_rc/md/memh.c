@@ -9,6 +9,7 @@
 #include <ucs/debug/log_def.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/export/export.h>
+#include <uct/cuda_ipc_rc/export/registrations.h>
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -95,6 +96,7 @@ ucs_status_t uct_cuda_rc_mkey_pack(uct_md_h md, uct_mem_h uct_memh,
     key.address     = (address != NULL) ? (uintptr_t)address : memh->address;
     key.length      = (address != NULL) ? length : memh->length;
     key.is_for_rndv = memh->is_for_rndv;
+    key.registration = uct_cuda_rc_registration_get(key.address, key.length);
     status          = uct_cuda_rc_export(
                      key.address, key.length,
                      is_one_off && (key.length <= config->first_use_max_size),

@@ -4,11 +4,15 @@
  */
 
 #include "process.h"
+#include "cuda_ipc.h"
 
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
 #include <uct/cuda_ipc_rc/cuda/context.h>
+#include <uct/cuda_ipc_rc/cuda/idle.h>
+#include <uct/cuda_ipc_rc/export/export.h>
 #include <uct/cuda_ipc_rc/export/exporter.h>
+#include <uct/cuda_ipc_rc/export/frees.h>
 #include <uct/cuda_ipc_rc/import/peer.h>
 #include <uct/cuda_ipc_rc/import/reaper.h>
 
@@ -54,7 +58,11 @@ uct_cuda_rc_process_init(const uct_cuda_rc_md_config_t *config)
 
     has_exit_handler                  = 1;
     uct_cuda_rc_process_owes_counters = config->print_counters;
-    uct_cuda_rc_reaper_init(config->close_mappings, uct_cuda_rc_peers_poll);
+    uct_cuda_rc_export_init(uct_cuda_rc_exporter_start);
+    uct_cuda_rc_reaper_init(&(uct_cuda_rc_reaper_params_t){
+            .poll        = uct_cuda_rc_peers_poll,
+            .acknowledge = uct_cuda_rc_peers_acknowledge,
+            .may_stall   = config->close_mappings});
     return UCS_OK;
 }
 
@@ -65,17 +73,37 @@ static void uct_cuda_rc_process_cleanup(void)
     uct_cuda_rc_exporter_stop();
     uct_cuda_rc_reaper_stop();
     uct_cuda_rc_peers_cleanup();
-    uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_FORCED);
+    (void)uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_FORCED);
     uct_cuda_rc_context_cleanup_all();
 }
 
-ucs_status_t uct_cuda_rc_process_get(const uct_cuda_rc_md_config_t *config)
+/* Hooks stay for the life of the process */
+static void uct_cuda_rc_process_hook(uct_cuda_rc_ucx_t *ucx)
+{
+    static int has_hooked_launches;
+
+    if (!ucx->is_hooked) {
+        ucx->is_hooked = 1;
+        uct_cuda_rc_frees_listen(ucx);
+        uct_cuda_rc_cuda_ipc_wrap(ucx);
+    }
+    if (!has_hooked_launches) {
+        has_hooked_launches = 1;
+        uct_cuda_rc_idle_install(ucx);
+    }
+}
+
+ucs_status_t uct_cuda_rc_process_get(uct_cuda_rc_ucx_t *ucx,
+                                     const uct_cuda_rc_md_config_t *config)
 {
     ucs_status_t status = UCS_OK;
 
     pthread_mutex_lock(&uct_cuda_rc_process_lock);
     if (uct_cuda_rc_process_refs == 0) {
         status = uct_cuda_rc_process_init(config);
+    }
+    if (status == UCS_OK) {
+        uct_cuda_rc_process_hook(ucx);
     }
     uct_cuda_rc_process_refs += (status == UCS_OK);
     pthread_mutex_unlock(&uct_cuda_rc_process_lock);

@@ -4,12 +4,14 @@
  */
 
 #include "rkey.h"
+#include "cuda_ipc.h"
 
 #include <common/pointer.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
 #include <uct/cuda_ipc_rc/base/slow_path.h>
 #include <uct/cuda_ipc_rc/cuda/gpu.h>
+#include <uct/cuda_ipc_rc/export/registrations.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,8 +19,10 @@
 
 atomic_int uct_cuda_rc_has_rma_keys;
 
-/* Fails if the memory was reallocated after the key was packed: its id is
- * newer */
+static __thread void **uct_cuda_rc_pin_taker;
+
+/* Fails if the memory was reallocated after the key was packed, which makes its
+ * id newer. A remap under the key's registration does not count. */
 static ucs_status_t uct_cuda_rc_rkey_locate_own(const uct_cuda_rc_rkey_t *rkey,
                                                 uint64_t address, size_t length,
                                                 ucx_cuda_pointer_t *pointer)
@@ -31,7 +35,10 @@ static ucs_status_t uct_cuda_rc_rkey_locate_own(const uct_cuda_rc_rkey_t *rkey,
     }
 
     return (ucx_cuda_pointer_covers(pointer, address, length) &&
-            (pointer->buffer_id <= rkey->buffer_id)) ?
+            ((pointer->buffer_id <= rkey->buffer_id) ||
+             ((pointer->kind == UCX_CUDA_MEMORY_VMM) &&
+              uct_cuda_rc_registration_stands(rkey->address, rkey->length,
+                                              rkey->registration)))) ?
                    UCS_OK :
                    UCS_ERR_INVALID_ADDR;
 }
@@ -57,7 +64,6 @@ static ucs_status_t uct_cuda_rc_rkey_init_own(uct_cuda_rc_rkey_t *rkey)
         return status;
     }
 
-    rkey->gpu_id       = rkey->context->gpu_id;
     rkey->suits_kernel = pointer.suits_kernel;
     return UCS_OK;
 }
@@ -81,6 +87,7 @@ uct_cuda_rc_rkey_init_import(uct_cuda_rc_rkey_t *rkey,
                              CUdevice device)
 {
     const uct_cuda_rc_mapping_t *mapping;
+    uct_cuda_rc_import_t *import;
     ucs_status_t status;
 
     if (allocation->kind == UCT_CUDA_RC_KEY_PRIVATE) {
@@ -88,25 +95,34 @@ uct_cuda_rc_rkey_init_import(uct_cuda_rc_rkey_t *rkey,
         return UCS_ERR_UNREACHABLE;
     }
 
-    status = uct_cuda_rc_import_get(allocation, &rkey->import);
+    status = uct_cuda_rc_import_get(allocation, &import);
     if (status != UCS_OK) {
         return status;
     }
 
+    rkey->first_hold.import = import;
+    rkey->hold              = &rkey->first_hold;
+
     /* Map now, the last moment at which UCP can choose another lane. A
      * kernel-only mapping is left to the first copy, since by then, or for
      * ucp_rkey_ptr, a full mapping may be possible. */
-    status = uct_cuda_rc_import_map_anywhere(rkey->import, device, 0, &mapping);
+    status = uct_cuda_rc_import_map_anywhere(import, device, 0, &mapping);
     if ((status == UCS_OK) || (status == UCS_ERR_ALREADY_EXISTS) ||
         ((status == UCS_ERR_NO_DEVICE) &&
          uct_cuda_rc_rkey_is_sure_to_map(allocation))) {
         return UCS_OK;
     }
 
+    /* Keep a freed buffer's key, and refuse its puts. Another lane would write
+     * them to whatever has that address now. */
+    if (uct_cuda_rc_import_check(import) == UCS_ERR_INVALID_ADDR) {
+        return UCS_OK;
+    }
+
     if (status == UCS_ERR_NO_DEVICE) {
         uct_cuda_rc_slow_path_report(UCT_CUDA_RC_SLOW_NO_CONTEXT);
     }
-    uct_cuda_rc_import_put(rkey->import);
+    uct_cuda_rc_import_put(import);
     return UCS_ERR_UNREACHABLE;
 }
 
@@ -128,7 +144,8 @@ static ucs_status_t uct_cuda_rc_rkey_init(uct_cuda_rc_rkey_t *rkey,
 
     *rkey = (uct_cuda_rc_rkey_t){.address      = key.address,
                                  .length       = key.length,
-                                 .gpu_id       = key.allocation.gpu_id,
+                                 .is_for_rndv  = (key.is_for_rndv != 0),
+                                 .registration = key.registration,
                                  .buffer_id    = key.allocation.buffer_id,
                                  .suits_kernel = 1};
     return (key.allocation.owner == uct_cuda_rc_process.id) ?
@@ -142,6 +159,7 @@ ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
                                      uct_rkey_t *rkey_p, void **handle_p)
 {
     uct_cuda_rc_rkey_t *rkey = malloc(sizeof(*rkey));
+    const uct_cuda_rc_import_t *import;
     ucs_status_t status;
 
     if (rkey == NULL) {
@@ -157,68 +175,169 @@ ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
                                          params->sys_device) :
                     CU_DEVICE_INVALID);
     if (status != UCS_OK) {
+        uct_cuda_rc_cuda_ipc_note(NULL, 0);
         uct_cuda_rc_count(UCT_CUDA_RC_KEYS_UNREACHABLE,
                           status == UCS_ERR_UNREACHABLE);
         free(rkey);
         return status;
     }
 
+    import = rkey->first_hold.import;
+    uct_cuda_rc_cuda_ipc_note(
+            (import != NULL) ? buffer : NULL,
+            (import != NULL) &&
+                    (import->allocation.kind == UCT_CUDA_RC_KEY_LEGACY_IPC) &&
+                    !uct_cuda_rc_import_is_revoked(import));
     *rkey_p   = (uct_rkey_t)rkey;
     *handle_p = NULL;
     return UCS_OK;
 }
 
-ucs_status_t uct_cuda_rc_rkey_check(const uct_cuda_rc_rkey_t *rkey,
-                                    uint64_t address, size_t length)
+/* Asks the owner for a key to what lies in the revoked one's range now */
+static ucs_status_t
+uct_cuda_rc_rkey_request(const uct_cuda_rc_rkey_t *rkey,
+                         const uct_cuda_rc_import_t *revoked,
+                         uct_cuda_rc_import_t **import_p)
 {
-    ucx_cuda_pointer_t pointer;
+    uct_cuda_rc_key_t key = {.address      = rkey->address,
+                             .length       = rkey->length,
+                             .registration = rkey->registration,
+                             .allocation   = revoked->allocation};
+    uct_cuda_rc_message_t message;
+    ucs_status_t status;
 
-    return (rkey->import != NULL) ?
-                   (ucs_status_t)rkey->import->status :
-                   uct_cuda_rc_rkey_locate_own(rkey, address, length, &pointer);
+    uct_cuda_rc_message_init(&message, UCT_CUDA_RC_MESSAGE_RENEW);
+    uct_cuda_rc_key_write(&key, &message.key);
+    pthread_mutex_lock(&revoked->peer->lock);
+    status = uct_cuda_rc_owner_request(&revoked->peer->owner, &message, NULL);
+    pthread_mutex_unlock(&revoked->peer->lock);
+
+    return ((status == UCS_OK) && (message.type == UCT_CUDA_RC_MESSAGE_RENEW) &&
+            (message.key.address == key.address) &&
+            (message.key.length == key.length) &&
+            (message.key.allocation.kind == key.allocation.kind)) ?
+                   uct_cuda_rc_import_get(&message.key.allocation, import_p) :
+                   UCS_ERR_INVALID_ADDR;
 }
 
-ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
-                                   uct_cuda_rc_context_t *preferred,
-                                   unsigned flags, uct_cuda_rc_view_t *view)
+static ucs_status_t uct_cuda_rc_rkey_renew(uct_cuda_rc_rkey_t *rkey,
+                                           uct_cuda_rc_hold_t *revoked)
+{
+    uct_cuda_rc_hold_t *hold = calloc(1, sizeof(*hold));
+
+    if (hold == NULL) {
+        ucs_error("no memory to renew a key");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    if (uct_cuda_rc_rkey_request(rkey, revoked->import, &hold->import) !=
+        UCS_OK) {
+        free(hold);
+    } else {
+        /* If another thread has renewed it too, either hold will do */
+        hold->previous = atomic_exchange(&rkey->hold, hold);
+    }
+
+    return uct_cuda_rc_import_check(rkey->hold->import);
+}
+
+ucs_status_t uct_cuda_rc_rkey_check(uct_cuda_rc_rkey_t *rkey, uint64_t address,
+                                    size_t length, int may_ask)
+{
+    uct_cuda_rc_hold_t *hold = rkey->hold;
+    const uct_cuda_rc_table_t *table;
+    ucx_cuda_pointer_t pointer;
+    uct_cuda_rc_peer_t *peer;
+    ucs_status_t status;
+
+    if (hold == NULL) {
+        return uct_cuda_rc_rkey_locate_own(rkey, address, length, &pointer);
+    }
+
+    /* A rendezvous key has only just come from its owner */
+    peer  = hold->import->peer;
+    table = peer->owner.table;
+    if (may_ask && ucs_unlikely((table != NULL) && table->is_polled) &&
+        !rkey->is_for_rndv) {
+        pthread_mutex_lock(&peer->lock);
+        uct_cuda_rc_owner_refresh(&peer->owner);
+        pthread_mutex_unlock(&peer->lock);
+    }
+
+    status = uct_cuda_rc_import_check(hold->import);
+    return ucs_unlikely(status == UCS_ERR_INVALID_ADDR) ?
+                   uct_cuda_rc_rkey_renew(rkey, hold) :
+                   status;
+}
+
+static ucs_status_t uct_cuda_rc_hold_view(const uct_cuda_rc_rkey_t *rkey,
+                                          const uct_cuda_rc_hold_t *hold,
+                                          uct_cuda_rc_context_t *preferred,
+                                          unsigned flags,
+                                          uct_cuda_rc_view_t *view)
 {
     const uct_cuda_rc_mapping_t *mapping;
     ucs_status_t status = UCS_ERR_NO_DEVICE;
 
-    if (rkey->import == NULL) {
+    if (hold == NULL) {
         *view = (uct_cuda_rc_view_t){.context = rkey->context};
         return UCS_OK;
     }
 
     if (preferred != NULL) {
-        status = uct_cuda_rc_import_map(rkey->import, preferred, flags,
+        status = uct_cuda_rc_import_map(hold->import, preferred, flags,
                                         &mapping);
     }
     if ((status != UCS_OK) && (status != UCS_ERR_ALREADY_EXISTS)) {
         status = uct_cuda_rc_import_map_anywhere(
-                rkey->import, CU_DEVICE_INVALID, flags, &mapping);
+                hold->import, CU_DEVICE_INVALID, flags, &mapping);
     }
     if (status != UCS_OK) {
         return (status == UCS_ERR_NO_DEVICE) ? UCS_ERR_UNREACHABLE : status;
     }
 
     *view = (uct_cuda_rc_view_t){.context = mapping->context,
+                                 .import  = hold->import,
                                  .shift   = mapping->base -
-                                          rkey->import->allocation.base,
+                                          hold->import->allocation.base,
                                  .needs_kernel = mapping->needs_kernel};
     return UCS_OK;
 }
 
+ucs_status_t uct_cuda_rc_rkey_view(const uct_cuda_rc_rkey_t *rkey,
+                                   uct_cuda_rc_context_t *preferred,
+                                   unsigned flags, uct_cuda_rc_view_t *view)
+{
+    return uct_cuda_rc_hold_view(rkey, rkey->hold, preferred, flags, view);
+}
+
+void uct_cuda_ipc_rc_take_pins(void **pin_p)
+{
+    uct_cuda_rc_pin_taker = pin_p;
+}
+
+void uct_cuda_ipc_rc_unpin(void *pin)
+{
+    uct_cuda_rc_import_unpin(pin, UCT_CUDA_RC_PIN_POINTER);
+}
+
 /* Nothing tells when the program is done with a pointer, so the import stays
  * pinned until the key is released */
-static ucs_status_t uct_cuda_rc_rkey_pin(uct_cuda_rc_rkey_t *rkey)
+static ucs_status_t uct_cuda_rc_hold_pin(uct_cuda_rc_hold_t *hold)
 {
-    const ucs_status_t status = uct_cuda_rc_import_pin(rkey->import);
+    const ucs_status_t status = uct_cuda_rc_import_pin(hold->import,
+                                                       UCT_CUDA_RC_PIN_POINTER);
 
-    if ((status == UCS_OK) && atomic_exchange(&rkey->pins_import, 1)) {
-        uct_cuda_rc_import_unpin(rkey->import);
+    if (status != UCS_OK) {
+        return status;
     }
-    return status;
+
+    if (uct_cuda_rc_pin_taker != NULL) {
+        *uct_cuda_rc_pin_taker = hold->import;
+    } else if (atomic_exchange(&hold->is_pinned, 1)) {
+        uct_cuda_ipc_rc_unpin(hold->import);
+    }
+    return UCS_OK;
 }
 
 ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
@@ -227,6 +346,7 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
 {
     uct_cuda_rc_rkey_t *rkey       = (uct_cuda_rc_rkey_t *)uct_rkey;
     uct_cuda_rc_context_t *current = NULL;
+    uct_cuda_rc_hold_t *hold;
     uct_cuda_rc_view_t view;
     ucs_status_t status;
 
@@ -234,9 +354,12 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
         return UCS_ERR_INVALID_ADDR;
     }
 
-    status = (rkey->import != NULL) ?
-                     uct_cuda_rc_rkey_pin(rkey) :
-                     uct_cuda_rc_rkey_check(rkey, remote_addr, 1);
+    /* If a free is called between the two, the next check may renew the key */
+    do {
+        status = uct_cuda_rc_rkey_check(rkey, remote_addr, 1, 0);
+        hold   = rkey->hold;
+    } while ((status == UCS_OK) && (hold != NULL) &&
+             (uct_cuda_rc_hold_pin(hold) != UCS_OK));
     if (status != UCS_OK) {
         return status;
     }
@@ -246,12 +369,15 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
         return status;
     }
 
-    /* The program may pass the pointer to a memcpy, so a full mapping is worth
-     * waiting for the reaper's closes */
-    status = uct_cuda_rc_rkey_view(rkey, current, 0, &view);
+    /* The program may pass the pointer to a memcpy, so try for a full mapping
+     */
+    status = uct_cuda_rc_hold_view(
+            rkey, hold, current,
+            (uct_cuda_rc_pin_taker != NULL) ? UCT_CUDA_RC_MAP_FOR_KERNEL : 0,
+            &view);
     if (status == UCS_ERR_ALREADY_EXISTS) {
-        uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_IF_ALLOWED);
-        status = uct_cuda_rc_rkey_view(rkey, current,
+        (void)uct_cuda_rc_reaper_drain(UCT_CUDA_RC_STALL_IF_ALLOWED);
+        status = uct_cuda_rc_hold_view(rkey, hold, current,
                                        UCT_CUDA_RC_MAP_FOR_KERNEL, &view);
     }
     if (status != UCS_OK) {
@@ -261,8 +387,7 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
     /* The caller's kernels would fault on memory that only another context
      * maps */
     if ((current != NULL) && (view.context != current) &&
-        ((rkey->import != NULL) ||
-         !ucx_cuda_pointer_is_accessible(remote_addr))) {
+        ((hold != NULL) || !ucx_cuda_pointer_is_accessible(remote_addr))) {
         return UCS_ERR_UNREACHABLE;
     }
 
@@ -275,11 +400,16 @@ ucs_status_t uct_cuda_rc_rkey_release(uct_component_h component,
 {
     uct_cuda_rc_rkey_t *rkey = (uct_cuda_rc_rkey_t *)uct_rkey;
 
-    if (rkey->pins_import) {
-        uct_cuda_rc_import_unpin(rkey->import);
-    }
-    if (rkey->import != NULL) {
-        uct_cuda_rc_import_put(rkey->import);
+    for (uct_cuda_rc_hold_t *hold = rkey->hold, *previous; hold != NULL;
+         hold                     = previous) {
+        previous = hold->previous;
+        if (hold->is_pinned) {
+            uct_cuda_ipc_rc_unpin(hold->import);
+        }
+        uct_cuda_rc_import_put(hold->import);
+        if (hold != &rkey->first_hold) {
+            free(hold);
+        }
     }
 
     free(rkey);

@@ -9,6 +9,7 @@
 #include <uct/cuda_ipc_rc/iface/caps.h>
 #include <uct/cuda_ipc_rc/iface/ep.h>
 #include <uct/cuda_ipc_rc/iface/lifecycle.h>
+#include <uct/cuda_ipc_rc/md/devices.h>
 
 #include <string.h>
 
@@ -126,6 +127,7 @@ ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
     stager                      = uct_cuda_rc_stager_of(*iface_p);
     stager->super.err_handler   = uct_cuda_rc_stager_handle_failures;
     stager->super.stagings_left = 1;
+    stager->is_taken            = !uct_cuda_rc_stager_is_wanted(md);
     ucs_list_head_init(&stager->failed_jobs);
     return UCS_OK;
 }

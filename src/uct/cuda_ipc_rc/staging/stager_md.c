@@ -6,6 +6,7 @@
 #include "stager_md.h"
 
 #include <common/range.h>
+#include <uct/cuda_ipc_rc/export/registrations.h>
 #include <uct/cuda_ipc_rc/md/memh.h>
 
 #include <stdlib.h>
@@ -25,6 +26,7 @@ typedef struct {
     size_t length;
     uct_cuda_rc_context_t *pinned_in;
     ucs_list_link_t link; /* Linked to itself once pinning has been tried */
+    uct_cuda_rc_node_t registration;
 } uct_cuda_rc_region_t;
 
 static uct_cuda_rc_stager_md_t *uct_cuda_rc_stager_md_of(uct_md_h md)
@@ -61,6 +63,7 @@ uct_cuda_rc_region_register(uct_md_h uct_md, void *address, size_t length,
     }
 
     *region = (uct_cuda_rc_region_t){.address = address, .length = length};
+    uct_cuda_rc_registration_add(&region->registration, (uintptr_t)address, length);
     pthread_mutex_lock(&md->lock);
     ucs_list_add_head(&md->unpinned, &region->link);
     ++md->changes;
@@ -122,6 +125,7 @@ uct_cuda_rc_region_deregister(uct_md_h uct_md,
     }
 
     region = params->memh;
+    uct_cuda_rc_registration_remove(&region->registration);
     pthread_mutex_lock(&md->lock);
     ucs_list_del(&region->link);
     ++md->changes;

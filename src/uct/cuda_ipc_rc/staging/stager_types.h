@@ -10,7 +10,7 @@
 
 typedef struct {
     uct_cuda_rc_iface_t super;
-    int is_taken; /* UCP's staging endpoint exists, so refuse any other */
+    int is_taken; /* UCP's staging endpoint exists, or there is to be none */
     ucs_list_link_t failed_jobs;
     uct_cuda_rc_stager_cache_t cache;
 } uct_cuda_rc_stager_t;

@@ -1,0 +1,302 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+/* What an owner's free does to an importer, by the time that it returns */
+
+#include "rc_fixture.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#define SMALL 4096
+#define LARGE (2 * RC_CHUNK_SIZE)
+
+/* Long enough for a close to have begun, if it ever would */
+#define SETTLE_MS 600
+
+static atomic_bool slows_closes, is_closing;
+
+/* The module's calls come here first */
+CUresult CUDAAPI cuIpcCloseMemHandle(CUdeviceptr address)
+{
+    __typeof__(cuIpcCloseMemHandle) *real = dlsym(RTLD_NEXT, __func__);
+
+    if (slows_closes) {
+        is_closing = true;
+        test_sleep_ms(SETTLE_MS);
+    }
+    return real(address);
+}
+
+static void setup_without_hooks(void)
+{
+    rc_forbid_hooks();
+    rc_setup();
+}
+
+static void setup_without_hooks_or_closes(void)
+{
+    setenv("UCX_CUDA_IPC_RC_CLOSE_MAPPINGS", "n", 1);
+    setup_without_hooks();
+}
+
+static rc_remote_t map_new(test_alloc_kind_t kind, size_t length)
+{
+    const rc_remote_t remote = rc_owner_alloc(&rc.owner, kind, length, 3);
+
+    rc_expect_remote(&remote, 3);
+    return remote;
+}
+
+/* A free waits only briefly, and the machine may be slower than that. So this
+ * tries until the test's time is up. */
+START_TEST(the_mapping_is_closed_when_the_free_returns)
+{
+    uint64_t num_open;
+
+    do {
+        const rc_remote_t remote = map_new(rc_kinds[_i], LARGE);
+        uct_rkey_bundle_t rkey   = rc_unpack(&remote);
+
+        rc_owner_free(&rc.owner, &remote);
+        num_open = test_rc_counter("mappings_open");
+        rc_release(&rkey);
+        rc_await_open_mappings(1);
+    } while (num_open > 1);
+}
+END_TEST
+
+static CUstream park_a_stream(test_gate_t *gate)
+{
+    CUstream stream;
+
+    CU_CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    test_gate_park(gate, stream);
+    return stream;
+}
+
+static void free_beside_a_waiting_stream(void)
+{
+    const rc_remote_t remote = map_new(TEST_ALLOC_PLAIN, LARGE);
+    test_gate_t gate;
+    CUstream stream;
+
+    test_gate_init(&gate);
+    stream = park_a_stream(&gate);
+    rc_owner_free(&rc.owner, &remote);
+    test_sleep_ms(SETTLE_MS);
+    rc_expect_remote(&rc.remote, RC_REMOTE_SEED);
+    ck_assert_uint_eq(test_rc_counter("mappings_open"), 2);
+
+    test_gate_cleanup(&gate);
+    CU_CHECK(cuStreamDestroy(stream));
+}
+
+START_TEST(a_busy_importer_goes_on_and_closes_later)
+{
+    free_beside_a_waiting_stream();
+    rc_await_open_mappings(1);
+}
+END_TEST
+
+START_TEST(an_importer_that_cannot_tell_never_closes)
+{
+    free_beside_a_waiting_stream();
+    test_log_await("stays in use");
+    ck_assert_uint_eq(test_rc_counter("mappings_open"), 2);
+}
+END_TEST
+
+START_TEST(a_stream_cannot_begin_to_wait_under_a_close)
+{
+    const rc_remote_t remote = map_new(TEST_ALLOC_PLAIN, LARGE);
+    test_gate_t gate;
+    CUstream stream;
+
+    test_gate_init(&gate);
+    slows_closes = true;
+    rc_owner_free(&rc.owner, &remote);
+    while (!is_closing) {
+        test_sleep_ms(1);
+    }
+
+    stream = park_a_stream(&gate);
+    rc_await_open_mappings(1);
+    slows_closes = false;
+    test_gate_cleanup(&gate);
+    CU_CHECK(cuStreamDestroy(stream));
+}
+END_TEST
+
+START_TEST(a_put_is_refused_once_the_free_has_returned)
+{
+    const test_alloc_kind_t kind = rc_kinds[_i % RC_NUM_KINDS];
+    const size_t length          = (_i < RC_NUM_KINDS) ? SMALL : LARGE;
+
+    /* It keeps the block, or the pool */
+    const rc_remote_t anchor = map_new(kind, SMALL);
+    const rc_remote_t old    = map_new(kind, length);
+    uct_rkey_bundle_t rkey   = rc_unpack(&old);
+    rc_remote_t next;
+
+    rc_owner_free(&rc.owner, &old);
+    next = rc_owner_alloc(&rc.owner, kind, length, 4);
+    UCS_EXPECT(rc_put(rc.ep, rc.local, length, old.address, &rkey, NULL),
+               UCS_ERR_INVALID_ADDR);
+    test_log_expect("has been freed");
+    rc_release(&rkey);
+
+    rc_expect_late_key_refused(&old);
+    rc_expect_remote(&next, 4);
+    rc_expect_remote(&anchor, 3);
+}
+END_TEST
+
+static void fail_to_free(rc_node_t *node, void *address)
+{
+    CU_EXPECT(cuMemFree(*(CUdeviceptr *)address + 256),
+              CUDA_ERROR_INVALID_VALUE);
+}
+
+START_TEST(a_key_outlives_a_free_that_fails)
+{
+    for (uint32_t seed = 10; seed < 13; ++seed) {
+        rc_owner_call(&rc.owner, fail_to_free, &rc.remote.address,
+                      sizeof(rc.remote.address));
+        test_write_pattern(rc.local, SMALL, seed);
+        UCS_EXPECT(rc_put_at(rc.ep, 0, SMALL, NULL), UCS_INPROGRESS);
+        rc_node_flush(&rc.node);
+        rc_owner_expect(&rc.owner, rc.remote.address, SMALL, seed);
+    }
+}
+END_TEST
+
+static void count_mappings(rc_node_t *node, void *count)
+{
+    *(uint64_t *)count = test_rc_counter("mappings_open");
+}
+
+START_TEST(a_free_does_not_wait_for_a_stopped_importer)
+{
+    rc_remote_t own = {.address = test_alloc_pattern(LARGE, 5),
+                       .length  = LARGE};
+    uint64_t num_open;
+    int state;
+
+    rc_node_pack_key(&rc.node, own.address, own.length, own.key);
+    UCS_CHECK(rc_owner_fetch(&rc.owner, &own, 5));
+
+    ck_assert_int_eq(kill(rc.owner.process.pid, SIGSTOP), 0);
+    ck_assert_int_gt(waitpid(rc.owner.process.pid, &state, WUNTRACED), 0);
+    CU_CHECK(cuMemFree(own.address));
+    ck_assert_int_eq(kill(rc.owner.process.pid, SIGCONT), 0);
+
+    do {
+        rc_owner_call(&rc.owner, count_mappings, &num_open, sizeof(num_open));
+    } while (num_open > 0);
+}
+END_TEST
+
+static atomic_bool is_gate_open;
+
+static void *open_later(void *gate)
+{
+    test_sleep_ms(SETTLE_MS);
+    is_gate_open = true;
+    test_gate_open(gate);
+    return NULL;
+}
+
+/* The next buffer at that address forces the pointer out */
+START_TEST(a_pool_pointer_is_not_freed_under_a_copy)
+{
+    const rc_remote_t anchor = rc_owner_alloc(&rc.owner, TEST_ALLOC_POOL, SMALL,
+                                              3);
+    const rc_remote_t old    = rc_owner_alloc(&rc.owner, TEST_ALLOC_POOL, SMALL,
+                                              3);
+    uct_rkey_bundle_t old_key = rc_unpack(&old), next_key;
+    rc_completion_t comp;
+    pthread_t thread;
+    test_gate_t gate;
+    rc_remote_t next;
+    void *pointer;
+
+    UCS_CHECK(uct_rkey_ptr(rc.node.component, &old_key, old.address, &pointer));
+    rc_hold(rc.ep, &gate);
+    rc_completion_init(&comp, 1);
+    UCS_EXPECT(rc_get(rc.ep, rc.local, SMALL, old.address, &old_key, &comp),
+               UCS_INPROGRESS);
+    rc_node_progress_a_while(&rc.node);
+
+    rc_owner_free(&rc.owner, &old);
+    next = rc_owner_alloc(&rc.owner, TEST_ALLOC_POOL, SMALL, 4);
+    ck_assert_uint_eq(next.address, old.address);
+    ck_assert_int_eq(pthread_create(&thread, NULL, open_later, &gate), 0);
+    next_key = rc_unpack(&next);
+    ck_assert(is_gate_open);
+
+    ck_assert_int_eq(pthread_join(thread, NULL), 0);
+    UCS_CHECK(rc_node_wait(&rc.node, &comp));
+    test_gate_cleanup(&gate);
+    rc_release(&old_key);
+    rc_release(&next_key);
+    rc_expect_remote(&anchor, 3);
+}
+END_TEST
+
+/* More chunks than one answer holds, and than may keep their descriptors */
+START_TEST(chunks_get_their_access_in_one_call)
+{
+    const emu_control_t *emulator = test_require_emulator();
+    const size_t descriptors      = test_count_descriptors();
+    const rc_remote_t remote      = rc_owner_alloc(
+                 &rc.owner, TEST_ALLOC_VMM, 100 * RC_CHUNK_SIZE, RC_NO_PATTERN);
+    const uint64_t last    = remote.address + remote.length - LARGE;
+    uct_rkey_bundle_t rkey = rc_unpack(&remote);
+
+    ck_assert_uint_eq(emulator->num_calls("cuMemSetAccess"), 1);
+    rc_owner_write(&rc.owner, last, LARGE, 6);
+    UCS_EXPECT(rc_get(rc.ep, rc.local, LARGE, last, &rkey, NULL),
+               UCS_INPROGRESS);
+    rc_node_flush(&rc.node);
+    test_expect_pattern(rc.local, LARGE, 6);
+    rc_release(&rkey);
+
+    /* The connection for requests stays */
+    rc_owner_free(&rc.owner, &remote);
+    while (test_count_descriptors() > descriptors + 1) {
+        test_sleep_ms(10);
+    }
+}
+END_TEST
+
+int main(void)
+{
+    Suite *suite    = suite_create("frees");
+    TCase *hooks    = test_add_case(suite, "hooks", rc_setup, rc_teardown);
+    TCase *no_hooks = test_add_case(suite, "no hooks", setup_without_hooks,
+                                    rc_teardown);
+    TCase *polled   = test_add_case(suite, "polled",
+                                    setup_without_hooks_or_closes, rc_teardown);
+
+    tcase_add_loop_test(hooks, the_mapping_is_closed_when_the_free_returns, 0,
+                        2);
+    tcase_add_test(hooks, a_busy_importer_goes_on_and_closes_later);
+    tcase_add_test(hooks, a_stream_cannot_begin_to_wait_under_a_close);
+    tcase_add_loop_test(hooks, a_put_is_refused_once_the_free_has_returned, 0,
+                        2 * RC_NUM_KINDS);
+    tcase_add_test(hooks, a_key_outlives_a_free_that_fails);
+    tcase_add_test(hooks, a_free_does_not_wait_for_a_stopped_importer);
+    tcase_add_test(hooks, a_pool_pointer_is_not_freed_under_a_copy);
+    tcase_add_test(hooks, chunks_get_their_access_in_one_call);
+    tcase_add_test(no_hooks, an_importer_that_cannot_tell_never_closes);
+    tcase_add_loop_test(polled, a_put_is_refused_once_the_free_has_returned, 0,
+                        2 * RC_NUM_KINDS);
+    return test_run_suite(suite);
+}
