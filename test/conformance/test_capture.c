@@ -156,6 +156,21 @@ START_TEST(an_event_of_the_context_tells_busy_from_idle_and_breaks_a_capture)
 }
 END_TEST
 
+START_TEST(a_change_of_the_contexts_flags_breaks_a_capture)
+{
+    CUstreamCaptureMode mode = RELAXED;
+    CUstream stream;
+
+    test_use_device(0);
+    stream = new_stream(CU_STREAM_NON_BLOCKING);
+    CU_CHECK(cuThreadExchangeStreamCaptureMode(&mode));
+    CU_CHECK(cuStreamBeginCapture(stream, RELAXED));
+    CU_EXPECT(cuCtxSetFlags(CU_CTX_SYNC_MEMOPS),
+              CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    end_capture(stream, true);
+}
+END_TEST
+
 START_TEST(a_captured_batch_waits_and_writes_at_each_launch)
 {
     CUstreamBatchMemOpParams items[2] = {{0}};
@@ -201,5 +216,6 @@ void add_capture_tests(Suite *suite)
     tcase_add_test(
             tcase,
             an_event_of_the_context_tells_busy_from_idle_and_breaks_a_capture);
+    tcase_add_test(tcase, a_change_of_the_contexts_flags_breaks_a_capture);
     tcase_add_test(tcase, a_captured_batch_waits_and_writes_at_each_launch);
 }

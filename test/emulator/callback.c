@@ -92,8 +92,8 @@ static CUresult enqueue(CUstream user_stream, CUstreamCallback callback,
     return CUDA_SUCCESS;
 }
 
-EMU_PATCHABLE(cuStreamAddCallback)(CUstream stream, CUstreamCallback callback,
-                             void *arg, unsigned flags)
+EMU_PATCHABLE(cuStreamAddCallback)
+(CUstream stream, CUstreamCallback callback, void *arg, unsigned flags)
 {
     EMU_CALL(cuStreamAddCallback, EMU_NEEDS_INIT);
 

@@ -296,11 +296,14 @@ CUresult cuCtxGetFlags(unsigned *flags_p)
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSetFlags(unsigned flags)
+EMU_PATCHABLE(cuCtxSetFlags)(unsigned flags)
 {
     EMU_CALL(cuCtxSetFlags, EMU_NEEDS_CONTEXT);
 
     EMU_REQUIRE_ARG(!(flags & ~CU_CTX_FLAGS_MASK));
+    if (flags != emu_context_current()->flags) {
+        EMU_TRY(emu_capture_check_context_wait(emu_context_current()));
+    }
     emu_context_current()->flags = flags;
     return CUDA_SUCCESS;
 }

@@ -167,7 +167,8 @@ CUresult cuEventQuery(CUevent event)
     EMU_CALL(cuEventQuery, EMU_NEEDS_INIT | EMU_UNSAFE);
 
     EMU_TRY(check_observable(event));
-    for (const emu_point_t *end = event->ends; (end != NULL) && (end->stream != NULL); ++end) {
+    for (const emu_point_t *end = event->ends;
+         (end != NULL) && (end->stream != NULL); ++end) {
         EMU_REQUIRE(emu_point_is_passed(*end), emu_queue_not_ready());
     }
     return emu_point_is_passed(event->point) ? CUDA_SUCCESS :

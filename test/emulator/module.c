@@ -279,10 +279,10 @@ static CUresult push_launch(emu_op_t *op, CUstream stream)
     return result;
 }
 
-EMU_PATCHABLE(cuLaunchKernel)(CUfunction function, unsigned grid_x, unsigned grid_y,
-                        unsigned grid_z, unsigned block_x, unsigned block_y,
-                        unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void **params, void **extra)
+EMU_PATCHABLE(cuLaunchKernel)
+(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+ unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+ CUstream stream, void **params, void **extra)
 {
     EMU_CALL(cuLaunchKernel, EMU_NEEDS_CONTEXT);
     const CUDA_KERNEL_NODE_PARAMS launch = {

@@ -194,7 +194,8 @@ emu_point_t *emu_points_at_ends(CUcontext context, unsigned excluded_flags)
 
 void emu_points_release(emu_point_t *points)
 {
-    for (emu_point_t *point = points; (point != NULL) && (point->stream != NULL); ++point) {
+    for (emu_point_t *point = points;
+         (point != NULL) && (point->stream != NULL); ++point) {
         emu_point_release(*point);
     }
     free(points);

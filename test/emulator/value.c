@@ -143,16 +143,16 @@ CUresult cuStreamWriteValue64(CUstream stream, CUdeviceptr address,
     return enqueue_write(stream, address, sizeof(value), value, flags);
 }
 
-EMU_PATCHABLE(cuStreamWaitValue32)(CUstream stream, CUdeviceptr address,
-                             cuuint32_t value, unsigned flags)
+EMU_PATCHABLE(cuStreamWaitValue32)
+(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned flags)
 {
     EMU_CALL(cuStreamWaitValue32, EMU_NEEDS_CONTEXT);
 
     return enqueue_wait(stream, address, sizeof(value), value, flags);
 }
 
-EMU_PATCHABLE(cuStreamWaitValue64)(CUstream stream, CUdeviceptr address,
-                             cuuint64_t value, unsigned flags)
+EMU_PATCHABLE(cuStreamWaitValue64)
+(CUstream stream, CUdeviceptr address, cuuint64_t value, unsigned flags)
 {
     EMU_CALL(cuStreamWaitValue64, EMU_NEEDS_CONTEXT);
 
@@ -174,8 +174,9 @@ static CUresult enqueue_item(CUstream stream,
     }
 }
 
-EMU_PATCHABLE(cuStreamBatchMemOp)(CUstream stream, unsigned count,
-                            CUstreamBatchMemOpParams *items, unsigned flags)
+EMU_PATCHABLE(cuStreamBatchMemOp)
+(CUstream stream, unsigned count, CUstreamBatchMemOpParams *items,
+ unsigned flags)
 {
     EMU_CALL(cuStreamBatchMemOp, EMU_NEEDS_CONTEXT);
 

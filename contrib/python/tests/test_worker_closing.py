@@ -7,6 +7,7 @@ import contextlib
 import os
 import signal
 import socket
+import textwrap
 import time
 import weakref
 
@@ -153,6 +154,28 @@ def test_a_sender_whose_gpu_could_outlive_it_writes_nothing(start, has_forked):
     wait_all(peer.send(Array(8)), peer.recv(received := Array(2**24)))
     assert holds(received, 1)
     assert int(output_of(process)[-1]) == 8 + (0 if has_forked else 2**24)
+
+
+def test_a_sender_survives_a_close_in_mid_stream():
+    """Each round has a chance to meet the fault in UCX's tcp that we avoid."""
+    script = """
+    import time, ucx_cuda_rc
+    source, target = b"x" * 2**25, bytearray(2**25)
+    for _ in range(100):
+        with ucx_cuda_rc.Worker() as first, ucx_cuda_rc.Worker() as second:
+            sender, receiver = first.connect(second.address), second.connect(first.address)
+            target[0] = 0
+            sent, received = sender.send(source), receiver.recv(target)
+            while not target[0]:
+                time.sleep(0)
+            receiver.close()
+            assert sent.done(60) and received.done(60)
+    print("survived")
+    """
+    process = popen(textwrap.dedent(script), UCX_TLS="tcp,cuda_copy")
+    assert (
+        "survived" in process.communicate(timeout=LONG)[0] and process.returncode == 0
+    )
 
 
 def test_a_peer_that_waits_for_an_answer_sleeps(start):

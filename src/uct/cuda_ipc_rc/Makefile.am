@@ -55,9 +55,11 @@ libuct_cudarc_la_SOURCES = \
 	copy/ring.h \
 	copy/slice.c copy/slice.h \
 	copy/stream.c copy/stream.h \
+	cuda/captures.c cuda/captures.h \
 	cuda/context.c cuda/context.h \
 	cuda/engine.c cuda/engine.h \
 	cuda/gpu.c cuda/gpu.h \
+	cuda/hook.h \
 	cuda/idle.c cuda/idle.h \
 	cuda/memtype.c cuda/memtype.h \
 	cuda/nvlink.c cuda/nvlink.h \

@@ -461,6 +461,33 @@ START_TEST(a_send_to_self_is_left_to_cuda_copy)
 }
 END_TEST
 
+/* cuda_copy then tries to change the flags of the context */
+static void expect_a_lookup_to_leave_a_capture_valid(test_ucp_t *ucp)
+{
+    ucp_mem_map_params_t params = {
+            .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                          UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+            .length = LENGTH};
+    CUstream stream;
+    ucp_mem_h memh;
+    CUgraph graph;
+
+    CU_CHECK(cuCtxSetFlags(0));
+    params.address = (void *)test_alloc_pattern(LENGTH, 1);
+    CU_CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    CU_CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    test_log_capture();
+    UCS_CHECK(ucp_mem_map(ucp->context, &params, &memh));
+    CU_CHECK(cuStreamEndCapture(stream, &graph));
+    UCS_CHECK(ucp_mem_unmap(ucp->context, memh));
+}
+
+START_TEST(cuda_copy_leaves_a_capture_valid)
+{
+    test_ucp_run_alone(&setups[0], expect_a_lookup_to_leave_a_capture_valid);
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("ucp");
@@ -476,5 +503,6 @@ int main(void)
     tcase_add_test(ucp, a_progress_thread_finishes_anothers_bursts);
     tcase_add_test(ucp, a_forced_close_completes_every_put);
     tcase_add_test(ucp, a_send_to_self_is_left_to_cuda_copy);
+    tcase_add_test(ucp, cuda_copy_leaves_a_capture_valid);
     return test_run_suite(suite);
 }

@@ -46,13 +46,16 @@ ucs_status_t uct_cuda_rc_patch_code(const uct_cuda_rc_ucx_t *ucx, void *library,
     int has_grace;
 
     if ((patch == NULL) || (fields == NULL) ||
-        (get(options, fields, "CUDA_HOOK_MODE", modes, sizeof(modes)) != UCS_OK) ||
+        (get(options, fields, "CUDA_HOOK_MODE", modes, sizeof(modes)) !=
+         UCS_OK) ||
         (strstr(modes, "bistro") == NULL)) {
         return UCS_ERR_UNSUPPORTED;
     }
 
-    has_grace = (get(options, fields, UCT_CUDA_RC_GRACE_SETTING, grace, sizeof(grace)) == UCS_OK) &&
-                (set(options, fields, NULL, UCT_CUDA_RC_GRACE_SETTING, UCT_CUDA_RC_GRACE) == UCS_OK);
+    has_grace = (get(options, fields, UCT_CUDA_RC_GRACE_SETTING, grace,
+                     sizeof(grace)) == UCS_OK) &&
+                (set(options, fields, NULL, UCT_CUDA_RC_GRACE_SETTING,
+                     UCT_CUDA_RC_GRACE) == UCS_OK);
     for (size_t i = 0; (i < count) && (status == UCS_OK); ++i) {
         void *function = dlsym(library, patches[i].name);
 
@@ -83,14 +86,14 @@ static uintptr_t uct_cuda_rc_dynamic_entry(const struct link_map *library,
 }
 
 static void **uct_cuda_rc_got_find(const struct link_map *library,
-                                   ElfW(Sxword) table_tag, ElfW(Sxword) size_tag,
-                                   const char *name)
+                                   ElfW(Sxword) table_tag,
+                                   ElfW(Sxword) size_tag, const char *name)
 {
-    const ElfW(Rela) *table = (void *)uct_cuda_rc_dynamic_entry(library,
-                                                                table_tag);
+    const ElfW(Rela) *table  = (void *)uct_cuda_rc_dynamic_entry(library,
+                                                                 table_tag);
     const ElfW(Sym) *symbols = (void *)uct_cuda_rc_dynamic_entry(library,
                                                                  DT_SYMTAB);
-    const char *names = (void *)uct_cuda_rc_dynamic_entry(library, DT_STRTAB);
+    const char *names  = (void *)uct_cuda_rc_dynamic_entry(library, DT_STRTAB);
     const size_t count = uct_cuda_rc_dynamic_entry(library, size_tag) /
                          sizeof(*table);
 
@@ -123,8 +126,8 @@ ucs_status_t uct_cuda_rc_patch_calls(const void *address,
 
     real = dlsym(dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD), patch->name);
     if ((entry == NULL) || (real == NULL) ||
-        (mprotect((char *)entry - ((uintptr_t)entry % getpagesize()),
-                  1, PROT_READ | PROT_WRITE) != 0)) {
+        (mprotect((char *)entry - ((uintptr_t)entry % getpagesize()), 1,
+                  PROT_READ | PROT_WRITE) != 0)) {
         return UCS_ERR_NO_ELEM;
     }
 

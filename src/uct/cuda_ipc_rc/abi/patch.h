@@ -16,8 +16,9 @@ typedef struct {
     void *real_p; /* Gets the function that the hook is to call */
 } uct_cuda_rc_patch_t;
 
-/* Has UCM rewrite the start of each function that the library has, which catches
- * every caller. UCS_ERR_UNSUPPORTED if UCX_MEM_CUDA_HOOK_MODE forbids that. */
+/* Has UCM rewrite the start of each function that the library has, which
+ * catches every caller. UCS_ERR_UNSUPPORTED if UCX_MEM_CUDA_HOOK_MODE forbids
+ * that. */
 ucs_status_t uct_cuda_rc_patch_code(const uct_cuda_rc_ucx_t *ucx, void *library,
                                     const uct_cuda_rc_patch_t *patches,
                                     size_t count);

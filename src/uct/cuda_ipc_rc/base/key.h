@@ -32,8 +32,9 @@ typedef struct {
 /* An allocation (for VMM, a run of chunks) as other processes see it */
 typedef struct {
     uint32_t kind;
-    uint32_t slot; /* In the owner's table. VMM has one for each chunk instead. */
-    uint64_t owner;  /* The owner's random id, since pids are reused */
+    uint32_t slot;  /* In the owner's table. VMM has one for each chunk instead.
+                     */
+    uint64_t owner; /* The owner's random id, since pids are reused */
     uint64_t net_id; /* Network namespace where the owner listens, or zero */
     uint64_t buffer_id;
     uint64_t gpu_id;

@@ -14,13 +14,15 @@ void uct_cuda_rc_message_init(uct_cuda_rc_message_t *message,
     message->version = UCT_CUDA_RC_WIRE_VERSION;
     message->type    = type;
     message->count   = 0;
-    message->number = 0;
+    message->number  = 0;
 }
 
 size_t uct_cuda_rc_message_length(const uct_cuda_rc_message_t *message)
 {
     return offsetof(uct_cuda_rc_message_t, records) +
-           ((message->type == UCT_CUDA_RC_MESSAGE_RENEW) ? sizeof(message->key) : (message->count * sizeof(message->records[0])));
+           ((message->type == UCT_CUDA_RC_MESSAGE_RENEW) ?
+                    sizeof(message->key) :
+                    (message->count * sizeof(message->records[0])));
 }
 
 static int uct_cuda_rc_message_count_fits(const uct_cuda_rc_message_t *message)

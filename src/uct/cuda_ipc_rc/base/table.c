@@ -41,7 +41,8 @@ uct_cuda_rc_table_t *uct_cuda_rc_table_map(int fd)
     if ((fcntl(fd, F_GET_SEALS) < 0) ||
         !(fcntl(fd, F_GET_SEALS) & F_SEAL_SHRINK) || (fstat(fd, &info) != 0) ||
         (info.st_size != sizeof(*table))) {
-        ucs_diag("refusing a table of exports: its size or its seals are wrong");
+        ucs_diag(
+                "refusing a table of exports: its size or its seals are wrong");
         return NULL;
     }
 

@@ -4,7 +4,9 @@
  */
 
 #include "idle.h"
+#include "captures.h"
 #include "context.h"
+#include "hook.h"
 
 #include <uct/cuda_ipc_rc/abi/patch.h>
 
@@ -25,50 +27,14 @@
     _each(cuStreamWaitValue64_v2, (CUstream a, CUdeviceptr b, cuuint64_t c, unsigned d), (a, b, c, d)) \
     _each(cuStreamBatchMemOp_v2, (CUstream a, unsigned b, CUstreamBatchMemOpParams *c, unsigned d), (a, b, c, d)) \
     _each(cuWaitExternalSemaphoresAsync, (const CUexternalSemaphore *a, const CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS *b, unsigned c, CUstream d), (a, b, c, d))
-
-/* The calls that begin or end a capture on the stream `a` */
-#define UCT_CUDA_RC_CAPTURES(_each) \
-    _each(cuStreamBeginCapture_v2, (CUstream a, CUstreamCaptureMode b), (a, b)) \
-    _each(cuStreamBeginCaptureToGraph, (CUstream a, CUgraph b, const CUgraphNode *c, const CUgraphEdgeData *d, size_t e, CUstreamCaptureMode f), (a, b, c, d, e, f)) \
-    _each(cuStreamBeginRecaptureToGraph, (CUstream a, CUstreamCaptureMode b, CUgraph c, void *d, void *e), (a, b, c, d, e)) \
-    _each(cuStreamBeginCaptureToCig, (CUstream a, void *b), (a, b)) \
-    _each(cuStreamEndCaptureToCig, (CUstream a), (a)) \
-    _each(cuStreamEndCapture, (CUstream a, CUgraph *b), (a, b))
 /* clang-format on */
 
 static struct {
-    /* Asking whether a context is idle would invalidate a capture */
-    pthread_mutex_t capture_lock;
-    unsigned num_captures;
-
     pthread_rwlock_t launch_lock; /* Read-locked by each launch */
 
     /* From CUDA 12.5. Set only once all the hooks are in place. */
     CUresult (*_Atomic record_event)(CUcontext, CUevent);
-} uct_cuda_rc_idle = {.capture_lock = PTHREAD_MUTEX_INITIALIZER,
-                      .launch_lock  = PTHREAD_RWLOCK_INITIALIZER};
-
-/* The null stream can capture only where it means the thread's own */
-static int uct_cuda_rc_is_capturing(CUstream stream)
-{
-    CUstreamCaptureStatus status;
-
-    return (cuStreamIsCapturing((stream != NULL) ? stream :
-                                                   CU_STREAM_PER_THREAD,
-                                &status) == CUDA_SUCCESS) &&
-           (status != CU_STREAM_CAPTURE_STATUS_NONE);
-}
-
-/* Goes by the stream, since a call that fails may end a capture all the same */
-static void uct_cuda_rc_idle_count_capture(int was_capturing, int is_capturing)
-{
-    if (is_capturing > was_capturing) {
-        ++uct_cuda_rc_idle.num_captures;
-    } else if ((is_capturing < was_capturing) &&
-               (uct_cuda_rc_idle.num_captures > 0)) {
-        --uct_cuda_rc_idle.num_captures;
-    }
-}
+} uct_cuda_rc_idle = {.launch_lock = PTHREAD_RWLOCK_INITIALIZER};
 
 #define UCT_CUDA_RC_LAUNCH_HOOK(_name, _parameters, _arguments) \
     static CUresult(*uct_cuda_rc_real_##_name) _parameters; \
@@ -82,45 +48,20 @@ static void uct_cuda_rc_idle_count_capture(int was_capturing, int is_capturing)
         return result; \
     }
 
-#define UCT_CUDA_RC_CAPTURE_HOOK(_name, _parameters, _arguments) \
-    static CUresult(*uct_cuda_rc_real_##_name) _parameters; \
-    static CUresult uct_cuda_rc_hook_##_name _parameters \
-    { \
-        int was_capturing; \
-        CUresult result; \
-\
-        pthread_mutex_lock(&uct_cuda_rc_idle.capture_lock); \
-        was_capturing = uct_cuda_rc_is_capturing(a); \
-        result        = uct_cuda_rc_real_##_name _arguments; \
-        uct_cuda_rc_idle_count_capture(was_capturing, \
-                                       uct_cuda_rc_is_capturing(a)); \
-        pthread_mutex_unlock(&uct_cuda_rc_idle.capture_lock); \
-        return result; \
-    }
-
-/* Each call has a twin, for programs with a default stream in each thread */
-#define UCT_CUDA_RC_LAUNCH_HOOKS(_name, ...) \
-    UCT_CUDA_RC_LAUNCH_HOOK(_name, __VA_ARGS__) \
-    UCT_CUDA_RC_LAUNCH_HOOK(_name##_ptsz, __VA_ARGS__)
-#define UCT_CUDA_RC_CAPTURE_HOOKS(_name, ...) \
-    UCT_CUDA_RC_CAPTURE_HOOK(_name, __VA_ARGS__) \
-    UCT_CUDA_RC_CAPTURE_HOOK(_name##_ptsz, __VA_ARGS__)
-#define UCT_CUDA_RC_PATCHES(_name, ...) \
-    {#_name, uct_cuda_rc_hook_##_name, &uct_cuda_rc_real_##_name}, \
-            {#_name "_ptsz", uct_cuda_rc_hook_##_name##_ptsz, \
-             &uct_cuda_rc_real_##_name##_ptsz},
+#define UCT_CUDA_RC_LAUNCH_HOOKS(...) \
+    UCT_CUDA_RC_WITH_TWIN(UCT_CUDA_RC_LAUNCH_HOOK, __VA_ARGS__)
 
 UCT_CUDA_RC_LAUNCHES(UCT_CUDA_RC_LAUNCH_HOOKS)
-UCT_CUDA_RC_CAPTURES(UCT_CUDA_RC_CAPTURE_HOOKS)
 
 void uct_cuda_rc_idle_install(const uct_cuda_rc_ucx_t *ucx)
 {
-    static const uct_cuda_rc_patch_t patches[] = {UCT_CUDA_RC_CAPTURES(
-            UCT_CUDA_RC_PATCHES) UCT_CUDA_RC_LAUNCHES(UCT_CUDA_RC_PATCHES)};
+    static const uct_cuda_rc_patch_t patches[] = {
+            UCT_CUDA_RC_LAUNCHES(UCT_CUDA_RC_PATCHES)};
     void *driver       = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     void *record_event = dlsym(driver, "cuCtxRecordEvent");
 
-    if ((record_event != NULL) &&
+    if ((uct_cuda_rc_captures_install(ucx, driver) == UCS_OK) &&
+        (record_event != NULL) &&
         (uct_cuda_rc_patch_code(ucx, driver, patches,
                                 ucs_static_array_size(patches)) == UCS_OK)) {
         uct_cuda_rc_idle.record_event = record_event;
@@ -135,8 +76,7 @@ int uct_cuda_rc_idle_can_tell(void)
         !atomic_exchange(&has_warned, 1)) {
         ucs_warn("GPU memory that peers have freed stays in use until UCX is "
                  "cleaned up: to give it back safely, cuda_rc needs a driver "
-                 "for "
-                 "CUDA 12.5, and \"bistro\" in UCX_MEM_CUDA_HOOK_MODE");
+                 "for CUDA 12.5, and \"bistro\" in UCX_MEM_CUDA_HOOK_MODE");
     }
     return uct_cuda_rc_idle.record_event != NULL;
 }
@@ -184,18 +124,20 @@ int uct_cuda_rc_idle_enter(void)
 {
     int is_idle = 0;
 
-    /* The first look holds up no launch, even if it has to wait for the driver
-     */
-    pthread_mutex_lock(&uct_cuda_rc_idle.capture_lock);
-    if ((uct_cuda_rc_idle.num_captures == 0) &&
-        uct_cuda_rc_contexts_are_idle() &&
+    /* Asking a context would invalidate its captures */
+    if (!uct_cuda_rc_captures_block()) {
+        return 0;
+    }
+
+    /* The first look holds up no launch, even if it waits for the driver */
+    if (uct_cuda_rc_contexts_are_idle() &&
         (pthread_rwlock_trywrlock(&uct_cuda_rc_idle.launch_lock) == 0)) {
         is_idle = uct_cuda_rc_contexts_are_idle();
         if (!is_idle) {
             uct_cuda_rc_idle_leave();
         }
     }
-    pthread_mutex_unlock(&uct_cuda_rc_idle.capture_lock);
+    uct_cuda_rc_captures_unblock();
     return is_idle;
 }
 

@@ -132,7 +132,8 @@ static uct_cuda_rc_buffer_t *uct_cuda_rc_buffers_find(uint64_t base,
                                  uct_cuda_rc_buffer_t, &range);
 }
 
-void uct_cuda_rc_buffers_revoke(uint64_t base, uint64_t size, int is_before_free)
+void uct_cuda_rc_buffers_revoke(uint64_t base, uint64_t size,
+                                int is_before_free)
 {
     uct_cuda_rc_buffer_t *buffer;
     int is_urgent = 0;
@@ -172,8 +173,8 @@ uct_cuda_rc_buffers_list(const uct_cuda_rc_allocation_t *allocation)
     uct_cuda_rc_buffer_t *buffer;
 
     /* Live buffers cannot overlap, so the older of two has been freed */
-    while ((buffer = uct_cuda_rc_buffers_find(allocation->base, allocation->size)) !=
-           NULL) {
+    while ((buffer = uct_cuda_rc_buffers_find(allocation->base,
+                                              allocation->size)) != NULL) {
         if (buffer->buffer_id >= allocation->buffer_id) {
             return (buffer->buffer_id == allocation->buffer_id) ? buffer : NULL;
         }
@@ -244,7 +245,8 @@ static void uct_cuda_rc_buffers_poll_next(void)
 void uct_cuda_rc_buffers_poll(size_t limit)
 {
     pthread_mutex_lock(&uct_cuda_rc_buffers.lock);
-    for (size_t i = ucs_min(limit, uct_cuda_rc_buffers.num_listed); i > 0; --i) {
+    for (size_t i = ucs_min(limit, uct_cuda_rc_buffers.num_listed); i > 0;
+         --i) {
         uct_cuda_rc_buffers_poll_next();
     }
     pthread_mutex_unlock(&uct_cuda_rc_buffers.lock);

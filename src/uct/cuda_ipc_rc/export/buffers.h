@@ -28,7 +28,8 @@ int uct_cuda_rc_buffers_has(uint32_t slot, uint64_t buffer_id);
 
 /* Revokes the buffers in a range. If their free is yet to come, it also waits
  * briefly for the importers to let go of them. */
-void uct_cuda_rc_buffers_revoke(uint64_t base, uint64_t size, int is_before_free);
+void uct_cuda_rc_buffers_revoke(uint64_t base, uint64_t size,
+                                int is_before_free);
 
 /* Asks the driver about up to so many buffers in turn, and revokes those that
  * were freed unseen. */

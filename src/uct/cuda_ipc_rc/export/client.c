@@ -90,14 +90,15 @@ uct_cuda_rc_client_open_chunk(const uct_cuda_rc_record_t *key, uint64_t address,
 
     if ((chunk.kind != UCX_CUDA_MEMORY_VMM) ||
         (chunk.buffer_id > key->buffer_id) ||
-        !ucx_cuda_range_contains(key->base, key->size, chunk.base, chunk.size)) {
+        !ucx_cuda_range_contains(key->base, key->size, chunk.base,
+                                 chunk.size)) {
         return UCS_ERR_NO_ELEM;
     }
 
-    listed = (uct_cuda_rc_allocation_t){.kind      = UCT_CUDA_RC_KEY_VMM,
-                                        .buffer_id = chunk.buffer_id,
-                                        .base      = chunk.base,
-                                        .size      = chunk.size};
+    listed  = (uct_cuda_rc_allocation_t){.kind      = UCT_CUDA_RC_KEY_VMM,
+                                         .buffer_id = chunk.buffer_id,
+                                         .base      = chunk.base,
+                                         .size      = chunk.size};
     status  = uct_cuda_rc_buffers_add(&listed);
     *record = uct_cuda_rc_record_of(&listed);
     return (status == UCS_OK) ? uct_cuda_rc_export_chunk_fd(&chunk, fd_p) :
@@ -151,8 +152,9 @@ static ucs_status_t uct_cuda_rc_client_answer(uct_cuda_rc_client_t *client,
 }
 
 /* The importer maps each chunk while the next is being exported */
-static ucs_status_t uct_cuda_rc_client_open_chunks(uct_cuda_rc_client_t *client,
-                                                   uct_cuda_rc_message_t *message)
+static ucs_status_t
+uct_cuda_rc_client_open_chunks(uct_cuda_rc_client_t *client,
+                               uct_cuda_rc_message_t *message)
 {
     const uct_cuda_rc_record_t key = message->records[0];
     uct_cuda_rc_record_t *chunk    = &message->records[0];
@@ -211,8 +213,8 @@ static int uct_cuda_rc_message_has_secret(const uct_cuda_rc_message_t *message)
                     uct_cuda_rc_record_of(&message->key.allocation) :
                     message->records[0];
 
-    return record.secret ==
-           uct_cuda_rc_process_secret(record.base, record.size, record.buffer_id);
+    return record.secret == uct_cuda_rc_process_secret(record.base, record.size,
+                                                       record.buffer_id);
 }
 
 static ucs_status_t uct_cuda_rc_client_handle(uct_cuda_rc_client_t *client,
@@ -250,7 +252,8 @@ ucs_status_t uct_cuda_rc_client_serve(uct_cuda_rc_client_t *client)
     }
 
     if (message.type == UCT_CUDA_RC_MESSAGE_RELEASED) {
-        uct_cuda_rc_subscriber_has_released(&client->subscriber, message.number);
+        uct_cuda_rc_subscriber_has_released(&client->subscriber,
+                                            message.number);
         return UCS_OK;
     }
 

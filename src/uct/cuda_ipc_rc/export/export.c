@@ -50,11 +50,11 @@ static int uct_cuda_rc_export_lookup(uint64_t buffer_id,
     pthread_mutex_unlock(&uct_cuda_rc_recent.lock);
 
     /* A free that has failed, or is waiting for the GPU, has revoked the buffer
-     * all the same. In the second case the driver would block another export. */
-    return is_found &&
-           ((allocation->kind == UCT_CUDA_RC_KEY_PRIVATE) ||
-            uct_cuda_rc_buffers_has(allocation->slot, buffer_id) ||
-            (uct_cuda_rc_buffers_add(allocation) == UCS_OK));
+     * all the same. In the second case the driver would block another export.
+     */
+    return is_found && ((allocation->kind == UCT_CUDA_RC_KEY_PRIVATE) ||
+                        uct_cuda_rc_buffers_has(allocation->slot, buffer_id) ||
+                        (uct_cuda_rc_buffers_add(allocation) == UCS_OK));
 }
 
 static void
@@ -206,8 +206,11 @@ uct_cuda_rc_export_share(const ucx_cuda_pointer_t *pointer, int is_one_off,
         return UCT_CUDA_RC_SLOW_NO_CAUSE;
     }
 
-    allocation->kind = (pointer->kind == UCX_CUDA_MEMORY_VMM) ? UCT_CUDA_RC_KEY_VMM :
-                       (pointer->kind == UCX_CUDA_MEMORY_POOL) ? UCT_CUDA_RC_KEY_POOL : UCT_CUDA_RC_KEY_LEGACY_IPC;
+    allocation->kind = (pointer->kind == UCX_CUDA_MEMORY_VMM) ?
+                               UCT_CUDA_RC_KEY_VMM :
+                       (pointer->kind == UCX_CUDA_MEMORY_POOL) ?
+                               UCT_CUDA_RC_KEY_POOL :
+                               UCT_CUDA_RC_KEY_LEGACY_IPC;
     if ((uct_cuda_rc_export_start_serving() == UCS_OK) &&
         ((pointer->kind == UCX_CUDA_MEMORY_VMM) ||
          (uct_cuda_rc_buffers_add(allocation) == UCS_OK))) {

@@ -31,7 +31,7 @@ static struct {
     pthread_mutex_t lock; /* Guards all but `clients`; the thread never locks */
     atomic_int is_running;
     atomic_int is_serving; /* Stays set until the thread has ended */
-    uint64_t restart_at; /* Earliest retry after a failure to start */
+    uint64_t restart_at;   /* Earliest retry after a failure to start */
     pthread_t thread;
     int listener;
     int stop_fd;

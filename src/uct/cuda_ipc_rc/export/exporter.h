@@ -7,8 +7,8 @@
 #define UCT_CUDA_RC_EXPORTER_H_
 
 /* The exporter thread serves the processes that map this one's memory. It hands
- * out descriptors, and polls for the frees that UCM does not see. With a thread,
- * neither depends on the program's progress calls. */
+ * out descriptors, and polls for the frees that UCM does not see. With a
+ * thread, neither depends on the program's progress calls. */
 
 #include <ucs/type/status.h>
 

@@ -16,7 +16,8 @@
 
 static atomic_int uct_cuda_rc_has_seen_probe;
 
-/* An allocation shows a free that UCM has missed, or that raced with an export */
+/* An allocation shows a free that UCM has missed, or that raced with an export
+ */
 static void uct_cuda_rc_frees_handle(ucm_event_type_t type, ucm_event_t *event,
                                      void *arg)
 {

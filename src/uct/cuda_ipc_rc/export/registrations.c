@@ -25,9 +25,10 @@ void uct_cuda_rc_registration_add(uct_cuda_rc_node_t *node, uint64_t address,
                                   uint64_t length)
 {
     pthread_mutex_lock(&uct_cuda_rc_registrations.lock);
-    *node = (uct_cuda_rc_node_t){.group = {address, length},
-                                 .base = ++uct_cuda_rc_registrations.last_number,
-                                 .size = 1};
+    *node = (uct_cuda_rc_node_t){
+            .group = {address, length},
+            .base  = ++uct_cuda_rc_registrations.last_number,
+            .size  = 1};
     (void)uct_cuda_rc_tree_add(&uct_cuda_rc_registrations.tree, node);
     pthread_mutex_unlock(&uct_cuda_rc_registrations.lock);
 }

@@ -6,8 +6,8 @@
 #ifndef UCT_CUDA_RC_REGISTRATIONS_H_
 #define UCT_CUDA_RC_REGISTRATIONS_H_
 
-/* The ranges that the program has registered and not deregistered. A key follows
- * a remap of its range only while its registration stands. */
+/* The ranges that the program has registered and not deregistered. A key
+ * follows a remap of its range only while its registration stands. */
 
 #include <uct/cuda_ipc_rc/base/key.h>
 #include <uct/cuda_ipc_rc/base/tree.h>

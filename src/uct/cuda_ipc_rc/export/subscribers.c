@@ -162,14 +162,14 @@ void uct_cuda_rc_subscribers_tell(void)
 }
 
 /* Returns one that has yet to release what came up to this number, or NULL */
-static uct_cuda_rc_subscriber_t *uct_cuda_rc_subscribers_awaited(uint64_t number)
+static uct_cuda_rc_subscriber_t *
+uct_cuda_rc_subscribers_awaited(uint64_t number)
 {
     uct_cuda_rc_subscriber_t *subscriber;
 
     ucs_list_for_each (subscriber, &uct_cuda_rc_subscribers.list, link) {
-        if (!subscriber->is_late &&
-            (subscriber->last_released <
-             ucs_min(subscriber->last_sent, number))) {
+        if (!subscriber->is_late && (subscriber->last_released <
+                                     ucs_min(subscriber->last_sent, number))) {
             return subscriber;
         }
     }

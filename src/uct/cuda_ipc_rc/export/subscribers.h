@@ -6,8 +6,8 @@
 #ifndef UCT_CUDA_RC_SUBSCRIBERS_H_
 #define UCT_CUDA_RC_SUBSCRIBERS_H_
 
-/* The importers that are told of this process's frees. Any thread may make these
- * calls. */
+/* The importers that are told of this process's frees. Any thread may make
+ * these calls. */
 
 #include <ucs/datastruct/list.h>
 #include <ucs/type/status.h>
@@ -16,7 +16,7 @@
 /* It is in use from its addition to its removal, under the subscribers' lock */
 typedef struct {
     int fd;
-    unsigned bit;                /* In the table. Past 64 importers, some share. */
+    unsigned bit; /* In the table. Past 64 importers, some share. */
     uct_cuda_rc_record_t *freed; /* What it has not been told yet */
     size_t num_freed;
     size_t room;

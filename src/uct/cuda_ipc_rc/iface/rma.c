@@ -12,7 +12,9 @@
 
 #include <inttypes.h>
 
-static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep, uct_cuda_rc_rkey_t *rkey, uint64_t address, size_t length)
+static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
+                                             uct_cuda_rc_rkey_t *rkey,
+                                             uint64_t address, size_t length)
 {
     ucs_status_t status;
 
@@ -25,7 +27,8 @@ static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep, uct_cuda_rc_r
         return UCS_ERR_INVALID_ADDR;
     }
 
-    status = uct_cuda_rc_rkey_check(rkey, address, length, ep->tracker.outstanding == 0);
+    status = uct_cuda_rc_rkey_check(rkey, address, length,
+                                    ep->tracker.outstanding == 0);
     if (ucs_unlikely(status == UCS_ERR_INVALID_ADDR)) {
         ucs_error("the memory at remote address 0x%" PRIx64 " has been freed",
                   address);
@@ -41,7 +44,8 @@ static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep, uct_cuda_rc_r
 static ucs_status_t
 uct_cuda_rc_pieces_from_iov(uct_cuda_rc_ep_t *ep, const uct_iov_t *iov,
                             size_t iovcnt, uint64_t remote_addr,
-uct_cuda_rc_rkey_t *rkey, uct_cuda_rc_piece_t *pieces, size_t *num_pieces_p)
+                            uct_cuda_rc_rkey_t *rkey,
+                            uct_cuda_rc_piece_t *pieces, size_t *num_pieces_p)
 {
     uct_cuda_rc_piece_t *piece;
     ucs_status_t status;
@@ -219,7 +223,8 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_post(
         return UCS_ERR_NO_RESOURCE;
     }
 
-    is_on_one_gpu = (view.import == NULL) || (view.import->allocation.gpu_id == view.context->gpu_id);
+    is_on_one_gpu = (view.import == NULL) ||
+                    (view.import->allocation.gpu_id == view.context->gpu_id);
 
     kernel_max_size = is_on_one_gpu ? iface->config.kernel_max_size :
                                       iface->config.peer_kernel_max_size;
@@ -265,8 +270,7 @@ uct_cuda_rc_rma(uct_ep_h uct_ep, uct_cuda_rc_direction_t direction,
     return (status != UCS_OK) ?
                    status :
                    uct_cuda_rc_rma_post(ep, direction, iov, iovcnt, remote_addr,
-                                        (uct_cuda_rc_rkey_t *)rkey, op,
-                                        0);
+                                        (uct_cuda_rc_rkey_t *)rkey, op, 0);
 }
 
 ucs_status_t uct_cuda_rc_ep_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,

@@ -118,7 +118,8 @@ int uct_cuda_rc_import_has_lost_chunk(uct_cuda_rc_import_t *import)
 
     for (const uct_cuda_rc_listing_t *chunk = import->chunks;
          chunk->buffer_id != 0; ++chunk) {
-        if (uct_cuda_rc_owner_has_freed(&import->peer->owner, chunk->slot, chunk->buffer_id)) {
+        if (uct_cuda_rc_owner_has_freed(&import->peer->owner, chunk->slot,
+                                        chunk->buffer_id)) {
             return 1;
         }
     }
@@ -202,7 +203,8 @@ static int uct_cuda_rc_imports_evict_overlaps(uct_cuda_rc_peer_t *peer,
 }
 
 /* Has the import revoked when its buffer is freed. UCS_ERR_INVALID_ADDR if that
- * has happened. VMM imports may overlap, so their chunks are watched instead. */
+ * has happened. VMM imports may overlap, so their chunks are watched instead.
+ */
 static ucs_status_t uct_cuda_rc_import_watch(uct_cuda_rc_import_t *import)
 {
     uct_cuda_rc_peer_t *peer = import->peer;
@@ -241,7 +243,8 @@ static ucs_status_t uct_cuda_rc_import_list(uct_cuda_rc_import_t *import)
     int put_result;
 
     iter = kh_put(uct_cuda_rc_imports, usable,
-                  uct_cuda_rc_allocation_name(&import->allocation), &put_result);
+                  uct_cuda_rc_allocation_name(&import->allocation),
+                  &put_result);
     if (put_result == UCS_KH_PUT_FAILED) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -322,8 +325,8 @@ static uct_cuda_rc_import_t *
 uct_cuda_rc_import_find(uct_cuda_rc_peer_t *peer,
                         const uct_cuda_rc_allocation_t *allocation)
 {
-    const khiter_t iter = kh_get(uct_cuda_rc_imports, &peer->usable,
-                                 uct_cuda_rc_allocation_name(allocation));
+    const khiter_t iter          = kh_get(uct_cuda_rc_imports, &peer->usable,
+                                          uct_cuda_rc_allocation_name(allocation));
     uct_cuda_rc_import_t *import = (iter != kh_end(&peer->usable)) ?
                                            kh_val(&peer->usable, iter) :
                                            NULL;

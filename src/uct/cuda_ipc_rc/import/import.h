@@ -48,7 +48,8 @@ typedef struct {
     size_t import_size; /* Size of the struct that begins with the import */
 
     /* Fills in the mapping, whose context is current. The statuses are
-     * those of UCT_CUDA_RC_MAP_CALL, or UCS_ERR_INVALID_ADDR for freed memory. */
+     * those of UCT_CUDA_RC_MAP_CALL, or UCS_ERR_INVALID_ADDR for freed memory.
+     */
     ucs_status_t (*map)(uct_cuda_rc_import_t *import,
                         uct_cuda_rc_mapping_t *mapping, unsigned flags);
 
@@ -63,7 +64,8 @@ typedef struct {
 } uct_cuda_rc_listing_t;
 
 /* ops, peer and allocation are constant. The peer's lock guards watch, node,
- * is_cached, the derived struct and the setting of the revoked flag and changes to mappings. */
+ * is_cached, the derived struct and the setting of the revoked flag and changes
+ * to mappings. */
 struct uct_cuda_rc_import {
     atomic_uint refs;
     _Atomic uint64_t pins; /* Two counts, and UCT_CUDA_RC_IMPORT_REVOKED */
@@ -83,8 +85,9 @@ extern const uct_cuda_rc_import_ops_t uct_cuda_rc_legacy_ops;
 extern const uct_cuda_rc_import_ops_t uct_cuda_rc_vmm_ops;
 extern const uct_cuda_rc_import_ops_t uct_cuda_rc_pool_ops;
 
-/* Returns a reference, and maps nothing yet. The import of an allocation that has
- * been freed is revoked from the start. UCS_ERR_UNREACHABLE if the owner is gone. */
+/* Returns a reference, and maps nothing yet. The import of an allocation that
+ * has been freed is revoked from the start. UCS_ERR_UNREACHABLE if the owner is
+ * gone. */
 ucs_status_t uct_cuda_rc_import_get(const uct_cuda_rc_allocation_t *allocation,
                                     uct_cuda_rc_import_t **import_p);
 
@@ -96,7 +99,8 @@ static inline void uct_cuda_rc_import_ref(uct_cuda_rc_import_t *import)
 /* The GPU must be done with what was enqueued under this reference */
 void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import);
 
-static inline int uct_cuda_rc_import_is_revoked(const uct_cuda_rc_import_t *import)
+static inline int
+uct_cuda_rc_import_is_revoked(const uct_cuda_rc_import_t *import)
 {
     return (import->pins & UCT_CUDA_RC_IMPORT_REVOKED) != 0;
 }
@@ -105,7 +109,8 @@ int uct_cuda_rc_import_has_lost_chunk(uct_cuda_rc_import_t *import);
 
 /* UCS_ERR_INVALID_ADDR from the moment at which the owner calls its free, and
  * UCS_ERR_CONNECTION_RESET once the owner is gone. Needs no lock. */
-static inline ucs_status_t uct_cuda_rc_import_check(uct_cuda_rc_import_t *import)
+static inline ucs_status_t
+uct_cuda_rc_import_check(uct_cuda_rc_import_t *import)
 {
     const uct_cuda_rc_owner_t *owner = &import->peer->owner;
 

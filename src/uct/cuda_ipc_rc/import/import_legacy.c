@@ -7,9 +7,9 @@
  *
  * CUDA maps the whole block that an allocation was carved from, and refuses to
  * open an allocation that overlaps an open one of that block. The older
- * allocation has been freed, but its handle can be closed only while the process is idle. So the
- * new allocation borrows the old mapping, through which a kernel reaches the
- * whole block, but a memcpy only the old range. */
+ * allocation has been freed, but its handle can be closed only while the
+ * process is idle. So the new allocation borrows the old mapping, through which
+ * a kernel reaches the whole block, but a memcpy only the old range. */
 
 #include "mapping.h"
 
@@ -49,7 +49,8 @@ static void uct_cuda_rc_ipc_close(uct_cuda_rc_ipc_t *ipc)
 }
 
 /* The peer is locked first, so that no launch waits while we wait for it */
-static int uct_cuda_rc_ipc_release(uct_cuda_rc_garbage_t *garbage, int is_forced)
+static int uct_cuda_rc_ipc_release(uct_cuda_rc_garbage_t *garbage,
+                                   int is_forced)
 {
     uct_cuda_rc_ipc_t *ipc   = ucs_container_of(garbage, uct_cuda_rc_ipc_t,
                                                 garbage);
@@ -86,7 +87,8 @@ static void uct_cuda_rc_ipc_put(uct_cuda_rc_ipc_t *ipc)
     }
 }
 
-static ucs_status_t uct_cuda_rc_ipc_open(uct_cuda_rc_ipc_t *ipc, CUipcMemHandle handle)
+static ucs_status_t uct_cuda_rc_ipc_open(uct_cuda_rc_ipc_t *ipc,
+                                         CUipcMemHandle handle)
 {
     ucs_status_t status;
 

@@ -58,7 +58,8 @@ static void uct_cuda_rc_pool_block_put(uct_cuda_rc_pool_block_t *block)
 static int uct_cuda_rc_pool_block_watch_latest(uct_cuda_rc_pool_block_t *block)
 {
     block->watch.buffer = block->latest;
-    return uct_cuda_rc_owner_watch(&block->peer->owner, &block->watch) == UCS_OK;
+    return uct_cuda_rc_owner_watch(&block->peer->owner, &block->watch) ==
+           UCS_OK;
 }
 
 static void uct_cuda_rc_pool_block_on_freed(uct_cuda_rc_watch_t *watch)
@@ -108,8 +109,8 @@ static void uct_cuda_rc_pool_free_pointer(uct_cuda_rc_pool_import_t *import)
     import->pointer = 0;
 }
 
-/* For a freed buffer whose memory its owner has reused. The pointer goes even if
- * it is pinned for ucp_rkey_ptr, but not from under a copy. */
+/* For a freed buffer whose memory its owner has reused. The pointer goes even
+ * if it is pinned for ucp_rkey_ptr, but not from under a copy. */
 static void uct_cuda_rc_pool_evict(uct_cuda_rc_pool_import_t *import)
 {
     uct_cuda_rc_import_revoke(&import->super);
@@ -169,11 +170,13 @@ static ucs_status_t uct_cuda_rc_pool_open(const uct_cuda_rc_import_t *import,
 
     status = uct_cuda_rc_pool_request(import, &message, &fd);
     if (fd == UCT_CUDA_RC_NO_FD) {
-        return (status == UCS_OK) ? uct_cuda_rc_descriptor_is_missing() : status;
+        return (status == UCS_OK) ? uct_cuda_rc_descriptor_is_missing() :
+                                    status;
     }
 
     if (status == UCS_OK) {
-        status = uct_cuda_rc_pool_clear_place(import->peer, block->base, block->base + block->size);
+        status = uct_cuda_rc_pool_clear_place(import->peer, block->base,
+                                              block->base + block->size);
     }
     if (status == UCS_OK) {
         status = UCT_CUDA_RC_MAP_CALL(cuMemPoolImportFromShareableHandle,
@@ -248,7 +251,8 @@ static ucs_status_t uct_cuda_rc_pool_attach(uct_cuda_rc_pool_import_t *import)
     import->block = block;
     ++block->refs;
     block->latest = import->super.watch.buffer;
-    if ((block->watch.tree == NULL) && uct_cuda_rc_pool_block_watch_latest(block)) {
+    if ((block->watch.tree == NULL) &&
+        uct_cuda_rc_pool_block_watch_latest(block)) {
         ++block->refs;
     }
 

@@ -146,7 +146,9 @@ static ucs_status_t uct_cuda_rc_mapping_open(uct_cuda_rc_import_t *import,
     if (status == UCS_ERR_NO_MEMORY) {
         uct_cuda_rc_peers_drop_idle();
     }
-    (void)uct_cuda_rc_reaper_drain((status == UCS_ERR_NO_MEMORY) ? UCT_CUDA_RC_STALL_IF_IDLE : UCT_CUDA_RC_STALL_NEVER);
+    (void)uct_cuda_rc_reaper_drain((status == UCS_ERR_NO_MEMORY) ?
+                                           UCT_CUDA_RC_STALL_IF_IDLE :
+                                           UCT_CUDA_RC_STALL_NEVER);
     return uct_cuda_rc_mapping_try(import, context,
                                    flags | UCT_CUDA_RC_MAP_LAST_TRY);
 }

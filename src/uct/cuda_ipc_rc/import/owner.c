@@ -75,7 +75,8 @@ static void uct_cuda_rc_watch_report(uct_cuda_rc_watch_t *watch)
 }
 
 /* Reports the watches that the table has freed, or all of a dead owner's. A
- * report may change other watches, so this takes them from a list of its own. */
+ * report may change other watches, so this takes them from a list of its own.
+ */
 static void uct_cuda_rc_owner_review(uct_cuda_rc_owner_t *owner)
 {
     UCS_LIST_HEAD(unseen);
@@ -329,7 +330,8 @@ ucs_status_t uct_cuda_rc_owner_next_answer(uct_cuda_rc_owner_t *owner,
 }
 
 ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
-                                       uct_cuda_rc_message_t *message, int *fd_p)
+                                       uct_cuda_rc_message_t *message,
+                                       int *fd_p)
 {
     ucs_status_t status;
 

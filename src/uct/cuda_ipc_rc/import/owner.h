@@ -7,7 +7,8 @@
 #define UCT_CUDA_RC_OWNER_H_
 
 /* An importer's connections to the process that owns some of its mappings. The
- * peer's lock guards an owner and its watches, except for the id and the table. */
+ * peer's lock guards an owner and its watches, except for the id and the table.
+ */
 
 #include <ucs/datastruct/list.h>
 #include <ucs/type/status.h>
@@ -90,10 +91,10 @@ void uct_cuda_rc_owner_acknowledge(uct_cuda_rc_owner_t *owner);
 
 void uct_cuda_rc_owner_drop_idle(uct_cuda_rc_owner_t *owner);
 
-/* Waits a bounded time for the answer, which replaces the message. `fd_p` may be
- * NULL, and is written only if an answer has come: the caller then closes the
- * descriptor, whatever the status. UCS_ERR_INVALID_ADDR means that the owner has
- * freed the memory. */
+/* Waits a bounded time for the answer, which replaces the message. `fd_p` may
+ * be NULL, and is written only if an answer has come: the caller then closes
+ * the descriptor, whatever the status. UCS_ERR_INVALID_ADDR means that the
+ * owner has freed the memory. */
 ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
                                        uct_cuda_rc_message_t *message,
                                        int *fd_p);

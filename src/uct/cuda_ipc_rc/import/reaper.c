@@ -19,8 +19,8 @@
 
 #define UCT_CUDA_RC_REAPER_PERIOD (100 * UCX_CUDA_MSEC)
 
-/* How often a busy process is looked at. For the first few looks an owner's free
- * is kept waiting, since a short kernel often follows a receive. */
+/* How often a busy process is looked at. For the first few looks an owner's
+ * free is kept waiting, since a short kernel often follows a receive. */
 #define UCT_CUDA_RC_BUSY_PERIOD_MSEC 1
 #define UCT_CUDA_RC_BUSY_LOOKS       5
 
@@ -140,7 +140,9 @@ static int uct_cuda_rc_reaper_wait(int is_busy)
     } else if (is_busy) {
         msec = UCT_CUDA_RC_BUSY_PERIOD_MSEC;
     } else {
-        msec = (due == UCT_CUDA_RC_NEVER) ? -1 : (int)((due - now) / UCX_CUDA_MSEC) + 1;
+        msec = (due == UCT_CUDA_RC_NEVER) ?
+                       -1 :
+                       (int)((due - now) / UCX_CUDA_MSEC) + 1;
     }
 
     if (epoll_wait(uct_cuda_rc_reaper.epoll_fd, &event, 1, msec) <= 0) {
@@ -181,7 +183,8 @@ static void *uct_cuda_rc_reaper_main(void *arg)
             continue;
         }
 
-        is_busy = uct_cuda_rc_reaper_release_stalling(UCT_CUDA_RC_STALL_IF_ALLOWED);
+        is_busy = uct_cuda_rc_reaper_release_stalling(
+                UCT_CUDA_RC_STALL_IF_ALLOWED);
         busy_looks = is_busy ? busy_looks + 1 : 0;
         if (!is_busy || (busy_looks == UCT_CUDA_RC_BUSY_LOOKS) ||
             (is_round && (busy_looks > UCT_CUDA_RC_BUSY_LOOKS))) {
@@ -217,9 +220,11 @@ static int uct_cuda_rc_reaper_start(void)
     uct_cuda_rc_reaper.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     uct_cuda_rc_reaper.wake_fd  = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     uct_cuda_rc_reaper.has_thread =
-            (uct_cuda_rc_reaper_poll_on(uct_cuda_rc_reaper.wake_fd) == UCS_OK) &&
-            (ucx_cuda_thread_create(&uct_cuda_rc_reaper.thread, "cuda_rc reaper",
-                                    uct_cuda_rc_reaper_main, NULL) == UCS_OK);
+            (uct_cuda_rc_reaper_poll_on(uct_cuda_rc_reaper.wake_fd) ==
+             UCS_OK) &&
+            (ucx_cuda_thread_create(&uct_cuda_rc_reaper.thread,
+                                    "cuda_rc reaper", uct_cuda_rc_reaper_main,
+                                    NULL) == UCS_OK);
     if (!uct_cuda_rc_reaper.has_thread) {
         ucs_diag("cannot start the thread that closes mappings");
         uct_cuda_rc_reaper_close_fds();

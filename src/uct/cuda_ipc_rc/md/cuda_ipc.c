@@ -9,8 +9,8 @@
 
 #include <string.h>
 
-/* Our part of a key comes first, and a part has at most 255 bytes. So this spans
- * the other transports that can stand between ours and cuda_ipc's. */
+/* Our part of a key comes first, and a part has at most 255 bytes. So this
+ * spans the other transports that can stand between ours and cuda_ipc's. */
 #define UCT_CUDA_RC_MAX_KEY_DISTANCE 1024
 
 /* uct_cuda_ipc_map_memhandle(). UCX 1.19 has no log level. */
@@ -39,7 +39,8 @@ static uct_cuda_rc_cuda_ipc_t uct_cuda_rc_cuda_ipcs[4];
     { \
         return uct_cuda_rc_served.is_in_unpack ? \
                        UCS_ERR_ALREADY_EXISTS : \
-                       uct_cuda_rc_cuda_ipcs[_index].map(key, device, address_p, log_level); \
+                       uct_cuda_rc_cuda_ipcs[_index].map( \
+                               key, device, address_p, log_level); \
     }
 
 UCT_CUDA_RC_MAP_HOOK(0)
@@ -61,7 +62,8 @@ uct_cuda_rc_cuda_ipc_unpack(uct_component_h component, const void *buffer,
         ++cuda_ipc;
     }
 
-    /* It remembers its verdict for other peers, so vouch only for what we know */
+    /* It remembers its verdict for other peers, so vouch only for what we know
+     */
     uct_cuda_rc_served.buffer = 0;
     if (is_served &&
         (!uct_cuda_rc_served.has_opened_handle || (cuda_ipc->map == NULL))) {

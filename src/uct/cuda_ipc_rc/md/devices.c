@@ -58,9 +58,10 @@ static int uct_cuda_rc_has_rdma_or_gdr_copy(void)
     return result != GLOB_NOMATCH;
 }
 
-static ucs_status_t uct_cuda_rc_list_device(
-uct_md_h md, const char *name, uct_device_type_t type,
-        struct uct_tl_device_resource **devices_p, unsigned *count_p)
+static ucs_status_t
+uct_cuda_rc_list_device(uct_md_h md, const char *name, uct_device_type_t type,
+                        struct uct_tl_device_resource **devices_p,
+                        unsigned *count_p)
 {
     if (uct_cuda_rc_avoids_fabric(
                 &ucs_derived_of(md, uct_cuda_rc_md_t)->config) ||
@@ -83,8 +84,8 @@ uct_cuda_rc_query_devices(uct_md_h md,
 {
     /* With the same device name as stock cuda_ipc, UCP keeps the better of the
      * two transports. With another name, it would stripe over both. */
-    return uct_cuda_rc_list_device(md, "cuda", UCT_DEVICE_TYPE_SHM,
-                                   devices_p, count_p);
+    return uct_cuda_rc_list_device(md, "cuda", UCT_DEVICE_TYPE_SHM, devices_p,
+                                   count_p);
 }
 
 ucs_status_t

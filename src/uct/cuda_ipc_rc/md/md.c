@@ -114,7 +114,8 @@ ucs_status_t uct_cuda_rc_md_create(uct_component_h component,
     md->super.component = component;
     md->config          = *(const uct_cuda_rc_md_config_t *)config;
 
-    status = uct_cuda_rc_process_get(uct_cuda_rc_ucx_of(component), &md->config);
+    status = uct_cuda_rc_process_get(uct_cuda_rc_ucx_of(component),
+                                     &md->config);
     if (status != UCS_OK) {
         free(md);
         return status;

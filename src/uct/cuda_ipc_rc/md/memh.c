@@ -93,14 +93,14 @@ ucs_status_t uct_cuda_rc_mkey_pack(uct_md_h md, uct_mem_h uct_memh,
     ucs_status_t status;
 
     /* uct_md_mkey_pack() passes no range, which means the whole registration */
-    key.address     = (address != NULL) ? (uintptr_t)address : memh->address;
-    key.length      = (address != NULL) ? length : memh->length;
-    key.is_for_rndv = memh->is_for_rndv;
+    key.address      = (address != NULL) ? (uintptr_t)address : memh->address;
+    key.length       = (address != NULL) ? length : memh->length;
+    key.is_for_rndv  = memh->is_for_rndv;
     key.registration = uct_cuda_rc_registration_get(key.address, key.length);
-    status          = uct_cuda_rc_export(
-                     key.address, key.length,
-                     is_one_off && (key.length <= config->first_use_max_size),
-                     &key.allocation);
+    status           = uct_cuda_rc_export(
+                      key.address, key.length,
+                      is_one_off && (key.length <= config->first_use_max_size),
+                      &key.allocation);
     if (status == UCS_OK) {
         uct_cuda_rc_key_write(&key, buffer);
         uct_cuda_rc_count(UCT_CUDA_RC_KEYS_PACKED, 1);

@@ -12,7 +12,8 @@
 #include <uct/cuda_ipc_rc/abi/ucx.h>
 #include <uct/cuda_ipc_rc/base/settings.h>
 
-ucs_status_t uct_cuda_rc_process_get(uct_cuda_rc_ucx_t *ucx, const uct_cuda_rc_md_config_t *config);
+ucs_status_t uct_cuda_rc_process_get(uct_cuda_rc_ucx_t *ucx,
+                                     const uct_cuda_rc_md_config_t *config);
 
 void uct_cuda_rc_process_put(void);
 

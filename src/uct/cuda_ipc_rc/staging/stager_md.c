@@ -63,7 +63,8 @@ uct_cuda_rc_region_register(uct_md_h uct_md, void *address, size_t length,
     }
 
     *region = (uct_cuda_rc_region_t){.address = address, .length = length};
-    uct_cuda_rc_registration_add(&region->registration, (uintptr_t)address, length);
+    uct_cuda_rc_registration_add(&region->registration, (uintptr_t)address,
+                                 length);
     pthread_mutex_lock(&md->lock);
     ucs_list_add_head(&md->unpinned, &region->link);
     ++md->changes;

@@ -8,8 +8,8 @@
 
 /* The stager's memory domain. UCP registers its staging buffers with it, but
  * also many buffers that are never staged through. UCP does not cache these
- * registrations, so they alone show how long a ucp_mem_map() stands. The domain is
- * therefore open even where the stager is off. */
+ * registrations, so they alone show how long a ucp_mem_map() stands. The domain
+ * is therefore open even where the stager is off. */
 
 #include <uct/cuda_ipc_rc/cuda/context.h>
 #include <uct/cuda_ipc_rc/md/md.h>
