@@ -110,7 +110,7 @@ static void run_free(emu_op_t *op, CUcontext context)
     emu_region_destroy(((free_op_t *)op)->region);
 }
 
-EMU_PATCHABLE(cuMemFreeAsync)(CUdeviceptr address, CUstream stream)
+static CUresult free_async(CUdeviceptr address, CUstream stream)
 {
     EMU_CALL(cuMemFreeAsync, EMU_NEEDS_INIT);
     emu_region_t *region;
@@ -139,6 +139,20 @@ EMU_PATCHABLE(cuMemFreeAsync)(CUdeviceptr address, CUstream stream)
     op->region       = region;
     emu_queue_push(stream, &op->op);
     return CUDA_SUCCESS;
+}
+
+EMU_PATCHABLE(cuMemFreeAsync)(CUdeviceptr address, CUstream stream)
+{
+    return free_async(address, stream);
+}
+
+CUresult cuMemFreeAsync_ptsz(CUdeviceptr address, CUstream stream);
+
+/* As in the driver, it does not pass its twin's hook */
+EMU_PATCHABLE(cuMemFreeAsync_ptsz)(CUdeviceptr address, CUstream stream)
+{
+    return free_async(address,
+                      (stream != NULL) ? stream : CU_STREAM_PER_THREAD);
 }
 
 CUresult cuMemGetInfo(size_t *free_p, size_t *total_p)

@@ -172,7 +172,7 @@ CUresult cuStreamCreateWithPriority(CUstream *stream_p, unsigned flags,
     return create_stream(stream_p, flags, priority);
 }
 
-CUresult cuStreamDestroy(CUstream stream)
+EMU_PATCHABLE(cuStreamDestroy)(CUstream stream)
 {
     EMU_CALL(cuStreamDestroy, EMU_NEEDS_INIT);
     CUcontext context;

@@ -134,6 +134,20 @@ START_TEST(a_key_opens_no_later_chunk_at_its_address)
 }
 END_TEST
 
+START_TEST(a_registrations_secret_opens_nothing)
+{
+    const rc_remote_t remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_VMM,
+                                              RC_CHUNK_SIZE, 3);
+    uct_cuda_rc_key_t key;
+
+    memcpy(&key, remote.key, sizeof(key));
+    ck_assert(!is_served((uct_cuda_rc_record_t){key.address, key.length,
+                                                key.registration.number,
+                                                key.registration.secret, 0},
+                         remote.address));
+}
+END_TEST
+
 /* The bytes 0, 1, 2 and so on, as OpenSSL's SipHash-2-4 hashes them */
 START_TEST(the_hash_is_siphash)
 {
@@ -155,6 +169,7 @@ int main(void)
     tcase_add_test(owner, the_table_goes_only_to_a_client_with_a_key);
     tcase_add_test(owner, a_key_opens_no_other_range);
     tcase_add_test(owner, a_key_opens_no_later_chunk_at_its_address);
+    tcase_add_test(owner, a_registrations_secret_opens_nothing);
     tcase_add_test(hash, the_hash_is_siphash);
     return test_run_suite(suite);
 }

@@ -105,6 +105,27 @@ START_TEST(a_busy_importer_goes_on_and_closes_later)
 }
 END_TEST
 
+START_TEST(an_unknown_answer_does_not_count_as_idle)
+{
+    test_require_emulator()->fail_call(
+            "cuCtxRecordEvent", CUDA_ERROR_NOT_SUPPORTED, 0, EMU_FAIL_ALWAYS);
+    free_beside_a_waiting_stream();
+}
+END_TEST
+
+START_TEST(a_capture_ends_with_its_stream)
+{
+    const rc_remote_t remote = map_new(TEST_ALLOC_PLAIN, LARGE);
+    CUstream stream;
+
+    CU_CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    CU_CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    CU_CHECK(cuStreamDestroy(stream));
+    rc_owner_free(&rc.owner, &remote);
+    rc_await_open_mappings(1);
+}
+END_TEST
+
 START_TEST(an_importer_that_cannot_tell_never_closes)
 {
     free_beside_a_waiting_stream();
@@ -158,6 +179,86 @@ START_TEST(a_put_is_refused_once_the_free_has_returned)
 }
 END_TEST
 
+static void free_on_the_threads_stream(rc_node_t *node, void *address)
+{
+    __typeof__(cuMemFreeAsync) *free_async = dlsym(RTLD_DEFAULT,
+                                                   "cuMemFreeAsync_ptsz");
+
+    CU_CHECK(free_async(*(CUdeviceptr *)address, NULL));
+}
+
+START_TEST(a_free_on_a_per_thread_stream_is_seen)
+{
+    rc_remote_t remote     = map_new(TEST_ALLOC_POOL, SMALL);
+    uct_rkey_bundle_t rkey = rc_unpack(&remote);
+
+    rc_owner_call(&rc.owner, free_on_the_threads_stream, &remote.address,
+                  sizeof(remote.address));
+    rc_expect_freed(&remote, &rkey);
+    rc_release(&rkey);
+}
+END_TEST
+
+static test_gate_t owners_gate;
+static pthread_t freeing_thread;
+static CUcontext owners_context;
+
+static void *free_in_thread(void *address)
+{
+    CU_CHECK(cuCtxSetCurrent(owners_context));
+    CU_CHECK(cuMemFree((CUdeviceptr)address));
+    return NULL;
+}
+
+static void begin_to_free(rc_node_t *node, void *address)
+{
+    CU_CHECK(cuCtxGetCurrent(&owners_context));
+    test_gate_init(&owners_gate);
+    (void)park_a_stream(&owners_gate);
+    ck_assert_int_eq(pthread_create(&freeing_thread, NULL, free_in_thread,
+                                    *(void **)address),
+                     0);
+}
+
+static void end_the_free(rc_node_t *node, void *unused)
+{
+    test_gate_open(&owners_gate);
+    ck_assert_int_eq(pthread_join(freeing_thread, NULL), 0);
+}
+
+START_TEST(a_key_serves_while_its_free_waits_and_no_longer)
+{
+    rc_remote_t remote     = map_new(TEST_ALLOC_PLAIN, LARGE);
+    uct_rkey_bundle_t rkey = rc_unpack(&remote);
+
+    rc_owner_call(&rc.owner, begin_to_free, &remote.address,
+                  sizeof(remote.address));
+    rc_await_open_mappings(1);
+    UCS_EXPECT(rc_get(rc.ep, rc.local, SMALL, remote.address, &rkey, NULL),
+               UCS_INPROGRESS);
+    rc_node_flush(&rc.node);
+    test_expect_pattern(rc.local, SMALL, 3);
+
+    rc_owner_call(&rc.owner, end_the_free, &remote.address,
+                  sizeof(remote.address));
+    rc_expect_freed(&remote, &rkey);
+    rc_release(&rkey);
+}
+END_TEST
+
+START_TEST(a_busy_endpoint_hears_of_a_free_too)
+{
+    const rc_remote_t remote = map_new(TEST_ALLOC_PLAIN, SMALL);
+    uct_rkey_bundle_t rkey   = rc_unpack(&remote);
+
+    UCS_EXPECT(rc_put_at(rc.ep, 0, SMALL, NULL), UCS_INPROGRESS);
+    rc_owner_free(&rc.owner, &remote);
+    rc_expect_freed(&remote, &rkey);
+    rc_node_flush(&rc.node);
+    rc_release(&rkey);
+}
+END_TEST
+
 static void fail_to_free(rc_node_t *node, void *address)
 {
     CU_EXPECT(cuMemFree(*(CUdeviceptr *)address + 256),
@@ -177,6 +278,28 @@ START_TEST(a_key_outlives_a_free_that_fails)
 }
 END_TEST
 
+static void stop_the_owner(void)
+{
+    int state;
+
+    ck_assert_int_eq(kill(rc.owner.process.pid, SIGSTOP), 0);
+    ck_assert_int_gt(waitpid(rc.owner.process.pid, &state, WUNTRACED), 0);
+}
+
+START_TEST(a_key_is_renewed_as_soon_as_its_owner_goes_on)
+{
+    rc_owner_call(&rc.owner, fail_to_free, &rc.remote.address,
+                  sizeof(rc.remote.address));
+    stop_the_owner();
+    UCS_EXPECT(rc_put_at(rc.ep, 0, SMALL, NULL), UCS_ERR_INVALID_ADDR);
+    test_log_expect("has been freed");
+
+    ck_assert_int_eq(kill(rc.owner.process.pid, SIGCONT), 0);
+    UCS_EXPECT(rc_put_at(rc.ep, 0, SMALL, NULL), UCS_INPROGRESS);
+    rc_node_flush(&rc.node);
+}
+END_TEST
+
 static void count_mappings(rc_node_t *node, void *count)
 {
     *(uint64_t *)count = test_rc_counter("mappings_open");
@@ -187,13 +310,11 @@ START_TEST(a_free_does_not_wait_for_a_stopped_importer)
     rc_remote_t own = {.address = test_alloc_pattern(LARGE, 5),
                        .length  = LARGE};
     uint64_t num_open;
-    int state;
 
     rc_node_pack_key(&rc.node, own.address, own.length, own.key);
     UCS_CHECK(rc_owner_fetch(&rc.owner, &own, 5));
 
-    ck_assert_int_eq(kill(rc.owner.process.pid, SIGSTOP), 0);
-    ck_assert_int_gt(waitpid(rc.owner.process.pid, &state, WUNTRACED), 0);
+    stop_the_owner();
     CU_CHECK(cuMemFree(own.address));
     ck_assert_int_eq(kill(rc.owner.process.pid, SIGCONT), 0);
 
@@ -295,6 +416,12 @@ int main(void)
     tcase_add_test(hooks, a_free_does_not_wait_for_a_stopped_importer);
     tcase_add_test(hooks, a_pool_pointer_is_not_freed_under_a_copy);
     tcase_add_test(hooks, chunks_get_their_access_in_one_call);
+    tcase_add_test(hooks, an_unknown_answer_does_not_count_as_idle);
+    tcase_add_test(hooks, a_capture_ends_with_its_stream);
+    tcase_add_test(hooks, a_free_on_a_per_thread_stream_is_seen);
+    tcase_add_test(hooks, a_key_serves_while_its_free_waits_and_no_longer);
+    tcase_add_test(hooks, a_key_is_renewed_as_soon_as_its_owner_goes_on);
+    tcase_add_test(polled, a_busy_endpoint_hears_of_a_free_too);
     tcase_add_test(no_hooks, an_importer_that_cannot_tell_never_closes);
     tcase_add_loop_test(polled, a_put_is_refused_once_the_free_has_returned, 0,
                         2 * RC_NUM_KINDS);

@@ -36,10 +36,10 @@ uct_cuda_rc_table_t *uct_cuda_rc_table_create(int *fd_p)
 uct_cuda_rc_table_t *uct_cuda_rc_table_map(int fd)
 {
     uct_cuda_rc_table_t *table;
+    const int seals = fcntl(fd, F_GET_SEALS);
     struct stat info;
 
-    if ((fcntl(fd, F_GET_SEALS) < 0) ||
-        !(fcntl(fd, F_GET_SEALS) & F_SEAL_SHRINK) || (fstat(fd, &info) != 0) ||
+    if ((seals < 0) || !(seals & F_SEAL_SHRINK) || (fstat(fd, &info) != 0) ||
         (info.st_size != sizeof(*table))) {
         ucs_diag(
                 "refusing a table of exports: its size or its seals are wrong");

@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     _Atomic uint64_t num_frees; /* Raised after an id is cleared */
     atomic_int is_closed;       /* The owner is cleaning up */
-    int is_polled; /* The owner learns of its frees only by polling */
+    atomic_int is_polled; /* The owner learns of some frees only by polling */
     _Alignas(64) uct_cuda_rc_slot_t slots[UCT_CUDA_RC_NUM_SLOTS];
 } uct_cuda_rc_table_t;
 

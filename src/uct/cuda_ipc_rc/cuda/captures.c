@@ -9,6 +9,8 @@
 
 #include <uct/cuda_ipc_rc/abi/patch.h>
 
+#include <search.h>
+
 /* The calls, up to CUDA 13.5, that begin or end a capture on the stream `a` */
 /* clang-format off */
 #define UCT_CUDA_RC_CAPTURES(_each) \
@@ -23,6 +25,7 @@
 static struct {
     pthread_mutex_t lock;
     unsigned count;
+    void *origins; /* A tree of the streams on which they began */
 } uct_cuda_rc_captures = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* The null stream can capture only where it means the thread's own */
@@ -36,14 +39,30 @@ static int uct_cuda_rc_is_capturing(CUstream stream)
            (status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
-/* Goes by the stream, since a call that fails may end a capture all the same */
-static void uct_cuda_rc_captures_count(int was_capturing, int is_capturing)
+static int uct_cuda_rc_stream_compare(const void *a, const void *b)
 {
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
+static int uct_cuda_rc_captures_forget(CUstream stream)
+{
+    return tdelete(stream, &uct_cuda_rc_captures.origins,
+                   uct_cuda_rc_stream_compare) != NULL;
+}
+
+/* Goes by the stream, since a call that fails may end a capture all the same */
+static void uct_cuda_rc_captures_count(CUstream stream, int was_capturing)
+{
+    const int is_capturing = uct_cuda_rc_is_capturing(stream);
+
     if (is_capturing > was_capturing) {
         ++uct_cuda_rc_captures.count;
+        (void)tsearch(stream, &uct_cuda_rc_captures.origins,
+                      uct_cuda_rc_stream_compare);
     } else if ((is_capturing < was_capturing) &&
                (uct_cuda_rc_captures.count > 0)) {
         --uct_cuda_rc_captures.count;
+        (void)uct_cuda_rc_captures_forget(stream);
     }
 }
 
@@ -57,8 +76,7 @@ static void uct_cuda_rc_captures_count(int was_capturing, int is_capturing)
         pthread_mutex_lock(&uct_cuda_rc_captures.lock); \
         was_capturing = uct_cuda_rc_is_capturing(a); \
         result        = uct_cuda_rc_real_##_name _arguments; \
-        uct_cuda_rc_captures_count(was_capturing, \
-                                   uct_cuda_rc_is_capturing(a)); \
+        uct_cuda_rc_captures_count(a, was_capturing); \
         pthread_mutex_unlock(&uct_cuda_rc_captures.lock); \
         return result; \
     }
@@ -68,7 +86,20 @@ static void uct_cuda_rc_captures_count(int was_capturing, int is_capturing)
 
 UCT_CUDA_RC_CAPTURES(UCT_CUDA_RC_CAPTURE_HOOKS)
 
+static CUresult (*uct_cuda_rc_real_cuStreamDestroy_v2)(CUstream);
 static CUresult (*uct_cuda_rc_real_cuCtxSetFlags)(unsigned);
+
+/* A capture cannot be ended once its first stream is gone */
+static CUresult uct_cuda_rc_hook_cuStreamDestroy_v2(CUstream stream)
+{
+    pthread_mutex_lock(&uct_cuda_rc_captures.lock);
+    if (uct_cuda_rc_captures_forget(stream) &&
+        (uct_cuda_rc_captures.count > 0)) {
+        --uct_cuda_rc_captures.count;
+    }
+    pthread_mutex_unlock(&uct_cuda_rc_captures.lock);
+    return uct_cuda_rc_real_cuStreamDestroy_v2(stream);
+}
 
 /* cuda_copy sets this flag whenever it looks memory up. During a capture the
  * driver refuses the change too, but it also invalidates the capture. */
@@ -95,8 +126,10 @@ static CUresult uct_cuda_rc_hook_cuCtxSetFlags(unsigned flags)
 ucs_status_t uct_cuda_rc_captures_install(const uct_cuda_rc_ucx_t *ucx,
                                           void *driver)
 {
-    static const uct_cuda_rc_patch_t patches[] = {UCT_CUDA_RC_CAPTURES(
-            UCT_CUDA_RC_PATCHES) UCT_CUDA_RC_PATCH(cuCtxSetFlags, )};
+    static const uct_cuda_rc_patch_t patches[] = {
+            UCT_CUDA_RC_CAPTURES(UCT_CUDA_RC_PATCHES)
+                    UCT_CUDA_RC_PATCH(cuStreamDestroy_v2, )
+                            UCT_CUDA_RC_PATCH(cuCtxSetFlags, )};
 
     return uct_cuda_rc_patch_code(ucx, driver, patches,
                                   ucs_static_array_size(patches));

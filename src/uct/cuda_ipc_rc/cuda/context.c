@@ -56,6 +56,9 @@ static void uct_cuda_rc_context_destroy(uct_cuda_rc_context_t *context)
     uct_cuda_rc_pinned_cleanup(&context->pinned, is_entered);
 
     if (is_entered) {
+        if (context->idle_event != NULL) {
+            UCX_CUDA_CLEANUP(cuEventDestroy, context->idle_event);
+        }
         ucx_cuda_leave(&scope);
     }
 

@@ -29,6 +29,7 @@ typedef struct uct_cuda_rc_context {
     pthread_mutex_t queues_lock; /* Guards `queues` and their num_waiters */
     pthread_cond_t queue_is_free;
     ucs_list_link_t queues;
+    CUevent idle_event; /* Of idle.c, which creates it at need */
 } uct_cuda_rc_context_t;
 
 /* A CUDA stream that runs copies, as listed in its context */

@@ -81,37 +81,44 @@ int uct_cuda_rc_idle_can_tell(void)
     return uct_cuda_rc_idle.record_event != NULL;
 }
 
-/* A context that is gone or has faulted has no work to wait for */
-static int uct_cuda_rc_context_is_idle(const uct_cuda_rc_context_t *context)
+static int uct_cuda_rc_is_fault(CUresult result)
 {
+    return (result == CUDA_ERROR_ECC_UNCORRECTABLE) ||
+           ((result >= CUDA_ERROR_ILLEGAL_ADDRESS) &&
+            (result <= CUDA_ERROR_LAUNCH_FAILED));
+}
+
+/* A context that is gone or has faulted has no work to wait for */
+static int uct_cuda_rc_context_is_idle(uct_cuda_rc_context_t *context)
+{
+    CUevent *event = &context->idle_event;
     ucx_cuda_scope_t scope;
     CUresult result;
-    CUevent event;
 
     if (uct_cuda_rc_context_enter(context, &scope) != UCS_OK) {
         return 1;
     }
 
-    result = UCX_CUDA_COUNTED(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    /* One record at a time, as commands pile up behind a waiting stream */
+    result = UCX_CUDA_COUNTED(
+            (*event == NULL) ? cuEventCreate(event, CU_EVENT_DISABLE_TIMING) :
+                               cuEventQuery(*event));
     if (result == CUDA_SUCCESS) {
         result = UCX_CUDA_COUNTED(
-                uct_cuda_rc_idle.record_event(context->super.handle, event));
-        if (result == CUDA_SUCCESS) {
-            result = UCX_CUDA_COUNTED(cuEventQuery(event));
-        }
-        UCX_CUDA_CLEANUP(cuEventDestroy, event);
+                uct_cuda_rc_idle.record_event(context->super.handle, *event));
+    }
+    if (result == CUDA_SUCCESS) {
+        result = UCX_CUDA_COUNTED(cuEventQuery(*event));
     }
 
     ucx_cuda_leave(&scope);
-    return (result != CUDA_ERROR_NOT_READY) &&
-           (result != CUDA_ERROR_OUT_OF_MEMORY) &&
-           (result != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    return (result == CUDA_SUCCESS) || uct_cuda_rc_is_fault(result);
 }
 
 /* With peer access, a close may wait for another GPU's context too */
 static int uct_cuda_rc_contexts_are_idle(void)
 {
-    const uct_cuda_rc_context_t *context = uct_cuda_rc_context_first();
+    uct_cuda_rc_context_t *context = uct_cuda_rc_context_first();
 
     while ((context != NULL) && uct_cuda_rc_context_is_idle(context)) {
         context = context->super.next;

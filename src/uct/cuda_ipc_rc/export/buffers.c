@@ -26,6 +26,7 @@ typedef struct {
     uint64_t buffer_id;
     uint32_t slot;
     uct_cuda_rc_key_kind_t kind;
+    int is_in_doubt;
     ucs_list_link_t link; /* In `listed`, or in `spare` to keep its slot */
 } uct_cuda_rc_buffer_t;
 
@@ -38,6 +39,7 @@ static struct {
     void *by_address;
     ucs_list_link_t listed; /* The next to be polled comes first */
     size_t num_listed;
+    unsigned num_doubts; /* The buffers in doubt, and one if we have no hooks */
     ucs_list_link_t spare;
     uint64_t late_blocks[UCT_CUDA_RC_LATE_BLOCKS];
     unsigned num_late_blocks;
@@ -59,8 +61,9 @@ ucs_status_t uct_cuda_rc_buffers_open(int is_polled)
 
     table->is_polled = is_polled;
     pthread_mutex_lock(&uct_cuda_rc_buffers.lock);
-    uct_cuda_rc_buffers.table     = table;
-    uct_cuda_rc_buffers.num_slots = 1;
+    uct_cuda_rc_buffers.table      = table;
+    uct_cuda_rc_buffers.num_slots  = 1;
+    uct_cuda_rc_buffers.num_doubts = is_polled;
     pthread_mutex_unlock(&uct_cuda_rc_buffers.lock);
     return UCS_OK;
 }
@@ -108,6 +111,9 @@ static int uct_cuda_rc_buffer_revoke(uct_cuda_rc_buffer_t *buffer)
     slot->buffer_id = 0;
     ++uct_cuda_rc_buffers.table->num_frees;
     importers = atomic_exchange(&slot->importers, 0);
+    if (buffer->is_in_doubt && (--uct_cuda_rc_buffers.num_doubts == 0)) {
+        uct_cuda_rc_buffers.table->is_polled = 0;
+    }
 
     uct_cuda_rc_tree_remove(&uct_cuda_rc_buffers.by_address, &buffer->node);
     ucs_list_del(&buffer->link);
@@ -167,8 +173,19 @@ static uct_cuda_rc_buffer_t *uct_cuda_rc_buffers_take_spare(void)
     return buffer;
 }
 
+/* A failed query does not prove that the buffer was freed */
+static int uct_cuda_rc_buffer_is_gone(uint64_t base, uint64_t buffer_id)
+{
+    unsigned long long current_id;
+
+    return (ucx_cuda_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, base,
+                                       &current_id) == UCS_OK) &&
+           (current_id != buffer_id);
+}
+
 static uct_cuda_rc_buffer_t *
-uct_cuda_rc_buffers_list(const uct_cuda_rc_allocation_t *allocation)
+uct_cuda_rc_buffers_list(const uct_cuda_rc_allocation_t *allocation,
+                         int is_in_doubt)
 {
     uct_cuda_rc_buffer_t *buffer;
 
@@ -181,7 +198,11 @@ uct_cuda_rc_buffers_list(const uct_cuda_rc_allocation_t *allocation)
         (void)uct_cuda_rc_buffer_revoke(buffer);
     }
 
-    buffer = uct_cuda_rc_buffers_take_spare();
+    /* A free and the next allocation may have passed since the caller asked */
+    buffer = uct_cuda_rc_buffer_is_gone(allocation->base,
+                                        allocation->buffer_id) ?
+                     NULL :
+                     uct_cuda_rc_buffers_take_spare();
     if (buffer == NULL) {
         return NULL;
     }
@@ -197,18 +218,23 @@ uct_cuda_rc_buffers_list(const uct_cuda_rc_allocation_t *allocation)
 
     ucs_list_add_tail(&uct_cuda_rc_buffers.listed, &buffer->link);
     ++uct_cuda_rc_buffers.num_listed;
+    buffer->is_in_doubt = is_in_doubt;
+    if (is_in_doubt && (uct_cuda_rc_buffers.num_doubts++ == 0)) {
+        uct_cuda_rc_buffers.table->is_polled = 1;
+    }
     uct_cuda_rc_buffers.table->slots[buffer->slot].buffer_id =
             buffer->buffer_id;
     return buffer;
 }
 
-ucs_status_t uct_cuda_rc_buffers_add(uct_cuda_rc_allocation_t *allocation)
+ucs_status_t uct_cuda_rc_buffers_add(uct_cuda_rc_allocation_t *allocation,
+                                     int is_in_doubt)
 {
     const uct_cuda_rc_buffer_t *buffer = NULL;
 
     pthread_mutex_lock(&uct_cuda_rc_buffers.lock);
     if (uct_cuda_rc_buffers.table != NULL) {
-        buffer = uct_cuda_rc_buffers_list(allocation);
+        buffer = uct_cuda_rc_buffers_list(allocation, is_in_doubt);
     }
     allocation->slot = (buffer != NULL) ? buffer->slot : 0;
     pthread_mutex_unlock(&uct_cuda_rc_buffers.lock);
@@ -227,17 +253,13 @@ int uct_cuda_rc_buffers_has(uint32_t slot, uint64_t buffer_id)
     return is_listed;
 }
 
-/* A failed query does not prove that the buffer was freed */
 static void uct_cuda_rc_buffers_poll_next(void)
 {
     uct_cuda_rc_buffer_t *buffer = ucs_list_extract_head(
             &uct_cuda_rc_buffers.listed, uct_cuda_rc_buffer_t, link);
-    unsigned long long buffer_id;
 
     ucs_list_add_tail(&uct_cuda_rc_buffers.listed, &buffer->link);
-    if ((ucx_cuda_pointer_buffer_id(UCS_LOG_LEVEL_DEBUG, buffer->node.base,
-                                    &buffer_id) == UCS_OK) &&
-        (buffer_id != buffer->buffer_id)) {
+    if (uct_cuda_rc_buffer_is_gone(buffer->node.base, buffer->buffer_id)) {
         (void)uct_cuda_rc_buffer_revoke(buffer);
     }
 }

@@ -21,8 +21,11 @@ void uct_cuda_rc_buffers_close(void);
 /* Constant while the table is open */
 int uct_cuda_rc_buffers_fd(void);
 
-/* Lists the buffer, unless it is listed already, and fills in its slot */
-ucs_status_t uct_cuda_rc_buffers_add(uct_cuda_rc_allocation_t *allocation);
+/* Lists the buffer, unless it is listed already, and fills in its slot. It is
+ * in doubt if its free has been called: nothing tells us when that returns, so
+ * importers have us poll until the buffer is gone. */
+ucs_status_t uct_cuda_rc_buffers_add(uct_cuda_rc_allocation_t *allocation,
+                                     int is_in_doubt);
 
 int uct_cuda_rc_buffers_has(uint32_t slot, uint64_t buffer_id);
 

@@ -99,7 +99,7 @@ uct_cuda_rc_client_open_chunk(const uct_cuda_rc_record_t *key, uint64_t address,
                                          .buffer_id = chunk.buffer_id,
                                          .base      = chunk.base,
                                          .size      = chunk.size};
-    status  = uct_cuda_rc_buffers_add(&listed);
+    status  = uct_cuda_rc_buffers_add(&listed, 0);
     *record = uct_cuda_rc_record_of(&listed);
     return (status == UCS_OK) ? uct_cuda_rc_export_chunk_fd(&chunk, fd_p) :
                                 status;
@@ -213,8 +213,10 @@ static int uct_cuda_rc_message_has_secret(const uct_cuda_rc_message_t *message)
                     uct_cuda_rc_record_of(&message->key.allocation) :
                     message->records[0];
 
-    return record.secret == uct_cuda_rc_process_secret(record.base, record.size,
-                                                       record.buffer_id);
+    return (record.buffer_id < UCT_CUDA_RC_FIRST_REGISTRATION) &&
+           (record.secret == uct_cuda_rc_process_secret(record.base,
+                                                        record.size,
+                                                        record.buffer_id));
 }
 
 static ucs_status_t uct_cuda_rc_client_handle(uct_cuda_rc_client_t *client,

@@ -54,7 +54,7 @@ static int uct_cuda_rc_export_lookup(uint64_t buffer_id,
      */
     return is_found && ((allocation->kind == UCT_CUDA_RC_KEY_PRIVATE) ||
                         uct_cuda_rc_buffers_has(allocation->slot, buffer_id) ||
-                        (uct_cuda_rc_buffers_add(allocation) == UCS_OK));
+                        (uct_cuda_rc_buffers_add(allocation, 1) == UCS_OK));
 }
 
 static void
@@ -213,7 +213,7 @@ uct_cuda_rc_export_share(const ucx_cuda_pointer_t *pointer, int is_one_off,
                                UCT_CUDA_RC_KEY_LEGACY_IPC;
     if ((uct_cuda_rc_export_start_serving() == UCS_OK) &&
         ((pointer->kind == UCX_CUDA_MEMORY_VMM) ||
-         (uct_cuda_rc_buffers_add(allocation) == UCS_OK))) {
+         (uct_cuda_rc_buffers_add(allocation, 0) == UCS_OK))) {
         allocation->net_id = uct_cuda_rc_process.namespaces.net;
     } else if (pointer->kind != UCX_CUDA_MEMORY_PLAIN) {
         return UCT_CUDA_RC_SLOW_NO_DESCRIPTOR;

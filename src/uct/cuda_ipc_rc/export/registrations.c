@@ -10,9 +10,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* Far above any buffer id, so that neither's secret can pass for the other's */
-#define UCT_CUDA_RC_FIRST_REGISTRATION UCS_BIT(62)
-
 static struct {
     pthread_mutex_t lock; /* Guards the tree, and changes of the number */
     void *tree;           /* By range, and then by number */

@@ -12,6 +12,9 @@
 #include <uct/cuda_ipc_rc/base/key.h>
 #include <uct/cuda_ipc_rc/base/tree.h>
 
+/* Far above any buffer id, so that neither's secret can pass for the other's */
+#define UCT_CUDA_RC_FIRST_REGISTRATION UCS_BIT(62)
+
 /* The caller keeps the node until it removes it */
 void uct_cuda_rc_registration_add(uct_cuda_rc_node_t *node, uint64_t address,
                                   uint64_t length);

@@ -85,7 +85,9 @@ static void uct_cuda_rc_subscriber_tell(uct_cuda_rc_subscriber_t *subscriber,
 {
     uct_cuda_rc_message_t message;
 
-    while (subscriber->num_freed > 0) {
+    /* The records of a free that waits may have gone out without its number */
+    while ((subscriber->num_freed > 0) ||
+           ((number != 0) && subscriber->needs_number)) {
         const size_t count = ucs_min(subscriber->num_freed,
                                      (size_t)UCT_CUDA_RC_MAX_RECORDS);
         const size_t rest  = subscriber->num_freed - count;
@@ -100,7 +102,8 @@ static void uct_cuda_rc_subscriber_tell(uct_cuda_rc_subscriber_t *subscriber,
             return;
         }
 
-        subscriber->num_freed = rest;
+        subscriber->num_freed    = rest;
+        subscriber->needs_number = (message.number == 0);
         subscriber->last_sent = ucs_max(subscriber->last_sent, message.number);
     }
 }

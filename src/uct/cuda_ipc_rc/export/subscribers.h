@@ -20,6 +20,7 @@ typedef struct {
     uct_cuda_rc_record_t *freed; /* What it has not been told yet */
     size_t num_freed;
     size_t room;
+    int needs_number;   /* The last FREED had none */
     uint64_t last_sent; /* The numbers of FREED and RELEASED */
     uint64_t last_released;
     int is_late; /* No free waits for it until it has caught up */

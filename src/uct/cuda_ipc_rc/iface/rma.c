@@ -27,8 +27,16 @@ static ucs_status_t uct_cuda_rc_remote_check(uct_cuda_rc_ep_t *ep,
         return UCS_ERR_INVALID_ADDR;
     }
 
-    status = uct_cuda_rc_rkey_check(rkey, address, length,
-                                    ep->tracker.outstanding == 0);
+    /* A program frees or remaps only once the key's operations have completed
+     */
+    if (ucs_unlikely(uct_cuda_rc_rkey_is_polled(rkey)) &&
+        ((atomic_exchange(&rkey->refreshed_after, ep->tracker.completed) !=
+          ep->tracker.completed) ||
+         (ep->tracker.outstanding == 0))) {
+        uct_cuda_rc_rkey_refresh(rkey);
+    }
+
+    status = uct_cuda_rc_rkey_check(rkey, address, length);
     if (ucs_unlikely(status == UCS_ERR_INVALID_ADDR)) {
         ucs_error("the memory at remote address 0x%" PRIx64 " has been freed",
                   address);

@@ -21,6 +21,7 @@ typedef struct {
 void uct_cuda_rc_tracker_init(uct_cuda_rc_tracker_t *tracker)
 {
     tracker->outstanding = 0;
+    tracker->completed   = 0;
     tracker->unflushed   = 0;
     ucs_list_head_init(&tracker->flushes);
 }
@@ -75,6 +76,7 @@ void uct_cuda_rc_tracker_complete(uct_cuda_rc_tracker_t *tracker, uint64_t sn,
     UCX_CUDA_ASSERT((tracker->outstanding > 0) &&
                     (tracker->unflushed <= tracker->outstanding));
     --tracker->outstanding;
+    ++tracker->completed;
     --*uct_cuda_rc_tracker_find_count(tracker, sn);
 
     if (ucs_unlikely(status != UCS_OK)) {

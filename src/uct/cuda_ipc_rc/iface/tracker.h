@@ -13,6 +13,7 @@
  * that wait for them. Operations complete out of order across streams. */
 typedef struct {
     size_t outstanding;
+    uint64_t completed;
     size_t unflushed; /* Outstanding operations posted after the last flush */
     ucs_list_link_t flushes;
 } uct_cuda_rc_tracker_t;

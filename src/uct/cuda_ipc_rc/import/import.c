@@ -100,7 +100,10 @@ static int uct_cuda_rc_import_release(uct_cuda_rc_garbage_t *garbage,
         uct_cuda_rc_import_await_copies(import);
     }
 
-    pthread_mutex_lock(&import->peer->lock);
+    if (!uct_cuda_rc_peer_lock_briefly(import->peer)) {
+        return 0;
+    }
+
     import->ops->close(import);
     pthread_mutex_unlock(&import->peer->lock);
     uct_cuda_rc_import_put(import);

@@ -57,7 +57,10 @@ static int uct_cuda_rc_ipc_release(uct_cuda_rc_garbage_t *garbage,
     uct_cuda_rc_peer_t *peer = ipc->peer;
     int is_unused;
 
-    pthread_mutex_lock(&peer->lock);
+    if (!uct_cuda_rc_peer_lock_briefly(peer)) {
+        return 0;
+    }
+
     is_unused = (ipc->refs == 0);
     if (!is_unused || !(is_forced || uct_cuda_rc_idle_enter())) {
         ipc->is_garbage = is_unused;

@@ -42,9 +42,8 @@ uct_cuda_rc_mapping_find(const uct_cuda_rc_import_t *import,
     return mapping;
 }
 
-/* CUDA may refuse to map an allocation into a second context of one device */
-static int uct_cuda_rc_import_is_on_device(const uct_cuda_rc_import_t *import,
-                                           CUdevice device)
+int uct_cuda_rc_import_is_on_device(const uct_cuda_rc_import_t *import,
+                                    CUdevice device)
 {
     for (const uct_cuda_rc_mapping_t *mapping = import->mappings;
          mapping != NULL; mapping             = mapping->next) {

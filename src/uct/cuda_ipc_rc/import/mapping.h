@@ -31,6 +31,10 @@ static inline uint64_t uct_cuda_rc_mapping_device_bit(CUdevice device)
     return (device < 64) ? UCS_BIT(device) : 0;
 }
 
+/* CUDA may refuse to map an allocation into a second context of one device */
+int uct_cuda_rc_import_is_on_device(const uct_cuda_rc_import_t *import,
+                                    CUdevice device);
+
 /* `flags` is UCT_CUDA_RC_MAP_FOR_KERNEL or zero. Fails if the context cannot
  * map the import. */
 ucs_status_t uct_cuda_rc_import_map(uct_cuda_rc_import_t *import,

@@ -318,7 +318,8 @@ ucs_status_t uct_cuda_rc_owner_next_answer(uct_cuda_rc_owner_t *owner,
         return uct_cuda_rc_owner_fail(owner, status);
     }
 
-    if ((message->type == UCT_CUDA_RC_MESSAGE_RENEW) ||
+    owner->ask_again_at = 0;
+    if (((message->type == UCT_CUDA_RC_MESSAGE_RENEW) && (fd_p == NULL)) ||
         ((message->type == UCT_CUDA_RC_MESSAGE_ANSWER) &&
          (message->count > 0))) {
         return UCS_OK;
@@ -335,7 +336,8 @@ ucs_status_t uct_cuda_rc_owner_request(uct_cuda_rc_owner_t *owner,
 {
     ucs_status_t status;
 
-    if (ucx_cuda_now() < owner->ask_again_at) {
+    /* Staging can stand in for a descriptor, but for no other answer */
+    if ((fd_p != NULL) && (ucx_cuda_now() < owner->ask_again_at)) {
         return UCS_ERR_UNREACHABLE;
     }
 

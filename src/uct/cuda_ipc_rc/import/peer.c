@@ -97,7 +97,7 @@ static int uct_cuda_rc_peers_visit(void (*visit)(uct_cuda_rc_peer_t *peer))
     return has_peers;
 }
 
-static int uct_cuda_rc_peer_lock_briefly(uct_cuda_rc_peer_t *peer)
+int uct_cuda_rc_peer_lock_briefly(uct_cuda_rc_peer_t *peer)
 {
     struct timespec deadline;
 

@@ -40,6 +40,10 @@ uct_cuda_rc_peer_t *uct_cuda_rc_peer_get(uint64_t id);
 /* The peer must not be locked */
 void uct_cuda_rc_peer_put(uct_cuda_rc_peer_t *peer);
 
+/* For the reaper, which one peer must not hold up. Returns whether it locked.
+ */
+int uct_cuda_rc_peer_lock_briefly(uct_cuda_rc_peer_t *peer);
+
 /* Learns of frees and of dead owners, and drops the peers that are no longer
  * used. Returns whether any peers remain. */
 int uct_cuda_rc_peers_poll(void);

@@ -77,7 +77,9 @@ static void uct_cuda_rc_reaper_release_quick(void)
     pthread_mutex_unlock(&uct_cuda_rc_reaper.lock);
 
     ucs_list_for_each_safe (garbage, next, &batch, link) {
-        (void)garbage->release(garbage, 0);
+        if (!garbage->release(garbage, 0)) {
+            uct_cuda_rc_reaper_add(garbage);
+        }
     }
     pthread_mutex_unlock(&uct_cuda_rc_reaper.drain_lock);
 }
@@ -109,7 +111,7 @@ static int uct_cuda_rc_reaper_release_stalling(uct_cuda_rc_stall_t stall)
         is_busy = !garbage->release(garbage, stall == UCT_CUDA_RC_STALL_FORCED);
         pthread_mutex_lock(&uct_cuda_rc_reaper.lock);
         if (is_busy) {
-            ucs_list_add_head(stalling, &garbage->link);
+            ucs_list_add_tail(stalling, &garbage->link);
         }
         uct_cuda_rc_reaper.is_stalling = 0;
         pthread_cond_broadcast(&uct_cuda_rc_reaper.stall_ended);

@@ -14,8 +14,7 @@
 #include <ucs/type/status.h>
 
 typedef struct uct_cuda_rc_garbage {
-    /* Returns false to be tried again. Only garbage that stalls may do so, when
-     * it finds the process busy and is not forced. */
+    /* Returns false to be tried again, as the process or the peer is busy */
     int (*release)(struct uct_cuda_rc_garbage *garbage, int is_forced);
     size_t size; /* Bytes of GPU memory that the release frees */
     int stalls;  /* The release would wait for the program's GPU work */

@@ -6,6 +6,7 @@
 #include "cuda_ipc.h"
 
 #include <uct/cuda_ipc_rc/abi/patch.h>
+#include <uct/cuda_ipc_rc/base/key.h>
 
 #include <string.h>
 
@@ -54,8 +55,9 @@ uct_cuda_rc_cuda_ipc_unpack(uct_component_h component, const void *buffer,
                             uct_rkey_t *rkey_p, void **handle_p)
 {
     const uct_cuda_rc_cuda_ipc_t *cuda_ipc = uct_cuda_rc_cuda_ipcs;
-    const int is_served = (uintptr_t)buffer - uct_cuda_rc_served.buffer <
-                          UCT_CUDA_RC_MAX_KEY_DISTANCE;
+    const uintptr_t distance = (uintptr_t)buffer - uct_cuda_rc_served.buffer;
+    const int is_served      = (distance >= sizeof(uct_cuda_rc_key_t)) &&
+                          (distance < UCT_CUDA_RC_MAX_KEY_DISTANCE);
     ucs_status_t status;
 
     while (cuda_ipc->component != component) {

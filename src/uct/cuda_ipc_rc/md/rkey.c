@@ -142,15 +142,28 @@ static ucs_status_t uct_cuda_rc_rkey_init(uct_cuda_rc_rkey_t *rkey,
         uct_cuda_rc_has_rma_keys = 1;
     }
 
-    *rkey = (uct_cuda_rc_rkey_t){.address      = key.address,
-                                 .length       = key.length,
-                                 .is_for_rndv  = (key.is_for_rndv != 0),
-                                 .registration = key.registration,
-                                 .buffer_id    = key.allocation.buffer_id,
-                                 .suits_kernel = 1};
+    *rkey = (uct_cuda_rc_rkey_t){.address         = key.address,
+                                 .length          = key.length,
+                                 .is_for_rndv     = (key.is_for_rndv != 0),
+                                 .registration    = key.registration,
+                                 .buffer_id       = key.allocation.buffer_id,
+                                 .refreshed_after = UINT64_MAX,
+                                 .suits_kernel    = 1};
     return (key.allocation.owner == uct_cuda_rc_process.id) ?
                    uct_cuda_rc_rkey_init_own(rkey) :
                    uct_cuda_rc_rkey_init_import(rkey, &key.allocation, device);
+}
+
+/* Whether we have opened the IPC handle on the GPU that cuda_ipc would try */
+static int uct_cuda_rc_import_shows_access(const uct_cuda_rc_import_t *import,
+                                           CUdevice device)
+{
+    return (import->allocation.kind == UCT_CUDA_RC_KEY_LEGACY_IPC) &&
+           !uct_cuda_rc_import_is_revoked(import) &&
+           ((uct_cuda_rc_gpu_count() == 1) ||
+            (((device != CU_DEVICE_INVALID) ||
+              (UCX_CUDA_COUNTED(cuCtxGetDevice(&device)) == CUDA_SUCCESS)) &&
+             uct_cuda_rc_import_is_on_device(import, device)));
 }
 
 ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
@@ -158,6 +171,12 @@ ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
                                      const uct_rkey_unpack_params_t *params,
                                      uct_rkey_t *rkey_p, void **handle_p)
 {
+    /* UCP names the GPU of the buffer that a message will be received into */
+    const CUdevice device =
+            (params->field_mask & UCT_RKEY_UNPACK_FIELD_SYS_DEVICE) ?
+                    uct_cuda_rc_gpu_find(uct_cuda_rc_ucx_of(component),
+                                         params->sys_device) :
+                    CU_DEVICE_INVALID;
     uct_cuda_rc_rkey_t *rkey = malloc(sizeof(*rkey));
     const uct_cuda_rc_import_t *import;
     ucs_status_t status;
@@ -167,13 +186,7 @@ ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
         return UCS_ERR_NO_MEMORY;
     }
 
-    /* UCP names the GPU of the buffer that a message will be received into */
-    status = uct_cuda_rc_rkey_init(
-            rkey, buffer,
-            (params->field_mask & UCT_RKEY_UNPACK_FIELD_SYS_DEVICE) ?
-                    uct_cuda_rc_gpu_find(uct_cuda_rc_ucx_of(component),
-                                         params->sys_device) :
-                    CU_DEVICE_INVALID);
+    status = uct_cuda_rc_rkey_init(rkey, buffer, device);
     if (status != UCS_OK) {
         uct_cuda_rc_cuda_ipc_note(NULL, 0);
         uct_cuda_rc_count(UCT_CUDA_RC_KEYS_UNREACHABLE,
@@ -186,8 +199,7 @@ ucs_status_t uct_cuda_rc_rkey_unpack(uct_component_h component,
     uct_cuda_rc_cuda_ipc_note(
             (import != NULL) ? buffer : NULL,
             (import != NULL) &&
-                    (import->allocation.kind == UCT_CUDA_RC_KEY_LEGACY_IPC) &&
-                    !uct_cuda_rc_import_is_revoked(import));
+                    uct_cuda_rc_import_shows_access(import, device));
     *rkey_p   = (uct_rkey_t)rkey;
     *handle_p = NULL;
     return UCS_OK;
@@ -241,27 +253,24 @@ static ucs_status_t uct_cuda_rc_rkey_renew(uct_cuda_rc_rkey_t *rkey,
     return uct_cuda_rc_import_check(rkey->hold->import);
 }
 
+void uct_cuda_rc_rkey_refresh(const uct_cuda_rc_rkey_t *rkey)
+{
+    uct_cuda_rc_peer_t *peer = rkey->first_hold.import->peer;
+
+    pthread_mutex_lock(&peer->lock);
+    uct_cuda_rc_owner_refresh(&peer->owner);
+    pthread_mutex_unlock(&peer->lock);
+}
+
 ucs_status_t uct_cuda_rc_rkey_check(uct_cuda_rc_rkey_t *rkey, uint64_t address,
-                                    size_t length, int may_ask)
+                                    size_t length)
 {
     uct_cuda_rc_hold_t *hold = rkey->hold;
-    const uct_cuda_rc_table_t *table;
     ucx_cuda_pointer_t pointer;
-    uct_cuda_rc_peer_t *peer;
     ucs_status_t status;
 
     if (hold == NULL) {
         return uct_cuda_rc_rkey_locate_own(rkey, address, length, &pointer);
-    }
-
-    /* A rendezvous key has only just come from its owner */
-    peer  = hold->import->peer;
-    table = peer->owner.table;
-    if (may_ask && ucs_unlikely((table != NULL) && table->is_polled) &&
-        !rkey->is_for_rndv) {
-        pthread_mutex_lock(&peer->lock);
-        uct_cuda_rc_owner_refresh(&peer->owner);
-        pthread_mutex_unlock(&peer->lock);
     }
 
     status = uct_cuda_rc_import_check(hold->import);
@@ -354,9 +363,14 @@ ucs_status_t uct_cuda_rc_rkey_ptr(uct_component_h component,
         return UCS_ERR_INVALID_ADDR;
     }
 
+    /* A channel's buffer has only just been posted */
+    if (uct_cuda_rc_rkey_is_polled(rkey) && (uct_cuda_rc_pin_taker == NULL)) {
+        uct_cuda_rc_rkey_refresh(rkey);
+    }
+
     /* If a free is called between the two, the next check may renew the key */
     do {
-        status = uct_cuda_rc_rkey_check(rkey, remote_addr, 1, 0);
+        status = uct_cuda_rc_rkey_check(rkey, remote_addr, 1);
         hold   = rkey->hold;
     } while ((status == UCS_OK) && (hold != NULL) &&
              (uct_cuda_rc_hold_pin(hold) != UCS_OK));
@@ -412,6 +426,7 @@ ucs_status_t uct_cuda_rc_rkey_release(uct_component_h component,
         }
     }
 
+    uct_cuda_rc_cuda_ipc_note(NULL, 0);
     free(rkey);
     return UCS_OK;
 }

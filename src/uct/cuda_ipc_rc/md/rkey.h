@@ -26,6 +26,7 @@ typedef struct {
     int suits_kernel;
     uct_cuda_rc_registration_t registration;
     uct_cuda_rc_hold_t first_hold;
+    _Atomic uint64_t refreshed_after; /* So many completions of its endpoint */
 
     /* Only for this process's own memory */
     uct_cuda_rc_context_t *context;
@@ -62,12 +63,26 @@ ucs_status_t uct_cuda_rc_rkey_release(uct_component_h component,
 void uct_cuda_ipc_rc_take_pins(void **pin_p);
 void uct_cuda_ipc_rc_unpin(void *pin);
 
+/* Whether its owner's table may be behind. A rendezvous key has only just come.
+ */
+static inline int uct_cuda_rc_rkey_is_polled(const uct_cuda_rc_rkey_t *rkey)
+{
+    const uct_cuda_rc_import_t *import = rkey->first_hold.import;
+    const uct_cuda_rc_table_t *table   = (import != NULL) ?
+                                                 import->peer->owner.table :
+                                                 NULL;
+
+    return (table != NULL) && table->is_polled && !rkey->is_for_rndv;
+}
+
+/* Brings such a table up to date, by a round trip */
+void uct_cuda_rc_rkey_refresh(const uct_cuda_rc_rkey_t *rkey);
+
 /* UCS_OK if the memory still exists, or if the key has followed its remap.
  * Otherwise UCS_ERR_INVALID_ADDR, or UCS_ERR_CONNECTION_RESET if its owner is
- * gone too. With `may_ask`, it is worth a round trip to an owner that has no
- * hooks. */
+ * gone too. */
 ucs_status_t uct_cuda_rc_rkey_check(uct_cuda_rc_rkey_t *rkey, uint64_t address,
-                                    size_t length, int may_ask);
+                                    size_t length);
 
 /* Maps the key in the preferred context if possible, else in any other. The
  * driver's peer memcpy reaches the memory from every context. */
