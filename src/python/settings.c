@@ -8,9 +8,11 @@
 
 #include <ucs/config/parser.h>
 
+#include <string.h>
+
 static int ucx_py_setting_note(const char *text, void *is_set, const void *arg)
 {
-    *(int *)is_set = (*text != '\0');
+    *(int *)is_set = (*text != '\0') && (strcmp(text, "auto") != 0);
     return 1;
 }
 
@@ -58,6 +60,11 @@ ucs_status_t ucx_py_settings_read(int needs_cuda_ipc, ucp_config_t **config_p)
     if (status == UCS_OK) {
         /* UCX leaks the socket of a blocking connect that is refused */
         status = ucx_py_setting_default(*config_p, "TCP_CONN_NB", "y");
+    }
+    if (status == UCS_OK) {
+        /* One fragment. UCP never ends the receive of a longer eager message
+         * whose sender dies. */
+        status = ucx_py_setting_default(*config_p, "RNDV_THRESH", "8000");
     }
     if ((status == UCS_OK) && !needs_cuda_ipc &&
         !ucx_py_setting_is_set("CUDA_IPC_RC_SAME_GPU_ONLY")) {

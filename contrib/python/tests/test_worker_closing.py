@@ -141,19 +141,48 @@ for descriptor in sys.argv[1:]:
     eventually(lambda: request.done() and reference() is None)
 
 
-@pytest.mark.parametrize("has_forked", [False, True])
-def test_a_sender_whose_gpu_could_outlive_it_writes_nothing(start, has_forked):
-    script = f"""
-    if {has_forked} and os.fork() == 0:
+@pytest.mark.parametrize("forks", ["never", "before", "after"])
+def test_a_sender_whose_gpu_could_outlive_it_writes_nothing(start, forks):
+    """It forks before it makes its worker, or after."""
+    before = f"""
+driver.start_context()
+def fork(when):
+    if when == {forks!r} and os.fork() == 0:
         os._exit(0)
+fork("before")
+"""
+    script = """
+    fork("after")
     peer.recv(Array(8)).wait(LONG)
     peer.send(pattern(2**24, 1)).wait(LONG)
     print(ucx_cuda_rc.counters()["bytes"])
     """
-    process, peer = start(script)
+    process, peer = start(script, before)
     wait_all(peer.send(Array(8)), peer.recv(received := Array(2**24)))
     assert holds(received, 1)
-    assert int(output_of(process)[-1]) == 8 + (0 if has_forked else 2**24)
+    assert int(output_of(process)[-1]) == 8 + (2**24 if forks == "never" else 0)
+
+
+@pytest.mark.parametrize("size", [20_000, 100_000])
+def test_a_sender_that_dies_in_mid_message_leaves_no_array_held(start, size):
+    class Weak(bytearray):
+        pass
+
+    count = 60_000_000 // size
+    for _ in range(3):
+        process, peer = start(f"peer.send([b'y' * {size}] * {count}).wait(LONG)")
+        arrays = [Weak(size) for _ in range(count)]
+        early, last = arrays[count // 10], weakref.ref(arrays[-1])
+        request = peer.recv(arrays)
+        del arrays
+        while not early[0] and not request.done():
+            time.sleep(0.0002)
+        process.kill()
+
+        deadline = time.monotonic() + LONG
+        while not request.done() or last() is not None:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
 
 
 def test_a_sender_survives_a_close_in_mid_stream():

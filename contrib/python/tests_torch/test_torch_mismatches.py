@@ -112,12 +112,6 @@ def splits(job, odd, new, **options):
     return dist.all_to_all_single(new(sum(taken)), new(2 * job.size), taken, **options)
 
 
-@case("[3, 2] from rank", "[2, 3] from rank")
-def all_to_all_share(job, odd, new, **options):
-    lists = [[new(2, 3) if odd else new(3, 2) for _ in range(job.size)] for _ in "io"]
-    return dist.all_to_all(*lists, **options)
-
-
 @case("all_reduce(..., float32[7], ", "all_reduce(..., float32[8], ")
 def one_of_many(job, odd, new, group, async_op):
     tensors = [new(7 + odd if index == 50 else 2) for index in range(100)]
@@ -146,6 +140,28 @@ def test_every_rank_raises_with_both_calls(job, device, name):
         odd, queued = job.rank == last, job.rank % 2 == 1
         if work := function(job, odd, new, group=group, async_op=queued):
             work.wait()
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_shares_of_different_shapes_raise_on_every_rank(job, device, single):
+    shape = (2, 3) if job.rank == job.size - 1 else (3, 2)
+    output, input = torch.ones(2, job.size, *shape, device=device)
+    with failing_group("all_to_all", "(2, 3)", "(3, 2)") as group:
+        if single:
+            dist.all_to_all_single(output, input, group=group)
+        else:
+            dist.all_to_all(list(output), list(input), group=group)
+
+
+def test_a_share_may_be_reshaped_where_another_is_empty(job, device):
+    last, ones = job.size - 1, torch.ones(2, 4, device=device)
+    given, taken = [0] * last + [2], [8 * (job.rank == last)] * job.size
+    output = torch.zeros(sum(taken), device=device)
+    dist.all_to_all_single(output, ones, taken, given)
+    assert output.sum() == sum(taken)
+
+    dist.all_to_all(list(output.zero_().split(taken)), list(ones.split(given)))
+    assert output.sum() == sum(taken)
 
 
 def test_earlier_waits_do_not_hide_a_mismatch(job):

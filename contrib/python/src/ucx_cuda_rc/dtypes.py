@@ -57,7 +57,7 @@ def _number(order: str, kind: str, size: int) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _of_typestr(typestr: str) -> tuple[str, int]:
-    order, kind = typestr[:2]
+    order, kind = typestr[:1], typestr[1:2]
     if kind == "O":
         raise ValueError("holds Python objects")
     size = int(typestr[2:].partition("[")[0])

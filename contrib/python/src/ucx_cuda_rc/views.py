@@ -137,7 +137,8 @@ def view_of_buffer(array: Any) -> View:
 def view_of_interface(array: Any, interface: dict[str, Any]) -> View:
     """Describe an array by NumPy's array interface, or by CUDA's."""
     dtype, item_size = dtypes.of_interface(interface, getattr(array, "dtype", None))
-    is_masked, is_scalar = _traits(type(array))
+    kind: type = type(array)
+    is_masked, is_scalar = _traits(kind)
     if is_masked or interface.get("mask") is not None:
         raise ValueError("has a mask")
 

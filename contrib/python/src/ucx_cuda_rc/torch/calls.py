@@ -83,32 +83,20 @@ def rooted_shares(
     return [" and ".join(each[i % len(each)] for each in named) for i in range(size)]
 
 
-def all_to_all(inputs: Sequence[Tensor], outputs: Sequence[Tensor], rank: int) -> Call:
-    """Name the shares of two lists. If the call reshapes them, only sizes count."""
-    shares = [forms(inputs), forms(outputs)]
-    if shares[0][rank] != shares[1][rank]:
-        shares = [
-            [form(tensor.dtype, (tensor.numel(),)) for tensor in tensors]
-            for tensors in (inputs, outputs)
-        ]
+def all_to_all(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Call:
+    """Name the sizes of the shares. The workers compare their shapes."""
+    shares = [
+        [form(tensor.dtype, (tensor.numel(),)) for tensor in tensors]
+        for tensors in (inputs, outputs)
+    ]
     return Call(("all_to_all",), *shares)
 
 
 def all_to_all_single(
-    input: Tensor, given: Sequence[int], output: Tensor, taken: Sequence[int]
+    dtype: torch.dtype, given: Sequence[int], taken: Sequence[int]
 ) -> Call:
     """Do the same for two tensors, which are split into so many elements."""
-    # A rank with nothing to give or take may pass torch.empty(0) for any rows.
-    rows = {
-        tensor.shape[1:]
-        for tensor in (input, output)
-        if tensor.numel() or math.prod(tensor.shape[1:]) > 1
-    }
-    row = rows.pop() if len(rows) == 1 else ()
-    shares = [
-        [form(input.dtype, (length // math.prod(row), *row)) for length in lengths]
-        for lengths in (given, taken)
-    ]
+    shares = [[form(dtype, (length,)) for length in each] for each in (given, taken)]
     return Call(("all_to_all",), *shares)
 
 

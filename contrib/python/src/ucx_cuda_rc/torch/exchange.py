@@ -83,7 +83,13 @@ class Exchange:
         self._wait(posted)
 
     def _wait(self, posted: Posted) -> None:
-        self._links.wait(self._call.words[0], posted, self._timeout, self._compare)
+        links = self._links
+        try:
+            links.wait(self._call.words[0], posted, self._timeout, self._compare)
+        except ValueError as error:  # The workers have found shapes that differ.
+            cause = str(error).removeprefix("ucxrc: ")
+            links.close_for(f"{links.names[self.rank]}'s {cause}")
+            links.check()
 
     def _compare(self) -> Posted:
         """Swap notices, and fail the group if they differ. Return those still due."""

@@ -30,7 +30,11 @@ def _operation(name: str, ours: str = "") -> Callable[..., Any]:
                 device = group._bound_device.type
             if device in group._gloos:
                 return getattr(group._gloos[device], name)(*arguments, **keywords)
-        return getattr(group._operations, ours or name)(*arguments, **keywords)
+        try:
+            return getattr(group._operations, ours or name)(*arguments, **keywords)
+        except BaseException:
+            group._operations.forget_batch()
+            raise
 
     return start
 

@@ -25,12 +25,14 @@ from ucx_cuda_rc.torch.reduction import Reduction
 from ucx_cuda_rc.torch.runner import Runner
 from ucx_cuda_rc.torch.streams import refuse_capture
 from ucx_cuda_rc.torch.tensors import (
+    as_rows,
     check_pair,
     copy_back,
     flatten,
     gpu_of,
     plain,
     record_if_pinned,
+    shaped,
 )
 from ucx_cuda_rc.torch.threads import Threads
 from ucx_cuda_rc.torch.transfer import Transfer
@@ -114,6 +116,10 @@ class Operations:
 
     def _start_coalescing(self, _device: torch.device) -> None:
         self._batch = []
+
+    def forget_batch(self) -> None:
+        """End coalescing after an exception, as PyTorch does not."""
+        self._batch = None
 
     def _end_coalescing(self, _device: torch.device) -> Work:
         works, self._batch = self._batch or [], None
@@ -258,12 +264,15 @@ class Operations:
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
+            # A rank sees whether the call reshapes only by its own share.
+            if own[0].numel() and own[0].shape == outputs[self._rank].shape:
+                ins, outs = shaped(ins, inputs), shaped(outs, outputs)
             route_shares(exchange, deal(ins, self._size), deal(outs, self._size))
 
         own = inputs[self._rank : self._rank + 1]
         self._join_lists([inputs], own)
         self._join_lists([outputs], own)
-        call = calls.all_to_all(inputs, outputs, self._rank)
+        call = calls.all_to_all(inputs, outputs)
         return self._start(call, opts, body, outputs, inputs)
 
     def alltoall_base(
@@ -283,10 +292,15 @@ class Operations:
             )
 
         def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            sends = [[piece] for piece in ins[0].split(given)]
-            route_shares(exchange, sends, [[piece] for piece in outs[0].split(taken)])
+            # A flat share matches any shape, as it must if the call reshapes.
+            row = input.shape[1:] if input.shape[1:] == output.shape[1:] else ()
+            sends, receives = (
+                [[as_rows(piece, row)] for piece in whole.split(lengths)]
+                for whole, lengths in ((ins[0], given), (outs[0], taken))
+            )
+            route_shares(exchange, sends, receives)
 
-        call = calls.all_to_all_single(input, given, output, taken)
+        call = calls.all_to_all_single(input.dtype, given, taken)
         return self._start(call, opts, body, [output], [input])
 
     def barrier(self, opts: Any = None) -> Work:

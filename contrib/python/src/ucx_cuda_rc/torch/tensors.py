@@ -73,6 +73,17 @@ def flatten(tensor: Tensor) -> Tensor:
     return dense(tensor).as_strided((tensor.numel(),), (1,))
 
 
+def shaped(rows: Sequence[Tensor], tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Give the results of flatten() their shapes back, without dimensions of 1."""
+    pairs = zip(rows, tensors, strict=True)
+    return [as_rows(row, tensor.shape[1:]) for row, tensor in pairs]
+
+
+def as_rows(flat: Tensor, row: Sequence[int]) -> Tensor:
+    """View the elements as rows of this shape, without dimensions of 1."""
+    return flat.view(-1, *row).squeeze() if row and flat.numel() > 1 else flat
+
+
 def copy_back(tensors: Sequence[Tensor], rows: Sequence[Tensor]) -> None:
     """Fill the tensors for which dense() or flatten() made a copy."""
     for tensor, row in zip(tensors, rows, strict=True):
