@@ -97,6 +97,10 @@ static void **uct_cuda_rc_got_find(const struct link_map *library,
     const size_t count = uct_cuda_rc_dynamic_entry(library, size_tag) /
                          sizeof(*table);
 
+    if ((table == NULL) || (symbols == NULL) || (names == NULL)) {
+        return NULL;
+    }
+
     for (size_t i = 0; i < count; ++i) {
         if (strcmp(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name,
                    name) == 0) {

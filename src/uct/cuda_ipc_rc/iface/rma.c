@@ -8,6 +8,7 @@
 #include "post.h"
 #include "wakeup.h"
 
+#include <common/invariant.h>
 #include <uct/cuda_ipc_rc/md/rkey.h>
 
 #include <inttypes.h>
@@ -122,6 +123,7 @@ static ucs_status_t uct_cuda_rc_rma_route(uct_cuda_rc_ep_t *ep,
         return status;
     }
 
+    UCX_CUDA_ASSERT(view->context != NULL);
     context = (context != NULL) ? context : view->context;
     if (ucs_likely((ep->stream != NULL) && (ep->stream->context == context))) {
         return UCS_OK;

@@ -148,7 +148,8 @@ ucs_status_t uct_cuda_rc_import_pin(uct_cuda_rc_import_t *import, uint64_t pin)
 void uct_cuda_rc_import_unpin(uct_cuda_rc_import_t *import, uint64_t pin)
 {
     UCX_CUDA_ASSERT((import->pins & ~UCT_CUDA_RC_IMPORT_REVOKED) >= pin);
-    if ((import->pins -= pin) == UCT_CUDA_RC_IMPORT_REVOKED) {
+    if ((atomic_fetch_sub(&import->pins, pin) - pin) ==
+        UCT_CUDA_RC_IMPORT_REVOKED) {
         uct_cuda_rc_reaper_add(&import->garbage);
     }
 }
