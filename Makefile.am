@@ -16,15 +16,20 @@ EXTRA_DIST = \
 	LICENSE \
 	README.md \
 	autogen.sh \
+	bindings \
 	config/log-driver \
+	contrib/bench \
 	contrib/clients \
 	contrib/conda \
 	contrib/dependencies.sh \
-	contrib/plots \
-	contrib/python \
 	contrib/quickstart \
 	docs \
-	test/install/test_install.sh
+	pyproject.toml \
+	setup.py \
+	test/bench \
+	test/install/test_install.sh \
+	test/python \
+	test/torch
 
 AM_DISTCHECK_CONFIGURE_FLAGS = \
 	--with-ucx='$(UCX_PREFIX)' \
@@ -44,9 +49,8 @@ check-local:
 endif
 
 dist-hook:
-	chmod -R u+w $(distdir)/contrib
-	rm -rf $(distdir)/contrib/python/build
-	find $(distdir)/contrib \( -name __pycache__ -o -name '*.egg-info' \) \
+	chmod -R u+w $(distdir)
+	find $(distdir) \( -name __pycache__ -o -name '*.egg-info' \) \
 		-prune -exec rm -r {} +
 
 distclean-local:

@@ -22,7 +22,7 @@ lint_python()
 {
     project_files '*.py' | xargs -0r "$venv/bin/ruff" check --no-cache
     project_files '*.py' | xargs -0r "$venv/bin/ruff" format --no-cache --diff
-    project_files '*.py' ':!*/test_*.py' ':!*/conftest.py' ':!*/tests/*' ':!*/tests_torch/*' |
+    project_files '*.py' ':!test/*' |
         xargs -0r "$venv/bin/mypy" --strict --cache-dir build/ci/mypy
 }
 
@@ -45,7 +45,7 @@ build_python()
 
     rm -rf "$venv/from-git"
     CONFIGURE_ARGUMENTS="--with-cuda=$cuda NVCC_ARCH_FLAGS=-arch=sm_90 CFLAGS=-O0" \
-        "${pip[@]}" --target "$venv/from-git" "git+file://$root#subdirectory=contrib/python"
+        "${pip[@]}" --target "$venv/from-git" "git+file://$root"
 }
 
 # Of our build, only the emulator takes part.
@@ -63,11 +63,11 @@ test_python()
 (
     export_emulator
     export PATH=$venv/bin:$PATH
-    pytest --quiet -rs -p no:cacheprovider --ignore contrib/python/tests_torch contrib
+    pytest --quiet -rs -p no:cacheprovider test/{bench,python}
     PYTHONPATH=$venv/dask-$newest_dask pytest --quiet -rs -p no:cacheprovider \
-        contrib/python/tests/test_{comm,plugin}.py
+        test/python/test_{comm,plugin}.py
     PYTHONPATH=$venv/ucx-$oldest_ucx pytest --quiet -rs -p no:cacheprovider \
-        contrib/python/tests/test_{worker,process_state}.py
+        test/python/test_{worker,process_state}.py
     PYTHONPATH=$venv/from-git python -m ucx_cuda_rc perftest --check
 )
 
@@ -123,6 +123,6 @@ test_torch()
     unset LD_PRELOAD
     for version in "${torch_versions[@]}"; do
         PYTHONPATH=$torch_env/$version "$torch_env/venv/bin/pytest" --quiet -rs \
-            -p no:cacheprovider contrib/python/tests_torch
+            -p no:cacheprovider test/torch
     done
 )

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ucx_cuda_rc import driver
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "clients"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "contrib/clients"))
 from client_common import Buffer, pattern
 
 # Long enough for a loaded machine

@@ -16,12 +16,13 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from ucx_cuda_rc import environment, installations, libraries, report
+from ucx_cuda_rc import environment, installations, libraries
+from ucx_cuda_rc.cli import report
 from ucx_cuda_rc.installations import Ucx
 
 TIME_LIMIT = 120
 
-_CLIENTS = Path(__file__).resolve().parent / "clients"
+_CLIENTS = Path(__file__).resolve().parents[1] / "clients"
 
 # What keeps each client on this machine, and on the UCX that is to be tried
 _CLIENT_SETTINGS = {

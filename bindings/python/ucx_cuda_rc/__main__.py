@@ -3,6 +3,6 @@
 
 """`python -m ucx_cuda_rc` is the command ucx-cuda-rc."""
 
-from ucx_cuda_rc.command import main
+from ucx_cuda_rc.cli.command import main
 
 main()

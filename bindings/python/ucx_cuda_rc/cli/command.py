@@ -16,7 +16,8 @@ import tempfile
 from collections.abc import Mapping
 from typing import NoReturn
 
-from ucx_cuda_rc import check, environment, installations, libraries, report
+from ucx_cuda_rc import environment, installations, libraries
+from ucx_cuda_rc.cli import check, report
 
 _SETTINGS_HELP = """\
 What it sets:

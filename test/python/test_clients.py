@@ -14,10 +14,11 @@ from pathlib import Path
 
 import pytest
 from test_command import COMMAND, call
-from ucx_cuda_rc import counters, report
+from ucx_cuda_rc import counters
+from ucx_cuda_rc.cli import report
 from ucx_cuda_rc.installations import candidates
 
-CLIENTS = Path(__file__).resolve().parents[2] / "clients"
+CLIENTS = Path(__file__).resolve().parents[2] / "contrib/clients"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
 MPIRUN += ["--mca", "oob_tcp_if_include", "lo", "--mca", "btl", "self"]
 

@@ -13,7 +13,7 @@ import torch.distributed as dist
 import training
 from torch.nn.parallel import DistributedDataParallel
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize("way", training.WAYS)

@@ -22,7 +22,8 @@ from distributed.utils import nbytes, offload
 from distributed_ucxx import ucxx as stock
 from distributed_ucxx.config import get_ucx_config
 
-from ucx_cuda_rc import driver, frames, libraries
+from ucx_cuda_rc import driver, libraries
+from ucx_cuda_rc.dask import frames
 from ucx_cuda_rc.handles import thread_streams
 from ucx_cuda_rc.plugin import (
     per_thread_stream,
