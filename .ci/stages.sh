@@ -20,11 +20,9 @@ nixl_version=1.5.2
 test_jobs=$((2 * $(nproc)))
 
 # Lists, each ended by a NUL, the files to lint that match the patterns: those
-# that differ from the commit $changed_since, or else all. An earlier
-# release's files are frozen, and so are left out.
+# that differ from the commit $changed_since, or else all.
 project_files()
 {
-    set -- "$@" ':!test/compat/*/*'
     if [[ -v changed_since ]]; then
         git diff -z --name-only --diff-filter=d "$changed_since" -- "$@"
         git ls-files -z --others --exclude-standard -- "$@"

@@ -5,7 +5,7 @@
 # One light build, with the oldest UCX and CUDA, runs on each UCX.
 version_suites="abi/test_module iface/test_over_ucp staging/test_staged_messages"
 version_suites+=" copy/test_host_memory iface/test_direct"
-version_programs="$version_suites abi/list_components abi/list_components_linked abi/open_libraries"
+version_programs="$version_suites abi/list_components abi/open_libraries"
 version_programs+=" loader/print_settings"
 other_ucx=$root/build/ci/ucx
 

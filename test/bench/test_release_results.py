@@ -3,13 +3,14 @@
 
 """Files that release 9ca83f4 wrote, on the emulator, can still be drawn."""
 
+import re
 from pathlib import Path
 
 import plot_perftest
 import pytest
 import stock_table
 
-RESULTS = Path(__file__).parents[2] / "test" / "compat" / "9ca83f4" / "results"
+RESULTS = Path(__file__).with_name("results")
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,8 @@ def test_the_benchmarks_results_are_drawn(
     assert output.read_bytes().startswith(b"<?xml")
 
 
-def test_the_stock_table_is_drawn(tmp_path: Path) -> None:
+def test_the_stock_table_is_printed_and_drawn(tmp_path, capsys):
     source, output = RESULTS / "stock_table.json", tmp_path / "out.svg"
     assert stock_table.main(["--from", str(source), "-o", str(output)]) == 0
     assert "tag_bw -O 128" in output.read_text(encoding="utf-8")
+    assert re.search(r"ucp_put_bw -O 128 .*0\.12.*0\.37", capsys.readouterr().out)

@@ -63,20 +63,12 @@ abi_liblist_components_la_CPPFLAGS = $(AM_CPPFLAGS)
 abi_liblist_components_la_LIBADD   = -luct
 abi_liblist_components_la_LDFLAGS  = $(UCX_LDFLAGS) -rpath $(abs_builddir)
 
-module_dir = $(abs_top_builddir)/src/uct/cuda_ipc_rc/.libs
-
-loader_print_settings_LDADD        = -lucp -luct -lucs
-abi_open_libraries_LDADD           = -ldl
-abi_list_components_LDADD          = -luct -lucs
-abi_list_components_linked_SOURCES = abi/list_components.c
-abi_list_components_linked_LDADD   = -luct -lucs
-abi_list_components_linked_LDFLAGS = $(AM_LDFLAGS) -Wl,-rpath,$(module_dir) \
-	-Wl,--push-state,--no-as-needed,$(module_dir)/libuct_cudarc.so,--pop-state \
-	-Wl,-rpath-link,$(abs_top_builddir)/test/emulator/.libs
+loader_print_settings_LDADD = -lucp -luct -lucs
+abi_open_libraries_LDADD    = -ldl
+abi_list_components_LDADD   = -luct -lucs
 
 check_PROGRAMS     = $(suites) import/bench_import abi/list_components \
-                     abi/list_components_linked abi/open_libraries \
-                     loader/print_settings
+                     abi/open_libraries loader/print_settings
 dist_check_SCRIPTS = abi/check_layouts.sh abi/check_loading.sh \
                      abi/stock_programs.sh loader/check_modes.sh
 TESTS              = $(suites) $(dist_check_SCRIPTS)

@@ -10,10 +10,12 @@ deepbind_LTLIBRARIES = libucs_cudarc.la
 apidir      = $(includedir)/uct/cuda_ipc_rc
 api_HEADERS = cuda_ipc_rc.h
 
-# None links UCX: they serve the one that the process loads.
+# None links UCX: they serve the one that the process loads. None unloads, as UCX
+# cannot unregister a component.
 own_ldflags = -Wl,-z,nodelete -Wl,-z,defs
 
-libucx_cuda_rc_loader_la_SOURCES = loader/loader.c loader/interpose.c loader/mode.c
+libucx_cuda_rc_loader_la_SOURCES = loader/loader.c loader/interpose.c \
+	loader/interpose.h loader/mode.c
 libucx_cuda_rc_loader_la_LIBADD  = $(top_builddir)/src/common/liblibraries.la
 libucx_cuda_rc_loader_la_LDFLAGS = $(own_ldflags) -avoid-version \
 	-Wl,--version-script=$(srcdir)/loader/loader.map
@@ -93,7 +95,6 @@ libuct_cudarc_la_SOURCES = \
 	import/peer.c import/peer.h \
 	import/reaper.c import/reaper.h \
 	import/reservation.c import/reservation.h \
-	loader/interpose.c loader/interpose.h \
 	loader/mode.c loader/mode.h \
 	loader/tls_reader.c loader/tls_reader.h \
 	md/cuda_ipc.c md/cuda_ipc.h \

@@ -6,7 +6,6 @@
 /* The entry point: it registers the transport with each UCX of the process */
 
 #include "abi/ucs_calls.h"
-#include "loader/interpose.h"
 #include "loader/mode.h"
 #include "loader/tls_reader.h"
 
@@ -60,7 +59,7 @@ static const uct_cuda_rc_component_t uct_cuda_rc_stager = {
                   .query_devices = uct_cuda_rc_stager_query_devices,
                   .iface_open    = uct_cuda_rc_stager_open}};
 
-/* The mode holds however the module was loaded, even if the program links it */
+/* The mode holds however the module was loaded, also from UCX_MODULE_DIR */
 static ucs_status_t
 uct_cuda_rc_query_resources(uct_component_h component,
                             uct_md_resource_desc_t **resources_p,
@@ -119,7 +118,7 @@ static void uct_cuda_rc_register(uct_cuda_rc_attachment_t *attachment)
     uct_cuda_rc_ucx_t *ucx             = &attachment->ucx;
     struct uct_component *other;
 
-    /* One copy of the module may be preloaded, and another in UCX_MODULE_DIR */
+    /* The loader may have one copy of the module, and UCX_MODULE_DIR another */
     ucs_list_for_each (other, ucx->uct_components_list, list) {
         if (strcmp(other->name, uct_cuda_rc_transport.super.name) == 0) {
             return;
@@ -166,7 +165,7 @@ static int uct_cuda_rc_bind(const uct_cuda_rc_ucx_t *ucx)
            (uct_cuda_rc_log_bind(ucx) && uct_cuda_rc_ucs_calls_bind(ucx));
 }
 
-/* Looks symbols up before it locks, since a constructor calls this while it
+/* Looks symbols up before it locks, since UCX's constructor calls this while it
  * holds the dynamic linker's lock */
 static int uct_cuda_rc_attach_to(void *libuct, void *unused)
 {
@@ -203,7 +202,11 @@ static int uct_cuda_rc_attach_to(void *libuct, void *unused)
     return 0;
 }
 
-void uct_cuda_rc_attach(void)
+/* Offers the transport to all loaded copies of UCX. Each UCX that finds the
+ * module in UCX_MODULE_DIR calls this, as does the loader. */
+ucs_status_t ucs_module_global_init(void);
+
+ucs_status_t ucs_module_global_init(void)
 {
     ucx_cuda_libraries_visit("libuct", uct_cuda_rc_attach_to, NULL);
 
@@ -214,22 +217,10 @@ void uct_cuda_rc_attach(void)
         uct_cuda_rc_tls_reader_wrap(ucx->ucs_config_global_list);
     }
     pthread_mutex_unlock(&uct_cuda_rc_attachments_lock);
-}
-
-/* Each UCX that finds the module in UCX_MODULE_DIR calls this, as does the
- * loader */
-ucs_status_t ucs_module_global_init(void);
-
-ucs_status_t ucs_module_global_init(void)
-{
-    uct_cuda_rc_attach();
     return UCS_OK;
 }
 
-/* For a module that is linked, or opened by the program. UCX cannot unregister
- * a component, so the module is linked never to unload. */
 static void UCS_F_CTOR uct_cuda_rc_on_load(void)
 {
     uct_cuda_rc_report_open();
-    uct_cuda_rc_attach();
 }

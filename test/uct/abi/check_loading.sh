@@ -4,7 +4,6 @@ set -euo pipefail
 
 cd abi
 directory=$UCX_MODULE_DIR
-module=$directory/libuct_cudarc.so.0
 loader=$directory/libucx_cuda_rc_loader.so
 libuct=$(ldd ./list_components | awk '$1 == "libuct.so.0" { print $3 }')
 own_minor=$(ucx_info -v | sed -nE 's/.*Library version: 1\.([0-9]+).*/\1/p')
@@ -37,10 +36,8 @@ expect_one_warning()
 }
 
 expect 0 ./list_components
-expect 1 LD_PRELOAD="$module" ./list_components
 expect 1 LD_PRELOAD="$loader" ./list_components
-expect 1 LD_PRELOAD="$loader $module" UCX_MODULE_DIR="$directory" ./list_components
-expect 1 ./list_components_linked
+expect 1 LD_PRELOAD="$loader" UCX_MODULE_DIR="$directory" ./list_components
 
 if ((own_minor < 22)); then
     expect 0 UCX_MODULE_DIR="$directory" ./list_components
@@ -52,14 +49,11 @@ fi
 # libuct is another file with the same soname, as in the libucx wheel.
 cp "$libuct" "${libuct%/*}/libucp.so.0" "$work"
 plugin=./.libs/liblist_components.so
-for preload in "$loader" "$module"; do
-    expect 1 LD_PRELOAD="$preload" ./open_libraries "$plugin"
-    expect 1 LD_PRELOAD="$preload" ./open_libraries "$libuct" "$work/libuct.so.0" "$plugin"
-done
+expect 1 LD_PRELOAD="$loader" ./open_libraries "$plugin"
+expect 1 LD_PRELOAD="$loader" ./open_libraries "$libuct" "$work/libuct.so.0" "$plugin"
 
 for minor in 18 24; do
-    expect 0 UCP_MINOR=$minor LD_PRELOAD="./.libs/libucp.so.0 $loader $module" \
-        ./list_components
+    expect 0 UCP_MINOR=$minor LD_PRELOAD="./.libs/libucp.so.0 $loader" ./list_components
     expect_one_warning "it serves UCX 1.19 to 1.23, and .* is 1.$minor.1"
 done
 

@@ -6,7 +6,8 @@
 #include "interpose.h"
 
 #include <common/libraries.h>
-#include <uct/api/uct.h>
+
+#include <stddef.h>
 
 static void *uct_cuda_rc_library_of(const void *address)
 {
@@ -42,19 +43,4 @@ void *uct_cuda_rc_interposed(const char *library, const char *name,
     }
 
     return (handle != NULL) ? dlsym(handle, name) : NULL;
-}
-
-ucs_status_t uct_query_components(uct_component_h **components_p,
-                                  unsigned *count_p)
-{
-    __typeof__(uct_query_components) *query = uct_cuda_rc_interposed(
-            "libuct", __func__, "uct_component_query",
-            __builtin_return_address(0));
-
-    if (query == NULL) {
-        return UCS_ERR_NO_DEVICE;
-    }
-
-    uct_cuda_rc_attach();
-    return query(components_p, count_p);
 }

@@ -7,12 +7,7 @@
 #define UCT_CUDA_RC_INTERPOSE_H_
 
 /* A preloaded library intercepts the calls of every UCX that the process loads
- * later. The module and its loader both intercept uct_query_components, which
- * each UCX calls before it looks at its transports. */
-
-/* Offers the transport to all loaded copies of UCX. The module and the loader
- * each define it. */
-void uct_cuda_rc_attach(void);
+ * later */
 
 /* The function `name` that `caller` would have called without us. `witness` is
  * another function of the same library, and `library` is its name. */

@@ -10,6 +10,7 @@
 #include "mode.h"
 
 #include <ucp/api/ucp.h>
+#include <uct/api/uct.h>
 
 #include <dlfcn.h>
 #include <fnmatch.h>
@@ -34,6 +35,9 @@ static int uct_cuda_rc_beside_loader(const char *name, char path[PATH_MAX])
                      self.dli_fname, name) < PATH_MAX);
 }
 
+/* deepbind.c calls this too */
+void uct_cuda_rc_attach(void);
+
 void uct_cuda_rc_attach(void)
 {
     ucs_status_t (*init)(void);
@@ -52,6 +56,22 @@ void uct_cuda_rc_attach(void)
     } else if (!atomic_exchange(&uct_cuda_rc_has_failed, 1)) {
         fprintf(stderr, "cuda_rc stays out: %s\n", dlerror());
     }
+}
+
+/* Each UCX calls this before it looks at its transports */
+ucs_status_t uct_query_components(uct_component_h **components_p,
+                                  unsigned *count_p)
+{
+    __typeof__(uct_query_components) *query = uct_cuda_rc_interposed(
+            "libuct", __func__, "uct_component_query",
+            __builtin_return_address(0));
+
+    if (query == NULL) {
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    uct_cuda_rc_attach();
+    return query(components_p, count_p);
 }
 
 /* UCP reads its settings by this call, which is the time to attach: it may look
