@@ -2,7 +2,7 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""Time broadcast and all_reduce over ucxrc and gloo, with all ranks on one GPU.
+"""Time broadcast and all_reduce over one backend, with all ranks on one GPU.
 
     torchrun --standalone --nproc-per-node 2 collectives.py
 
@@ -13,6 +13,7 @@ is the median lap of the slowest rank.
 from __future__ import annotations
 
 import argparse
+import os
 import statistics
 import time
 
@@ -20,38 +21,36 @@ import torch
 import torch.distributed as dist
 import ucx_cuda_rc.torch  # noqa: F401
 
-# Bytes, and the laps for each backend
-SIZES = {"4 KiB": (4 << 10, 500, 200), "64 MiB": (64 << 20, 100, 10)}
+# Bytes and laps
+SIZES = {"4 KiB": (4 << 10, 200), "64 MiB": (64 << 20, 50)}
 OPERATIONS = ["broadcast", "all_reduce"]
 
 
-def lap(operation: str, tensor: torch.Tensor, group: dist.ProcessGroup) -> float:
+def lap(operation: str, tensor: torch.Tensor) -> float:
     """Return the seconds until this rank's result is in memory."""
     begin = time.perf_counter()
     if operation == "broadcast":
-        dist.broadcast(tensor, 0, group)
+        dist.broadcast(tensor, 0)
     else:
-        dist.all_reduce(tensor, group=group)
+        dist.all_reduce(tensor)
     if tensor.is_cuda:
         torch.cuda.current_stream().synchronize()
     return time.perf_counter() - begin
 
 
-def measure(
-    operation: str, tensor: torch.Tensor, group: dist.ProcessGroup, laps: int
-) -> float:
+def measure(operation: str, tensor: torch.Tensor, laps: int) -> float:
     """Check the result, warm up, and return the median lap in microseconds."""
     size = dist.get_world_size()
     tensor.fill_(dist.get_rank() + 1)
-    lap(operation, tensor, group)
+    lap(operation, tensor)
     expected = 1 if operation == "broadcast" else size * (size + 1) // 2
     if not tensor.eq(expected).all():
         raise SystemExit(f"{operation} gave wrong data")
 
     # Sums of zeros stay finite.
     tensor.zero_()
-    times = [lap(operation, tensor, group) for _ in range(laps // 5 + laps)]
-    median = torch.tensor(statistics.median(times[-laps:]) * 1e6)
+    times = [lap(operation, tensor) for _ in range(laps // 5 + laps)]
+    median = torch.tensor(statistics.median(times[-laps:]) * 1e6).to(tensor.device)
     dist.all_reduce(median, dist.ReduceOp.MAX)
     return float(median)
 
@@ -60,24 +59,21 @@ def main() -> None:
     """Print a table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda")
-    device = parser.parse_args().device
+    parser.add_argument("--backend", choices=["ucxrc", "nccl", "gloo"], default="ucxrc")
+    options = parser.parse_args()
+    device = options.device
     if device == "cuda" and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU; --device cpu runs without one")
 
-    dist.init_process_group("ucxrc")
-    gloo = dist.new_group(backend="gloo")
-    rows = [
-        f"| {dist.get_world_size()} ranks on {device} | gloo, µs | ucxrc, µs | Ratio |",
-        "|---|---|---|---|",
-    ]
-    for name, (length, our_laps, gloo_laps) in SIZES.items():
+    # From 2.30 on, this lets NCCL's ranks share a GPU.
+    os.environ.update(NCCL_MULTI_RANK_GPU_ENABLE="1", NCCL_NVLS_ENABLE="0")
+    dist.init_process_group(options.backend)
+    rows = [f"| {dist.get_world_size()} ranks on {device} | µs |", "|---|--:|"]
+    for name, (length, laps) in SIZES.items():
         tensor = torch.empty(length // 4, dtype=torch.float32, device=device)
         for operation in OPERATIONS:
-            ours = measure(operation, tensor, dist.group.WORLD, our_laps)
-            base = measure(operation, tensor, gloo, gloo_laps)
-            rows.append(
-                f"| {operation}, {name} | {base:,.0f} | {ours:,.0f} | {base / ours:.1f} |"
-            )
+            median = measure(operation, tensor, laps)
+            rows.append(f"| `{operation}`, {name} | {median:.1f} |")
     if dist.get_rank() == 0:
         print("\n".join(rows))
     dist.destroy_process_group()

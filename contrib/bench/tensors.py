@@ -68,9 +68,7 @@ class Side:
     def report(self, work: str, baseline: float, ours: float) -> None:
         """Print a row."""
         if self.is_sender:
-            print(
-                f"| {work} | {baseline:,.2f} | {ours:,.2f} | {baseline / ours:,.2f} |"
-            )
+            print(f"| {work} | {baseline:.2f} | {ours:.2f} | {baseline / ours:.2f} |")
 
 
 def allocate(lengths: list[int]) -> list[Tensor]:
