@@ -20,6 +20,9 @@ BEGIN_C_DECLS
  * A stream argument may be NULL or CU_STREAM_LEGACY (the legacy stream) or
  * CU_STREAM_PER_THREAD (the calling thread's); these need a current context.
  * A stream that is being captured is refused with UCS_ERR_UNSUPPORTED.
+ *
+ * The library uses the UCX that the process has loaded. Without one that it
+ * supports, the calls that create something fail with UCS_ERR_NO_ELEM.
  */
 
 /** Waits for nothing, but keeps its place among the operations */
@@ -27,6 +30,9 @@ BEGIN_C_DECLS
 
 typedef struct ucp_ext_waiter *ucp_ext_waiter_h;
 typedef struct ucp_ext_worker *ucp_ext_worker_h;
+
+/** The cause of this thread's latest failure. The next one overwrites it. */
+const char *ucp_ext_last_error(void);
 
 
 /* Counters */
