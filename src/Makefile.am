@@ -1,1 +1,1 @@
-SUBDIRS = common uct/cuda_ipc_rc ucp_ext python tools/perf
+SUBDIRS = common uct/cuda_ipc_rc ucp_ext ucp_ext/list tools/perf
