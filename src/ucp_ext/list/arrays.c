@@ -11,30 +11,32 @@
 
 #include <stdlib.h>
 
-#define UCX_PY_MAX_GPUS 64
+#define UCP_EXT_LIST_MAX_GPUS 64
 
-#define UCX_PY_COMPARE(_a, _b) (((_a) > (_b)) - ((_a) < (_b)))
+#define UCP_EXT_LIST_COMPARE(_a, _b) (((_a) > (_b)) - ((_a) < (_b)))
 
 /* By address, then by size, and then by place in the list */
-static int ucx_py_compare_arrays(const void *first, const void *second)
+static int ucp_ext_list_compare_arrays(const void *first, const void *second)
 {
-    const ucx_py_array_t *a = *(ucx_py_array_t *const *)first;
-    const ucx_py_array_t *b = *(ucx_py_array_t *const *)second;
+    const ucp_ext_list_item_t *a = *(ucp_ext_list_item_t *const *)first;
+    const ucp_ext_list_item_t *b = *(ucp_ext_list_item_t *const *)second;
 
-    return (4 * UCX_PY_COMPARE(a->address, b->address)) +
-           (2 * UCX_PY_COMPARE(a->size, b->size)) + UCX_PY_COMPARE(a, b);
+    return (4 * UCP_EXT_LIST_COMPARE(a->address, b->address)) +
+           (2 * UCP_EXT_LIST_COMPARE(a->size, b->size)) +
+           UCP_EXT_LIST_COMPARE(a, b);
 }
 
 /* Tied weights are one array twice. The last copy counts, as it does in
  * PyTorch's load_state_dict(). */
-static void ucx_py_arrays_find_overlaps(const ucx_py_request_t *request,
-                                        ucx_py_array_t **sorted, uint32_t count)
+static void
+ucp_ext_list_arrays_find_overlaps(const ucp_ext_list_request_t *request,
+                                  ucp_ext_list_item_t **sorted, uint32_t count)
 {
-    const ucx_py_array_t *furthest = NULL;
-    uint64_t end                   = 0;
+    const ucp_ext_list_item_t *furthest = NULL;
+    uint64_t end                        = 0;
 
     for (uint32_t i = 0; i < count; ++i) {
-        ucx_py_array_t *array = sorted[i];
+        ucp_ext_list_item_t *array = sorted[i];
 
         array->is_repeated = (i + 1 < count) &&
                              (sorted[i + 1]->address == array->address) &&
@@ -55,11 +57,12 @@ static void ucx_py_arrays_find_overlaps(const ucx_py_request_t *request,
 
 /* Pool and VMM memory belongs to no context. The caller's serves if it is on
  * that GPU, and otherwise the primary one, which is then kept for good. */
-static ucs_status_t ucx_py_context_of(const ucx_cuda_pointer_t *pointer,
-                                      CUcontext *context_p)
+static ucs_status_t ucp_ext_list_context_of(const ucx_cuda_pointer_t *pointer,
+                                            CUcontext *context_p)
 {
-    static _Atomic(CUcontext) primaries[UCX_PY_MAX_GPUS];
-    _Atomic(CUcontext) *primary = &primaries[pointer->device % UCX_PY_MAX_GPUS];
+    static _Atomic(CUcontext) primaries[UCP_EXT_LIST_MAX_GPUS];
+    _Atomic(CUcontext) *primary =
+            &primaries[pointer->device % UCP_EXT_LIST_MAX_GPUS];
     ucs_status_t status;
     CUdevice device;
 
@@ -87,14 +90,14 @@ static ucs_status_t ucx_py_context_of(const ucx_cuda_pointer_t *pointer,
 
 /* Other memory would be read by UCP's emulation of get, which is slower than a
  * tag message */
-static int ucx_py_is_shareable(const ucx_cuda_pointer_t *pointer)
+static int ucp_ext_list_is_shareable(const ucx_cuda_pointer_t *pointer)
 {
     return (pointer->kind == UCX_CUDA_MEMORY_PLAIN) || pointer->has_fd_handles;
 }
 
 /* Chunks of virtual memory that touch count as one allocation */
-static int ucx_py_is_continued(const ucx_cuda_pointer_t *previous,
-                               const ucx_cuda_pointer_t *pointer)
+static int ucp_ext_list_is_continued(const ucx_cuda_pointer_t *previous,
+                                     const ucx_cuda_pointer_t *pointer)
 {
     return (previous->kind == UCX_CUDA_MEMORY_VMM) &&
            (pointer->kind == UCX_CUDA_MEMORY_VMM) && previous->has_fd_handles &&
@@ -102,13 +105,15 @@ static int ucx_py_is_continued(const ucx_cuda_pointer_t *previous,
            (pointer->base <= previous->base + previous->size);
 }
 
-static void ucx_py_layout_add(ucx_py_layout_t *layout, uint32_t index,
-                              const ucx_py_array_t *array, int is_new_region)
+static void ucp_ext_list_layout_add(ucp_ext_list_layout_t *layout,
+                                    uint32_t index,
+                                    const ucp_ext_list_item_t *array,
+                                    int is_new_region)
 {
-    ucx_py_region_t *region;
+    ucp_ext_list_region_t *region;
 
     if (is_new_region) {
-        layout->regions[layout->num_regions++] = (ucx_py_region_t){
+        layout->regions[layout->num_regions++] = (ucp_ext_list_region_t){
                 .address = array->address};
     }
 
@@ -119,19 +124,19 @@ static void ucx_py_layout_add(ucx_py_layout_t *layout, uint32_t index,
 }
 
 /* In the order of addresses, an allocation takes one query of the driver */
-static ucs_status_t ucx_py_arrays_locate(ucx_py_request_t *request,
-                                         ucx_py_array_t **sorted,
-                                         uint32_t count,
-                                         ucx_py_layout_t *layout)
+static ucs_status_t ucp_ext_list_arrays_locate(ucp_ext_list_request_t *request,
+                                               ucp_ext_list_item_t **sorted,
+                                               uint32_t count,
+                                               ucp_ext_list_layout_t *layout)
 {
     ucx_cuda_pointer_t pointer = {.kind = UCX_CUDA_MEMORY_HOST}, previous;
     CUdevice device            = CU_DEVICE_INVALID;
     ucs_status_t status;
 
     for (uint32_t i = 0; i < count; ++i) {
-        ucx_py_array_t *array = sorted[i];
-        const uint32_t index  = array - request->arrays;
-        int is_new_region     = 0;
+        ucp_ext_list_item_t *array = sorted[i];
+        const uint32_t index       = array - request->arrays;
+        int is_new_region          = 0;
 
         if (!array->is_on_gpu) {
             continue;
@@ -144,7 +149,7 @@ static ucs_status_t ucx_py_arrays_locate(ucx_py_request_t *request,
             if (status != UCS_OK) {
                 return status;
             }
-            is_new_region = !ucx_py_is_continued(&previous, &pointer);
+            is_new_region = !ucp_ext_list_is_continued(&previous, &pointer);
         }
 
         if (pointer.is_pinned) {
@@ -158,7 +163,7 @@ static ucs_status_t ucx_py_arrays_locate(ucx_py_request_t *request,
 
         if (device == CU_DEVICE_INVALID) {
             device = pointer.device;
-            status = ucx_py_context_of(&pointer, &request->cuda_context);
+            status = ucp_ext_list_context_of(&pointer, &request->cuda_context);
             if (status != UCS_OK) {
                 return status;
             }
@@ -168,43 +173,43 @@ static ucs_status_t ucx_py_arrays_locate(ucx_py_request_t *request,
             return UCS_ERR_INVALID_PARAM;
         }
 
-        if (ucx_py_is_shareable(&pointer)) {
-            ucx_py_layout_add(layout, index, array, is_new_region);
+        if (ucp_ext_list_is_shareable(&pointer)) {
+            ucp_ext_list_layout_add(layout, index, array, is_new_region);
         }
     }
 
     return UCS_OK;
 }
 
-ucs_status_t ucx_py_arrays_init(ucx_py_request_t *request,
-                                const ucx_py_post_params_t *params,
-                                ucx_py_layout_t *layout)
+ucs_status_t ucp_ext_list_arrays_init(ucp_ext_list_request_t *request,
+                                      const ucp_ext_list_post_params_t *params,
+                                      ucp_ext_list_layout_t *layout)
 {
-    const size_t room       = request->count + 1;
-    ucx_py_array_t **sorted = malloc(room * sizeof(*sorted));
-    ucs_status_t status     = UCS_OK;
-    uint32_t num_sorted     = 0;
+    const size_t room            = request->count + 1;
+    ucp_ext_list_item_t **sorted = malloc(room * sizeof(*sorted));
+    ucs_status_t status          = UCS_OK;
+    uint32_t num_sorted          = 0;
 
-    *layout = (ucx_py_layout_t){
+    *layout = (ucp_ext_list_layout_t){
             .regions   = malloc(room * sizeof(*layout->regions)),
             .region_of = malloc(room * sizeof(*layout->region_of))};
     if ((sorted == NULL) || (layout->regions == NULL) ||
         (layout->region_of == NULL)) {
         free(sorted);
-        return ucx_py_no_memory();
+        return ucp_ext_list_no_memory();
     }
 
     for (uint32_t i = 0; i < request->count; ++i) {
-        ucx_py_array_t *array = &request->arrays[i];
+        ucp_ext_list_item_t *array = &request->arrays[i];
 
-        *array = (ucx_py_array_t){.address    = params->addresses[i],
-                                  .size       = params->sizes[i],
-                                  .type       = params->types[i],
-                                  .overlapped = UCX_PY_NO_ARRAY,
-                                  .is_on_gpu  = params->are_on_gpu[i],
-                                  .request    = request};
+        *array = (ucp_ext_list_item_t){.address    = params->addresses[i],
+                                       .size       = params->sizes[i],
+                                       .type       = params->types[i],
+                                       .overlapped = UCP_EXT_LIST_NO_ARRAY,
+                                       .is_on_gpu  = params->are_on_gpu[i],
+                                       .request    = request};
 
-        layout->region_of[i] = UCX_PY_NO_KEY;
+        layout->region_of[i] = UCP_EXT_LIST_NO_KEY;
         if ((array->size > 0) && (array->address == 0)) {
             ucs_error("array %u has no memory", i);
             status = UCS_ERR_INVALID_PARAM;
@@ -214,18 +219,19 @@ ucs_status_t ucx_py_arrays_init(ucx_py_request_t *request,
     }
 
     if (status == UCS_OK) {
-        qsort(sorted, num_sorted, sizeof(*sorted), ucx_py_compare_arrays);
+        qsort(sorted, num_sorted, sizeof(*sorted), ucp_ext_list_compare_arrays);
         if (!request->is_send) {
-            ucx_py_arrays_find_overlaps(request, sorted, num_sorted);
+            ucp_ext_list_arrays_find_overlaps(request, sorted, num_sorted);
         }
-        status = ucx_py_arrays_locate(request, sorted, num_sorted, layout);
+        status = ucp_ext_list_arrays_locate(request, sorted, num_sorted,
+                                            layout);
     }
 
     free(sorted);
     return status;
 }
 
-void ucx_py_layout_cleanup(ucx_py_layout_t *layout)
+void ucp_ext_list_layout_cleanup(ucp_ext_list_layout_t *layout)
 {
     free(layout->regions);
     free(layout->region_of);

@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef UCX_PY_DATA_H_
-#define UCX_PY_DATA_H_
+#ifndef UCP_EXT_LIST_DATA_H_
+#define UCP_EXT_LIST_DATA_H_
 
 /* Moves the arrays of a matched send and receive. Between GPUs the receiver
  * reads them by get. It asks for the others as tag messages. */
@@ -12,10 +12,10 @@
 #include "message.h"
 
 /* A failure of either is noted in the peer */
-void ucx_py_data_receive(ucx_py_request_t *request,
-                         const ucx_py_message_t *manifest);
+void ucp_ext_list_data_receive(ucp_ext_list_request_t *request,
+                               const ucp_ext_list_message_t *manifest);
 
-void ucx_py_data_send(ucx_py_request_t *request,
-                      const ucx_py_message_t *data_request);
+void ucp_ext_list_data_send(ucp_ext_list_request_t *request,
+                            const ucp_ext_list_message_t *data_request);
 
 #endif

@@ -12,7 +12,7 @@
 ucs_global_opts_t ucs_global_opts = {
         .log_component = {.log_level = UCS_LOG_LEVEL_ERROR}};
 
-static _Thread_local char ucx_py_error[UCX_PY_TEXT_SIZE];
+static _Thread_local char ucp_ext_list_error[UCP_EXT_LIST_TEXT_SIZE];
 
 void ucs_log_dispatch(const char *file, unsigned line, const char *function,
                       ucs_log_level_t level,
@@ -22,16 +22,16 @@ void ucs_log_dispatch(const char *file, unsigned line, const char *function,
     va_list args;
 
     va_start(args, format);
-    vsnprintf(ucx_py_error, sizeof(ucx_py_error), format, args);
+    vsnprintf(ucp_ext_list_error, sizeof(ucp_ext_list_error), format, args);
     va_end(args);
 }
 
-const char *ucx_py_last_error(void)
+const char *ucp_ext_list_last_error(void)
 {
-    return ucx_py_error;
+    return ucp_ext_list_error;
 }
 
-ucs_status_t ucx_py_check(ucs_status_t status, const char *call)
+ucs_status_t ucp_ext_list_check(ucs_status_t status, const char *call)
 {
     if (status != UCS_OK) {
         ucs_error("%s failed: %s", call, ucs_status_string(status));
@@ -39,7 +39,7 @@ ucs_status_t ucx_py_check(ucs_status_t status, const char *call)
     return status;
 }
 
-ucs_status_t ucx_py_no_memory(void)
+ucs_status_t ucp_ext_list_no_memory(void)
 {
     ucs_error("out of host memory");
     return UCS_ERR_NO_MEMORY;

@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int ucx_py_socket_option(int fd, int name)
+static int ucp_ext_list_socket_option(int fd, int name)
 {
     socklen_t length = sizeof(int);
     int value;
@@ -26,15 +26,15 @@ static int ucx_py_socket_option(int fd, int name)
 
 /* UCX answers only for its own descriptors, and these are the events that it
  * awaits on a listener already */
-static int ucx_py_is_ucx_listener(int fd)
+static int ucp_ext_list_is_ucx_listener(int fd)
 {
-    return ucx_py_socket_option(fd, SO_ACCEPTCONN) &&
-           (ucx_py_socket_option(fd, SO_DOMAIN) != AF_UNIX) &&
+    return ucp_ext_list_socket_option(fd, SO_ACCEPTCONN) &&
+           (ucp_ext_list_socket_option(fd, SO_DOMAIN) != AF_UNIX) &&
            (ucs_async_modify_handler(
                     fd, UCS_EVENT_SET_EVREAD | UCS_EVENT_SET_EVERR) == UCS_OK);
 }
 
-void ucx_py_fork_note_listeners(ucx_py_worker_t *worker)
+void ucp_ext_list_fork_note_listeners(ucp_ext_list_worker_t *worker)
 {
     DIR *directory = opendir("/proc/self/fd");
     const struct dirent *entry;
@@ -49,8 +49,8 @@ void ucx_py_fork_note_listeners(ucx_py_worker_t *worker)
     while ((entry = readdir(directory)) != NULL) {
         const int fd = (int)strtol(entry->d_name, NULL, 10);
 
-        if (ucx_py_is_ucx_listener(fd) && (fstat(fd, &info) == 0)) {
-            slot = kh_put(ucx_py_inodes, &worker->listeners, fd, &result);
+        if (ucp_ext_list_is_ucx_listener(fd) && (fstat(fd, &info) == 0)) {
+            slot = kh_put(ucp_ext_list_inodes, &worker->listeners, fd, &result);
             if (result != UCS_KH_PUT_FAILED) {
                 kh_value(&worker->listeners, slot) = info.st_ino;
             }
@@ -61,7 +61,7 @@ void ucx_py_fork_note_listeners(ucx_py_worker_t *worker)
 
 /* The number may have gone to another file since the inode was noted. It stays
  * taken, since UCX closes it at exit. */
-static void ucx_py_socket_drop(int fd, uint64_t inode, int null_fd)
+static void ucp_ext_list_socket_drop(int fd, uint64_t inode, int null_fd)
 {
     struct stat info;
 
@@ -72,7 +72,8 @@ static void ucx_py_socket_drop(int fd, uint64_t inode, int null_fd)
 }
 
 /* A worker's epoll set has the transports' sets, and those have the sockets */
-static void ucx_py_epoll_drop_sockets(int epoll_fd, int depth, int null_fd)
+static void ucp_ext_list_epoll_drop_sockets(int epoll_fd, int depth,
+                                            int null_fd)
 {
     const char *inode;
     char text[256];
@@ -90,25 +91,26 @@ static void ucx_py_epoll_drop_sockets(int epoll_fd, int depth, int null_fd)
             const int fd = (int)strtol(text + 4, NULL, 10);
 
             if (depth > 0) {
-                ucx_py_epoll_drop_sockets(fd, depth - 1, null_fd);
+                ucp_ext_list_epoll_drop_sockets(fd, depth - 1, null_fd);
             }
-            ucx_py_socket_drop(fd, strtoull(inode + 4, NULL, 16), null_fd);
+            ucp_ext_list_socket_drop(fd, strtoull(inode + 4, NULL, 16),
+                                     null_fd);
         }
     }
     fclose(info);
 }
 
-void ucx_py_worker_disown(ucx_py_worker_t *worker)
+void ucp_ext_list_worker_disown(ucp_ext_list_worker_t *worker)
 {
     const int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     uint64_t inode;
     int fd;
 
     if (!worker->is_finished) {
-        ucx_py_epoll_drop_sockets(worker->worker_fd, 1, null_fd);
+        ucp_ext_list_epoll_drop_sockets(worker->worker_fd, 1, null_fd);
     }
     kh_foreach (&worker->listeners, fd, inode,
-                ucx_py_socket_drop(fd, inode, null_fd))
+                ucp_ext_list_socket_drop(fd, inode, null_fd))
         ;
     close(null_fd);
 }

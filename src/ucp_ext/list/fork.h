@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef UCX_PY_FORK_H_
-#define UCX_PY_FORK_H_
+#ifndef UCP_EXT_LIST_FORK_H_
+#define UCP_EXT_LIST_FORK_H_
 
 /* A peer learns of a process's death when its sockets close. So a forked child
  * must drop its copies of them, which UCX does not do. */
@@ -12,6 +12,6 @@
 #include "types.h"
 
 /* For a new worker. Its listeners are in no epoll set that it knows. */
-void ucx_py_fork_note_listeners(ucx_py_worker_t *worker);
+void ucp_ext_list_fork_note_listeners(ucp_ext_list_worker_t *worker);
 
 #endif

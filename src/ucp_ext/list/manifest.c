@@ -11,35 +11,38 @@
 #include <stdlib.h>
 #include <string.h>
 
-static size_t ucx_py_manifest_keys_offset(const ucx_py_manifest_t *manifest)
+static size_t
+ucp_ext_list_manifest_keys_offset(const ucp_ext_list_manifest_t *manifest)
 {
-    return sizeof(*manifest) + (manifest->count * sizeof(ucx_py_entry_t)) +
+    return sizeof(*manifest) +
+           (manifest->count * sizeof(ucp_ext_list_entry_t)) +
            manifest->type_text_size;
 }
 
-static const char *ucx_py_manifest_type_text(const ucx_py_manifest_t *manifest)
+static const char *
+ucp_ext_list_manifest_type_text(const ucp_ext_list_manifest_t *manifest)
 {
     return (const char *)&manifest->entries[manifest->count];
 }
 
-static const char *ucx_py_shape_after(const char *dtype)
+static const char *ucp_ext_list_shape_after(const char *dtype)
 {
     return dtype + strlen(dtype) + 1;
 }
 
 /* `room` is what the manifest's body can hold */
-static ucs_status_t ucx_py_manifest_add_key(ucx_py_request_t *request,
-                                            size_t *room, const void *key,
-                                            uint64_t length)
+static ucs_status_t
+ucp_ext_list_manifest_add_key(ucp_ext_list_request_t *request, size_t *room,
+                              const void *key, uint64_t length)
 {
-    ucx_py_message_t *message = request->manifest;
-    const size_t end          = message->length + sizeof(length) + length;
+    ucp_ext_list_message_t *message = request->manifest;
+    const size_t end                = message->length + sizeof(length) + length;
 
     if (end > *room) {
         *room   = 2 * end;
         message = realloc(message, sizeof(*message) + *room);
         if (message == NULL) {
-            return ucx_py_no_memory();
+            return ucp_ext_list_no_memory();
         }
         request->manifest = message;
     }
@@ -50,9 +53,9 @@ static ucs_status_t ucx_py_manifest_add_key(ucx_py_request_t *request,
     return UCS_OK;
 }
 
-static ucs_status_t ucx_py_manifest_add_region(ucx_py_request_t *request,
-                                               size_t *room,
-                                               const ucx_py_region_t *region)
+static ucs_status_t
+ucp_ext_list_manifest_add_region(ucp_ext_list_request_t *request, size_t *room,
+                                 const ucp_ext_list_region_t *region)
 {
     const ucp_mem_map_params_t params = {
             .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
@@ -64,48 +67,49 @@ static ucs_status_t ucx_py_manifest_add_region(ucx_py_request_t *request,
     size_t length;
     void *key;
 
-    status = UCX_PY_CALL(ucp_mem_map, request->peer->worker->context, &params,
-                         memh);
+    status = UCP_EXT_LIST_CALL(ucp_mem_map, request->peer->worker->context,
+                               &params, memh);
     if (status != UCS_OK) {
         return status;
     }
 
     ++request->num_keys;
-    status = UCX_PY_CALL(ucp_rkey_pack, request->peer->worker->context, *memh,
-                         &key, &length);
+    status = UCP_EXT_LIST_CALL(ucp_rkey_pack, request->peer->worker->context,
+                               *memh, &key, &length);
     if (status == UCS_OK) {
-        status = ucx_py_manifest_add_key(request, room, key, length);
+        status = ucp_ext_list_manifest_add_key(request, room, key, length);
         ucp_rkey_buffer_release(key);
     }
     return status;
 }
 
-ucs_status_t ucx_py_manifest_pack(ucx_py_request_t *request,
-                                  const ucx_py_layout_t *layout)
+ucs_status_t ucp_ext_list_manifest_pack(ucp_ext_list_request_t *request,
+                                        const ucp_ext_list_layout_t *layout)
 {
-    const ucx_py_header_t header = {.type    = UCX_PY_MESSAGE_MANIFEST,
-                                    .send_id = request->id,
-                                    .tag     = request->tag};
-    const ucx_py_manifest_t head = {.count          = request->count,
-                                    .num_keys       = layout->num_regions,
-                                    .type_text_size = request->type_text_size,
-                                    .sender         = ucx_py_process_self()};
-    size_t room                  = ucx_py_manifest_keys_offset(&head);
-    ucs_status_t status          = UCS_OK;
-    ucx_py_manifest_t *manifest;
+    const ucp_ext_list_header_t header = {.type = UCP_EXT_LIST_MESSAGE_MANIFEST,
+                                          .send_id = request->id,
+                                          .tag     = request->tag};
+    const ucp_ext_list_manifest_t head = {
+            .count          = request->count,
+            .num_keys       = layout->num_regions,
+            .type_text_size = request->type_text_size,
+            .sender         = ucp_ext_list_process_self()};
+    size_t room         = ucp_ext_list_manifest_keys_offset(&head);
+    ucs_status_t status = UCS_OK;
+    ucp_ext_list_manifest_t *manifest;
 
-    request->manifest = ucx_py_message_new(&header, room);
+    request->manifest = ucp_ext_list_message_new(&header, room);
     request->memhs    = calloc(layout->num_regions + 1, sizeof(ucp_mem_h));
     if ((request->manifest == NULL) || (request->memhs == NULL)) {
-        return ucx_py_no_memory();
+        return ucp_ext_list_no_memory();
     }
 
-    manifest  = (ucx_py_manifest_t *)request->manifest->body;
+    manifest  = (ucp_ext_list_manifest_t *)request->manifest->body;
     *manifest = head;
     memcpy(&manifest->entries[head.count], request->type_text,
            head.type_text_size);
     for (uint32_t i = 0; i < request->count; ++i) {
-        manifest->entries[i] = (ucx_py_entry_t){
+        manifest->entries[i] = (ucp_ext_list_entry_t){
                 .address = request->arrays[i].address,
                 .size    = request->arrays[i].size,
                 .key     = layout->region_of[i],
@@ -113,15 +117,16 @@ ucs_status_t ucx_py_manifest_pack(ucx_py_request_t *request,
     }
 
     for (uint32_t i = 0; (i < layout->num_regions) && (status == UCS_OK); ++i) {
-        status = ucx_py_manifest_add_region(request, &room,
-                                            &layout->regions[i]);
+        status = ucp_ext_list_manifest_add_region(request, &room,
+                                                  &layout->regions[i]);
     }
     return status;
 }
 
 /* Returns the key at the offset and steps over it, or NULL past the end */
-static const void *ucx_py_manifest_next_key(const ucx_py_message_t *message,
-                                            size_t *offset)
+static const void *
+ucp_ext_list_manifest_next_key(const ucp_ext_list_message_t *message,
+                               size_t *offset)
 {
     uint64_t length;
 
@@ -139,79 +144,81 @@ static const void *ucx_py_manifest_next_key(const ucx_py_message_t *message,
     return message->body + *offset - length;
 }
 
-static int ucx_py_entry_is_valid(const ucx_py_manifest_t *manifest,
-                                 const ucx_py_entry_t *entry)
+static int ucp_ext_list_entry_is_valid(const ucp_ext_list_manifest_t *manifest,
+                                       const ucp_ext_list_entry_t *entry)
 {
-    const char *text = ucx_py_manifest_type_text(manifest);
+    const char *text = ucp_ext_list_manifest_type_text(manifest);
     const char *end  = text + manifest->type_text_size;
 
-    return ((entry->key == UCX_PY_NO_KEY) ||
+    return ((entry->key == UCP_EXT_LIST_NO_KEY) ||
             (entry->key < manifest->num_keys)) &&
            (entry->type < manifest->type_text_size) && (end[-1] == '\0') &&
-           (ucx_py_shape_after(text + entry->type) < end);
+           (ucp_ext_list_shape_after(text + entry->type) < end);
 }
 
-int ucx_py_manifest_is_valid(const ucx_py_message_t *message)
+int ucp_ext_list_manifest_is_valid(const ucp_ext_list_message_t *message)
 {
-    const ucx_py_manifest_t *manifest = ucx_py_manifest_of(message);
+    const ucp_ext_list_manifest_t *manifest = ucp_ext_list_manifest_of(message);
     size_t offset;
 
     if (message->length < sizeof(*manifest)) {
         return 0;
     }
 
-    offset = ucx_py_manifest_keys_offset(manifest);
+    offset = ucp_ext_list_manifest_keys_offset(manifest);
     if (offset > message->length) {
         return 0;
     }
 
     for (uint32_t i = 0; i < manifest->count; ++i) {
-        if (!ucx_py_entry_is_valid(manifest, &manifest->entries[i])) {
+        if (!ucp_ext_list_entry_is_valid(manifest, &manifest->entries[i])) {
             return 0;
         }
     }
 
     for (uint32_t i = 0; i < manifest->num_keys; ++i) {
-        if (ucx_py_manifest_next_key(message, &offset) == NULL) {
+        if (ucp_ext_list_manifest_next_key(message, &offset) == NULL) {
             return 0;
         }
     }
     return 1;
 }
 
-static int ucx_py_names_match(uint32_t index, const char *what,
-                              const char *sent, const char *received,
-                              char text[UCX_PY_TEXT_SIZE])
+static int ucp_ext_list_names_match(uint32_t index, const char *what,
+                                    const char *sent, const char *received,
+                                    char text[UCP_EXT_LIST_TEXT_SIZE])
 {
     if ((*sent == '\0') || (*received == '\0') ||
         (strcmp(sent, received) == 0)) {
         return 1;
     }
 
-    snprintf(text, UCX_PY_TEXT_SIZE,
+    snprintf(text, UCP_EXT_LIST_TEXT_SIZE,
              "array %u has the %s %.90s in the send, and %.90s in the receive",
              index, what, sent, received);
     return 0;
 }
 
-static int ucx_py_entry_fits(const ucx_py_manifest_t *manifest,
-                             const ucx_py_request_t *request, uint32_t index,
-                             char text[UCX_PY_TEXT_SIZE])
+static int ucp_ext_list_entry_fits(const ucp_ext_list_manifest_t *manifest,
+                                   const ucp_ext_list_request_t *request,
+                                   uint32_t index,
+                                   char text[UCP_EXT_LIST_TEXT_SIZE])
 {
-    const ucx_py_entry_t *entry = &manifest->entries[index];
-    const ucx_py_array_t *array = &request->arrays[index];
-    const char *sent     = ucx_py_manifest_type_text(manifest) + entry->type;
+    const ucp_ext_list_entry_t *entry = &manifest->entries[index];
+    const ucp_ext_list_item_t *array  = &request->arrays[index];
+    const char *sent = ucp_ext_list_manifest_type_text(manifest) + entry->type;
     const char *received = request->type_text + array->type;
     const uint32_t other = array->overlapped;
 
-    if (!ucx_py_names_match(index, "dtype", sent, received, text) ||
-        !ucx_py_names_match(index, "shape", ucx_py_shape_after(sent),
-                            ucx_py_shape_after(received), text)) {
+    if (!ucp_ext_list_names_match(index, "dtype", sent, received, text) ||
+        !ucp_ext_list_names_match(index, "shape",
+                                  ucp_ext_list_shape_after(sent),
+                                  ucp_ext_list_shape_after(received), text)) {
         return 0;
     }
 
     if (entry->size != array->size) {
-        snprintf(text, UCX_PY_TEXT_SIZE,
+        snprintf(text, UCP_EXT_LIST_TEXT_SIZE,
                  "array %u has %" PRIu64 " bytes in the send, and %" PRIu64
                  " in the receive",
                  index, entry->size, array->size);
@@ -219,10 +226,10 @@ static int ucx_py_entry_fits(const ucx_py_manifest_t *manifest,
     }
 
     /* If the sent arrays overlap alike, each byte gets one value */
-    if ((other != UCX_PY_NO_ARRAY) &&
+    if ((other != UCP_EXT_LIST_NO_ARRAY) &&
         (entry->address - manifest->entries[other].address !=
          array->address - request->arrays[other].address)) {
-        snprintf(text, UCX_PY_TEXT_SIZE,
+        snprintf(text, UCP_EXT_LIST_TEXT_SIZE,
                  "arrays %u and %u overlap in the receive, and not so in the "
                  "send",
                  other, index);
@@ -231,33 +238,33 @@ static int ucx_py_entry_fits(const ucx_py_manifest_t *manifest,
     return 1;
 }
 
-int ucx_py_manifest_fits(const ucx_py_message_t *message,
-                         const ucx_py_request_t *request,
-                         char text[UCX_PY_TEXT_SIZE])
+int ucp_ext_list_manifest_fits(const ucp_ext_list_message_t *message,
+                               const ucp_ext_list_request_t *request,
+                               char text[UCP_EXT_LIST_TEXT_SIZE])
 {
-    const ucx_py_manifest_t *manifest = ucx_py_manifest_of(message);
+    const ucp_ext_list_manifest_t *manifest = ucp_ext_list_manifest_of(message);
 
     if (manifest->count != request->count) {
-        snprintf(text, UCX_PY_TEXT_SIZE,
+        snprintf(text, UCP_EXT_LIST_TEXT_SIZE,
                  "the send has %u arrays, and the receive has %u",
                  manifest->count, request->count);
         return 0;
     }
 
     for (uint32_t i = 0; i < request->count; ++i) {
-        if (!ucx_py_entry_fits(manifest, request, i, text)) {
+        if (!ucp_ext_list_entry_fits(manifest, request, i, text)) {
             return 0;
         }
     }
     return 1;
 }
 
-ucs_status_t ucx_py_manifest_unpack(const ucx_py_message_t *message,
-                                    ucx_py_request_t *request)
+ucs_status_t ucp_ext_list_manifest_unpack(const ucp_ext_list_message_t *message,
+                                          ucp_ext_list_request_t *request)
 {
-    const ucx_py_manifest_t *manifest = ucx_py_manifest_of(message);
-    size_t offset                     = ucx_py_manifest_keys_offset(manifest);
-    ucs_status_t status               = UCS_OK;
+    const ucp_ext_list_manifest_t *manifest = ucp_ext_list_manifest_of(message);
+    size_t offset       = ucp_ext_list_manifest_keys_offset(manifest);
+    ucs_status_t status = UCS_OK;
     ucp_rkey_h rkey;
 
     if (request->cuda_context == NULL) {
@@ -270,9 +277,9 @@ ucs_status_t ucx_py_manifest_unpack(const ucx_py_message_t *message,
     }
 
     while ((request->num_keys < manifest->num_keys) && (status == UCS_OK)) {
-        status = ucp_ep_rkey_unpack(request->peer->data_ep,
-                                    ucx_py_manifest_next_key(message, &offset),
-                                    &rkey);
+        status = ucp_ep_rkey_unpack(
+                request->peer->data_ep,
+                ucp_ext_list_manifest_next_key(message, &offset), &rkey);
         if (status == UCS_OK) {
             request->rkeys[request->num_keys++] = rkey;
         }
@@ -280,7 +287,7 @@ ucs_status_t ucx_py_manifest_unpack(const ucx_py_message_t *message,
     return status;
 }
 
-void ucx_py_manifest_unmap(ucx_py_request_t *request)
+void ucp_ext_list_manifest_unmap(ucp_ext_list_request_t *request)
 {
     while (request->is_send && (request->num_keys > 0)) {
         /* UCP logs its own failure, and the request's result stands */
@@ -289,9 +296,9 @@ void ucx_py_manifest_unmap(ucx_py_request_t *request)
     }
 }
 
-void ucx_py_manifest_release(ucx_py_request_t *request)
+void ucp_ext_list_manifest_release(ucp_ext_list_request_t *request)
 {
-    ucx_py_manifest_unmap(request);
+    ucp_ext_list_manifest_unmap(request);
     for (uint32_t i = 0; i < request->num_keys; ++i) {
         ucp_rkey_destroy(request->rkeys[i]);
     }

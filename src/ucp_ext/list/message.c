@@ -10,30 +10,32 @@
 #include <string.h>
 
 /* Naming the type spares UCP a query of the driver */
-static const ucp_request_param_t ucx_py_host_param = {
+static const ucp_request_param_t ucp_ext_list_host_param = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE,
         .memory_type  = UCS_MEMORY_TYPE_HOST};
 
-ucx_py_message_t *ucx_py_message_new(const ucx_py_header_t *header,
-                                     size_t length)
+ucp_ext_list_message_t *
+ucp_ext_list_message_new(const ucp_ext_list_header_t *header, size_t length)
 {
-    ucx_py_message_t *message = malloc(sizeof(*message) + length + 1);
+    ucp_ext_list_message_t *message = malloc(sizeof(*message) + length + 1);
 
     if (message != NULL) {
-        *message = (ucx_py_message_t){.header = *header, .length = length};
+        *message              = (ucp_ext_list_message_t){.header = *header,
+                                                         .length = length};
         message->body[length] = '\0';
     }
     return message;
 }
 
-static void ucx_py_message_sent(void *operation, ucs_status_t status, void *arg)
+static void ucp_ext_list_message_sent(void *operation, ucs_status_t status,
+                                      void *arg)
 {
-    ucx_py_message_t *message = arg;
+    ucp_ext_list_message_t *message = arg;
 
     --message->peer->num_messages;
-    ucx_py_note_loss(message->peer, status);
+    ucp_ext_list_note_loss(message->peer, status);
     if (message->request != NULL) {
-        ucx_py_note_completion(message->request);
+        ucp_ext_list_note_completion(message->request);
     }
 
     free(message);
@@ -42,19 +44,20 @@ static void ucx_py_message_sent(void *operation, ucs_status_t status, void *arg)
     }
 }
 
-void ucx_py_message_send(ucx_py_peer_t *peer, ucx_py_message_t *message)
+void ucp_ext_list_message_send(ucp_ext_list_peer_t *peer,
+                               ucp_ext_list_message_t *message)
 {
-    ucp_request_param_t param = ucx_py_host_param;
+    ucp_request_param_t param = ucp_ext_list_host_param;
     ucs_status_ptr_t result;
 
     if (message == NULL) {
-        ucx_py_note_failure(peer, UCS_ERR_NO_MEMORY);
+        ucp_ext_list_note_failure(peer, UCS_ERR_NO_MEMORY);
         return;
     }
 
     param.op_attr_mask |= UCP_OP_ATTR_FIELD_CALLBACK |
                           UCP_OP_ATTR_FIELD_USER_DATA;
-    param.cb.send   = ucx_py_message_sent;
+    param.cb.send   = ucp_ext_list_message_sent;
     param.user_data = message;
     message->peer   = peer;
     ++peer->num_messages;
@@ -66,23 +69,26 @@ void ucx_py_message_send(ucx_py_peer_t *peer, ucx_py_message_t *message)
                               sizeof(message->header) + message->length,
                               peer->send_tag, &param);
     if (!UCS_PTR_IS_PTR(result)) {
-        ucx_py_message_sent(NULL, UCS_PTR_STATUS(result), message);
+        ucp_ext_list_message_sent(NULL, UCS_PTR_STATUS(result), message);
     }
 }
 
-void ucx_py_message_send_text(ucx_py_peer_t *peer,
-                              const ucx_py_header_t *header, const char *text)
+void ucp_ext_list_message_send_text(ucp_ext_list_peer_t *peer,
+                                    const ucp_ext_list_header_t *header,
+                                    const char *text)
 {
-    ucx_py_message_t *message = ucx_py_message_new(header, strlen(text));
+    ucp_ext_list_message_t *message = ucp_ext_list_message_new(header,
+                                                               strlen(text));
 
     if (message != NULL) {
         memcpy(message->body, text, message->length);
     }
-    ucx_py_message_send(peer, message);
+    ucp_ext_list_message_send(peer, message);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the completion frees it */
 }
 
-static ucs_status_t ucx_py_message_start_receive(ucx_py_peer_t *peer)
+static ucs_status_t
+ucp_ext_list_message_start_receive(ucp_ext_list_peer_t *peer)
 {
     ucp_worker_h worker = peer->worker->worker;
     ucp_tag_recv_info_t info;
@@ -93,33 +99,34 @@ static ucs_status_t ucx_py_message_start_receive(ucx_py_peer_t *peer)
         NULL) {
         return UCS_OK;
     }
-    if (info.length < sizeof(ucx_py_header_t)) {
+    if (info.length < sizeof(ucp_ext_list_header_t)) {
         return UCS_ERR_MESSAGE_TRUNCATED;
     }
 
-    peer->incoming = ucx_py_message_new(&(ucx_py_header_t){0},
-                                        info.length - sizeof(ucx_py_header_t));
+    peer->incoming = ucp_ext_list_message_new(
+            &(ucp_ext_list_header_t){0},
+            info.length - sizeof(ucp_ext_list_header_t));
     if (peer->incoming == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
     match  = ucp_tag_probe_nb(worker, peer->receive_tag, UINT64_MAX, 1, &info);
     result = ucp_tag_msg_recv_nbx(worker, &peer->incoming->header, info.length,
-                                  match, &ucx_py_host_param);
+                                  match, &ucp_ext_list_host_param);
     peer->incoming_request = UCS_PTR_IS_PTR(result) ? result : NULL;
     return UCS_PTR_STATUS(result);
 }
 
 /* One at a time, as a long manifest must not be overtaken */
-ucx_py_message_t *ucx_py_message_receive(ucx_py_peer_t *peer)
+ucp_ext_list_message_t *ucp_ext_list_message_receive(ucp_ext_list_peer_t *peer)
 {
     ucs_status_t status = UCS_OK;
-    ucx_py_message_t *message;
+    ucp_ext_list_message_t *message;
 
     /* A close ignores the messages whose order matters */
-    if ((peer->incoming == NULL) && (peer->state != UCX_PY_PEER_CLOSED) &&
-        (!peer->has_lost_message || (peer->state != UCX_PY_PEER_OPEN))) {
-        status = ucx_py_message_start_receive(peer);
+    if ((peer->incoming == NULL) && (peer->state != UCP_EXT_LIST_PEER_CLOSED) &&
+        (!peer->has_lost_message || (peer->state != UCP_EXT_LIST_PEER_OPEN))) {
+        status = ucp_ext_list_message_start_receive(peer);
     }
 
     if (peer->incoming_request != NULL) {
@@ -136,7 +143,7 @@ ucx_py_message_t *ucx_py_message_receive(ucx_py_peer_t *peer)
     if (status != UCS_OK) {
         /* The later messages would be matched in this one's place */
         peer->has_lost_message = 1;
-        ucx_py_note_failure(peer, status);
+        ucp_ext_list_note_failure(peer, status);
         free(message);
         return NULL;
     }
@@ -144,7 +151,7 @@ ucx_py_message_t *ucx_py_message_receive(ucx_py_peer_t *peer)
     return message;
 }
 
-void ucx_py_message_drop_unexpected(ucx_py_worker_t *worker)
+void ucp_ext_list_message_drop_unexpected(ucp_ext_list_worker_t *worker)
 {
     ucp_tag_recv_info_t info;
     ucp_tag_message_h match;
@@ -152,7 +159,7 @@ void ucx_py_message_drop_unexpected(ucx_py_worker_t *worker)
 
     while ((match = ucp_tag_probe_nb(worker->worker, 0, 0, 1, &info)) != NULL) {
         result = ucp_tag_msg_recv_nbx(worker->worker, NULL, 0, match,
-                                      &ucx_py_host_param);
+                                      &ucp_ext_list_host_param);
         if (UCS_PTR_IS_PTR(result)) {
             ucp_request_free(result);
         }

@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef UCX_PY_OPERATION_H_
-#define UCX_PY_OPERATION_H_
+#ifndef UCP_EXT_LIST_OPERATION_H_
+#define UCP_EXT_LIST_OPERATION_H_
 
 /* What the callbacks of UCP and of the waiter may do. They only take note, and
  * progress acts afterwards, so that no UCP call is made inside another. */
@@ -16,29 +16,31 @@
 
 /* A dead peer's last messages may come in after the failure, on another socket.
  * They are read until progress is idle, or for this long. */
-#define UCX_PY_FAILURE_DELAY (10 * UCX_CUDA_MSEC)
+#define UCP_EXT_LIST_FAILURE_DELAY (10 * UCX_CUDA_MSEC)
 
-static inline void ucx_py_note_failure(ucx_py_peer_t *peer, ucs_status_t status)
+static inline void ucp_ext_list_note_failure(ucp_ext_list_peer_t *peer,
+                                             ucs_status_t status)
 {
     if ((status == UCS_OK) || (peer->failure != UCS_OK)) {
         return;
     }
 
     peer->failure  = status;
-    peer->deadline = ucx_cuda_now() + UCX_PY_FAILURE_DELAY;
+    peer->deadline = ucx_cuda_now() + UCP_EXT_LIST_FAILURE_DELAY;
 }
 
 /* For a failure of the control endpoint */
-static inline void ucx_py_note_loss(ucx_py_peer_t *peer, ucs_status_t status)
+static inline void ucp_ext_list_note_loss(ucp_ext_list_peer_t *peer,
+                                          ucs_status_t status)
 {
     peer->is_gone |= (status != UCS_OK);
-    ucx_py_note_failure(peer, status);
+    ucp_ext_list_note_failure(peer, status);
 }
 
 /* Has progress look at the request, once it has no operation in flight */
-static inline void ucx_py_note_ready(ucx_py_request_t *request)
+static inline void ucp_ext_list_note_ready(ucp_ext_list_request_t *request)
 {
-    ucx_py_worker_t *worker = request->peer->worker;
+    ucp_ext_list_worker_t *worker = request->peer->worker;
 
     UCX_CUDA_ASSERT_LOCKED(&worker->lock);
     if ((request->num_operations == 0) && !request->is_ready) {
@@ -47,11 +49,11 @@ static inline void ucx_py_note_ready(ucx_py_request_t *request)
     }
 }
 
-static inline void ucx_py_note_completion(ucx_py_request_t *request)
+static inline void ucp_ext_list_note_completion(ucp_ext_list_request_t *request)
 {
     UCX_CUDA_ASSERT(request->num_operations > 0);
     --request->num_operations;
-    ucx_py_note_ready(request);
+    ucp_ext_list_note_ready(request);
 }
 
 #endif

@@ -19,21 +19,23 @@
 
 /* For the other side's CLOSED, if no array depends on it. That side may be
  * stopped, or not have connected. */
-#define UCX_PY_CLOSE_TIMEOUT UCX_CUDA_SEC
+#define UCP_EXT_LIST_CLOSE_TIMEOUT UCX_CUDA_SEC
 
-static void ucx_py_peer_ep_failed(void *arg, ucp_ep_h ep, ucs_status_t status)
+static void ucp_ext_list_peer_ep_failed(void *arg, ucp_ep_h ep,
+                                        ucs_status_t status)
 {
-    ucx_py_peer_t *peer = arg;
+    ucp_ext_list_peer_t *peer = arg;
 
     if (ep == peer->control_ep) {
-        ucx_py_note_loss(peer, status);
+        ucp_ext_list_note_loss(peer, status);
     } else {
-        ucx_py_note_failure(peer, status);
+        ucp_ext_list_note_failure(peer, status);
     }
 }
 
-static ucs_status_t ucx_py_peer_create_ep(ucx_py_peer_t *peer,
-                                          const void *address, ucp_ep_h *ep_p)
+static ucs_status_t ucp_ext_list_peer_create_ep(ucp_ext_list_peer_t *peer,
+                                                const void *address,
+                                                ucp_ep_h *ep_p)
 {
     const ucp_ep_params_t params = {
             .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
@@ -41,27 +43,28 @@ static ucs_status_t ucx_py_peer_create_ep(ucx_py_peer_t *peer,
                           UCP_EP_PARAM_FIELD_ERR_HANDLER,
             .address     = address,
             .err_mode    = UCP_ERR_HANDLING_MODE_PEER,
-            .err_handler = {.cb = ucx_py_peer_ep_failed, .arg = peer}};
+            .err_handler = {.cb = ucp_ext_list_peer_ep_failed, .arg = peer}};
 
     return ucp_ep_create(peer->worker->worker, &params, ep_p);
 }
 
 /* The endpoint is gone whatever the status */
-static void ucx_py_peer_ep_closed(void *operation, ucs_status_t status,
-                                  void *arg)
+static void ucp_ext_list_peer_ep_closed(void *operation, ucs_status_t status,
+                                        void *arg)
 {
-    --((ucx_py_peer_t *)arg)->num_ep_closes;
+    --((ucp_ext_list_peer_t *)arg)->num_ep_closes;
     ucp_request_free(operation);
 }
 
-static void ucx_py_peer_close_ep(ucx_py_peer_t *peer, ucp_ep_h *ep_p)
+static void ucp_ext_list_peer_close_ep(ucp_ext_list_peer_t *peer,
+                                       ucp_ep_h *ep_p)
 {
     const ucp_request_param_t param = {
             .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS |
                             UCP_OP_ATTR_FIELD_CALLBACK |
                             UCP_OP_ATTR_FIELD_USER_DATA,
             .flags     = UCP_EP_CLOSE_FLAG_FORCE,
-            .cb.send   = ucx_py_peer_ep_closed,
+            .cb.send   = ucp_ext_list_peer_ep_closed,
             .user_data = peer};
 
     if (*ep_p != NULL) {
@@ -70,15 +73,16 @@ static void ucx_py_peer_close_ep(ucx_py_peer_t *peer, ucp_ep_h *ep_p)
     }
 }
 
-ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
-                                ucp_tag_t send_tag, ucp_tag_t receive_tag,
-                                ucx_py_peer_t **peer_p)
+ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
+                                      const void *address, ucp_tag_t send_tag,
+                                      ucp_tag_t receive_tag,
+                                      ucp_ext_list_peer_t **peer_p)
 {
-    ucx_py_peer_t *peer = calloc(1, sizeof(*peer));
+    ucp_ext_list_peer_t *peer = calloc(1, sizeof(*peer));
     ucs_status_t status;
 
     if (peer == NULL) {
-        return ucx_py_no_memory();
+        return ucp_ext_list_no_memory();
     }
 
     peer->worker      = worker;
@@ -89,14 +93,14 @@ ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
     ucs_list_add_tail(&worker->peers, &peer->link);
 
     /* UCP pairs the two sides' endpoints by the order of their creation */
-    status = ucx_py_peer_create_ep(peer, address, &peer->control_ep);
+    status = ucp_ext_list_peer_create_ep(peer, address, &peer->control_ep);
     if (status == UCS_OK) {
-        status = ucx_py_peer_create_ep(peer, address, &peer->data_ep);
+        status = ucp_ext_list_peer_create_ep(peer, address, &peer->data_ep);
     }
     if (status != UCS_OK) {
         ucs_error("cannot reach the peer: %s", ucs_status_string(status));
-        ucx_py_peer_close_ep(peer, &peer->control_ep);
-        peer->state = UCX_PY_PEER_CLOSED;
+        ucp_ext_list_peer_close_ep(peer, &peer->control_ep);
+        peer->state = UCP_EXT_LIST_PEER_CLOSED;
         return UCS_ERR_CONNECTION_RESET;
     }
 
@@ -105,12 +109,12 @@ ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
     return UCS_OK;
 }
 
-void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
+void ucp_ext_list_peer_shut(ucp_ext_list_peer_t *peer, const char *format, ...)
 {
-    ucx_py_request_t *request;
+    ucp_ext_list_request_t *request;
     va_list args;
 
-    if (peer->state != UCX_PY_PEER_OPEN) {
+    if (peer->state != UCP_EXT_LIST_PEER_OPEN) {
         return;
     }
 
@@ -118,20 +122,21 @@ void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
     vsnprintf(peer->reason, sizeof(peer->reason), format, args);
     va_end(args);
 
-    peer->state = UCX_PY_PEER_WRITING;
-    ucx_py_queue_free_all(peer);
+    peer->state = UCP_EXT_LIST_PEER_WRITING;
+    ucp_ext_list_queue_free_all(peer);
     kh_foreach_value (&peer->requests, request, {
-        if (request->state != UCX_PY_REQUEST_ENDED) {
-            ucx_py_request_end(request, UCS_ERR_CONNECTION_RESET, peer->reason);
+        if (request->state != UCP_EXT_LIST_REQUEST_ENDED) {
+            ucp_ext_list_request_end(request, UCS_ERR_CONNECTION_RESET,
+                                     peer->reason);
         }
-        ucx_py_request_report(request);
+        ucp_ext_list_request_report(request);
     })
         ;
 }
 
-static void ucx_py_peer_close_failed(ucx_py_peer_t *peer)
+static void ucp_ext_list_peer_shut_failed(ucp_ext_list_peer_t *peer)
 {
-    ucx_py_peer_close(
+    ucp_ext_list_peer_shut(
             peer, "%s: %s",
             (peer->is_gone || (peer->failure == UCS_ERR_CONNECTION_RESET)) ?
                     "the peer has died or cannot be reached" :
@@ -140,9 +145,9 @@ static void ucx_py_peer_close_failed(ucx_py_peer_t *peer)
 }
 
 /* UCP ignores this for those that have their match */
-static void ucx_py_peer_cancel_receives(ucx_py_peer_t *peer)
+static void ucp_ext_list_peer_cancel_receives(ucp_ext_list_peer_t *peer)
 {
-    ucx_py_request_t *request;
+    ucp_ext_list_request_t *request;
 
     kh_foreach_value (&peer->requests, request, {
         for (uint32_t i = 0; i < request->count; ++i) {
@@ -155,116 +160,123 @@ static void ucx_py_peer_cancel_receives(ucx_py_peer_t *peer)
         ;
 }
 
-void ucx_py_peer_close_remote(ucx_py_peer_t *peer, const char *reason)
+void ucp_ext_list_peer_shut_remote(ucp_ext_list_peer_t *peer,
+                                   const char *reason)
 {
     peer->has_remote_close = 1;
-    ucx_py_peer_close(peer, "on the other side, %s", reason);
-    ucx_py_peer_cancel_receives(peer);
+    ucp_ext_list_peer_shut(peer, "on the other side, %s", reason);
+    ucp_ext_list_peer_cancel_receives(peer);
 }
 
 /* Returns false while a failure has yet to stop the copies */
-static int ucx_py_peer_settle_failure(ucx_py_peer_t *peer)
+static int ucp_ext_list_peer_settle_failure(ucp_ext_list_peer_t *peer)
 {
-    ucx_py_request_t *request;
+    ucp_ext_list_request_t *request;
 
     if ((peer->failure == UCS_OK) || peer->is_data_ep_closed) {
         return 1;
     }
 
-    ucx_py_peer_close_ep(peer, &peer->data_ep);
+    ucp_ext_list_peer_close_ep(peer, &peer->data_ep);
     if (peer->num_ep_closes > 0) {
         return 0;
     }
 
     /* UCP completes a failed rendezvous only once its buffer is unmapped */
     peer->is_data_ep_closed = 1;
-    kh_foreach_value (&peer->requests, request, ucx_py_manifest_unmap(request))
+    kh_foreach_value (&peer->requests, request,
+                      ucp_ext_list_manifest_unmap(request))
         ;
-    ucx_py_peer_cancel_receives(peer);
+    ucp_ext_list_peer_cancel_receives(peer);
     return 1;
 }
 
-static void ucx_py_peer_say(ucx_py_peer_t *peer, ucx_py_message_type_t type,
-                            const char *text)
+static void ucp_ext_list_peer_say(ucp_ext_list_peer_t *peer,
+                                  ucp_ext_list_message_type_t type,
+                                  const char *text)
 {
-    const ucx_py_header_t header = {.type = type, .status = peer->failure};
+    const ucp_ext_list_header_t header = {.type   = type,
+                                          .status = peer->failure};
 
     if (!peer->is_gone) {
-        ucx_py_message_send_text(peer, &header, text);
+        ucp_ext_list_message_send_text(peer, &header, text);
     }
 }
 
 /* The other side needs our CLOSED too, unless the worker's end tells it */
-static int ucx_py_peer_may_give_up(const ucx_py_peer_t *peer)
+static int ucp_ext_list_peer_may_give_up(const ucp_ext_list_peer_t *peer)
 {
     return (kh_size(&peer->requests) == 0) &&
            ((peer->num_messages == 0) || peer->worker->is_closed);
 }
 
-static int ucx_py_peer_may_still_write(const ucx_py_peer_t *peer)
+static int ucp_ext_list_peer_may_still_write(const ucp_ext_list_peer_t *peer)
 {
     return (peer->pidfd >= 0) && !peer->has_remote_close &&
            (kh_size(&peer->requests) > 0) &&
-           !ucx_py_process_has_ended(peer->pidfd);
+           !ucp_ext_list_process_has_ended(peer->pidfd);
 }
 
-static int ucx_py_peer_is_over(const ucx_py_peer_t *peer)
+static int ucp_ext_list_peer_is_over(const ucp_ext_list_peer_t *peer)
 {
-    return (peer->is_gone && !ucx_py_peer_may_still_write(peer)) ||
+    return (peer->is_gone && !ucp_ext_list_peer_may_still_write(peer)) ||
            (peer->has_remote_closed && (peer->num_messages == 0)) ||
-           (ucx_py_peer_may_give_up(peer) &&
+           (ucp_ext_list_peer_may_give_up(peer) &&
             (ucx_cuda_now() >= peer->deadline));
 }
 
-static void ucx_py_peer_end(ucx_py_peer_t *peer)
+static void ucp_ext_list_peer_end(ucp_ext_list_peer_t *peer)
 {
-    ucx_py_request_t *request;
+    ucp_ext_list_request_t *request;
 
-    ucx_py_peer_close_ep(peer, &peer->data_ep);
-    ucx_py_peer_close_ep(peer, &peer->control_ep);
+    ucp_ext_list_peer_close_ep(peer, &peer->data_ep);
+    ucp_ext_list_peer_close_ep(peer, &peer->control_ep);
     if (peer->pidfd >= 0) {
         close(peer->pidfd);
     }
 
-    peer->state = UCX_PY_PEER_CLOSED;
-    kh_foreach_value (&peer->requests, request, ucx_py_note_ready(request))
+    peer->state = UCP_EXT_LIST_PEER_CLOSED;
+    kh_foreach_value (&peer->requests, request,
+                      ucp_ext_list_note_ready(request))
         ;
 }
 
-unsigned ucx_py_peer_progress(ucx_py_peer_t *peer, int is_idle)
+unsigned ucp_ext_list_peer_progress(ucp_ext_list_peer_t *peer, int is_idle)
 {
     switch (peer->state) {
-    case UCX_PY_PEER_OPEN:
+    case UCP_EXT_LIST_PEER_OPEN:
         if ((peer->failure == UCS_OK) ||
             (!is_idle && (ucx_cuda_now() < peer->deadline))) {
             return 0;
         }
-        ucx_py_peer_close_failed(peer);
+        ucp_ext_list_peer_shut_failed(peer);
         return 1;
 
-    case UCX_PY_PEER_WRITING:
-        if (!ucx_py_peer_settle_failure(peer) || (peer->num_tag_sends > 0)) {
+    case UCP_EXT_LIST_PEER_WRITING:
+        if (!ucp_ext_list_peer_settle_failure(peer) ||
+            (peer->num_tag_sends > 0)) {
             return 0;
         }
-        ucx_py_peer_say(peer, UCX_PY_MESSAGE_CLOSE, peer->reason);
-        peer->state = UCX_PY_PEER_READING;
+        ucp_ext_list_peer_say(peer, UCP_EXT_LIST_MESSAGE_CLOSE, peer->reason);
+        peer->state = UCP_EXT_LIST_PEER_READING;
         return 1;
 
-    case UCX_PY_PEER_READING:
-        if (!ucx_py_peer_settle_failure(peer) || (peer->num_gets > 0) ||
+    case UCP_EXT_LIST_PEER_READING:
+        if (!ucp_ext_list_peer_settle_failure(peer) || (peer->num_gets > 0) ||
             (peer->num_tag_receives > 0)) {
             return 0;
         }
-        ucx_py_peer_say(peer, UCX_PY_MESSAGE_CLOSED, "");
-        peer->state    = UCX_PY_PEER_IDLE;
-        peer->deadline = ucx_cuda_now() + UCX_PY_CLOSE_TIMEOUT;
+        ucp_ext_list_peer_say(peer, UCP_EXT_LIST_MESSAGE_CLOSED, "");
+        peer->state    = UCP_EXT_LIST_PEER_IDLE;
+        peer->deadline = ucx_cuda_now() + UCP_EXT_LIST_CLOSE_TIMEOUT;
         return 1;
 
-    case UCX_PY_PEER_IDLE:
-        if (!ucx_py_peer_settle_failure(peer) || !ucx_py_peer_is_over(peer)) {
+    case UCP_EXT_LIST_PEER_IDLE:
+        if (!ucp_ext_list_peer_settle_failure(peer) ||
+            !ucp_ext_list_peer_is_over(peer)) {
             return 0;
         }
-        ucx_py_peer_end(peer);
+        ucp_ext_list_peer_end(peer);
         return 1;
 
     default:
@@ -273,29 +285,29 @@ unsigned ucx_py_peer_progress(ucx_py_peer_t *peer, int is_idle)
             return 0;
         }
         ucs_list_del(&peer->link);
-        ucx_py_peer_free(peer);
+        ucp_ext_list_peer_free(peer);
         return 1;
     }
 }
 
 /* UCP closes an endpoint in steps that signal no descriptor */
-int ucx_py_peer_needs_polling(const ucx_py_peer_t *peer)
+int ucp_ext_list_peer_needs_polling(const ucp_ext_list_peer_t *peer)
 {
     switch (peer->state) {
-    case UCX_PY_PEER_OPEN:
+    case UCP_EXT_LIST_PEER_OPEN:
         return peer->failure != UCS_OK;
-    case UCX_PY_PEER_IDLE:
-        return (peer->failure != UCS_OK) || ucx_py_peer_may_give_up(peer);
+    case UCP_EXT_LIST_PEER_IDLE:
+        return (peer->failure != UCS_OK) || ucp_ext_list_peer_may_give_up(peer);
     default:
         return (peer->failure != UCS_OK) || (peer->data_ep == NULL);
     }
 }
 
-void ucx_py_peer_free(ucx_py_peer_t *peer)
+void ucp_ext_list_peer_free(ucp_ext_list_peer_t *peer)
 {
     if (--peer->refcount == 0) {
-        kh_destroy_inplace(ucx_py_queues, &peer->queues);
-        kh_destroy_inplace(ucx_py_requests, &peer->requests);
+        kh_destroy_inplace(ucp_ext_list_queues, &peer->queues);
+        kh_destroy_inplace(ucp_ext_list_requests, &peer->requests);
         free(peer);
     }
 }

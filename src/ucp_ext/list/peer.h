@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef UCX_PY_PEER_H_
-#define UCX_PY_PEER_H_
+#ifndef UCP_EXT_LIST_PEER_H_
+#define UCP_EXT_LIST_PEER_H_
 
 /* A peer's endpoints, from their creation to their close. A request that the
  * other side may touch keeps its arrays until that side says CLOSED, or dies.
@@ -22,22 +22,24 @@
 
 #include "types.h"
 
-ucs_status_t ucx_py_peer_create(ucx_py_worker_t *worker, const void *address,
-                                ucp_tag_t send_tag, ucp_tag_t receive_tag,
-                                ucx_py_peer_t **peer_p);
+ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
+                                      const void *address, ucp_tag_t send_tag,
+                                      ucp_tag_t receive_tag,
+                                      ucp_ext_list_peer_t **peer_p);
 
 /* Begins the close, and fails the requests. Later calls do nothing. */
-void ucx_py_peer_close(ucx_py_peer_t *peer, const char *format, ...)
+void ucp_ext_list_peer_shut(ucp_ext_list_peer_t *peer, const char *format, ...)
         __attribute__((format(printf, 2, 3)));
 
 /* For the other side's CLOSE */
-void ucx_py_peer_close_remote(ucx_py_peer_t *peer, const char *reason);
+void ucp_ext_list_peer_shut_remote(ucp_ext_list_peer_t *peer,
+                                   const char *reason);
 
 /* Acts on a failure, and takes a close further, at last out of the worker's
  * list. Returns whether it did anything. */
-unsigned ucx_py_peer_progress(ucx_py_peer_t *peer, int is_idle);
+unsigned ucp_ext_list_peer_progress(ucp_ext_list_peer_t *peer, int is_idle);
 
 /* Whether it needs progress even if no descriptor becomes readable */
-int ucx_py_peer_needs_polling(const ucx_py_peer_t *peer);
+int ucp_ext_list_peer_needs_polling(const ucp_ext_list_peer_t *peer);
 
 #endif

@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef UCX_PY_PROCESS_H_
-#define UCX_PY_PROCESS_H_
+#ifndef UCP_EXT_LIST_PROCESS_H_
+#define UCP_EXT_LIST_PROCESS_H_
 
 /* A killed process's sockets close while its GPU is still copying. Only its
  * pidfd tells when those copies have ended. */
@@ -15,16 +15,16 @@ typedef struct {
     uint64_t machine;
     uint32_t pid_namespace;
     uint32_t pid; /* Zero if the end of the process would prove nothing */
-} ucx_py_process_t;
+} ucp_ext_list_process_t;
 
-ucx_py_process_t ucx_py_process_self(void);
+ucp_ext_list_process_t ucp_ext_list_process_self(void);
 
 /* Whether that process's GPU copies could reach our arrays */
-int ucx_py_process_is_local(const ucx_py_process_t *process);
+int ucp_ext_list_process_is_local(const ucp_ext_list_process_t *process);
 
 /* Returns a pidfd, or -1 */
-int ucx_py_process_open(const ucx_py_process_t *process);
+int ucp_ext_list_process_open(const ucp_ext_list_process_t *process);
 
-int ucx_py_process_has_ended(int pidfd);
+int ucp_ext_list_process_has_ended(int pidfd);
 
 #endif

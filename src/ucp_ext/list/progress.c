@@ -17,30 +17,30 @@
 
 /* How long the thread stays out after a caller's wait. A program that waits in
  * a loop then pays for no wake-up, and does not share the lock. */
-#define UCX_PY_CALLER_PERIOD (500 * UCX_CUDA_USEC)
+#define UCP_EXT_LIST_CALLER_PERIOD (500 * UCX_CUDA_USEC)
 
-#define UCX_PY_POLL_MSEC 1
+#define UCP_EXT_LIST_POLL_MSEC 1
 
-static unsigned ucx_py_progress_requests(ucx_py_worker_t *worker)
+static unsigned ucp_ext_list_progress_requests(ucp_ext_list_worker_t *worker)
 {
-    ucx_py_request_t *request;
+    ucp_ext_list_request_t *request;
     unsigned count = 0;
 
     for (; !ucs_list_is_empty(&worker->ready); ++count) {
-        request = ucs_list_extract_head(&worker->ready, ucx_py_request_t,
+        request = ucs_list_extract_head(&worker->ready, ucp_ext_list_request_t,
                                         ready_link);
         request->is_ready = 0;
         if (request->num_operations == 0) {
-            ucx_py_protocol_advance(request);
+            ucp_ext_list_protocol_advance(request);
         }
     }
     return count;
 }
 
-unsigned ucx_py_progress(ucx_py_worker_t *worker)
+unsigned ucp_ext_list_progress(ucp_ext_list_worker_t *worker)
 {
-    ucx_py_peer_t *peer, *next;
-    ucx_py_message_t *message;
+    ucp_ext_list_peer_t *peer, *next;
+    ucp_ext_list_message_t *message;
     ucx_cuda_scope_t scope;
     unsigned count;
     int has_context;
@@ -56,12 +56,13 @@ unsigned ucx_py_progress(ucx_py_worker_t *worker)
     }
 
     ucs_list_for_each_safe (peer, next, &worker->peers, link) {
-        for (; (message = ucx_py_message_receive(peer)) != NULL; ++count) {
-            ucx_py_protocol_handle(peer, message);
+        for (; (message = ucp_ext_list_message_receive(peer)) != NULL;
+             ++count) {
+            ucp_ext_list_protocol_handle(peer, message);
         }
-        count += ucx_py_peer_progress(peer, count == 0);
+        count += ucp_ext_list_peer_progress(peer, count == 0);
     }
-    count += ucx_py_progress_requests(worker);
+    count += ucp_ext_list_progress_requests(worker);
 
     if (has_context) {
         ucx_cuda_leave(&scope);
@@ -70,56 +71,56 @@ unsigned ucx_py_progress(ucx_py_worker_t *worker)
 }
 
 /* Lets the other threads take the lock, and other processes the core */
-static void ucx_py_progress_yield(ucx_py_worker_t *worker)
+static void ucp_ext_list_progress_yield(ucp_ext_list_worker_t *worker)
 {
     pthread_mutex_unlock(&worker->lock);
     sched_yield();
     pthread_mutex_lock(&worker->lock);
 }
 
-static void ucx_py_progress_sleep(ucx_py_worker_t *worker)
+static void ucp_ext_list_progress_sleep(ucp_ext_list_worker_t *worker)
 {
     struct pollfd fds[] = {{.fd = worker->worker_fd, .events = POLLIN},
                            {.fd = worker->waiter_fd, .events = POLLIN}};
     ucs_status_t status = ucp_worker_arm(worker->worker);
-    const ucx_py_peer_t *peer;
+    const ucp_ext_list_peer_t *peer;
     int needs_polling;
 
     if ((status == UCS_OK) && (worker->waiter != NULL)) {
         status = ucp_ext_waiter_arm(worker->waiter);
     }
     if (status == UCS_ERR_BUSY) {
-        ucx_py_progress_yield(worker);
+        ucp_ext_list_progress_yield(worker);
         return;
     }
 
     /* If arming failed, no descriptor can be relied on */
     needs_polling = (status != UCS_OK);
     ucs_list_for_each (peer, &worker->peers, link) {
-        needs_polling |= ucx_py_peer_needs_polling(peer);
+        needs_polling |= ucp_ext_list_peer_needs_polling(peer);
     }
 
     worker->is_polling = 1;
     pthread_mutex_unlock(&worker->lock);
     poll(fds, ucs_static_array_size(fds),
-         needs_polling ? UCX_PY_POLL_MSEC : -1);
+         needs_polling ? UCP_EXT_LIST_POLL_MSEC : -1);
     pthread_mutex_lock(&worker->lock);
     worker->is_polling = 0;
 }
 
-void ucx_py_progress_or_sleep(ucx_py_worker_t *worker)
+void ucp_ext_list_progress_or_sleep(ucp_ext_list_worker_t *worker)
 {
     if (ucx_cuda_now() < worker->callers_until) {
         ucx_cuda_cond_wait_until(&worker->thread_needed, &worker->lock,
                                  worker->callers_until);
-    } else if (ucx_py_progress(worker)) {
-        ucx_py_progress_yield(worker);
+    } else if (ucp_ext_list_progress(worker)) {
+        ucp_ext_list_progress_yield(worker);
     } else {
-        ucx_py_progress_sleep(worker);
+        ucp_ext_list_progress_sleep(worker);
     }
 }
 
-void ucx_py_progress_wake_thread(ucx_py_worker_t *worker)
+void ucp_ext_list_progress_wake_thread(ucp_ext_list_worker_t *worker)
 {
     if (worker->is_polling) {
         worker->is_polling = 0;
@@ -128,8 +129,9 @@ void ucx_py_progress_wake_thread(ucx_py_worker_t *worker)
     }
 }
 
-void ucx_py_wait(ucx_py_worker_t *worker, ucx_py_request_t *request,
-                 uint64_t spin, uint64_t timeout)
+void ucp_ext_list_wait(ucp_ext_list_worker_t *worker,
+                       ucp_ext_list_request_t *request, uint64_t spin,
+                       uint64_t timeout)
 {
     const uint64_t start = ucx_cuda_now();
     uint64_t now         = start;
@@ -137,10 +139,10 @@ void ucx_py_wait(ucx_py_worker_t *worker, ucx_py_request_t *request,
     /* A close makes every request done, so UCP is not touched after one */
     pthread_mutex_lock(&worker->lock);
     while (!request->result.is_done) {
-        worker->callers_until = now + UCX_PY_CALLER_PERIOD;
-        ucx_py_progress_wake_thread(worker);
-        if (!ucx_py_progress(worker)) {
-            ucx_py_progress_yield(worker);
+        worker->callers_until = now + UCP_EXT_LIST_CALLER_PERIOD;
+        ucp_ext_list_progress_wake_thread(worker);
+        if (!ucp_ext_list_progress(worker)) {
+            ucp_ext_list_progress_yield(worker);
         }
 
         now = ucx_cuda_now();

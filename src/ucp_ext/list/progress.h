@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef UCX_PY_PROGRESS_H_
-#define UCX_PY_PROGRESS_H_
+#ifndef UCP_EXT_LIST_PROGRESS_H_
+#define UCP_EXT_LIST_PROGRESS_H_
 
 /* Progress, by the worker's thread or by a caller that waits. All of these
  * need the worker's lock. */
@@ -12,13 +12,13 @@
 #include "types.h"
 
 /* One round. Returns whether it did anything. */
-unsigned ucx_py_progress(ucx_py_worker_t *worker);
+unsigned ucp_ext_list_progress(ucp_ext_list_worker_t *worker);
 
 /* One step of the worker's thread, which drops the lock meanwhile */
-void ucx_py_progress_or_sleep(ucx_py_worker_t *worker);
+void ucp_ext_list_progress_or_sleep(ucp_ext_list_worker_t *worker);
 
 /* For a caller that has touched UCP, whose descriptor is then not armed for
  * what the caller started */
-void ucx_py_progress_wake_thread(ucx_py_worker_t *worker);
+void ucp_ext_list_progress_wake_thread(ucp_ext_list_worker_t *worker);
 
 #endif

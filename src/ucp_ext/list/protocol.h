@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef UCX_PY_PROTOCOL_H_
-#define UCX_PY_PROTOCOL_H_
+#ifndef UCP_EXT_LIST_PROTOCOL_H_
+#define UCP_EXT_LIST_PROTOCOL_H_
 
 /* Matches sends with receives, and takes them through the handshake:
  *
@@ -19,14 +19,15 @@
 #include "message.h"
 
 /* Queues a new request behind the others of its tag */
-void ucx_py_protocol_post(ucx_py_request_t *request);
+void ucp_ext_list_protocol_post(ucp_ext_list_request_t *request);
 
 /* Takes a request further whose operations have all completed */
-void ucx_py_protocol_advance(ucx_py_request_t *request);
+void ucp_ext_list_protocol_advance(ucp_ext_list_request_t *request);
 
 /* Takes the message over */
-void ucx_py_protocol_handle(ucx_py_peer_t *peer, ucx_py_message_t *message);
+void ucp_ext_list_protocol_handle(ucp_ext_list_peer_t *peer,
+                                  ucp_ext_list_message_t *message);
 
-void ucx_py_protocol_cancel(ucx_py_request_t *request);
+void ucp_ext_list_protocol_cancel(ucp_ext_list_request_t *request);
 
 #endif

@@ -8,17 +8,19 @@
 
 #include <stdlib.h>
 
-ucx_py_queue_t *ucx_py_queue_find(ucx_py_peer_t *peer, uint64_t tag)
+ucp_ext_list_queue_t *ucp_ext_list_queue_find(ucp_ext_list_peer_t *peer,
+                                              uint64_t tag)
 {
-    const khiter_t slot = kh_get(ucx_py_queues, &peer->queues, tag);
+    const khiter_t slot = kh_get(ucp_ext_list_queues, &peer->queues, tag);
 
     return (slot == kh_end(&peer->queues)) ? NULL :
                                              kh_value(&peer->queues, slot);
 }
 
-ucx_py_queue_t *ucx_py_queue_get(ucx_py_peer_t *peer, uint64_t tag)
+ucp_ext_list_queue_t *ucp_ext_list_queue_get(ucp_ext_list_peer_t *peer,
+                                             uint64_t tag)
 {
-    ucx_py_queue_t *queue = ucx_py_queue_find(peer, tag);
+    ucp_ext_list_queue_t *queue = ucp_ext_list_queue_find(peer, tag);
     khiter_t slot;
     int result;
 
@@ -26,7 +28,7 @@ ucx_py_queue_t *ucx_py_queue_get(ucx_py_peer_t *peer, uint64_t tag)
         return queue;
     }
 
-    slot = kh_put(ucx_py_queues, &peer->queues, tag, &result);
+    slot = kh_put(ucp_ext_list_queues, &peer->queues, tag, &result);
     if (result == UCS_KH_PUT_FAILED) {
         free(queue);
         return NULL;
@@ -39,23 +41,23 @@ ucx_py_queue_t *ucx_py_queue_get(ucx_py_peer_t *peer, uint64_t tag)
     return queue;
 }
 
-void ucx_py_queue_free_if_empty(ucx_py_peer_t *peer, uint64_t tag)
+void ucp_ext_list_queue_free_if_empty(ucp_ext_list_peer_t *peer, uint64_t tag)
 {
-    const khiter_t slot   = kh_get(ucx_py_queues, &peer->queues, tag);
-    ucx_py_queue_t *queue = kh_value(&peer->queues, slot);
+    const khiter_t slot = kh_get(ucp_ext_list_queues, &peer->queues, tag);
+    ucp_ext_list_queue_t *queue = kh_value(&peer->queues, slot);
 
     if (ucs_list_is_empty(&queue->sends) &&
         ucs_list_is_empty(&queue->receives) &&
         ucs_list_is_empty(&queue->manifests)) {
-        kh_del(ucx_py_queues, &peer->queues, slot);
+        kh_del(ucp_ext_list_queues, &peer->queues, slot);
         free(queue);
     }
 }
 
-void ucx_py_queue_free_all(ucx_py_peer_t *peer)
+void ucp_ext_list_queue_free_all(ucp_ext_list_peer_t *peer)
 {
-    ucx_py_message_t *message, *next;
-    ucx_py_queue_t *queue;
+    ucp_ext_list_message_t *message, *next;
+    ucp_ext_list_queue_t *queue;
 
     kh_foreach_value (&peer->queues, queue, {
         ucs_list_for_each_safe (message, next, &queue->manifests, link) {
@@ -64,5 +66,5 @@ void ucx_py_queue_free_all(ucx_py_peer_t *peer)
         free(queue);
     })
         ;
-    kh_clear(ucx_py_queues, &peer->queues);
+    kh_clear(ucp_ext_list_queues, &peer->queues);
 }

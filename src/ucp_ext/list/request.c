@@ -16,29 +16,30 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-static ucx_py_result_t *_Atomic ucx_py_dropped;
+static ucp_ext_list_result_t *_Atomic ucp_ext_list_dropped;
 
-static void ucx_py_request_stream_done(void *arg, ucs_status_t status)
+static void ucp_ext_list_request_stream_done(void *arg, ucs_status_t status)
 {
-    ucx_py_request_t *request = arg;
+    ucp_ext_list_request_t *request = arg;
 
     if (status != UCS_OK) {
         request->stream_status = status;
     }
-    ucx_py_note_completion(request);
+    ucp_ext_list_note_completion(request);
 }
 
-static ucs_status_t ucx_py_request_prepare(ucx_py_request_t *request,
-                                           const ucx_py_post_params_t *params,
-                                           const ucx_py_layout_t *layout)
+static ucs_status_t
+ucp_ext_list_request_prepare(ucp_ext_list_request_t *request,
+                             const ucp_ext_list_post_params_t *params,
+                             const ucp_ext_list_layout_t *layout)
 {
     ucs_status_t status;
 
     /* First, as this refuses a stream that is being captured */
     for (uint64_t i = 0; i < params->num_streams; ++i) {
-        status = ucp_ext_waiter_add_stream(request->peer->worker->waiter,
-                                           params->streams[i],
-                                           ucx_py_request_stream_done, request);
+        status = ucp_ext_waiter_add_stream(
+                request->peer->worker->waiter, params->streams[i],
+                ucp_ext_list_request_stream_done, request);
         if (status == UCS_INPROGRESS) {
             ++request->num_operations;
         } else if (status != UCS_OK) {
@@ -46,24 +47,26 @@ static ucs_status_t ucx_py_request_prepare(ucx_py_request_t *request,
         }
     }
 
-    return request->is_send ? ucx_py_manifest_pack(request, layout) : UCS_OK;
+    return request->is_send ? ucp_ext_list_manifest_pack(request, layout) :
+                              UCS_OK;
 }
 
-static ucs_status_t ucx_py_request_init(ucx_py_request_t *request,
-                                        const ucx_py_post_params_t *params)
+static ucs_status_t
+ucp_ext_list_request_init(ucp_ext_list_request_t *request,
+                          const ucp_ext_list_post_params_t *params)
 {
-    ucx_py_worker_t *worker = request->peer->worker;
-    ucx_py_layout_t layout;
+    ucp_ext_list_worker_t *worker = request->peer->worker;
+    ucp_ext_list_layout_t layout;
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
-    status = ucx_py_arrays_init(request, params, &layout);
+    status = ucp_ext_list_arrays_init(request, params, &layout);
     if (status != UCS_OK) {
         goto out;
     }
 
     if (request->cuda_context == NULL) {
-        status = ucx_py_request_prepare(request, params, &layout);
+        status = ucp_ext_list_request_prepare(request, params, &layout);
     } else if (!worker->knows_cuda) {
         ucs_error("this UCX cannot move GPU memory: it was built without CUDA, "
                   "or UCX_TLS leaves out cuda_copy");
@@ -71,26 +74,27 @@ static ucs_status_t ucx_py_request_init(ucx_py_request_t *request,
     } else if ((status = ucx_cuda_enter(request->cuda_context, &scope)) ==
                UCS_OK) {
         worker->cuda_context = request->cuda_context;
-        status               = ucx_py_request_prepare(request, params, &layout);
+        status = ucp_ext_list_request_prepare(request, params, &layout);
         ucx_cuda_leave(&scope);
     }
 
 out:
-    ucx_py_layout_cleanup(&layout);
+    ucp_ext_list_layout_cleanup(&layout);
     return status;
 }
 
-ucs_status_t ucx_py_request_create(ucx_py_peer_t *peer,
-                                   const ucx_py_post_params_t *params,
-                                   ucx_py_request_t **request_p)
+ucs_status_t
+ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
+                            const ucp_ext_list_post_params_t *params,
+                            ucp_ext_list_request_t **request_p)
 {
-    ucx_py_request_t *request;
+    ucp_ext_list_request_t *request;
     ucs_status_t status;
     khiter_t slot;
     int result;
 
-    if (params->count > UCX_PY_MAX_ARRAYS) {
-        ucs_error("a list takes up to %u arrays", UCX_PY_MAX_ARRAYS);
+    if (params->count > UCP_EXT_LIST_MAX_ARRAYS) {
+        ucs_error("a list takes up to %u arrays", UCP_EXT_LIST_MAX_ARRAYS);
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -103,7 +107,7 @@ ucs_status_t ucx_py_request_create(ucx_py_peer_t *peer,
                                 (params->count * sizeof(*request->arrays)) +
                                 params->type_text_size);
     if (request == NULL) {
-        return ucx_py_no_memory();
+        return ucp_ext_list_no_memory();
     }
 
     request->peer      = peer;
@@ -118,35 +122,35 @@ ucs_status_t ucx_py_request_create(ucx_py_peer_t *peer,
     request->type_text      = memcpy(&request->arrays[request->count],
                                      params->type_text, params->type_text_size);
 
-    slot = kh_put(ucx_py_requests, &peer->requests, request->id, &result);
+    slot = kh_put(ucp_ext_list_requests, &peer->requests, request->id, &result);
     if (result == UCS_KH_PUT_FAILED) {
         free(request);
-        return ucx_py_no_memory();
+        return ucp_ext_list_no_memory();
     }
     kh_value(&peer->requests, slot) = request;
     ++peer->worker->num_requests;
 
-    status = ucx_py_request_init(request, params);
+    status = ucp_ext_list_request_init(request, params);
     if (status != UCS_OK) {
-        ucx_py_request_end(request, status, ucx_py_last_error());
+        ucp_ext_list_request_end(request, status, ucp_ext_list_last_error());
     }
 
     *request_p = request;
     return UCS_OK;
 }
 
-void ucx_py_request_end(ucx_py_request_t *request, ucs_status_t status,
-                        const char *text)
+void ucp_ext_list_request_end(ucp_ext_list_request_t *request,
+                              ucs_status_t status, const char *text)
 {
-    ucx_py_result_t *result = &request->result;
-    const uint64_t now      = ucx_cuda_now();
+    ucp_ext_list_result_t *result = &request->result;
+    const uint64_t now            = ucx_cuda_now();
 
-    UCX_CUDA_ASSERT(request->state != UCX_PY_REQUEST_ENDED);
+    UCX_CUDA_ASSERT(request->state != UCP_EXT_LIST_REQUEST_ENDED);
     if (request->started_at == 0) {
         request->started_at = now;
     }
 
-    request->state        = UCX_PY_REQUEST_ENDED;
+    request->state        = UCP_EXT_LIST_REQUEST_ENDED;
     request->started_at   = ucs_max(request->started_at, request->posted_at);
     result->waiting_time  = request->started_at - request->posted_at;
     result->transfer_time = now - request->started_at;
@@ -154,12 +158,12 @@ void ucx_py_request_end(ucx_py_request_t *request, ucs_status_t status,
     snprintf(result->text, sizeof(result->text), "%s", text);
 
     if (status != UCS_OK) {
-        ucx_py_request_report(request);
+        ucp_ext_list_request_report(request);
     }
-    ucx_py_note_ready(request);
+    ucp_ext_list_note_ready(request);
 }
 
-void ucx_py_request_report(ucx_py_request_t *request)
+void ucp_ext_list_request_report(ucp_ext_list_request_t *request)
 {
     if (atomic_exchange(&request->result.is_done, 1)) {
         return;
@@ -174,43 +178,43 @@ void ucx_py_request_report(ucx_py_request_t *request)
 
 /* A drop and a release each set is_released, and the second lists the request
  */
-static void ucx_py_request_give_up(ucx_py_result_t *result)
+static void ucp_ext_list_request_give_up(ucp_ext_list_result_t *result)
 {
     if (atomic_exchange(&result->is_released, 1)) {
-        result->next = ucx_py_dropped;
-        while (!atomic_compare_exchange_weak(&ucx_py_dropped, &result->next,
-                                             result)) {
+        result->next = ucp_ext_list_dropped;
+        while (!atomic_compare_exchange_weak(&ucp_ext_list_dropped,
+                                             &result->next, result)) {
         }
     }
 }
 
-void ucx_py_request_drop(ucx_py_request_t *request)
+void ucp_ext_list_request_drop(ucp_ext_list_request_t *request)
 {
-    ucx_py_request_give_up(&request->result);
+    ucp_ext_list_request_give_up(&request->result);
 }
 
-ucx_py_result_t *ucx_py_take_dropped(void)
+ucp_ext_list_result_t *ucp_ext_list_take_dropped(void)
 {
-    return atomic_exchange(&ucx_py_dropped, NULL);
+    return atomic_exchange(&ucp_ext_list_dropped, NULL);
 }
 
-void ucx_py_request_release(ucx_py_request_t *request)
+void ucp_ext_list_request_release(ucp_ext_list_request_t *request)
 {
-    ucx_py_peer_t *peer = request->peer;
+    ucp_ext_list_peer_t *peer = request->peer;
 
     UCX_CUDA_ASSERT((request->num_operations == 0) && !request->is_ready);
-    ucx_py_manifest_release(request);
-    kh_del(ucx_py_requests, &peer->requests,
-           kh_get(ucx_py_requests, &peer->requests, request->id));
+    ucp_ext_list_manifest_release(request);
+    kh_del(ucp_ext_list_requests, &peer->requests,
+           kh_get(ucp_ext_list_requests, &peer->requests, request->id));
     if (--peer->worker->num_requests == 0) {
         peer->worker->cuda_context = NULL;
     }
 
-    ucx_py_request_report(request);
-    ucx_py_request_give_up(&request->result);
+    ucp_ext_list_request_report(request);
+    ucp_ext_list_request_give_up(&request->result);
 }
 
-void ucx_py_request_free(ucx_py_request_t *request)
+void ucp_ext_list_request_free(ucp_ext_list_request_t *request)
 {
     free(request);
 }

@@ -3,8 +3,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef UCX_PY_TYPES_H_
-#define UCX_PY_TYPES_H_
+#ifndef UCP_EXT_LIST_TYPES_H_
+#define UCP_EXT_LIST_TYPES_H_
 
 #include "api.h"
 
@@ -16,20 +16,20 @@
 
 /* The worker's lock guards every field in this file, and every call of UCP */
 
-typedef struct ucx_py_message ucx_py_message_t;
+typedef struct ucp_ext_list_message ucp_ext_list_message_t;
 
 /* What waits to be matched under one of the user's tags, oldest first */
 typedef struct {
     ucs_list_link_t sends;
     ucs_list_link_t receives;
     ucs_list_link_t manifests;
-} ucx_py_queue_t;
+} ucp_ext_list_queue_t;
 
-KHASH_MAP_INIT_INT64(ucx_py_queues, ucx_py_queue_t *)
-KHASH_MAP_INIT_INT64(ucx_py_requests, ucx_py_request_t *)
-KHASH_MAP_INIT_INT(ucx_py_inodes, uint64_t)
+KHASH_MAP_INIT_INT64(ucp_ext_list_queues, ucp_ext_list_queue_t *)
+KHASH_MAP_INIT_INT64(ucp_ext_list_requests, ucp_ext_list_request_t *)
+KHASH_MAP_INIT_INT(ucp_ext_list_inodes, uint64_t)
 
-struct ucx_py_worker {
+struct ucp_ext_list_worker {
     pthread_mutex_t lock;
     pthread_cond_t request_done;
     pthread_cond_t thread_needed;
@@ -38,7 +38,8 @@ struct ucx_py_worker {
     int is_abandoned;       /* The thread is to end before the peers have */
     int is_finished;        /* The thread has ended */
     int is_polling;         /* The thread sleeps on the descriptors */
-    uint64_t callers_until; /* The thread leaves progress to ucx_py_wait() */
+    uint64_t callers_until; /* The thread leaves progress to ucp_ext_list_wait()
+                             */
 
     ucp_context_h context;
     ucp_worker_h worker;
@@ -48,7 +49,7 @@ struct ucx_py_worker {
     int worker_fd;
     int waiter_fd;
     int knows_cuda;
-    khash_t(ucx_py_inodes) listeners; /* By descriptor */
+    khash_t(ucp_ext_list_inodes) listeners; /* By descriptor */
 
     /* The latest request's context while there are requests. UCP needs one to
      * stage GPU memory. */
@@ -61,18 +62,18 @@ struct ucx_py_worker {
 
 /* peer.h describes the steps of a close */
 typedef enum {
-    UCX_PY_PEER_OPEN,
-    UCX_PY_PEER_WRITING, /* Waits for its tag sends, to send CLOSE */
-    UCX_PY_PEER_READING, /* Waits for its other copies, to send CLOSED */
-    UCX_PY_PEER_IDLE,    /* Waits for the other side's CLOSED */
-    UCX_PY_PEER_CLOSED   /* Waits for its last operations */
-} ucx_py_peer_state_t;
+    UCP_EXT_LIST_PEER_OPEN,
+    UCP_EXT_LIST_PEER_WRITING, /* Waits for its tag sends, to send CLOSE */
+    UCP_EXT_LIST_PEER_READING, /* Waits for its other copies, to send CLOSED */
+    UCP_EXT_LIST_PEER_IDLE,    /* Waits for the other side's CLOSED */
+    UCP_EXT_LIST_PEER_CLOSED   /* Waits for its last operations */
+} ucp_ext_list_peer_state_t;
 
-struct ucx_py_peer {
+struct ucp_ext_list_peer {
     ucs_list_link_t link;
-    ucx_py_worker_t *worker;
+    ucp_ext_list_worker_t *worker;
     atomic_int refcount; /* The worker's list, and Python */
-    ucx_py_peer_state_t state;
+    ucp_ext_list_peer_state_t state;
 
     /* A failed copy ends its endpoint, which control messages must outlast */
     ucp_ep_h control_ep;
@@ -82,7 +83,7 @@ struct ucx_py_peer {
     /* Of control messages. Arrays that go as messages have these plus one. */
     ucp_tag_t send_tag;
     ucp_tag_t receive_tag;
-    ucx_py_message_t *incoming;
+    ucp_ext_list_message_t *incoming;
     void *incoming_request;
     int has_lost_message;
 
@@ -93,8 +94,9 @@ struct ucx_py_peer {
     uint64_t num_tag_receives;
     unsigned num_ep_closes;
 
-    khash_t(ucx_py_queues) queues;
-    khash_t(ucx_py_requests) requests; /* By id, until they are released */
+    khash_t(ucp_ext_list_queues) queues;
+    khash_t(ucp_ext_list_requests)
+            requests; /* By id, until they are released */
 
     ucs_status_t failure; /* The first, which progress turns into a close */
     int is_gone;          /* The control endpoint has failed */
@@ -102,11 +104,11 @@ struct ucx_py_peer {
     int has_remote_close;
     int has_remote_closed;
     uint64_t deadline; /* To act on the failure, or to give up on CLOSED */
-    char reason[UCX_PY_TEXT_SIZE];
+    char reason[UCP_EXT_LIST_TEXT_SIZE];
 };
 
-#define UCX_PY_NO_KEY   UINT32_MAX
-#define UCX_PY_NO_ARRAY UINT32_MAX
+#define UCP_EXT_LIST_NO_KEY   UINT32_MAX
+#define UCP_EXT_LIST_NO_ARRAY UINT32_MAX
 
 typedef struct {
     uint64_t address;
@@ -115,26 +117,27 @@ typedef struct {
     uint32_t type;    /* An offset into the request's type_text */
     int is_on_gpu;
 
-    /* In a receive: an array that overlaps this one, or UCX_PY_NO_ARRAY, and
-     * whether a later one is the very same memory */
+    /* In a receive: an array that overlaps this one, or UCP_EXT_LIST_NO_ARRAY,
+     * and whether a later one is the very same memory */
     uint32_t overlapped;
     int is_repeated;
-    ucx_py_request_t *request;
+    ucp_ext_list_request_t *request;
     void *tag_receive; /* The UCP request, which a close has to cancel */
-} ucx_py_array_t;
+} ucp_ext_list_item_t;
 
 typedef enum {
-    UCX_PY_REQUEST_QUEUED,    /* Waits for its streams, its turn or a match */
-    UCX_PY_REQUEST_ANNOUNCED, /* A send whose manifest has left */
-    UCX_PY_REQUEST_RECEIVING,
-    UCX_PY_REQUEST_RECEIVED, /* Waits for the sender's ACK */
-    UCX_PY_REQUEST_ENDED
-} ucx_py_request_state_t;
+    UCP_EXT_LIST_REQUEST_QUEUED, /* Waits for its streams, its turn or a match
+                                  */
+    UCP_EXT_LIST_REQUEST_ANNOUNCED, /* A send whose manifest has left */
+    UCP_EXT_LIST_REQUEST_RECEIVING,
+    UCP_EXT_LIST_REQUEST_RECEIVED, /* Waits for the sender's ACK */
+    UCP_EXT_LIST_REQUEST_ENDED
+} ucp_ext_list_request_state_t;
 
-struct ucx_py_request {
-    ucx_py_result_t result;
-    ucx_py_peer_t *peer;
-    ucx_py_request_state_t state;
+struct ucp_ext_list_request {
+    ucp_ext_list_result_t result;
+    ucp_ext_list_peer_t *peer;
+    ucp_ext_list_request_state_t state;
     int is_send;
     int is_ready;   /* In the worker's list */
     int is_exposed; /* The other side may touch the arrays */
@@ -150,14 +153,14 @@ struct ucx_py_request {
     uint64_t started_at;
     CUcontext cuda_context;
 
-    ucx_py_message_t *manifest; /* A send's, until it is announced */
+    ucp_ext_list_message_t *manifest; /* A send's, until it is announced */
     uint32_t num_keys;
     ucp_mem_h *memhs;      /* A send's */
     ucp_rkey_h *rkeys;     /* A receive's */
     const char *type_text; /* It lies behind the arrays */
     uint32_t type_text_size;
     uint32_t count;
-    ucx_py_array_t arrays[];
+    ucp_ext_list_item_t arrays[];
 };
 
 #endif

@@ -14,7 +14,7 @@
 #include <ucs/sys/uid.h>
 
 /* clang-format off */
-#define UCX_PY_UCX_CALLS(_each) \
+#define UCP_EXT_LIST_UCX_CALLS(_each) \
     _each(const char *, ucs_status_string, (ucs_status_t a), (a)) \
     _each(uint64_t, ucs_get_system_id, (void), ()) \
     _each(void, ucs_log_push_handler, (ucs_log_func_t a), (a)) \
@@ -53,11 +53,11 @@
     _each(void, ucp_request_free, (void *a), (a))
 /* clang-format on */
 
-UCX_PY_UCX_CALLS(UCX_CUDA_FORWARD)
+UCP_EXT_LIST_UCX_CALLS(UCX_CUDA_FORWARD)
 
-ucs_status_t ucx_py_bind(void *library)
+ucs_status_t ucp_ext_list_bind(void *library)
 {
-    if (UCX_PY_UCX_CALLS(UCX_CUDA_FORWARD_BIND) 1) {
+    if (UCP_EXT_LIST_UCX_CALLS(UCX_CUDA_FORWARD_BIND) 1) {
         return UCS_OK;
     }
 
