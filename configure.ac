@@ -37,7 +37,6 @@ AC_CONFIG_FILES([Makefile
                  src/uct/cuda_ipc_rc/Makefile
                  src/ucp_ext/Makefile
                  src/ucp_ext/ucx-ucp-ext.pc
-                 src/ucp_ext/list/Makefile
                  src/tools/perf/Makefile
                  src/tools/perf/gpu/Makefile
                  examples/Makefile

@@ -1,1 +1,1 @@
-SUBDIRS = common uct/cuda_ipc_rc ucp_ext ucp_ext/list tools/perf
+SUBDIRS = common uct/cuda_ipc_rc ucp_ext tools/perf

@@ -8,6 +8,10 @@
 
 #include <dlfcn.h>
 
+/* The minor versions of UCX 1 that our libraries serve */
+#define UCX_CUDA_OLDEST_UCX 19
+#define UCX_CUDA_NEWEST_UCX 23
+
 /* Calls `visit` with a handle of each loaded library whose file is NAME.so* or,
  * as in a wheel, NAME-*. Those libraries then never unload. Stops at the first
  * result that is not zero, and returns it. */

@@ -1,21 +1,26 @@
 include $(top_srcdir)/config/common.am
 
-lib_LTLIBRARIES    = libucp_ext.la
-noinst_LTLIBRARIES = libwaiter.la
+lib_LTLIBRARIES = libucp_ext.la
 
 apidir      = $(includedir)/ucp_ext
-api_HEADERS = ucp_ext.h
+api_HEADERS = ucp_ext.h ucp_ext_list.h
 
 pkgconfigdir   = $(libdir)/pkgconfig
 pkgconfig_DATA = ucx-ucp-ext.pc
 
 # It never unloads, as a CUDA callback may come after the last worker is gone.
-libucp_ext_la_LIBADD  = libwaiter.la $(top_builddir)/src/common/libcommon.la \
-                        -lucp -lucs $(CUDA_LIBS) -ldl
+libucp_ext_la_LIBADD  = $(top_builddir)/src/common/libcommon.la \
+                        $(top_builddir)/src/common/liblibraries.la $(CUDA_LIBS)
 libucp_ext_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
-                        -Wl,--version-script=$(srcdir)/libucp_ext.map
+                        -Wl,-z,defs -Wl,--version-script=$(srcdir)/libucp_ext.map
 libucp_ext_la_SOURCES = \
+	base/check.h \
+	base/log.c base/log.h \
+	base/module.c base/module.h \
+	base/prefetch.h \
+	base/slab.c base/slab.h \
 	base/ucp_private.h \
+	base/ucx.c base/ucx.h \
 	channel/channel.h \
 	channel/channel_kernel.h \
 	channel/commands.c channel/commands.h \
@@ -31,6 +36,27 @@ libucp_ext_la_SOURCES = \
 	channel/transport.c channel/transport.h \
 	channel/watch.c channel/watch.h \
 	channel/wire.c channel/wire.h \
+	list/access.c list/access.h \
+	list/address.c list/address.h \
+	list/arrays.c list/arrays.h \
+	list/calls.c \
+	list/data.c list/data.h \
+	list/error.h \
+	list/fork.c list/fork.h \
+	list/format.c list/format.h \
+	list/manifest.c list/manifest.h \
+	list/message.c list/message.h \
+	list/operation.h \
+	list/peer.c list/peer.h \
+	list/process.c list/process.h \
+	list/progress.c list/progress.h \
+	list/protocol.c list/protocol.h \
+	list/queue.c list/queue.h \
+	list/request.c list/request.h \
+	list/running.c list/running.h \
+	list/settings.c list/settings.h \
+	list/types.h \
+	list/worker.c \
 	request/am.c request/am.h \
 	request/calls.c \
 	request/lifecycle.c \
@@ -38,12 +64,7 @@ libucp_ext_la_SOURCES = \
 	request/request.c request/request.h \
 	request/schedule.c request/schedule.h \
 	request/transfer.c request/transfer.h \
-	request/worker.h
-
-libwaiter_la_SOURCES = \
-	base/check.h \
-	base/prefetch.h \
-	base/slab.c base/slab.h \
+	request/worker.h \
 	waiter/callback.c waiter/callback.h \
 	waiter/queues.c waiter/queues.h \
 	waiter/sleep.c waiter/sleep.h \

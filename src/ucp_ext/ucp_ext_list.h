@@ -15,7 +15,9 @@ BEGIN_C_DECLS
  * started apart. See ucp_ext_list(7).
  *
  * Any thread may make any call, and handles may be given up in any order. A
- * call that fails logs nothing, and leaves its cause in ucp_ext_last_error().
+ * call that returns an error leaves its cause in ucp_ext_last_error(), and logs
+ * it only if an argument is NULL or out of range.
+ *
  * In a forked child, calls on the parent's handles fail with UCS_ERR_REJECTED
  * or do nothing, except that a request can still be queried.
  */
@@ -159,8 +161,9 @@ ucs_status_t ucp_ext_list_recv(ucp_ext_list_peer_h peer,
 
 
 /* A request is *done* when its status is final, and *released* when nothing
- * touches its buffers any more. One that succeeds is both at once. One that
- * fails is released later, when the other side's copies have ended. */
+ * touches its buffers any more. One that succeeds is both at once, unless its
+ * peer closes just then. One that fails is released later, when the other
+ * side's copies have ended. */
 
 enum ucp_ext_list_request_attr_field {
     UCP_EXT_LIST_REQUEST_ATTR_FIELD_RELEASED      = UCS_BIT(0),
@@ -218,8 +221,8 @@ ucp_ext_list_request_wait(ucp_ext_list_request_h request,
 
 /**
  * Name an eventfd to write when the request becomes done, or none with -1.
- * Check the status afterwards. Keep the descriptor open until the request is
- * released, or another is named.
+ * Check the status afterwards. Keep the descriptor open until another is named,
+ * or ucp_ext_list_request_free() has reported the release.
  */
 ucs_status_t ucp_ext_list_request_notify(ucp_ext_list_request_h request,
                                          int fd);
@@ -235,8 +238,8 @@ ucs_status_t ucp_ext_list_request_cancel(ucp_ext_list_request_h request);
  * Give up the handle. The transfer goes on. It takes no lock.
  *
  * @param callback May be NULL.
- * @return UCS_OK if the request is released: no callback then. UCS_INPROGRESS
- *         if its release will call the callback, once.
+ * @return UCS_OK: the request is released, and there is no callback.
+ *         UCS_INPROGRESS: the callback comes once, after the release.
  */
 ucs_status_t ucp_ext_list_request_free(ucp_ext_list_request_h request,
                                        ucp_ext_list_release_callback_t callback,

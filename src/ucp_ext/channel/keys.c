@@ -8,6 +8,7 @@
 
 #include <common/clock.h>
 #include <common/pointer.h>
+#include <ucp_ext/base/ucx.h>
 #include <ucs/sys/math.h>
 
 #include <stdlib.h>
@@ -83,7 +84,8 @@ static ucs_status_t ucp_ext_keys_refuse(CUdeviceptr buffer,
 static void ucp_ext_export_destroy(ucp_ext_keys_t *keys,
                                    ucp_ext_export_t *entry)
 {
-    const ucs_status_t status = ucp_mem_unmap(keys->context, entry->memh);
+    const ucs_status_t status = ucp_ext_ucx.ucp_mem_unmap(keys->context,
+                                                          entry->memh);
 
     if (status != UCS_OK) {
         ucs_diag("ucp_mem_unmap failed: %s", ucs_status_string(status));
@@ -133,7 +135,8 @@ static ucs_status_t ucp_ext_export_pack(ucp_ext_keys_t *keys,
     size_t length;
     void *key;
 
-    status = ucp_rkey_pack(keys->context, entry->memh, &key, &length);
+    status = ucp_ext_ucx.ucp_rkey_pack(keys->context, entry->memh, &key,
+                                       &length);
     if (status != UCS_OK) {
         return status;
     }
@@ -146,7 +149,7 @@ static ucs_status_t ucp_ext_export_pack(ucp_ext_keys_t *keys,
         status = UCS_ERR_UNSUPPORTED;
     }
 
-    ucp_rkey_buffer_release(key);
+    ucp_ext_ucx.ucp_rkey_buffer_release(key);
     return status;
 }
 
@@ -172,7 +175,7 @@ static ucs_status_t ucp_ext_export_create(ucp_ext_keys_t *keys, uint64_t base,
         ucp_ext_exports_sweep(keys, base, size);
     }
 
-    status = ucp_mem_map(keys->context, &params, &entry->memh);
+    status = ucp_ext_ucx.ucp_mem_map(keys->context, &params, &entry->memh);
     if (status != UCS_OK) {
         free(entry);
         return status;
@@ -271,7 +274,7 @@ ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
 static void ucp_ext_import_destroy(ucp_ext_import_t *import)
 {
     ucs_list_del(&import->link);
-    ucp_rkey_destroy(import->rkey);
+    ucp_ext_ucx.ucp_rkey_destroy(import->rkey);
     free(import);
 }
 
@@ -353,7 +356,8 @@ static ucs_status_t ucp_ext_import_create(ucp_ext_keys_t *keys,
         ucp_ext_imports_sweep(keys);
     }
 
-    status = ucp_ep_rkey_unpack(keys->ep, region.key, &import->rkey);
+    status = ucp_ext_ucx.ucp_ep_rkey_unpack(keys->ep, region.key,
+                                            &import->rkey);
     if (status != UCS_OK) {
         free(import);
         return status;

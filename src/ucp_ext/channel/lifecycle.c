@@ -11,6 +11,7 @@
 #include "lifecycle.h"
 
 #include <ucp_ext/base/check.h>
+#include <ucp_ext/base/ucx.h>
 
 #include <stdlib.h>
 
@@ -49,6 +50,11 @@ ucs_status_t ucp_ext_channel_create(ucp_context_h context, ucp_ep_h ep,
     const ucp_ext_gpu_t *gpu;
     ucx_cuda_scope_t scope;
     ucs_status_t status;
+
+    status = ucp_ext_ucx_bind(&ucp_ext_ucx);
+    if (status != UCS_OK) {
+        return status;
+    }
 
     if (!UCP_EXT_REQUIRE(context != NULL) || !UCP_EXT_REQUIRE(ep != NULL) ||
         !UCP_EXT_REQUIRE(channel_p != NULL) ||

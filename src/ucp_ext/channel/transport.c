@@ -5,7 +5,9 @@
 
 #include "transport.h"
 
-#include <dlfcn.h>
+#include <ucp_ext/base/module.h>
+#include <ucp_ext/base/ucx.h>
+
 #include <pthread.h>
 #include <string.h>
 
@@ -18,17 +20,12 @@ static struct {
     void (*count_copy)(uint64_t length);
 } ucp_ext_rc;
 
-/* UCX has loaded its modules by now, and cuda_rc's never unloads */
+/* UCX has loaded its modules by now */
 static void ucp_ext_rc_find(void)
 {
-    void *module = dlopen("libuct_cudarc.so.0", RTLD_LAZY | RTLD_NOLOAD);
-
-    if (module != NULL) {
-        ucp_ext_rc.take_pins  = dlsym(module, "uct_cuda_ipc_rc_take_pins");
-        ucp_ext_rc.unpin      = dlsym(module, "uct_cuda_ipc_rc_unpin");
-        ucp_ext_rc.count_copy = dlsym(module, "uct_cuda_ipc_rc_count_copy");
-        dlclose(module);
-    }
+    ucp_ext_rc.take_pins  = ucp_ext_module_find("uct_cuda_ipc_rc_take_pins");
+    ucp_ext_rc.unpin      = ucp_ext_module_find("uct_cuda_ipc_rc_unpin");
+    ucp_ext_rc.count_copy = ucp_ext_module_find("uct_cuda_ipc_rc_count_copy");
 }
 
 int ucp_ext_rc_serves(ucp_ep_h ep)
@@ -41,7 +38,7 @@ int ucp_ext_rc_serves(ucp_ep_h ep)
                                          .entry_size  = sizeof(lanes[0])}};
 
     pthread_once(&once, ucp_ext_rc_find);
-    if (ucp_ep_query(ep, &attr) != UCS_OK) {
+    if (ucp_ext_ucx.ucp_ep_query(ep, &attr) != UCS_OK) {
         return 0;
     }
 
@@ -69,7 +66,7 @@ ucs_status_t ucp_ext_rc_rkey_ptr(ucp_rkey_h rkey, uint64_t address,
 
     *pin_p = NULL;
     ucp_ext_rc_take_pins(pin_p);
-    status = ucp_rkey_ptr(rkey, address, &pointer);
+    status = ucp_ext_ucx.ucp_rkey_ptr(rkey, address, &pointer);
     ucp_ext_rc_take_pins(NULL);
     if (status != UCS_OK) {
         ucp_ext_rc_unpin(*pin_p);

@@ -5,6 +5,7 @@
 
 #include "arrays.h"
 #include "error.h"
+#include "format.h"
 
 #include <common/pointer.h>
 #include <ucs/sys/math.h>
@@ -124,10 +125,11 @@ static void ucp_ext_list_layout_add(ucp_ext_list_layout_t *layout,
 }
 
 /* In the order of addresses, an allocation takes one query of the driver */
-static ucs_status_t ucp_ext_list_arrays_locate(ucp_ext_list_request_t *request,
-                                               ucp_ext_list_item_t **sorted,
-                                               uint32_t count,
-                                               ucp_ext_list_layout_t *layout)
+static ucs_status_t
+ucp_ext_list_arrays_locate(ucp_ext_list_request_t *request,
+                           const ucp_ext_list_array_t *arrays,
+                           ucp_ext_list_item_t **sorted, uint32_t count,
+                           ucp_ext_list_layout_t *layout)
 {
     ucx_cuda_pointer_t pointer = {.kind = UCX_CUDA_MEMORY_HOST}, previous;
     CUdevice device            = CU_DEVICE_INVALID;
@@ -152,13 +154,16 @@ static ucs_status_t ucp_ext_list_arrays_locate(ucp_ext_list_request_t *request,
             is_new_region = !ucp_ext_list_is_continued(&previous, &pointer);
         }
 
-        if (pointer.is_pinned) {
+        if (pointer.is_pinned ||
+            ((pointer.kind == UCX_CUDA_MEMORY_HOST) &&
+             (arrays[index].memory == UCP_EXT_LIST_MEMORY_UNKNOWN))) {
             array->is_on_gpu = 0;
             continue;
         }
         if (!ucx_cuda_pointer_covers(&pointer, array->address, array->size)) {
-            ucs_error("array %u does not lie in a live GPU allocation", index);
-            return UCS_ERR_INVALID_PARAM;
+            return ucp_ext_fail(
+                    UCS_ERR_INVALID_PARAM,
+                    "array %u does not lie in a live GPU allocation", index);
         }
 
         if (device == CU_DEVICE_INVALID) {
@@ -168,9 +173,10 @@ static ucs_status_t ucp_ext_list_arrays_locate(ucp_ext_list_request_t *request,
                 return status;
             }
         } else if (device != pointer.device) {
-            ucs_error("the arrays are on GPUs %d and %d, and a list takes one",
-                      device, pointer.device);
-            return UCS_ERR_INVALID_PARAM;
+            return ucp_ext_fail(
+                    UCS_ERR_INVALID_PARAM,
+                    "the arrays are on GPUs %d and %d, and a list takes one",
+                    device, pointer.device);
         }
 
         if (ucp_ext_list_is_shareable(&pointer)) {
@@ -181,8 +187,33 @@ static ucs_status_t ucp_ext_list_arrays_locate(ucp_ext_list_request_t *request,
     return UCS_OK;
 }
 
+/* Returns NULL, or what is wrong with it */
+static const char *ucp_ext_list_array_flaw(const ucp_ext_list_array_t *array)
+{
+    if (((array->length > 0) && (array->buffer == NULL)) ||
+        (array->length > UINTPTR_MAX - (uintptr_t)array->buffer)) {
+        return "has no memory";
+    }
+    if (array->memory > UCP_EXT_LIST_MEMORY_CUDA) {
+        return "names no kind of memory";
+    }
+    return ((array->ndim > 1) && (array->shape == NULL)) ?
+                   "has dimensions, and no shape" :
+                   NULL;
+}
+
+/* A driver that has not started knows no memory, and refuses every query */
+static int ucp_ext_list_may_be_on_gpu(const ucp_ext_list_array_t *array)
+{
+    int num_devices;
+
+    return (array->memory == UCP_EXT_LIST_MEMORY_UNKNOWN) ?
+                   (cuDeviceGetCount(&num_devices) == CUDA_SUCCESS) :
+                   (array->memory == UCP_EXT_LIST_MEMORY_CUDA);
+}
+
 ucs_status_t ucp_ext_list_arrays_init(ucp_ext_list_request_t *request,
-                                      const ucp_ext_list_post_params_t *params,
+                                      const ucp_ext_list_array_t *arrays,
                                       ucp_ext_list_layout_t *layout)
 {
     const size_t room            = request->count + 1;
@@ -199,31 +230,32 @@ ucs_status_t ucp_ext_list_arrays_init(ucp_ext_list_request_t *request,
         return ucp_ext_list_no_memory();
     }
 
-    for (uint32_t i = 0; i < request->count; ++i) {
-        ucp_ext_list_item_t *array = &request->arrays[i];
+    for (uint32_t i = 0; (i < request->count) && (status == UCS_OK); ++i) {
+        const char *flaw = ucp_ext_list_array_flaw(&arrays[i]);
 
-        *array = (ucp_ext_list_item_t){.address    = params->addresses[i],
-                                       .size       = params->sizes[i],
-                                       .type       = params->types[i],
-                                       .overlapped = UCP_EXT_LIST_NO_ARRAY,
-                                       .is_on_gpu  = params->are_on_gpu[i],
-                                       .request    = request};
+        request->arrays[i] = (ucp_ext_list_item_t){
+                .address    = (uintptr_t)arrays[i].buffer,
+                .size       = arrays[i].length,
+                .overlapped = UCP_EXT_LIST_NO_ARRAY,
+                .is_on_gpu  = ucp_ext_list_may_be_on_gpu(&arrays[i]),
+                .request    = request};
 
         layout->region_of[i] = UCP_EXT_LIST_NO_KEY;
-        if ((array->size > 0) && (array->address == 0)) {
-            ucs_error("array %u has no memory", i);
-            status = UCS_ERR_INVALID_PARAM;
-        } else if (array->size > 0) {
-            sorted[num_sorted++] = array;
+        if (flaw != NULL) {
+            status = ucp_ext_fail(UCS_ERR_INVALID_PARAM, "array %u %s", i,
+                                  flaw);
+        } else if (arrays[i].length > 0) {
+            sorted[num_sorted++] = &request->arrays[i];
         }
     }
 
     if (status == UCS_OK) {
+        ucp_ext_list_formats_pack(request, arrays);
         qsort(sorted, num_sorted, sizeof(*sorted), ucp_ext_list_compare_arrays);
         if (!request->is_send) {
             ucp_ext_list_arrays_find_overlaps(request, sorted, num_sorted);
         }
-        status = ucp_ext_list_arrays_locate(request, sorted, num_sorted,
+        status = ucp_ext_list_arrays_locate(request, arrays, sorted, num_sorted,
                                             layout);
     }
 

@@ -23,11 +23,11 @@ typedef struct {
             *region_of; /* By array: a region's index, or UCP_EXT_LIST_NO_KEY */
 } ucp_ext_list_layout_t;
 
-/* Fills in the request's arrays and CUDA context. The layout has one region per
- * shareable allocation, from the first array in it to the last. It needs a
- * clean-up after a failure too. */
+/* Fills in the request's arrays, formats and CUDA context. The layout has one
+ * region per shareable allocation, from the first array in it to the last. It
+ * needs a clean-up after a failure too. */
 ucs_status_t ucp_ext_list_arrays_init(ucp_ext_list_request_t *request,
-                                      const ucp_ext_list_post_params_t *params,
+                                      const ucp_ext_list_array_t *arrays,
                                       ucp_ext_list_layout_t *layout);
 
 void ucp_ext_list_layout_cleanup(ucp_ext_list_layout_t *layout);

@@ -30,7 +30,7 @@ static void ucp_ext_list_data_moved(void *operation, ucs_status_t status,
         ucp_ext_list_note_failure(peer, status);
     }
     ucp_ext_list_note_completion(array->request);
-    ucp_request_free(operation);
+    ucp_ext_own_ucx.ucp_request_free(operation);
 }
 
 static void ucp_ext_list_data_received(void *operation, ucs_status_t status,
@@ -99,8 +99,9 @@ static void *ucp_ext_list_data_receive_tag(ucp_ext_list_item_t *array,
     param.cb.recv = ucp_ext_list_data_received;
     return ucp_ext_list_data_started(
             array->request, &peer->num_tag_receives,
-            ucp_tag_recv_nbx(peer->worker->worker, buffer, count,
-                             peer->receive_tag + 1, UINT64_MAX, &param));
+            ucp_ext_own_ucx.ucp_tag_recv_nbx(peer->worker->worker, buffer,
+                                             count, peer->receive_tag + 1,
+                                             UINT64_MAX, &param));
 }
 
 static void
@@ -125,9 +126,10 @@ ucp_ext_list_data_post_receives(ucp_ext_list_request_t *request,
         if (array->is_on_gpu && (entry->key != UCP_EXT_LIST_NO_KEY)) {
             ucp_ext_list_data_started(
                     request, &peer->num_gets,
-                    ucp_get_nbx(peer->data_ep, (void *)array->address,
-                                array->size, entry->address,
-                                request->rkeys[entry->key], &param));
+                    ucp_ext_own_ucx.ucp_get_nbx(
+                            peer->data_ep, (void *)array->address, array->size,
+                            entry->address, request->rkeys[entry->key],
+                            &param));
             continue;
         }
 
@@ -186,10 +188,11 @@ ucp_ext_list_data_start_send(ucp_ext_list_request_t *request,
 
         array = &request->arrays[wanted[i]];
         param = ucp_ext_list_data_param(array);
-        ucp_ext_list_data_started(
-                request, &peer->num_tag_sends,
-                ucp_tag_send_nbx(peer->data_ep, (void *)array->address,
-                                 array->size, peer->send_tag + 1, &param));
+        ucp_ext_list_data_started(request, &peer->num_tag_sends,
+                                  ucp_ext_own_ucx.ucp_tag_send_nbx(
+                                          peer->data_ep, (void *)array->address,
+                                          array->size, peer->send_tag + 1,
+                                          &param));
     }
 }
 

@@ -5,8 +5,6 @@
 
 #include "fork.h"
 
-#include <ucs/async/async_fwd.h>
-
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -30,7 +28,7 @@ static int ucp_ext_list_is_ucx_listener(int fd)
 {
     return ucp_ext_list_socket_option(fd, SO_ACCEPTCONN) &&
            (ucp_ext_list_socket_option(fd, SO_DOMAIN) != AF_UNIX) &&
-           (ucs_async_modify_handler(
+           (ucp_ext_own_ucx.ucs_async_modify_handler(
                     fd, UCS_EVENT_SET_EVREAD | UCS_EVENT_SET_EVERR) == UCS_OK);
 }
 
@@ -100,7 +98,7 @@ static void ucp_ext_list_epoll_drop_sockets(int epoll_fd, int depth,
     fclose(info);
 }
 
-void ucp_ext_list_worker_disown(ucp_ext_list_worker_t *worker)
+void ucp_ext_list_fork_drop_sockets(ucp_ext_list_worker_t *worker)
 {
     const int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     uint64_t inode;

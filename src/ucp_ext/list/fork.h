@@ -14,4 +14,7 @@
 /* For a new worker. Its listeners are in no epoll set that it knows. */
 void ucp_ext_list_fork_note_listeners(ucp_ext_list_worker_t *worker);
 
+/* For the child */
+void ucp_ext_list_fork_drop_sockets(ucp_ext_list_worker_t *worker);
+
 #endif

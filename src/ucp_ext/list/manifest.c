@@ -5,6 +5,7 @@
 
 #include "manifest.h"
 #include "error.h"
+#include "format.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,18 +17,13 @@ ucp_ext_list_manifest_keys_offset(const ucp_ext_list_manifest_t *manifest)
 {
     return sizeof(*manifest) +
            (manifest->count * sizeof(ucp_ext_list_entry_t)) +
-           manifest->type_text_size;
+           manifest->formats_size;
 }
 
 static const char *
-ucp_ext_list_manifest_type_text(const ucp_ext_list_manifest_t *manifest)
+ucp_ext_list_manifest_formats(const ucp_ext_list_manifest_t *manifest)
 {
     return (const char *)&manifest->entries[manifest->count];
-}
-
-static const char *ucp_ext_list_shape_after(const char *dtype)
-{
-    return dtype + strlen(dtype) + 1;
 }
 
 /* `room` is what the manifest's body can hold */
@@ -67,18 +63,18 @@ ucp_ext_list_manifest_add_region(ucp_ext_list_request_t *request, size_t *room,
     size_t length;
     void *key;
 
-    status = UCP_EXT_LIST_CALL(ucp_mem_map, request->peer->worker->context,
-                               &params, memh);
+    status = UCP_EXT_LIST_CALL(ucp_mem_map, request->worker->context, &params,
+                               memh);
     if (status != UCS_OK) {
         return status;
     }
 
     ++request->num_keys;
-    status = UCP_EXT_LIST_CALL(ucp_rkey_pack, request->peer->worker->context,
-                               *memh, &key, &length);
+    status = UCP_EXT_LIST_CALL(ucp_rkey_pack, request->worker->context, *memh,
+                               &key, &length);
     if (status == UCS_OK) {
         status = ucp_ext_list_manifest_add_key(request, room, key, length);
-        ucp_rkey_buffer_release(key);
+        ucp_ext_own_ucx.ucp_rkey_buffer_release(key);
     }
     return status;
 }
@@ -90,10 +86,10 @@ ucs_status_t ucp_ext_list_manifest_pack(ucp_ext_list_request_t *request,
                                           .send_id = request->id,
                                           .tag     = request->tag};
     const ucp_ext_list_manifest_t head = {
-            .count          = request->count,
-            .num_keys       = layout->num_regions,
-            .type_text_size = request->type_text_size,
-            .sender         = ucp_ext_list_process_self()};
+            .count        = request->count,
+            .num_keys     = layout->num_regions,
+            .formats_size = request->formats_size,
+            .sender       = ucp_ext_list_process_self()};
     size_t room         = ucp_ext_list_manifest_keys_offset(&head);
     ucs_status_t status = UCS_OK;
     ucp_ext_list_manifest_t *manifest;
@@ -106,14 +102,13 @@ ucs_status_t ucp_ext_list_manifest_pack(ucp_ext_list_request_t *request,
 
     manifest  = (ucp_ext_list_manifest_t *)request->manifest->body;
     *manifest = head;
-    memcpy(&manifest->entries[head.count], request->type_text,
-           head.type_text_size);
+    memcpy(&manifest->entries[head.count], request->formats, head.formats_size);
     for (uint32_t i = 0; i < request->count; ++i) {
         manifest->entries[i] = (ucp_ext_list_entry_t){
                 .address = request->arrays[i].address,
                 .size    = request->arrays[i].size,
                 .key     = layout->region_of[i],
-                .type    = request->arrays[i].type};
+                .format  = request->arrays[i].format};
     }
 
     for (uint32_t i = 0; (i < layout->num_regions) && (status == UCS_OK); ++i) {
@@ -147,13 +142,10 @@ ucp_ext_list_manifest_next_key(const ucp_ext_list_message_t *message,
 static int ucp_ext_list_entry_is_valid(const ucp_ext_list_manifest_t *manifest,
                                        const ucp_ext_list_entry_t *entry)
 {
-    const char *text = ucp_ext_list_manifest_type_text(manifest);
-    const char *end  = text + manifest->type_text_size;
-
     return ((entry->key == UCP_EXT_LIST_NO_KEY) ||
             (entry->key < manifest->num_keys)) &&
-           (entry->type < manifest->type_text_size) && (end[-1] == '\0') &&
-           (ucp_ext_list_shape_after(text + entry->type) < end);
+           ucp_ext_list_format_is_valid(ucp_ext_list_manifest_formats(manifest),
+                                        manifest->formats_size, entry->format);
 }
 
 int ucp_ext_list_manifest_is_valid(const ucp_ext_list_message_t *message)
@@ -184,21 +176,6 @@ int ucp_ext_list_manifest_is_valid(const ucp_ext_list_message_t *message)
     return 1;
 }
 
-static int ucp_ext_list_names_match(uint32_t index, const char *what,
-                                    const char *sent, const char *received,
-                                    char text[UCP_EXT_LIST_TEXT_SIZE])
-{
-    if ((*sent == '\0') || (*received == '\0') ||
-        (strcmp(sent, received) == 0)) {
-        return 1;
-    }
-
-    snprintf(text, UCP_EXT_LIST_TEXT_SIZE,
-             "array %u has the %s %.90s in the send, and %.90s in the receive",
-             index, what, sent, received);
-    return 0;
-}
-
 static int ucp_ext_list_entry_fits(const ucp_ext_list_manifest_t *manifest,
                                    const ucp_ext_list_request_t *request,
                                    uint32_t index,
@@ -206,14 +183,11 @@ static int ucp_ext_list_entry_fits(const ucp_ext_list_manifest_t *manifest,
 {
     const ucp_ext_list_entry_t *entry = &manifest->entries[index];
     const ucp_ext_list_item_t *array  = &request->arrays[index];
-    const char *sent = ucp_ext_list_manifest_type_text(manifest) + entry->type;
-    const char *received = request->type_text + array->type;
-    const uint32_t other = array->overlapped;
+    const uint32_t other              = array->overlapped;
 
-    if (!ucp_ext_list_names_match(index, "dtype", sent, received, text) ||
-        !ucp_ext_list_names_match(index, "shape",
-                                  ucp_ext_list_shape_after(sent),
-                                  ucp_ext_list_shape_after(received), text)) {
+    if (!ucp_ext_list_formats_match(
+                ucp_ext_list_manifest_formats(manifest) + entry->format,
+                request->formats + array->format, index, text)) {
         return 0;
     }
 
@@ -277,7 +251,7 @@ ucs_status_t ucp_ext_list_manifest_unpack(const ucp_ext_list_message_t *message,
     }
 
     while ((request->num_keys < manifest->num_keys) && (status == UCS_OK)) {
-        status = ucp_ep_rkey_unpack(
+        status = ucp_ext_own_ucx.ucp_ep_rkey_unpack(
                 request->peer->data_ep,
                 ucp_ext_list_manifest_next_key(message, &offset), &rkey);
         if (status == UCS_OK) {
@@ -291,8 +265,8 @@ void ucp_ext_list_manifest_unmap(ucp_ext_list_request_t *request)
 {
     while (request->is_send && (request->num_keys > 0)) {
         /* UCP logs its own failure, and the request's result stands */
-        (void)ucp_mem_unmap(request->peer->worker->context,
-                            request->memhs[--request->num_keys]);
+        (void)ucp_ext_own_ucx.ucp_mem_unmap(
+                request->worker->context, request->memhs[--request->num_keys]);
     }
 }
 
@@ -300,7 +274,7 @@ void ucp_ext_list_manifest_release(ucp_ext_list_request_t *request)
 {
     ucp_ext_list_manifest_unmap(request);
     for (uint32_t i = 0; i < request->num_keys; ++i) {
-        ucp_rkey_destroy(request->rkeys[i]);
+        ucp_ext_own_ucx.ucp_rkey_destroy(request->rkeys[i]);
     }
 
     free(request->manifest);

@@ -15,16 +15,16 @@
 typedef struct {
     uint64_t address;
     uint64_t size;
-    uint32_t key;  /* An index, or UCP_EXT_LIST_NO_KEY */
-    uint32_t type; /* An offset into the text of the types */
+    uint32_t key;    /* An index, or UCP_EXT_LIST_NO_KEY */
+    uint32_t format; /* An offset into the table of formats */
 } ucp_ext_list_entry_t;
 
-/* The text of the types follows the entries. Then come the keys, each after its
+/* The table of formats follows the entries. Then come the keys, each after its
  * length as a uint64_t. */
 typedef struct {
     uint32_t count;
     uint32_t num_keys;
-    uint32_t type_text_size;
+    uint32_t formats_size;
     uint32_t padding;
     ucp_ext_list_process_t sender;
     ucp_ext_list_entry_t entries[];

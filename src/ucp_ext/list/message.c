@@ -40,7 +40,7 @@ static void ucp_ext_list_message_sent(void *operation, ucs_status_t status,
 
     free(message);
     if (operation != NULL) {
-        ucp_request_free(operation);
+        ucp_ext_own_ucx.ucp_request_free(operation);
     }
 }
 
@@ -65,9 +65,9 @@ void ucp_ext_list_message_send(ucp_ext_list_peer_t *peer,
         ++message->request->num_operations;
     }
 
-    result = ucp_tag_send_nbx(peer->control_ep, &message->header,
-                              sizeof(message->header) + message->length,
-                              peer->send_tag, &param);
+    result = ucp_ext_own_ucx.ucp_tag_send_nbx(
+            peer->control_ep, &message->header,
+            sizeof(message->header) + message->length, peer->send_tag, &param);
     if (!UCS_PTR_IS_PTR(result)) {
         ucp_ext_list_message_sent(NULL, UCS_PTR_STATUS(result), message);
     }
@@ -95,8 +95,8 @@ ucp_ext_list_message_start_receive(ucp_ext_list_peer_t *peer)
     ucp_tag_message_h match;
     ucs_status_ptr_t result;
 
-    if (ucp_tag_probe_nb(worker, peer->receive_tag, UINT64_MAX, 0, &info) ==
-        NULL) {
+    if (ucp_ext_own_ucx.ucp_tag_probe_nb(worker, peer->receive_tag, UINT64_MAX,
+                                         0, &info) == NULL) {
         return UCS_OK;
     }
     if (info.length < sizeof(ucp_ext_list_header_t)) {
@@ -110,9 +110,11 @@ ucp_ext_list_message_start_receive(ucp_ext_list_peer_t *peer)
         return UCS_ERR_NO_MEMORY;
     }
 
-    match  = ucp_tag_probe_nb(worker, peer->receive_tag, UINT64_MAX, 1, &info);
-    result = ucp_tag_msg_recv_nbx(worker, &peer->incoming->header, info.length,
-                                  match, &ucp_ext_list_host_param);
+    match  = ucp_ext_own_ucx.ucp_tag_probe_nb(worker, peer->receive_tag,
+                                              UINT64_MAX, 1, &info);
+    result = ucp_ext_own_ucx.ucp_tag_msg_recv_nbx(
+            worker, &peer->incoming->header, info.length, match,
+            &ucp_ext_list_host_param);
     peer->incoming_request = UCS_PTR_IS_PTR(result) ? result : NULL;
     return UCS_PTR_STATUS(result);
 }
@@ -130,11 +132,12 @@ ucp_ext_list_message_t *ucp_ext_list_message_receive(ucp_ext_list_peer_t *peer)
     }
 
     if (peer->incoming_request != NULL) {
-        status = ucp_request_check_status(peer->incoming_request);
+        status = ucp_ext_own_ucx.ucp_request_check_status(
+                peer->incoming_request);
         if (status == UCS_INPROGRESS) {
             return NULL;
         }
-        ucp_request_free(peer->incoming_request);
+        ucp_ext_own_ucx.ucp_request_free(peer->incoming_request);
         peer->incoming_request = NULL;
     }
 
@@ -157,11 +160,12 @@ void ucp_ext_list_message_drop_unexpected(ucp_ext_list_worker_t *worker)
     ucp_tag_message_h match;
     ucs_status_ptr_t result;
 
-    while ((match = ucp_tag_probe_nb(worker->worker, 0, 0, 1, &info)) != NULL) {
-        result = ucp_tag_msg_recv_nbx(worker->worker, NULL, 0, match,
-                                      &ucp_ext_list_host_param);
+    while ((match = ucp_ext_own_ucx.ucp_tag_probe_nb(worker->worker, 0, 0, 1,
+                                                     &info)) != NULL) {
+        result = ucp_ext_own_ucx.ucp_tag_msg_recv_nbx(
+                worker->worker, NULL, 0, match, &ucp_ext_list_host_param);
         if (UCS_PTR_IS_PTR(result)) {
-            ucp_request_free(result);
+            ucp_ext_own_ucx.ucp_request_free(result);
         }
     }
 }

@@ -40,7 +40,7 @@ static inline void ucp_ext_list_note_loss(ucp_ext_list_peer_t *peer,
 /* Has progress look at the request, once it has no operation in flight */
 static inline void ucp_ext_list_note_ready(ucp_ext_list_request_t *request)
 {
-    ucp_ext_list_worker_t *worker = request->peer->worker;
+    ucp_ext_list_worker_t *worker = request->worker;
 
     UCX_CUDA_ASSERT_LOCKED(&worker->lock);
     if ((request->num_operations == 0) && !request->is_ready) {

@@ -4,6 +4,8 @@
  */
 
 #include "peer.h"
+#include "access.h"
+#include "address.h"
 #include "error.h"
 #include "manifest.h"
 #include "message.h"
@@ -45,7 +47,7 @@ static ucs_status_t ucp_ext_list_peer_create_ep(ucp_ext_list_peer_t *peer,
             .err_mode    = UCP_ERR_HANDLING_MODE_PEER,
             .err_handler = {.cb = ucp_ext_list_peer_ep_failed, .arg = peer}};
 
-    return ucp_ep_create(peer->worker->worker, &params, ep_p);
+    return ucp_ext_own_ucx.ucp_ep_create(peer->worker->worker, &params, ep_p);
 }
 
 /* The endpoint is gone whatever the status */
@@ -53,7 +55,7 @@ static void ucp_ext_list_peer_ep_closed(void *operation, ucs_status_t status,
                                         void *arg)
 {
     --((ucp_ext_list_peer_t *)arg)->num_ep_closes;
-    ucp_request_free(operation);
+    ucp_ext_own_ucx.ucp_request_free(operation);
 }
 
 static void ucp_ext_list_peer_close_ep(ucp_ext_list_peer_t *peer,
@@ -68,15 +70,16 @@ static void ucp_ext_list_peer_close_ep(ucp_ext_list_peer_t *peer,
             .user_data = peer};
 
     if (*ep_p != NULL) {
-        peer->num_ep_closes += UCS_PTR_IS_PTR(ucp_ep_close_nbx(*ep_p, &param));
+        peer->num_ep_closes += UCS_PTR_IS_PTR(
+                ucp_ext_own_ucx.ucp_ep_close_nbx(*ep_p, &param));
         *ep_p = NULL;
     }
 }
 
-ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
-                                      const void *address, ucp_tag_t send_tag,
-                                      ucp_tag_t receive_tag,
-                                      ucp_ext_list_peer_t **peer_p)
+static ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
+                                             uint64_t id, uint64_t generation,
+                                             const void *address,
+                                             ucp_ext_list_peer_t **peer_p)
 {
     ucp_ext_list_peer_t *peer = calloc(1, sizeof(*peer));
     ucs_status_t status;
@@ -88,8 +91,10 @@ ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
     peer->worker      = worker;
     peer->refcount    = 1;
     peer->pidfd       = -1;
-    peer->send_tag    = send_tag;
-    peer->receive_tag = receive_tag;
+    peer->remote_id   = id;
+    peer->send_tag    = ucp_ext_list_address_tag(worker->id, id, generation);
+    peer->receive_tag = ucp_ext_list_address_tag(id, worker->id, generation);
+    ++worker->refcount;
     ucs_list_add_tail(&worker->peers, &peer->link);
 
     /* UCP pairs the two sides' endpoints by the order of their creation */
@@ -98,15 +103,53 @@ ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
         status = ucp_ext_list_peer_create_ep(peer, address, &peer->data_ep);
     }
     if (status != UCS_OK) {
-        ucs_error("cannot reach the peer: %s", ucs_status_string(status));
         ucp_ext_list_peer_close_ep(peer, &peer->control_ep);
         peer->state = UCP_EXT_LIST_PEER_CLOSED;
-        return UCS_ERR_CONNECTION_RESET;
+        return ucp_ext_fail(UCS_ERR_CONNECTION_RESET,
+                            "cannot reach the peer: %s",
+                            ucs_status_string(status));
     }
 
     ++peer->refcount;
     *peer_p = peer;
     return UCS_OK;
+}
+
+ucs_status_t ucp_ext_list_peer_get(ucp_ext_list_worker_t *worker, uint64_t id,
+                                   const void *ucp_address,
+                                   ucp_ext_list_peer_t **peer_p)
+{
+    ucp_ext_list_peer_t *peer;
+    uint64_t *generation;
+    ucs_status_t status;
+    khiter_t slot;
+    int result;
+
+    ucs_list_for_each (peer, &worker->peers, link) {
+        if ((peer->remote_id == id) &&
+            (peer->state == UCP_EXT_LIST_PEER_OPEN)) {
+            ++peer->refcount;
+            *peer_p = peer;
+            return UCS_OK;
+        }
+    }
+
+    /* Both sides count their connections, so none reads an earlier one's tags
+     */
+    slot = kh_put(ucp_ext_list_generations, &worker->generations, id, &result);
+    if (result == UCS_KH_PUT_FAILED) {
+        return ucp_ext_list_no_memory();
+    }
+
+    generation = &kh_value(&worker->generations, slot);
+    if (result != UCS_KH_PUT_KEY_PRESENT) {
+        *generation = 0;
+    }
+
+    status = ucp_ext_list_peer_create(worker, id, *generation, ucp_address,
+                                      peer_p);
+    *generation += (status == UCS_OK);
+    return status;
 }
 
 void ucp_ext_list_peer_shut(ucp_ext_list_peer_t *peer, const char *format, ...)
@@ -129,7 +172,7 @@ void ucp_ext_list_peer_shut(ucp_ext_list_peer_t *peer, const char *format, ...)
             ucp_ext_list_request_end(request, UCS_ERR_CONNECTION_RESET,
                                      peer->reason);
         }
-        ucp_ext_list_request_report(request);
+        ucp_ext_list_request_report(request, 0);
     })
         ;
 }
@@ -152,8 +195,8 @@ static void ucp_ext_list_peer_cancel_receives(ucp_ext_list_peer_t *peer)
     kh_foreach_value (&peer->requests, request, {
         for (uint32_t i = 0; i < request->count; ++i) {
             if (request->arrays[i].tag_receive != NULL) {
-                ucp_request_cancel(peer->worker->worker,
-                                   request->arrays[i].tag_receive);
+                ucp_ext_own_ucx.ucp_request_cancel(
+                        peer->worker->worker, request->arrays[i].tag_receive);
             }
         }
     })
@@ -303,9 +346,10 @@ int ucp_ext_list_peer_needs_polling(const ucp_ext_list_peer_t *peer)
     }
 }
 
-void ucp_ext_list_peer_free(ucp_ext_list_peer_t *peer)
+void ucp_ext_list_peer_free(ucp_ext_list_peer_h peer)
 {
-    if (--peer->refcount == 0) {
+    if ((peer != NULL) && (--peer->refcount == 0)) {
+        ucp_ext_list_worker_put(peer->worker);
         kh_destroy_inplace(ucp_ext_list_queues, &peer->queues);
         kh_destroy_inplace(ucp_ext_list_requests, &peer->requests);
         free(peer);

@@ -22,10 +22,10 @@
 
 #include "types.h"
 
-ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
-                                      const void *address, ucp_tag_t send_tag,
-                                      ucp_tag_t receive_tag,
-                                      ucp_ext_list_peer_t **peer_p);
+/* Takes a reference to the open peer with this worker id, or to a new one */
+ucs_status_t ucp_ext_list_peer_get(ucp_ext_list_worker_t *worker, uint64_t id,
+                                   const void *ucp_address,
+                                   ucp_ext_list_peer_t **peer_p);
 
 /* Begins the close, and fails the requests. Later calls do nothing. */
 void ucp_ext_list_peer_shut(ucp_ext_list_peer_t *peer, const char *format, ...)

@@ -5,16 +5,10 @@
 
 #include "process.h"
 
-#include <ucs/sys/compiler_def.h>
-#include <ucs/sys/uid.h>
+#include <ucp_ext/base/ucx.h>
 
 #include <glob.h>
 #include <poll.h>
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -24,19 +18,8 @@
 #define SYS_pidfd_open 434
 #endif
 
-static atomic_int ucp_ext_list_has_forked;
-
-/* A child's copies of the driver's descriptors keep the GPU's queues running */
-static void ucp_ext_list_process_note_fork(void)
-{
-    ucp_ext_list_has_forked = 1;
-}
-
-static void UCS_F_CTOR ucp_ext_list_process_watch_forks(void)
-{
-    ucp_ext_list_has_forked = pthread_atfork(ucp_ext_list_process_note_fork,
-                                             NULL, NULL) != 0;
-}
+atomic_int ucp_ext_list_has_forked;
+unsigned ucp_ext_list_fork_depth;
 
 ucp_ext_list_process_t ucp_ext_list_process_self(void)
 {
@@ -44,7 +27,7 @@ ucp_ext_list_process_t ucp_ext_list_process_self(void)
     struct stat info;
 
     if (self.machine == 0) {
-        self.machine = ucs_get_system_id();
+        self.machine = ucp_ext_own_ucx.ucs_get_system_id();
         if (stat("/proc/self/ns/pid", &info) == 0) {
             self.pid_namespace = info.st_ino;
             self.pid           = getpid();

@@ -9,7 +9,14 @@
 /* A killed process's sockets close while its GPU is still copying. Only its
  * pidfd tells when those copies have ended. */
 
+#include <stdatomic.h>
 #include <stdint.h>
+
+/* A child's copies of the driver's descriptors keep the GPU's queues running */
+extern atomic_int ucp_ext_list_has_forked;
+
+/* One more in a forked child than in its parent */
+extern unsigned ucp_ext_list_fork_depth;
 
 typedef struct {
     uint64_t machine;

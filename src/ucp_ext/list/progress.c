@@ -4,9 +4,11 @@
  */
 
 #include "progress.h"
+#include "access.h"
 #include "operation.h"
 #include "peer.h"
 #include "protocol.h"
+#include "request.h"
 
 #include <common/cuda_call.h>
 #include <common/thread.h>
@@ -50,7 +52,7 @@ unsigned ucp_ext_list_progress(ucp_ext_list_worker_t *worker)
     has_context = (worker->cuda_context != NULL) &&
                   (ucx_cuda_enter(worker->cuda_context, &scope) == UCS_OK);
 
-    count = ucp_worker_progress(worker->worker);
+    count = ucp_ext_own_ucx.ucp_worker_progress(worker->worker);
     if (worker->waiter != NULL) {
         count += ucp_ext_waiter_progress(worker->waiter);
     }
@@ -82,7 +84,7 @@ static void ucp_ext_list_progress_sleep(ucp_ext_list_worker_t *worker)
 {
     struct pollfd fds[] = {{.fd = worker->worker_fd, .events = POLLIN},
                            {.fd = worker->waiter_fd, .events = POLLIN}};
-    ucs_status_t status = ucp_worker_arm(worker->worker);
+    ucs_status_t status = ucp_ext_own_ucx.ucp_worker_arm(worker->worker);
     const ucp_ext_list_peer_t *peer;
     int needs_polling;
 
@@ -120,27 +122,17 @@ void ucp_ext_list_progress_or_sleep(ucp_ext_list_worker_t *worker)
     }
 }
 
-void ucp_ext_list_progress_wake_thread(ucp_ext_list_worker_t *worker)
+void ucp_ext_list_progress_wait(ucp_ext_list_request_t *request, uint64_t spin,
+                                uint64_t timeout)
 {
-    if (worker->is_polling) {
-        worker->is_polling = 0;
-        /* UCP logs its own failure */
-        (void)ucp_worker_signal(worker->worker);
-    }
-}
-
-void ucp_ext_list_wait(ucp_ext_list_worker_t *worker,
-                       ucp_ext_list_request_t *request, uint64_t spin,
-                       uint64_t timeout)
-{
-    const uint64_t start = ucx_cuda_now();
-    uint64_t now         = start;
+    ucp_ext_list_worker_t *worker = request->worker;
+    const uint64_t start          = ucx_cuda_now();
+    uint64_t now                  = start;
 
     /* A close makes every request done, so UCP is not touched after one */
-    pthread_mutex_lock(&worker->lock);
-    while (!request->result.is_done) {
+    while (!ucp_ext_list_request_is_done(request)) {
         worker->callers_until = now + UCP_EXT_LIST_CALLER_PERIOD;
-        ucp_ext_list_progress_wake_thread(worker);
+        ucp_ext_list_wake_thread(worker);
         if (!ucp_ext_list_progress(worker)) {
             ucp_ext_list_progress_yield(worker);
         }
@@ -151,13 +143,13 @@ void ucp_ext_list_wait(ucp_ext_list_worker_t *worker,
         }
     }
 
-    if (!request->result.is_done) {
+    if (!ucp_ext_list_request_is_done(request)) {
         worker->callers_until = 0;
         pthread_cond_signal(&worker->thread_needed);
     }
-    while (!request->result.is_done && (ucx_cuda_now() - start < timeout)) {
+    while (!ucp_ext_list_request_is_done(request) &&
+           (ucx_cuda_now() - start < timeout)) {
         ucx_cuda_cond_wait_until(&worker->request_done, &worker->lock,
                                  start + timeout);
     }
-    pthread_mutex_unlock(&worker->lock);
 }

@@ -17,8 +17,9 @@ unsigned ucp_ext_list_progress(ucp_ext_list_worker_t *worker);
 /* One step of the worker's thread, which drops the lock meanwhile */
 void ucp_ext_list_progress_or_sleep(ucp_ext_list_worker_t *worker);
 
-/* For a caller that has touched UCP, whose descriptor is then not armed for
- * what the caller started */
-void ucp_ext_list_progress_wake_thread(ucp_ext_list_worker_t *worker);
+/* Progresses for up to `spin` nanoseconds, and then sleeps. Returns when the
+ * request is done, or after `timeout` nanoseconds in all. */
+void ucp_ext_list_progress_wait(ucp_ext_list_request_t *request, uint64_t spin,
+                                uint64_t timeout);
 
 #endif

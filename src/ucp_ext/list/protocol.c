@@ -16,7 +16,8 @@
 
 #include <stdlib.h>
 
-#define UCP_EXT_LIST_CANCELED "the request was cancelled"
+#define UCP_EXT_LIST_MALFORMED "a malformed message closed the peer"
+#define UCP_EXT_LIST_CANCELED  "the request was cancelled"
 #define UCP_EXT_LIST_CANCELED_LATE \
     "a transfer was cancelled or timed out after it had started, which " \
     "closed the peer"
@@ -287,7 +288,10 @@ void ucp_ext_list_protocol_handle(ucp_ext_list_peer_t *peer,
 {
     const ucp_ext_list_message_type_t type = message->header.type;
 
-    if (type == UCP_EXT_LIST_MESSAGE_CLOSE) {
+    if ((message->header.status > UCS_OK) ||
+        (message->header.status <= UCS_ERR_LAST)) {
+        ucp_ext_list_peer_shut(peer, UCP_EXT_LIST_MALFORMED);
+    } else if (type == UCP_EXT_LIST_MESSAGE_CLOSE) {
         ucp_ext_list_peer_shut_remote(peer, message->body);
         ucp_ext_list_note_failure(peer, message->header.status);
     } else if ((type == UCP_EXT_LIST_MESSAGE_CLOSED) &&
@@ -301,7 +305,7 @@ void ucp_ext_list_protocol_handle(ucp_ext_list_peer_t *peer,
         ucp_ext_list_protocol_on_manifest(peer, message);
         return;
     } else if (!ucp_ext_list_protocol_dispatch(peer, message)) {
-        ucp_ext_list_peer_shut(peer, "a malformed message closed the peer");
+        ucp_ext_list_peer_shut(peer, UCP_EXT_LIST_MALFORMED);
     }
 
     free(message);
@@ -330,7 +334,7 @@ void ucp_ext_list_protocol_cancel(ucp_ext_list_request_t *request)
         break;
 
     default:
-        /* It is one message away from completion */
+        /* It has ended, or is one message away from that */
         break;
     }
 }

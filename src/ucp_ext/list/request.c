@@ -4,19 +4,20 @@
  */
 
 #include "request.h"
+#include "access.h"
 #include "error.h"
+#include "format.h"
 #include "manifest.h"
 #include "operation.h"
 
 #include <common/cuda_call.h>
+#include <ucp_ext/base/check.h>
 #include <ucs/sys/math.h>
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-
-static ucp_ext_list_result_t *_Atomic ucp_ext_list_dropped;
 
 static void ucp_ext_list_request_stream_done(void *arg, ucs_status_t status)
 {
@@ -30,15 +31,15 @@ static void ucp_ext_list_request_stream_done(void *arg, ucs_status_t status)
 
 static ucs_status_t
 ucp_ext_list_request_prepare(ucp_ext_list_request_t *request,
-                             const ucp_ext_list_post_params_t *params,
+                             const ucp_ext_list_post_t *post,
                              const ucp_ext_list_layout_t *layout)
 {
     ucs_status_t status;
 
     /* First, as this refuses a stream that is being captured */
-    for (uint64_t i = 0; i < params->num_streams; ++i) {
+    for (size_t i = 0; i < post->num_streams; ++i) {
         status = ucp_ext_waiter_add_stream(
-                request->peer->worker->waiter, params->streams[i],
+                request->worker->waiter, post->streams[i],
                 ucp_ext_list_request_stream_done, request);
         if (status == UCS_INPROGRESS) {
             ++request->num_operations;
@@ -51,30 +52,29 @@ ucp_ext_list_request_prepare(ucp_ext_list_request_t *request,
                               UCS_OK;
 }
 
-static ucs_status_t
-ucp_ext_list_request_init(ucp_ext_list_request_t *request,
-                          const ucp_ext_list_post_params_t *params)
+static ucs_status_t ucp_ext_list_request_init(ucp_ext_list_request_t *request,
+                                              const ucp_ext_list_post_t *post)
 {
-    ucp_ext_list_worker_t *worker = request->peer->worker;
+    ucp_ext_list_worker_t *worker = request->worker;
     ucp_ext_list_layout_t layout;
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
-    status = ucp_ext_list_arrays_init(request, params, &layout);
+    status = ucp_ext_list_arrays_init(request, post->arrays, &layout);
     if (status != UCS_OK) {
         goto out;
     }
 
     if (request->cuda_context == NULL) {
-        status = ucp_ext_list_request_prepare(request, params, &layout);
+        status = ucp_ext_list_request_prepare(request, post, &layout);
     } else if (!worker->knows_cuda) {
-        ucs_error("this UCX cannot move GPU memory: it was built without CUDA, "
-                  "or UCX_TLS leaves out cuda_copy");
-        status = UCS_ERR_UNSUPPORTED;
+        status = ucp_ext_fail(UCS_ERR_UNSUPPORTED,
+                              "this UCX cannot move GPU memory: it was built "
+                              "without CUDA, or UCX_TLS leaves out cuda_copy");
     } else if ((status = ucx_cuda_enter(request->cuda_context, &scope)) ==
                UCS_OK) {
         worker->cuda_context = request->cuda_context;
-        status = ucp_ext_list_request_prepare(request, params, &layout);
+        status = ucp_ext_list_request_prepare(request, post, &layout);
         ucx_cuda_leave(&scope);
     }
 
@@ -83,44 +83,45 @@ out:
     return status;
 }
 
-ucs_status_t
-ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
-                            const ucp_ext_list_post_params_t *params,
-                            ucp_ext_list_request_t **request_p)
+ucs_status_t ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
+                                         const ucp_ext_list_post_t *post,
+                                         ucp_ext_list_request_t **request_p)
 {
     ucp_ext_list_request_t *request;
     ucs_status_t status;
     khiter_t slot;
+    size_t room;
     int result;
 
-    if (params->count > UCP_EXT_LIST_MAX_ARRAYS) {
-        ucs_error("a list takes up to %u arrays", UCP_EXT_LIST_MAX_ARRAYS);
-        return UCS_ERR_INVALID_PARAM;
+    if (post->count > UCP_EXT_LIST_MAX_ARRAYS) {
+        return ucp_ext_fail(UCS_ERR_INVALID_PARAM,
+                            "a list takes up to %u arrays",
+                            UCP_EXT_LIST_MAX_ARRAYS);
     }
 
-    if (params->type_text_size > UINT32_MAX) {
-        ucs_error("the names of a list's dtypes and shapes take over 4 GiB");
-        return UCS_ERR_INVALID_PARAM;
+    room = ucp_ext_list_formats_room(post->arrays, post->count);
+    if (room > UINT32_MAX) {
+        return ucp_ext_fail(UCS_ERR_INVALID_PARAM,
+                            "a list's dtypes and shapes take over 4 GiB");
     }
 
     request = calloc(1, sizeof(*request) +
-                                (params->count * sizeof(*request->arrays)) +
-                                params->type_text_size);
+                                (post->count * sizeof(*request->arrays)) +
+                                room);
     if (request == NULL) {
         return ucp_ext_list_no_memory();
     }
 
+    request->refcount  = 1;
+    request->worker    = peer->worker;
     request->peer      = peer;
-    request->is_send   = params->is_send;
+    request->is_send   = post->is_send;
     request->notify_fd = -1;
     request->id        = ++peer->worker->last_id;
-    request->tag       = params->tag;
-    request->count     = params->count;
+    request->tag       = post->tag;
+    request->count     = post->count;
+    request->formats   = (char *)&request->arrays[post->count];
     request->posted_at = ucx_cuda_now();
-
-    request->type_text_size = params->type_text_size;
-    request->type_text      = memcpy(&request->arrays[request->count],
-                                     params->type_text, params->type_text_size);
 
     slot = kh_put(ucp_ext_list_requests, &peer->requests, request->id, &result);
     if (result == UCS_KH_PUT_FAILED) {
@@ -129,12 +130,17 @@ ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
     }
     kh_value(&peer->requests, slot) = request;
     ++peer->worker->num_requests;
+    ++peer->worker->refcount;
 
-    status = ucp_ext_list_request_init(request, params);
+    status = ucp_ext_list_request_init(request, post);
     if (status != UCS_OK) {
-        ucp_ext_list_request_end(request, status, ucp_ext_list_last_error());
+        /* It may have to outlast a stream's wait, but the arrays need not */
+        ucp_ext_list_manifest_unmap(request);
+        ucp_ext_list_request_end(request, status, "");
+        return status;
     }
 
+    ++request->refcount;
     *request_p = request;
     return UCS_OK;
 }
@@ -142,60 +148,42 @@ ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
 void ucp_ext_list_request_end(ucp_ext_list_request_t *request,
                               ucs_status_t status, const char *text)
 {
-    ucp_ext_list_result_t *result = &request->result;
-    const uint64_t now            = ucx_cuda_now();
-
     UCX_CUDA_ASSERT(request->state != UCP_EXT_LIST_REQUEST_ENDED);
+    request->ended_at = ucx_cuda_now();
     if (request->started_at == 0) {
-        request->started_at = now;
+        request->started_at = request->ended_at;
     }
 
-    request->state        = UCP_EXT_LIST_REQUEST_ENDED;
-    request->started_at   = ucs_max(request->started_at, request->posted_at);
-    result->waiting_time  = request->started_at - request->posted_at;
-    result->transfer_time = now - request->started_at;
-    result->status        = status;
-    snprintf(result->text, sizeof(result->text), "%s", text);
+    request->state      = UCP_EXT_LIST_REQUEST_ENDED;
+    request->started_at = ucs_max(request->started_at, request->posted_at);
+    request->status     = status;
+    snprintf(request->reason, sizeof(request->reason), "%s", text);
 
     if (status != UCS_OK) {
-        ucp_ext_list_request_report(request);
+        ucp_ext_list_request_report(request, 0);
     }
     ucp_ext_list_note_ready(request);
 }
 
-void ucp_ext_list_request_report(ucp_ext_list_request_t *request)
+void ucp_ext_list_request_report(ucp_ext_list_request_t *request,
+                                 unsigned flags)
 {
-    if (atomic_exchange(&request->result.is_done, 1)) {
+    if (atomic_fetch_or(&request->flags, UCP_EXT_LIST_REQUEST_DONE | flags) !=
+        0) {
         return;
     }
 
-    pthread_cond_broadcast(&request->peer->worker->request_done);
+    pthread_cond_broadcast(&request->worker->request_done);
     if (request->notify_fd >= 0) {
         /* It fails only if the counter is full, and is readable then */
         (void)eventfd_write(request->notify_fd, 1);
     }
 }
 
-/* A drop and a release each set is_released, and the second lists the request
- */
-static void ucp_ext_list_request_give_up(ucp_ext_list_result_t *result)
+static void ucp_ext_list_request_destroy(ucp_ext_list_request_t *request)
 {
-    if (atomic_exchange(&result->is_released, 1)) {
-        result->next = ucp_ext_list_dropped;
-        while (!atomic_compare_exchange_weak(&ucp_ext_list_dropped,
-                                             &result->next, result)) {
-        }
-    }
-}
-
-void ucp_ext_list_request_drop(ucp_ext_list_request_t *request)
-{
-    ucp_ext_list_request_give_up(&request->result);
-}
-
-ucp_ext_list_result_t *ucp_ext_list_take_dropped(void)
-{
-    return atomic_exchange(&ucp_ext_list_dropped, NULL);
+    ucp_ext_list_worker_put(request->worker);
+    free(request);
 }
 
 void ucp_ext_list_request_release(ucp_ext_list_request_t *request)
@@ -210,11 +198,72 @@ void ucp_ext_list_request_release(ucp_ext_list_request_t *request)
         peer->worker->cuda_context = NULL;
     }
 
-    ucp_ext_list_request_report(request);
-    ucp_ext_list_request_give_up(&request->result);
+    ucp_ext_list_request_report(request, UCP_EXT_LIST_REQUEST_RELEASED);
+    if (--request->refcount == 0) {
+        if (request->callback != NULL) {
+            request->callback(request->arg);
+        }
+        ucp_ext_list_request_destroy(request);
+    }
 }
 
-void ucp_ext_list_request_free(ucp_ext_list_request_t *request)
+ucs_status_t ucp_ext_list_request_free(ucp_ext_list_request_h request,
+                                       ucp_ext_list_release_callback_t callback,
+                                       void *arg)
 {
-    free(request);
+    if (request == NULL) {
+        return UCS_OK;
+    }
+
+    request->callback = callback;
+    request->arg      = arg;
+    if (--request->refcount > 0) {
+        return UCS_INPROGRESS;
+    }
+
+    ucp_ext_list_request_destroy(request);
+    return UCS_OK;
+}
+
+ucs_status_t ucp_ext_list_request_check_status(ucp_ext_list_request_h request)
+{
+    if (!UCP_EXT_REQUIRE(request != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    if (!ucp_ext_list_request_is_done(request)) {
+        return UCS_INPROGRESS;
+    }
+    return (request->status == UCS_OK) ?
+                   UCS_OK :
+                   ucp_ext_fail(request->status, "%s", request->reason);
+}
+
+ucs_status_t ucp_ext_list_request_query(ucp_ext_list_request_h request,
+                                        ucp_ext_list_request_attr_t *attr)
+{
+    static const ucp_ext_list_request_t pending;
+    const ucp_ext_list_request_t *result;
+
+    if (!UCP_EXT_REQUIRE(request != NULL) || !UCP_EXT_REQUIRE(attr != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    result = ucp_ext_list_request_is_done(request) ? request : &pending;
+    if (attr->field_mask & UCP_EXT_LIST_REQUEST_ATTR_FIELD_RELEASED) {
+        attr->is_released = (result->flags & UCP_EXT_LIST_REQUEST_RELEASED) !=
+                            0;
+    }
+    if (attr->field_mask & UCP_EXT_LIST_REQUEST_ATTR_FIELD_WAIT_TIME) {
+        attr->wait_time = (double)(result->started_at - result->posted_at) /
+                          UCX_CUDA_SEC;
+    }
+    if (attr->field_mask & UCP_EXT_LIST_REQUEST_ATTR_FIELD_TRANSFER_TIME) {
+        attr->transfer_time = (double)(result->ended_at - result->started_at) /
+                              UCX_CUDA_SEC;
+    }
+    if (attr->field_mask & UCP_EXT_LIST_REQUEST_ATTR_FIELD_REASON) {
+        attr->reason = result->reason;
+    }
+    return UCS_OK;
 }

@@ -11,22 +11,38 @@
 
 #include "types.h"
 
-/* Checks the arrays, and begins to wait for the streams. If either fails, the
- * request has ended: it may have left a wait behind. */
-ucs_status_t
-ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
-                            const ucp_ext_list_post_params_t *params,
-                            ucp_ext_list_request_t **request_p);
+/* The arguments of a send or a receive */
+typedef struct {
+    int is_send;
+    const ucp_ext_list_array_t *arrays;
+    size_t count;
+    uint64_t tag;
+    const CUstream *streams;
+    size_t num_streams;
+} ucp_ext_list_post_t;
+
+/* Checks the arrays, and begins to wait for the streams */
+ucs_status_t ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
+                                         const ucp_ext_list_post_t *post,
+                                         ucp_ext_list_request_t **request_p);
 
 /* A failure is reported at once. A success is reported on release, so that the
  * program may reuse the arrays. The request must be in no queue. */
 void ucp_ext_list_request_end(ucp_ext_list_request_t *request,
                               ucs_status_t status, const char *text);
 
-/* Tells the program of the result, unless it knows already */
-void ucp_ext_list_request_report(ucp_ext_list_request_t *request);
+/* Makes the request done, unless it is already, and sets these flags with that
+ */
+void ucp_ext_list_request_report(ucp_ext_list_request_t *request,
+                                 unsigned flags);
 
-/* Python may free the request from here on */
+static inline int
+ucp_ext_list_request_is_done(const ucp_ext_list_request_t *request)
+{
+    return (request->flags & UCP_EXT_LIST_REQUEST_DONE) != 0;
+}
+
+/* The request may be gone afterwards */
 void ucp_ext_list_request_release(ucp_ext_list_request_t *request);
 
 #endif

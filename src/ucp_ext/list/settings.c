@@ -6,8 +6,6 @@
 #include "settings.h"
 #include "error.h"
 
-#include <ucs/config/parser.h>
-
 static int ucp_ext_list_setting_note(const char *text, void *is_set,
                                      const void *arg)
 {
@@ -33,8 +31,8 @@ static int ucp_ext_list_setting_is_set(const char *name)
             .name = name, .table = fields, .size = sizeof(int)};
     int is_set;
 
-    return (ucs_config_parser_fill_opts(&is_set, &entry, UCS_DEFAULT_ENV_PREFIX,
-                                        0) != UCS_OK) ||
+    return (ucp_ext_own_ucx.ucs_config_parser_fill_opts(
+                    &is_set, &entry, UCS_DEFAULT_ENV_PREFIX, 0) != UCS_OK) ||
            is_set;
 }
 
@@ -76,7 +74,7 @@ ucs_status_t ucp_ext_list_settings_read(int needs_cuda_ipc,
     }
 
     if (status != UCS_OK) {
-        ucp_config_release(*config_p);
+        ucp_ext_own_ucx.ucp_config_release(*config_p);
     }
     return status;
 }

@@ -6,16 +6,23 @@
 #ifndef UCP_EXT_LIST_TYPES_H_
 #define UCP_EXT_LIST_TYPES_H_
 
-#include "api.h"
-
-#include <ucp_ext/ucp_ext.h>
+#include <ucp_ext/base/ucx.h>
+#include <ucp_ext/ucp_ext_list.h>
 #include <ucs/datastruct/khash.h>
 #include <ucs/datastruct/list.h>
 
 #include <pthread.h>
+#include <stdatomic.h>
 
-/* The worker's lock guards every field in this file, and every call of UCP */
+/* The worker's lock guards every call of UCP, and every field in this file that
+ * is neither atomic nor constant after its creation */
 
+#define UCP_EXT_LIST_TEXT_SIZE     256
+#define UCP_EXT_LIST_WORKER_CLOSED "the worker was closed"
+
+typedef struct ucp_ext_list_worker ucp_ext_list_worker_t;
+typedef struct ucp_ext_list_peer ucp_ext_list_peer_t;
+typedef struct ucp_ext_list_request ucp_ext_list_request_t;
 typedef struct ucp_ext_list_message ucp_ext_list_message_t;
 
 /* What waits to be matched under one of the user's tags, oldest first */
@@ -27,25 +34,31 @@ typedef struct {
 
 KHASH_MAP_INIT_INT64(ucp_ext_list_queues, ucp_ext_list_queue_t *)
 KHASH_MAP_INIT_INT64(ucp_ext_list_requests, ucp_ext_list_request_t *)
+KHASH_MAP_INIT_INT64(ucp_ext_list_generations, uint64_t)
 KHASH_MAP_INIT_INT(ucp_ext_list_inodes, uint64_t)
 
 struct ucp_ext_list_worker {
+    ucs_list_link_t link; /* Under the lock of running.c */
+    atomic_int refcount;  /* The program, running.c, peers and requests */
+    unsigned fork_depth;  /* Of the process that made it */
+    uint64_t id;          /* Random */
+    void *address;
+    size_t address_length;
+
     pthread_mutex_t lock;
     pthread_cond_t request_done;
     pthread_cond_t thread_needed;
     pthread_t thread;
-    int is_closed;
+    atomic_int is_closed;
+    atomic_int is_finished; /* The thread has ended */
     int is_abandoned;       /* The thread is to end before the peers have */
-    int is_finished;        /* The thread has ended */
     int is_polling;         /* The thread sleeps on the descriptors */
-    uint64_t callers_until; /* The thread leaves progress to ucp_ext_list_wait()
-                             */
+    uint64_t callers_until; /* The thread leaves progress to a caller's wait */
+    uint64_t close_deadline;
 
     ucp_context_h context;
     ucp_worker_h worker;
     ucp_ext_waiter_h waiter;
-    ucp_address_t *address;
-    size_t address_length;
     int worker_fd;
     int waiter_fd;
     int knows_cuda;
@@ -56,6 +69,7 @@ struct ucp_ext_list_worker {
     CUcontext cuda_context;
     uint64_t num_requests;
     uint64_t last_id;
+    khash_t(ucp_ext_list_generations) generations; /* By the other's id */
     ucs_list_link_t peers;
     ucs_list_link_t ready; /* Requests whose operations have all completed */
 };
@@ -72,7 +86,8 @@ typedef enum {
 struct ucp_ext_list_peer {
     ucs_list_link_t link;
     ucp_ext_list_worker_t *worker;
-    atomic_int refcount; /* The worker's list, and Python */
+    atomic_int refcount; /* The worker's list, and each connect */
+    uint64_t remote_id;
     ucp_ext_list_peer_state_t state;
 
     /* A failed copy ends its endpoint, which control messages must outlast */
@@ -95,8 +110,7 @@ struct ucp_ext_list_peer {
     unsigned num_ep_closes;
 
     khash_t(ucp_ext_list_queues) queues;
-    khash_t(ucp_ext_list_requests)
-            requests; /* By id, until they are released */
+    khash_t(ucp_ext_list_requests) requests; /* By id, until released */
 
     ucs_status_t failure; /* The first, which progress turns into a close */
     int is_gone;          /* The control endpoint has failed */
@@ -114,7 +128,7 @@ typedef struct {
     uint64_t address;
     uint64_t size;
     ucp_dt_iov_t iov; /* The same, for a receive that UCP must not expose */
-    uint32_t type;    /* An offset into the request's type_text */
+    uint32_t format;  /* An offset into the request's formats */
     int is_on_gpu;
 
     /* In a receive: an array that overlaps this one, or UCP_EXT_LIST_NO_ARRAY,
@@ -126,17 +140,32 @@ typedef struct {
 } ucp_ext_list_item_t;
 
 typedef enum {
-    UCP_EXT_LIST_REQUEST_QUEUED, /* Waits for its streams, its turn or a match
-                                  */
+    UCP_EXT_LIST_REQUEST_QUEUED,    /* For its streams, its turn or a match */
     UCP_EXT_LIST_REQUEST_ANNOUNCED, /* A send whose manifest has left */
     UCP_EXT_LIST_REQUEST_RECEIVING,
     UCP_EXT_LIST_REQUEST_RECEIVED, /* Waits for the sender's ACK */
     UCP_EXT_LIST_REQUEST_ENDED
 } ucp_ext_list_request_state_t;
 
+enum {
+    UCP_EXT_LIST_REQUEST_DONE     = UCS_BIT(0),
+    UCP_EXT_LIST_REQUEST_RELEASED = UCS_BIT(1)
+};
+
 struct ucp_ext_list_request {
-    ucp_ext_list_result_t result;
-    ucp_ext_list_peer_t *peer;
+    /* Final from the time that the request is done */
+    ucs_status_t status;
+    uint64_t ended_at;
+    char reason[UCP_EXT_LIST_TEXT_SIZE];
+
+    atomic_uint flags;
+    atomic_int refcount; /* The program, and the peer until the release */
+    ucp_ext_list_release_callback_t
+            callback; /* Set before the program's goes */
+    void *arg;
+
+    ucp_ext_list_worker_t *worker;
+    ucp_ext_list_peer_t *peer; /* Until the release */
     ucp_ext_list_request_state_t state;
     int is_send;
     int is_ready;   /* In the worker's list */
@@ -155,10 +184,10 @@ struct ucp_ext_list_request {
 
     ucp_ext_list_message_t *manifest; /* A send's, until it is announced */
     uint32_t num_keys;
-    ucp_mem_h *memhs;      /* A send's */
-    ucp_rkey_h *rkeys;     /* A receive's */
-    const char *type_text; /* It lies behind the arrays */
-    uint32_t type_text_size;
+    ucp_mem_h *memhs;  /* A send's */
+    ucp_rkey_h *rkeys; /* A receive's */
+    char *formats;     /* It lies behind the arrays */
+    uint32_t formats_size;
     uint32_t count;
     ucp_ext_list_item_t arrays[];
 };

@@ -3,21 +3,26 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A worker's life cycle */
+/* A worker's creation, and its thread */
 
+#include "access.h"
+#include "address.h"
 #include "error.h"
 #include "fork.h"
 #include "message.h"
-#include "peer.h"
+#include "process.h"
 #include "progress.h"
+#include "running.h"
 #include "settings.h"
 
-#include <common/clock.h>
-#include <common/cuda_call.h>
+#include <common/libraries.h>
 #include <common/thread.h>
+#include <ucp_ext/base/check.h>
+#include <ucp_ext/base/module.h>
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 static ucs_status_t
 ucp_ext_list_worker_init_context(ucp_ext_list_worker_t *worker,
@@ -36,9 +41,9 @@ ucp_ext_list_worker_init_context(ucp_ext_list_worker_t *worker,
     }
 
     /* The oldest UCX that we serve, as UCP warns of a newer caller */
-    status = UCP_EXT_LIST_CALL(ucp_init_version, 1, 19, &params, config,
-                               &worker->context);
-    ucp_config_release(config);
+    status = UCP_EXT_LIST_CALL(ucp_init_version, 1, UCX_CUDA_OLDEST_UCX,
+                               &params, config, &worker->context);
+    ucp_ext_own_ucx.ucp_config_release(config);
 
     if (status == UCS_OK) {
         status = UCP_EXT_LIST_CALL(ucp_context_query, worker->context, &attr);
@@ -60,20 +65,76 @@ ucp_ext_list_worker_filter_log(const char *file, unsigned line,
                    UCS_LOG_FUNC_RC_CONTINUE;
 }
 
-static ucs_status_t ucp_ext_list_worker_init_ucp(ucp_ext_list_worker_t *worker)
+static ucs_status_t ucp_ext_list_worker_init_ucp(ucp_ext_list_worker_t *worker,
+                                                 int needs_cuda_ipc)
 {
     const ucp_worker_params_t params = {
             .field_mask  = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
             .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucs_status_t status = ucp_ext_list_worker_init_context(worker,
+                                                           needs_cuda_ipc);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ucp_ext_own_ucx.ucs_log_push_handler(ucp_ext_list_worker_filter_log);
+    status = UCP_EXT_LIST_CALL(ucp_worker_create, worker->context, &params,
+                               &worker->worker);
+    ucp_ext_own_ucx.ucs_log_pop_handler();
+    return status;
+}
+
+/* Also for a worker whose creation failed half way */
+static void ucp_ext_list_worker_cleanup_ucp(ucp_ext_list_worker_t *worker)
+{
+    if (worker->worker != NULL) {
+        ucp_ext_own_ucx.ucp_worker_destroy(worker->worker);
+        worker->worker = NULL;
+    }
+    if (worker->context != NULL) {
+        ucp_ext_own_ucx.ucp_cleanup(worker->context);
+        worker->context = NULL;
+    }
+}
+
+static uint64_t ucp_ext_list_count_rc_ifaces(void)
+{
+    ucs_status_t (*read_counter)(
+            const char *,
+            uint64_t *) = ucp_ext_module_find("uct_cuda_ipc_rc_counter_read");
+    uint64_t count;
+
+    return ((read_counter != NULL) &&
+            (read_counter("ifaces_opened", &count) == UCS_OK)) ?
+                   count :
+                   0;
+}
+
+/* Leaves cuda_ipc out, unless cuda_rc then stays out too, as it does where
+ * memory can have fabric handles */
+static ucs_status_t
+ucp_ext_list_worker_init_transports(ucp_ext_list_worker_t *worker)
+{
+    const uint64_t before = ucp_ext_list_count_rc_ifaces();
+    ucs_status_t status   = ucp_ext_list_worker_init_ucp(worker, 0);
+
+    if ((status != UCS_OK) || (ucp_ext_list_count_rc_ifaces() > before)) {
+        return status;
+    }
+
+    ucp_ext_list_worker_cleanup_ucp(worker);
+    return ucp_ext_list_worker_init_ucp(worker, 1);
+}
+
+static ucs_status_t
+ucp_ext_list_worker_init_address(ucp_ext_list_worker_t *worker)
+{
     ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
     ucs_status_t status;
 
-    ucs_log_push_handler(ucp_ext_list_worker_filter_log);
-    status = UCP_EXT_LIST_CALL(ucp_worker_create, worker->context, &params,
-                               &worker->worker);
-    ucs_log_pop_handler();
-    if (status != UCS_OK) {
-        return status;
+    if (getrandom(&worker->id, sizeof(worker->id), 0) < 0) {
+        return ucp_ext_fail(UCS_ERR_IO_ERROR, "getrandom failed: %m");
     }
 
     status = UCP_EXT_LIST_CALL(ucp_worker_query, worker->worker, &attr);
@@ -81,24 +142,11 @@ static ucs_status_t ucp_ext_list_worker_init_ucp(ucp_ext_list_worker_t *worker)
         return status;
     }
 
-    worker->address        = attr.address;
-    worker->address_length = attr.address_length;
-    return UCP_EXT_LIST_CALL(ucp_worker_get_efd, worker->worker,
-                             &worker->worker_fd);
-}
-
-/* Also for a worker whose creation failed half way */
-static void ucp_ext_list_worker_cleanup_ucp(ucp_ext_list_worker_t *worker)
-{
-    if (worker->address != NULL) {
-        ucp_worker_release_address(worker->worker, worker->address);
-    }
-    if (worker->worker != NULL) {
-        ucp_worker_destroy(worker->worker);
-    }
-    if (worker->context != NULL) {
-        ucp_cleanup(worker->context);
-    }
+    worker->address = ucp_ext_list_address_pack(worker->id, attr.address,
+                                                attr.address_length,
+                                                &worker->address_length);
+    ucp_ext_own_ucx.ucp_worker_release_address(worker->worker, attr.address);
+    return (worker->address != NULL) ? UCS_OK : ucp_ext_list_no_memory();
 }
 
 static void *ucp_ext_list_worker_thread(void *arg)
@@ -109,6 +157,7 @@ static void *ucp_ext_list_worker_thread(void *arg)
     /* UCX's calls of the driver must not invalidate another thread's capture.
      * This fails only without a GPU. */
     (void)cuThreadExchangeStreamCaptureMode(&mode);
+    ucp_ext_log_is_quiet = 1;
 
     pthread_mutex_lock(&worker->lock);
     while (!worker->is_closed) {
@@ -133,82 +182,85 @@ static void *ucp_ext_list_worker_thread(void *arg)
     return NULL;
 }
 
-ucs_status_t ucp_ext_list_worker_create(int needs_cuda_ipc,
-                                        ucp_ext_list_worker_t **worker_p)
+static ucs_status_t ucp_ext_list_worker_start(ucp_ext_list_worker_t *worker)
 {
-    ucp_ext_list_worker_t *worker = calloc(1, sizeof(*worker));
+    ucs_status_t status = ucp_ext_ucx_bind(&ucp_ext_own_ucx);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ucp_ext_module_attach();
+    pthread_mutex_lock(&ucp_ext_list_create_lock);
+    status = ucp_ext_list_worker_init_transports(worker);
+    pthread_mutex_unlock(&ucp_ext_list_create_lock);
+
+    if ((status != UCS_OK) ||
+        ((status = ucp_ext_list_worker_init_address(worker)) != UCS_OK) ||
+        ((status = UCP_EXT_LIST_CALL(ucp_worker_get_efd, worker->worker,
+                                     &worker->worker_fd)) != UCS_OK) ||
+        ((status = ucp_ext_waiter_create(NULL, &worker->waiter)) != UCS_OK) ||
+        ((status = ucp_ext_waiter_get_efd(worker->waiter,
+                                          &worker->waiter_fd)) != UCS_OK)) {
+        return status;
+    }
+
+    ucp_ext_list_fork_note_listeners(worker);
+    return ucx_cuda_thread_create(&worker->thread, "ucp_ext list",
+                                  ucp_ext_list_worker_thread, worker);
+}
+
+ucs_status_t
+ucp_ext_list_worker_create(const ucp_ext_list_worker_params_t *params,
+                           ucp_ext_list_worker_h *worker_p)
+{
+    ucp_ext_list_worker_t *worker;
     ucs_status_t status;
 
+    if (!UCP_EXT_REQUIRE(worker_p != NULL) ||
+        !UCP_EXT_REQUIRE((params == NULL) || (params->field_mask == 0))) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    worker = calloc(1, sizeof(*worker));
     if (worker == NULL) {
         return ucp_ext_list_no_memory();
     }
 
+    worker->refcount   = 1;
+    worker->fork_depth = ucp_ext_list_fork_depth;
     pthread_mutex_init(&worker->lock, NULL);
     ucx_cuda_cond_init(&worker->request_done);
     ucx_cuda_cond_init(&worker->thread_needed);
     ucs_list_head_init(&worker->peers);
     ucs_list_head_init(&worker->ready);
 
-    if (((status = ucp_ext_list_worker_init_context(worker, needs_cuda_ipc)) !=
-         UCS_OK) ||
-        ((status = ucp_ext_list_worker_init_ucp(worker)) != UCS_OK) ||
-        ((status = ucp_ext_waiter_create(NULL, &worker->waiter)) != UCS_OK) ||
-        ((status = ucp_ext_waiter_get_efd(worker->waiter,
-                                          &worker->waiter_fd)) != UCS_OK) ||
-        ((status = ucx_cuda_thread_create(&worker->thread, "ucp_ext list",
-                                          ucp_ext_list_worker_thread,
-                                          worker)) != UCS_OK)) {
+    ucp_ext_log_is_quiet = 1;
+    status               = ucp_ext_list_worker_start(worker);
+    ucp_ext_log_is_quiet = 0;
+    if (status != UCS_OK) {
         ucp_ext_waiter_destroy(worker->waiter);
         ucp_ext_list_worker_cleanup_ucp(worker);
-        free(worker);
+        ucp_ext_list_worker_put(worker);
         return status;
     }
 
-    ucp_ext_list_fork_note_listeners(worker);
+    ucp_ext_list_running_add(worker);
     *worker_p = worker;
     return UCS_OK;
 }
 
-const void *ucp_ext_list_worker_address(ucp_ext_list_worker_t *worker,
-                                        size_t *length_p)
+ucs_status_t ucp_ext_list_worker_get_address(ucp_ext_list_worker_h worker,
+                                             const void **address_p,
+                                             size_t *length_p)
 {
-    *length_p = worker->address_length;
-    return worker->address;
-}
-
-int ucp_ext_list_worker_close(ucp_ext_list_worker_t *worker, uint64_t timeout)
-{
-    const uint64_t deadline = ucx_cuda_now() + timeout;
-    ucp_ext_list_peer_t *peer;
-    int is_finished;
-
-    pthread_mutex_lock(&worker->lock);
-    worker->is_closed = 1;
-    ucs_list_for_each (peer, &worker->peers, link) {
-        ucp_ext_list_peer_shut(peer, "the worker was closed");
+    if (!UCP_EXT_REQUIRE(worker != NULL) ||
+        !UCP_EXT_REQUIRE(address_p != NULL) ||
+        !UCP_EXT_REQUIRE(length_p != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
     }
 
-    ucp_ext_list_progress_wake_thread(worker);
-    while (!worker->is_finished && (ucx_cuda_now() < deadline)) {
-        ucx_cuda_cond_wait_until(&worker->request_done, &worker->lock,
-                                 deadline);
-    }
-    is_finished = worker->is_finished;
-    pthread_mutex_unlock(&worker->lock);
-    return is_finished;
-}
-
-void ucp_ext_list_worker_stop(ucp_ext_list_worker_t *worker)
-{
-    pthread_mutex_lock(&worker->lock);
-    worker->is_abandoned = 1;
-    ucp_ext_list_progress_wake_thread(worker);
-    pthread_mutex_unlock(&worker->lock);
-    pthread_join(worker->thread, NULL);
-}
-
-void ucp_ext_list_worker_free(ucp_ext_list_worker_t *worker)
-{
-    kh_destroy_inplace(ucp_ext_list_inodes, &worker->listeners);
-    free(worker);
+    *address_p = worker->address;
+    *length_p  = worker->address_length;
+    return UCS_OK;
 }

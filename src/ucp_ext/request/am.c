@@ -7,6 +7,7 @@
 
 #include <ucp_ext/base/check.h>
 #include <ucp_ext/base/ucp_private.h>
+#include <ucp_ext/base/ucx.h>
 
 #include <sched.h>
 #include <stdlib.h>
@@ -74,9 +75,10 @@ ucs_status_ptr_t ucp_ext_am_receive(ucp_worker_h worker, void *data_desc,
     volatile ucp_recv_desc_tail_t *tail;
     ucs_status_ptr_t result;
 
-    if (!ucp_ext_ucp_may_misfree_assembled_am() ||
+    if (!ucp_ext_ucx.may_misfree_assembled_am ||
         ucp_ext_am_is_in_handler(data_desc)) {
-        return ucp_am_recv_data_nbx(worker, data_desc, buffer, count, param);
+        return ucp_ext_ucx.ucp_am_recv_data_nbx(worker, data_desc, buffer,
+                                                count, param);
     }
 
     /* Wait out a handler on another thread, as UCP's worker lock would
@@ -87,14 +89,16 @@ ucs_status_ptr_t ucp_ext_am_receive(ucp_worker_h worker, void *data_desc,
     }
 
     if (tail->flags != UCP_RECV_DESC_FLAG_MALLOC) {
-        return ucp_am_recv_data_nbx(worker, data_desc, buffer, count, param);
+        return ucp_ext_ucx.ucp_am_recv_data_nbx(worker, data_desc, buffer,
+                                                count, param);
     }
 
     /* Pretend that the handler is running: UCP then copies at once, and leaves
      * the memory for ucp_am_data_release() to free */
     tail->flags = in_handler;
-    result      = ucp_am_recv_data_nbx(worker, data_desc, buffer, count, param);
-    ucp_am_data_release(worker, data_desc);
+    result = ucp_ext_ucx.ucp_am_recv_data_nbx(worker, data_desc, buffer, count,
+                                              param);
+    ucp_ext_ucx.ucp_am_data_release(worker, data_desc);
     return result;
 }
 
@@ -150,7 +154,7 @@ ucp_ext_worker_set_am_recv_handler(ucp_ext_worker_h ext,
                               0),
             .cb  = (param->cb != NULL) ? ucp_ext_am_on_message : NULL,
             .arg = handler};
-    status = ucp_worker_set_am_recv_handler(ext->worker, &wrapped);
+    status = ucp_ext_ucx.ucp_worker_set_am_recv_handler(ext->worker, &wrapped);
     if (status != UCS_OK) {
         free(handler);
         return status;
@@ -172,7 +176,7 @@ void ucp_ext_am_cleanup(ucp_ext_worker_h ext)
     ucs_list_for_each_safe (handler, next, &ext->am_handlers, link) {
         /* Removing a handler cannot fail for an id that UCP has accepted */
         none.id = handler->id;
-        (void)ucp_worker_set_am_recv_handler(ext->worker, &none);
+        (void)ucp_ext_ucx.ucp_worker_set_am_recv_handler(ext->worker, &none);
         free(handler);
     }
 }

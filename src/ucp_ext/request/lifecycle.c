@@ -8,6 +8,7 @@
 #include "schedule.h"
 
 #include <ucp_ext/base/check.h>
+#include <ucp_ext/base/ucx.h>
 
 #include <stdlib.h>
 
@@ -21,6 +22,11 @@ ucs_status_t ucp_ext_worker_create(ucp_worker_h worker,
                                     0;
     ucp_ext_worker_h ext;
     ucs_status_t status;
+
+    status = ucp_ext_ucx_bind(&ucp_ext_ucx);
+    if (status != UCS_OK) {
+        return status;
+    }
 
     if (!UCP_EXT_REQUIRE(worker != NULL) || !UCP_EXT_REQUIRE(ext_p != NULL) ||
         !UCP_EXT_REQUIRE((fields & ~UCP_EXT_WORKER_PARAM_FIELD_FLAGS) == 0) ||
@@ -70,7 +76,7 @@ unsigned ucp_ext_worker_progress(ucp_ext_worker_h ext)
     unsigned count = ucp_ext_waiter_progress(ext->waiter);
 
     count += ucp_ext_schedule_progress(ext);
-    return count + ucp_worker_progress(ext->worker);
+    return count + ucp_ext_ucx.ucp_worker_progress(ext->worker);
 }
 
 ucs_status_t ucp_ext_worker_arm(ucp_ext_worker_h ext)
@@ -82,7 +88,7 @@ ucs_status_t ucp_ext_worker_arm(ucp_ext_worker_h ext)
     }
 
     /* Arm UCP first, since that drains any signal that the waiter has sent */
-    status = ucp_worker_arm(ext->worker);
+    status = ucp_ext_ucx.ucp_worker_arm(ext->worker);
     if (status != UCS_OK) {
         return status;
     }

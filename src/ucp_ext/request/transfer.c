@@ -9,6 +9,7 @@
 
 #include <common/invariant.h>
 #include <common/trace.h>
+#include <ucp_ext/base/ucx.h>
 
 void ucp_ext_transfer_set_completed(ucp_ext_request_t *request,
                                     ucs_status_t result)
@@ -40,7 +41,7 @@ static void ucp_ext_transfer_on_complete(void *ucp_request, ucs_status_t result,
     /* If the UCP call has not returned, its thread completes the request */
     if (has_returned) {
         if (is_unused) {
-            ucp_request_free(ucp_request);
+            ucp_ext_ucx.ucp_request_free(ucp_request);
         }
         ucp_ext_request_complete(request);
     }
@@ -80,37 +81,40 @@ static ucs_status_ptr_t ucp_ext_transfer_call(ucp_ext_request_t *request)
     /* Receives always complete by callback, since that reports their length */
     switch (op->kind) {
     case UCP_EXT_OP_TAG_SEND:
-        return ucp_tag_send_nbx(op->ep, op->buffer, op->count, op->tag.value,
-                                &param);
+        return ucp_ext_ucx.ucp_tag_send_nbx(op->ep, op->buffer, op->count,
+                                            op->tag.value, &param);
     case UCP_EXT_OP_TAG_RECV:
         param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
         param.cb.recv = ucp_ext_transfer_on_tag;
-        return ucp_tag_recv_nbx(worker, op->buffer, op->count, op->tag.value,
-                                op->tag.mask, &param);
+        return ucp_ext_ucx.ucp_tag_recv_nbx(worker, op->buffer, op->count,
+                                            op->tag.value, op->tag.mask,
+                                            &param);
     case UCP_EXT_OP_AM_SEND:
-        return ucp_am_send_nbx(op->ep, op->am.id, op->am.header,
-                               op->am.header_length, op->buffer, op->count,
-                               &param);
+        return ucp_ext_ucx.ucp_am_send_nbx(op->ep, op->am.id, op->am.header,
+                                           op->am.header_length, op->buffer,
+                                           op->count, &param);
     case UCP_EXT_OP_AM_RECV:
         param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
         param.cb.recv_am = ucp_ext_transfer_on_am_data;
         return ucp_ext_am_receive(worker, op->data_desc, op->buffer, op->count,
                                   &param);
     case UCP_EXT_OP_PUT:
-        return ucp_put_nbx(op->ep, op->buffer, op->count, op->remote.address,
-                           op->remote.rkey, &param);
+        return ucp_ext_ucx.ucp_put_nbx(op->ep, op->buffer, op->count,
+                                       op->remote.address, op->remote.rkey,
+                                       &param);
     case UCP_EXT_OP_GET:
-        return ucp_get_nbx(op->ep, op->buffer, op->count, op->remote.address,
-                           op->remote.rkey, &param);
+        return ucp_ext_ucx.ucp_get_nbx(op->ep, op->buffer, op->count,
+                                       op->remote.address, op->remote.rkey,
+                                       &param);
     case UCP_EXT_OP_EP_FLUSH:
-        return ucp_ep_flush_nbx(op->ep, &param);
+        return ucp_ext_ucx.ucp_ep_flush_nbx(op->ep, &param);
     case UCP_EXT_OP_WORKER_FLUSH:
-        return ucp_worker_flush_nbx(worker, &param);
+        return ucp_ext_ucx.ucp_worker_flush_nbx(worker, &param);
     case UCP_EXT_OP_EP_CLOSE:
         break;
     }
 
-    return ucp_ep_close_nbx(op->ep, &param);
+    return ucp_ext_ucx.ucp_ep_close_nbx(op->ep, &param);
 }
 
 int ucp_ext_transfer_start(ucp_ext_request_t *request, uint64_t now)
@@ -147,7 +151,7 @@ int ucp_ext_transfer_start(ucp_ext_request_t *request, uint64_t now)
     ucp_ext_worker_unlock(request->ext);
 
     if (has_completed && UCS_PTR_IS_PTR(outcome)) {
-        ucp_request_free(outcome);
+        ucp_ext_ucx.ucp_request_free(outcome);
     } else if (wants_cancel) {
         ucp_ext_transfer_cancel(request);
         ucp_ext_request_release(request);
@@ -170,13 +174,13 @@ void ucp_ext_transfer_cancel(ucp_ext_request_t *request)
         return;
     }
 
-    ucp_request_cancel(request->ext->worker, request->ucp_request);
+    ucp_ext_ucx.ucp_request_cancel(request->ext->worker, request->ucp_request);
 
     ucp_ext_worker_lock(request->ext);
     is_unused = (--request->num_cancels == 0) &&
                 (request->state == UCP_EXT_REQUEST_COMPLETED);
     ucp_ext_worker_unlock(request->ext);
     if (is_unused) {
-        ucp_request_free(request->ucp_request);
+        ucp_ext_ucx.ucp_request_free(request->ucp_request);
     }
 }

@@ -6,6 +6,7 @@
 #include "callback.h"
 
 #include <common/parking.h>
+#include <ucp_ext/base/ucx.h>
 
 #include <stdlib.h>
 
@@ -44,7 +45,7 @@ void ucp_ext_wakeup_signal(ucp_ext_wakeup_t *wakeup)
     ++wakeup->num_signals;
     if (wakeup->worker != NULL) {
         /* ucp_worker_signal() takes no lock, and logs its own failure */
-        (void)ucp_worker_signal(wakeup->worker);
+        (void)ucp_ext_ucx.ucp_worker_signal(wakeup->worker);
     } else if (wakeup->event.fd >= 0) {
         ucx_cuda_eventfd_signal(&wakeup->event);
     }

@@ -9,6 +9,7 @@
 
 #include <common/trace.h>
 #include <ucp_ext/base/check.h>
+#include <ucp_ext/base/ucx.h>
 #include <ucs/sys/math.h>
 
 #include <stdlib.h>
@@ -46,6 +47,13 @@ ucs_status_t ucp_ext_waiter_new(ucp_worker_h worker, ucp_ext_waiter_h *waiter_p)
 ucs_status_t ucp_ext_waiter_create(const ucp_ext_waiter_params_t *params,
                                    ucp_ext_waiter_h *waiter_p)
 {
+    /* Only for its log */
+    const ucs_status_t status = ucp_ext_ucx_bind(&ucp_ext_own_ucx);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
     if (!UCP_EXT_REQUIRE(waiter_p != NULL) ||
         !UCP_EXT_REQUIRE((params == NULL) || (params->field_mask == 0))) {
         return UCS_ERR_INVALID_PARAM;
