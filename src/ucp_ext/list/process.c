@@ -9,6 +9,9 @@
 
 #include <glob.h>
 #include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,8 +21,49 @@
 #define SYS_pidfd_open 434
 #endif
 
+/* The kernel's flag of a process that has forked and not called exec */
+#define UCP_EXT_LIST_PF_FORKNOEXEC 0x40
+
 atomic_int ucp_ext_list_has_forked;
 unsigned ucp_ext_list_fork_depth;
+
+/* After the name come the state, the parent, four more fields and the flags */
+static int ucp_ext_list_process_is_our_fork(const char *stat_path)
+{
+    FILE *file = fopen(stat_path, "re");
+    char line[256], *cursor;
+    long fields[6];
+
+    if (file == NULL) {
+        return 0;
+    }
+
+    cursor = (fgets(line, sizeof(line), file) != NULL) ? strrchr(line, ')') :
+                                                         NULL;
+    fclose(file);
+    if (cursor == NULL) {
+        return 0;
+    }
+
+    cursor += strlen(") S");
+    for (size_t i = 0; i < ucs_static_array_size(fields); ++i) {
+        fields[i] = strtol(cursor, &cursor, 10);
+    }
+    return (fields[0] == getpid()) && (fields[5] & UCP_EXT_LIST_PF_FORKNOEXEC);
+}
+
+void ucp_ext_list_process_find_forks(void)
+{
+    glob_t stats;
+
+    if (glob("/proc/[1-9]*/stat", GLOB_NOSORT, NULL, &stats) == 0) {
+        for (size_t i = 0; i < stats.gl_pathc; ++i) {
+            ucp_ext_list_has_forked |= ucp_ext_list_process_is_our_fork(
+                    stats.gl_pathv[i]);
+        }
+        globfree(&stats);
+    }
+}
 
 ucp_ext_list_process_t ucp_ext_list_process_self(void)
 {

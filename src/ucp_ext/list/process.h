@@ -24,6 +24,9 @@ typedef struct {
     uint32_t pid; /* Zero if the end of the process would prove nothing */
 } ucp_ext_list_process_t;
 
+/* Looks for forks from before the first worker, such as a DataLoader's */
+void ucp_ext_list_process_find_forks(void);
+
 ucp_ext_list_process_t ucp_ext_list_process_self(void);
 
 /* Whether that process's GPU copies could reach our arrays */

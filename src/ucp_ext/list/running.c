@@ -59,6 +59,7 @@ static void ucp_ext_list_running_init(void)
         ucs_warn("no memory for the handlers of fork() and exit()");
         ucp_ext_list_has_forked = 1;
     }
+    ucp_ext_list_process_find_forks();
 }
 
 void ucp_ext_list_running_add(ucp_ext_list_worker_t *worker)

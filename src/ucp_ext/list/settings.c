@@ -6,6 +6,8 @@
 #include "settings.h"
 #include "error.h"
 
+#include <string.h>
+
 static int ucp_ext_list_setting_note(const char *text, void *is_set,
                                      const void *arg)
 {
@@ -65,7 +67,7 @@ ucs_status_t ucp_ext_list_settings_read(int needs_cuda_ipc,
     if (status == UCS_OK) {
         /* One fragment. UCP never ends the receive of a longer eager message
          * whose sender dies. */
-        status = ucx_py_setting_default(*config_p, "RNDV_THRESH", "8000");
+        status = ucp_ext_list_setting_default(*config_p, "RNDV_THRESH", "8000");
     }
     if ((status == UCS_OK) && !needs_cuda_ipc &&
         !ucp_ext_list_setting_is_set("CUDA_IPC_RC_SAME_GPU_ONLY")) {
