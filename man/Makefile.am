@@ -10,6 +10,12 @@ dist_man_MANS = \
 	ucp_ext_ep_close_nbx.3 \
 	ucp_ext_ep_flush_nbx.3 \
 	ucp_ext_group_begin.3 \
+	ucp_ext_last_error.3 \
+	ucp_ext_list.7 \
+	ucp_ext_list_peer_connect.3 \
+	ucp_ext_list_request_wait.3 \
+	ucp_ext_list_send.3 \
+	ucp_ext_list_worker_create.3 \
 	ucp_ext_put_nbx.3 \
 	ucp_ext_request_cancel.3 \
 	ucp_ext_request_check_status.3 \
@@ -33,6 +39,19 @@ dist_man_MANS += \
 	ucp_ext_channel_get_address.3 \
 	ucp_ext_get_nbx.3 \
 	ucp_ext_group_end.3 \
+	ucp_ext_list_peer_check_status.3 \
+	ucp_ext_list_peer_close.3 \
+	ucp_ext_list_peer_free.3 \
+	ucp_ext_list_recv.3 \
+	ucp_ext_list_request_cancel.3 \
+	ucp_ext_list_request_check_status.3 \
+	ucp_ext_list_request_free.3 \
+	ucp_ext_list_request_notify.3 \
+	ucp_ext_list_request_query.3 \
+	ucp_ext_list_shutdown.3 \
+	ucp_ext_list_worker_close.3 \
+	ucp_ext_list_worker_destroy.3 \
+	ucp_ext_list_worker_get_address.3 \
 	ucp_ext_recv_enqueue.3 \
 	ucp_ext_recv_init.3 \
 	ucp_ext_request_free.3 \

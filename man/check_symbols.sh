@@ -18,7 +18,8 @@ listed()
 
 declared()
 {
-    grep -vE '^\s*/?\*' "$srcdir/../$directory/$header" |
+    # shellcheck disable=SC2086 # a pattern
+    grep -hvE '^\s*/?\*' "$srcdir/../$directory"/$header |
         grep -oE "\b$prefix\w+\(" | tr -d '('
 }
 
@@ -52,7 +53,7 @@ compare()
         <(sort <<< "$expected") <(sort <<< "$2") || failed=1
 }
 
-# check DIRECTORY LIBRARY HEADER PREFIX
+# check DIRECTORY LIBRARY HEADERS PREFIX
 check()
 {
     local directory=$1 library=$2 header=$3 prefix=$4 expected
@@ -63,6 +64,6 @@ check()
     compare "manual pages" "$(documented)"
 }
 
-check src/ucp_ext libucp_ext ucp_ext.h ucp_ext_
+check src/ucp_ext libucp_ext 'ucp_ext*.h' ucp_ext_
 check src/uct/cuda_ipc_rc libuct_cudarc cuda_ipc_rc.h uct_cuda_ipc_rc_
 ((!failed))

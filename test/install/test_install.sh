@@ -80,7 +80,7 @@ expect_files()
 
     for file in bin/ucx_cuda_perftest lib/ucx/libuct_cudarc.so.0 \
         lib/libucp_ext.so lib/pkgconfig/ucx-ucp-ext.pc \
-        include/ucp_ext/ucp_ext.h include/uct/cuda_ipc_rc/cuda_ipc_rc.h; do
+        include/ucp_ext/ucp_ext{,_list}.h include/uct/cuda_ipc_rc/cuda_ipc_rc.h; do
         [[ -f $prefix/$file ]] || fail "no $prefix/$file"
     done
 
@@ -117,6 +117,15 @@ use_installation()
         timeout 60 "$work/example"
     grep -Eq 'bytes[ =:]+[1-9]' "$work/log" ||
         fail "cuda_rc did not carry the example's data"
+
+    # This one calls no UCX itself, and needs no setting.
+    # shellcheck disable=SC2086 # a list of words
+    quietly "${CC:-cc}" -o "$work/example" "$work/send_list.c" -Wl,--as-needed \
+        $flags -L"$work/emulator" -lcuda
+    quietly env -u UCX_TLS UCX_CUDA_IPC_RC_PRINT_COUNTERS=y \
+        timeout 60 "$work/example"
+    grep -Eq 'bytes[ =:]+[1-9]' "$work/log" ||
+        fail "cuda_rc did not carry the list"
 )
 
 echo "installing from a clone"
@@ -126,7 +135,7 @@ install_from "$trees/clone" "$trees/clone" "$work/from-clone"
 
 mkdir "$work/emulator"
 cp -P "$trees"/clone/test/emulator/.libs/*.so* "$work/emulator"
-cp "$trees/clone/examples/send_after_gpu_work.c" "$work"
+cp "$trees"/clone/examples/send_{after_gpu_work,list}.c "$work"
 pages=("$trees"/clone/man/*.[1-8])
 pages=("${pages[@]##*/}")
 

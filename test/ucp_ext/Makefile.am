@@ -9,7 +9,8 @@ LDADD        = libextfixture.la ../common/libtestucx.la \
                $(top_builddir)/src/ucp_ext/libucp_ext.la -lucp -lucs \
                $(CUDA_LIBS)
 
-check_LTLIBRARIES = libextfixture.la libnvtx_spy.la
+check_LTLIBRARIES = libextfixture.la libnvtx_spy.la libucp-partial.la \
+                    libucp-renamed.la
 
 libextfixture_la_SOURCES = \
 	common/ext_buffer.c common/ext_buffer.h \
@@ -20,16 +21,25 @@ libextfixture_la_SOURCES = \
 libnvtx_spy_la_SOURCES = common/nvtx_spy.c common/nvtx_spy.h
 libnvtx_spy_la_LDFLAGS = -rpath $(abs_builddir) -avoid-version
 
+libucp_partial_la_SOURCES = base/other_ucp.c
+libucp_partial_la_LDFLAGS = $(libnvtx_spy_la_LDFLAGS)
+libucp_renamed_la_SOURCES = base/other_ucp.c
+libucp_renamed_la_LDFLAGS = $(libnvtx_spy_la_LDFLAGS) $(UCX_LDFLAGS) \
+	-Wl,--no-as-needed,-lucp
+
 check_PROGRAMS = \
 	channel/test_channel \
 	channel/test_soak \
+	list/test_processes \
+	list/test_workers \
 	request/test_calls \
 	request/test_lifetime \
 	request/test_order \
 	request/test_progress \
 	request/test_transfer \
 	waiter/test_waiter \
-	base/test_slab
+	base/test_slab \
+	base/test_ucx
 
 request_test_transfer_SOURCES = request/test_transfer.c request/cases.h \
 	request/case_nvtx.c
@@ -40,5 +50,10 @@ channel_test_channel_SOURCES  = channel/test_channel.c channel/channel_data.c \
 	channel/channel_deadlocks.c channel/channel_failures.c \
 	channel/channel_memory.c channel/channel_scenarios.h channel/team.c
 channel_test_soak_SOURCES     = channel/test_soak.c channel/team.c channel/team.h
+list_test_processes_SOURCES   = list/test_processes.c list/side.c list/side.h
+list_test_workers_SOURCES     = list/test_workers.c list/side.c
+
+base_test_ucx_LDADD = ../common/libtestcommon.la \
+	$(top_builddir)/src/ucp_ext/libucp_ext.la $(CUDA_LIBS)
 
 TESTS = $(check_PROGRAMS)
