@@ -39,8 +39,8 @@ fuzz_list_manifest fuzz_list_message: $(list_dir)/*.h $(list_dir)/../base/log.c 
 
 # They move host arrays and name no stream, so they call neither CUDA nor a waiter.
 # UCS's lists compute their offsets from a null pointer.
-fuzz_list_manifest fuzz_list_message: FUZZ_CFLAGS += -fno-sanitize=null -no-pie \
-	-Wl,--unresolved-symbols=ignore-all
+fuzz_list_manifest fuzz_list_message: FUZZ_CFLAGS += -no-pie \
+	-fno-sanitize=null,object-size -Wl,--unresolved-symbols=ignore-all
 
 $(fuzzers): fuzz_%: fuzz_%.c fuzz.h $(parser_dir)/*/*.h
 	$(AM_V_CCLD)$(FUZZ_CC) $(AM_CPPFLAGS) $(CPPFLAGS) $(FUZZ_CFLAGS) \

@@ -100,6 +100,7 @@ START_TEST(lists_take_a_renamed_ucx_and_the_program_keeps_its_own)
     unsigned before;
     void *libucp;
 
+    test_use_device(0);
     ck_assert_int_eq(ucp_ext_list_worker_create(NULL, &list_worker), UCS_OK);
     while (*num_calls == 0) {
         test_sleep_ms(1);
