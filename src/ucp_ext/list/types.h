@@ -140,7 +140,7 @@ typedef struct {
 } ucp_ext_list_item_t;
 
 typedef enum {
-    UCP_EXT_LIST_REQUEST_QUEUED,    /* For its streams, its turn or a match */
+    UCP_EXT_LIST_REQUEST_QUEUED,    /* Awaits its streams, turn or match */
     UCP_EXT_LIST_REQUEST_ANNOUNCED, /* A send whose manifest has left */
     UCP_EXT_LIST_REQUEST_RECEIVING,
     UCP_EXT_LIST_REQUEST_RECEIVED, /* Waits for the sender's ACK */
@@ -160,8 +160,9 @@ struct ucp_ext_list_request {
 
     atomic_uint flags;
     atomic_int refcount; /* The program, and the peer until the release */
-    ucp_ext_list_release_callback_t
-            callback; /* Set before the program's goes */
+
+    /* Set before the program gives up its reference */
+    ucp_ext_list_release_callback_t callback;
     void *arg;
 
     ucp_ext_list_worker_t *worker;

@@ -7,8 +7,10 @@
 
 #include "side.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -161,7 +163,7 @@ END_TEST
 START_TEST(a_stopped_peer_holds_the_arrays_until_it_answers_or_dies)
 {
     const bool dies = _i;
-    ucp_ext_list_request_h send;
+    ucp_ext_list_request_h request;
     ucp_ext_list_array_t array;
 
     start(receive_once, "");
@@ -169,22 +171,22 @@ START_TEST(a_stopped_peer_holds_the_arrays_until_it_answers_or_dies)
     ck_assert_int_eq(kill(child.pid, SIGSTOP), 0);
     ck_assert_int_eq(waitpid(child.pid, NULL, WUNTRACED), child.pid);
 
-    array = array_create(true, LENGTH, 1);
-    send  = post_send(&side, &array, 1, 0);
-    UCS_CHECK(ucp_ext_list_request_cancel(send));
-    request_expect_pending(send);
+    array   = array_create(true, LENGTH, 1);
+    request = post_send(&side, &array, 1, 0);
+    UCS_CHECK(ucp_ext_list_request_cancel(request));
+    request_expect_pending(request);
     UCS_CHECK(ucp_ext_list_peer_close(side.peer, NULL));
-    UCS_EXPECT(ucp_ext_list_request_check_status(send),
+    UCS_EXPECT(ucp_ext_list_request_check_status(request),
                UCS_ERR_CONNECTION_RESET);
     if (dies) {
         UCS_EXPECT(ucp_ext_list_worker_close(side.worker), UCS_INPROGRESS);
     } else {
         test_sleep_ms(EXT_GRACE_MS);
     }
-    ck_assert(!request_attr(send).is_released);
+    ck_assert(!request_attr(request).is_released);
 
     ck_assert_int_eq(kill(child.pid, dies ? SIGKILL : SIGCONT), 0);
-    request_release(send);
+    request_release(request);
     UCS_CHECK(ucp_ext_list_worker_close(side.worker));
     test_peer_kill(&child);
 }
@@ -240,32 +242,50 @@ static void create_pieces(void)
     }
 }
 
-static void send_pieces_for_ever(test_peer_t *parent, void *unused)
+static atomic_int writes_to_live;
+
+static void count_write(void)
+{
+    if ((writes_to_live > 0) && (--writes_to_live == 0)) {
+        raise(SIGKILL);
+    }
+}
+
+/* UCX's TCP comes to these two first, so that it can die at a chosen fragment
+ */
+ssize_t send(int fd, const void *buffer, size_t length, int flags)
+{
+    __typeof__(send) *next = dlsym(RTLD_NEXT, __func__);
+
+    count_write();
+    return next(fd, buffer, length, flags);
+}
+
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    __typeof__(sendmsg) *next = dlsym(RTLD_NEXT, __func__);
+
+    count_write();
+    return next(fd, message, flags);
+}
+
+static void send_pieces_and_die(test_peer_t *parent, void *num_writes)
 {
     join_parent(parent);
     create_pieces();
-    for (;;) {
-        request_succeeds(post_send(&side, pieces, NUM_PIECES, 0));
-    }
+    writes_to_live = *(int *)num_writes;
+    request_succeeds(post_send(&side, pieces, NUM_PIECES, 0));
 }
 
 START_TEST(a_sender_that_dies_in_mid_list_leaves_no_request_unreleased)
 {
-    ucp_ext_list_request_h receives[8];
+    int num_writes = (NUM_PIECES / 3) + _i;
 
-    start(send_pieces_for_ever, NULL);
+    start(send_pieces_and_die, &num_writes);
     create_pieces();
-    for (size_t i = 0; i < TEST_ARRAY_SIZE(receives); ++i) {
-        receives[i] = post_recv(&side, pieces, NUM_PIECES, 0);
-    }
-
-    /* The later lists are under way by then */
-    request_succeeds(receives[0]);
-    test_sleep_ms(2 + (3 * _i));
+    request_finish(post_recv(&side, pieces, NUM_PIECES, 0),
+                   UCS_ERR_CONNECTION_RESET, "");
     test_peer_kill(&child);
-    for (size_t i = 1; i < TEST_ARRAY_SIZE(receives); ++i) {
-        request_release(receives[i]);
-    }
     UCS_CHECK(ucp_ext_list_worker_close(side.worker));
     free(pieces[0].buffer);
 }
