@@ -22,9 +22,6 @@
 #include <ucs/sys/math.h>
 #include <uct/api/uct.h>
 
-#define UCT_CUDA_RC_OLDEST_UCX 19
-#define UCT_CUDA_RC_NEWEST_UCX 23
-
 /* Type of an operation that the transport fills with one of the stubs below */
 typedef void (*uct_unused_op_t)(void);
 

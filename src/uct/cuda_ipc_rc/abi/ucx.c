@@ -168,10 +168,10 @@ int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,
         return 0;
     }
 
-    if ((version.major != 1) || (version.minor < UCT_CUDA_RC_OLDEST_UCX) ||
-        (version.minor > UCT_CUDA_RC_NEWEST_UCX)) {
+    if ((version.major != 1) || (version.minor < UCX_CUDA_OLDEST_UCX) ||
+        (version.minor > UCX_CUDA_NEWEST_UCX)) {
         snprintf(reason, size, "it serves UCX 1.%d to 1.%d, and %s is %u.%u.%u",
-                 UCT_CUDA_RC_OLDEST_UCX, UCT_CUDA_RC_NEWEST_UCX, info.dli_fname,
+                 UCX_CUDA_OLDEST_UCX, UCX_CUDA_NEWEST_UCX, info.dli_fname,
                  version.major, version.minor, version.release);
         return 0;
     }
