@@ -7,40 +7,19 @@ relative = $(shell realpath -ms --relative-to=$(1) $(2))
 
 noinst_LTLIBRARIES = libperf.la
 libperf_la_SOURCES = \
-	beside_kernel.c compute_send.c many_waiting.c send_call.c stream_tests.h \
-	ordered_hop.c \
-	busy_gpu.c lone_put.c paged_cache.c sleeper.c traffic.c \
-	alloc_send_free.c host_memory.c one_process.c peer_frees.c memory_tests.h \
-	allocator.c allocator.h \
-	buffer.c buffer.h \
-	check.c check_all_gpus.c check_setup.c check_steps.h \
-	check_transfers.c check_transports.c \
-	churn.c churn.h \
-	conn.c conn.h \
-	device.c device.h \
-	evidence.c evidence.h \
-	export.c report.h table.c \
-	flow.c flow.h \
-	gpus.c gpus.h \
-	group.c group.h \
-	launcher.c launcher.h \
-	main.c \
-	module.c module.h \
-	names.c names.h \
-	options.c options.h plan.c plan.h usage.c \
-	p2p.c p2p.h p2p_ops.c p2p_setup.c \
-	pair.c pair.h pair_receive.c \
-	parse.c parse.h \
-	probe.c probe.h \
-	program.c program.h \
-	rank.c rank.h \
-	record.c record.h \
-	registry.c registry.h \
-	runner.c runner.h \
-	samples.c samples.h \
-	util.c util.h \
-	verdict.c verdict.h \
-	wire.c wire.h
+	alloc_send_free.c allocator.c allocator.h beside_kernel.c buffer.c \
+	buffer.h busy_gpu.c check.c check_all_gpus.c check_setup.c check_steps.h \
+	check_transfers.c check_transports.c churn.c churn.h compute_send.c \
+	conn.c conn.h evidence.c evidence.h export.c flow.c flow.h gpus.c gpus.h \
+	group.c group.h host_memory.c launcher.c launcher.h lone_put.c main.c \
+	many_waiting.c memory_tests.h module.c module.h names.c names.h \
+	one_process.c options.c options.h ordered_hop.c p2p.c p2p.h p2p_ops.c \
+	p2p_setup.c paged_cache.c pair.c pair.h pair_receive.c parse.c parse.h \
+	peer_frees.c plan.c plan.h probe.c probe.h program.c program.h rank.c \
+	rank.h record.c record.h registry.c registry.h report.h runner.c \
+	runner.h samples.c samples.h send_call.c sleeper.c stream_tests.h \
+	table.c traffic.c usage.c util.c util.h verdict.c verdict.h wire.c \
+	wire.h
 
 LDADD = libperf.la gpu/libtestkernels.la \
 	$(top_builddir)/src/ucp_ext/libucp_ext.la \

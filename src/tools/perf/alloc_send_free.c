@@ -5,11 +5,17 @@
 
 /* Every message leaves a new allocation, and arrives in one */
 
+#include "buffer.h"
 #include "churn.h"
+#include "conn.h"
 #include "memory_tests.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "samples.h"
 #include "util.h"
+
+#include <tools/perf/gpu/test_alloc.h>
 
 #define PERF_ALLOC_WARMUP   8
 #define PERF_ALLOC_VERIFIED 16

@@ -8,7 +8,7 @@
 
 #include "registry.h"
 
-#include "gpu/test_alloc.h"
+#include <tools/perf/gpu/test_alloc.h>
 
 /* As in PyTorch's expandable segments */
 #define PERF_DEFAULT_CHUNK_MIB 20

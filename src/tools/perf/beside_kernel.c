@@ -5,11 +5,16 @@
 
 /* How soon a message arrives while another stream runs a long kernel */
 
+#include "conn.h"
 #include "pair.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "samples.h"
 #include "stream_tests.h"
 #include "util.h"
+
+#include <tools/perf/gpu/test_kernels.h>
 
 #define PERF_BESIDE_ITERATIONS 3
 #define PERF_BESIDE_WARMUP     3

@@ -6,7 +6,7 @@
 #ifndef PERF_BUFFER_H_
 #define PERF_BUFFER_H_
 
-#include "gpu/test_alloc.h"
+#include <tools/perf/gpu/test_alloc.h>
 
 #include <cuda.h>
 #include <stddef.h>

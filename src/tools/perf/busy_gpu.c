@@ -5,8 +5,13 @@
 
 /* Copies while a kernel runs: the peer's, or one that leaves no SM free */
 
+#include "conn.h"
+#include "flow.h"
 #include "program.h"
+#include "registry.h"
 #include "util.h"
+
+#include <tools/perf/gpu/test_kernels.h>
 
 /* Time for a launched kernel to take its place on the GPU */
 #define PERF_BUSY_SETTLE_NS PERF_NSEC_PER_MSEC

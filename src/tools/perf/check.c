@@ -4,9 +4,12 @@
  */
 
 #include "check_steps.h"
+#include "options.h"
+#include "util.h"
 #include "verdict.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>

@@ -7,12 +7,19 @@
 
 #include "check_steps.h"
 #include "gpus.h"
-#include "module.h"
+#include "group.h"
+#include "options.h"
+#include "parse.h"
+#include "record.h"
+#include "registry.h"
 #include "runner.h"
+#include "util.h"
 #include "verdict.h"
 
+#include <tools/perf/gpu/test_alloc.h>
 #include <ucp/api/ucp.h>
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -54,7 +61,7 @@ typedef struct {
 static int perf_all_is_direct(const perf_record_t *results, unsigned variant)
 {
     return (strcmp(perf_record_text(&results[variant], "transport"),
-                   perf_variants[variant].transport) == 0) &&
+                   perf_variants[variant]) == 0) &&
            (strcmp(perf_record_text(&results[variant], "path"), "zero-copy") ==
             0);
 }
@@ -159,8 +166,7 @@ static const perf_runner_t *perf_all_run_cell(perf_all_t *all, size_t cell,
 static void perf_all_print_failure(perf_all_t *all, const perf_runner_t *runner)
 {
     ++all->failures;
-    fprintf(all->report, " over %s: %s", runner->variant->transport,
-            runner->error);
+    fprintf(all->report, " over %s: %s", runner->variant, runner->error);
 }
 
 static void perf_all_run_row(perf_all_t *all, int first, int second,
@@ -175,7 +181,7 @@ static void perf_all_run_row(perf_all_t *all, int first, int second,
     for (i = 0; has_kind && (i < PERF_VARIANT_LAST); ++i) {
         if (all->runners[i].pid == 0) {
             perf_runner_start(&all->runners[i], &all->options,
-                              &perf_variants[i]);
+                              perf_variants[i]);
         }
     }
 

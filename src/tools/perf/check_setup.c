@@ -5,20 +5,21 @@
 
 #include "check_steps.h"
 #include "module.h"
+#include "options.h"
+#include "parse.h"
 #include "record.h"
+#include "util.h"
 #include "verdict.h"
 
 #include <common/driver_version.h>
 #include <ucp/api/ucp.h>
 
-/* CUDA writes a version as 1000 * major + 10 * minor */
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 
-static void perf_check_print_problem(const char *label,
-                                     const perf_problem_t *problem)
-{
-    perf_verdict_print(label, "%s", problem->reason);
-    perf_verdict_print(PERF_VERDICT_FIX, "%s", problem->remedy);
-}
+#define PERF_CHECK_LOADER "libucx_cuda_rc_loader.so"
 
 static void perf_check_explain_no_gpu(CUresult result)
 {
@@ -84,52 +85,59 @@ static int perf_check_gpus(const perf_list_t *gpus)
     }
 
     PERF_CUDA(cuDriverGetVersion(&driver));
-    if (!perf_check_gpu(client, count, driver) ||
-        ((server != client) && !perf_check_gpu(server, count, driver))) {
-        return 0;
+    return perf_check_gpu(client, count, driver) &&
+           ((server == client) || perf_check_gpu(server, count, driver));
+}
+
+/* Of the library with this symbol, without the ".." that a run path brings */
+static void perf_check_directory(void *symbol, char directory[PATH_MAX])
+{
+    char path[PATH_MAX];
+    Dl_info info;
+
+    if (!dladdr(symbol, &info)) {
+        perf_fatal("cannot tell where a library lies");
     }
 
-    if (driver < UCX_CUDA_OLDEST_DRIVER) {
-        perf_verdict_print(PERF_VERDICT_PROBLEM,
-                           "the driver is too old for this build's CUDA %d.%d",
-                           UCX_CUDA_VERSION_ARGS(UCX_CUDA_OLDEST_DRIVER));
+    snprintf(path, sizeof(path), "%.*s.",
+             (int)(basename(info.dli_fname) - info.dli_fname), info.dli_fname);
+    perf_check_errno((realpath(path, directory) == NULL) ? errno : 0, path);
+}
+
+int perf_check_module(void)
+{
+    void *symbol        = perf_module_symbol("uct_cuda_ipc_rc_counter_read");
+    const char *preload = getenv("LD_PRELOAD");
+    char directory[PATH_MAX];
+
+    if (symbol != NULL) {
+        perf_check_directory(symbol, directory);
+        perf_verdict_print("Module", "%s/" PERF_RC_MODULE, directory);
+        return 1;
+    }
+
+    /* The loader serves every UCX, and says why if it cannot load the module */
+    perf_verdict_print(PERF_VERDICT_PROBLEM,
+                       "UCX did not load " PERF_RC_MODULE);
+    if ((preload != NULL) && (strstr(preload, PERF_CHECK_LOADER) != NULL)) {
         perf_verdict_print(PERF_VERDICT_FIX,
-                           "update it, or build with its own CUDA in "
-                           "--with-cuda if that is 12.4 or later");
+                           "see the loader's error on stderr");
         return 0;
     }
 
-    return 1;
+    perf_check_directory(dlsym(RTLD_DEFAULT, "ucp_ext_worker_create"),
+                         directory);
+    perf_verdict_print(PERF_VERDICT_FIX, "export LD_PRELOAD=%s/ucx/%s%s",
+                       directory, PERF_CHECK_LOADER,
+                       (preload != NULL) ? ":$LD_PRELOAD" : "");
+    return 0;
 }
 
 int perf_check_setup(const perf_options_t *options)
 {
-    perf_problem_t problem;
-    char path[PATH_MAX];
-    int has_module;
+    char directory[PATH_MAX];
 
-    perf_module_ucx_directory(path);
-    perf_verdict_print("UCX", "%s in %s", ucp_get_version_string(), path);
-    if (!perf_check_gpus(&options->gpus)) {
-        return 0;
-    }
-
-    if (!perf_module_is_usable("cuda_cpy", &problem)) {
-        perf_check_print_problem(PERF_VERDICT_PROBLEM, &problem);
-        return 0;
-    }
-
-    if (!perf_module_has_cuda_hooks(&problem)) {
-        perf_check_print_problem(PERF_VERDICT_WARNING, &problem);
-    }
-
-    has_module = perf_module_is_usable(PERF_RC_COMPONENT, &problem);
-    if (has_module && perf_module_path(path)) {
-        perf_verdict_print("Module", "%s", path);
-    } else if (!has_module) {
-        perf_check_print_problem(PERF_VERDICT_PROBLEM, &problem);
-    }
-
-    /* Without the module too, so that one run names all there is to set */
-    return perf_check_transports(has_module) && has_module;
+    perf_check_directory(dlsym(RTLD_DEFAULT, "ucp_get_version"), directory);
+    perf_verdict_print("UCX", "%s in %s", ucp_get_version_string(), directory);
+    return perf_check_gpus(&options->gpus) && perf_check_transports();
 }

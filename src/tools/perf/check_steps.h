@@ -12,11 +12,14 @@
 
 int perf_check_main(const perf_options_t *options);
 
-/* UCX, the GPU and the module, as this process finds them */
+/* UCX, the GPU and the transports, as this process finds them */
 int perf_check_setup(const perf_options_t *options);
 
+/* Whether the module is loaded; ask once UCP has started */
+int perf_check_module(void);
+
 /* The transports that UCP may use */
-int perf_check_transports(int has_module);
+int perf_check_transports(void);
 
 /* Runs the cases between two new processes */
 int perf_check_transfers(const perf_options_t *options);

@@ -6,9 +6,12 @@
 #include "check_steps.h"
 #include "group.h"
 #include "module.h"
+#include "options.h"
+#include "parse.h"
+#include "record.h"
+#include "registry.h"
 #include "verdict.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 

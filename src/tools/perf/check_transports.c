@@ -6,41 +6,30 @@
 #include "check_steps.h"
 #include "module.h"
 #include "names.h"
+#include "util.h"
 #include "verdict.h"
 
 #include <ucp/api/ucp.h>
 #include <ucs/config/parser.h>
 
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-
-#define PERF_CHECK_COPY  "cuda_copy"
-#define PERF_CHECK_STOCK "cuda_ipc"
-#define PERF_CHECK_ALIAS "cuda"
 
 /* They carry active messages, but by default not in peer error mode */
 #define PERF_CHECK_SHARED_MEMORY "posix,sysv,xpmem"
 
 /* They carry no active message to another process, and serve no network */
 #define PERF_CHECK_LOCAL_COPIES \
-    "self,cma,knem,cuda_copy,cuda_ipc,cuda_rc,rocm_copy,rocm_ipc,ze_copy,ze_" \
-    "ipc"
+    "self,cma,knem,cuda_copy,cuda_ipc,cuda_rc,rocm_copy,rocm_ipc," \
+    "ze_copy,ze_ipc"
 
 /* They serve a network, but carry no active message */
 #define PERF_CHECK_NETWORK_COPIES "gdr_copy,rc_gda,gga_mlx5,gaudi_gdr"
 
-/* What UCP has under one value of UCX_TLS */
-typedef struct {
-    char names[PERF_NAMES_MAX];
-    char network[PERF_NAMES_MAX];
-    int has_messages;
-    int has_peer_errors;
-} perf_resources_t;
-
 typedef struct {
     char setting[PERF_NAMES_MAX]; /* UCX_TLS, wherever it was set */
-    perf_resources_t in_use;
-    perf_resources_t with_all; /* What this lacks is not UCX_TLS's doing */
+    char in_use[PERF_NAMES_MAX];
+    char with_all[PERF_NAMES_MAX]; /* What this lacks is not UCX_TLS's doing */
     int blames_setting;
     int failed;
 } perf_transports_t;
@@ -62,55 +51,12 @@ static void perf_check_read_setting(char setting[PERF_NAMES_MAX])
     PERF_SYSCALL(fclose(stream));
 
     value = strstr(text, key);
-    value = (value != NULL) ? (value + strlen(key)) : PERF_NAMES_ALL;
+    value = (value != NULL) ? (value + strlen(key)) : "all";
     snprintf(setting, PERF_NAMES_MAX, "%.*s", (int)strcspn(value, "\n"), value);
     free(text);
 }
 
-static void perf_check_add_resource(perf_resources_t *resources,
-                                    const char *name)
-{
-    perf_names_add(resources->names, name);
-    if (perf_names_contain(PERF_CHECK_SHARED_MEMORY, name)) {
-        resources->has_messages = 1;
-    } else if (!perf_names_contain(PERF_CHECK_LOCAL_COPIES, name)) {
-        perf_names_add(resources->network, name);
-        if (!perf_names_contain(PERF_CHECK_NETWORK_COPIES, name)) {
-            resources->has_messages = resources->has_peer_errors = 1;
-        }
-    }
-}
-
-/* Only UCP knows what its aliases and lists of devices leave */
-static void perf_check_list_resources(ucp_context_h context,
-                                      perf_resources_t *resources)
-{
-    char name[PERF_NAME_MAX], device[PERF_NAME_MAX];
-    const char *line;
-    size_t length;
-    char *text;
-    FILE *stream = perf_open_text(&text, &length);
-
-    ucp_context_print_info(context, stream);
-    PERF_SYSCALL(fclose(stream));
-
-    /* "flags -- TRANSPORT/DEVICE"; "a-" marks one that only sets up others */
-    for (line = text; (line = strstr(line, " flags -")) != NULL; ++line) {
-        if (sscanf(line, " flags %*s %47[^/\n]/%47s", name, device) != 2) {
-            continue;
-        }
-
-        /* cuda_rc's other device only stages, and reaches no peer */
-        if ((strcmp(name, PERF_RC_TRANSPORT) != 0) ||
-            (strcmp(device, PERF_RC_DEVICE) == 0)) {
-            perf_check_add_resource(resources, name);
-        }
-    }
-
-    free(text);
-}
-
-static void perf_check_read_resources(int with_all, perf_resources_t *resources)
+static void perf_check_read_transports(int with_all, char names[PERF_NAMES_MAX])
 {
     const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                  .features   = UCP_FEATURE_TAG};
@@ -120,7 +66,7 @@ static void perf_check_read_resources(int with_all, perf_resources_t *resources)
 
     PERF_UCX(ucp_config_read(NULL, NULL, &config));
     if (with_all) {
-        PERF_UCX(ucp_config_modify(config, "TLS", PERF_NAMES_ALL));
+        PERF_UCX(ucp_config_modify(config, "TLS", "all"));
     }
 
     status = ucp_init(&params, config, &context);
@@ -128,7 +74,7 @@ static void perf_check_read_resources(int with_all, perf_resources_t *resources)
 
     /* UCP fails if no transport is left, and in other ways for a bad list */
     if (status == UCS_OK) {
-        perf_check_list_resources(context, resources);
+        perf_module_list_transports(context, names);
         ucp_cleanup(context);
     } else if (with_all && (status != UCS_ERR_NO_DEVICE)) {
         perf_check_ucx(status, "ucp_init");
@@ -144,94 +90,100 @@ static void perf_check_blame(perf_transports_t *transports, const char *label,
     transports->blames_setting = 1;
 }
 
-static void perf_check_need(perf_transports_t *transports, const char *name,
-                            const char *devices_setting,
-                            const char *consequence)
+static int perf_check_is_dropped(const perf_transports_t *transports,
+                                 const char *name)
 {
-    if (perf_names_contain(transports->in_use.names, name)) {
-        return;
-    }
+    return perf_names_contain(transports->with_all, name) &&
+           !perf_names_contain(transports->in_use, name);
+}
 
-    transports->failed = 1;
-    if (perf_names_contain(transports->with_all.names, name)) {
+static void perf_check_need(perf_transports_t *transports, const char *name,
+                            const char *consequence, const char *remedy)
+{
+    transports->failed |= !perf_names_contain(transports->in_use, name);
+    if (perf_check_is_dropped(transports, name)) {
         perf_check_blame(transports, PERF_VERDICT_PROBLEM, name, consequence);
-    } else {
+    } else if (!perf_names_contain(transports->in_use, name)) {
         perf_verdict_print(PERF_VERDICT_PROBLEM, "UCP has no device for %s",
                            name);
-        perf_verdict_print(PERF_VERDICT_FIX, "export %s=all", devices_setting);
+        perf_verdict_print(PERF_VERDICT_FIX, "%s", remedy);
     }
+}
+
+static int perf_check_has_messages(const char names[PERF_NAMES_MAX],
+                                   int in_peer_error_mode)
+{
+    char left[PERF_NAMES_MAX];
+
+    memcpy(left, names, sizeof(left));
+    perf_names_remove(left, in_peer_error_mode ? PERF_CHECK_SHARED_MEMORY : "");
+    return perf_names_remove(left, PERF_CHECK_LOCAL_COPIES
+                             "," PERF_CHECK_NETWORK_COPIES);
 }
 
 static void perf_check_messages(perf_transports_t *transports)
 {
-    if (!transports->in_use.has_messages) {
+    int has_some = perf_check_has_messages(transports->in_use, 0);
+
+    if (perf_check_has_messages(transports->in_use, 1)) {
+        return;
+    }
+
+    if (has_some) {
+        perf_verdict_print(PERF_VERDICT_WARNING,
+                           "no transport is fit for control messages in peer "
+                           "error mode, which Dask and NIXL use");
+    } else {
         transports->failed = 1;
         perf_verdict_print(PERF_VERDICT_PROBLEM,
                            "no transport is left for UCP's control messages, "
                            "which cuda_rc does not carry");
-        if (transports->with_all.has_messages) {
-            transports->blames_setting = 1;
-        } else {
-            perf_verdict_print(PERF_VERDICT_FIX, "export UCX_SHM_DEVICES=all");
-        }
-    } else if (!transports->in_use.has_peer_errors) {
-        perf_verdict_print(PERF_VERDICT_WARNING,
-                           "no transport is fit for control messages in peer "
-                           "error mode, which Dask and NIXL use");
-        if (transports->with_all.has_peer_errors) {
-            transports->blames_setting = 1;
-        } else {
-            perf_verdict_print(PERF_VERDICT_FIX,
-                               "let UCX_NET_DEVICES name a device that is up; "
-                               "lo is enough on one machine");
-        }
+    }
+
+    if (perf_check_has_messages(transports->with_all, has_some)) {
+        transports->blames_setting = 1;
+    } else if (has_some) {
+        perf_verdict_print(PERF_VERDICT_FIX,
+                           "let UCX_NET_DEVICES name a device that is up; "
+                           "lo is enough on one machine");
+    } else {
+        perf_verdict_print(PERF_VERDICT_FIX, "export UCX_SHM_DEVICES=all");
     }
 }
 
 static void perf_check_gpu_transports(perf_transports_t *transports,
                                       int has_module)
 {
-    const char *setting = transports->setting;
-    const char *hint    = ((setting[0] != '^') &&
-                        perf_names_contain(setting, PERF_CHECK_ALIAS)) ?
-                                  ": the alias cuda does not include it" :
-                                  "";
-
-    perf_check_need(transports, PERF_CHECK_COPY, "UCX_ACC_DEVICES",
-                    ": UCX would take GPU memory for host memory, and crash");
+    perf_check_need(transports, "cuda_copy",
+                    ": UCX would take GPU memory for host memory, and crash",
+                    "use a UCX with CUDA support, and let UCX_MODULES and "
+                    "UCX_ACC_DEVICES allow it; UCX_MODULE_LOG_LEVEL=warn shows "
+                    "why a module does not load");
     if (has_module) {
-        perf_check_need(transports, PERF_RC_TRANSPORT, "UCX_SHM_DEVICES", hint);
-        return;
+        perf_check_need(
+                transports, PERF_RC_TRANSPORT,
+                perf_names_contain(transports->setting, "cuda") ?
+                        ": the alias cuda does not include it" :
+                        "",
+                "see the module's warning on stderr, or in ucx-cuda-rc check; "
+                "without one, unset UCX_SHM_DEVICES and CUDA_RC_MODE");
     }
 
-    /* Without the module UCP cannot tell, but no alias stands for cuda_rc */
-    if (!perf_names_allow(setting, PERF_RC_TRANSPORT)) {
-        perf_check_blame(transports, PERF_VERDICT_PROBLEM, PERF_RC_TRANSPORT,
-                         hint);
-    }
-
-    if (perf_names_contain(transports->with_all.names, PERF_CHECK_STOCK) &&
-        !perf_names_contain(transports->in_use.names, PERF_CHECK_STOCK)) {
-        perf_check_blame(transports, PERF_VERDICT_PROBLEM, PERF_CHECK_STOCK,
+    if (!perf_names_contain(transports->with_all, PERF_RC_TRANSPORT) &&
+        perf_check_is_dropped(transports, "cuda_ipc")) {
+        perf_check_blame(transports, PERF_VERDICT_PROBLEM, "cuda_ipc",
                          ", which must stay enabled while cuda_rc stays out");
     }
 }
 
 static void perf_check_network(perf_transports_t *transports)
 {
-    char dropped[PERF_NAMES_MAX] = "";
-    char network[PERF_NAMES_MAX];
-    char *rest = network;
-    const char *name;
+    char dropped[PERF_NAMES_MAX];
 
-    memcpy(network, transports->with_all.network, sizeof(network));
-    while ((name = strtok_r(rest, ",", &rest)) != NULL) {
-        if (!perf_names_contain(transports->in_use.network, name)) {
-            perf_names_add(dropped, name);
-        }
-    }
-
-    if (dropped[0] != '\0') {
+    memcpy(dropped, transports->with_all, sizeof(dropped));
+    perf_names_remove(dropped,
+                      PERF_CHECK_LOCAL_COPIES "," PERF_CHECK_SHARED_MEMORY);
+    if (perf_names_remove(dropped, transports->in_use)) {
         perf_check_blame(transports, PERF_VERDICT_WARNING, dropped,
                          ", which UCP would use here to reach other machines");
     }
@@ -245,9 +197,8 @@ static void perf_check_advise_all(void)
     PERF_SYSCALL(unsetenv("UCX_TLS"));
     perf_check_read_setting(from_files);
     perf_verdict_print(PERF_VERDICT_FIX, "%s",
-                       (strcmp(from_files, PERF_NAMES_ALL) == 0) ?
-                               "unset UCX_TLS" :
-                               "export UCX_TLS=all");
+                       (strcmp(from_files, "all") == 0) ? "unset UCX_TLS" :
+                                                          "export UCX_TLS=all");
 }
 
 /* By UCX's own parser, which knows ucx.conf and every way to write yes */
@@ -281,19 +232,22 @@ static void perf_check_shared_memory_errors(void)
     }
 }
 
-int perf_check_transports(int has_module)
+int perf_check_transports(void)
 {
     perf_transports_t transports = {0};
-    const char *names            = transports.in_use.names;
+    const char *names            = transports.in_use;
+    int has_module;
 
     perf_check_read_setting(transports.setting);
-    perf_check_read_resources(1, &transports.with_all);
-    if (strcmp(transports.setting, PERF_NAMES_ALL) == 0) {
-        transports.in_use = transports.with_all;
+    perf_check_read_transports(1, transports.with_all);
+    if (strcmp(transports.setting, "all") == 0) {
+        memcpy(transports.in_use, transports.with_all, PERF_NAMES_MAX);
     } else {
-        perf_check_read_resources(0, &transports.in_use);
+        perf_check_read_transports(0, transports.in_use);
     }
 
+    /* Go on without the module, so that one run names more of what to set */
+    has_module = perf_check_module();
     perf_verdict_print("UCX_TLS", "%s (UCP has %s)", transports.setting,
                        (names[0] != '\0') ? names : "nothing");
     perf_check_shared_memory_errors();
@@ -304,5 +258,5 @@ int perf_check_transports(int has_module)
         perf_check_advise_all();
     }
 
-    return !transports.failed;
+    return has_module && !transports.failed;
 }

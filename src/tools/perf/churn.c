@@ -4,6 +4,7 @@
  */
 
 #include "churn.h"
+#include "allocator.h"
 #include "evidence.h"
 #include "probe.h"
 #include "rank.h"

@@ -6,7 +6,6 @@
 #ifndef PERF_CHURN_H_
 #define PERF_CHURN_H_
 
-#include "allocator.h"
 #include "buffer.h"
 #include "conn.h"
 

@@ -9,11 +9,16 @@
  * send call.
  */
 
+#include "conn.h"
 #include "pair.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "samples.h"
 #include "stream_tests.h"
 #include "util.h"
+
+#include <tools/perf/gpu/test_kernels.h>
 
 #include <math.h>
 #include <pthread.h>

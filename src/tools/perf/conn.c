@@ -5,13 +5,13 @@
 
 #include "conn.h"
 #include "evidence.h"
+#include "module.h"
+#include "names.h"
 #include "rank.h"
 #include "util.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -107,6 +107,16 @@ static void perf_conn_add_tcp(ucp_config_t *config)
     }
 }
 
+static void perf_conn_require(const perf_conn_t *conn, const char *transport)
+{
+    char names[PERF_NAMES_MAX] = "";
+
+    perf_module_list_transports(conn->context, names);
+    if (!perf_names_contain(names, transport)) {
+        perf_fatal("UCP has no %s here; see --check", transport);
+    }
+}
+
 void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
                     uint64_t features, ucs_thread_mode_t thread_mode)
 {
@@ -115,6 +125,7 @@ void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
                           UCP_PARAM_FIELD_MT_WORKERS_SHARED,
             .features          = features | UCP_FEATURE_TAG,
             .mt_workers_shared = (thread_mode == UCS_THREAD_MODE_SERIALIZED)};
+    const char *variant = perf_rank_variant();
     ucp_config_t *config;
 
     *conn = (perf_conn_t){
@@ -124,12 +135,16 @@ void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
     }
 
     PERF_UCX(ucp_config_read(NULL, NULL, &config));
-    if ((conn->flags & PERF_FLAG_PEER_ERRORS) && perf_rank_is_compared()) {
+    if ((conn->flags & PERF_FLAG_PEER_ERRORS) && (variant != NULL)) {
         perf_conn_add_tcp(config);
     }
 
     PERF_UCX(ucp_init(&context_params, config, &conn->context));
     ucp_config_release(config);
+    if (variant != NULL) {
+        perf_conn_require(conn, variant);
+    }
+
     perf_conn_open_worker(conn, thread_mode);
 }
 

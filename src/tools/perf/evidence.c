@@ -4,56 +4,28 @@
  */
 
 #include "evidence.h"
+#include "module.h"
 #include "rank.h"
 #include "util.h"
 
 #include <uct/cuda_ipc_rc/cuda_ipc_rc.h>
-
 #include <ucp/api/ucp.h>
 
-#include <dlfcn.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#define PERF_RC_FUNCTION(_module, _name) \
-    ((__typeof__(&(_name)))perf_evidence_symbol(_module, #_name))
-
-static void *perf_evidence_symbol(void *module, const char *name)
-{
-    void *symbol = dlsym(module, name);
-
-    if (symbol == NULL) {
-        perf_fatal(PERF_RC_MODULE " has no %s", name);
-    }
-
-    return symbol;
-}
+#define PERF_RC_FUNCTION(_name) \
+    ((__typeof__(&(_name)))perf_module_symbol(#_name))
 
 void perf_evidence_read_counters(perf_record_t *counters)
 {
-    void *module = perf_module_find();
-    const char *name;
+    __auto_type name_of      = PERF_RC_FUNCTION(uct_cuda_ipc_rc_counter_name);
+    __auto_type read_counter = PERF_RC_FUNCTION(uct_cuda_ipc_rc_counter_read);
     uint64_t value;
-    unsigned i;
 
-    if (module == NULL) {
-        return;
+    for (unsigned i = 0; (name_of != NULL) && (name_of(i) != NULL); ++i) {
+        PERF_UCX(read_counter(name_of(i), &value));
+        perf_record_add_number(counters, name_of(i), value);
     }
-
-    for (i = 0;; ++i) {
-        name = PERF_RC_FUNCTION(module, uct_cuda_ipc_rc_counter_name)(i);
-        if (name == NULL) {
-            break;
-        }
-
-        perf_check_ucx(PERF_RC_FUNCTION(module, uct_cuda_ipc_rc_counter_read)(
-                               name, &value),
-                       "uct_cuda_ipc_rc_counter_read");
-        perf_record_add_number(counters, name, value);
-    }
-
-    dlclose(module);
 }
 
 uint64_t perf_evidence_report_counters(perf_record_t *before,

@@ -6,7 +6,6 @@
 #ifndef PERF_EVIDENCE_H_
 #define PERF_EVIDENCE_H_
 
-#include "module.h"
 #include "record.h"
 
 /* Which transport carried the data, judged by what happened in this process */

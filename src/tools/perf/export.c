@@ -5,10 +5,11 @@
 
 #include "config.h"
 
+#include "record.h"
 #include "report.h"
-#include "util.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 static void perf_export_number(FILE *stream, const perf_field_t *field,

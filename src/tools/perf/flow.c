@@ -7,6 +7,7 @@
 #include "evidence.h"
 #include "rank.h"
 #include "util.h"
+#include "wire.h"
 
 static const char *const perf_flow_calls[PERF_FLOW_OP_LAST] = {
         "ucp_tag_send_nbx", "ucp_put_nbx", "ucp_get_nbx"};

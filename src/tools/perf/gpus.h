@@ -6,7 +6,7 @@
 #ifndef PERF_GPUS_H_
 #define PERF_GPUS_H_
 
-#include "gpu/test_alloc.h"
+#include <tools/perf/gpu/test_alloc.h>
 
 #include <stdio.h>
 

@@ -6,15 +6,15 @@
 #include "group.h"
 #include "evidence.h"
 #include "module.h"
+#include "parse.h"
 #include "rank.h"
 #include "util.h"
+#include "wire.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -24,15 +24,12 @@
 /* A case is silent for this long, and then reports once a second */
 #define PERF_GROUP_QUIET_NS (2 * PERF_NSEC_PER_SEC)
 
-/* Stock turns get off on GPUs without NVLink, which would flatter cuda_rc */
-const perf_variant_t perf_variants[PERF_VARIANT_LAST] = {
-        [PERF_VARIANT_STOCK] = {"cuda_ipc", "cuda_ipc",
-                                "UCX_CUDA_IPC_ENABLE_GET_ZCOPY"},
-        [PERF_VARIANT_RC]    = {PERF_RC_TRANSPORT, PERF_RC_COMPONENT, NULL}};
+const char *const perf_variants[PERF_VARIANT_LAST] = {"cuda_ipc",
+                                                      PERF_RC_TRANSPORT};
 
 static struct {
     const perf_options_t *options;
-    const perf_variant_t *variant;
+    const char *variant;
     unsigned size;
     int fds[PERF_MAX_RANKS];
     pid_t pids[PERF_MAX_RANKS]; /* 0 for a server, or once reaped */
@@ -122,23 +119,24 @@ static void perf_group_send(unsigned rank, perf_msg_type_t type,
 
 static int perf_group_set_environment(void)
 {
-    const perf_variant_t *variant = perf_group.variant;
     char tls[64];
 
-    if (variant == NULL) {
+    if (perf_group.variant == NULL) {
         return 0;
     }
 
-    /* Under its loader, cuda_rc would otherwise join a list with cuda_ipc */
-    if ((variant == &perf_variants[PERF_VARIANT_STOCK]) &&
-        (setenv(PERF_RC_MODE, "stock", 1) != 0)) {
-        return 1;
+    /*
+     * The loader would add cuda_rc to a list with cuda_ipc. And stock turns get
+     * off on GPUs without NVLink, which would flatter cuda_rc.
+     */
+    if ((perf_group.variant == perf_variants[PERF_VARIANT_STOCK]) &&
+        ((setenv("CUDA_RC_MODE", "stock", 1) != 0) ||
+         (setenv("UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on", 1) != 0))) {
+        return -1;
     }
 
-    snprintf(tls, sizeof(tls), "sm,cuda_copy,%s", variant->transport);
-    return (setenv("UCX_TLS", tls, 1) != 0) ||
-           ((variant->setting != NULL) &&
-            (setenv(variant->setting, "on", 1) != 0));
+    snprintf(tls, sizeof(tls), "sm,cuda_copy,%s", perf_group.variant);
+    return setenv("UCX_TLS", tls, 1);
 }
 
 static void perf_group_exec(int fd)
@@ -187,16 +185,16 @@ static void perf_group_send_setup(unsigned rank)
     setup.gpu = (gpus->count > 0) ? gpus->values[rank % gpus->count] : 0;
     setup.cpu = (rank < cpus->count) ? cpus->values[rank] : PERF_NO_CPU;
     if (perf_group.variant != NULL) {
-        snprintf(setup.component, sizeof(setup.component), "%s",
-                 perf_group.variant->component);
+        snprintf(setup.transport, sizeof(setup.transport), "%s",
+                 perf_group.variant);
     }
 
     perf_wire_set_timeout(perf_group.fds[rank], perf_group.options->timeout);
     perf_group_send(rank, PERF_MSG_SETUP, &setup, sizeof(setup));
 }
 
-void perf_group_start(const perf_options_t *options,
-                      const perf_variant_t *variant, unsigned num_ranks)
+void perf_group_start(const perf_options_t *options, const char *variant,
+                      unsigned num_ranks)
 {
     unsigned rank;
 
@@ -298,7 +296,7 @@ static void perf_group_broadcast(perf_msg_type_t type, const void *data,
 
 void perf_group_run(const perf_case_t *params, perf_record_t *record)
 {
-    const perf_variant_t *variant = perf_group.variant;
+    const char *variant = perf_group.variant;
     perf_msg_t parts[PERF_MAX_RANKS], *part;
     char size[PERF_SIZE_TEXT_MAX];
     perf_msg_type_t type;
@@ -307,7 +305,7 @@ void perf_group_run(const perf_case_t *params, perf_record_t *record)
     snprintf(perf_group.label, sizeof(perf_group.label),
              "%s %s%s%s: ", params->test, perf_format_size(params->size, size),
              (variant != NULL) ? " over " : "",
-             (variant != NULL) ? variant->transport : "");
+             (variant != NULL) ? variant : "");
     perf_group.next_progress_ns = perf_time_ns() + PERF_GROUP_QUIET_NS;
     perf_group_broadcast(PERF_MSG_CASE, params, sizeof(*params));
 

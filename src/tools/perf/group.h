@@ -7,31 +7,25 @@
 #define PERF_GROUP_H_
 
 #include "options.h"
-#include "wire.h"
 
 /* The controller's side: the one set of ranks that runs at a time */
 
 /* What --compare puts side by side */
-typedef struct {
-    const char *transport;
-    const char *component;
-    const char *setting; /* A variable to turn on, or NULL */
-} perf_variant_t;
-
 enum {
     PERF_VARIANT_STOCK,
     PERF_VARIANT_RC,
     PERF_VARIANT_LAST
 };
 
-extern const perf_variant_t perf_variants[PERF_VARIANT_LAST];
+/* Each is named after its transport */
+extern const char *const perf_variants[PERF_VARIANT_LAST];
 
 /**
  * Start fresh processes; if the options name a host, its server is one of them.
  * With a NULL variant they get the user's environment unchanged.
  */
-void perf_group_start(const perf_options_t *options,
-                      const perf_variant_t *variant, unsigned num_ranks);
+void perf_group_start(const perf_options_t *options, const char *variant,
+                      unsigned num_ranks);
 
 /* 0 if none is running */
 unsigned perf_group_size(void);

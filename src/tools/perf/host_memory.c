@@ -7,10 +7,14 @@
 
 #include "conn.h"
 #include "evidence.h"
-#include "gpu/test_pattern.h"
 #include "memory_tests.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "util.h"
+#include "wire.h"
+
+#include <tools/perf/gpu/test_pattern.h>
 
 #include <stdlib.h>
 #include <string.h>

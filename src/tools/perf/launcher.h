@@ -8,7 +8,7 @@
 
 #include "samples.h"
 
-#include "gpu/test_kernels.h"
+#include <tools/perf/gpu/test_kernels.h>
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -5,9 +5,15 @@
 
 /* When a put arrives if its sender then leaves the worker alone */
 
+#include "buffer.h"
+#include "conn.h"
+#include "flow.h"
 #include "program.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "util.h"
+#include "wire.h"
 
 /* clang-format off */
 const perf_test_option_t perf_lone_put_pause = {

@@ -5,11 +5,14 @@
 
 #include "check_steps.h"
 #include "group.h"
+#include "options.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "report.h"
 #include "util.h"
+#include "wire.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,8 +30,7 @@ static perf_record_t *perf_results_runs(const perf_results_t *results,
                           results->options->repeat];
 }
 
-static void perf_describe_case(const perf_case_t *params,
-                               const perf_variant_t *variant,
+static void perf_describe_case(const perf_case_t *params, const char *variant,
                                perf_record_t *record)
 {
     const perf_test_t *test = perf_test_find(params->test);
@@ -38,7 +40,7 @@ static void perf_describe_case(const perf_case_t *params,
     perf_record_add_text(record, "test", params->test);
     perf_record_add_number(record, "size", params->size);
     if (variant != NULL) {
-        perf_record_add_text(record, "variant", variant->transport);
+        perf_record_add_text(record, "variant", variant);
     }
 
     perf_record_add_text(record, "wait",
@@ -122,9 +124,8 @@ static void perf_run_cases(perf_results_t *results, unsigned variant_index,
                            unsigned repetition)
 {
     const perf_options_t *options = results->options;
-    const perf_variant_t *variant = options->compare ?
-                                            &perf_variants[variant_index] :
-                                            NULL;
+    const char *variant = options->compare ? perf_variants[variant_index] :
+                                             NULL;
     int is_last = (variant_index == 0) && (repetition + 1 == options->repeat);
     perf_record_t *record;
     unsigned num_ranks;
@@ -187,9 +188,8 @@ static void perf_controller_main(const perf_options_t *options)
     for (repetition = 0; repetition < options->repeat; ++repetition) {
         for (variant = results.num_variants; variant-- > 0;) {
             if (options->compare && !options->final_only) {
-                perf_note("running over %s (%u of %u)",
-                          perf_variants[variant].transport, repetition + 1,
-                          options->repeat);
+                perf_note("running over %s (%u of %u)", perf_variants[variant],
+                          repetition + 1, options->repeat);
             }
 
             perf_run_cases(&results, variant, repetition);

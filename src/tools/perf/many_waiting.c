@@ -8,11 +8,18 @@
  * memory, as the cost of a GPU copy would hide that of the waiting.
  */
 
+#include "conn.h"
 #include "pair.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "samples.h"
 #include "stream_tests.h"
 #include "util.h"
+#include "wire.h"
+
+#include <tools/perf/gpu/test_kernels.h>
+#include <tools/perf/gpu/test_pattern.h>
 
 #include <stdlib.h>
 

@@ -4,83 +4,46 @@
  */
 
 #include "names.h"
-#include "util.h"
 
 #include <stdio.h>
 #include <string.h>
 
-/* A backslash before a name only keeps UCX from taking it for an alias */
-static const char *perf_names_find(const char *list, const char *name)
-{
-    const char *item = list + (list[0] == '^');
-    size_t length, skip;
-
-    for (; *item != '\0'; item += length + (item[length] == ',')) {
-        length = strcspn(item, ",");
-        skip   = (item[0] == '\\');
-        if ((length - skip == strlen(name)) &&
-            (strncmp(item + skip, name, length - skip) == 0)) {
-            return item;
-        }
-    }
-
-    return NULL;
-}
-
 int perf_names_contain(const char *list, const char *name)
 {
-    return perf_names_find(list, name) != NULL;
-}
+    size_t length = strlen(name);
 
-int perf_names_allow(const char *list, const char *name)
-{
-    return (strcmp(list, PERF_NAMES_ALL) == 0) ||
-           (perf_names_contain(list, name) != (list[0] == '^'));
-}
-
-static void perf_names_append(char list[PERF_NAMES_MAX], const char *name)
-{
-    size_t used = strlen(list);
-    size_t room = PERF_NAMES_MAX - used;
-
-    if ((size_t)snprintf(list + used, room, "%s%s", (used == 0) ? "" : ",",
-                         name) >= room) {
-        perf_fatal("a list of UCX's has more than %d characters",
-                   PERF_NAMES_MAX - 1);
-    }
-}
-
-static void perf_names_remove(char list[PERF_NAMES_MAX], const char *name)
-{
-    const char *item, *rest;
-    size_t start;
-
-    while ((item = perf_names_find(list, name)) != NULL) {
-        start = item - list;
-        rest  = item + strcspn(item, ",");
-        if (*rest == ',') {
-            ++rest;
-        } else if ((start > 0) && (list[start - 1] == ',')) {
-            --start;
+    for (const char *at = list; (at = strstr(at, name)) != NULL; at += length) {
+        if (((at == list) || (at[-1] == ',')) &&
+            ((at[length] == ',') || (at[length] == '\0'))) {
+            return 1;
         }
-
-        memmove(list + start, rest, strlen(rest) + 1);
     }
+
+    return 0;
 }
 
 void perf_names_add(char list[PERF_NAMES_MAX], const char *name)
 {
-    if (perf_names_allow(list, name)) {
-        return;
+    size_t used = strlen(list);
+
+    if (!perf_names_contain(list, name)) {
+        snprintf(list + used, PERF_NAMES_MAX - used, "%s%s",
+                 (used == 0) ? "" : ",", name);
+    }
+}
+
+int perf_names_remove(char list[PERF_NAMES_MAX], const char *names)
+{
+    char copy[PERF_NAMES_MAX];
+    char *rest = memcpy(copy, list, sizeof(copy));
+    const char *name;
+
+    list[0] = '\0';
+    while ((name = strtok_r(rest, ",", &rest)) != NULL) {
+        if (!perf_names_contain(names, name)) {
+            perf_names_add(list, name);
+        }
     }
 
-    if (list[0] == '^') {
-        perf_names_remove(list, name);
-    } else {
-        perf_names_append(list, name);
-    }
-
-    if (strcmp(list, "^") == 0) {
-        snprintf(list, PERF_NAMES_MAX, PERF_NAMES_ALL);
-    }
+    return list[0] != '\0';
 }

@@ -6,12 +6,18 @@
 /* Tag messages between two workers of one process, driven by one thread */
 
 #include "allocator.h"
+#include "buffer.h"
+#include "conn.h"
 #include "evidence.h"
 #include "flow.h"
 #include "memory_tests.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "samples.h"
 #include "util.h"
+
+#include <tools/perf/gpu/test_alloc.h>
 
 /* clang-format off */
 const char *const perf_one_process_fields[] = {

@@ -5,15 +5,14 @@
 
 #include "config.h"
 
+#include "options.h"
 #include "plan.h"
-#include "util.h"
 #include "wire.h"
 
 #include <ctype.h>
 #include <getopt.h>
 #include <limits.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>

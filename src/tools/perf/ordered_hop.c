@@ -8,11 +8,17 @@
  * channel, by stream-aware calls, and by synchronizing and then sending.
  */
 
+#include "buffer.h"
+#include "conn.h"
 #include "evidence.h"
-#include "pair.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "stream_tests.h"
 #include "util.h"
+#include "wire.h"
+
+#include <tools/perf/gpu/test_kernels.h>
 
 #include <math.h>
 

@@ -4,11 +4,13 @@
  */
 
 #include "p2p.h"
+#include "allocator.h"
 #include "evidence.h"
 #include "probe.h"
 #include "rank.h"
 #include "samples.h"
 #include "util.h"
+#include "wire.h"
 
 /* An automatic warm-up doubles its batches until one takes this long */
 #define PERF_P2P_WARMUP_NS       (PERF_NSEC_PER_SEC / 20)

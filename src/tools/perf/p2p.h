@@ -6,7 +6,6 @@
 #ifndef PERF_P2P_H_
 #define PERF_P2P_H_
 
-#include "allocator.h"
 #include "buffer.h"
 #include "conn.h"
 

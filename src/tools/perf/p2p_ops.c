@@ -3,7 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "buffer.h"
 #include "p2p.h"
+#include "registry.h"
 #include "util.h"
 
 #include <inttypes.h>

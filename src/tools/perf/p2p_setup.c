@@ -3,10 +3,17 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "allocator.h"
+#include "buffer.h"
+#include "conn.h"
 #include "p2p.h"
 #include "parse.h"
 #include "rank.h"
+#include "registry.h"
 #include "util.h"
+#include "wire.h"
+
+#include <tools/perf/gpu/test_alloc.h>
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -5,7 +5,9 @@
 
 /* Scattered blocks of a paged cache, posted as NIXL does, and one flush */
 
+#include "flow.h"
 #include "program.h"
+#include "registry.h"
 #include "util.h"
 
 /* Without -n, a small batch is repeated to time about so many blocks */

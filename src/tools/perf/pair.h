@@ -9,7 +9,7 @@
 #include "buffer.h"
 #include "conn.h"
 
-#include "gpu/test_kernels.h"
+#include <tools/perf/gpu/test_kernels.h>
 
 /* How a sender makes sure that a kernel's output is there */
 typedef enum {

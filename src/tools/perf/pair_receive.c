@@ -5,9 +5,12 @@
 
 /* The server of a pair. It only posts receives, so that it sets no limit. */
 
+#include "conn.h"
 #include "pair.h"
 #include "rank.h"
 #include "util.h"
+
+#include <tools/perf/gpu/test_pattern.h>
 
 #include <stdlib.h>
 

@@ -8,10 +8,14 @@
  * how soon the owner sees the memory again. The importer goes idle at the end.
  */
 
+#include "buffer.h"
 #include "churn.h"
+#include "conn.h"
 #include "launcher.h"
 #include "memory_tests.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "util.h"
 
 #include <inttypes.h>

@@ -6,10 +6,10 @@
 #include "plan.h"
 #include "allocator.h"
 #include "program.h"
+#include "record.h"
 #include "util.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #define PERF_PLAN_MAX_CASES 65536

@@ -6,7 +6,6 @@
 #include "probe.h"
 #include "evidence.h"
 #include "rank.h"
-#include "util.h"
 
 #include <string.h>
 

@@ -8,6 +8,7 @@
 #include "rank.h"
 #include "stream_tests.h"
 #include "util.h"
+#include "wire.h"
 
 #include <stdlib.h>
 

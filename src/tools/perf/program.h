@@ -9,7 +9,7 @@
 #include "flow.h"
 #include "samples.h"
 
-#include "gpu/test_kernels.h"
+#include <tools/perf/gpu/test_kernels.h>
 
 /*
  * The scenarios that behave as real programs do. program.c connects, warms up,

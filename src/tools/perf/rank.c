@@ -4,16 +4,15 @@
  */
 
 #include "rank.h"
-#include "module.h"
+#include "record.h"
+#include "registry.h"
 #include "util.h"
 
 #include <ucp/api/ucp.h>
 
-#include <errno.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,9 +41,11 @@ unsigned perf_rank_count(void)
     return perf_rank.setup.num_ranks;
 }
 
-int perf_rank_is_compared(void)
+const char *perf_rank_variant(void)
 {
-    return perf_rank.setup.component[0] != '\0';
+    const char *transport = perf_rank.setup.transport;
+
+    return (transport[0] != '\0') ? transport : NULL;
 }
 
 const char *perf_rank_name(unsigned index)
@@ -188,7 +189,7 @@ static void perf_rank_read_setup(const perf_options_t *options)
     if ((setup->num_ranks > PERF_MAX_RANKS) ||
         (setup->rank >= setup->num_ranks) || (setup->gpu > PERF_MAX_GPU) ||
         ((setup->cpu != PERF_NO_CPU) && (setup->cpu >= CPU_SETSIZE)) ||
-        (setup->component[PERF_NAME_MAX - 1] != '\0')) {
+        (setup->transport[PERF_NAME_MAX - 1] != '\0')) {
         perf_fatal("the client sent an invalid setup");
     }
 
@@ -286,9 +287,6 @@ void perf_rank_main(int fd, const perf_options_t *options)
     }
 
     device = perf_rank_open_gpu(perf_rank.setup.gpu);
-    if (perf_rank_is_compared()) {
-        perf_module_require(perf_rank.setup.component);
-    }
 
     for (perf_rank_recv(&msg); msg.type != PERF_MSG_STOP;
          perf_rank_recv(&msg)) {

@@ -21,8 +21,8 @@ unsigned perf_rank_index(void);
 
 unsigned perf_rank_count(void);
 
-/* Whether --compare chose its transports, rather than the user */
-int perf_rank_is_compared(void);
+/* The transport that --compare has chosen; NULL if the user chooses */
+const char *perf_rank_variant(void);
 
 /* "client", "server", "rank2", ... */
 const char *perf_rank_name(unsigned index);

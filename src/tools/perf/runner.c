@@ -4,8 +4,12 @@
  */
 
 #include "runner.h"
+#include "group.h"
+#include "util.h"
+#include "wire.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -25,7 +29,7 @@ static void perf_runner_on_fatal(const char *message)
 }
 
 static void perf_runner_serve(int fd, const perf_options_t *options,
-                              const perf_variant_t *variant)
+                              const char *variant)
 {
     perf_record_t record = {0};
     perf_msg_t msg;
@@ -48,7 +52,7 @@ static void perf_runner_serve(int fd, const perf_options_t *options,
 }
 
 void perf_runner_start(perf_runner_t *runner, const perf_options_t *options,
-                       const perf_variant_t *variant)
+                       const char *variant)
 {
     int fds[2];
     pid_t pid;

@@ -6,14 +6,14 @@
 #ifndef PERF_RUNNER_H_
 #define PERF_RUNNER_H_
 
-#include "group.h"
+#include "options.h"
 
 /*
  * A group of two ranks under a controller process of its own. So its failure
  * does not end the caller, and several groups can be alive and take turns.
  */
 typedef struct {
-    const perf_variant_t *variant;
+    const char *variant;
     pid_t pid; /* 0 unless it is running */
     int fd;
     unsigned timeout;
@@ -22,7 +22,7 @@ typedef struct {
 
 /* Returns at once; the first case waits for the ranks to start */
 void perf_runner_start(perf_runner_t *runner, const perf_options_t *options,
-                       const perf_variant_t *variant);
+                       const char *variant);
 
 /* Returns 0 on a failure, which stops the runner and sets its error */
 int perf_runner_run(perf_runner_t *runner, const perf_case_t *params,

@@ -7,7 +7,6 @@
 #include "util.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 void perf_samples_init(perf_samples_t *samples)

@@ -7,14 +7,17 @@
 
 #include "pair.h"
 #include "rank.h"
+#include "record.h"
+#include "registry.h"
 #include "samples.h"
 #include "stream_tests.h"
 #include "util.h"
 
+#include <tools/perf/gpu/test_kernels.h>
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 #define PERF_CALL_WARMUP 8
 

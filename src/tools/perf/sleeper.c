@@ -5,7 +5,12 @@
 
 /* How soon a sleeper learns that the first of many queued copies is done */
 
+#include "conn.h"
+#include "flow.h"
 #include "program.h"
+#include "record.h"
+#include "registry.h"
+#include "samples.h"
 #include "util.h"
 
 /* clang-format off */

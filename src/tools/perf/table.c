@@ -3,11 +3,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "report.h"
 #include "parse.h"
+#include "record.h"
 #include "registry.h"
+#include "report.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #define PERF_MIB 1048576.0

@@ -5,9 +5,14 @@
 
 /* Batches on every flow at once, with a thread for each worker */
 
+#include "buffer.h"
+#include "conn.h"
+#include "flow.h"
 #include "program.h"
 #include "rank.h"
+#include "registry.h"
 #include "util.h"
+#include "wire.h"
 
 #include <math.h>
 #include <pthread.h>

@@ -5,9 +5,9 @@
 
 #include "allocator.h"
 #include "options.h"
+#include "parse.h"
+#include "registry.h"
 #include "util.h"
-
-#include <stdio.h>
 
 static void perf_print_test(const perf_test_t *test)
 {

@@ -8,7 +8,6 @@
 
 #include <fcntl.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <unistd.h>
 
 static int perf_verdict_fd = STDOUT_FILENO;
@@ -19,7 +18,7 @@ void perf_verdict_open(void)
     perf_check_errno((perf_verdict_fd < 0) ? errno : 0, "fcntl");
     PERF_SYSCALL(dup2(STDERR_FILENO, STDOUT_FILENO));
 
-    /* With what a preloaded module has logged already */
+    /* With what UCX has logged already */
     PERF_SYSCALL(fflush(stdout));
 }
 

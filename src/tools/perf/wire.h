@@ -34,7 +34,7 @@ typedef struct {
     uint32_t num_ranks;
     uint32_t gpu;
     uint32_t cpu;                  /* Or PERF_NO_CPU */
-    char component[PERF_NAME_MAX]; /* UCT component to insist on, or "" */
+    char transport[PERF_NAME_MAX]; /* That --compare insists on, or "" */
 } perf_setup_t;
 
 typedef struct {

@@ -16,15 +16,10 @@ test_units_LDADD   = ../../common/libtestcommon.la $(LDADD)
 faulty_perftest_SOURCES = faulty_put.c faulty_send.c \
 	faulty_setup.c
 faulty_perftest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=ucp_put_nbx \
-	-Wl,--wrap=ucp_ext_tag_send_nbx -Wl,--wrap=ucp_get_version \
+	-Wl,--wrap=ucp_ext_tag_send_nbx \
 	-Wl,--wrap=cuDriverGetVersion -Wl,--wrap=ucp_context_print_info \
-	-Wl,--wrap=uct_md_query_tl_resources -Wl,--wrap=cuDeviceGetAttribute \
+	-Wl,--wrap=cuDeviceGetAttribute \
 	-Wl,--wrap=perf_runner_run
-
-# The -rpath makes libtool build a shared library. It is never installed.
-check_LTLIBRARIES                = foreign/libuct_cudarc.la
-foreign_libuct_cudarc_la_SOURCES = foreign_module.c
-foreign_libuct_cudarc_la_LDFLAGS = -rpath $(abs_builddir)
 
 scripts = test_failures.sh test_runs.sh test_usage.sh \
 	test_streams.sh test_programs.sh test_memory.sh \

@@ -7,9 +7,7 @@
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/common.sh"
 
-modules=$UCX_MODULE_DIR
-module=$modules/libuct_cudarc.so.0
-foreign=$PWD/foreign/.libs
+module=$UCX_MODULE_DIR/libuct_cudarc.so.0
 check=(ucx_cuda_perftest --check)
 unset UCX_TLS
 
@@ -70,25 +68,17 @@ expect_text "$out" "^Module +$module\$"
 expect_text "$out" '^Transfer +cuda_rc moved'
 expect_text "$out" '^Result +OK'
 (($(wc -l < "$out") == 6)) || fail "not six lines"
-read -r _ version _ libraries < "$out"
+read -r _ _ _ libraries < "$out"
 expect 0 "${check[@]}" -e -E sleep
 
-fails "did not load.*UCX_MODULE_DIR" -u LD_PRELOAD -u UCX_MODULE_DIR
-cured "did not load.*UCX_MODULE_DIR" -u LD_PRELOAD UCX_MODULE_DIR="$work"
-cured "lacks cuda_copy" -u LD_PRELOAD -u UCX_MODULE_DIR UCX_TLS=sm,tcp
-expect 1 env UCX_MODULES=^cma,cuda "${check[@]}"
-expect_text "$out" "leaves out the module cuda\$"
-advice_works UCX_MODULES=^cma,cuda
-if (($(cut -d . -f 2 <<< "$version") >= 22)); then
-    cured "leaves out the module cudarc" UCX_MODULES=^cma,cudarc
-else
-    echo "SKIP: UCX_MODULES does not govern a preloaded module"
-fi
-
-fails "another version" -u LD_PRELOAD UCX_MODULE_DIR="$foreign"
-mkdir "$work/.broken"
-: > "$work/.broken/libuct_cudarc.so.0"
-fails "cannot be loaded: .*$work" -u LD_PRELOAD UCX_MODULE_DIR="$work/.broken"
+# test/install follows this advice in an installation.
+fails "did not load libuct_cudarc" -u LD_PRELOAD -u UCX_MODULE_DIR
+expect_text "$out" '^Fix +export LD_PRELOAD=/.*/ucx/libucx_cuda_rc_loader.so'
+fails "did not load libuct_cudarc" -u UCX_MODULE_DIR \
+    LD_PRELOAD="$work/libucx_cuda_rc_loader.so"
+expect_fix "see the loader's error on stderr"
+fails "no device for cuda_copy" UCX_MODULES=^cma,cuda
+expect_text "$out" "^Fix .*UCX_MODULES"
 
 cured "lacks cuda_copy.*crash" UCX_TLS=sm,tcp,cuda_rc
 fails "excludes cuda_copy" UCX_TLS=^cuda
@@ -101,15 +91,18 @@ fails "control messages" UCX_TLS=^sm,tcp,ib
 expect_fix "unset UCX_TLS"
 fails "control messages" UCX_TLS=nonsense
 fails "control messages" UCX_TLS=
-cured "no device for cuda_copy" UCX_ACC_DEVICES=none
-cured "no device for cuda_rc" UCX_SHM_DEVICES=memory
+fails "no device for cuda_copy" UCX_ACC_DEVICES=none
+fails "no device for cuda_rc" UCX_SHM_DEVICES=memory
 cured "for tag_bw of 1 MiB, UCP chose" UCX_RNDV_THRESH=inf
 
-fails "FIRST_USE_MAX_SIZE: '4QQ'" UCX_CUDA_IPC_RC_FIRST_USE_MAX_SIZE=4QQ
-expect_fix "unset UCX_CUDA_IPC_RC_FIRST_USE_MAX_SIZE"
-echo UCX_CUDA_IPC_RC_BW=4QQ > "$work/ucx.conf"
-fails "BW: '4QQ'" UCX_CONFIG_DIR="$work"
-expect_fix "correct UCX_CUDA_IPC_RC_BW in ucx.conf"
+fails "no device for cuda_rc" UCX_CUDA_IPC_RC_FIRST_USE_MAX_SIZE=4QQ
+expect_text "$err" "FIRST_USE_MAX_SIZE: '4QQ'"
+fails "no device for cuda_rc" UCX_CUDA_IPC_RC_BW=4QQ
+expect_text "$err" "BW: '4QQ'"
+fails "excludes cuda_ipc, which must stay" UCX_CUDA_IPC_RC_BATCH_SIZE=0 \
+    UCX_TLS=^cuda_ipc
+expect_text "$err" "BATCH_SIZE must be"
+expect_text "$out" "^Fix +unset UCX_TLS"
 
 warns "UCX_TLS excludes tcp, .*other machines" UCX_TLS=^tcp
 expect 0 env UCX_TLS=sm,cuda_copy,cuda_rc "${check[@]}"
@@ -135,7 +128,7 @@ expect_text "$out" "^Fix +export UCX_TLS=all"
 # UCX looks for its CUDA modules beside its libraries.
 mkdir "$work/.ucx"
 cp "$libraries"/libuc[mstp].so.0 "$work/.ucx"
-fails "no CUDA support" LD_LIBRARY_PATH="$work/.ucx:$LD_LIBRARY_PATH"
+fails "no device for cuda_copy" LD_LIBRARY_PATH="$work/.ucx:$LD_LIBRARY_PATH"
 
 fails "no GPU works" CUDA_VISIBLE_DEVICES=
 expect_text "$out" "^Fix +unset CUDA_VISIBLE_DEVICES"
@@ -152,18 +145,6 @@ check=(./faulty_perftest --check)
 expect 0 env FAULT=infiniband UCX_TLS=sm,tcp,cuda_copy,cuda_rc "${check[@]}"
 expect_text "$out" "^Warning +UCX_TLS lacks rc_mlx5,gdr_copy, "
 expect_fix "unset UCX_TLS"
-fabric=(FAULT=stay-out "FAULT_TEXT=a fabric; UCX_CUDA_IPC_RC_FORCE=y overrides")
-fails "cuda_rc stays out: a fabric" "${fabric[@]}" UCX_LOG_LEVEL=error \
-    UCX_CUDA_IPC_RC_FORCE=n
-expect_fix "leave the data to stock cuda_ipc while that holds"
-fails "excludes cuda_ipc, which must stay" "${fabric[@]}" UCX_TLS=^cuda_ipc
-expect_text "$out" "^Fix +unset UCX_TLS"
-fails "BATCH_SIZE must be" FAULT=stay-out UCX_CUDA_IPC_RC_BATCH_SIZE=0 \
-    "FAULT_TEXT=UCX_CUDA_IPC_RC_BATCH_SIZE must be between 1 and 128"
-expect_fix "unset UCX_CUDA_IPC_RC_BATCH_SIZE"
-fails "below 1.22" -u LD_PRELOAD -u UCX_MODULE_DIR FAULT=old-ucx
-expect_text "$out" "^Fix +export LD_PRELOAD=$module\$"
-fails "driver is too old" FAULT=old-driver
 fails "UCX and CUDA crashed" FAULT=crash
 fails "the transfer failed" FAULT=short FAULT_AT=5
 check+=(--timeout 1)

@@ -49,9 +49,9 @@ caught long 1 'byte 5000 of slot 0, outside any message'
 caught misplaced 6 'byte 0 of slot 1 is'
 
 expect 1 env -u LD_PRELOAD UCX_MODULE_DIR="$work" ucx_cuda_perftest --compare
-expect_text "$err" "did not load libuct_cudarc.*UCX_MODULE_DIR"
+expect_text "$err" "UCP has no cuda_rc here; see --check"
 expect 1 env UCX_CUDA_IPC_RC_CLOSE_MAPPINGS=4QQ ucx_cuda_perftest --compare
-expect_text "$err" "'4QQ'.*To fix it: unset UCX_CUDA_IPC_RC_CLOSE_MAPPINGS"
+expect_text "$err" "CLOSE_MAPPINGS: '4QQ'"
 expect 1 env UCX_TLS=sm ucx_cuda_perftest -l -t tag_bw
 expect_text "$err" "UCX_TLS must not leave out cuda_copy"
 expect 1 ucx_cuda_perftest -l -t tag_bw --gpu 0,1000
