@@ -5,28 +5,25 @@
 
 /* Every message leaves a new allocation, and arrives in one */
 
+#include "allocator.h"
 #include "buffer.h"
+#include "case.h"
 #include "churn.h"
 #include "conn.h"
-#include "memory_tests.h"
+#include "parse.h"
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
 #include "samples.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_alloc.h>
 
-#define PERF_ALLOC_WARMUP   8
 #define PERF_ALLOC_VERIFIED 16
 
 /* clang-format off */
-const perf_test_option_t perf_alloc_beside = {
-    "beside", 0, "beside", "small buffers that stay allocated", 0, 1, "0", NULL};
-
-const char *const perf_alloc_send_free_fields[] = {
-    "size", "alloc", "iterations", "latency_avg_us", "latency_p50_us",
-    "latency_p99_us", "transport", "path", NULL};
+static const perf_option_t perf_alloc_beside = {
+    .name = "beside", .field = "beside", .max = 1, .defaults = "0",
+    .help = "small buffers that stay allocated"};
 /* clang-format on */
 
 /* These two return the number of messages */
@@ -77,17 +74,17 @@ static uint64_t perf_alloc_receive_all(perf_churn_t *churn)
     return count;
 }
 
-void perf_alloc_send_free_run(const perf_test_t *test,
-                              const perf_case_t *params, perf_record_t *record)
+static void perf_alloc_send_free_run(const perf_case_t *params,
+                                     perf_record_t *record)
 {
-    uint64_t warmup = perf_count_or(params->warmup, PERF_ALLOC_WARMUP);
+    uint64_t warmup = PERF_CASE_COUNT(params, warmup);
     perf_churn_t churn;
     uint64_t count;
     CUdeviceptr neighbor = 0;
 
     /* It keeps the driver's block of small buffers alive, as in most programs
      */
-    if (perf_case_option(params, &perf_alloc_beside, 0)) {
+    if (perf_case_option(params, &perf_alloc_beside)) {
         PERF_CUDA(cuMemAlloc(&neighbor, 4096));
     }
 
@@ -113,3 +110,13 @@ void perf_alloc_send_free_run(const perf_test_t *test,
         PERF_CUDA(cuMemFree(neighbor));
     }
 }
+
+/* clang-format off */
+const perf_test_t perf_test_alloc_send_free = {
+    .name = "alloc_send_free",
+    .summary = "both sides allocate and free for each message",
+    .run = perf_alloc_send_free_run, .num_ranks = 2, .size = 64 << 10,
+    .warmup = 8, .options = {&perf_alloc_kind, &perf_alloc_beside},
+    .columns = "size alloc iterations latency_avg_us latency_p50_us "
+               "latency_p99_us transport path"};
+/* clang-format on */

@@ -6,16 +6,16 @@
 #include "allocator.h"
 #include "util.h"
 
-const perf_test_option_t perf_alloc_kind = {.name     = "alloc",
-                                            .field    = "alloc",
-                                            .help     = "kinds of memory",
-                                            .max      = TEST_ALLOC_LAST - 1,
-                                            .defaults = "plain",
-                                            .words    = test_alloc_names};
+const perf_option_t perf_alloc_kind = {.name  = "alloc",
+                                       .field = "alloc",
+
+                                       .max      = TEST_ALLOC_LAST - 1,
+                                       .defaults = "plain",
+                                       .words    = test_alloc_names};
 
 static test_alloc_kind_t perf_allocator_kind(const perf_case_t *params)
 {
-    return perf_case_option(params, &perf_alloc_kind, TEST_ALLOC_PLAIN);
+    return perf_case_option(params, &perf_alloc_kind);
 }
 
 int perf_allocator_has_chunks(const perf_case_t *params)
@@ -27,10 +27,8 @@ int perf_allocator_has_chunks(const perf_case_t *params)
 
 void perf_allocator_open(test_allocator_t *allocator, const perf_case_t *params)
 {
-    PERF_CUDA(test_allocator_init(
-            allocator, perf_allocator_kind(params),
-            perf_count_or(params->chunk,
-                          (uint64_t)PERF_DEFAULT_CHUNK_MIB << 20)));
+    PERF_CUDA(test_allocator_init(allocator, perf_allocator_kind(params),
+                                  params->chunk));
 }
 
 void perf_allocator_report(const test_allocator_t *allocator,

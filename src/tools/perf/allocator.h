@@ -6,14 +6,11 @@
 #ifndef PERF_ALLOCATOR_H_
 #define PERF_ALLOCATOR_H_
 
-#include "registry.h"
+#include "case.h"
 
 #include <tools/perf/gpu/test_alloc.h>
 
-/* As in PyTorch's expandable segments */
-#define PERF_DEFAULT_CHUNK_MIB 20
-
-extern const perf_test_option_t perf_alloc_kind;
+extern const perf_option_t perf_alloc_kind;
 
 /* Whether --chunk means anything to a case */
 int perf_allocator_has_chunks(const perf_case_t *params);

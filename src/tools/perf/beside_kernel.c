@@ -5,28 +5,21 @@
 
 /* How soon a message arrives while another stream runs a long kernel */
 
+#include "case.h"
 #include "conn.h"
 #include "pair.h"
+#include "parse.h"
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
 #include "samples.h"
-#include "stream_tests.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_kernels.h>
 
-#define PERF_BESIDE_ITERATIONS 3
-#define PERF_BESIDE_WARMUP     3
-
 /* clang-format off */
-const perf_test_option_t perf_beside_kernel_length = {
-    "long-kernel", 0, "long_kernel_ms", "its milliseconds", 1, 60000, "1000",
-    NULL};
-
-const char *const perf_beside_kernel_fields[] = {
-    "size", "long_kernel_ms", "device_p50_us", "stream_p50_us", "aware_p50_us",
-    "times_sooner", "transport", NULL};
+static const perf_option_t perf_beside_kernel_length = {
+    .name = "long-kernel", .field = "long_kernel_ms", .type = PERF_VALUE_MSEC,
+    .min = 1, .max = 60000, .defaults = "1s", .help = "its length"};
 /* clang-format on */
 
 typedef struct {
@@ -115,11 +108,10 @@ static void perf_beside_report(perf_beside_t *beside, uint64_t iterations,
     perf_record_add_number(record, "kernels_overtaken", beside->overtaken);
 }
 
-void perf_beside_kernel_run(const perf_test_t *test, const perf_case_t *params,
-                            perf_record_t *record)
+static void perf_beside_kernel_run(const perf_case_t *params,
+                                   perf_record_t *record)
 {
-    uint64_t iterations  = perf_count_or(params->iterations,
-                                         PERF_BESIDE_ITERATIONS);
+    uint64_t iterations  = PERF_CASE_COUNT(params, iterations);
     perf_beside_t beside = {0};
     unsigned sync;
 
@@ -131,8 +123,7 @@ void perf_beside_kernel_run(const perf_test_t *test, const perf_case_t *params,
         perf_samples_init(&beside.arrival[sync]);
     }
 
-    perf_beside_pass(&beside, perf_count_or(params->warmup, PERF_BESIDE_WARMUP),
-                     0);
+    perf_beside_pass(&beside, PERF_CASE_COUNT(params, warmup), 0);
     perf_pair_start_counting(&beside.pair);
     perf_beside_pass(&beside, iterations, params->options[0] * 1000000);
     if (beside.pair.is_client) {
@@ -152,3 +143,13 @@ void perf_beside_kernel_run(const perf_test_t *test, const perf_case_t *params,
     PERF_CUDA(cuStreamDestroy(beside.unrelated));
     perf_pair_close(&beside.pair);
 }
+
+/* clang-format off */
+const perf_test_t perf_test_beside_kernel = {
+    .name = "beside_kernel",
+    .summary = "a message beside the sender's unrelated long kernel",
+    .run = perf_beside_kernel_run, .num_ranks = 2, .size = 1 << 20,
+    .iterations = 3, .warmup = 3, .options = {&perf_beside_kernel_length},
+    .columns = "size long_kernel_ms device_p50_us stream_p50_us aware_p50_us "
+               "times_sooner transport"};
+/* clang-format on */

@@ -5,10 +5,11 @@
 
 /* Copies while a kernel runs: the peer's, or one that leaves no SM free */
 
+#include "case.h"
 #include "conn.h"
 #include "flow.h"
+#include "parse.h"
 #include "program.h"
-#include "registry.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_kernels.h>
@@ -17,15 +18,13 @@
 #define PERF_BUSY_SETTLE_NS PERF_NSEC_PER_MSEC
 
 /* clang-format off */
-const perf_test_option_t perf_peer_kernel_length = {
-    "peer-kernel", 0, "kernel_ms", "its milliseconds", 2, 60000, "200", NULL};
+static const perf_option_t perf_peer_kernel_length = {
+    .name = "peer-kernel", .field = "kernel_ms", .type = PERF_VALUE_MSEC,
+    .min = 2, .max = 60000, .defaults = "200ms", .help = "its length"};
 
-const perf_test_option_t perf_full_gpu_length = {
-    "full-kernel", 0, "kernel_ms", "its milliseconds", 2, 60000, "20", NULL};
-
-const char *const perf_busy_gpu_fields[] = {
-    "size", "op", "window", "kernel_ms", "samples", "latency_p50_us",
-    "latency_max_us", "transport", NULL};
+static const perf_option_t perf_full_gpu_length = {
+    .name = "full-kernel", .field = "kernel_ms", .type = PERF_VALUE_MSEC,
+    .min = 2, .max = 60000, .defaults = "20ms", .help = "its length"};
 /* clang-format on */
 
 typedef struct {
@@ -102,27 +101,48 @@ static void perf_busy_round(perf_program_t *program, const perf_busy_t *busy)
 
 static void perf_peer_kernel_round(perf_program_t *program)
 {
-    const perf_busy_t busy = {.num_blocks = 1,
-                              .length_ms  = perf_program_option(
-                                       program, &perf_peer_kernel_length, 0),
-                              .batch = 1};
+    const perf_busy_t busy = {
+            .num_blocks = 1,
+            .length_ms  = perf_case_option(program->params,
+                                           &perf_peer_kernel_length),
+            .batch      = 1};
 
     perf_busy_round(program, &busy);
 }
 
 static void perf_full_gpu_round(perf_program_t *program)
 {
-    const perf_busy_t busy = {
-            .on_copier  = 1,
-            .num_blocks = program->kernels.blocks_to_fill_gpu,
-            .length_ms = perf_program_option(program, &perf_full_gpu_length, 0),
-            .batch     = program->shape.num_slots};
+    const perf_busy_t busy = {.on_copier  = 1,
+                              .num_blocks = program->kernels.blocks_to_fill_gpu,
+                              .length_ms  = perf_case_option(
+                                       program->params, &perf_full_gpu_length),
+                              .batch = program->shape.num_slots};
 
     perf_busy_round(program, &busy);
 }
 
-const perf_scenario_t perf_peer_kernel = {
-        .rounds = 1, .plan = perf_busy_plan, .round = perf_peer_kernel_round};
+static const perf_scenario_t perf_peer_kernel = {
+        .plan = perf_busy_plan, .round = perf_peer_kernel_round};
 
-const perf_scenario_t perf_full_gpu = {
-        .rounds = 5, .plan = perf_busy_plan, .round = perf_full_gpu_round};
+static const perf_scenario_t perf_full_gpu = {.plan  = perf_busy_plan,
+                                              .round = perf_full_gpu_round};
+
+/* clang-format off */
+const perf_test_t perf_test_peer_kernel = {
+    .name = "peer_kernel",
+    .summary = "messages while the side that does not copy computes",
+    .run = perf_program_run, .arg = &perf_peer_kernel, .num_ranks = 2,
+    .size = 4 << 10, .window = 64, .iterations = 1, .warmup = 1,
+    .options = {&perf_program_op, &perf_peer_kernel_length},
+    .columns = "size op window kernel_ms samples latency_p50_us "
+               "latency_max_us transport"};
+
+const perf_test_t perf_test_full_gpu = {
+    .name = "full_gpu",
+    .summary = "copies beside a kernel that fills every SM",
+    .run = perf_program_run, .arg = &perf_full_gpu, .num_ranks = 2,
+    .size = 64 << 10, .window = 32, .iterations = 5, .warmup = 1,
+    .options = {&perf_program_op, &perf_full_gpu_length},
+    .columns = "size op window kernel_ms samples latency_p50_us "
+               "latency_max_us transport"};
+/* clang-format on */

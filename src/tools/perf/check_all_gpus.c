@@ -5,13 +5,13 @@
 
 #include "config.h"
 
+#include "case.h"
 #include "check_steps.h"
 #include "gpus.h"
 #include "group.h"
 #include "options.h"
 #include "parse.h"
 #include "record.h"
-#include "registry.h"
 #include "runner.h"
 #include "util.h"
 #include "verdict.h"
@@ -143,14 +143,14 @@ static const perf_runner_t *perf_all_run_cell(perf_all_t *all, size_t cell,
                           .warmup      = PERF_AUTO,
                           .window      = perf_all_cells[cell].window,
                           .duration_ms = PERF_ALL_CELL_MS,
-                          .chunk       = PERF_AUTO,
+                          .chunk       = all->options.cases->chunk,
                           .flags       = all->options.flags | PERF_FLAG_VERIFY |
                                    PERF_FLAG_BRIEF,
                           /* --alloc is the one option of these tests */
                           .options = {kind}};
     const perf_runner_t *failed;
 
-    snprintf(params.test, sizeof(params.test), "%s", perf_all_cells[cell].test);
+    snprintf(params.name, sizeof(params.name), "%s", perf_all_cells[cell].test);
     failed = perf_all_measure(all, &params, results);
     if (failed == NULL) {
         perf_all_print_cell(all, results);

@@ -3,13 +3,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "case.h"
 #include "check_steps.h"
 #include "group.h"
 #include "module.h"
 #include "options.h"
 #include "parse.h"
 #include "record.h"
-#include "registry.h"
 #include "verdict.h"
 
 #include <string.h>
@@ -69,7 +69,7 @@ int perf_check_transfers(const perf_options_t *options)
             0) {
             perf_verdict_print(PERF_VERDICT_PROBLEM,
                                "for %s of %s, UCP chose %s (path: %s)",
-                               params->test, size,
+                               params->name, size,
                                perf_record_text(&record, "transport"),
                                perf_record_text(&record, "path"));
             passed = 0;

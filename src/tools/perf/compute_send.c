@@ -9,13 +9,13 @@
  * send call.
  */
 
+#include "case.h"
 #include "conn.h"
 #include "pair.h"
+#include "parse.h"
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
 #include "samples.h"
-#include "stream_tests.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_kernels.h>
@@ -28,12 +28,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* Messages of each thread */
-#define PERF_COMPUTE_WARMUP 4
-
 /* Two, so that every slot has held another message before */
 #define PERF_COMPUTE_VERIFY_WINDOWS 2
 
+/* In the order of the test's options */
 enum {
     PERF_COMPUTE_THREADS,
     PERF_COMPUTE_KERNEL,
@@ -56,25 +54,21 @@ static const char *const perf_time_names[PERF_TIME_LAST] = {
 static const char *const perf_stream_words[] = {"legacy", "per-thread"};
 
 /* clang-format off */
-const perf_test_option_t perf_compute_threads = {
-    "threads", 'T', "threads", "sending threads", 1, 256, "8", NULL};
-const perf_test_option_t perf_compute_kernel = {
-    "kernel", 0, "kernel_us", "microseconds of a kernel", 0, 10000000, "200",
-    NULL};
-const perf_test_option_t perf_compute_uneven = {
-    "uneven", 0, "uneven", "longest kernel over shortest", 1, 10000, "1",
-    NULL};
-const perf_test_option_t perf_compute_streams = {
-    "streams", 0, "streams", "legacy or per-thread", 0, 1, "per-thread",
-    perf_stream_words};
-const perf_test_option_t perf_compute_sync = {
-    "sync", 0, "sync", "how to wait for the kernel", 0, PERF_SYNC_LAST - 1,
-    "device,stream,aware", perf_sync_words};
+static const perf_option_t perf_compute_kernel = {
+    .name = "kernel", .field = "kernel_us", .type = PERF_VALUE_USEC,
+    .max = 10000000, .defaults = "200us", .help = "the first thread's kernel"};
 
-const char *const perf_compute_send_fields[] = {
-    "size", "threads", "kernel_us", "uneven", "streams", "sync", "msg_rate",
-    "latency_p50_us", "latency_p99_us", "blocked_p50_us", "stream_wait_p50_us",
-    "transfer_p50_us", NULL};
+static const perf_option_t perf_compute_uneven = {
+    .name = "uneven", .field = "uneven", .min = 1, .max = 10000,
+    .defaults = "1", .help = "last thread's kernel over first's"};
+
+static const perf_option_t perf_compute_streams = {
+    .name = "streams", .field = "streams", .words = perf_stream_words,
+    .max = 1, .defaults = "per-thread"};
+
+static const perf_option_t perf_compute_sync = {
+    .name = "sync", .field = "sync", .words = perf_sync_words,
+    .max = PERF_SYNC_LAST - 1, .defaults = "device,stream,aware"};
 /* clang-format on */
 
 /* From a common start until every thread's last message has completed */
@@ -424,10 +418,10 @@ static uint64_t perf_compute_pass(perf_pair_t *pair, const perf_case_t *params,
     return pass.messages;
 }
 
-void perf_compute_send_run(const perf_test_t *test, const perf_case_t *params,
-                           perf_record_t *record)
+static void perf_compute_send_run(const perf_case_t *params,
+                                  perf_record_t *record)
 {
-    uint64_t window = perf_count_or(params->window, test->default_window);
+    uint64_t window = PERF_CASE_COUNT(params, window);
     int verify      = params->flags & PERF_FLAG_VERIFY;
     uint64_t messages;
     perf_pair_t pair;
@@ -435,9 +429,8 @@ void perf_compute_send_run(const perf_test_t *test, const perf_case_t *params,
     perf_pair_open(&pair, params,
                    params->options[PERF_COMPUTE_THREADS] * window,
                    UCS_THREAD_MODE_MULTI);
-    perf_compute_pass(&pair, params, "warm-up",
-                      perf_count_or(params->warmup, PERF_COMPUTE_WARMUP), 0,
-                      NULL);
+    perf_compute_pass(&pair, params, "warm-up", PERF_CASE_COUNT(params, warmup),
+                      0, NULL);
 
     perf_pair_start_counting(&pair);
     messages = perf_compute_pass(&pair, params, "message", params->iterations,
@@ -459,3 +452,16 @@ void perf_compute_send_run(const perf_test_t *test, const perf_case_t *params,
 
     perf_pair_close(&pair);
 }
+
+/* clang-format off */
+const perf_test_t perf_test_compute_send = {
+    .name = "compute_send",
+    .summary = "threads run kernels and send their output",
+    .run = perf_compute_send_run, .num_ranks = 2, .size = 64 << 10,
+    .window = 32, .warmup = 4, .options = {&perf_case_threads,
+        &perf_compute_kernel, &perf_compute_uneven, &perf_compute_streams,
+        &perf_compute_sync},
+    .columns = "size threads kernel_us uneven streams sync msg_rate "
+               "latency_p50_us latency_p99_us blocked_p50_us "
+               "stream_wait_p50_us transfer_p50_us"};
+/* clang-format on */

@@ -6,7 +6,7 @@
 #ifndef PERF_CONN_H_
 #define PERF_CONN_H_
 
-#include "registry.h"
+#include "case.h"
 #include "wire.h"
 
 #include <ucp_ext/ucp_ext.h>

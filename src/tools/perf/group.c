@@ -303,11 +303,11 @@ void perf_group_run(const perf_case_t *params, perf_record_t *record)
     unsigned rank;
 
     snprintf(perf_group.label, sizeof(perf_group.label),
-             "%s %s%s%s: ", params->test, perf_format_size(params->size, size),
+             "%s %s%s%s: ", params->name, perf_format_size(params->size, size),
              (variant != NULL) ? " over " : "",
              (variant != NULL) ? variant : "");
     perf_group.next_progress_ns = perf_time_ns() + PERF_GROUP_QUIET_NS;
-    perf_group_broadcast(PERF_MSG_CASE, params, sizeof(*params));
+    perf_group_broadcast(PERF_MSG_CASE, params, PERF_CASE_WIRE_SIZE);
 
     do {
         perf_group_collect(parts);

@@ -5,12 +5,12 @@
 
 /* Puts and gets between a host buffer and the peer's GPU, beside cuMemcpy */
 
+#include "case.h"
 #include "conn.h"
 #include "evidence.h"
-#include "memory_tests.h"
+#include "parse.h"
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
 #include "util.h"
 #include "wire.h"
 
@@ -19,24 +19,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PERF_HOST_ROUNDS 10
-
 static const char *const perf_host_direction_words[] = {"put", "get"};
 static const char *const perf_host_kind_words[]      = {"pinned", "pageable"};
 
 /* clang-format off */
-const perf_test_option_t perf_host_direction = {
-    "direction", 0, "direction", "put or get", 0, 1, "put,get",
-    perf_host_direction_words};
-const perf_test_option_t perf_host_kind = {
-    "host", 0, "host", "pinned or pageable", 0, 1, "pinned,pageable",
-    perf_host_kind_words};
-const perf_test_option_t perf_host_pages = {
-    "pages", 0, "pages", "scattered parts of the buffer", 1, 1000000, "1", NULL};
+static const perf_option_t perf_host_direction = {
+    .name = "direction", .field = "direction",
+    .words = perf_host_direction_words, .max = 1, .defaults = "put,get"};
 
-const char *const perf_host_memory_fields[] = {
-    "size", "direction", "host", "pages", "bytes_per_sec", "memcpy_bytes_per_sec",
-    "transport", NULL};
+static const perf_option_t perf_host_kind = {
+    .name = "host", .field = "host", .words = perf_host_kind_words, .max = 1,
+    .defaults = "pinned,pageable"};
+
+static const perf_option_t perf_host_pages = {
+    .name = "pages", .field = "pages", .min = 1, .max = 1000000,
+    .defaults = "1", .help = "parts, moved in scattered order"};
 /* clang-format on */
 
 typedef struct {
@@ -139,8 +136,8 @@ static double perf_host_time_memcpy(const perf_host_t *test, uint64_t rounds)
 static void perf_host_measure(perf_host_t *test, const perf_case_t *params,
                               perf_record_t *record)
 {
-    const uint64_t rounds = perf_count_or(params->iterations, PERF_HOST_ROUNDS);
-    const double bytes    = (double)rounds * test->size;
+    const uint64_t rounds        = PERF_CASE_COUNT(params, iterations);
+    const double bytes           = (double)rounds * test->size;
     char protocol[PERF_TEXT_MAX] = "";
     perf_record_t before = {0}, after = {0};
     uint64_t start_ns;
@@ -173,14 +170,14 @@ static void perf_host_measure(perf_host_t *test, const perf_case_t *params,
             (params->flags & PERF_FLAG_VERIFY) ? 2 * test->num_pages : 0);
 }
 
-void perf_host_memory_run(const perf_test_t *unused, const perf_case_t *params,
-                          perf_record_t *record)
+static void perf_host_memory_run(const perf_case_t *params,
+                                 perf_record_t *record)
 {
-    const int is_pageable = perf_case_option(params, &perf_host_kind, 0);
+    const int is_pageable = perf_case_option(params, &perf_host_kind);
     perf_host_t test      = {
                  .size      = params->size,
-                 .num_pages = perf_case_option(params, &perf_host_pages, 1),
-                 .is_get    = perf_case_option(params, &perf_host_direction, 0)};
+                 .num_pages = perf_case_option(params, &perf_host_pages),
+                 .is_get    = perf_case_option(params, &perf_host_direction)};
 
     if (test.size < test.num_pages) {
         perf_fatal("--pages %zu needs as many bytes in -s", test.num_pages);
@@ -207,3 +204,14 @@ void perf_host_memory_run(const perf_test_t *unused, const perf_case_t *params,
     perf_conn_close(&test.conn);
     PERF_CUDA(cuMemFree(test.gpu));
 }
+
+/* clang-format off */
+const perf_test_t perf_test_host_memory = {
+    .name = "host_memory",
+    .summary = "put or get between a host buffer and the peer's GPU",
+    .run = perf_host_memory_run, .num_ranks = 2, .size = 64 << 20,
+    .iterations = 10, .options = {&perf_host_direction, &perf_host_kind,
+        &perf_host_pages},
+    .columns = "size direction host pages bytes_per_sec memcpy_bytes_per_sec "
+               "transport"};
+/* clang-format on */

@@ -6,23 +6,20 @@
 /* When a put arrives if its sender then leaves the worker alone */
 
 #include "buffer.h"
+#include "case.h"
 #include "conn.h"
 #include "flow.h"
+#include "parse.h"
 #include "program.h"
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
 #include "util.h"
 #include "wire.h"
 
 /* clang-format off */
-const perf_test_option_t perf_lone_put_pause = {
-    "pause", 0, "pause_ms", "milliseconds without progress", 1, 60000, "10",
-    NULL};
-
-const char *const perf_lone_put_fields[] = {
-    "size", "pause_ms", "samples", "arrived_in_pause", "latency_p50_us",
-    "latency_max_us", "transport", NULL};
+static const perf_option_t perf_lone_put_pause = {
+    .name = "pause", .field = "pause_ms", .type = PERF_VALUE_MSEC, .min = 1,
+    .max = 60000, .defaults = "10ms", .help = "time without progress"};
 /* clang-format on */
 
 static void perf_lone_plan(perf_program_t *program)
@@ -80,7 +77,7 @@ static void perf_lone_round(perf_program_t *program)
     size_t slot;
 
     if (program->phase != PERF_PHASE_WARMUP) {
-        pause_ns = perf_program_option(program, &perf_lone_put_pause, 0) *
+        pause_ns = perf_case_option(program->params, &perf_lone_put_pause) *
                    PERF_NSEC_PER_MSEC;
     }
 
@@ -107,8 +104,17 @@ static void perf_lone_report(perf_program_t *program, perf_record_t *record)
     perf_record_add_number(record, "arrived_in_pause", *arrived_in_pause);
 }
 
-const perf_scenario_t perf_lone_put = {.op     = PERF_FLOW_PUT,
-                                       .rounds = 1,
-                                       .plan   = perf_lone_plan,
-                                       .round  = perf_lone_round,
-                                       .report = perf_lone_report};
+static const perf_scenario_t perf_lone_put = {.op     = PERF_FLOW_PUT,
+                                              .plan   = perf_lone_plan,
+                                              .round  = perf_lone_round,
+                                              .report = perf_lone_report};
+
+/* clang-format off */
+const perf_test_t perf_test_lone_put = {
+    .name = "lone_put", .summary = "a put, and then no progress",
+    .run = perf_program_run, .arg = &perf_lone_put, .num_ranks = 2,
+    .is_local = 1, .size = 4 << 10, .window = 15, .iterations = 1, .warmup = 1,
+    .options = {&perf_lone_put_pause},
+    .columns = "size pause_ms samples arrived_in_pause latency_p50_us "
+               "latency_max_us transport"};
+/* clang-format on */

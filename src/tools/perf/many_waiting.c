@@ -8,13 +8,13 @@
  * memory, as the cost of a GPU copy would hide that of the waiting.
  */
 
+#include "case.h"
 #include "conn.h"
 #include "pair.h"
+#include "parse.h"
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
 #include "samples.h"
-#include "stream_tests.h"
 #include "util.h"
 #include "wire.h"
 
@@ -23,8 +23,6 @@
 
 #include <stdlib.h>
 
-#define PERF_WAITING_ITERATIONS     5
-#define PERF_WAITING_WARMUP         1
 #define PERF_WAITING_PROGRESS_CALLS 1000
 #define PERF_WAITING_MAX_BYTES      (UINT64_C(1) << 30)
 
@@ -44,16 +42,13 @@ enum {
 static const char *const perf_waiting_names[PERF_WAITING_LAST] = {
     "post", "drain", "empty_progress", "idle_progress"};
 
-const perf_test_option_t perf_waiting_streams = {
-    "busy-streams", 0, "busy_streams", "streams that they wait for", 1, 128,
-    "64", NULL};
-const perf_test_option_t perf_waiting_operations = {
-    "operations", 0, "operations", "sends that wait", 1, 1000000, "1000,10000",
-    NULL};
+static const perf_option_t perf_waiting_streams = {
+    .name = "busy-streams", .field = "busy_streams", .min = 1, .max = 128,
+    .defaults = "64", .help = "streams that they wait for"};
 
-const char *const perf_many_waiting_fields[] = {
-    "size", "busy_streams", "operations", "post_p50_us", "drain_p50_us",
-    "empty_progress_p50_us", "idle_progress_p50_us", NULL};
+static const perf_option_t perf_waiting_operations = {
+    .name = "operations", .field = "operations", .min = 1, .max = 1000000,
+    .defaults = "1000,10000", .help = "sends that wait"};
 /* clang-format on */
 
 typedef struct {
@@ -228,9 +223,8 @@ static void perf_waiting_measure(perf_waiting_t *waiting,
                                  const perf_case_t *params,
                                  perf_record_t *record)
 {
-    uint64_t warmup     = perf_count_or(params->warmup, PERF_WAITING_WARMUP);
-    uint64_t iterations = perf_count_or(params->iterations,
-                                        PERF_WAITING_ITERATIONS);
+    uint64_t warmup                    = PERF_CASE_COUNT(params, warmup);
+    uint64_t iterations                = PERF_CASE_COUNT(params, iterations);
     double times_ns[PERF_WAITING_LAST] = {0};
     perf_samples_t samples[PERF_WAITING_LAST];
     uint64_t i;
@@ -272,8 +266,8 @@ static void perf_waiting_measure(perf_waiting_t *waiting,
     }
 }
 
-void perf_many_waiting_run(const perf_test_t *test, const perf_case_t *params,
-                           perf_record_t *record)
+static void perf_many_waiting_run(const perf_case_t *params,
+                                  perf_record_t *record)
 {
     perf_waiting_t waiting = {.size           = params->size,
                               .num_streams    = params->options[0],
@@ -304,3 +298,13 @@ void perf_many_waiting_run(const perf_test_t *test, const perf_case_t *params,
     free(waiting.requests);
     free(waiting.data);
 }
+
+/* clang-format off */
+const perf_test_t perf_test_many_waiting = {
+    .name = "many_waiting",
+    .summary = "the cost of sends that wait for their streams",
+    .run = perf_many_waiting_run, .num_ranks = 2, .size = 8, .iterations = 5,
+    .warmup = 1, .options = {&perf_waiting_streams, &perf_waiting_operations},
+    .columns = "size busy_streams operations post_p50_us drain_p50_us "
+               "empty_progress_p50_us idle_progress_p50_us"};
+/* clang-format on */

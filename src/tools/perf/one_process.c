@@ -7,23 +7,16 @@
 
 #include "allocator.h"
 #include "buffer.h"
+#include "case.h"
 #include "conn.h"
 #include "evidence.h"
 #include "flow.h"
-#include "memory_tests.h"
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
 #include "samples.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_alloc.h>
-
-/* clang-format off */
-const char *const perf_one_process_fields[] = {
-    "size", "alloc", "window", "iterations", "latency_avg_us", "bytes_per_sec",
-    "transport", "path", NULL};
-/* clang-format on */
 
 typedef struct {
     const perf_case_t *params;
@@ -165,12 +158,12 @@ static void perf_twins_describe(perf_twins_t *twins,
     perf_twins_finish(twins);
 }
 
-void perf_one_process_run(const perf_test_t *test, const perf_case_t *params,
-                          perf_record_t *record)
+static void perf_one_process_run(const perf_case_t *params,
+                                 perf_record_t *record)
 {
-    uint64_t window    = perf_count_or(params->window, test->default_window);
-    uint64_t warmup    = perf_count_or(params->warmup, window);
-    perf_twins_t twins = {.params = params};
+    uint64_t window              = PERF_CASE_COUNT(params, window);
+    uint64_t warmup              = perf_count_or(params->warmup, window);
+    perf_twins_t twins           = {.params = params};
     char protocol[PERF_TEXT_MAX] = "";
     perf_record_t before = {0}, after = {0};
     uint64_t count, rc_bytes;
@@ -194,3 +187,13 @@ void perf_one_process_run(const perf_test_t *test, const perf_case_t *params,
                                    (double)count * params->size, record);
     perf_twins_close(&twins);
 }
+
+/* clang-format off */
+const perf_test_t perf_test_one_process = {
+    .name = "one_process",
+    .summary = "tag messages between two workers of one process",
+    .run = perf_one_process_run, .num_ranks = 1, .is_local = 1,
+    .size = 64 << 20, .window = 8, .options = {&perf_alloc_kind},
+    .columns = "size alloc window iterations latency_avg_us bytes_per_sec "
+               "transport path"};
+/* clang-format on */

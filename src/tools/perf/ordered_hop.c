@@ -9,12 +9,12 @@
  */
 
 #include "buffer.h"
+#include "case.h"
 #include "conn.h"
 #include "evidence.h"
+#include "parse.h"
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
-#include "stream_tests.h"
 #include "util.h"
 #include "wire.h"
 
@@ -22,8 +22,6 @@
 
 #include <math.h>
 
-#define PERF_HOP_ROUNDS 1024
-#define PERF_HOP_WARMUP 32
 #define PERF_HOP_CHECKS 4
 #define PERF_HOP_TAG    0
 
@@ -31,13 +29,9 @@
 #define PERF_HOP_BURST 60
 
 /* clang-format off */
-const perf_test_option_t perf_hop_kernel = {
-    "hop-kernel", 0, "hop_kernel_us", "microseconds of a kernel", 0, 100000,
-    "20", NULL};
-
-const char *const perf_ordered_hop_fields[] = {
-    "size", "hop_kernel_us", "ordered_hop_us", "ordered_host_us",
-    "aware_hop_us", "sync_hop_us", "transport", NULL};
+static const perf_option_t perf_hop_kernel = {
+    .name = "hop-kernel", .field = "hop_kernel_us", .type = PERF_VALUE_USEC,
+    .max = 100000, .defaults = "20us", .help = "its length"};
 /* clang-format on */
 
 typedef enum {
@@ -230,8 +224,7 @@ static perf_hop_times_t perf_hop_measure(perf_hop_t *hop,
     perf_hop_times_t times;
 
     hop->mode = mode;
-    perf_hop_pass(hop, "warm-up",
-                  perf_count_or(params->warmup, PERF_HOP_WARMUP));
+    perf_hop_pass(hop, "warm-up", PERF_CASE_COUNT(params, warmup));
     times = perf_hop_pass(hop, "round", rounds);
 
     hop->is_checking = 1;
@@ -245,10 +238,10 @@ static perf_hop_times_t perf_hop_measure(perf_hop_t *hop,
     return times;
 }
 
-void perf_ordered_hop_run(const perf_test_t *test, const perf_case_t *params,
-                          perf_record_t *record)
+static void perf_ordered_hop_run(const perf_case_t *params,
+                                 perf_record_t *record)
 {
-    const uint64_t rounds = perf_count_or(params->iterations, PERF_HOP_ROUNDS);
+    const uint64_t rounds = PERF_CASE_COUNT(params, iterations);
     const double hops     = 2.0 * rounds;
     perf_hop_t hop        = {.rank      = perf_rank_index(),
                              .size      = params->size,
@@ -296,3 +289,13 @@ void perf_ordered_hop_run(const perf_test_t *test, const perf_case_t *params,
 
     perf_hop_close(&hop);
 }
+
+/* clang-format off */
+const perf_test_t perf_test_ordered_hop = {
+    .name = "ordered_hop",
+    .summary = "ping-pong with a kernel, by a channel and by tags",
+    .run = perf_ordered_hop_run, .num_ranks = 2, .size = 1 << 20,
+    .iterations = 1024, .warmup = 32, .options = {&perf_hop_kernel},
+    .columns = "size hop_kernel_us ordered_hop_us ordered_host_us "
+               "aware_hop_us sync_hop_us transport"};
+/* clang-format on */

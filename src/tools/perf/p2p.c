@@ -375,8 +375,7 @@ static void perf_p2p_report_transport(perf_p2p_t *p2p, uint64_t iterations,
     }
 }
 
-static void perf_p2p_run(const perf_test_t *test, const perf_case_t *params,
-                         int pingpong, perf_record_t *record)
+void perf_p2p_run(const perf_case_t *params, perf_record_t *record)
 {
     int verify           = params->flags & PERF_FLAG_VERIFY;
     perf_record_t before = {0}, after = {0};
@@ -387,7 +386,7 @@ static void perf_p2p_run(const perf_test_t *test, const perf_case_t *params,
     perf_p2p_t p2p;
 
     perf_samples_init(&samples);
-    perf_p2p_open(&p2p, test, params, pingpong);
+    perf_p2p_open(&p2p, params);
     p2p.post_param = (ucp_request_param_t){
             .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
                             UCP_OP_ATTR_FIELD_USER_DATA | p2p.op_flags,
@@ -421,16 +420,4 @@ static void perf_p2p_run(const perf_test_t *test, const perf_case_t *params,
             perf_evidence_report_counters(&before, &after, record), record);
     perf_p2p_close(&p2p);
     perf_samples_cleanup(&samples);
-}
-
-void perf_p2p_run_pingpong(const perf_test_t *test, const perf_case_t *params,
-                           perf_record_t *record)
-{
-    perf_p2p_run(test, params, 1, record);
-}
-
-void perf_p2p_run_one_way(const perf_test_t *test, const perf_case_t *params,
-                          perf_record_t *record)
-{
-    perf_p2p_run(test, params, 0, record);
 }

@@ -66,21 +66,12 @@ struct perf_p2p {
     void *op_data;
 };
 
-extern const perf_p2p_op_t perf_p2p_tag, perf_p2p_tag_sync, perf_p2p_put,
-        perf_p2p_get, perf_p2p_am, perf_p2p_stream;
-
-extern const perf_test_option_t perf_p2p_am_header;
-
-/* Both take a perf_p2p_op_t in test->arg */
-void perf_p2p_run_pingpong(const perf_test_t *test, const perf_case_t *params,
-                           perf_record_t *record);
-
-void perf_p2p_run_one_way(const perf_test_t *test, const perf_case_t *params,
-                          perf_record_t *record);
+/* Takes a perf_p2p_op_t in test->arg. A test without a window is a ping-pong.
+ */
+void perf_p2p_run(const perf_case_t *params, perf_record_t *record);
 
 /* Connect, and allocate and register the buffers (p2p_setup.c) */
-void perf_p2p_open(perf_p2p_t *p2p, const perf_test_t *test,
-                   const perf_case_t *params, int pingpong);
+void perf_p2p_open(perf_p2p_t *p2p, const perf_case_t *params);
 
 void perf_p2p_close(perf_p2p_t *p2p);
 

@@ -3,9 +3,11 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "allocator.h"
 #include "buffer.h"
+#include "case.h"
 #include "p2p.h"
-#include "registry.h"
+#include "parse.h"
 #include "util.h"
 
 #include <inttypes.h>
@@ -13,6 +15,13 @@
 
 #define PERF_P2P_TAG   1
 #define PERF_P2P_AM_ID 0
+
+/* clang-format off */
+static const perf_option_t perf_p2p_am_header = {
+    .name = "am-header", .letter = 'H', .field = "am_header",
+    .type = PERF_VALUE_BYTES, .max = 4096, .defaults = "0",
+    .help = "bytes added to the header"};
+/* clang-format on */
 
 static void perf_p2p_received(perf_p2p_t *p2p, size_t length)
 {
@@ -129,7 +138,8 @@ static void perf_p2p_stream_receive(perf_p2p_t *p2p, size_t offset)
 /* Active messages may overtake each other, so a header starts with its slot */
 static size_t perf_p2p_am_header_length(const perf_p2p_t *p2p)
 {
-    return sizeof(uint32_t) + p2p->params->options[0];
+    return sizeof(uint32_t) +
+           perf_case_option(p2p->params, &perf_p2p_am_header);
 }
 
 static ucs_status_ptr_t perf_p2p_am_post(perf_p2p_t *p2p, size_t offset,
@@ -196,38 +206,89 @@ static void perf_p2p_am_prepare(perf_p2p_t *p2p)
     PERF_UCX(ucp_worker_set_am_recv_handler(p2p->conn.worker, &handler));
 }
 
-const perf_test_option_t perf_p2p_am_header = {
-        .name     = "am-header",
-        .letter   = 'H',
-        .field    = "am_header",
-        .help     = "bytes added to the active message header",
-        .max      = 4096,
-        .defaults = "0"};
+static const perf_p2p_op_t perf_p2p_tag = {.call    = "ucp_tag_send_nbx",
+                                           .post    = perf_p2p_tag_post,
+                                           .receive = perf_p2p_tag_receive};
 
-const perf_p2p_op_t perf_p2p_tag = {.call    = "ucp_tag_send_nbx",
-                                    .post    = perf_p2p_tag_post,
-                                    .receive = perf_p2p_tag_receive};
+static const perf_p2p_op_t perf_p2p_tag_sync = {
+        .call    = "ucp_tag_send_sync_nbx",
+        .post    = perf_p2p_tag_sync_post,
+        .receive = perf_p2p_tag_receive};
 
-const perf_p2p_op_t perf_p2p_tag_sync = {.call    = "ucp_tag_send_sync_nbx",
-                                         .post    = perf_p2p_tag_sync_post,
-                                         .receive = perf_p2p_tag_receive};
+static const perf_p2p_op_t perf_p2p_put = {.call     = "ucp_put_nbx",
+                                           .features = UCP_FEATURE_RMA,
+                                           .kind     = PERF_P2P_PUT,
+                                           .post     = perf_p2p_put_post};
 
-const perf_p2p_op_t perf_p2p_put = {.call     = "ucp_put_nbx",
-                                    .features = UCP_FEATURE_RMA,
-                                    .kind     = PERF_P2P_PUT,
-                                    .post     = perf_p2p_put_post};
+static const perf_p2p_op_t perf_p2p_get = {.call     = "ucp_get_nbx",
+                                           .features = UCP_FEATURE_RMA,
+                                           .kind     = PERF_P2P_GET,
+                                           .post     = perf_p2p_get_post};
 
-const perf_p2p_op_t perf_p2p_get = {.call     = "ucp_get_nbx",
-                                    .features = UCP_FEATURE_RMA,
-                                    .kind     = PERF_P2P_GET,
-                                    .post     = perf_p2p_get_post};
+static const perf_p2p_op_t perf_p2p_stream = {
+        .call     = "ucp_stream_send_nbx",
+        .features = UCP_FEATURE_STREAM,
+        .post     = perf_p2p_stream_post,
+        .receive  = perf_p2p_stream_receive};
 
-const perf_p2p_op_t perf_p2p_stream = {.call     = "ucp_stream_send_nbx",
-                                       .features = UCP_FEATURE_STREAM,
-                                       .post     = perf_p2p_stream_post,
-                                       .receive  = perf_p2p_stream_receive};
+static const perf_p2p_op_t perf_p2p_am = {.call     = "ucp_am_send_nbx",
+                                          .features = UCP_FEATURE_AM,
+                                          .post     = perf_p2p_am_post,
+                                          .prepare  = perf_p2p_am_prepare};
 
-const perf_p2p_op_t perf_p2p_am = {.call     = "ucp_am_send_nbx",
-                                   .features = UCP_FEATURE_AM,
-                                   .post     = perf_p2p_am_post,
-                                   .prepare  = perf_p2p_am_prepare};
+/* clang-format off */
+const perf_test_t perf_test_tag_lat = {
+    .name = "tag_lat", .summary = "tag messages, ping-pong",
+    .run = perf_p2p_run, .arg = &perf_p2p_tag, .num_ranks = 2, .size = 8,
+    .options = {&perf_alloc_kind}};
+
+const perf_test_t perf_test_tag_bw = {
+    .name = "tag_bw", .summary = "tag messages, one way", .run = perf_p2p_run,
+    .arg = &perf_p2p_tag, .num_ranks = 2, .size = 8, .window = 32,
+    .options = {&perf_alloc_kind}};
+
+const perf_test_t perf_test_tag_sync_lat = {
+    .name = "tag_sync_lat", .summary = "synchronous tag send, ping-pong",
+    .run = perf_p2p_run, .arg = &perf_p2p_tag_sync, .num_ranks = 2, .size = 8,
+    .options = {&perf_alloc_kind}};
+
+const perf_test_t perf_test_tag_sync_bw = {
+    .name = "tag_sync_bw", .summary = "synchronous tag send, one way",
+    .run = perf_p2p_run, .arg = &perf_p2p_tag_sync, .num_ranks = 2, .size = 8,
+    .window = 32, .options = {&perf_alloc_kind}};
+
+const perf_test_t perf_test_ucp_put_lat = {
+    .name = "ucp_put_lat", .summary = "put, flush and notify, ping-pong",
+    .run = perf_p2p_run, .arg = &perf_p2p_put, .num_ranks = 2, .size = 8,
+    .options = {&perf_alloc_kind}};
+
+const perf_test_t perf_test_ucp_put_bw = {
+    .name = "ucp_put_bw", .summary = "put, one way", .run = perf_p2p_run,
+    .arg = &perf_p2p_put, .num_ranks = 2, .size = 8, .window = 32,
+    .options = {&perf_alloc_kind}};
+
+const perf_test_t perf_test_ucp_get = {
+    .name = "ucp_get", .summary = "get: latency, or bandwidth with -O",
+    .run = perf_p2p_run, .arg = &perf_p2p_get, .num_ranks = 2, .size = 8,
+    .window = 1, .options = {&perf_alloc_kind}};
+
+const perf_test_t perf_test_ucp_am_lat = {
+    .name = "ucp_am_lat", .summary = "active messages, ping-pong",
+    .run = perf_p2p_run, .arg = &perf_p2p_am, .num_ranks = 2, .size = 8,
+    .options = {&perf_p2p_am_header, &perf_alloc_kind}};
+
+const perf_test_t perf_test_ucp_am_bw = {
+    .name = "ucp_am_bw", .summary = "active messages, one way",
+    .run = perf_p2p_run, .arg = &perf_p2p_am, .num_ranks = 2, .size = 8,
+    .window = 32, .options = {&perf_p2p_am_header, &perf_alloc_kind}};
+
+const perf_test_t perf_test_stream_lat = {
+    .name = "stream_lat", .summary = "UCP byte stream, ping-pong",
+    .run = perf_p2p_run, .arg = &perf_p2p_stream, .num_ranks = 2, .size = 8,
+    .options = {&perf_alloc_kind}};
+
+const perf_test_t perf_test_stream_bw = {
+    .name = "stream_bw", .summary = "UCP byte stream, one way",
+    .run = perf_p2p_run, .arg = &perf_p2p_stream, .num_ranks = 2, .size = 8,
+    .window = 1, .options = {&perf_alloc_kind}};
+/* clang-format on */

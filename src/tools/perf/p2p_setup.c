@@ -5,11 +5,11 @@
 
 #include "allocator.h"
 #include "buffer.h"
+#include "case.h"
 #include "conn.h"
 #include "p2p.h"
 #include "parse.h"
 #include "rank.h"
-#include "registry.h"
 #include "util.h"
 #include "wire.h"
 
@@ -48,7 +48,7 @@ static uint64_t perf_p2p_slots_that_fit(perf_p2p_t *p2p)
     return (slots[0] < slots[1]) ? slots[0] : slots[1];
 }
 
-static size_t perf_p2p_choose_window(perf_p2p_t *p2p, const perf_test_t *test)
+static size_t perf_p2p_choose_window(perf_p2p_t *p2p)
 {
     const perf_case_t *params = p2p->params;
     uint64_t limit            = perf_p2p_slots_that_fit(p2p);
@@ -56,7 +56,7 @@ static size_t perf_p2p_choose_window(perf_p2p_t *p2p, const perf_test_t *test)
     char size[PERF_SIZE_TEXT_MAX];
 
     if (window == PERF_AUTO) {
-        window = test->default_window;
+        window = params->test->window;
         while ((window > 1) &&
                ((window > limit) ||
                 (window * params->size > PERF_P2P_DEFAULT_WINDOW_BYTES))) {
@@ -112,10 +112,10 @@ static void perf_p2p_exchange_keys(perf_p2p_t *p2p)
     p2p->remote_base = bases[p2p->peer];
 }
 
-void perf_p2p_open(perf_p2p_t *p2p, const perf_test_t *test,
-                   const perf_case_t *params, int pingpong)
+void perf_p2p_open(perf_p2p_t *p2p, const perf_case_t *params)
 {
-    const perf_p2p_op_t *op = test->arg;
+    const perf_p2p_op_t *op = params->test->arg;
+    int pingpong            = (params->test->window == 0);
     int is_client           = (perf_rank_index() == PERF_RANK_CLIENT);
     int is_source = (op->kind == PERF_P2P_GET) ? !is_client : is_client;
 
@@ -129,7 +129,7 @@ void perf_p2p_open(perf_p2p_t *p2p, const perf_test_t *test,
     perf_allocator_open(&p2p->allocator, params);
     perf_conn_open(&p2p->conn, params, op->features, UCS_THREAD_MODE_SINGLE);
     p2p->ep     = p2p->conn.eps[p2p->peer];
-    p2p->window = perf_p2p_choose_window(p2p, test);
+    p2p->window = perf_p2p_choose_window(p2p);
 
     if (pingpong || is_source) {
         p2p->source_memh = perf_p2p_create_buffer(p2p, &p2p->source);

@@ -5,9 +5,10 @@
 
 /* Scattered blocks of a paged cache, posted as NIXL does, and one flush */
 
+#include "case.h"
 #include "flow.h"
+#include "parse.h"
 #include "program.h"
-#include "registry.h"
 #include "util.h"
 
 /* Without -n, a small batch is repeated to time about so many blocks */
@@ -17,18 +18,14 @@
 #define PERF_PAGED_WARMUP_BLOCKS 100000
 
 /* clang-format off */
-const perf_test_option_t perf_paged_blocks = {
-    "blocks", 0, "blocks", "blocks before the flush", 1, 10000000,
-    "10000,100000,1000000", NULL};
-
-const char *const perf_paged_fields[] = {
-    "size", "blocks", "latency_p50_us", "msg_rate", "bytes_per_sec",
-    "transport", NULL};
+static const perf_option_t perf_paged_blocks = {
+    .name = "blocks", .field = "blocks", .min = 1, .max = 10000000,
+    .defaults = "10000,100000,1000000", .help = "before the flush"};
 /* clang-format on */
 
 static void perf_paged_plan(perf_program_t *program)
 {
-    uint64_t blocks = perf_program_option(program, &perf_paged_blocks, 0);
+    uint64_t blocks = perf_case_option(program->params, &perf_paged_blocks);
     uint64_t enough = (PERF_PAGED_TIMED_BLOCKS + blocks - 1) / blocks;
     uint32_t *order;
     size_t i, other;
@@ -55,7 +52,7 @@ static void perf_paged_plan(perf_program_t *program)
 
 static uint64_t perf_paged_batch_length(const perf_program_t *program)
 {
-    uint64_t blocks  = perf_program_option(program, &perf_paged_blocks, 0);
+    uint64_t blocks  = perf_case_option(program->params, &perf_paged_blocks);
     int short_warmup = (program->phase == PERF_PHASE_WARMUP) &&
                        (program->params->warmup == PERF_AUTO) &&
                        (blocks > PERF_PAGED_WARMUP_BLOCKS);
@@ -89,12 +86,26 @@ static void perf_paged_round(perf_program_t *program)
     perf_flow_meet(flow, 1);
 }
 
-const perf_scenario_t perf_paged_put = {.op     = PERF_FLOW_PUT,
-                                        .rounds = 5,
-                                        .plan   = perf_paged_plan,
-                                        .round  = perf_paged_round};
+static const perf_scenario_t perf_paged_put = {.op    = PERF_FLOW_PUT,
+                                               .plan  = perf_paged_plan,
+                                               .round = perf_paged_round};
 
-const perf_scenario_t perf_paged_get = {.op     = PERF_FLOW_GET,
-                                        .rounds = 5,
-                                        .plan   = perf_paged_plan,
-                                        .round  = perf_paged_round};
+static const perf_scenario_t perf_paged_get = {.op    = PERF_FLOW_GET,
+                                               .plan  = perf_paged_plan,
+                                               .round = perf_paged_round};
+
+/* clang-format off */
+const perf_test_t perf_test_paged_put = {
+    .name = "paged_put", .summary = "put scattered blocks, then flush",
+    .run = perf_program_run, .arg = &perf_paged_put, .num_ranks = 2,
+    .flags = PERF_FLAG_PEER_ERRORS, .size = 32 << 10, .window = 32768,
+    .iterations = 5, .warmup = 1, .options = {&perf_paged_blocks},
+    .columns = "size blocks latency_p50_us msg_rate bytes_per_sec transport"};
+
+const perf_test_t perf_test_paged_get = {
+    .name = "paged_get", .summary = "get scattered blocks, then flush",
+    .run = perf_program_run, .arg = &perf_paged_get, .num_ranks = 2,
+    .flags = PERF_FLAG_PEER_ERRORS, .size = 32 << 10, .window = 32768,
+    .iterations = 5, .warmup = 1, .options = {&perf_paged_blocks},
+    .columns = "size blocks latency_p50_us msg_rate bytes_per_sec transport"};
+/* clang-format on */

@@ -3,15 +3,19 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+/* Each scanner moves the cursor past what it has read, and returns an error */
+
 #include "parse.h"
 #include "util.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* The first three are in the order of perf_value_type_t */
 static const struct {
     const char *name;
     uint64_t nsec;
@@ -21,35 +25,35 @@ static const struct {
         {"m", 60 * PERF_NSEC_PER_SEC},  {"min", 60 * PERF_NSEC_PER_SEC},
         {"h", 3600 * PERF_NSEC_PER_SEC}};
 
-/* Scanners move the cursor past what they have read */
-typedef const char *(*perf_item_scanner_t)(const char **cursor, uint64_t max,
-                                           perf_list_t *list);
+static const char *__attribute__((format(printf, 1, 2)))
+perf_reason(const char *format, ...)
+{
+    static char reason[256];
+    va_list ap;
+
+    va_start(ap, format);
+    vsnprintf(reason, sizeof(reason), format, ap);
+    va_end(ap);
+    return reason;
+}
 
 static const char *perf_scan_number(const char **cursor, uint64_t min,
                                     uint64_t max, uint64_t *value_p)
 {
-    static _Thread_local char reason[64];
     char *end;
 
-    if (**cursor == '-') {
-        return "must not be negative";
-    }
-
     if (!isdigit((unsigned char)**cursor)) {
-        return "expected a whole number";
+        return (**cursor == '-') ? "must not be negative" :
+                                   "expected a whole number";
     }
 
-    errno    = 0;
+    /* An overflow gives a value above every bound */
     *value_p = strtoull(*cursor, &end, 10);
     *cursor  = end;
-    if ((errno == ERANGE) || (*value_p > max)) {
-        snprintf(reason, sizeof(reason), "must be at most %" PRIu64, max);
-        return reason;
-    }
-
-    if (*value_p < min) {
-        snprintf(reason, sizeof(reason), "must be at least %" PRIu64, min);
-        return reason;
+    if (*value_p > max) {
+        return perf_reason("must be at most %" PRIu64, max);
+    } else if (*value_p < min) {
+        return perf_reason("must be at least %" PRIu64, min);
     }
 
     return (*end == '.') ? "expected a whole number" : NULL;
@@ -65,21 +69,13 @@ static const char *perf_scan_count(const char **cursor, uint64_t min,
                    error;
 }
 
-static const char *perf_expected_size(uint64_t max)
-{
-    static _Thread_local char reason[64];
-    char size[PERF_SIZE_TEXT_MAX];
-
-    snprintf(reason, sizeof(reason), "must be at most %s",
-             perf_format_size(max, size));
-    return reason;
-}
-
+/* Not by ucs_str_to_memunits(), which takes "-1" and "4kbx" and wraps around */
 static const char *perf_scan_size(const char **cursor, uint64_t min,
                                   uint64_t max, uint64_t *size_p)
 {
     static const char prefixes[] = "KMGT";
     unsigned shift               = 0;
+    char text[PERF_SIZE_TEXT_MAX];
     const char *error, *prefix;
 
     error = perf_scan_number(cursor, min, max, size_p);
@@ -103,7 +99,7 @@ static const char *perf_scan_size(const char **cursor, uint64_t min,
     }
 
     if (*size_p > (max >> shift)) {
-        return perf_expected_size(max);
+        return perf_reason("must be at most %s", perf_format_size(max, text));
     }
 
     *size_p <<= shift;
@@ -120,107 +116,35 @@ static const char *perf_list_append(perf_list_t *list, uint64_t value)
     return NULL;
 }
 
-static const char *perf_scan_number_item(const char **cursor, uint64_t max,
-                                         perf_list_t *list)
+/* Lists all its steps but the last, which is the value */
+static const char *perf_scan_sweep(const char **cursor, uint64_t max,
+                                   perf_list_t *list, uint64_t *last_p)
 {
-    uint64_t value;
-    const char *error = perf_scan_count(cursor, 0, max, &value);
+    uint64_t size = 0, factor = 2;
+    const char *error = perf_scan_size(cursor, 1, max, &size);
 
-    return (error != NULL) ? error : perf_list_append(list, value);
-}
-
-static const char *perf_scan_bytes_item(const char **cursor, uint64_t max,
-                                        perf_list_t *list)
-{
-    uint64_t value;
-    const char *error = perf_scan_size(cursor, 0, max, &value);
-
-    return (error != NULL) ? error : perf_list_append(list, value);
-}
-
-static const char *perf_scan_sweep_item(const char **cursor, uint64_t max,
-                                        perf_list_t *list)
-{
-    uint64_t factor = 2;
-    uint64_t size, last;
-    const char *error;
-
-    error = perf_scan_size(cursor, 1, max, &size);
-    if (error != NULL) {
-        return error;
-    }
-
-    last = size;
-    if (**cursor == ':') {
+    *last_p = size;
+    if ((error == NULL) && (**cursor == ':')) {
         ++*cursor;
-        error = perf_scan_size(cursor, 1, max, &last);
-        if (error != NULL) {
-            return error;
-        }
+        error = perf_scan_size(cursor, 1, max, last_p);
     }
 
-    if (**cursor == ':') {
+    if ((error == NULL) && (**cursor == ':')) {
         ++*cursor;
         if (perf_scan_count(cursor, 2, 1024, &factor) != NULL) {
             return "a sweep's factor is a whole number from 2 to 1024";
         }
     }
 
-    if (last < size) {
+    if ((error == NULL) && (*last_p < size)) {
         return "a sweep is MIN:MAX[:FACTOR], with the smaller size first";
     }
 
-    /* MAX itself is always measured, even if the steps pass over it */
-    for (; (size < last) && (error == NULL); size *= factor) {
+    for (; (error == NULL) && (size < *last_p); size *= factor) {
         error = perf_list_append(list, size);
     }
 
-    return perf_list_append(list, last);
-}
-
-static const char *perf_parse_list(const char *text, perf_item_scanner_t scan,
-                                   uint64_t max, perf_list_t *list)
-{
-    static _Thread_local char reason[64];
-    const char *error;
-
-    list->count = 0;
-    for (;; ++text) {
-        error = scan(&text, max, list);
-        if ((error != NULL) || (*text == '\0')) {
-            return error;
-        }
-
-        if (*text != ',') {
-            snprintf(reason, sizeof(reason),
-                     "unexpected '%.8s' after a value; commas separate values",
-                     text);
-            return reason;
-        }
-    }
-}
-
-const char *perf_parse_number(const char *text, uint64_t min, uint64_t max,
-                              uint64_t *value_p)
-{
-    const char *error = perf_scan_count(&text, min, max, value_p);
-
-    if ((error == NULL) && (*text != '\0')) {
-        return "expected a whole number";
-    }
-
     return error;
-}
-
-const char *perf_parse_numbers(const char *text, uint64_t max,
-                               perf_list_t *list)
-{
-    return perf_parse_list(text, perf_scan_number_item, max, list);
-}
-
-const char *perf_parse_bytes(const char *text, uint64_t max, perf_list_t *list)
-{
-    return perf_parse_list(text, perf_scan_bytes_item, max, list);
 }
 
 /* Returns 0 for an unknown name */
@@ -238,132 +162,112 @@ static uint64_t perf_time_unit_ns(const char *name, size_t length)
     return 0;
 }
 
-static const char *perf_expected_time(const char *rule, uint64_t count,
-                                      uint64_t unit_ns)
+static const char *perf_scan_time(const char **cursor,
+                                  const perf_option_t *option,
+                                  uint64_t *value_p)
 {
-    static _Thread_local char reason[64];
-    size_t i = 0;
-
-    while (perf_time_units[i].nsec != unit_ns) {
-        ++i;
-    }
-
-    snprintf(reason, sizeof(reason), "must be %s %" PRIu64 "%s", rule, count,
-             perf_time_units[i].name);
-    return reason;
-}
-
-/* Reads up to the next comma */
-static const char *perf_scan_duration(const char **cursor, uint64_t unit_ns,
-                                      uint64_t min, uint64_t max,
-                                      uint64_t *value_p)
-{
-    size_t digits = strspn(*cursor, "0123456789.");
+    const char *own = perf_time_units[option->type - PERF_VALUE_USEC].name;
+    uint64_t own_ns = perf_time_units[option->type - PERF_VALUE_USEC].nsec;
+    size_t digits   = strspn(*cursor, "0123456789.");
     char *unit;
-    double value  = strtod(*cursor, &unit);
-    size_t length = strcspn(unit, ",");
-    uint64_t typed_ns;
+    double value      = strtod(*cursor, &unit);
+    size_t length     = strcspn(unit, ",");
+    uint64_t typed_ns = (length == 0) ? own_ns :
+                                        perf_time_unit_ns(unit, length);
 
     /* strtod() alone would take signs, exponents and "inf" */
     if ((digits == 0) || (unit != *cursor + digits)) {
         return "expected a time, as in 2s or 500ms";
-    }
-
-    typed_ns = (length == 0) ? unit_ns : perf_time_unit_ns(unit, length);
-    if (typed_ns == 0) {
+    } else if (typed_ns == 0) {
         return "unknown unit; use us, ms, s, min or h";
     }
 
-    value = value * typed_ns / unit_ns;
-    if (value > max) {
-        return perf_expected_time("at most", max, unit_ns);
-    }
-
-    if (fabs(value - round(value)) > value * 1e-12) {
-        return perf_expected_time("a multiple of", 1, unit_ns);
+    value = value * typed_ns / own_ns;
+    if (value > option->max) {
+        return perf_reason("must be at most %" PRIu64 "%s", option->max, own);
+    } else if (fabs(value - round(value)) > value * 1e-12) {
+        return perf_reason("must be a multiple of 1%s", own);
+    } else if (round(value) < option->min) {
+        return perf_reason("must be at least %" PRIu64 "%s", option->min, own);
     }
 
     *cursor  = unit + length;
     *value_p = llround(value);
-    return (*value_p < min) ? perf_expected_time("at least", min, unit_ns) :
-                              NULL;
+    return NULL;
 }
 
-const char *perf_parse_duration(const char *text, uint64_t unit_ns,
-                                uint64_t min, uint64_t max, uint64_t *value_p)
+static const char *perf_scan_word(const char **cursor,
+                                  const perf_option_t *option,
+                                  uint64_t *value_p)
 {
-    const char *error = perf_scan_duration(&text, unit_ns, min, max, value_p);
+    size_t length = strcspn(*cursor, ",");
 
-    return ((error == NULL) && (*text != '\0')) ? "expected one time" : error;
+    for (*value_p = 0; *value_p <= option->max; ++*value_p) {
+        if ((strlen(option->words[*value_p]) == length) &&
+            (strncmp(option->words[*value_p], *cursor, length) == 0)) {
+            *cursor += length;
+            return NULL;
+        }
+    }
+
+    return perf_reason("expected %s", perf_format_words(option));
 }
 
-const char *perf_parse_durations(const char *text, uint64_t unit_ns,
-                                 uint64_t min, uint64_t max, perf_list_t *list)
+static const char *perf_scan_item(const char **cursor,
+                                  const perf_option_t *option,
+                                  perf_list_t *list)
 {
     uint64_t value = 0;
     const char *error;
 
-    list->count = 0;
-    do {
-        error = perf_scan_duration(&text, unit_ns, min, max, &value);
-        if (error == NULL) {
-            error = perf_list_append(list, value);
-        }
-    } while ((error == NULL) && (*text++ == ','));
-
-    return error;
-}
-
-static const char *perf_expected_words(const char *const *words, uint64_t max)
-{
-    static _Thread_local char reason[128];
-    size_t used = 0;
-    uint64_t i;
-
-    for (i = 0; (i <= max) && (used < sizeof(reason)); ++i) {
-        used += snprintf(reason + used, sizeof(reason) - used, "%s%s",
-                         (i == 0) ? "expected " : ((i == max) ? " or " : ", "),
-                         words[i]);
+    if (option->words != NULL) {
+        error = perf_scan_word(cursor, option, &value);
+    } else if (option->type == PERF_VALUE_COUNT) {
+        error = perf_scan_count(cursor, option->min, option->max, &value);
+    } else if (option->type == PERF_VALUE_BYTES) {
+        error = perf_scan_size(cursor, option->min, option->max, &value);
+    } else if (option->type == PERF_VALUE_SWEEP) {
+        error = perf_scan_sweep(cursor, option->max, list, &value);
+    } else {
+        error = perf_scan_time(cursor, option, &value);
     }
 
-    return reason;
+    return (error != NULL) ? error : perf_list_append(list, value);
 }
 
-const char *perf_parse_words(const char *text, const char *const *words,
-                             uint64_t max, perf_list_t *list)
+const char *perf_parse(const perf_option_t *option, const char *text,
+                       perf_list_t *list)
 {
     const char *error;
-    size_t length;
-    uint64_t i;
 
-    list->count = 0;
-    do {
-        length = strcspn(text, ",");
-        for (i = 0; (strlen(words[i]) != length) ||
-                    (strncmp(words[i], text, length) != 0);
-             ++i) {
-            if (i == max) {
-                return perf_expected_words(words, max);
-            }
+    for (list->count = 0; option->type < PERF_VALUE_TEXT; ++text) {
+        error = perf_scan_item(&text, option, list);
+        if ((error != NULL) || (*text == '\0')) {
+            return error;
+        } else if (option->is_single) {
+            return "expected one value";
+        } else if (*text != ',') {
+            return perf_reason(
+                    "unexpected '%.8s' after a value; commas separate values",
+                    text);
         }
+    }
 
-        error = perf_list_append(list, i);
-        text += length;
-    } while ((error == NULL) && (*text++ == ','));
-
-    return error;
+    return NULL;
 }
 
-const char *perf_parse_size(const char *text, uint64_t *size_p)
+const char *perf_format_words(const perf_option_t *option)
 {
-    const char *error = perf_scan_size(&text, 1, PERF_MAX_SIZE, size_p);
+    static char text[128];
+    size_t used = 0;
 
-    return ((error == NULL) && (*text != '\0')) ? "expected one size" : error;
-}
+    for (uint64_t i = 0; (i <= option->max) && (used < sizeof(text)); ++i) {
+        used += snprintf(text + used, sizeof(text) - used, "%s%s",
+                         (i == 0) ? "" : ((i == option->max) ? " or " : ", "),
+                         option->words[i]);
+    }
 
-const char *perf_parse_sizes(const char *text, perf_list_t *list)
-{
-    return perf_parse_list(text, perf_scan_sweep_item, PERF_MAX_SIZE, list);
+    return text;
 }
 
 const char *perf_format_size(uint64_t size, char text[PERF_SIZE_TEXT_MAX])

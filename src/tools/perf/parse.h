@@ -18,40 +18,37 @@ typedef struct {
     uint64_t values[PERF_LIST_MAX];
 } perf_list_t;
 
-/*
- * Each parser returns NULL, or else what is wrong with the text. They do not
- * use ucs_str_to_memunits(), which takes "-1" and "4kbx" and wraps around.
- */
+typedef enum {
+    PERF_VALUE_COUNT,
+    PERF_VALUE_BYTES,
+    PERF_VALUE_SWEEP, /* Bytes, or MIN:MAX[:FACTOR] of them */
+    PERF_VALUE_USEC, /* A time; its bounds and a bare number are in this unit */
+    PERF_VALUE_MSEC,
+    PERF_VALUE_SEC,
+    PERF_VALUE_TEXT,
+    PERF_VALUE_NONE
+} perf_value_type_t;
 
-const char *perf_parse_number(const char *text, uint64_t min, uint64_t max,
-                              uint64_t *value_p);
+/* The one description of an option, for the parser, --help and the results */
+typedef struct {
+    const char *name;
+    char letter;       /* Or 0 */
+    const char *field; /* In the results, if it is a test's option */
+    const char *help;
+    perf_value_type_t type;
+    int is_single; /* Else it takes a list, with commas */
+    uint64_t min;
+    uint64_t max;
+    const char *const *words; /* Names of the values 0 to max; or NULL */
+    const char *defaults;     /* As they would be typed; or NULL */
+} perf_option_t;
 
-/* Numbers from 0 to max, separated by commas */
-const char *perf_parse_numbers(const char *text, uint64_t max,
-                               perf_list_t *list);
+/* Returns NULL, or else what is wrong with the text */
+const char *perf_parse(const perf_option_t *option, const char *text,
+                       perf_list_t *list);
 
-/* The same, with the units of a size */
-const char *perf_parse_bytes(const char *text, uint64_t max, perf_list_t *list);
-
-/**
- * A time such as 2s, 1.5s or 500ms. The result, its bounds and a bare number
- * are in units of unit_ns, which is a microsecond, a millisecond or a second.
- */
-const char *perf_parse_duration(const char *text, uint64_t unit_ns,
-                                uint64_t min, uint64_t max, uint64_t *value_p);
-
-/* The same, separated by commas */
-const char *perf_parse_durations(const char *text, uint64_t unit_ns,
-                                 uint64_t min, uint64_t max, perf_list_t *list);
-
-/* Words, separated by commas; each value is the word's index, up to max */
-const char *perf_parse_words(const char *text, const char *const *words,
-                             uint64_t max, perf_list_t *list);
-
-const char *perf_parse_size(const char *text, uint64_t *size_p);
-
-/* Sizes and MIN:MAX[:FACTOR] sweeps, separated by commas */
-const char *perf_parse_sizes(const char *text, perf_list_t *list);
+/* "A, B or C" */
+const char *perf_format_words(const perf_option_t *option);
 
 /* Write a size, exactly, in the largest unit that divides it */
 const char *perf_format_size(uint64_t size, char text[PERF_SIZE_TEXT_MAX]);

@@ -8,36 +8,35 @@
  * how soon the owner sees the memory again. The importer goes idle at the end.
  */
 
+#include "allocator.h"
 #include "buffer.h"
+#include "case.h"
 #include "churn.h"
 #include "conn.h"
 #include "launcher.h"
-#include "memory_tests.h"
+#include "parse.h"
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
 #include "util.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#define PERF_FREES_ROUNDS   4
 #define PERF_FREES_VERIFIED 2
 
 /* clang-format off */
-const perf_test_option_t perf_frees_kernel = {
-    "busy-kernel", 0, "kernel_ms", "milliseconds of each", 1, 10000, "5", NULL};
+static const perf_option_t perf_frees_kernel = {
+    .name = "busy-kernel", .field = "kernel_ms", .type = PERF_VALUE_MSEC,
+    .min = 1, .max = 10000, .defaults = "5ms", .help = "length of each kernel"};
 
-const perf_test_option_t perf_frees_period = {
-    "period", 0, "period_ms", "milliseconds per buffer", 1, 60000, "200", NULL};
+static const perf_option_t perf_frees_period = {
+    .name = "period", .field = "period_ms", .type = PERF_VALUE_MSEC, .min = 1,
+    .max = 60000, .defaults = "200ms", .help = "time between allocations"};
 
-const perf_test_option_t perf_frees_give_up = {
-    "give-up", 0, "give_up_ms", "the wait for freed memory", 1, 60000, "2s",
-    NULL};
-
-const char *const perf_peer_frees_fields[] = {
-    "size", "alloc", "kernel_ms", "kernels_per_sec", "launch_max_us",
-    "memory_returned", "memory_return_ms", "transport", "path", NULL};
+static const perf_option_t perf_frees_give_up = {
+    .name = "give-up", .field = "give_up_ms", .type = PERF_VALUE_MSEC,
+    .min = 1, .max = 60000, .defaults = "2s",
+    .help = "longest wait after the last free"};
 /* clang-format on */
 
 typedef struct {
@@ -55,9 +54,9 @@ typedef struct {
 } perf_frees_mark_t;
 
 static uint64_t perf_frees_option_ns(const perf_churn_t *churn,
-                                     const perf_test_option_t *option)
+                                     const perf_option_t *option)
 {
-    return perf_case_option(churn->params, option, 0) * PERF_NSEC_PER_MSEC;
+    return perf_case_option(churn->params, option) * PERF_NSEC_PER_MSEC;
 }
 
 static size_t perf_frees_available(void)
@@ -174,11 +173,11 @@ static void perf_frees_import(perf_churn_t *churn, perf_record_t *record)
     perf_record_add_number(record, "msg_rate", rate);
 }
 
-void perf_peer_frees_run(const perf_test_t *test, const perf_case_t *params,
-                         perf_record_t *record)
+static void perf_peer_frees_run(const perf_case_t *params,
+                                perf_record_t *record)
 {
-    uint64_t rounds = perf_count_or(params->iterations, PERF_FREES_ROUNDS);
-    uint64_t warmup = perf_count_or(params->warmup, 1);
+    uint64_t rounds = PERF_CASE_COUNT(params, iterations);
+    uint64_t warmup = PERF_CASE_COUNT(params, warmup);
     perf_buffer_t first;
     perf_churn_t churn;
 
@@ -204,3 +203,15 @@ void perf_peer_frees_run(const perf_test_t *test, const perf_case_t *params,
     churn.buffer = first;
     perf_churn_close(&churn);
 }
+
+/* clang-format off */
+const perf_test_t perf_test_peer_frees = {
+    .name = "peer_frees",
+    .summary = "the receiver runs kernels while the sender frees buffers",
+    .run = perf_peer_frees_run, .num_ranks = 2, .is_local = 1,
+    .flags = PERF_FLAG_FRESH, .size = 64 << 20, .iterations = 4, .warmup = 1,
+    .options = {&perf_alloc_kind, &perf_frees_kernel, &perf_frees_period,
+        &perf_frees_give_up},
+    .columns = "size alloc kernel_ms kernels_per_sec launch_max_us "
+               "memory_returned memory_return_ms transport path"};
+/* clang-format on */

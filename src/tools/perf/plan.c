@@ -5,14 +5,34 @@
 
 #include "plan.h"
 #include "allocator.h"
+#include "case.h"
+#include "parse.h"
 #include "program.h"
 #include "record.h"
+#include "registry.h"
 #include "util.h"
 
-#include <inttypes.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #define PERF_PLAN_MAX_CASES 65536
+
+/* Shorter, as a hang may come again in each row of --all-gpus */
+#define PERF_PLAN_PAIR_TIMEOUT 30
+
+/* The options that --check does not refuse */
+#define PERF_PLAN_FOR_CHECK \
+    (UCS_BIT(PERF_OPT_CHECK) | UCS_BIT(PERF_OPT_ALL_GPUS) | \
+     UCS_BIT(PERF_OPT_GPU) | UCS_BIT(PERF_OPT_CPU) | \
+     UCS_BIT(PERF_OPT_TIMEOUT) | UCS_BIT(PERF_OPT_WAIT) | \
+     UCS_BIT(PERF_OPT_WAKEUP) | UCS_BIT(PERF_OPT_PEER_ERRORS) | \
+     UCS_BIT(PERF_OPT_LOCAL))
+
+typedef struct {
+    perf_setting_t *settings;
+    perf_options_t *options;
+    perf_case_t common; /* What every case starts from */
+} perf_plan_t;
 
 /* What --compare runs when it is given no test */
 /* clang-format off */
@@ -30,92 +50,24 @@ static const struct {
 };
 /* clang-format on */
 
-static int perf_plan_field_ends(const perf_test_option_t *option,
-                                const char *suffix)
+static uint64_t perf_plan_value(const perf_setting_t *setting)
 {
-    const char *last = strrchr(option->field, '_');
-
-    return (last != NULL) && (strcmp(last, suffix) == 0);
-}
-
-/* Returns 0 unless the option's values are times */
-static uint64_t perf_plan_unit_ns(const perf_test_option_t *option)
-{
-    if (perf_plan_field_ends(option, "_ms")) {
-        return PERF_NSEC_PER_MSEC;
-    }
-
-    return perf_plan_field_ends(option, "_us") ? PERF_NSEC_PER_USEC : 0;
-}
-
-const char *perf_plan_parse_values(const perf_test_option_t *option,
-                                   const char *text, perf_list_t *values)
-{
-    static _Thread_local char reason[64];
-    uint64_t unit_ns = perf_plan_unit_ns(option);
-    const char *error;
-    unsigned i;
-
-    if (option->words != NULL) {
-        return perf_parse_words(text, option->words, option->max, values);
-    }
-
-    if (unit_ns != 0) {
-        return perf_parse_durations(text, unit_ns, option->min, option->max,
-                                    values);
-    }
-
-    if (perf_plan_field_ends(option, "_header") ||
-        perf_plan_field_ends(option, "_offset")) {
-        error = perf_parse_bytes(text, option->max, values);
-    } else {
-        error = perf_parse_numbers(text, option->max, values);
-    }
-
-    for (i = 0; (error == NULL) && (i < values->count); ++i) {
-        if (values->values[i] < option->min) {
-            snprintf(reason, sizeof(reason), "must be at least %" PRIu64,
-                     option->min);
-            error = reason;
-        }
-    }
-
-    return error;
-}
-
-static void perf_plan_values(const perf_plan_t *plan,
-                             const perf_test_option_t *option,
-                             perf_list_t *values)
-{
-    const char *error;
-    unsigned i;
-
-    for (i = 0; i < PERF_MAX_OPTIONS; ++i) {
-        if (plan->settings[i].option == option) {
-            *values = plan->settings[i].values;
-            return;
-        }
-    }
-
-    error = perf_plan_parse_values(option, option->defaults, values);
-    if (error != NULL) {
-        perf_fatal("the default of --%s: %s", option->name, error);
-    }
+    return (setting->list.count > 0) ? setting->list.values[0] : PERF_AUTO;
 }
 
 /* Add a case for each combination of the test's options from `first` on */
-static void perf_plan_sweep(const perf_plan_t *plan, const perf_test_t *test,
-                            unsigned first, perf_case_t *params,
-                            perf_options_t *options)
+static void perf_plan_sweep(const perf_plan_t *plan, unsigned first,
+                            perf_case_t *params)
 {
-    perf_list_t values;
-    unsigned i;
+    const perf_option_t *option = params->test->options[first];
+    perf_options_t *options     = plan->options;
+    const perf_list_t *list;
 
-    if ((first < PERF_MAX_TEST_OPTIONS) && (test->options[first] != NULL)) {
-        perf_plan_values(plan, test->options[first], &values);
-        for (i = 0; i < values.count; ++i) {
-            params->options[first] = values.values[i];
-            perf_plan_sweep(plan, test, first + 1, params, options);
+    if (option != NULL) {
+        list = &perf_settings_find(plan->settings, option)->list;
+        for (unsigned i = 0; i < list->count; ++i) {
+            params->options[first] = list->values[i];
+            perf_plan_sweep(plan, first + 1, params);
         }
 
         return;
@@ -132,140 +84,198 @@ static void perf_plan_sweep(const perf_plan_t *plan, const perf_test_t *test,
     options->cases[options->num_cases++] = *params;
 }
 
-/* A size of 0 means the test's default */
-static void perf_plan_add_case(const perf_plan_t *plan, const char *name,
-                               uint64_t size, uint64_t default_window,
-                               perf_options_t *options)
+/* The size and the window hold unless the command line has its own */
+static void perf_plan_add_test(const perf_plan_t *plan, const char *name,
+                               uint64_t size, uint64_t window)
 {
-    const perf_test_t *test = perf_test_find(name);
-    perf_case_t params      = plan->common;
+    const perf_list_t *sizes = &plan->settings[PERF_OPT_SIZE].list;
+    perf_case_t params       = plan->common;
+    unsigned i               = 0;
 
-    if (test == NULL) {
+    params.test = perf_test_find(name);
+    if (params.test == NULL) {
         PERF_USAGE_ERROR("-t (--test) '%s': no such test; see --help", name);
-    }
-
-    if ((options->host != NULL) &&
-        ((test->num_ranks != 2) || test->needs_one_clock ||
-         (test->flags & PERF_FLAG_FRESH))) {
+    } else if (params.test->is_local && (plan->options->host != NULL)) {
         PERF_USAGE_ERROR("-t %s runs only with --local", name);
     }
 
-    if (size == 0) {
-        size = (test->default_size != 0) ? test->default_size :
-                                           PERF_DEFAULT_SIZE;
-    }
-
-    snprintf(params.test, sizeof(params.test), "%s", test->name);
-    params.size  = size;
-    params.flags = options->flags | test->flags;
-    if (params.window == PERF_AUTO) {
-        params.window = default_window;
-    }
-
-    perf_plan_sweep(plan, test, 0, &params, options);
+    snprintf(params.name, sizeof(params.name), "%s", params.test->name);
+    params.flags  = plan->options->flags | params.test->flags;
+    params.window = perf_count_or(params.window, window);
+    do {
+        params.size = (sizes->count > 0) ?
+                              sizes->values[i] :
+                              perf_count_or(size, params.test->size);
+        perf_plan_sweep(plan, 0, &params);
+    } while (++i < sizes->count);
 }
 
-static void perf_plan_add_sizes(const perf_plan_t *plan, const char *name,
-                                perf_options_t *options)
+static void perf_plan_add_tests(const perf_plan_t *plan, const char *list,
+                                uint64_t size)
 {
-    static const perf_list_t default_sizes = {1, {0}};
-    const perf_list_t *sizes = (plan->sizes.count > 0) ? &plan->sizes :
-                                                         &default_sizes;
-    unsigned i;
-
-    for (i = 0; i < sizes->count; ++i) {
-        perf_plan_add_case(plan, name, sizes->values[i], PERF_AUTO, options);
-    }
-}
-
-static void perf_plan_add_programs(const perf_plan_t *plan,
-                                   perf_options_t *options)
-{
-    const perf_test_t *test;
-
-    for (test = perf_tests; test->name != NULL; ++test) {
-        if (test->run == perf_program_run) {
-            perf_plan_add_sizes(plan, test->name, options);
-        }
-    }
-}
-
-static void perf_plan_add_named_tests(const perf_plan_t *plan,
-                                      perf_options_t *options)
-{
-    const char *list = plan->tests;
     char name[PERF_NAME_MAX];
     int length;
 
     do {
         length = strcspn(list, ",");
         snprintf(name, sizeof(name), "%.*s", length, list);
-        if (strcmp(name, PERF_ALL_PROGRAMS) == 0) {
-            perf_plan_add_programs(plan, options);
-        } else {
-            perf_plan_add_sizes(plan, name, options);
+        list += length;
+        if (strcmp(name, PERF_ALL_PROGRAMS) != 0) {
+            perf_plan_add_test(plan, name, size, PERF_AUTO);
+            continue;
         }
 
-        list += length;
+        for (size_t i = 0; perf_tests[i] != NULL; ++i) {
+            if (perf_tests[i]->run == perf_program_run) {
+                perf_plan_add_test(plan, perf_tests[i]->name, size, PERF_AUTO);
+            }
+        }
     } while (*list++ == ',');
 }
 
-static void perf_plan_check_used(const perf_test_option_t *option,
-                                 const perf_options_t *options)
+static void perf_plan_refuse_unused(const perf_plan_t *plan)
 {
-    const perf_test_t *test;
-    size_t i, j;
+    const perf_options_t *options = plan->options;
+    const perf_setting_t *setting = &plan->settings[PERF_OPT_LAST];
+    int is_used;
 
-    for (i = 0; i < options->num_cases; ++i) {
-        test = perf_test_find(options->cases[i].test);
-        for (j = 0; j < PERF_MAX_TEST_OPTIONS; ++j) {
-            if (test->options[j] == option) {
-                return;
-            }
+    for (; setting->option != NULL; ++setting) {
+        is_used = 0;
+        for (size_t i = 0; i < options->num_cases; ++i) {
+            is_used |= perf_case_has_option(&options->cases[i],
+                                            setting->option);
+        }
+
+        if (setting->is_given && !is_used) {
+            PERF_USAGE_ERROR("--%s applies to none of the chosen tests",
+                             setting->option->name);
         }
     }
 
-    PERF_USAGE_ERROR("--%s applies to none of the chosen tests", option->name);
-}
-
-static void perf_plan_check_chunk_used(const perf_options_t *options)
-{
-    size_t i;
-
-    for (i = 0; i < options->num_cases; ++i) {
-        if (perf_allocator_has_chunks(&options->cases[i])) {
-            return;
-        }
+    is_used = 0;
+    for (size_t i = 0; i < options->num_cases; ++i) {
+        is_used |= perf_allocator_has_chunks(&options->cases[i]);
     }
 
-    PERF_USAGE_ERROR("--chunk needs --alloc vmm or vmm-private");
+    if (plan->settings[PERF_OPT_CHUNK].is_given && !is_used) {
+        PERF_USAGE_ERROR("--chunk needs --alloc vmm or vmm-private");
+    }
 }
 
-void perf_plan_make_cases(const perf_plan_t *plan, perf_options_t *options)
+static void perf_plan_runs(const perf_plan_t *plan)
 {
-    unsigned i;
-
-    if (plan->tests != NULL) {
-        perf_plan_add_named_tests(plan, options);
-    } else if (!options->compare) {
+    if (plan->settings[PERF_OPT_TEST].is_given) {
+        perf_plan_add_tests(plan, plan->settings[PERF_OPT_TEST].text,
+                            PERF_AUTO);
+    } else if (!plan->options->compare) {
         PERF_USAGE_ERROR("choose a test with -t; see --help");
-    } else if (plan->sizes.count > 0) {
+    } else if (plan->settings[PERF_OPT_SIZE].is_given) {
         PERF_USAGE_ERROR("-s needs -t: the default set has its own sizes");
     } else {
-        for (i = 0; i < ucs_static_array_size(perf_default_set); ++i) {
-            perf_plan_add_case(plan, perf_default_set[i].test,
+        for (size_t i = 0; i < ucs_static_array_size(perf_default_set); ++i) {
+            perf_plan_add_test(plan, perf_default_set[i].test,
                                perf_default_set[i].size,
-                               perf_default_set[i].window, options);
+                               perf_default_set[i].window);
         }
     }
 
-    for (i = 0; i < PERF_MAX_OPTIONS; ++i) {
-        if (plan->settings[i].option != NULL) {
-            perf_plan_check_used(plan->settings[i].option, options);
+    perf_plan_refuse_unused(plan);
+}
+
+static void perf_plan_check(perf_plan_t *plan)
+{
+    perf_options_t *options = plan->options;
+
+    for (unsigned i = 0; plan->settings[i].option != NULL; ++i) {
+        if (plan->settings[i].is_given &&
+            ((i >= PERF_OPT_LAST) || !(PERF_PLAN_FOR_CHECK & UCS_BIT(i)))) {
+            PERF_USAGE_ERROR("--check does not take --%s",
+                             plan->settings[i].option->name);
         }
     }
 
-    if (plan->common.chunk != PERF_AUTO) {
-        perf_plan_check_chunk_used(options);
+    if (options->all_gpus && (options->gpus.count > 0)) {
+        PERF_USAGE_ERROR("--all-gpus and --gpu exclude each other; choose the "
+                         "GPUs with CUDA_VISIBLE_DEVICES");
+    }
+
+    plan->common.iterations = 2;
+    plan->common.warmup     = 1;
+    plan->common.window     = 1;
+    options->flags |= PERF_FLAG_VERIFY;
+    options->final_only = 1;
+
+    /* Large enough that UCP has no reason to go through the host */
+    perf_plan_add_tests(plan, "tag_bw,ucp_put_bw,ucp_get", 1 << 20);
+}
+
+static void perf_plan_read_options(const perf_setting_t *settings,
+                                   perf_options_t *options)
+{
+    const perf_setting_t *timeout = &settings[PERF_OPT_TIMEOUT];
+
+    *options = (perf_options_t){
+            .rank_fd      = perf_plan_value(&settings[PERF_OPT_RANK_FD]),
+            .bind_address = settings[PERF_OPT_BIND].text,
+            .port         = perf_plan_value(&settings[PERF_OPT_PORT]),
+            .family  = settings[PERF_OPT_IPV6].is_given ? AF_INET6 : AF_INET,
+            .timeout = perf_plan_value(timeout),
+            .pair_timeout = timeout->is_given ? perf_plan_value(timeout) :
+                                                PERF_PLAN_PAIR_TIMEOUT,
+            .gpus         = settings[PERF_OPT_GPU].list,
+            .cpus         = settings[PERF_OPT_CPU].list,
+            .flags = (settings[PERF_OPT_VERIFY].is_given * PERF_FLAG_VERIFY) |
+                     (settings[PERF_OPT_WAKEUP].is_given * PERF_FLAG_WAKEUP) |
+                     (settings[PERF_OPT_PEER_ERRORS].is_given *
+                      PERF_FLAG_PEER_ERRORS),
+            .compare    = settings[PERF_OPT_COMPARE].is_given,
+            .check      = settings[PERF_OPT_CHECK].is_given,
+            .all_gpus   = settings[PERF_OPT_ALL_GPUS].is_given,
+            .repeat     = perf_plan_value(&settings[PERF_OPT_REPEAT]),
+            .json       = settings[PERF_OPT_JSON].is_given,
+            .csv        = settings[PERF_OPT_CSV].is_given,
+            .final_only = settings[PERF_OPT_FINAL].is_given};
+    if (strcmp(settings[PERF_OPT_WAIT].text, "sleep") == 0) {
+        options->flags |= PERF_FLAG_SLEEP | PERF_FLAG_WAKEUP;
+    }
+}
+
+void perf_plan(perf_setting_t *settings, const char *host,
+               perf_options_t *options)
+{
+    const char *local = settings[PERF_OPT_CHECK].is_given   ? "--check" :
+                        settings[PERF_OPT_COMPARE].is_given ? "--compare" :
+                        settings[PERF_OPT_LOCAL].is_given   ? "--local" :
+                                                              NULL;
+    perf_plan_t plan  = {
+             settings,
+             options,
+             {.iterations  = perf_plan_value(&settings[PERF_OPT_ITERATIONS]),
+              .warmup      = perf_plan_value(&settings[PERF_OPT_WARMUP]),
+              .window      = perf_plan_value(&settings[PERF_OPT_WINDOW]),
+              .duration_ms = perf_plan_value(&settings[PERF_OPT_DURATION]),
+              .chunk       = perf_plan_value(&settings[PERF_OPT_CHUNK])}};
+
+    perf_plan_read_options(settings, options);
+    options->host      = host;
+    options->is_server = (local == NULL) && (host == NULL) &&
+                         (options->rank_fd < 0);
+    if (options->json && options->csv) {
+        PERF_USAGE_ERROR("--json and --csv exclude each other");
+    } else if (options->all_gpus && !options->check) {
+        PERF_USAGE_ERROR("--all-gpus needs --check");
+    } else if ((local != NULL) && (host != NULL)) {
+        PERF_USAGE_ERROR("%s starts both sides, so it takes no host ('%s')",
+                         local, host);
+    } else if ((options->bind_address != NULL) && !options->is_server) {
+        PERF_USAGE_ERROR("--bind is for a server only");
+    }
+
+    /* A server ignores the test, but a mistyped one should not sit waiting */
+    if (options->check) {
+        perf_plan_check(&plan);
+    } else if ((local != NULL) || (host != NULL) ||
+               settings[PERF_OPT_TEST].is_given) {
+        perf_plan_runs(&plan);
     }
 }

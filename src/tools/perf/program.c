@@ -6,21 +6,21 @@
 #include "program.h"
 #include "evidence.h"
 #include "rank.h"
-#include "stream_tests.h"
 #include "util.h"
 #include "wire.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 static const char *const perf_program_op_words[PERF_FLOW_OP_LAST] = {
         "tag", "put", "get"};
 
-const perf_test_option_t perf_program_op = {.name     = "op",
-                                            .field    = "op",
-                                            .help     = "tag, put or get",
-                                            .max      = PERF_FLOW_OP_LAST - 1,
-                                            .defaults = "tag",
-                                            .words    = perf_program_op_words};
+const perf_option_t perf_program_op = {.name  = "op",
+                                       .field = "op",
+
+                                       .max      = PERF_FLOW_OP_LAST - 1,
+                                       .defaults = "tag",
+                                       .words    = perf_program_op_words};
 
 /* What all ranks together did in the timed rounds */
 typedef struct {
@@ -29,12 +29,6 @@ typedef struct {
     uint64_t rc_bytes;
     uint64_t verified;
 } perf_program_totals_t;
-
-uint64_t perf_program_option(const perf_program_t *program,
-                             const perf_test_option_t *option, uint64_t absent)
-{
-    return perf_case_option(program->params, option, absent);
-}
 
 void perf_program_sample(perf_program_t *program, perf_samples_t *samples,
                          double nsec)
@@ -93,7 +87,8 @@ static void perf_program_open(perf_program_t *program, int all_initiate)
 {
     size_t i;
 
-    program->num_conns = perf_program_option(program, &perf_compute_threads, 1);
+    program->num_conns = MAX(
+            perf_case_option(program->params, &perf_case_threads), 1);
     program->flows_per_conn = all_initiate ? (2 * (perf_rank_count() - 1)) : 1;
     program->conns = perf_alloc(program->num_conns, sizeof(perf_conn_t));
     program->flows = perf_alloc(perf_program_num_flows(program),
@@ -167,7 +162,7 @@ static void perf_program_play(perf_program_t *program, perf_phase_t phase,
                               uint64_t rounds)
 {
     static const char *const names[] = {"warm-up", "round", "verify round"};
-    const perf_scenario_t *scenario  = program->test->arg;
+    const perf_scenario_t *scenario  = program->params->test->arg;
     uint64_t i;
 
     program->phase = phase;
@@ -236,7 +231,7 @@ static void perf_program_report(perf_program_t *program,
                                 const perf_program_totals_t *totals,
                                 perf_record_t *record)
 {
-    const perf_scenario_t *scenario = program->test->arg;
+    const perf_scenario_t *scenario = program->params->test->arg;
     double rate = 1e9 / perf_samples_median(&program->latency);
 
     perf_record_add_number(record, "window", program->shape.num_slots);
@@ -253,25 +248,25 @@ static void perf_program_report(perf_program_t *program,
     }
 }
 
-void perf_program_run(const perf_test_t *test, const perf_case_t *params,
-                      perf_record_t *record)
+void perf_program_run(const perf_case_t *params, perf_record_t *record)
 {
-    const perf_scenario_t *scenario = test->arg;
+    const perf_scenario_t *scenario = params->test->arg;
     int verify                      = params->flags & PERF_FLAG_VERIFY;
-    uint64_t warmup                 = perf_count_or(params->warmup, 1);
-    perf_program_t program          = {.test = test, .params = params};
+    uint64_t warmup                 = PERF_CASE_COUNT(params, warmup);
+    perf_program_t program          = {.params = params};
     perf_program_totals_t totals    = {0};
     char protocol[PERF_TEXT_MAX]    = "";
 
     program.is_client = (perf_rank_index() == PERF_RANK_CLIENT);
-    program.rounds    = perf_count_or(params->iterations, scenario->rounds);
+    program.rounds    = PERF_CASE_COUNT(params, iterations);
     program.shape     = (perf_flow_shape_t){
-                .op = perf_program_option(&program, &perf_program_op, scenario->op),
+                .op        = perf_case_has_option(params, &perf_program_op) ?
+                                     perf_case_option(params, &perf_program_op) :
+                                     scenario->op,
                 .size      = params->size,
-                .num_slots = (test->default_window == 0) ?
+                .num_slots = (params->test->window == 0) ?
                                      1 :
-                                     perf_count_or(params->window,
-                                                   test->default_window)};
+                                     PERF_CASE_COUNT(params, window)};
     if (scenario->plan != NULL) {
         scenario->plan(&program);
     }

@@ -28,7 +28,6 @@ typedef enum {
 typedef struct {
     perf_flow_op_t op; /* Unless the test has --op */
     int all_initiate;  /* Else only the client does */
-    unsigned rounds;   /* The default of -n */
 
     /* Optional: adjust the shape and the rounds, before anything is opened */
     void (*plan)(perf_program_t *program);
@@ -41,7 +40,7 @@ typedef struct {
 } perf_scenario_t;
 
 struct perf_program {
-    const perf_test_t *test;
+
     const perf_case_t *params;
     int is_client;
     perf_flow_shape_t shape;
@@ -62,10 +61,6 @@ struct perf_program {
     perf_samples_t reference; /* What a scenario compares that with */
 };
 
-/* The value of an option; or `absent`, if the test does not have it */
-uint64_t perf_program_option(const perf_program_t *program,
-                             const perf_test_option_t *option, uint64_t absent);
-
 /* Ignored outside the timed rounds */
 void perf_program_sample(perf_program_t *program, perf_samples_t *samples,
                          double nsec);
@@ -73,26 +68,8 @@ void perf_program_sample(perf_program_t *program, perf_samples_t *samples,
 /* All ranks together: put new patterns in every buffer */
 void perf_program_fill(perf_program_t *program);
 
-void perf_program_run(const perf_test_t *test, const perf_case_t *params,
-                      perf_record_t *record);
+void perf_program_run(const perf_case_t *params, perf_record_t *record);
 
-/* For the rows of the registry */
-
-extern const perf_scenario_t perf_paged_put, perf_paged_get, perf_peer_kernel,
-        perf_full_gpu, perf_sleeper, perf_lone_put, perf_one_way_traffic,
-        perf_mutual_traffic, perf_mixed_traffic;
-
-extern const perf_test_option_t perf_program_op, perf_paged_blocks,
-        perf_peer_kernel_length, perf_full_gpu_length, perf_sleeper_copies,
-        perf_lone_put_pause, perf_traffic_batches, perf_source_offset,
-        perf_destination_offset;
-
-extern const char *const perf_paged_fields[];
-extern const char *const perf_busy_gpu_fields[];
-extern const char *const perf_sleeper_fields[];
-extern const char *const perf_lone_put_fields[];
-extern const char *const perf_traffic_fields[];
-extern const char *const perf_unaligned_fields[];
-extern const char *const perf_threads_fields[];
+extern const perf_option_t perf_program_op;
 
 #endif

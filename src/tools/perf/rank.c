@@ -5,7 +5,6 @@
 
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
 #include "util.h"
 
 #include <ucp/api/ucp.h>
@@ -75,8 +74,7 @@ static void perf_rank_on_fatal(const char *message)
     (void)poll(&hangup, 1, PERF_RANK_LINGER_MSEC);
 }
 
-static void perf_rank_send(perf_msg_type_t type, const void *data,
-                           size_t length)
+void perf_rank_send(perf_msg_type_t type, const void *data, size_t length)
 {
     const char *error;
 
@@ -164,23 +162,15 @@ static void *perf_rank_watchdog(void *arg)
     perf_fatal("lost the client: the connection was closed");
 }
 
-static void perf_rank_start_watchdog(void)
-{
-    pthread_t thread;
-    int error = pthread_create(&thread, NULL, perf_rank_watchdog, NULL);
-
-    if (error != 0) {
-        perf_fatal("pthread_create failed: %s", strerror(error));
-    }
-
-    pthread_detach(thread);
-}
-
-static void perf_rank_read_setup(const perf_options_t *options)
+perf_setup_t perf_rank_join(int fd, int is_server)
 {
     perf_setup_t *setup = &perf_rank.setup;
+    pthread_t watchdog;
     perf_msg_t msg;
 
+    perf_rank.fd        = fd;
+    perf_rank.is_server = is_server;
+    perf_set_fatal_handler(perf_rank_on_fatal);
     perf_wire_set_timeout(perf_rank.fd, PERF_RANK_SETUP_SEC);
     perf_rank_recv(&msg);
     perf_wire_set_timeout(perf_rank.fd, 0);
@@ -193,107 +183,22 @@ static void perf_rank_read_setup(const perf_options_t *options)
         perf_fatal("the client sent an invalid setup");
     }
 
-    /* A server's own command line outranks the client's wishes */
-    if (options->gpus.count > 0) {
-        setup->gpu = options->gpus.values[options->gpus.count - 1];
-    }
-
-    if (options->cpus.count > 0) {
-        setup->cpu = options->cpus.values[options->cpus.count - 1];
-    }
+    PERF_PTHREAD(pthread_create(&watchdog, NULL, perf_rank_watchdog, NULL));
+    PERF_PTHREAD(pthread_detach(watchdog));
+    return *setup;
 }
 
-static void perf_rank_pin(unsigned cpu)
+int perf_rank_next_case(perf_case_t *params)
 {
-    cpu_set_t cpus;
-
-    CPU_ZERO(&cpus);
-    CPU_SET(cpu, &cpus);
-    if (sched_setaffinity(0, sizeof(cpus), &cpus) != 0) {
-        perf_fatal("-c: cannot run on CPU %u: %s", cpu, strerror(errno));
-    }
-}
-
-static CUdevice perf_rank_open_gpu(int ordinal)
-{
-    CUcontext context;
-    CUdevice device;
-    int count;
-
-    PERF_CUDA(cuInit(0));
-    PERF_CUDA(cuDeviceGetCount(&count));
-    if (ordinal >= count) {
-        perf_fatal("--gpu: there is no GPU %d; CUDA sees %d", ordinal, count);
-    }
-
-    PERF_CUDA(cuDeviceGet(&device, ordinal));
-    PERF_CUDA(cuDevicePrimaryCtxRetain(&context, device));
-    PERF_CUDA(cuCtxSetCurrent(context));
-    return device;
-}
-
-static void perf_rank_describe(CUdevice device, perf_record_t *record)
-{
-    const char *self = perf_rank_name(perf_rank_index());
-    char field[PERF_NAME_MAX], gpu[PERF_TEXT_MAX];
-
-    if (perf_rank_index() == PERF_RANK_CLIENT) {
-        perf_record_add_text(record, "ucx_version", ucp_get_version_string());
-    }
-
-    PERF_CUDA(cuDeviceGetName(gpu, sizeof(gpu), device));
-    snprintf(field, sizeof(field), "%s_gpu", self);
-    perf_record_add_text(record, field, gpu);
-    snprintf(field, sizeof(field), "%s_gpu_index", self);
-    perf_record_add_number(record, field, perf_rank.setup.gpu);
-}
-
-static void perf_rank_run_case(const perf_case_t *params, CUdevice device)
-{
-    const char *invalid  = perf_case_check(params);
-    perf_record_t record = {0};
-    const perf_test_t *test;
-
-    if (invalid != NULL) {
-        perf_fatal("the client asked for an invalid %s", invalid);
-    }
-
-    test = perf_test_find(params->test);
-    if (test->num_ranks != perf_rank_count()) {
-        perf_fatal("%s needs %u processes", test->name, test->num_ranks);
-    }
-
-    test->run(test, params, &record);
-    perf_rank_describe(device, &record);
-    perf_rank_send(PERF_MSG_RESULT, record.fields,
-                   record.count * sizeof(*record.fields));
-    perf_record_cleanup(&record);
-}
-
-void perf_rank_main(int fd, const perf_options_t *options)
-{
-    perf_case_t params;
-    CUdevice device;
     perf_msg_t msg;
 
-    perf_rank.fd        = fd;
-    perf_rank.is_server = (options->role == PERF_ROLE_SERVER);
-    perf_set_fatal_handler(perf_rank_on_fatal);
-
-    perf_rank_read_setup(options);
-    perf_rank_start_watchdog();
-    if (perf_rank.setup.cpu != PERF_NO_CPU) {
-        perf_rank_pin(perf_rank.setup.cpu);
+    perf_rank_recv(&msg);
+    if (msg.type == PERF_MSG_STOP) {
+        free(msg.data);
+        return 0;
     }
 
-    device = perf_rank_open_gpu(perf_rank.setup.gpu);
-
-    for (perf_rank_recv(&msg); msg.type != PERF_MSG_STOP;
-         perf_rank_recv(&msg)) {
-        perf_rank_take(&msg, PERF_MSG_CASE, &params, sizeof(params));
-        perf_rank_run_case(&params, device);
-    }
-
-    /* The context stays: UCX's modules use it until they are unloaded */
-    free(msg.data);
+    perf_rank_take(&msg, PERF_MSG_CASE, params, PERF_CASE_WIRE_SIZE);
+    params->name[PERF_NAME_MAX - 1] = '\0';
+    return 1;
 }

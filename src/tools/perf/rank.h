@@ -6,7 +6,7 @@
 #ifndef PERF_RANK_H_
 #define PERF_RANK_H_
 
-#include "options.h"
+#include "case.h"
 #include "wire.h"
 
 /* A rank is a process that runs tests. These describe the calling one. */
@@ -14,8 +14,14 @@
 #define PERF_RANK_CLIENT 0
 #define PERF_RANK_SERVER 1
 
-/* Serve the controller at the other end of fd until it says stop */
-void perf_rank_main(int fd, const perf_options_t *options);
+/* Obey the controller at the other end of fd. Returns where it wants this rank.
+ */
+perf_setup_t perf_rank_join(int fd, int is_server);
+
+/* Sets all but params->test; returns 0 when the controller says stop */
+int perf_rank_next_case(perf_case_t *params);
+
+void perf_rank_send(perf_msg_type_t type, const void *data, size_t length);
 
 unsigned perf_rank_index(void);
 

@@ -6,7 +6,7 @@
 #ifndef PERF_REPORT_H_
 #define PERF_REPORT_H_
 
-#include "record.h"
+#include "case.h"
 
 #include <stdio.h>
 
@@ -16,10 +16,11 @@ void perf_table_print_header(const perf_record_t *first);
 
 /**
  * @param records   One; or for a comparison, stock's and then cuda_rc's.
- * @param previous  One of the case before, or NULL.
+ * @param previous  The test of the case before, or NULL.
  */
 void perf_table_print_case(const perf_record_t *records, int compare,
-                           const perf_record_t *previous);
+                           const perf_test_t *test,
+                           const perf_test_t *previous);
 
 void perf_table_print_footer(const perf_record_t *records, size_t count);
 

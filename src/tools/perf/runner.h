@@ -8,6 +8,8 @@
 
 #include "options.h"
 
+#include <sys/types.h>
+
 /*
  * A group of two ranks under a controller process of its own. So its failure
  * does not end the caller, and several groups can be alive and take turns.

@@ -5,12 +5,11 @@
 
 /* The host time of one send call, plain and stream-aware, in five states */
 
+#include "case.h"
 #include "pair.h"
 #include "rank.h"
 #include "record.h"
-#include "registry.h"
 #include "samples.h"
-#include "stream_tests.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_kernels.h>
@@ -18,8 +17,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-
-#define PERF_CALL_WARMUP 8
 
 /* The kernel's length doubles whenever it ends before the call has returned */
 #define PERF_CALL_KERNEL_NS     200000
@@ -47,23 +44,11 @@ enum {
     PERF_CALL_SLOTS
 };
 
-/* clang-format off */
 static const char *const perf_call_states[PERF_CALL_STATE_LAST] = {
-    "idle_synced", "idle_per_thread", "idle_launched", "busy", "busy_progress"};
+        "idle_synced", "idle_per_thread", "idle_launched", "busy",
+        "busy_progress"};
 static const char *const perf_call_kinds[PERF_CALL_KIND_LAST] = {
-    "plain", "aware", "stream_sync"};
-
-const char *const perf_send_call_fields[] = {
-    "size", "transport",
-    "idle_synced_plain_us", "idle_synced_aware_us", "idle_synced_added_us",
-    "idle_synced_stream_sync_us",
-    "idle_per_thread_plain_us", "idle_per_thread_aware_us",
-    "idle_per_thread_added_us", "idle_per_thread_stream_sync_us",
-    "idle_launched_plain_us", "idle_launched_aware_us",
-    "idle_launched_added_us", "idle_launched_stream_sync_us",
-    "busy_plain_us", "busy_aware_us",
-    "busy_progress_plain_us", "busy_progress_aware_us", NULL};
-/* clang-format on */
+        "plain", "aware", "stream_sync"};
 
 typedef struct {
     perf_pair_t pair;
@@ -204,7 +189,7 @@ static void perf_call_run_state(perf_call_t *call, const perf_case_t *params,
     unsigned num_kinds = (call->state >= PERF_CALL_BUSY) ?
                                  PERF_CALL_STREAM_SYNC :
                                  PERF_CALL_KIND_LAST;
-    uint64_t warmup    = perf_count_or(params->warmup, PERF_CALL_WARMUP);
+    uint64_t warmup    = PERF_CASE_COUNT(params, warmup);
     perf_samples_t samples[PERF_CALL_KIND_LAST];
     double medians[PERF_CALL_KIND_LAST];
     uint64_t start_ns, elapsed_ms, i;
@@ -283,8 +268,7 @@ static void perf_call_run_client(perf_call_t *call, const perf_case_t *params,
     perf_record_add_number(record, "verified_messages", 0);
 }
 
-void perf_send_call_run(const perf_test_t *test, const perf_case_t *params,
-                        perf_record_t *record)
+static void perf_send_call_run(const perf_case_t *params, perf_record_t *record)
 {
     perf_call_t call = {0};
 
@@ -299,3 +283,18 @@ void perf_send_call_run(const perf_test_t *test, const perf_case_t *params,
     perf_pair_report_transport(&call.pair, call.messages, record);
     perf_pair_close(&call.pair);
 }
+
+/* clang-format off */
+const perf_test_t perf_test_send_call = {
+    .name = "send_call",
+    .summary = "host time of a stream-aware and of a plain send call",
+    .run = perf_send_call_run, .num_ranks = 2, .size = 64 << 10, .warmup = 8,
+    .columns = "size transport idle_synced_plain_us idle_synced_aware_us "
+               "idle_synced_added_us idle_synced_stream_sync_us "
+               "idle_per_thread_plain_us idle_per_thread_aware_us "
+               "idle_per_thread_added_us idle_per_thread_stream_sync_us "
+               "idle_launched_plain_us idle_launched_aware_us "
+               "idle_launched_added_us idle_launched_stream_sync_us "
+               "busy_plain_us busy_aware_us busy_progress_plain_us "
+               "busy_progress_aware_us"};
+/* clang-format on */

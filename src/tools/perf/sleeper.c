@@ -5,21 +5,19 @@
 
 /* How soon a sleeper learns that the first of many queued copies is done */
 
+#include "case.h"
 #include "conn.h"
 #include "flow.h"
+#include "parse.h"
 #include "program.h"
 #include "record.h"
-#include "registry.h"
 #include "samples.h"
 #include "util.h"
 
 /* clang-format off */
-const perf_test_option_t perf_sleeper_copies = {
-    "copies", 0, "copies", "queued puts", 1, 1000, "21", NULL};
-
-const char *const perf_sleeper_fields[] = {
-    "size", "copies", "latency_p50_us", "copy_p50_us", "wake_ratio",
-    "transport", NULL};
+static const perf_option_t perf_sleeper_copies = {
+    .name = "copies", .field = "copies", .min = 1, .max = 1000,
+    .defaults = "21", .help = "queued puts, all of one buffer"};
 /* clang-format on */
 
 /* Polled, so that no wake-up hides in the yardstick */
@@ -40,7 +38,7 @@ static void perf_sleeper_time_one_copy(perf_program_t *program)
 
 static void perf_sleeper_time_wake_up(perf_program_t *program)
 {
-    uint64_t copies   = perf_program_option(program, &perf_sleeper_copies, 0);
+    uint64_t copies   = perf_case_option(program->params, &perf_sleeper_copies);
     perf_flow_t *flow = program->flows;
     uint64_t start_ns = perf_time_ns();
     uint64_t i;
@@ -73,7 +71,16 @@ static void perf_sleeper_report(perf_program_t *program, perf_record_t *record)
                                    perf_samples_median(&program->reference));
 }
 
-const perf_scenario_t perf_sleeper = {.op     = PERF_FLOW_PUT,
-                                      .rounds = 5,
-                                      .round  = perf_sleeper_round,
-                                      .report = perf_sleeper_report};
+static const perf_scenario_t perf_sleeper = {.op     = PERF_FLOW_PUT,
+                                             .round  = perf_sleeper_round,
+                                             .report = perf_sleeper_report};
+
+/* clang-format off */
+const perf_test_t perf_test_sleeper = {
+    .name = "sleeper",
+    .summary = "sleep until the first of many queued puts has ended",
+    .run = perf_program_run, .arg = &perf_sleeper, .num_ranks = 2,
+    .flags = PERF_FLAG_SLEEP | PERF_FLAG_WAKEUP, .size = 1 << 30,
+    .iterations = 5, .warmup = 1, .options = {&perf_sleeper_copies},
+    .columns = "size copies latency_p50_us copy_p50_us wake_ratio transport"};
+/* clang-format on */

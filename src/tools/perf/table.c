@@ -3,9 +3,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "case.h"
 #include "parse.h"
 #include "record.h"
-#include "registry.h"
 #include "report.h"
 
 #include <math.h>
@@ -16,6 +16,7 @@
 
 /* A test that shows more fields gets a line for each */
 #define PERF_TABLE_MAX_COLUMNS 12
+#define PERF_TABLE_MAX_FIELDS  32
 
 /* The least width of a column for one of a test's own fields */
 #define PERF_TABLE_FIELD_WIDTH 10
@@ -152,15 +153,18 @@ static void perf_table_print_field(const perf_record_t *record,
 }
 
 static void perf_table_print_own_fields(const perf_record_t *record,
-                                        const char *const *fields,
-                                        int with_titles)
+                                        const char *columns, int with_titles)
 {
     const char *test    = perf_record_text(record, "test");
     const char *variant = perf_record_text(record, "variant");
     unsigned count      = 0;
+    const char *fields[PERF_TABLE_MAX_FIELDS];
+    char text[PERF_TABLE_MAX_FIELDS * PERF_NAME_MAX];
+    char *rest = text;
     unsigned i;
 
-    while (fields[count] != NULL) {
+    snprintf(text, sizeof(text), "%s", columns);
+    while ((fields[count] = strtok_r(rest, " ", &rest)) != NULL) {
         ++count;
     }
 
@@ -195,32 +199,20 @@ static void perf_table_print_own_fields(const perf_record_t *record,
     printf("\n");
 }
 
-static const char *const *perf_table_fields(const perf_record_t *record)
-{
-    return perf_test_find(perf_record_text(record, "test"))->table_fields;
-}
-
 void perf_table_print_case(const perf_record_t *records, int compare,
-                           const perf_record_t *previous)
+                           const perf_test_t *test, const perf_test_t *previous)
 {
-    const char *const *fields = perf_table_fields(records);
-    int with_titles           = (previous == NULL) ||
-                      (perf_table_fields(previous) != fields);
-
-    if (fields != NULL) {
-        /* Tests may share their fields, and the titles name the test */
-        with_titles = with_titles ||
-                      (strcmp(perf_record_text(previous, "test"),
-                              perf_record_text(records, "test")) != 0);
-        perf_table_print_own_fields(&records[0], fields, with_titles);
+    if (test->columns != NULL) {
+        perf_table_print_own_fields(&records[0], test->columns,
+                                    test != previous);
         if (compare) {
-            perf_table_print_own_fields(&records[1], fields, 0);
+            perf_table_print_own_fields(&records[1], test->columns, 0);
         }
 
         return;
     }
 
-    if (with_titles) {
+    if ((previous == NULL) || (previous->columns != NULL)) {
         perf_table_print_titles(compare);
     }
 

@@ -6,11 +6,12 @@
 /* Batches on every flow at once, with a thread for each worker */
 
 #include "buffer.h"
+#include "case.h"
 #include "conn.h"
 #include "flow.h"
+#include "parse.h"
 #include "program.h"
 #include "rank.h"
-#include "registry.h"
 #include "util.h"
 #include "wire.h"
 
@@ -18,31 +19,20 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#define PERF_TRAFFIC_ROUNDS 5
-
 /* clang-format off */
-const perf_test_option_t perf_traffic_batches = {
-    "batches", 0, "batches", "windows in a round", 1, 1000000, "16", NULL};
+static const perf_option_t perf_traffic_batches = {
+    .name = "batches", .field = "batches", .min = 1, .max = 1000000,
+    .defaults = "16", .help = "windows in a round"};
 
-const perf_test_option_t perf_source_offset = {
-    "source-offset", 0, "source_offset", "bytes past alignment", 0,
-    PERF_BUFFER_GUARD - 1, "1", NULL};
+static const perf_option_t perf_source_offset = {
+    .name = "source-offset", .field = "source_offset",
+    .type = PERF_VALUE_BYTES, .max = PERF_BUFFER_GUARD - 1, .defaults = "1",
+    .help = "past a 256-byte boundary"};
 
-const perf_test_option_t perf_destination_offset = {
-    "destination-offset", 0, "destination_offset", "the same", 0,
-    PERF_BUFFER_GUARD - 1, "6", NULL};
-
-const char *const perf_traffic_fields[] = {
-    "size", "op", "window", "latency_p50_us", "msg_rate", "bytes_per_sec",
-    "transport", NULL};
-
-const char *const perf_unaligned_fields[] = {
-    "size", "op", "source_offset", "destination_offset", "latency_p50_us",
-    "bytes_per_sec", "transport", NULL};
-
-const char *const perf_threads_fields[] = {
-    "size", "op", "threads", "latency_p50_us", "msg_rate", "bytes_per_sec",
-    "transport", NULL};
+static const perf_option_t perf_destination_offset = {
+    .name = "destination-offset", .field = "destination_offset",
+    .type = PERF_VALUE_BYTES, .max = PERF_BUFFER_GUARD - 1, .defaults = "6",
+    .help = "the same"};
 /* clang-format on */
 
 typedef struct {
@@ -58,10 +48,10 @@ typedef struct {
 
 static void perf_traffic_shift(perf_program_t *program)
 {
-    program->shape.source_shift      = perf_program_option(program,
-                                                           &perf_source_offset, 0);
-    program->shape.destination_shift = perf_program_option(
-            program, &perf_destination_offset, 0);
+    program->shape.source_shift      = perf_case_option(program->params,
+                                                        &perf_source_offset);
+    program->shape.destination_shift = perf_case_option(
+            program->params, &perf_destination_offset);
 }
 
 /* Sizes from 1 byte to -s, with each order of magnitude equally likely */
@@ -157,7 +147,7 @@ static void perf_traffic_round(perf_program_t *program)
     /* Every flow has two ends */
     size_t num_flows = program->num_conns * program->flows_per_conn *
                        perf_rank_count() / 2;
-    uint64_t batches = perf_program_option(program, &perf_traffic_batches, 0);
+    uint64_t batches = perf_case_option(program->params, &perf_traffic_batches);
     uint64_t elapsed_ns[PERF_MAX_RANKS];
     double slowest_ns = 0;
     unsigned rank;
@@ -178,14 +168,55 @@ static void perf_traffic_round(perf_program_t *program)
             slowest_ns / (num_flows * batches * program->shape.num_slots));
 }
 
-const perf_scenario_t perf_one_way_traffic = {.rounds = PERF_TRAFFIC_ROUNDS,
-                                              .plan   = perf_traffic_shift,
-                                              .round  = perf_traffic_round};
+static const perf_scenario_t perf_one_way_traffic = {
+        .plan = perf_traffic_shift, .round = perf_traffic_round};
 
-const perf_scenario_t perf_mutual_traffic = {.all_initiate = 1,
-                                             .rounds = PERF_TRAFFIC_ROUNDS,
-                                             .round  = perf_traffic_round};
+static const perf_scenario_t perf_mutual_traffic = {
+        .all_initiate = 1, .round = perf_traffic_round};
 
-const perf_scenario_t perf_mixed_traffic = {.rounds = PERF_TRAFFIC_ROUNDS,
-                                            .plan   = perf_traffic_mix,
-                                            .round  = perf_traffic_round};
+static const perf_scenario_t perf_mixed_traffic = {.plan  = perf_traffic_mix,
+                                                   .round = perf_traffic_round};
+
+/* clang-format off */
+const perf_test_t perf_test_both_ways = {
+    .name = "both_ways", .summary = "both directions at once",
+    .run = perf_program_run, .arg = &perf_mutual_traffic, .num_ranks = 2,
+    .size = 64 << 10, .window = 32, .iterations = 5, .warmup = 1,
+    .options = {&perf_program_op, &perf_traffic_batches},
+    .columns = "size op window latency_p50_us msg_rate bytes_per_sec "
+               "transport"};
+
+const perf_test_t perf_test_unaligned = {
+    .name = "unaligned",
+    .summary = "source and destination at different offsets",
+    .run = perf_program_run, .arg = &perf_one_way_traffic, .num_ranks = 2,
+    .size = 1 << 20, .window = 32, .iterations = 5, .warmup = 1,
+    .options = {&perf_program_op, &perf_traffic_batches, &perf_source_offset,
+        &perf_destination_offset},
+    .columns = "size op source_offset destination_offset latency_p50_us "
+               "bytes_per_sec transport"};
+
+const perf_test_t perf_test_mixed_sizes = {
+    .name = "mixed_sizes", .summary = "sizes from 1 byte to -s in one batch",
+    .run = perf_program_run, .arg = &perf_mixed_traffic, .num_ranks = 2,
+    .size = 4 << 20, .window = 64, .iterations = 5, .warmup = 1,
+    .options = {&perf_program_op, &perf_traffic_batches},
+    .columns = "size op window latency_p50_us msg_rate bytes_per_sec "
+               "transport"};
+
+const perf_test_t perf_test_threads = {
+    .name = "threads", .summary = "threads with a worker each",
+    .run = perf_program_run, .arg = &perf_one_way_traffic, .num_ranks = 2,
+    .size = 64 << 10, .window = 32, .iterations = 5, .warmup = 1,
+    .options = {&perf_program_op, &perf_traffic_batches, &perf_case_threads},
+    .columns = "size op threads latency_p50_us msg_rate bytes_per_sec "
+               "transport"};
+
+const perf_test_t perf_test_all_to_all = {
+    .name = "all_to_all", .summary = "8 processes, each to every other",
+    .run = perf_program_run, .arg = &perf_mutual_traffic, .num_ranks = 8,
+    .is_local = 1, .size = 64 << 10, .window = 16, .iterations = 5,
+    .warmup = 1, .options = {&perf_program_op, &perf_traffic_batches},
+    .columns = "size op window latency_p50_us msg_rate bytes_per_sec "
+               "transport"};
+/* clang-format on */

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 /* Changes with any structure on the wire; also tells byte orders apart */
-#define PERF_WIRE_MAGIC 0x55435002u
+#define PERF_WIRE_MAGIC 0x55435003u
 
 #define PERF_WIRE_MAX_LENGTH (1u << 20)
 

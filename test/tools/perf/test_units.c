@@ -7,12 +7,11 @@
 #include <tools/perf/buffer.h>
 #include <tools/perf/check_steps.h>
 #include <tools/perf/evidence.h>
-#include <tools/perf/p2p.h>
 #include <tools/perf/parse.h>
-#include <tools/perf/plan.h>
 #include <tools/perf/registry.h>
 #include <tools/perf/report.h>
 #include <tools/perf/samples.h>
+#include <tools/perf/settings.h>
 #include <tools/perf/util.h>
 #include <tools/perf/wire.h>
 
@@ -65,7 +64,9 @@ START_TEST(sizes_are_read)
     perf_list_t list;
     unsigned i;
 
-    ck_assert_pstr_eq(perf_parse_sizes(good_sizes[_i].text, &list), NULL);
+    ck_assert_pstr_eq(perf_parse(&perf_common_options[PERF_OPT_SIZE],
+                                 good_sizes[_i].text, &list),
+                      NULL);
     for (i = 0; good_sizes[_i].sizes[i] != 0; ++i) {
         ck_assert_uint_eq(list.values[i], good_sizes[_i].sizes[i]);
     }
@@ -77,7 +78,8 @@ END_TEST
 START_TEST(bad_sizes_are_explained)
 {
     perf_list_t list;
-    const char *error = perf_parse_sizes(bad_sizes[_i][0], &list);
+    const char *error = perf_parse(&perf_common_options[PERF_OPT_SIZE],
+                                   bad_sizes[_i][0], &list);
 
     ck_assert_msg((error != NULL) && (strstr(error, bad_sizes[_i][1]) != NULL),
                   "'%s' gave: %s", bad_sizes[_i][0],
@@ -90,8 +92,8 @@ START_TEST(options_in_bytes_take_units)
     perf_list_t list;
     unsigned i;
 
-    ck_assert_pstr_eq(perf_plan_parse_values(&perf_p2p_am_header,
-                                             "0,4096,4k,4K,4KiB", &list),
+    ck_assert_pstr_eq(perf_parse(perf_test_find("ucp_am_bw")->options[0],
+                                 "0,4096,4k,4K,4KiB", &list),
                       NULL);
     ck_assert_uint_eq(list.count, 5);
     for (i = 0; i < list.count; ++i) {
@@ -103,15 +105,14 @@ END_TEST
 START_TEST(numbers_keep_their_bounds)
 {
     char text[PERF_SIZE_TEXT_MAX];
-    uint64_t value;
+    const perf_option_t option = {.min = 1, .max = 10};
+    perf_list_t list;
 
-    ck_assert_pstr_eq(perf_parse_number("10", 1, 10, &value), NULL);
-    ck_assert_uint_eq(value, 10);
-    ck_assert_pstr_eq(perf_parse_number("11", 1, 10, &value),
-                      "must be at most 10");
-    ck_assert_pstr_eq(perf_parse_number("0", 1, 10, &value),
-                      "must be at least 1");
-    ck_assert_ptr_nonnull(perf_parse_number("1e3", 1, 10000, &value));
+    ck_assert_pstr_eq(perf_parse(&option, "10", &list), NULL);
+    ck_assert_uint_eq(list.values[0], 10);
+    ck_assert_pstr_eq(perf_parse(&option, "11", &list), "must be at most 10");
+    ck_assert_pstr_eq(perf_parse(&option, "0", &list), "must be at least 1");
+    ck_assert_ptr_nonnull(perf_parse(&option, "1e3", &list));
 
     ck_assert_str_eq(perf_format_size(1025, text), "1025 B");
     ck_assert_str_eq(perf_format_size(1536 * KIB, text), "1536 KiB");
@@ -134,20 +135,21 @@ static const struct {
                  {"1e3", 0, "expected a time, as in 2s or 500ms"},
                  {"1.2.3s", 0, "expected a time, as in 2s or 500ms"},
                  {"2k", 0, "unknown unit; use us, ms, s, min or h"},
-                 {"1s,2s", 0, "expected one time"},
+                 {"1s,2s", 0, "expected one value"},
                  {"1500us", 0, "must be a multiple of 1ms"},
                  {"0s", 0, "must be at least 1ms"},
                  {"1h", 0, "must be at most 60000ms"}};
 
 START_TEST(durations_are_read)
 {
-    uint64_t msec = 0;
+    const perf_option_t option = {
+            .type = PERF_VALUE_MSEC, .is_single = 1, .min = 1, .max = 60000};
+    perf_list_t list;
 
-    ck_assert_pstr_eq(perf_parse_duration(durations[_i].text,
-                                          PERF_NSEC_PER_MSEC, 1, 60000, &msec),
+    ck_assert_pstr_eq(perf_parse(&option, durations[_i].text, &list),
                       durations[_i].error);
     if (durations[_i].error == NULL) {
-        ck_assert_uint_eq(msec, durations[_i].msec);
+        ck_assert_uint_eq(list.values[0], durations[_i].msec);
     }
 }
 END_TEST
@@ -161,16 +163,15 @@ END_TEST
 
 START_TEST(cases_from_the_socket_are_checked)
 {
-    const perf_case_t valid = {.test        = "ucp_am_bw",
+    const perf_case_t valid = {.test        = perf_test_find("ucp_am_bw"),
                                .size        = 1,
                                .iterations  = PERF_AUTO,
                                .window      = 1,
-                               .chunk       = PERF_AUTO,
+                               .chunk       = 1,
                                .duration_ms = 1};
 
     ck_assert_pstr_eq(perf_case_check(&valid), NULL);
-    EXPECT_INVALID(test[0], 'x', "test");
-    EXPECT_INVALID(test[PERF_NAME_MAX - 1], 'x', "test");
+    EXPECT_INVALID(test, perf_test_find("ucp_am"), "test");
     EXPECT_INVALID(size, 0, "size");
     EXPECT_INVALID(size, PERF_MAX_SIZE + 1, "size");
     EXPECT_INVALID(iterations, 0, "iterations");

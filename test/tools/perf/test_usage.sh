@@ -33,7 +33,7 @@ refused "--timeout '500ms': must be a multiple of 1s" --compare --timeout 500ms
 refused "--pause '1s,2h': must be at most" -l -t lone_put --pause 1s,2h
 refused "--alloc 'vm': expected plain, vmm, .* or managed" --compare --alloc vm
 refused "--alloc applies to none" -l -t both_ways --alloc vmm
-refused "--chunk '2m,4m': expected one size" --compare --alloc vmm --chunk 2m,4m
+refused "--chunk '2m,4m': expected one value" --compare --alloc vmm --chunk 2m,4m
 refused "--chunk needs --alloc vmm" --compare --alloc pool --chunk 2m
 refused "--gpu '0,x'" --compare --gpu 0,x
 refused "-H .*must be at most" -l -t ucp_am_lat -H 5000
