@@ -7,19 +7,20 @@ relative = $(shell realpath -ms --relative-to=$(1) $(2))
 
 noinst_LTLIBRARIES = libperf.la
 libperf_la_SOURCES = \
-	alloc_send_free.c allocator.c allocator.h beside_kernel.c buffer.c \
-	buffer.h busy_gpu.c case.c case.h check.c check_all_gpus.c check_setup.c \
-	check_steps.h check_transfers.c check_transports.c churn.c churn.h \
-	compute_send.c conn.c conn.h controller.c controller.h evidence.c \
-	evidence.h export.c flow.c flow.h gpus.c gpus.h group.c group.h \
-	host_memory.c launcher.c launcher.h lone_put.c main.c many_waiting.c \
-	module.c module.h names.c names.h one_process.c options.h ordered_hop.c \
-	p2p.c p2p.h p2p_ops.c p2p_setup.c paged_cache.c pair.c pair.h \
-	pair_receive.c parse.c parse.h peer_frees.c plan.c plan.h probe.c \
-	probe.h program.c program.h rank.c rank.h record.c record.h registry.c \
-	registry.h report.h runner.c runner.h samples.c samples.h send_call.c \
-	serve.c serve.h settings.c settings.h sleeper.c table.c traffic.c \
-	usage.c usage.h util.c util.h verdict.c verdict.h wire.c wire.h
+	alloc_send_free.c beside_kernel.c buffer.c buffer.h busy_gpu.c case.c \
+	case.h check.c check_all_gpus.c check_setup.c check_steps.h \
+	check_transfers.c check_transports.c churn.c churn.h compute_send.c \
+	conn.c conn.h conn_evidence.c conn_memory.c controller.c controller.h \
+	evidence.c evidence.h export.c flow.c flow.h gpus.c gpus.h group.c \
+	group.h host_memory.c laps.c laps.h launcher.c launcher.h lone_put.c \
+	main.c many_waiting.c module.c module.h names.c names.h one_process.c \
+	options.h ordered_hop.c p2p.c p2p.h p2p_ops.c p2p_setup.c paged_cache.c \
+	pair.c pair.h pair_receive.c parse.c parse.h peer_frees.c plan.c plan.h \
+	program.c program.h rank.c rank.h record.c record.h registry.c \
+	registry.h report.h runner.c runner.h samples.c samples.h scope.c \
+	scope.h send_call.c serve.c serve.h settings.c settings.h sleeper.c \
+	table.c traffic.c usage.c usage.h util.c util.h verdict.c verdict.h \
+	wire.c wire.h
 
 LDADD = libperf.la gpu/libtestkernels.la \
 	$(top_builddir)/src/ucp_ext/libucp_ext.la \

@@ -7,11 +7,13 @@
 
 #include "case.h"
 #include "conn.h"
+#include "evidence.h"
 #include "pair.h"
 #include "parse.h"
 #include "rank.h"
 #include "record.h"
 #include "samples.h"
+#include "scope.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_kernels.h>
@@ -26,8 +28,8 @@ typedef struct {
     perf_pair_t pair;
     CUstream unrelated;
     CUstream producer;
-    perf_samples_t arrival[PERF_SYNC_LAST];
-    uint64_t overtaken; /* Long kernels that a stream-aware message beat */
+    perf_samples_t *arrival; /* By sync mode */
+    uint64_t overtaken;      /* Long kernels that a stream-aware message beat */
 } perf_beside_t;
 
 /* From the launch of the producer until the server says that it has the data */
@@ -52,21 +54,19 @@ static void perf_beside_pass(perf_beside_t *beside, uint64_t count,
                              uint64_t kernel_ns)
 {
     perf_pair_t *pair = &beside->pair;
+    unsigned check = (pair->conn.flags & PERF_FLAG_VERIFY) ? PERF_PAIR_CHECK :
+                                                             0;
     uint64_t i, elapsed_ns;
     int sync;
 
-    if (!pair->is_client) {
-        perf_pair_receive_pass(pair,
-                               PERF_PAIR_ACKNOWLEDGE |
-                                       ((pair->conn.flags & PERF_FLAG_VERIFY) ?
-                                                PERF_PAIR_CHECK :
-                                                0));
+    if (!pair->conn.is_client) {
+        perf_pair_receive_pass(pair, PERF_PAIR_ACKNOWLEDGE | check);
         return;
     }
 
-    perf_pair_begin_pass(pair);
+    perf_conn_recv_token(&pair->conn);
     for (i = 1; i <= count; ++i) {
-        PERF_CUDA(test_kernels_spin(&pair->kernels, kernel_ns, 1,
+        PERF_CUDA(test_kernels_spin(pair->kernels, kernel_ns, 1,
                                     beside->unrelated));
 
         /* One kernel serves all sync modes, as only the last waits for it */
@@ -112,36 +112,25 @@ static void perf_beside_kernel_run(const perf_case_t *params,
                                    perf_record_t *record)
 {
     uint64_t iterations  = PERF_CASE_COUNT(params, iterations);
-    perf_beside_t beside = {0};
-    unsigned sync;
+    perf_beside_t beside = {.arrival = perf_samples_create(PERF_SYNC_LAST)};
+    perf_pair_t *pair    = &beside.pair;
 
-    perf_pair_open(&beside.pair, params, PERF_SYNC_LAST,
-                   UCS_THREAD_MODE_SINGLE);
-    PERF_CUDA(cuStreamCreate(&beside.unrelated, CU_STREAM_NON_BLOCKING));
-    PERF_CUDA(cuStreamCreate(&beside.producer, CU_STREAM_NON_BLOCKING));
-    for (sync = 0; sync < PERF_SYNC_LAST; ++sync) {
-        perf_samples_init(&beside.arrival[sync]);
-    }
-
+    perf_pair_open(pair, params, PERF_SYNC_LAST, UCS_THREAD_MODE_SINGLE);
+    beside.unrelated = perf_scope_stream();
+    beside.producer  = perf_scope_stream();
     perf_beside_pass(&beside, PERF_CASE_COUNT(params, warmup), 0);
-    perf_pair_start_counting(&beside.pair);
-    perf_beside_pass(&beside, iterations, params->options[0] * 1000000);
-    if (beside.pair.is_client) {
+    perf_evidence_read_counters(&pair->conn.before);
+    perf_beside_pass(&beside, iterations,
+                     perf_case_option(params, &perf_beside_kernel_length) *
+                             PERF_NSEC_PER_MSEC);
+    if (pair->conn.is_client) {
         perf_beside_report(&beside, iterations, record);
     } else {
-        perf_record_add_number(record, "verified_messages",
-                               beside.pair.verified);
+        perf_record_add_number(record, "verified_messages", pair->verified);
     }
 
-    perf_pair_report_transport(&beside.pair, iterations * PERF_SYNC_LAST,
-                               record);
-    for (sync = 0; sync < PERF_SYNC_LAST; ++sync) {
-        perf_samples_cleanup(&beside.arrival[sync]);
-    }
-
-    PERF_CUDA(cuStreamDestroy(beside.producer));
-    PERF_CUDA(cuStreamDestroy(beside.unrelated));
-    perf_pair_close(&beside.pair);
+    perf_pair_report_transport(pair, iterations * PERF_SYNC_LAST, record);
+    perf_conn_close(&pair->conn);
 }
 
 /* clang-format off */

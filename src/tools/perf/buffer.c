@@ -4,68 +4,98 @@
  */
 
 #include "buffer.h"
+#include "scope.h"
 #include "util.h"
+
+#include <tools/perf/gpu/test_pattern.h>
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define PERF_BUFFER_CHUNK ((size_t)4 << 20)
 
+/* clang-format off */
+const perf_option_t perf_alloc_kind = {
+    .name = "alloc", .field = "alloc", .words = test_alloc_names,
+    .max = TEST_ALLOC_LAST - 1, .defaults = "plain"};
+/* clang-format on */
+
 static size_t perf_buffer_chunk(const perf_buffer_t *buffer, size_t offset)
 {
-    size_t left = buffer->length - offset;
-
-    return (left < PERF_BUFFER_CHUNK) ? left : PERF_BUFFER_CHUNK;
+    return MIN(buffer->length - offset, PERF_BUFFER_CHUNK);
 }
 
-size_t perf_buffer_stride(size_t size)
+static size_t perf_buffer_stride(size_t size)
 {
-    size_t blocks = (size + PERF_BUFFER_GUARD - 1) / PERF_BUFFER_GUARD;
-
-    return (blocks + 1) * PERF_BUFFER_GUARD;
+    return roundup(size, PERF_BUFFER_GUARD) + PERF_BUFFER_GUARD;
 }
 
-void perf_buffer_check_room(size_t size, size_t num_slots)
+static void perf_allocator_cleanup(void *allocator)
 {
-    size_t available, total;
+    PERF_CUDA(test_allocator_cleanup(allocator));
+}
+
+test_allocator_t *perf_allocator_create(const perf_case_t *params)
+{
+    test_allocator_t *allocator = perf_scope_object(sizeof(*allocator),
+                                                    perf_allocator_cleanup);
+
+    PERF_CUDA(test_allocator_init(allocator,
+                                  perf_case_option(params, &perf_alloc_kind),
+                                  params->chunk));
+    return allocator;
+}
+
+size_t perf_buffer_room(size_t size, size_t needed, unsigned percent)
+{
+    size_t available, total, room;
 
     PERF_CUDA(cuMemGetInfo(&available, &total));
-    if (num_slots > available / perf_buffer_stride(size)) {
-        perf_fatal("-s and -O: %zu buffers of this size do not fit; the GPU "
-                   "has %zu MiB free",
-                   num_slots, available >> 20);
+    room = available / 100 * percent / perf_buffer_stride(size);
+    if (room < needed) {
+        perf_fatal("-s and -O: a window of %zu does not fit; the GPU has %zu "
+                   "MiB free",
+                   needed, available >> 20);
+    }
+
+    return room;
+}
+
+static void perf_buffer_cleanup(void *object)
+{
+    perf_buffer_t *buffer = object;
+
+    if (buffer->base != 0) {
+        perf_buffer_release(buffer);
     }
 }
 
-void perf_buffer_create(perf_buffer_t *buffer, size_t size, size_t num_slots)
+perf_buffer_t *perf_buffer_create(test_allocator_t *allocator, size_t size,
+                                  size_t num_slots, size_t shift)
 {
-    perf_buffer_create_from(buffer, NULL, size, num_slots, 0);
-}
+    perf_buffer_t *buffer = perf_scope_object(sizeof(*buffer),
+                                              perf_buffer_cleanup);
 
-void perf_buffer_create_from(perf_buffer_t *buffer, test_allocator_t *allocator,
-                             size_t size, size_t num_slots, size_t shift)
-{
-    buffer->allocator = allocator;
-    buffer->sizes     = NULL;
-    buffer->shift     = shift;
-    buffer->size      = size;
-    buffer->stride    = perf_buffer_stride(size);
-    buffer->num_slots = num_slots;
-    buffer->length    = perf_buffer_offset(buffer, num_slots);
-
-    PERF_CUDA(cuMemAllocHost(&buffer->staging, perf_buffer_chunk(buffer, 0)));
-    PERF_CUDA(cuStreamCreate(&buffer->stream, CU_STREAM_NON_BLOCKING));
+    perf_buffer_room(size, num_slots, 100);
+    *buffer         = (perf_buffer_t){.size      = size,
+                                      .shift     = shift,
+                                      .stride    = perf_buffer_stride(size),
+                                      .num_slots = num_slots,
+                                      .allocator = allocator};
+    buffer->length  = perf_buffer_offset(buffer, num_slots);
+    buffer->staging = perf_scope_pinned_memory(perf_buffer_chunk(buffer, 0), 0);
+    buffer->stream  = perf_scope_stream();
     perf_buffer_acquire(buffer);
+    return buffer;
 }
 
 void perf_buffer_acquire(perf_buffer_t *buffer)
 {
     test_allocator_t *allocator = buffer->allocator;
     size_t length               = buffer->shift + buffer->length;
-    CUresult result;
+    CUresult result             = test_alloc(allocator, length, &buffer->base);
 
-    result = (allocator == NULL) ? cuMemAlloc(&buffer->base, length) :
-                                   test_alloc(allocator, length, &buffer->base);
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
         perf_fatal("-s, -O or --chunk: the buffers do not fit in GPU memory");
     }
@@ -73,7 +103,7 @@ void perf_buffer_acquire(perf_buffer_t *buffer)
     perf_check_cuda(result, "allocating GPU memory");
 
     /* Managed memory has no pages until it is used; put them on the GPU */
-    if ((allocator != NULL) && (allocator->kind == TEST_ALLOC_MANAGED)) {
+    if (allocator->kind == TEST_ALLOC_MANAGED) {
         PERF_CUDA(cuMemsetD8Async(buffer->base, 0, length, buffer->stream));
         PERF_CUDA(cuStreamSynchronize(buffer->stream));
     }
@@ -83,25 +113,9 @@ void perf_buffer_acquire(perf_buffer_t *buffer)
 
 void perf_buffer_release(perf_buffer_t *buffer)
 {
-    CUdeviceptr address = buffer->base - buffer->shift;
-
-    if (buffer->allocator == NULL) {
-        PERF_CUDA(cuMemFree(address));
-    } else {
-        PERF_CUDA(test_free(buffer->allocator, address,
-                            buffer->shift + buffer->length));
-    }
-
+    PERF_CUDA(test_free(buffer->allocator, buffer->base - buffer->shift,
+                        buffer->shift + buffer->length));
     buffer->base = 0;
-}
-
-void perf_buffer_destroy(perf_buffer_t *buffer)
-{
-    PERF_CUDA(cuStreamDestroy(buffer->stream));
-    PERF_CUDA(cuMemFreeHost(buffer->staging));
-    if (buffer->base != 0) {
-        perf_buffer_release(buffer);
-    }
 }
 
 /* Make the chunk at an offset: the pattern, with the bits of a mask flipped */
@@ -159,8 +173,7 @@ static void perf_buffer_expect(const perf_buffer_t *buffer, size_t offset,
                                     perf_buffer_message_size(buffer, gap - 1);
         gap_end   = (gap == num_received) ? buffer->length :
                                             perf_buffer_offset(buffer, gap);
-        for (i = (gap_start > offset) ? gap_start : offset;
-             (i < gap_end) && (i < end); ++i) {
+        for (i = MAX(gap_start, offset); i < MIN(gap_end, end); ++i) {
             bytes[i - offset] ^= UINT8_MAX;
         }
     }
@@ -226,4 +239,22 @@ void perf_buffer_verify(const perf_buffer_t *buffer, uint64_t seed,
     perf_fatal("wrong data: byte %td of slot %zu%s is 0x%02x, not 0x%02x",
                bad.offset, bad.slot, in_message ? "" : ", outside any message,",
                bad.found, bad.expected);
+}
+
+void perf_pattern_fill(uint8_t *bytes, size_t length, uint32_t seed)
+{
+    for (size_t i = 0; i < length; ++i) {
+        bytes[i] = test_pattern_byte(seed, i);
+    }
+}
+
+void perf_pattern_verify(const uint8_t *bytes, size_t length, uint32_t seed,
+                         const char *what)
+{
+    for (size_t i = 0; i < length; ++i) {
+        if (bytes[i] != test_pattern_byte(seed, i)) {
+            perf_fatal("wrong data: byte %zu of %s is 0x%02x, not 0x%02x", i,
+                       what, bytes[i], test_pattern_byte(seed, i));
+        }
+    }
 }

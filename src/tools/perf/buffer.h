@@ -6,7 +6,10 @@
 #ifndef PERF_BUFFER_H_
 #define PERF_BUFFER_H_
 
+#include "case.h"
+
 #include <tools/perf/gpu/test_alloc.h>
+#include <ucp/api/ucp.h>
 
 #include <cuda.h>
 #include <stddef.h>
@@ -32,7 +35,8 @@ typedef struct {
     size_t shift;        /* From the allocation to the base */
     size_t stride;
     size_t num_slots;
-    test_allocator_t *allocator; /* Or NULL for cuMemAlloc */
+    test_allocator_t *allocator;
+    ucp_mem_h memh; /* If a connection has registered it */
 
     /* Patterns are made and checked on the host, by other means than UCX's */
     CUstream stream;
@@ -46,24 +50,22 @@ typedef struct {
     uint8_t found;
 } perf_mismatch_t;
 
-/* GPU memory that one slot takes */
-size_t perf_buffer_stride(size_t size);
+extern const perf_option_t perf_alloc_kind;
 
-/* Fail, and name the options to change, unless the GPU has that much free */
-void perf_buffer_check_room(size_t size, size_t num_slots);
+/* That of --alloc and --chunk. It and the buffers last until the run ends. */
+test_allocator_t *perf_allocator_create(const perf_case_t *params);
 
-void perf_buffer_create(perf_buffer_t *buffer, size_t size, size_t num_slots);
+/* The slots that fit a share of the free GPU memory; fails below `needed` */
+size_t perf_buffer_room(size_t size, size_t needed, unsigned percent);
 
-/* The same from an allocator, with every slot `shift` past its alignment */
-void perf_buffer_create_from(perf_buffer_t *buffer, test_allocator_t *allocator,
-                             size_t size, size_t num_slots, size_t shift);
+/* Every slot lies `shift` past its alignment */
+perf_buffer_t *perf_buffer_create(test_allocator_t *allocator, size_t size,
+                                  size_t num_slots, size_t shift);
 
 /* Free only the GPU memory, and allocate it anew. The base is 0 in between. */
 void perf_buffer_release(perf_buffer_t *buffer);
 
 void perf_buffer_acquire(perf_buffer_t *buffer);
-
-void perf_buffer_destroy(perf_buffer_t *buffer);
 
 static inline size_t perf_buffer_offset(const perf_buffer_t *buffer,
                                         size_t slot)
@@ -77,9 +79,9 @@ static inline size_t perf_buffer_message_size(const perf_buffer_t *buffer,
     return (buffer->sizes != NULL) ? buffer->sizes[slot] : buffer->size;
 }
 
-static inline void *perf_buffer_at(const perf_buffer_t *buffer, size_t offset)
+static inline void *perf_buffer_slot(const perf_buffer_t *buffer, size_t slot)
 {
-    return (void *)(uintptr_t)(buffer->base + offset);
+    return (void *)(uintptr_t)(buffer->base + perf_buffer_offset(buffer, slot));
 }
 
 /* These two return once the GPU has the data */
@@ -98,5 +100,11 @@ int perf_buffer_check(const perf_buffer_t *buffer, uint64_t seed,
 /* The same check, which ends the process with a description of that byte */
 void perf_buffer_verify(const perf_buffer_t *buffer, uint64_t seed,
                         size_t num_received);
+
+/* The same for host memory, with the pattern that the test kernels write */
+void perf_pattern_fill(uint8_t *bytes, size_t length, uint32_t seed);
+
+void perf_pattern_verify(const uint8_t *bytes, size_t length, uint32_t seed,
+                         const char *what);
 
 #endif

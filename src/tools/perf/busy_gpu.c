@@ -10,6 +10,7 @@
 #include "flow.h"
 #include "parse.h"
 #include "program.h"
+#include "scope.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_kernels.h>
@@ -36,7 +37,7 @@ typedef struct {
 
 static void perf_busy_plan(perf_program_t *program)
 {
-    program->needs_kernels = 1;
+    program->state = perf_scope_kernels();
 }
 
 /* In a tag rendezvous it is the receiver that copies */
@@ -66,7 +67,7 @@ static uint64_t perf_busy_deliver(perf_flow_t *flow, size_t first, size_t count)
 static void perf_busy_round(perf_program_t *program, const perf_busy_t *busy)
 {
     perf_flow_t *flow = program->flows;
-    CUstream stream   = flow->buffer.stream;
+    CUstream stream   = flow->buffer->stream;
     uint64_t kernel_end_ns, elapsed_ns;
     int is_beside;
     size_t slot;
@@ -79,7 +80,7 @@ static void perf_busy_round(perf_program_t *program, const perf_busy_t *busy)
     /* The warm-up has none, as mapping and loading may wait for a kernel */
     if ((program->phase != PERF_PHASE_WARMUP) &&
         (busy->on_copier == perf_busy_is_copier(program))) {
-        PERF_CUDA(test_kernels_spin(&program->kernels,
+        PERF_CUDA(test_kernels_spin(program->state,
                                     busy->length_ms * PERF_NSEC_PER_MSEC,
                                     busy->num_blocks, stream));
         perf_sleep_until(perf_time_ns() + PERF_BUSY_SETTLE_NS);
@@ -90,7 +91,7 @@ static void perf_busy_round(perf_program_t *program, const perf_busy_t *busy)
         is_beside  = (slot == 0) || (perf_time_ns() < kernel_end_ns);
         elapsed_ns = perf_busy_deliver(flow, slot, busy->batch);
         if (is_beside) {
-            perf_program_sample(program, &program->latency,
+            perf_program_sample(program, program->latency,
                                 (double)elapsed_ns / busy->batch);
         }
     }
@@ -112,11 +113,12 @@ static void perf_peer_kernel_round(perf_program_t *program)
 
 static void perf_full_gpu_round(perf_program_t *program)
 {
-    const perf_busy_t busy = {.on_copier  = 1,
-                              .num_blocks = program->kernels.blocks_to_fill_gpu,
-                              .length_ms  = perf_case_option(
-                                       program->params, &perf_full_gpu_length),
-                              .batch = program->shape.num_slots};
+    const test_kernels_t *kernels = program->state;
+    const perf_busy_t busy        = {.on_copier  = 1,
+                                     .num_blocks = kernels->blocks_to_fill_gpu,
+                                     .length_ms  = perf_case_option(
+                                              program->params, &perf_full_gpu_length),
+                                     .batch = program->shape.num_slots};
 
     perf_busy_round(program, &busy);
 }

@@ -11,9 +11,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 /* The status of a step that has printed why it failed; perf_fatal() gives 1 */
 #define PERF_CHECK_EXPLAINED 3
@@ -24,12 +22,10 @@ typedef int (*perf_check_step_t)(const perf_options_t *options);
 static int perf_check_run(perf_check_step_t step, const char *name,
                           const perf_options_t *options)
 {
-    pid_t pid = fork();
+    pid_t pid = perf_fork();
     int status;
 
-    perf_check_errno((pid < 0) ? errno : 0, "fork");
     if (pid == 0) {
-        PERF_SYSCALL(prctl(PR_SET_PDEATHSIG, SIGKILL));
         exit(step(options) ? EXIT_SUCCESS : PERF_CHECK_EXPLAINED);
     }
 

@@ -11,11 +11,13 @@
 
 #include "case.h"
 #include "conn.h"
+#include "evidence.h"
 #include "pair.h"
 #include "parse.h"
 #include "rank.h"
 #include "record.h"
 #include "samples.h"
+#include "scope.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_kernels.h>
@@ -24,8 +26,8 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Two, so that every slot has held another message before */
@@ -87,7 +89,7 @@ typedef struct {
     int finished_fd; /* Wakes a sleeping main thread */
 
     pthread_mutex_t lock; /* Of all below; the progress thread never takes it */
-    perf_samples_t times[PERF_TIME_LAST];
+    perf_samples_t *times; /* PERF_TIME_LAST of them */
     _Atomic uint64_t messages;
     uint64_t messages_in_time;
     uint64_t last_done_ns;
@@ -153,10 +155,7 @@ static void perf_compute_reclaim(perf_compute_pass_t *pass,
         return;
     }
 
-    while (sem_wait(&slot->done) != 0) {
-        perf_check_errno((errno == EINTR) ? 0 : errno, "sem_wait");
-    }
-
+    PERF_SYSCALL(TEMP_FAILURE_RETRY(sem_wait(&slot->done)));
     waited_ns       = perf_time_ns() - begin_ns;
     slot->in_flight = 0;
 
@@ -173,10 +172,7 @@ static void perf_compute_reclaim(perf_compute_pass_t *pass,
     pass->window_wait_ns += waited_ns;
     pass->messages_in_time += (slot->done_ns <= pass->deadline_ns);
     ++pass->messages;
-    if (slot->done_ns > pass->last_done_ns) {
-        pass->last_done_ns = slot->done_ns;
-    }
-
+    pass->last_done_ns = MAX(pass->last_done_ns, slot->done_ns);
     pthread_mutex_unlock(&pass->lock);
 }
 
@@ -197,7 +193,7 @@ static void perf_compute_one_message(perf_compute_thread_t *self, size_t index,
     slot->in_flight   = 1;
     slot->deferred_ns = 0;
     slot->launch_ns   = perf_time_ns();
-    PERF_CUDA(test_kernels_spin(&pair->kernels, kernel_ns, 1, stream));
+    PERF_CUDA(test_kernels_spin(pair->kernels, kernel_ns, 1, stream));
     perf_pair_produce(pair, pair_slot, stream);
     slot->launched_ns = perf_time_ns();
 
@@ -254,7 +250,7 @@ static void *perf_compute_thread(void *arg)
 
     /* The driver creates a thread's stream on its first use */
     PERF_CUDA(cuCtxSetCurrent(pass->context));
-    PERF_CUDA(test_kernels_spin(&pass->pair->kernels, 0, 1, stream));
+    PERF_CUDA(test_kernels_spin(pass->pair->kernels, 0, 1, stream));
     PERF_CUDA(cuStreamSynchronize(stream));
     perf_compute_start_together(pass, 0);
 
@@ -282,7 +278,7 @@ static void perf_compute_progress(perf_compute_pass_t *pass)
 {
     uint64_t shown = 0;
     unsigned idle  = 0;
-    uint64_t now, length;
+    uint64_t now;
 
     while (pass->running > 0) {
         idle = perf_conn_progress(&pass->pair->conn, idle, pass->finished_fd);
@@ -293,12 +289,10 @@ static void perf_compute_progress(perf_compute_pass_t *pass)
         shown = pass->messages;
         now   = perf_time_ns();
         if (pass->count == PERF_AUTO) {
-            length = pass->params->duration_ms;
             perf_rank_progress("millisecond",
-                               (now < pass->deadline_ns) ?
-                                       ((now - pass->start_ns) / 1000000) :
-                                       length,
-                               length, now);
+                               (MIN(now, pass->deadline_ns) - pass->start_ns) /
+                                       PERF_NSEC_PER_MSEC,
+                               pass->params->duration_ms, now);
         } else {
             perf_rank_progress(
                     pass->phase, shown,
@@ -312,13 +306,14 @@ static void perf_compute_run_threads(perf_compute_pass_t *pass)
 {
     unsigned num_threads = pass->params->options[PERF_COMPUTE_THREADS];
     size_t num_slots     = num_threads * pass->window;
-    perf_compute_thread_t *threads = perf_alloc(num_threads, sizeof(*threads));
-    perf_compute_slot_t *slots     = perf_alloc(num_slots, sizeof(*slots));
+    perf_compute_thread_t *threads = perf_scope_alloc(num_threads,
+                                                      sizeof(*threads));
+    perf_compute_slot_t *slots = perf_scope_alloc(num_slots, sizeof(*slots));
     size_t i;
 
     PERF_CUDA(cuCtxGetCurrent(&pass->context));
     PERF_PTHREAD(pthread_barrier_init(&pass->barrier, NULL, num_threads + 1));
-    PERF_PTHREAD(pthread_mutex_init(&pass->lock, NULL));
+
     pass->finished_fd = eventfd(0, EFD_CLOEXEC);
     perf_check_errno((pass->finished_fd < 0) ? errno : 0, "eventfd");
     pass->running = num_threads;
@@ -326,7 +321,7 @@ static void perf_compute_run_threads(perf_compute_pass_t *pass)
         PERF_SYSCALL(sem_init(&slots[i].done, 0, 0));
     }
 
-    perf_pair_begin_pass(pass->pair);
+    perf_conn_recv_token(&pass->pair->conn);
     for (i = 0; i < num_threads; ++i) {
         threads[i] = (perf_compute_thread_t){
                 .pass = pass, .index = i, .slots = &slots[i * pass->window]};
@@ -346,10 +341,8 @@ static void perf_compute_run_threads(perf_compute_pass_t *pass)
     }
 
     close(pass->finished_fd);
-    pthread_mutex_destroy(&pass->lock);
+
     pthread_barrier_destroy(&pass->barrier);
-    free(slots);
-    free(threads);
 }
 
 static void perf_compute_report(perf_compute_pass_t *pass,
@@ -393,26 +386,19 @@ static uint64_t perf_compute_pass(perf_pair_t *pair, const perf_case_t *params,
             .params = params,
             .phase  = phase,
             .count  = count,
-            .window = pair->buffer.num_slots /
+            .lock   = PTHREAD_MUTEX_INITIALIZER,
+            .window = pair->buffer->num_slots /
                       params->options[PERF_COMPUTE_THREADS]};
-    unsigned i;
 
-    if (!pair->is_client) {
+    if (!pair->conn.is_client) {
         perf_pair_receive_pass(pair, receive_flags);
         return 0;
     }
 
-    for (i = 0; i < PERF_TIME_LAST; ++i) {
-        perf_samples_init(&pass.times[i]);
-    }
-
+    pass.times = perf_samples_create(PERF_TIME_LAST);
     perf_compute_run_threads(&pass);
     if (record != NULL) {
         perf_compute_report(&pass, record);
-    }
-
-    for (i = 0; i < PERF_TIME_LAST; ++i) {
-        perf_samples_cleanup(&pass.times[i]);
     }
 
     return pass.messages;
@@ -432,10 +418,10 @@ static void perf_compute_send_run(const perf_case_t *params,
     perf_compute_pass(&pair, params, "warm-up", PERF_CASE_COUNT(params, warmup),
                       0, NULL);
 
-    perf_pair_start_counting(&pair);
+    perf_evidence_read_counters(&pair.conn.before);
     messages = perf_compute_pass(&pair, params, "message", params->iterations,
                                  0, record);
-    if (verify && !pair.is_client) {
+    if (verify && !pair.conn.is_client) {
         perf_pair_check_slots(&pair);
     }
 
@@ -446,11 +432,11 @@ static void perf_compute_send_run(const perf_case_t *params,
                           NULL);
     }
 
-    if (!pair.is_client) {
+    if (!pair.conn.is_client) {
         perf_record_add_number(record, "verified_messages", pair.verified);
     }
 
-    perf_pair_close(&pair);
+    perf_conn_close(&pair.conn);
 }
 
 /* clang-format off */

@@ -49,7 +49,7 @@ static void perf_conn_flush_worker(perf_conn_t *conn)
     const ucp_request_param_t param = {0};
 
     perf_conn_complete(conn, ucp_worker_flush_nbx(conn->worker, &param),
-                       "ucp_worker_flush_nbx");
+                       "ucp_worker_flush_nbx", NULL);
 }
 
 static void perf_conn_connect(perf_conn_t *conn)
@@ -82,6 +82,8 @@ static void perf_conn_open_worker(perf_conn_t *conn,
             .thread_mode = thread_mode};
     ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE};
 
+    conn->is_client = (perf_rank_index() == PERF_RANK_CLIENT);
+    conn->peer      = (perf_rank_index() + 1) % perf_rank_count();
     PERF_UCX(ucp_worker_create(conn->context, &worker_params, &conn->worker));
     PERF_UCX(ucp_worker_query(conn->worker, &attr));
     if (attr.thread_mode < thread_mode) {
@@ -128,8 +130,9 @@ void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
     const char *variant = perf_rank_variant();
     ucp_config_t *config;
 
-    *conn = (perf_conn_t){
-            .flags = params->flags, .event_fd = -1, .owns_context = 1};
+    *conn = (perf_conn_t){.flags        = params->flags,
+                          .owns_context = 1,
+                          .allocator    = perf_allocator_create(params)};
     if (conn->flags & PERF_FLAG_WAKEUP) {
         context_params.features |= UCP_FEATURE_WAKEUP;
     }
@@ -150,8 +153,9 @@ void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
 
 void perf_conn_open_sibling(perf_conn_t *conn, const perf_conn_t *first)
 {
-    *conn = (perf_conn_t){
-            .context = first->context, .flags = first->flags, .event_fd = -1};
+    *conn = (perf_conn_t){.context   = first->context,
+                          .flags     = first->flags,
+                          .allocator = first->allocator};
     perf_conn_open_worker(conn, UCS_THREAD_MODE_SERIALIZED);
 }
 
@@ -168,7 +172,7 @@ static void perf_conn_close_eps(perf_conn_t *conn)
     for (rank = 0; rank < perf_rank_count(); ++rank) {
         if (conn->eps[rank] != NULL) {
             perf_conn_complete(conn, ucp_ep_close_nbx(conn->eps[rank], &param),
-                               "ucp_ep_close_nbx");
+                               "ucp_ep_close_nbx", NULL);
             conn->eps[rank] = NULL;
         }
     }
@@ -176,6 +180,19 @@ static void perf_conn_close_eps(perf_conn_t *conn)
 
 void perf_conn_close(perf_conn_t *conn)
 {
+    for (unsigned rank = 0; rank < perf_rank_count(); ++rank) {
+        if (conn->rkeys[rank] != NULL) {
+            ucp_rkey_destroy(conn->rkeys[rank]);
+        }
+    }
+
+    perf_conn_barrier(conn);
+    if (conn->ext != NULL) {
+        ucp_ext_worker_destroy(conn->ext);
+        conn->ext = NULL;
+    }
+
+    perf_conn_unmap(conn);
     perf_conn_flush_worker(conn);
     conn->closing = 1;
     perf_conn_barrier(conn);
@@ -215,17 +232,6 @@ void perf_conn_unlink(perf_conn_t *first, perf_conn_t *second)
     first->partner = second->partner = NULL;
 }
 
-static int perf_conn_poll(struct pollfd *fds, unsigned count, int timeout)
-{
-    int ready = poll(fds, count, timeout);
-
-    if ((ready < 0) && (errno != EINTR)) {
-        perf_fatal("poll failed: %s", strerror(errno));
-    }
-
-    return ready > 0;
-}
-
 /* Returns 0 if the worker has events to handle first */
 static int perf_conn_arm(perf_conn_t *conn)
 {
@@ -249,7 +255,7 @@ static void perf_conn_sleep(perf_conn_t *conn, int wake_fd)
              {(partner != NULL) ? partner->event_fd : -1, POLLIN, 0}};
 
     if (perf_conn_arm(conn) && ((partner == NULL) || perf_conn_arm(partner))) {
-        perf_conn_poll(fds, ucs_static_array_size(fds), -1);
+        perf_poll(fds, ucs_static_array_size(fds), -1);
     }
 }
 
@@ -280,7 +286,7 @@ void perf_conn_gather(perf_conn_t *conn, const void *data, size_t length,
     unsigned idle       = 0;
 
     /* Nothing is timed here, so an idle worker leaves the CPU to others */
-    while (!perf_conn_poll(&reply, 1, (idle > 0) ? 1 : 0)) {
+    while (!perf_poll(&reply, 1, (idle > 0) ? 1 : 0)) {
         idle = perf_conn_progress(conn, idle, reply.fd);
     }
 
@@ -305,34 +311,26 @@ void perf_conn_gather_value(perf_conn_t *conn, uint64_t value,
     perf_rank_gather_free(parts);
 }
 
-uint64_t perf_conn_report_counters(perf_conn_t *conn, perf_record_t *before,
-                                   perf_record_t *record)
+uint64_t perf_conn_sum(perf_conn_t *conn, uint64_t value)
 {
-    perf_record_t after               = {0};
-    uint64_t rc_bytes[PERF_MAX_RANKS] = {0};
+    uint64_t values[PERF_MAX_RANKS];
+    uint64_t sum = 0;
 
-    perf_evidence_read_counters(&after);
-    perf_conn_gather_value(
-            conn, perf_evidence_report_counters(before, &after, record),
-            rc_bytes);
-    return rc_bytes[0] + rc_bytes[1];
+    perf_conn_gather_value(conn, value, values);
+    for (unsigned rank = 0; rank < perf_rank_count(); ++rank) {
+        sum += values[rank];
+    }
+
+    return sum;
 }
 
 void perf_conn_barrier(perf_conn_t *conn)
 {
-    uint64_t values[PERF_MAX_RANKS];
-
-    perf_conn_gather_value(conn, 0, values);
+    perf_conn_sum(conn, 0);
 }
 
 void perf_conn_complete(perf_conn_t *conn, ucs_status_ptr_t request,
-                        const char *what)
-{
-    perf_conn_complete_described(conn, request, what, NULL);
-}
-
-void perf_conn_complete_described(perf_conn_t *conn, ucs_status_ptr_t request,
-                                  const char *what, char *protocol)
+                        const char *what, char *protocol)
 {
     ucs_status_t status = UCS_PTR_STATUS(request);
 
@@ -367,54 +365,52 @@ void perf_conn_complete_ext(perf_conn_t *conn, ucs_status_ptr_t request,
     perf_check_ucx(status, what);
 }
 
-ucp_mem_h perf_conn_map_gpu_memory(perf_conn_t *conn, void *address,
-                                   size_t length)
-{
-    ucp_mem_map_params_t params = {
-            .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
-                          UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-            .address = address,
-            .length  = length};
-    ucp_mem_attr_t attr = {.field_mask = UCP_MEM_ATTR_FIELD_MEM_TYPE};
-    ucp_mem_h memh;
-
-    PERF_UCX(ucp_mem_map(conn->context, &params, &memh));
-
-    /* UCX would go on to crash in a memcpy */
-    PERF_UCX(ucp_mem_query(memh, &attr));
-    if (attr.mem_type == UCS_MEMORY_TYPE_HOST) {
-        perf_fatal("UCX takes GPU memory for host memory: it needs its CUDA "
-                   "modules, and UCX_TLS must not leave out cuda_copy");
-    }
-
-    return memh;
-}
-
 void perf_conn_flush(perf_conn_t *conn, unsigned rank)
 {
     const ucp_request_param_t param = {0};
 
     perf_conn_complete(conn, ucp_ep_flush_nbx(conn->eps[rank], &param),
-                       "ucp_ep_flush_nbx");
+                       "ucp_ep_flush_nbx", NULL);
+}
+
+static void perf_conn_send_to(perf_conn_t *conn, unsigned rank,
+                              const void *data, size_t length, ucp_tag_t tag,
+                              uint32_t op_flags, char *protocol)
+{
+    /* Only a request can tell its protocol */
+    const ucp_request_param_t param = {
+            .op_attr_mask = op_flags |
+                            ((protocol != NULL) ? UCP_OP_ATTR_FLAG_NO_IMM_CMPL :
+                                                  0)};
+
+    perf_conn_complete(
+            conn, ucp_tag_send_nbx(conn->eps[rank], data, length, tag, &param),
+            "ucp_tag_send_nbx", protocol);
+}
+
+void perf_conn_send(perf_conn_t *conn, const void *data, size_t length,
+                    ucp_tag_t tag, uint32_t op_flags, char *protocol)
+{
+    perf_conn_send_to(conn, conn->peer, data, length, tag, op_flags, protocol);
+}
+
+void perf_conn_recv(perf_conn_t *conn, void *data, size_t length, ucp_tag_t tag,
+                    uint32_t op_flags)
+{
+    const ucp_request_param_t param = {.op_attr_mask = op_flags};
+
+    perf_conn_complete(conn,
+                       ucp_tag_recv_nbx(conn->worker, data, length, tag,
+                                        UINT64_MAX, &param),
+                       "ucp_tag_recv_nbx", NULL);
 }
 
 void perf_conn_send_token(perf_conn_t *conn, unsigned rank)
 {
-    const ucp_request_param_t param = {0};
-
-    perf_conn_complete(conn,
-                       ucp_tag_send_nbx(conn->eps[rank], NULL, 0,
-                                        PERF_CONN_TOKEN_TAG, &param),
-                       "ucp_tag_send_nbx");
+    perf_conn_send_to(conn, rank, NULL, 0, PERF_CONN_TOKEN_TAG, 0, NULL);
 }
 
 void perf_conn_recv_token(perf_conn_t *conn)
 {
-    const ucp_request_param_t param = {0};
-
-    perf_conn_complete(conn,
-                       ucp_tag_recv_nbx(conn->worker, NULL, 0,
-                                        PERF_CONN_TOKEN_TAG, UINT64_MAX,
-                                        &param),
-                       "ucp_tag_recv_nbx");
+    perf_conn_recv(conn, NULL, 0, PERF_CONN_TOKEN_TAG, 0);
 }

@@ -6,7 +6,7 @@
 #ifndef PERF_CONN_H_
 #define PERF_CONN_H_
 
-#include "case.h"
+#include "buffer.h"
 #include "wire.h"
 
 #include <ucp_ext/ucp_ext.h>
@@ -28,9 +28,24 @@ typedef struct perf_conn {
     ucp_ep_h eps[PERF_MAX_RANKS];
     struct perf_conn *partner; /* If set, progress and sleep cover it too */
     uint64_t flags;            /* Of the case */
+    int is_client;
+    unsigned peer; /* The other rank of two; or the only rank */
     int event_fd;
     int closing;
     int owns_context;
+
+    test_allocator_t *allocator;
+    ucp_mem_h memhs[2 * PERF_MAX_RANKS];
+    unsigned num_memhs;
+    uint64_t
+            remote_bases[PERF_MAX_RANKS]; /* These two are what each has lent */
+    ucp_rkey_h rkeys[PERF_MAX_RANKS];
+
+    /* The evidence: the counters around the timed run, and a request's protocol
+     */
+    perf_record_t before;
+    perf_record_t after;
+    char protocol[PERF_TEXT_MAX];
 } perf_conn_t;
 
 /* All ranks call open, close, gather and the like together */
@@ -40,6 +55,7 @@ void perf_conn_open(perf_conn_t *conn, const perf_case_t *params,
 /* Another worker in the context of a serialized one; close it first */
 void perf_conn_open_sibling(perf_conn_t *conn, const perf_conn_t *first);
 
+/* Also releases its stream-aware worker, keys and registrations */
 void perf_conn_close(perf_conn_t *conn);
 
 /* Connect two workers that one thread drives, each as the other's own rank */
@@ -56,10 +72,7 @@ void perf_conn_gather(perf_conn_t *conn, const void *data, size_t length,
 void perf_conn_gather_value(perf_conn_t *conn, uint64_t value,
                             uint64_t values[PERF_MAX_RANKS]);
 
-/* Both ranks of a pair add their counters since `before` to the record. Returns
- * what cuda_rc copied on the two together. */
-uint64_t perf_conn_report_counters(perf_conn_t *conn, perf_record_t *before,
-                                   perf_record_t *record);
+uint64_t perf_conn_sum(perf_conn_t *conn, uint64_t value);
 
 void perf_conn_barrier(perf_conn_t *conn);
 
@@ -71,26 +84,65 @@ void perf_conn_barrier(perf_conn_t *conn);
  */
 unsigned perf_conn_progress(perf_conn_t *conn, unsigned idle, int wake_fd);
 
-/* Wait for what a UCP call returned, check its status and free it */
+/* Wait for what a UCP call returned, check its status and free it. A send, put
+ * or get names its protocol there, unless that is NULL. */
 void perf_conn_complete(perf_conn_t *conn, ucs_status_ptr_t request,
-                        const char *what);
-
-/* The same for a send, put or get, which names its protocol unless NULL */
-void perf_conn_complete_described(perf_conn_t *conn, ucs_status_ptr_t request,
-                                  const char *what, char *protocol);
+                        const char *what, char *protocol);
 
 /* The same for what a stream-aware call returned */
 void perf_conn_complete_ext(perf_conn_t *conn, ucs_status_ptr_t request,
                             const char *what);
 
-ucp_mem_h perf_conn_map_gpu_memory(perf_conn_t *conn, void *address,
-                                   size_t length);
-
 void perf_conn_flush(perf_conn_t *conn, unsigned rank);
+
+/* These two wait for a tag message to or from the peer */
+void perf_conn_send(perf_conn_t *conn, const void *data, size_t length,
+                    ucp_tag_t tag, uint32_t op_flags, char *protocol);
+
+void perf_conn_recv(perf_conn_t *conn, void *data, size_t length, ucp_tag_t tag,
+                    uint32_t op_flags);
 
 /* A token is an empty UCP message: a signal that is fast enough to be timed */
 void perf_conn_send_token(perf_conn_t *conn, unsigned rank);
 
 void perf_conn_recv_token(perf_conn_t *conn);
+
+/* Register GPU memory, until perf_conn_unmap() or the close */
+ucp_mem_h perf_conn_map(perf_conn_t *conn, CUdeviceptr address, size_t length);
+
+void perf_conn_unmap(perf_conn_t *conn);
+
+/* A registered buffer from the case's allocator */
+perf_buffer_t *perf_conn_buffer(perf_conn_t *conn, size_t size,
+                                size_t num_slots, size_t shift);
+
+/* Each rank lends memory, unless memh is NULL; those that borrow get the keys
+ */
+void perf_conn_lend(perf_conn_t *conn, ucp_mem_h memh, CUdeviceptr base,
+                    int borrows);
+
+/**
+ * Correct a protocol that says that the server reads the client's buffer.
+ *
+ * A receiver that cannot map it asks for a large message in fragments, which
+ * the sender's request does not show. A message of one fragment does, and its
+ * protocol is then the result. The client calls this with its source, and the
+ * server with its destination, whose first slot is overwritten.
+ */
+void perf_conn_probe_fragments(perf_conn_t *conn, const perf_buffer_t *buffer,
+                               uint32_t op_flags);
+
+/* Add the evidence, given the bytes that the client says were moved */
+void perf_conn_report_transport(perf_conn_t *conn, double payload,
+                                perf_record_t *record);
+
+/* Where a slot of this buffer lies in the one that a rank has lent */
+static inline uint64_t perf_conn_remote_slot(const perf_conn_t *conn,
+                                             unsigned rank,
+                                             const perf_buffer_t *buffer,
+                                             size_t slot)
+{
+    return conn->remote_bases[rank] + perf_buffer_offset(buffer, slot);
+}
 
 #endif

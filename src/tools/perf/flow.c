@@ -7,7 +7,6 @@
 #include "evidence.h"
 #include "rank.h"
 #include "util.h"
-#include "wire.h"
 
 static const char *const perf_flow_calls[PERF_FLOW_OP_LAST] = {
         "ucp_tag_send_nbx", "ucp_put_nbx", "ucp_get_nbx"};
@@ -16,72 +15,39 @@ void perf_flow_open(perf_flow_t *flow)
 {
     const perf_flow_shape_t *shape = flow->shape;
 
-    perf_buffer_check_room(shape->size, shape->num_slots);
     flow->is_source = (flow->is_initiator != (shape->op == PERF_FLOW_GET));
-    perf_buffer_create_from(
-            &flow->buffer, shape->allocator, shape->size, shape->num_slots,
-            flow->is_source ? shape->source_shift : shape->destination_shift);
-    flow->buffer.sizes = shape->sizes;
-    flow->memh         = perf_conn_map_gpu_memory(
-                    flow->conn, perf_buffer_at(&flow->buffer, 0), flow->buffer.length);
+    flow->buffer = perf_conn_buffer(flow->conn, shape->size, shape->num_slots,
+                                    flow->is_source ? shape->source_shift :
+                                                      shape->destination_shift);
+    flow->buffer->sizes = shape->sizes;
 }
 
 void perf_flow_share_keys(perf_flow_t *flows, size_t count, unsigned initiator)
 {
-    perf_conn_t *conn = flows->conn;
-    perf_msg_t keys[PERF_MAX_RANKS];
-    uint64_t bases[PERF_MAX_RANKS];
-    size_t key_length = 0;
-    uint64_t base     = 0;
-    void *key         = NULL;
-    perf_flow_t *flow;
+    ucp_mem_h memh   = NULL;
+    CUdeviceptr base = 0;
 
-    for (flow = flows; flow < flows + count; ++flow) {
-        if (!flow->is_initiator && (flow->peer == initiator)) {
-            base = flow->buffer.base;
-            PERF_UCX(ucp_rkey_pack(conn->context, flow->memh, &key,
-                                   &key_length));
+    for (size_t i = 0; i < count; ++i) {
+        if (!flows[i].is_initiator && (flows[i].peer == initiator)) {
+            memh = flows[i].buffer->memh;
+            base = flows[i].buffer->base;
         }
     }
 
-    perf_conn_gather_value(conn, base, bases);
-    perf_conn_gather(conn, key, key_length, keys);
-    if (key != NULL) {
-        ucp_rkey_buffer_release(key);
-    }
-
-    for (flow = flows; flow < flows + count; ++flow) {
-        if (flow->is_initiator && (perf_rank_index() == initiator)) {
-            flow->remote_base = bases[flow->peer];
-            PERF_UCX(ucp_ep_rkey_unpack(conn->eps[flow->peer],
-                                        keys[flow->peer].data, &flow->rkey));
-        }
-    }
-
-    perf_rank_gather_free(keys);
+    perf_conn_lend(flows->conn, memh, base, perf_rank_index() == initiator);
 }
 
-void perf_flow_unmap(perf_flow_t *flow)
+static const char *perf_flow_call(const perf_flow_t *flow)
 {
-    if (flow->rkey != NULL) {
-        ucp_rkey_destroy(flow->rkey);
-    }
-
-    PERF_UCX(ucp_mem_unmap(flow->conn->context, flow->memh));
-}
-
-void perf_flow_close(perf_flow_t *flow)
-{
-    perf_buffer_destroy(&flow->buffer);
+    return flow->is_initiator ? perf_flow_calls[flow->shape->op] :
+                                "ucp_tag_recv_nbx";
 }
 
 static void perf_flow_on_done(void *request, ucs_status_t status, void *arg)
 {
     perf_flow_t *flow = arg;
 
-    perf_check_ucx(status, flow->is_initiator ?
-                                   perf_flow_calls[flow->shape->op] :
-                                   "ucp_tag_recv_nbx");
+    perf_check_ucx(status, perf_flow_call(flow));
     if (request == flow->described) {
         perf_evidence_update_protocol(request, flow->protocol);
         flow->protocol  = NULL;
@@ -98,7 +64,7 @@ static void perf_flow_on_received(void *request, ucs_status_t status,
     perf_flow_on_done(request, status, arg);
 }
 
-static ucs_status_ptr_t perf_flow_start(perf_flow_t *flow, size_t offset,
+static ucs_status_ptr_t perf_flow_start(perf_flow_t *flow, size_t slot,
                                         size_t size)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
@@ -106,9 +72,11 @@ static ucs_status_ptr_t perf_flow_start(perf_flow_t *flow, size_t offset,
                                                  UCP_OP_ATTR_FIELD_MEMH,
                                  .cb.send   = perf_flow_on_done,
                                  .user_data = flow,
-                                 .memh      = flow->memh};
-    void *local               = perf_buffer_at(&flow->buffer, offset);
-    uint64_t remote           = flow->remote_base + offset;
+                                 .memh      = flow->buffer->memh};
+    void *local               = perf_buffer_slot(flow->buffer, slot);
+    uint64_t remote           = perf_conn_remote_slot(flow->conn, flow->peer,
+                                                      flow->buffer, slot);
+    ucp_rkey_h rkey           = flow->conn->rkeys[flow->peer];
     ucp_ep_h ep               = flow->conn->eps[flow->peer];
 
     if (!flow->is_initiator) {
@@ -123,13 +91,13 @@ static ucs_status_ptr_t perf_flow_start(perf_flow_t *flow, size_t offset,
 
     param.op_attr_mask |= UCP_OP_ATTR_FLAG_MULTI_SEND;
     return (flow->shape->op == PERF_FLOW_PUT) ?
-                   ucp_put_nbx(ep, local, size, remote, flow->rkey, &param) :
-                   ucp_get_nbx(ep, local, size, remote, flow->rkey, &param);
+                   ucp_put_nbx(ep, local, size, remote, rkey, &param) :
+                   ucp_get_nbx(ep, local, size, remote, rkey, &param);
 }
 
 void perf_flow_post(perf_flow_t *flow, size_t slot)
 {
-    size_t size = perf_buffer_message_size(&flow->buffer, slot);
+    size_t size = perf_buffer_message_size(flow->buffer, slot);
     ucs_status_ptr_t request;
 
     if (flow->is_initiator) {
@@ -141,12 +109,8 @@ void perf_flow_post(perf_flow_t *flow, size_t slot)
 
     /* Counted first, as a receive's callback may run inside the call */
     ++flow->pending;
-    request = perf_flow_start(flow, perf_buffer_offset(&flow->buffer, slot),
-                              size);
-    if (!UCS_PTR_IS_PTR(request)) {
-        perf_check_ucx(UCS_PTR_STATUS(request),
-                       flow->is_initiator ? perf_flow_calls[flow->shape->op] :
-                                            "ucp_tag_recv_nbx");
+    request = perf_flow_start(flow, slot, size);
+    if (!perf_check_request(request, perf_flow_call(flow))) {
         --flow->pending;
     } else if ((flow->protocol != NULL) && (flow->described == NULL)) {
         perf_evidence_query_protocol(request, flow->protocol);
@@ -193,9 +157,9 @@ static uint64_t perf_flow_seed(const perf_flow_t *flow, uint64_t pattern)
 void perf_flow_fill(const perf_flow_t *flow, uint64_t pattern)
 {
     if (flow->is_source) {
-        perf_buffer_fill(&flow->buffer, perf_flow_seed(flow, pattern));
+        perf_buffer_fill(flow->buffer, perf_flow_seed(flow, pattern));
     } else {
-        perf_buffer_poison(&flow->buffer, perf_flow_seed(flow, pattern));
+        perf_buffer_poison(flow->buffer, perf_flow_seed(flow, pattern));
     }
 }
 
@@ -205,7 +169,7 @@ uint64_t perf_flow_verify(const perf_flow_t *flow, uint64_t pattern)
         return 0;
     }
 
-    perf_buffer_verify(&flow->buffer, perf_flow_seed(flow, pattern),
-                       flow->buffer.num_slots);
-    return flow->buffer.num_slots;
+    perf_buffer_verify(flow->buffer, perf_flow_seed(flow, pattern),
+                       flow->buffer->num_slots);
+    return flow->buffer->num_slots;
 }

@@ -6,7 +6,6 @@
 #ifndef PERF_FLOW_H_
 #define PERF_FLOW_H_
 
-#include "buffer.h"
 #include "conn.h"
 
 typedef enum {
@@ -24,7 +23,6 @@ typedef struct {
     const size_t *sizes; /* Of each slot's message; or NULL */
     size_t source_shift;
     size_t destination_shift;
-    test_allocator_t *allocator; /* Or NULL for cuMemAlloc */
 } perf_flow_shape_t;
 
 /**
@@ -40,10 +38,7 @@ typedef struct {
     int is_source;
     uint64_t id; /* The same on both ends, and on no other flow */
 
-    perf_buffer_t buffer;
-    ucp_mem_h memh;
-    ucp_rkey_h rkey;
-    uint64_t remote_base;
+    perf_buffer_t *buffer;
 
     uint64_t pending;
     uint64_t messages; /* These two count what the initiator has posted */
@@ -60,11 +55,6 @@ void perf_flow_open(perf_flow_t *flow);
  * the keys of its targets. `flows` are all those of one connection.
  */
 void perf_flow_share_keys(perf_flow_t *flows, size_t count, unsigned initiator);
-
-/* Before the connection closes, and then after it */
-void perf_flow_unmap(perf_flow_t *flow);
-
-void perf_flow_close(perf_flow_t *flow);
 
 /* Start this end's part, if it has one, in the message of a slot */
 void perf_flow_post(perf_flow_t *flow, size_t slot);

@@ -37,19 +37,6 @@ static struct {
     uint64_t next_progress_ns;
 } perf_group;
 
-static int perf_group_reap(unsigned rank)
-{
-    pid_t pid  = perf_group.pids[rank];
-    int status = 0;
-
-    perf_group.pids[rank] = 0;
-    if ((pid != 0) && (waitpid(pid, &status, 0) < 0)) {
-        perf_fatal("waitpid failed: %s", strerror(errno));
-    }
-
-    return status;
-}
-
 static void perf_group_on_fatal(const char *message)
 {
     unsigned rank;
@@ -72,7 +59,13 @@ static void perf_group_on_fatal(const char *message)
 
 static void perf_group_check_exit(unsigned rank)
 {
-    int status = perf_group_reap(rank);
+    pid_t pid  = perf_group.pids[rank];
+    int status = 0;
+
+    perf_group.pids[rank] = 0;
+    if (pid != 0) {
+        PERF_SYSCALL(waitpid(pid, &status, 0));
+    }
 
     if (WIFSIGNALED(status)) {
         perf_fatal("lost the %s: signal %d (%s)", perf_rank_name(rank),
@@ -160,14 +153,9 @@ static void perf_group_spawn(unsigned rank)
     int fds[2];
     pid_t pid;
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0) {
-        perf_fatal("socketpair failed: %s", strerror(errno));
-    }
-
-    pid = fork();
-    if (pid < 0) {
-        perf_fatal("fork failed: %s", strerror(errno));
-    } else if (pid == 0) {
+    PERF_SYSCALL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds));
+    pid = perf_fork();
+    if (pid == 0) {
         perf_group_exec(fds[1]);
     }
 
@@ -223,15 +211,8 @@ unsigned perf_group_size(void)
 static void perf_group_poll(struct pollfd *fds, unsigned count)
 {
     unsigned timeout = perf_group.options->timeout;
-    int ready;
 
-    do {
-        ready = poll(fds, count, (timeout == 0) ? -1 : (int)timeout * 1000);
-    } while ((ready < 0) && (errno == EINTR));
-
-    if (ready < 0) {
-        perf_fatal("poll failed: %s", strerror(errno));
-    } else if (ready == 0) {
+    if (!perf_poll(fds, count, (timeout == 0) ? -1 : (int)timeout * 1000)) {
         perf_fatal("no progress for %u s (see --timeout)", timeout);
     }
 }

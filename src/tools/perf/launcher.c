@@ -38,7 +38,7 @@ static void *perf_launcher_work(void *arg)
         if (launched - perf_launcher_finished(launcher) < PERF_LAUNCHER_QUEUE) {
             start_ns = perf_time_ns();
             perf_launcher_launch(launcher, ++launched);
-            perf_samples_add(&launcher->launches, perf_time_ns() - start_ns);
+            perf_samples_add(launcher->launches, perf_time_ns() - start_ns);
         } else {
             perf_launcher_pause(launcher);
         }
@@ -49,8 +49,8 @@ static void *perf_launcher_work(void *arg)
 
 void perf_launcher_start(perf_launcher_t *launcher, uint64_t kernel_ns)
 {
-    *launcher = (perf_launcher_t){.kernel_ns = kernel_ns};
-    perf_samples_init(&launcher->launches);
+    *launcher = (perf_launcher_t){.kernel_ns = kernel_ns,
+                                  .launches  = perf_samples_create(1)};
     PERF_CUDA(cuCtxGetCurrent(&launcher->context));
     PERF_CUDA(test_kernels_load(&launcher->kernels));
     PERF_CUDA(cuStreamCreate(&launcher->stream, CU_STREAM_NON_BLOCKING));
@@ -75,6 +75,5 @@ void perf_launcher_stop(perf_launcher_t *launcher, perf_record_t *record)
     PERF_CUDA(cuMemFreeHost(launcher->finished));
     PERF_CUDA(cuStreamDestroy(launcher->stream));
     PERF_CUDA(test_kernels_unload(&launcher->kernels));
-    perf_samples_report(&launcher->launches, "launch", record);
-    perf_samples_cleanup(&launcher->launches);
+    perf_samples_report(launcher->launches, "launch", record);
 }

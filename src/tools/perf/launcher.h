@@ -24,7 +24,7 @@ typedef struct {
     CUstream stream;
     uint64_t *finished; /* Pinned; the stream counts its kernels here */
     CUdeviceptr finished_on_gpu;
-    perf_samples_t launches;
+    perf_samples_t *launches;
     pthread_t thread;
     atomic_int stopping;
 } perf_launcher_t;

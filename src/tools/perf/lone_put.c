@@ -13,6 +13,7 @@
 #include "program.h"
 #include "rank.h"
 #include "record.h"
+#include "scope.h"
 #include "util.h"
 #include "wire.h"
 
@@ -25,7 +26,7 @@ static const perf_option_t perf_lone_put_pause = {
 static void perf_lone_plan(perf_program_t *program)
 {
     /* Counts the puts that arrived during their pause */
-    program->scenario_memory = perf_alloc(1, sizeof(uint64_t));
+    program->state = perf_scope_alloc(1, sizeof(uint64_t));
 }
 
 /* A download takes a copy engine, so the sender keeps the compute engine */
@@ -43,10 +44,10 @@ static uint8_t perf_lone_read_last_byte(const perf_buffer_t *buffer,
 /* Returns the time at which the message had replaced the poison */
 static uint64_t perf_lone_watch(perf_flow_t *flow, size_t slot)
 {
-    uint8_t poison = perf_lone_read_last_byte(&flow->buffer, slot);
+    uint8_t poison = perf_lone_read_last_byte(flow->buffer, slot);
 
     perf_flow_meet(flow, 1);
-    while (perf_lone_read_last_byte(&flow->buffer, slot) == poison) {
+    while (perf_lone_read_last_byte(flow->buffer, slot) == poison) {
         ucp_worker_progress(flow->conn->worker);
     }
 
@@ -69,7 +70,7 @@ static uint64_t perf_lone_send(perf_flow_t *flow, size_t slot,
 
 static void perf_lone_round(perf_program_t *program)
 {
-    uint64_t *arrived_in_pause = program->scenario_memory;
+    uint64_t *arrived_in_pause = program->state;
     perf_flow_t *flow          = program->flows;
     uint64_t times[PERF_MAX_RANKS];
     uint64_t pause_ns = 0;
@@ -91,7 +92,7 @@ static void perf_lone_round(perf_program_t *program)
                                        perf_lone_watch(flow, slot),
                                times);
         elapsed_ns = times[PERF_RANK_SERVER] - times[PERF_RANK_CLIENT];
-        perf_program_sample(program, &program->latency, elapsed_ns);
+        perf_program_sample(program, program->latency, elapsed_ns);
         *arrived_in_pause += (program->phase == PERF_PHASE_TIMED) &&
                              (elapsed_ns < pause_ns);
     }
@@ -99,7 +100,7 @@ static void perf_lone_round(perf_program_t *program)
 
 static void perf_lone_report(perf_program_t *program, perf_record_t *record)
 {
-    const uint64_t *arrived_in_pause = program->scenario_memory;
+    const uint64_t *arrived_in_pause = program->state;
 
     perf_record_add_number(record, "arrived_in_pause", *arrived_in_pause);
 }

@@ -8,6 +8,7 @@
  * memory, as the cost of a GPU copy would hide that of the waiting.
  */
 
+#include "buffer.h"
 #include "case.h"
 #include "conn.h"
 #include "pair.h"
@@ -15,13 +16,10 @@
 #include "rank.h"
 #include "record.h"
 #include "samples.h"
+#include "scope.h"
 #include "util.h"
-#include "wire.h"
 
 #include <tools/perf/gpu/test_kernels.h>
-#include <tools/perf/gpu/test_pattern.h>
-
-#include <stdlib.h>
 
 #define PERF_WAITING_PROGRESS_CALLS 1000
 #define PERF_WAITING_MAX_BYTES      (UINT64_C(1) << 30)
@@ -52,7 +50,8 @@ static const perf_option_t perf_waiting_operations = {
 /* clang-format on */
 
 typedef struct {
-    perf_pair_t pair;
+    perf_conn_t conn;
+    const test_kernels_t *kernels; /* The client's */
     size_t size;
     size_t num_streams;
     size_t num_operations;
@@ -62,6 +61,7 @@ typedef struct {
     uint32_t round;
     uint64_t hold_ns;
     size_t completed;
+    uint64_t verified;
 } perf_waiting_t;
 
 static void perf_waiting_on_sent(void *request, ucs_status_t status,
@@ -81,7 +81,7 @@ static void perf_waiting_post(perf_waiting_t *waiting)
                             UCP_OP_ATTR_FIELD_USER_DATA,
             .cb.send   = perf_waiting_on_sent,
             .user_data = waiting};
-    perf_conn_t *conn = &waiting->pair.conn;
+    perf_conn_t *conn = &waiting->conn;
     size_t stream     = 0;
     ucs_status_ptr_t request;
     size_t i;
@@ -92,10 +92,8 @@ static void perf_waiting_post(perf_waiting_t *waiting)
                                        waiting->size, i,
                                        waiting->streams[stream], &param);
         stream  = (stream + 1 == waiting->num_streams) ? 0 : (stream + 1);
-        if (!UCS_PTR_IS_PTR(request)) {
-            perf_check_ucx(UCS_PTR_STATUS(request), "ucp_ext_tag_send_nbx");
-            ++waiting->completed;
-        }
+        waiting->completed += !perf_check_request(request,
+                                                  "ucp_ext_tag_send_nbx");
     }
 }
 
@@ -105,7 +103,7 @@ static double perf_waiting_time_progress(perf_waiting_t *waiting)
     unsigned i;
 
     for (i = 0; i < PERF_WAITING_PROGRESS_CALLS; ++i) {
-        ucp_ext_worker_progress(waiting->pair.conn.ext);
+        ucp_ext_worker_progress(waiting->conn.ext);
     }
 
     return (double)(perf_time_ns() - start_ns) / PERF_WAITING_PROGRESS_CALLS;
@@ -119,24 +117,22 @@ static int perf_waiting_send_round(perf_waiting_t *waiting,
     int all_waited;
     size_t i;
 
-    for (i = 0; i < waiting->num_operations * waiting->size; ++i) {
-        waiting->data[i] = test_pattern_byte(waiting->round, i);
-    }
-
+    perf_pattern_fill(waiting->data, waiting->num_operations * waiting->size,
+                      waiting->round);
     waiting->completed = 0;
-    perf_conn_recv_token(&waiting->pair.conn);
+    perf_conn_recv_token(&waiting->conn);
     times_ns[PERF_WAITING_IDLE_PROGRESS] = perf_waiting_time_progress(waiting);
 
     /* Kernels, since a few streams parked on wait-values stall all others */
     for (i = 0; i < waiting->num_streams; ++i) {
-        PERF_CUDA(test_kernels_spin(&waiting->pair.kernels, waiting->hold_ns, 1,
+        PERF_CUDA(test_kernels_spin(waiting->kernels, waiting->hold_ns, 1,
                                     waiting->streams[i]));
     }
 
     start_ns = perf_time_ns();
     perf_waiting_post(waiting);
     /* This call takes the new sends in, so it is no empty one */
-    ucp_ext_worker_progress(waiting->pair.conn.ext);
+    ucp_ext_worker_progress(waiting->conn.ext);
     times_ns[PERF_WAITING_POST] = (double)(perf_time_ns() - start_ns) /
                                   waiting->num_operations;
     times_ns[PERF_WAITING_EMPTY_PROGRESS] = perf_waiting_time_progress(waiting);
@@ -152,7 +148,7 @@ static int perf_waiting_send_round(perf_waiting_t *waiting,
     }
 
     start_ns = perf_time_ns();
-    PERF_CONN_WAIT(&waiting->pair.conn,
+    PERF_CONN_WAIT(&waiting->conn,
                    waiting->completed == waiting->num_operations);
     times_ns[PERF_WAITING_DRAIN] = (double)(perf_time_ns() - start_ns) /
                                    waiting->num_operations;
@@ -162,7 +158,7 @@ static int perf_waiting_send_round(perf_waiting_t *waiting,
 static void perf_waiting_receive_round(perf_waiting_t *waiting)
 {
     const ucp_request_param_t param = {0};
-    perf_conn_t *conn               = &waiting->pair.conn;
+    perf_conn_t *conn               = &waiting->conn;
     size_t i;
 
     for (i = 0; i < waiting->num_operations; ++i) {
@@ -173,43 +169,37 @@ static void perf_waiting_receive_round(perf_waiting_t *waiting)
 
     perf_conn_send_token(conn, PERF_RANK_CLIENT);
     for (i = 0; i < waiting->num_operations; ++i) {
-        perf_conn_complete(conn, waiting->requests[i], "ucp_tag_recv_nbx");
+        perf_conn_complete(conn, waiting->requests[i], "ucp_tag_recv_nbx",
+                           NULL);
     }
 
-    if (!(conn->flags & PERF_FLAG_VERIFY)) {
-        return;
+    if (conn->flags & PERF_FLAG_VERIFY) {
+        perf_pattern_verify(waiting->data,
+                            waiting->num_operations * waiting->size,
+                            waiting->round, "the messages");
+        waiting->verified += waiting->num_operations;
     }
-
-    for (i = 0; i < waiting->num_operations * waiting->size; ++i) {
-        if (waiting->data[i] != test_pattern_byte(waiting->round, i)) {
-            perf_fatal("wrong data: byte %zu of message %zu", i % waiting->size,
-                       i / waiting->size);
-        }
-    }
-
-    waiting->pair.verified += waiting->num_operations;
 }
 
 /* Both sides repeat the round until the client's kernels were long enough */
 static void perf_waiting_round(perf_waiting_t *waiting,
                                double times_ns[PERF_WAITING_LAST])
 {
-    uint64_t all_waited[PERF_MAX_RANKS] = {0};
+    int all_waited = 0;
 
     for (;; waiting->hold_ns *= 2) {
         ++waiting->round;
-        if (waiting->pair.is_client) {
-            all_waited[0] = perf_waiting_send_round(waiting, times_ns);
+        if (waiting->conn.is_client) {
+            all_waited = perf_waiting_send_round(waiting, times_ns);
         } else {
             perf_waiting_receive_round(waiting);
         }
 
-        perf_conn_gather_value(&waiting->pair.conn, all_waited[0], all_waited);
-        if (all_waited[PERF_RANK_CLIENT]) {
+        if (perf_conn_sum(&waiting->conn, all_waited) > 0) {
             return;
         }
 
-        if (waiting->pair.is_client &&
+        if (waiting->conn.is_client &&
             (waiting->hold_ns >= PERF_WAITING_MAX_HOLD_NS)) {
             perf_fatal("--operations: %zu sends never all waited at once. If "
                        "the driver's queues are full, "
@@ -226,13 +216,9 @@ static void perf_waiting_measure(perf_waiting_t *waiting,
     uint64_t warmup                    = PERF_CASE_COUNT(params, warmup);
     uint64_t iterations                = PERF_CASE_COUNT(params, iterations);
     double times_ns[PERF_WAITING_LAST] = {0};
-    perf_samples_t samples[PERF_WAITING_LAST];
+    perf_samples_t *samples            = perf_samples_create(PERF_WAITING_LAST);
     uint64_t i;
     unsigned j;
-
-    for (j = 0; j < PERF_WAITING_LAST; ++j) {
-        perf_samples_init(&samples[j]);
-    }
 
     for (i = 0; i < warmup + iterations; ++i) {
         perf_waiting_round(waiting, times_ns);
@@ -240,13 +226,10 @@ static void perf_waiting_measure(perf_waiting_t *waiting,
             perf_samples_add(&samples[j], times_ns[j]);
         }
 
-        if (waiting->pair.is_client) {
-            perf_rank_progress("round", i + 1, warmup + iterations,
-                               perf_time_ns());
-        }
+        perf_rank_progress("round", i + 1, warmup + iterations, perf_time_ns());
     }
 
-    if (waiting->pair.is_client) {
+    if (waiting->conn.is_client) {
         perf_record_add_number(record, "iterations", iterations);
         perf_record_add_number(record, "hold_ms", waiting->hold_ns / 1e6);
         perf_record_add_number(
@@ -257,46 +240,39 @@ static void perf_waiting_measure(perf_waiting_t *waiting,
             perf_samples_report(&samples[j], perf_waiting_names[j], record);
         }
     } else {
-        perf_record_add_number(record, "verified_messages",
-                               waiting->pair.verified);
-    }
-
-    for (j = 0; j < PERF_WAITING_LAST; ++j) {
-        perf_samples_cleanup(&samples[j]);
+        perf_record_add_number(record, "verified_messages", waiting->verified);
     }
 }
 
 static void perf_many_waiting_run(const perf_case_t *params,
                                   perf_record_t *record)
 {
-    perf_waiting_t waiting = {.size           = params->size,
-                              .num_streams    = params->options[0],
-                              .num_operations = params->options[1],
-                              .hold_ns        = PERF_WAITING_HOLD_NS};
-    size_t i;
+    perf_waiting_t waiting = {
+            .size           = params->size,
+            .num_streams    = perf_case_option(params, &perf_waiting_streams),
+            .num_operations = perf_case_option(params,
+                                               &perf_waiting_operations),
+            .hold_ns        = PERF_WAITING_HOLD_NS};
+    perf_conn_t *conn = &waiting.conn;
 
     if (waiting.size * waiting.num_operations > PERF_WAITING_MAX_BYTES) {
         perf_fatal("-s times --operations must be at most 1 GiB");
     }
 
-    perf_pair_open(&waiting.pair, params, 0, UCS_THREAD_MODE_SINGLE);
-    waiting.data     = perf_alloc(waiting.num_operations, waiting.size);
-    waiting.requests = perf_alloc(waiting.num_operations, sizeof(void *));
-    waiting.streams  = perf_alloc(waiting.num_streams, sizeof(CUstream));
-    for (i = 0; waiting.pair.is_client && (i < waiting.num_streams); ++i) {
-        PERF_CUDA(cuStreamCreate(&waiting.streams[i], CU_STREAM_NON_BLOCKING));
+    perf_conn_open(conn, params, 0, UCS_THREAD_MODE_SINGLE);
+    waiting.data     = perf_scope_alloc(waiting.num_operations, waiting.size);
+    waiting.requests = perf_scope_alloc(waiting.num_operations, sizeof(void *));
+    waiting.streams  = perf_scope_alloc(waiting.num_streams, sizeof(CUstream));
+    if (conn->is_client) {
+        waiting.kernels = perf_scope_kernels();
+        PERF_UCX(ucp_ext_worker_create(conn->worker, NULL, &conn->ext));
+        for (size_t i = 0; i < waiting.num_streams; ++i) {
+            waiting.streams[i] = perf_scope_stream();
+        }
     }
 
     perf_waiting_measure(&waiting, params, record);
-
-    for (i = 0; waiting.pair.is_client && (i < waiting.num_streams); ++i) {
-        PERF_CUDA(cuStreamDestroy(waiting.streams[i]));
-    }
-
-    perf_pair_close(&waiting.pair);
-    free(waiting.streams);
-    free(waiting.requests);
-    free(waiting.data);
+    perf_conn_close(conn);
 }
 
 /* clang-format off */

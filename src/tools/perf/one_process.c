@@ -5,40 +5,29 @@
 
 /* Tag messages between two workers of one process, driven by one thread */
 
-#include "allocator.h"
 #include "buffer.h"
 #include "case.h"
 #include "conn.h"
 #include "evidence.h"
 #include "flow.h"
+#include "laps.h"
 #include "rank.h"
 #include "record.h"
 #include "samples.h"
 #include "util.h"
 
-#include <tools/perf/gpu/test_alloc.h>
-
 typedef struct {
-    const perf_case_t *params;
-    test_allocator_t allocator;
     perf_flow_shape_t shape;
     perf_conn_t conns[2];
     perf_flow_t sender;
     perf_flow_t receiver;
 } perf_twins_t;
 
-static void perf_twins_open(perf_twins_t *twins, size_t window)
+static void perf_twins_open(perf_twins_t *twins, const perf_case_t *params)
 {
-    perf_allocator_open(&twins->allocator, twins->params);
-    perf_conn_open(&twins->conns[0], twins->params, 0,
-                   UCS_THREAD_MODE_SERIALIZED);
+    perf_conn_open(&twins->conns[0], params, 0, UCS_THREAD_MODE_SERIALIZED);
     perf_conn_open_sibling(&twins->conns[1], &twins->conns[0]);
     perf_conn_link(&twins->conns[0], &twins->conns[1]);
-
-    twins->shape    = (perf_flow_shape_t){.op        = PERF_FLOW_TAG,
-                                          .size      = twins->params->size,
-                                          .num_slots = window,
-                                          .allocator = &twins->allocator};
     twins->sender   = (perf_flow_t){.shape        = &twins->shape,
                                     .conn         = &twins->conns[0],
                                     .is_initiator = 1};
@@ -46,18 +35,6 @@ static void perf_twins_open(perf_twins_t *twins, size_t window)
                                     .conn  = &twins->conns[1]};
     perf_flow_open(&twins->sender);
     perf_flow_open(&twins->receiver);
-}
-
-static void perf_twins_close(perf_twins_t *twins)
-{
-    perf_flow_unmap(&twins->sender);
-    perf_flow_unmap(&twins->receiver);
-    perf_conn_unlink(&twins->conns[0], &twins->conns[1]);
-    perf_conn_close(&twins->conns[1]);
-    perf_conn_close(&twins->conns[0]);
-    perf_flow_close(&twins->sender);
-    perf_flow_close(&twins->receiver);
-    PERF_CUDA(test_allocator_cleanup(&twins->allocator));
 }
 
 /* Start a message, and return once the window has room for the next */
@@ -90,44 +67,27 @@ static void perf_twins_move(perf_twins_t *twins, const char *phase,
     perf_twins_finish(twins);
 }
 
-/* Returns the number of messages */
-static uint64_t perf_twins_time(perf_twins_t *twins, perf_record_t *record)
+static void perf_twins_time(perf_twins_t *twins, const perf_case_t *params,
+                            perf_laps_t *laps)
 {
-    const perf_case_t *params = twins->params;
-    uint64_t count = 0, sampled = 0;
-    uint64_t start_ns, lap_ns, now_ns, done;
-    perf_samples_t samples;
+    uint64_t count = 0, done;
     int is_last;
 
-    perf_samples_init(&samples);
-    start_ns = lap_ns = perf_time_ns();
+    perf_laps_start(laps);
     do {
         perf_twins_post(twins, count++);
-        is_last = perf_case_is_over(params, count, lap_ns - start_ns);
+        is_last = perf_case_is_over(params, count, laps->elapsed_ns);
         if (is_last) {
             perf_twins_finish(twins);
         }
 
         /* A sample for each window, as messages complete in bursts */
         done = count - twins->receiver.pending;
-        if ((done > sampled) &&
+        if ((done > laps->done) &&
             (is_last || ((count % twins->shape.num_slots) == 0))) {
-            now_ns = perf_time_ns();
-            perf_samples_add(&samples,
-                             (double)(now_ns - lap_ns) / (done - sampled));
-            perf_rank_progress("iteration", done,
-                               perf_count_or(params->iterations, count),
-                               now_ns);
-            sampled = done;
-            lap_ns  = now_ns;
+            perf_laps_take(laps, done);
         }
     } while (!is_last);
-
-    perf_record_add_number(record, "iterations", count);
-    perf_samples_report_speed(&samples, count, params->size,
-                              perf_time_ns() - start_ns, record);
-    perf_samples_cleanup(&samples);
-    return count;
 }
 
 /* No slot is used twice, so that no message can cover up for a lost one */
@@ -139,53 +99,45 @@ static uint64_t perf_twins_verify(perf_twins_t *twins)
     return perf_flow_verify(&twins->receiver, 1);
 }
 
-/* One more message, outside the timing, that UCP is asked about */
-static void perf_twins_describe(perf_twins_t *twins,
-                                char protocol[PERF_TEXT_MAX])
-{
-    const ucp_request_param_t param = {
-            .op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
-    const perf_flow_t *sender = &twins->sender;
-    void *message             = perf_buffer_at(&sender->buffer,
-                                               perf_buffer_offset(&sender->buffer, 0));
-
-    perf_flow_post(&twins->receiver, 0);
-    perf_conn_complete_described(
-            sender->conn,
-            ucp_tag_send_nbx(sender->conn->eps[sender->peer], message,
-                             twins->shape.size, sender->id, &param),
-            "ucp_tag_send_nbx", protocol);
-    perf_twins_finish(twins);
-}
-
 static void perf_one_process_run(const perf_case_t *params,
                                  perf_record_t *record)
 {
-    uint64_t window              = PERF_CASE_COUNT(params, window);
-    uint64_t warmup              = perf_count_or(params->warmup, window);
-    perf_twins_t twins           = {.params = params};
-    char protocol[PERF_TEXT_MAX] = "";
-    perf_record_t before = {0}, after = {0};
-    uint64_t count, rc_bytes;
+    uint64_t window    = PERF_CASE_COUNT(params, window);
+    uint64_t warmup    = perf_count_or(params->warmup, window);
+    perf_twins_t twins = {.shape = {.op        = PERF_FLOW_TAG,
+                                    .size      = params->size,
+                                    .num_slots = window}};
+    perf_laps_t laps   = {.phase    = "iteration",
+                          .total    = params->iterations,
+                          .messages = 1,
+                          .samples  = perf_samples_create(1)};
+    perf_conn_t *conn  = &twins.conns[0];
 
-    perf_twins_open(&twins, window);
+    perf_twins_open(&twins, params);
     perf_twins_move(&twins, "warm-up", warmup);
+    perf_evidence_read_counters(&conn->before);
+    perf_twins_time(&twins, params, &laps);
+    perf_evidence_read_counters(&conn->after);
 
-    perf_evidence_read_counters(&before);
-    count = perf_twins_time(&twins, record);
-    perf_evidence_read_counters(&after);
-    rc_bytes = perf_evidence_report_counters(&before, &after, record);
-
+    perf_record_add_number(record, "iterations", laps.done);
+    perf_laps_report(&laps, params->size, record);
     perf_record_add_number(record, "window", window);
     perf_record_add_number(record, "warmup", warmup);
     perf_record_add_number(
             record, "verified_messages",
             (params->flags & PERF_FLAG_VERIFY) ? perf_twins_verify(&twins) : 0);
-    perf_allocator_report(&twins.allocator, record);
-    perf_twins_describe(&twins, protocol);
-    perf_evidence_report_transport(protocol, rc_bytes,
-                                   (double)count * params->size, record);
-    perf_twins_close(&twins);
+    perf_record_add_number(record, "chunk", conn->allocator->chunk_size);
+
+    /* One more message, outside the timing, that UCP is asked about */
+    perf_flow_post(&twins.receiver, 0);
+    perf_conn_send(conn, perf_buffer_slot(twins.sender.buffer, 0), params->size,
+                   twins.sender.id, 0, conn->protocol);
+    perf_twins_finish(&twins);
+    perf_conn_report_transport(conn, (double)laps.done * params->size, record);
+
+    perf_conn_unlink(conn, &twins.conns[1]);
+    perf_conn_close(&twins.conns[1]);
+    perf_conn_close(conn);
 }
 
 /* clang-format off */

@@ -15,6 +15,7 @@
 #include "parse.h"
 #include "rank.h"
 #include "record.h"
+#include "scope.h"
 #include "util.h"
 #include "wire.h"
 
@@ -44,7 +45,7 @@ typedef struct {
     perf_conn_t conn;
     unsigned rank;
     ucp_ext_channel_h channel;
-    test_kernels_t kernels;
+    const test_kernels_t *kernels;
     CUstream stream;
     CUdeviceptr out;
     CUdeviceptr in;
@@ -90,64 +91,42 @@ static void perf_hop_connect(perf_hop_t *hop)
 static void perf_hop_open(perf_hop_t *hop, const perf_case_t *params)
 {
     perf_conn_open(&hop->conn, params, 0, UCS_THREAD_MODE_SINGLE);
-    perf_buffer_check_room(hop->size, 2);
-    PERF_CUDA(test_kernels_load(&hop->kernels));
-    PERF_CUDA(cuStreamCreate(&hop->stream, CU_STREAM_NON_BLOCKING));
-    PERF_CUDA(cuMemAlloc(&hop->out, hop->size));
-    PERF_CUDA(cuMemAlloc(&hop->in, hop->size));
-    PERF_CUDA(cuMemHostAlloc((void **)&hop->mismatches,
-                             sizeof(*hop->mismatches),
-                             CU_MEMHOSTALLOC_DEVICEMAP));
+    perf_buffer_room(hop->size, 2, 100);
+    hop->kernels     = perf_scope_kernels();
+    hop->stream      = perf_scope_stream();
+    hop->out         = perf_scope_gpu_memory(hop->size);
+    hop->in          = perf_scope_gpu_memory(hop->size);
+    hop->mismatches  = perf_scope_pinned_memory(sizeof(*hop->mismatches),
+                                                CU_MEMHOSTALLOC_DEVICEMAP);
     *hop->mismatches = 0;
     perf_hop_connect(hop);
 }
 
-static void perf_hop_close(perf_hop_t *hop)
-{
-    ucp_ext_channel_destroy(hop->channel);
-    perf_conn_close(&hop->conn);
-    PERF_CUDA(cuMemFreeHost(hop->mismatches));
-    PERF_CUDA(cuMemFree(hop->in));
-    PERF_CUDA(cuMemFree(hop->out));
-    PERF_CUDA(cuStreamDestroy(hop->stream));
-    PERF_CUDA(test_kernels_unload(&hop->kernels));
-}
-
 static void perf_hop_send(perf_hop_t *hop)
 {
-    const ucp_request_param_t param = {
-            .op_attr_mask = (hop->protocol != NULL) ?
-                                    UCP_OP_ATTR_FLAG_NO_IMM_CMPL :
-                                    0};
+    const ucp_request_param_t param = {0};
 
     PERF_CUDA(hop->is_checking ?
-                      test_kernels_fill(&hop->kernels, hop->out, hop->size,
+                      test_kernels_fill(hop->kernels, hop->out, hop->size,
                                         (2 * hop->num_checked) + hop->rank,
                                         hop->stream) :
-                      test_kernels_spin(&hop->kernels, hop->kernel_ns, 1,
+                      test_kernels_spin(hop->kernels, hop->kernel_ns, 1,
                                         hop->stream));
     if (hop->mode == PERF_HOP_CHANNEL) {
         PERF_UCX(ucp_ext_send_enqueue(hop->channel, (void *)hop->out, hop->size,
                                       hop->stream));
-        return;
-    }
-
-    if (hop->mode == PERF_HOP_AWARE) {
+    } else if (hop->mode == PERF_HOP_AWARE) {
         perf_conn_complete_ext(
                 &hop->conn,
                 ucp_ext_tag_send_nbx(hop->conn.ext, hop->conn.eps[!hop->rank],
                                      (void *)hop->out, hop->size, PERF_HOP_TAG,
                                      hop->stream, &param),
                 "ucp_ext_tag_send_nbx");
-        return;
+    } else {
+        PERF_CUDA(cuStreamSynchronize(hop->stream));
+        perf_conn_send(&hop->conn, (void *)hop->out, hop->size, PERF_HOP_TAG, 0,
+                       hop->protocol);
     }
-
-    PERF_CUDA(cuStreamSynchronize(hop->stream));
-    perf_conn_complete_described(&hop->conn,
-                                 ucp_tag_send_nbx(hop->conn.eps[!hop->rank],
-                                                  (void *)hop->out, hop->size,
-                                                  PERF_HOP_TAG, &param),
-                                 "ucp_tag_send_nbx", hop->protocol);
 }
 
 static void perf_hop_recv(perf_hop_t *hop)
@@ -165,16 +144,12 @@ static void perf_hop_recv(perf_hop_t *hop)
                                                     hop->stream, &param),
                                "ucp_ext_tag_recv_nbx");
     } else {
-        perf_conn_complete(&hop->conn,
-                           ucp_tag_recv_nbx(hop->conn.worker, (void *)hop->in,
-                                            hop->size, PERF_HOP_TAG, UINT64_MAX,
-                                            &param),
-                           "ucp_tag_recv_nbx");
+        perf_conn_recv(&hop->conn, (void *)hop->in, hop->size, PERF_HOP_TAG, 0);
     }
 
     if (hop->is_checking) {
         PERF_CUDA(test_kernels_count_mismatches(
-                &hop->kernels, hop->in, hop->size,
+                hop->kernels, hop->in, hop->size,
                 (2 * hop->num_checked) + !hop->rank,
                 (CUdeviceptr)hop->mismatches, hop->stream));
     }
@@ -245,10 +220,9 @@ static void perf_ordered_hop_run(const perf_case_t *params,
     const double hops     = 2.0 * rounds;
     perf_hop_t hop        = {.rank      = perf_rank_index(),
                              .size      = params->size,
-                             .kernel_ns = params->options[0] * PERF_NSEC_PER_USEC};
-    uint64_t busy_ns[PERF_MAX_RANKS], rc_bytes;
-    perf_record_t before         = {0};
-    char protocol[PERF_TEXT_MAX] = "";
+                             .kernel_ns = perf_case_option(params, &perf_hop_kernel) *
+                                          PERF_NSEC_PER_USEC};
+    uint64_t busy_ns[PERF_MAX_RANKS];
     perf_hop_times_t ordered, aware, synced;
 
     perf_hop_open(&hop, params);
@@ -261,11 +235,11 @@ static void perf_ordered_hop_run(const perf_case_t *params,
     hop.conn.ext = NULL;
 
     /* Only a plain send says which transport carries it */
-    perf_evidence_read_counters(&before);
+    perf_evidence_read_counters(&hop.conn.before);
     synced       = perf_hop_measure(&hop, params, rounds, PERF_HOP_SYNC);
-    hop.protocol = protocol;
+    hop.protocol = hop.conn.protocol;
     perf_hop_pass(&hop, "check", 1);
-    rc_bytes = perf_conn_report_counters(&hop.conn, &before, record);
+    perf_evidence_read_counters(&hop.conn.after);
 
     if (hop.rank == PERF_RANK_CLIENT) {
         perf_record_add_number(record, "iterations", rounds);
@@ -283,11 +257,11 @@ static void perf_ordered_hop_run(const perf_case_t *params,
                                synced.elapsed_ns / hops / 1e3);
         perf_record_add_number(record, "verified_messages",
                                2.0 * hop.num_checked);
-        perf_evidence_report_transport(protocol, rc_bytes, hops * hop.size,
-                                       record);
     }
 
-    perf_hop_close(&hop);
+    perf_conn_report_transport(&hop.conn, hops * hop.size, record);
+    ucp_ext_channel_destroy(hop.channel);
+    perf_conn_close(&hop.conn);
 }
 
 /* clang-format off */

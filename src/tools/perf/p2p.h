@@ -6,7 +6,6 @@
 #ifndef PERF_P2P_H_
 #define PERF_P2P_H_
 
-#include "buffer.h"
 #include "conn.h"
 
 /*
@@ -27,14 +26,14 @@ typedef struct {
     uint64_t features;
     perf_p2p_kind_t kind;
 
-    /* Start the send, put or get of the message at an offset of the buffers */
-    ucs_status_ptr_t (*post)(perf_p2p_t *p2p, size_t offset,
+    /* Start the send, put or get of the message in a slot */
+    ucs_status_ptr_t (*post)(perf_p2p_t *p2p, size_t slot,
                              const ucp_request_param_t *param);
 
     /* Start its receive; NULL if that takes no call */
-    void (*receive)(perf_p2p_t *p2p, size_t offset);
+    void (*receive)(perf_p2p_t *p2p, size_t slot);
 
-    /* Optional; whatever it leaves in op_data is freed */
+    /* Optional */
     void (*prepare)(perf_p2p_t *p2p);
 } perf_p2p_op_t;
 
@@ -45,25 +44,19 @@ struct perf_p2p {
     size_t window;
 
     perf_conn_t conn;
-    unsigned peer;
     ucp_ep_h ep;
 
-    test_allocator_t allocator;
-
-    /* A side that lacks one of these has a zero length there */
-    perf_buffer_t source;
-    perf_buffer_t destination;
-    ucp_mem_h source_memh;
-    ucp_mem_h destination_memh;
-    uint64_t remote_base;
-    ucp_rkey_h rkey;
+    /* A side may lack one of these */
+    perf_buffer_t *source;
+    perf_buffer_t *destination;
 
     ucp_request_param_t post_param;
     uint32_t op_flags;
     int64_t posts_pending;
     int64_t receives_pending; /* Below zero if active messages come early */
-    char *protocol;           /* If set, the next post describes itself here */
-    void *op_data;
+    int describes;            /* If set, the next post gives the protocol */
+    char *am_headers;         /* One for each slot */
+    size_t am_header_length;
 };
 
 /* Takes a perf_p2p_op_t in test->arg. A test without a window is a ping-pong.
@@ -72,7 +65,5 @@ void perf_p2p_run(const perf_case_t *params, perf_record_t *record);
 
 /* Connect, and allocate and register the buffers (p2p_setup.c) */
 void perf_p2p_open(perf_p2p_t *p2p, const perf_case_t *params);
-
-void perf_p2p_close(perf_p2p_t *p2p);
 
 #endif

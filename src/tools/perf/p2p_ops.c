@@ -3,11 +3,12 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "allocator.h"
 #include "buffer.h"
 #include "case.h"
+#include "conn.h"
 #include "p2p.h"
 #include "parse.h"
+#include "scope.h"
 #include "util.h"
 
 #include <inttypes.h>
@@ -51,24 +52,17 @@ static ucp_request_param_t perf_p2p_receive_param(perf_p2p_t *p2p)
                                  .user_data = p2p};
 }
 
-static void perf_p2p_check_started(ucs_status_ptr_t request, const char *call)
-{
-    if (UCS_PTR_IS_ERR(request)) {
-        perf_check_ucx(UCS_PTR_STATUS(request), call);
-    }
-}
-
-static ucs_status_ptr_t perf_p2p_tag_post(perf_p2p_t *p2p, size_t offset,
+static ucs_status_ptr_t perf_p2p_tag_post(perf_p2p_t *p2p, size_t slot,
                                           const ucp_request_param_t *param)
 {
-    return ucp_tag_send_nbx(p2p->ep, perf_buffer_at(&p2p->source, offset),
+    return ucp_tag_send_nbx(p2p->ep, perf_buffer_slot(p2p->source, slot),
                             p2p->params->size, PERF_P2P_TAG, param);
 }
 
-static ucs_status_ptr_t perf_p2p_tag_sync_post(perf_p2p_t *p2p, size_t offset,
+static ucs_status_ptr_t perf_p2p_tag_sync_post(perf_p2p_t *p2p, size_t slot,
                                                const ucp_request_param_t *param)
 {
-    return ucp_tag_send_sync_nbx(p2p->ep, perf_buffer_at(&p2p->source, offset),
+    return ucp_tag_send_sync_nbx(p2p->ep, perf_buffer_slot(p2p->source, slot),
                                  p2p->params->size, PERF_P2P_TAG, param);
 }
 
@@ -79,42 +73,46 @@ static void perf_p2p_on_tag(void *request, ucs_status_t status,
                      user_data);
 }
 
-static void perf_p2p_tag_receive(perf_p2p_t *p2p, size_t offset)
+static void perf_p2p_tag_receive(perf_p2p_t *p2p, size_t slot)
 {
     ucp_request_param_t param = perf_p2p_receive_param(p2p);
 
     param.cb.recv = perf_p2p_on_tag;
-    perf_p2p_check_started(
+    perf_check_request(
             ucp_tag_recv_nbx(
-                    p2p->conn.worker, perf_buffer_at(&p2p->destination, offset),
+                    p2p->conn.worker, perf_buffer_slot(p2p->destination, slot),
                     p2p->params->size, PERF_P2P_TAG, UINT64_MAX, &param),
             "ucp_tag_recv_nbx");
 }
 
-static ucs_status_ptr_t perf_p2p_put_post(perf_p2p_t *p2p, size_t offset,
+static ucs_status_ptr_t perf_p2p_put_post(perf_p2p_t *p2p, size_t slot,
                                           const ucp_request_param_t *param)
 {
-    return ucp_put_nbx(p2p->ep, perf_buffer_at(&p2p->source, offset),
-                       p2p->params->size, p2p->remote_base + offset, p2p->rkey,
-                       param);
+    return ucp_put_nbx(p2p->ep, perf_buffer_slot(p2p->source, slot),
+                       p2p->params->size,
+                       perf_conn_remote_slot(&p2p->conn, p2p->conn.peer,
+                                             p2p->source, slot),
+                       p2p->conn.rkeys[p2p->conn.peer], param);
 }
 
-static ucs_status_ptr_t perf_p2p_get_post(perf_p2p_t *p2p, size_t offset,
+static ucs_status_ptr_t perf_p2p_get_post(perf_p2p_t *p2p, size_t slot,
                                           const ucp_request_param_t *param)
 {
-    return ucp_get_nbx(p2p->ep, perf_buffer_at(&p2p->destination, offset),
-                       p2p->params->size, p2p->remote_base + offset, p2p->rkey,
-                       param);
+    return ucp_get_nbx(p2p->ep, perf_buffer_slot(p2p->destination, slot),
+                       p2p->params->size,
+                       perf_conn_remote_slot(&p2p->conn, p2p->conn.peer,
+                                             p2p->destination, slot),
+                       p2p->conn.rkeys[p2p->conn.peer], param);
 }
 
-static ucs_status_ptr_t perf_p2p_stream_post(perf_p2p_t *p2p, size_t offset,
+static ucs_status_ptr_t perf_p2p_stream_post(perf_p2p_t *p2p, size_t slot,
                                              const ucp_request_param_t *param)
 {
-    return ucp_stream_send_nbx(p2p->ep, perf_buffer_at(&p2p->source, offset),
+    return ucp_stream_send_nbx(p2p->ep, perf_buffer_slot(p2p->source, slot),
                                p2p->params->size, param);
 }
 
-static void perf_p2p_stream_receive(perf_p2p_t *p2p, size_t offset)
+static void perf_p2p_stream_receive(perf_p2p_t *p2p, size_t slot)
 {
     ucp_request_param_t param = perf_p2p_receive_param(p2p);
     ucs_status_ptr_t request;
@@ -127,31 +125,21 @@ static void perf_p2p_stream_receive(perf_p2p_t *p2p, size_t offset)
     param.cb.recv_stream = perf_p2p_on_data;
 
     request = ucp_stream_recv_nbx(p2p->ep,
-                                  perf_buffer_at(&p2p->destination, offset),
+                                  perf_buffer_slot(p2p->destination, slot),
                                   p2p->params->size, &length, &param);
-    perf_p2p_check_started(request, "ucp_stream_recv_nbx");
-    if (request == NULL) {
+    if (!perf_check_request(request, "ucp_stream_recv_nbx")) {
         perf_p2p_received(p2p, length);
     }
 }
 
-/* Active messages may overtake each other, so a header starts with its slot */
-static size_t perf_p2p_am_header_length(const perf_p2p_t *p2p)
-{
-    return sizeof(uint32_t) +
-           perf_case_option(p2p->params, &perf_p2p_am_header);
-}
-
-static ucs_status_ptr_t perf_p2p_am_post(perf_p2p_t *p2p, size_t offset,
+static ucs_status_ptr_t perf_p2p_am_post(perf_p2p_t *p2p, size_t slot,
                                          const ucp_request_param_t *param)
 {
-    size_t length = perf_p2p_am_header_length(p2p);
-    size_t slot   = (offset - PERF_BUFFER_GUARD) / p2p->source.stride;
+    size_t length = p2p->am_header_length;
 
-    return ucp_am_send_nbx(p2p->ep, PERF_P2P_AM_ID,
-                           (char *)p2p->op_data + (slot * length), length,
-                           perf_buffer_at(&p2p->source, offset),
-                           p2p->params->size, param);
+    return ucp_am_send_nbx(
+            p2p->ep, PERF_P2P_AM_ID, p2p->am_headers + (slot * length), length,
+            perf_buffer_slot(p2p->source, slot), p2p->params->size, param);
 }
 
 static ucs_status_t perf_p2p_on_am(void *arg, const void *header,
@@ -160,27 +148,25 @@ static ucs_status_t perf_p2p_on_am(void *arg, const void *header,
                                    const ucp_am_recv_param_t *am_param)
 {
     perf_p2p_t *p2p                  = arg;
-    const perf_buffer_t *destination = &p2p->destination;
+    const perf_buffer_t *destination = p2p->destination;
     ucp_request_param_t param        = perf_p2p_receive_param(p2p);
     uint32_t slot                    = UINT32_MAX;
 
-    if (header_length == perf_p2p_am_header_length(p2p)) {
+    if (header_length == p2p->am_header_length) {
         memcpy(&slot, header, sizeof(slot));
     }
 
-    if ((slot >= destination->num_slots) || (length != destination->size)) {
+    if ((destination == NULL) || (slot >= destination->num_slots) ||
+        (length != destination->size)) {
         perf_fatal("received an unexpected active message");
     }
 
     /* Eager data too: a message has arrived only once it is on the GPU */
     param.cb.recv_am = perf_p2p_on_data;
-    perf_p2p_check_started(
-            ucp_am_recv_data_nbx(
-                    p2p->conn.worker, data,
-                    perf_buffer_at(destination,
-                                   perf_buffer_offset(destination, slot)),
-                    length, &param),
-            "ucp_am_recv_data_nbx");
+    perf_check_request(ucp_am_recv_data_nbx(p2p->conn.worker, data,
+                                            perf_buffer_slot(destination, slot),
+                                            length, &param),
+                       "ucp_am_recv_data_nbx");
     return UCS_INPROGRESS;
 }
 
@@ -195,12 +181,15 @@ static void perf_p2p_am_prepare(perf_p2p_t *p2p)
             .flags = UCP_AM_FLAG_WHOLE_MSG | UCP_AM_FLAG_PERSISTENT_DATA,
             .cb    = perf_p2p_on_am,
             .arg   = p2p};
-    size_t length = perf_p2p_am_header_length(p2p);
+    size_t length = sizeof(uint32_t) +
+                    perf_case_option(p2p->params, &perf_p2p_am_header);
     uint32_t slot;
 
-    p2p->op_data = perf_alloc(p2p->window, length);
+    /* They may overtake each other, so a header starts with its slot */
+    p2p->am_header_length = length;
+    p2p->am_headers       = perf_scope_alloc(p2p->window, length);
     for (slot = 0; slot < p2p->window; ++slot) {
-        memcpy((char *)p2p->op_data + (slot * length), &slot, sizeof(slot));
+        memcpy(p2p->am_headers + (slot * length), &slot, sizeof(slot));
     }
 
     PERF_UCX(ucp_worker_set_am_recv_handler(p2p->conn.worker, &handler));

@@ -9,6 +9,7 @@
 #include "flow.h"
 #include "parse.h"
 #include "program.h"
+#include "scope.h"
 #include "util.h"
 
 /* Without -n, a small batch is repeated to time about so many blocks */
@@ -40,14 +41,14 @@ static void perf_paged_plan(perf_program_t *program)
     }
 
     /* A shuffle, and the same one in every run */
-    order = perf_alloc(program->shape.num_slots, sizeof(*order));
+    order = perf_scope_alloc(program->shape.num_slots, sizeof(*order));
     for (i = 0; i < program->shape.num_slots; ++i) {
         other        = perf_hash(i) % (i + 1);
         order[i]     = order[other];
         order[other] = i;
     }
 
-    program->scenario_memory = order;
+    program->state = order;
 }
 
 static uint64_t perf_paged_batch_length(const perf_program_t *program)
@@ -64,7 +65,7 @@ static uint64_t perf_paged_batch_length(const perf_program_t *program)
 
 static void perf_paged_round(perf_program_t *program)
 {
-    const uint32_t *order = program->scenario_memory;
+    const uint32_t *order = program->state;
     uint64_t blocks       = perf_paged_batch_length(program);
     perf_flow_t *flow     = program->flows;
     size_t next           = 0;
@@ -79,7 +80,7 @@ static void perf_paged_round(perf_program_t *program)
         }
 
         perf_flow_finish(flow);
-        perf_program_sample(program, &program->latency,
+        perf_program_sample(program, program->latency,
                             (double)(perf_time_ns() - start_ns) / blocks);
     }
 

@@ -6,7 +6,6 @@
 #ifndef PERF_PAIR_H_
 #define PERF_PAIR_H_
 
-#include "buffer.h"
 #include "conn.h"
 
 #include <tools/perf/gpu/test_kernels.h>
@@ -32,37 +31,24 @@ enum {
  */
 typedef struct {
     perf_conn_t conn;
-    int is_client;
-    test_kernels_t kernels; /* The client's */
-    perf_buffer_t buffer;
-    ucp_mem_h memh;
+    const test_kernels_t *kernels; /* The client's */
+    perf_buffer_t *buffer;
     uint32_t *uses; /* Messages made or received so far, by slot */
     uint64_t verified;
-    perf_record_t counters_before;
 } perf_pair_t;
 
-/* Both sides call these four. With no slots there is no GPU buffer. */
+/* Both sides call these two, and then close the connection */
 void perf_pair_open(perf_pair_t *pair, const perf_case_t *params,
                     size_t num_slots, ucs_thread_mode_t thread_mode);
 
-void perf_pair_close(perf_pair_t *pair);
-
-void perf_pair_start_counting(perf_pair_t *pair);
-
-/* Add the counters and the transport, given what the client has sent since */
+/* Stop counting, and add the evidence for so many messages */
 void perf_pair_report_transport(perf_pair_t *pair, uint64_t messages,
                                 perf_record_t *record);
 
 /* Every message has a pattern of its own, so a stale one is noticed */
 static inline uint32_t perf_pair_seed(const perf_pair_t *pair, size_t slot)
 {
-    return (pair->uses[slot] * pair->buffer.num_slots) + slot;
-}
-
-static inline void *perf_pair_slot(const perf_pair_t *pair, size_t slot)
-{
-    return perf_buffer_at(&pair->buffer,
-                          perf_buffer_offset(&pair->buffer, slot));
+    return (pair->uses[slot] * pair->buffer->num_slots) + slot;
 }
 
 /* Launch the kernel that writes the slot's next message */
@@ -81,9 +67,7 @@ void perf_pair_complete(perf_pair_t *pair, perf_sync_t sync, void *request);
 /* The server: keep a receive posted for every slot, until the pass ends */
 void perf_pair_receive_pass(perf_pair_t *pair, unsigned flags);
 
-/* The client: these surround its sends, and wait for the server */
-void perf_pair_begin_pass(perf_pair_t *pair);
-
+/* The client takes a token before its sends, and calls this after them */
 void perf_pair_end_pass(perf_pair_t *pair);
 
 /* The server: check the last message in each slot that has had one */

@@ -5,12 +5,11 @@
 
 /* The server of a pair. It only posts receives, so that it sets no limit. */
 
+#include "buffer.h"
 #include "conn.h"
 #include "pair.h"
 #include "rank.h"
 #include "util.h"
-
-#include <tools/perf/gpu/test_pattern.h>
 
 #include <stdlib.h>
 
@@ -25,20 +24,13 @@ struct perf_receive {
 
 static void perf_pair_check_slot(perf_pair_t *pair, size_t slot)
 {
-    uint8_t *bytes = perf_alloc(pair->buffer.size, 1);
-    uint32_t seed  = perf_pair_seed(pair, slot);
-    size_t i;
+    size_t size    = pair->buffer->size;
+    uint8_t *bytes = perf_alloc(size, 1);
 
-    PERF_CUDA(cuMemcpyDtoH(bytes, (uintptr_t)perf_pair_slot(pair, slot),
-                           pair->buffer.size));
-    for (i = 0; i < pair->buffer.size; ++i) {
-        if (bytes[i] != test_pattern_byte(seed, i)) {
-            perf_fatal("wrong data: byte %zu of slot %zu is 0x%02x, but the "
-                       "kernel wrote 0x%02x",
-                       i, slot, bytes[i], test_pattern_byte(seed, i));
-        }
-    }
-
+    PERF_CUDA(cuMemcpyDtoH(
+            bytes, (uintptr_t)perf_buffer_slot(pair->buffer, slot), size));
+    perf_pattern_verify(bytes, size, perf_pair_seed(pair, slot),
+                        "a kernel's output");
     ++pair->verified;
     free(bytes);
 }
@@ -47,7 +39,7 @@ void perf_pair_check_slots(perf_pair_t *pair)
 {
     size_t slot;
 
-    for (slot = 0; slot < pair->buffer.num_slots; ++slot) {
+    for (slot = 0; slot < pair->buffer->num_slots; ++slot) {
         if (pair->uses[slot] > 0) {
             perf_pair_check_slot(pair, slot);
         }
@@ -76,17 +68,15 @@ static void perf_pair_post_receive(perf_pair_t *pair, perf_receive_t *receive)
             .cb.recv   = perf_pair_on_received,
             .user_data = receive};
     ucs_status_ptr_t request = ucp_tag_recv_nbx(
-            pair->conn.worker, perf_pair_slot(pair, receive->slot),
-            pair->buffer.size, receive->slot, UINT64_MAX, &param);
+            pair->conn.worker, perf_buffer_slot(pair->buffer, receive->slot),
+            pair->buffer->size, receive->slot, UINT64_MAX, &param);
 
-    if (UCS_PTR_IS_ERR(request)) {
-        perf_check_ucx(UCS_PTR_STATUS(request), "ucp_tag_recv_nbx");
-    }
+    perf_check_request(request, "ucp_tag_recv_nbx");
 }
 
 void perf_pair_receive_pass(perf_pair_t *pair, unsigned flags)
 {
-    size_t open_slots         = pair->buffer.num_slots;
+    size_t open_slots         = pair->buffer->num_slots;
     perf_receive_t *receives  = perf_alloc(open_slots, sizeof(*receives));
     perf_receive_t *completed = NULL;
     perf_receive_t *receive;

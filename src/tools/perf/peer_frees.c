@@ -8,7 +8,6 @@
  * how soon the owner sees the memory again. The importer goes idle at the end.
  */
 
-#include "allocator.h"
 #include "buffer.h"
 #include "case.h"
 #include "churn.h"
@@ -53,10 +52,10 @@ typedef struct {
     uint64_t time_ns;
 } perf_frees_mark_t;
 
-static uint64_t perf_frees_option_ns(const perf_churn_t *churn,
+static uint64_t perf_frees_option_ns(const perf_case_t *params,
                                      const perf_option_t *option)
 {
-    return perf_case_option(churn->params, option) * PERF_NSEC_PER_MSEC;
+    return perf_case_option(params, option) * PERF_NSEC_PER_MSEC;
 }
 
 static size_t perf_frees_available(void)
@@ -109,12 +108,12 @@ static void perf_frees_report_memory(const perf_frees_watch_t *watch,
     }
 }
 
-static void perf_frees_own(perf_churn_t *churn, uint64_t rounds,
-                           perf_record_t *record)
+static void perf_frees_own(perf_churn_t *churn, const perf_case_t *params,
+                           uint64_t rounds, perf_record_t *record)
 {
-    uint64_t period_ns       = perf_frees_option_ns(churn, &perf_frees_period);
-    uint64_t give_up_ns      = perf_frees_option_ns(churn, &perf_frees_give_up);
-    perf_frees_watch_t watch = {.size = churn->buffer.size, .return_ms = NAN};
+    uint64_t period_ns  = perf_frees_option_ns(params, &perf_frees_period);
+    uint64_t give_up_ns = perf_frees_option_ns(params, &perf_frees_give_up);
+    perf_frees_watch_t watch = {.size = churn->buffer->size, .return_ms = NAN};
     uint64_t next_ns, give_up_at_ns, i;
 
     perf_conn_recv_token(&churn->conn);
@@ -147,14 +146,15 @@ static perf_frees_mark_t perf_frees_mark(const perf_launcher_t *launcher)
                                perf_time_ns()};
 }
 
-static void perf_frees_import(perf_churn_t *churn, perf_record_t *record)
+static void perf_frees_import(perf_churn_t *churn, const perf_case_t *params,
+                              perf_record_t *record)
 {
     perf_frees_mark_t start, end;
     perf_launcher_t launcher;
     double seconds, rate;
 
     perf_launcher_start(&launcher,
-                        perf_frees_option_ns(churn, &perf_frees_kernel));
+                        perf_frees_option_ns(params, &perf_frees_kernel));
     perf_conn_send_token(&churn->conn, PERF_RANK_CLIENT);
     start = perf_frees_mark(&launcher);
     while (!perf_churn_move(churn, 0)) {
@@ -177,31 +177,25 @@ static void perf_peer_frees_run(const perf_case_t *params,
                                 perf_record_t *record)
 {
     uint64_t rounds = PERF_CASE_COUNT(params, iterations);
-    uint64_t warmup = PERF_CASE_COUNT(params, warmup);
-    perf_buffer_t first;
     perf_churn_t churn;
+    perf_buffer_t later;
 
     perf_churn_open(&churn, params);
-    perf_churn_warm_up(&churn, warmup);
-    perf_churn_start_counting(&churn);
-
-    /*
-     * The warm-up's buffer stays allocated. Freed, it might come back during
-     * the run, and hide a later one that does not.
-     */
-    first = churn.buffer;
-    if (churn.is_client) {
-        churn.buffer.base = 0;
-        perf_frees_own(&churn, rounds, record);
-        perf_record_add_number(record, "warmup", warmup);
+    perf_churn_warm_up(&churn, PERF_CASE_COUNT(params, warmup));
+    if (churn.conn.is_client) {
+        /*
+         * The warm-up's buffer stays allocated. Freed, it might come back
+         * during the run, and hide a later one that does not.
+         */
+        later        = *churn.buffer;
+        later.base   = 0;
+        churn.buffer = &later;
+        perf_frees_own(&churn, params, rounds, record);
     } else {
-        perf_frees_import(&churn, record);
+        perf_frees_import(&churn, params, record);
     }
 
-    perf_churn_report(&churn, rounds, record);
-    perf_churn_verify(&churn, PERF_FREES_VERIFIED, record);
-    churn.buffer = first;
-    perf_churn_close(&churn);
+    perf_churn_finish(&churn, params, rounds, PERF_FREES_VERIFIED, record);
 }
 
 /* clang-format off */

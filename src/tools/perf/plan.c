@@ -4,13 +4,15 @@
  */
 
 #include "plan.h"
-#include "allocator.h"
+#include "buffer.h"
 #include "case.h"
 #include "parse.h"
 #include "program.h"
 #include "record.h"
 #include "registry.h"
 #include "util.h"
+
+#include <tools/perf/gpu/test_alloc.h>
 
 #include <string.h>
 #include <sys/socket.h>
@@ -137,6 +139,7 @@ static void perf_plan_refuse_unused(const perf_plan_t *plan)
 {
     const perf_options_t *options = plan->options;
     const perf_setting_t *setting = &plan->settings[PERF_OPT_LAST];
+    test_alloc_kind_t kind;
     int is_used;
 
     for (; setting->option != NULL; ++setting) {
@@ -154,7 +157,8 @@ static void perf_plan_refuse_unused(const perf_plan_t *plan)
 
     is_used = 0;
     for (size_t i = 0; i < options->num_cases; ++i) {
-        is_used |= perf_allocator_has_chunks(&options->cases[i]);
+        kind = perf_case_option(&options->cases[i], &perf_alloc_kind);
+        is_used |= (kind == TEST_ALLOC_VMM) || (kind == TEST_ALLOC_VMM_PRIVATE);
     }
 
     if (plan->settings[PERF_OPT_CHUNK].is_given && !is_used) {

@@ -6,10 +6,10 @@
 #include "program.h"
 #include "evidence.h"
 #include "rank.h"
+#include "scope.h"
 #include "util.h"
 #include "wire.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 static const char *const perf_program_op_words[PERF_FLOW_OP_LAST] = {
@@ -22,25 +22,12 @@ const perf_option_t perf_program_op = {.name  = "op",
                                        .defaults = "tag",
                                        .words    = perf_program_op_words};
 
-/* What all ranks together did in the timed rounds */
-typedef struct {
-    uint64_t messages;
-    uint64_t bytes;
-    uint64_t rc_bytes;
-    uint64_t verified;
-} perf_program_totals_t;
-
 void perf_program_sample(perf_program_t *program, perf_samples_t *samples,
                          double nsec)
 {
     if (program->phase == PERF_PHASE_TIMED) {
         perf_samples_add(samples, nsec);
     }
-}
-
-static size_t perf_program_num_flows(const perf_program_t *program)
-{
-    return program->num_conns * program->flows_per_conn;
 }
 
 /* Connect one worker, and open its flows */
@@ -90,48 +77,15 @@ static void perf_program_open(perf_program_t *program, int all_initiate)
     program->num_conns = MAX(
             perf_case_option(program->params, &perf_case_threads), 1);
     program->flows_per_conn = all_initiate ? (2 * (perf_rank_count() - 1)) : 1;
-    program->conns = perf_alloc(program->num_conns, sizeof(perf_conn_t));
-    program->flows = perf_alloc(perf_program_num_flows(program),
-                                sizeof(perf_flow_t));
+    program->num_flows      = program->num_conns * program->flows_per_conn;
+    program->latency        = perf_samples_create(1);
+    program->conns = perf_scope_alloc(program->num_conns, sizeof(perf_conn_t));
+    program->flows = perf_scope_alloc(program->num_flows, sizeof(perf_flow_t));
     for (i = 0; i < program->num_conns; ++i) {
         perf_program_connect(program, i, all_initiate ? perf_rank_count() : 1);
     }
 
-    if (program->needs_kernels) {
-        PERF_CUDA(test_kernels_load(&program->kernels));
-    }
-
-    perf_samples_init(&program->latency);
-    perf_samples_init(&program->reference);
     perf_conn_barrier(program->conns);
-}
-
-static void perf_program_close(perf_program_t *program)
-{
-    size_t i;
-
-    perf_samples_cleanup(&program->reference);
-    perf_samples_cleanup(&program->latency);
-    if (program->needs_kernels) {
-        PERF_CUDA(test_kernels_unload(&program->kernels));
-    }
-
-    for (i = 0; i < perf_program_num_flows(program); ++i) {
-        perf_flow_unmap(&program->flows[i]);
-    }
-
-    /* The first one owns the context */
-    for (i = program->num_conns; i-- > 0;) {
-        perf_conn_close(&program->conns[i]);
-    }
-
-    for (i = 0; i < perf_program_num_flows(program); ++i) {
-        perf_flow_close(&program->flows[i]);
-    }
-
-    free(program->flows);
-    free(program->conns);
-    free(program->scenario_memory);
 }
 
 void perf_program_fill(perf_program_t *program)
@@ -139,7 +93,7 @@ void perf_program_fill(perf_program_t *program)
     size_t i;
 
     ++program->pattern;
-    for (i = 0; i < perf_program_num_flows(program); ++i) {
+    for (i = 0; i < program->num_flows; ++i) {
         perf_flow_fill(&program->flows[i], program->pattern);
     }
 
@@ -151,7 +105,7 @@ static uint64_t perf_program_check(const perf_program_t *program)
     uint64_t checked = 0;
     size_t i;
 
-    for (i = 0; i < perf_program_num_flows(program); ++i) {
+    for (i = 0; i < program->num_flows; ++i) {
         checked += perf_flow_verify(&program->flows[i], program->pattern);
     }
 
@@ -166,55 +120,17 @@ static void perf_program_play(perf_program_t *program, perf_phase_t phase,
     uint64_t i;
 
     program->phase = phase;
-    for (i = 0; i < perf_program_num_flows(program); ++i) {
+    for (i = 0; i < program->num_flows; ++i) {
         program->flows[i].messages = program->flows[i].bytes = 0;
     }
 
     for (i = 1; i <= rounds; ++i) {
         scenario->round(program);
-        if (program->is_client) {
-            perf_rank_progress(names[phase], i, rounds, perf_time_ns());
-        }
+        perf_rank_progress(names[phase], i, rounds, perf_time_ns());
     }
 
     /* Keep a rank's checks off the GPU until every clock has stopped */
     perf_conn_barrier(program->conns);
-}
-
-static uint64_t perf_program_sum(perf_program_t *program, uint64_t own)
-{
-    uint64_t values[PERF_MAX_RANKS];
-    uint64_t sum = 0;
-    unsigned rank;
-
-    perf_conn_gather_value(program->conns, own, values);
-    for (rank = 0; rank < perf_rank_count(); ++rank) {
-        sum += values[rank];
-    }
-
-    return sum;
-}
-
-static void perf_program_time(perf_program_t *program,
-                              perf_program_totals_t *totals,
-                              perf_record_t *record)
-{
-    perf_record_t before = {0}, after = {0};
-    uint64_t messages = 0, bytes = 0;
-    size_t i;
-
-    perf_evidence_read_counters(&before);
-    perf_program_play(program, PERF_PHASE_TIMED, program->rounds);
-    perf_evidence_read_counters(&after);
-    for (i = 0; i < perf_program_num_flows(program); ++i) {
-        messages += program->flows[i].messages;
-        bytes += program->flows[i].bytes;
-    }
-
-    totals->messages = perf_program_sum(program, messages);
-    totals->bytes    = perf_program_sum(program, bytes);
-    totals->rc_bytes = perf_program_sum(
-            program, perf_evidence_report_counters(&before, &after, record));
 }
 
 /* The timed rounds may reuse a slot, which would hide a lost message */
@@ -224,28 +140,22 @@ static uint64_t perf_program_verify(perf_program_t *program)
 
     perf_program_fill(program);
     perf_program_play(program, PERF_PHASE_VERIFY, 1);
-    return perf_program_sum(program, checked + perf_program_check(program));
+    return perf_conn_sum(program->conns, checked + perf_program_check(program));
 }
 
-static void perf_program_report(perf_program_t *program,
-                                const perf_program_totals_t *totals,
+static void perf_program_report(const perf_program_t *program,
+                                uint64_t messages, uint64_t bytes,
                                 perf_record_t *record)
 {
-    const perf_scenario_t *scenario = program->params->test->arg;
-    double rate = 1e9 / perf_samples_median(&program->latency);
+    double rate = 1e9 / perf_samples_median(program->latency);
 
     perf_record_add_number(record, "window", program->shape.num_slots);
     perf_record_add_number(record, "iterations", program->rounds);
-    perf_record_add_number(record, "messages", totals->messages);
-    perf_record_add_number(record, "samples", program->latency.seen);
+    perf_record_add_number(record, "messages", messages);
+    perf_record_add_number(record, "samples", program->latency->seen);
     perf_record_add_number(record, "msg_rate", rate);
-    perf_record_add_number(record, "bytes_per_sec",
-                           rate * totals->bytes / totals->messages);
-    perf_samples_report(&program->latency, "latency", record);
-    perf_record_add_number(record, "verified_messages", totals->verified);
-    if (scenario->report != NULL) {
-        scenario->report(program, record);
-    }
+    perf_record_add_number(record, "bytes_per_sec", rate * bytes / messages);
+    perf_samples_report(program->latency, "latency", record);
 }
 
 void perf_program_run(const perf_case_t *params, perf_record_t *record)
@@ -254,8 +164,8 @@ void perf_program_run(const perf_case_t *params, perf_record_t *record)
     int verify                      = params->flags & PERF_FLAG_VERIFY;
     uint64_t warmup                 = PERF_CASE_COUNT(params, warmup);
     perf_program_t program          = {.params = params};
-    perf_program_totals_t totals    = {0};
-    char protocol[PERF_TEXT_MAX]    = "";
+    uint64_t messages = 0, bytes = 0, verified;
+    perf_conn_t *conn;
 
     program.is_client = (perf_rank_index() == PERF_RANK_CLIENT);
     program.rounds    = PERF_CASE_COUNT(params, iterations);
@@ -264,31 +174,46 @@ void perf_program_run(const perf_case_t *params, perf_record_t *record)
                                      perf_case_option(params, &perf_program_op) :
                                      scenario->op,
                 .size      = params->size,
-                .num_slots = (params->test->window == 0) ?
-                                     1 :
-                                     PERF_CASE_COUNT(params, window)};
+                .num_slots = params->test->window ?
+                                     PERF_CASE_COUNT(params, window) :
+                                     1};
     if (scenario->plan != NULL) {
         scenario->plan(&program);
     }
 
     perf_program_open(&program, scenario->all_initiate);
-    program.flows->protocol = program.is_client ? protocol : NULL;
+    conn                    = program.conns;
+    program.flows->protocol = program.is_client ? conn->protocol : NULL;
     perf_program_play(&program, PERF_PHASE_WARMUP, warmup);
     if (verify) {
         perf_program_fill(&program);
     }
 
-    perf_program_time(&program, &totals, record);
-    if (verify) {
-        totals.verified = perf_program_verify(&program);
+    perf_evidence_read_counters(&conn->before);
+    perf_program_play(&program, PERF_PHASE_TIMED, program.rounds);
+    perf_evidence_read_counters(&conn->after);
+    for (size_t i = 0; i < program.num_flows; ++i) {
+        messages += program.flows[i].messages;
+        bytes += program.flows[i].bytes;
     }
 
+    messages = perf_conn_sum(conn, messages);
+    bytes    = perf_conn_sum(conn, bytes);
+    verified = verify ? perf_program_verify(&program) : 0;
     if (program.is_client) {
-        perf_program_report(&program, &totals, record);
+        perf_program_report(&program, messages, bytes, record);
+        perf_record_add_number(record, "verified_messages", verified);
+        if (scenario->report != NULL) {
+            scenario->report(&program, record);
+        }
+
         perf_record_add_number(record, "warmup", warmup);
-        perf_evidence_report_transport(protocol, totals.rc_bytes, totals.bytes,
-                                       record);
     }
 
-    perf_program_close(&program);
+    perf_conn_report_transport(conn, bytes, record);
+
+    /* The first one owns the context */
+    for (size_t i = program.num_conns; i-- > 0;) {
+        perf_conn_close(&program.conns[i]);
+    }
 }

@@ -9,8 +9,6 @@
 #include "flow.h"
 #include "samples.h"
 
-#include <tools/perf/gpu/test_kernels.h>
-
 /*
  * The scenarios that behave as real programs do. program.c connects, warms up,
  * verifies and reports; a scenario says what happens in one round.
@@ -40,25 +38,21 @@ typedef struct {
 } perf_scenario_t;
 
 struct perf_program {
-
     const perf_case_t *params;
     int is_client;
     perf_flow_shape_t shape;
     uint64_t rounds;
-    void *scenario_memory; /* From plan(); freed at the end */
+    void *state; /* The scenario's own, from plan() */
 
     perf_conn_t *conns; /* One for each worker */
     size_t num_conns;
     perf_flow_t *flows; /* Those of the first worker, then of the next */
     size_t flows_per_conn;
-
-    test_kernels_t kernels; /* Loaded if plan() sets needs_kernels */
-    int needs_kernels;
+    size_t num_flows;
 
     perf_phase_t phase;
-    uint64_t pattern;         /* Counts the fills */
-    perf_samples_t latency;   /* Per message; its median gives the rate */
-    perf_samples_t reference; /* What a scenario compares that with */
+    uint64_t pattern;        /* Counts the fills */
+    perf_samples_t *latency; /* Per message; its median gives the rate */
 };
 
 /* Ignored outside the timed rounds */

@@ -136,7 +136,8 @@ void perf_rank_gather_free(perf_msg_t parts[PERF_MAX_RANKS])
 void perf_rank_progress(const char *phase, uint64_t done, uint64_t total,
                         uint64_t now_ns)
 {
-    if (now_ns >= perf_rank.next_progress_ns) {
+    if ((now_ns >= perf_rank.next_progress_ns) &&
+        (perf_rank_index() == PERF_RANK_CLIENT)) {
         perf_progress_t progress = {.done = done, .total = total};
 
         snprintf(progress.phase, sizeof(progress.phase), "%s", phase);
@@ -153,12 +154,7 @@ static void *perf_rank_watchdog(void *arg)
 {
     struct pollfd hangup = {.fd = perf_rank.fd, .events = POLLRDHUP};
 
-    while (poll(&hangup, 1, -1) < 0) {
-        if (errno != EINTR) {
-            perf_fatal("poll failed: %s", strerror(errno));
-        }
-    }
-
+    perf_poll(&hangup, 1, -1);
     perf_fatal("lost the client: the connection was closed");
 }
 

@@ -46,8 +46,8 @@ void perf_rank_gather_finish(perf_msg_t parts[PERF_MAX_RANKS]);
 void perf_rank_gather_free(perf_msg_t parts[PERF_MAX_RANKS]);
 
 /**
- * Show that the run is alive. Call it often, from one thread: it costs a
- * comparison, except a few times a second.
+ * Show that the run is alive; only the client's calls count. Call it often,
+ * from one thread: it costs a comparison, except a few times a second.
  */
 void perf_rank_progress(const char *phase, uint64_t done, uint64_t total,
                         uint64_t now_ns);

@@ -8,10 +8,8 @@
 #include "util.h"
 #include "wire.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -34,7 +32,6 @@ static void perf_runner_serve(int fd, const perf_options_t *options,
     perf_record_t record = {0};
     perf_msg_t msg;
 
-    PERF_SYSCALL(prctl(PR_SET_PDEATHSIG, SIGKILL));
     perf_group_start(options, variant, 2);
     perf_runner_caller_fd     = fd;
     perf_runner_group_handler = perf_set_fatal_handler(perf_runner_on_fatal);
@@ -58,8 +55,7 @@ void perf_runner_start(perf_runner_t *runner, const perf_options_t *options,
     pid_t pid;
 
     PERF_SYSCALL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds));
-    pid = fork();
-    perf_check_errno((pid < 0) ? errno : 0, "fork");
+    pid = perf_fork();
     if (pid == 0) {
         /* Not exit(): its handlers belong to the caller's CUDA driver */
         perf_runner_serve(fds[1], options, variant);

@@ -4,27 +4,19 @@
  */
 
 #include "samples.h"
+#include "scope.h"
 #include "util.h"
 
-#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-void perf_samples_init(perf_samples_t *samples)
+perf_samples_t *perf_samples_create(size_t count)
 {
-    size_t i;
-
-    *samples        = (perf_samples_t){.min = INFINITY};
-    samples->values = perf_alloc(PERF_SAMPLES_MAX, sizeof(double));
+    perf_samples_t *samples = perf_scope_alloc(count, sizeof(*samples));
 
     /* Take the page faults before the clock runs */
-    for (i = 0; i < PERF_SAMPLES_MAX; ++i) {
-        samples->values[i] = NAN;
-    }
-}
-
-void perf_samples_cleanup(perf_samples_t *samples)
-{
-    free(samples->values);
+    explicit_bzero(samples, count * sizeof(*samples));
+    return samples;
 }
 
 void perf_samples_add(perf_samples_t *samples, double nsec)
@@ -39,7 +31,9 @@ void perf_samples_add(perf_samples_t *samples, double nsec)
         samples->values[index] = nsec;
     }
 
-    samples->min = (nsec < samples->min) ? nsec : samples->min;
+    samples->min = ((samples->seen == 1) || (nsec < samples->min)) ?
+                           nsec :
+                           samples->min;
     samples->max = (nsec > samples->max) ? nsec : samples->max;
 }
 
@@ -89,18 +83,4 @@ void perf_samples_report(perf_samples_t *samples, const char *prefix,
     perf_samples_add_field(record, prefix, "p99",
                            values[(count * 99 - 1) / 100]);
     perf_samples_add_field(record, prefix, "max", samples->max);
-}
-
-void perf_samples_report_speed(perf_samples_t *samples, uint64_t messages,
-                               size_t size, uint64_t elapsed_ns,
-                               perf_record_t *record)
-{
-    double seconds = elapsed_ns / 1e9;
-    double rate    = messages / seconds;
-
-    perf_record_add_number(record, "seconds", seconds);
-    perf_record_add_number(record, "msg_rate", rate);
-    perf_record_add_number(record, "bytes_per_sec", rate * size);
-    perf_record_add_number(record, "latency_avg_us", 1e6 / rate);
-    perf_samples_report(samples, "latency", record);
 }

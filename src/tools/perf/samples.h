@@ -12,15 +12,14 @@
 
 /* Durations. Past the limit it keeps a uniform random choice of them. */
 typedef struct {
-    double *values;
+    double values[PERF_SAMPLES_MAX];
     uint64_t seen;
     double min;
     double max;
 } perf_samples_t;
 
-void perf_samples_init(perf_samples_t *samples);
-
-void perf_samples_cleanup(perf_samples_t *samples);
+/* An array of so many, until the run ends (scope.h) */
+perf_samples_t *perf_samples_create(size_t count);
 
 void perf_samples_add(perf_samples_t *samples, double nsec);
 
@@ -30,10 +29,5 @@ double perf_samples_median(perf_samples_t *samples);
 /* Add PREFIX_min_us, _p50_us, _p90_us, _p99_us and _max_us; needs a sample */
 void perf_samples_report(perf_samples_t *samples, const char *prefix,
                          perf_record_t *record);
-
-/* Add "seconds", the rates, and the samples as the latencies */
-void perf_samples_report_speed(perf_samples_t *samples, uint64_t messages,
-                               size_t size, uint64_t elapsed_ns,
-                               perf_record_t *record);
 
 #endif

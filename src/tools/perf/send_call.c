@@ -6,10 +6,13 @@
 /* The host time of one send call, plain and stream-aware, in five states */
 
 #include "case.h"
+#include "conn.h"
+#include "evidence.h"
 #include "pair.h"
 #include "rank.h"
 #include "record.h"
 #include "samples.h"
+#include "scope.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_kernels.h>
@@ -102,7 +105,7 @@ static void perf_call_complete(perf_call_t *call, perf_sync_t sync,
 /* Returns the other stream's request, or NULL */
 static void *perf_call_enter_state(perf_call_t *call)
 {
-    const test_kernels_t *kernels = &call->pair.kernels;
+    const test_kernels_t *kernels = call->pair.kernels;
     CUstream stream               = call->streams[PERF_CALL_TIMED_SLOT];
     void *other                   = NULL;
 
@@ -186,17 +189,16 @@ static void perf_call_add_field(const perf_call_t *call, const char *name,
 static void perf_call_run_state(perf_call_t *call, const perf_case_t *params,
                                 perf_record_t *record)
 {
-    unsigned num_kinds = (call->state >= PERF_CALL_BUSY) ?
-                                 PERF_CALL_STREAM_SYNC :
-                                 PERF_CALL_KIND_LAST;
-    uint64_t warmup    = PERF_CASE_COUNT(params, warmup);
-    perf_samples_t samples[PERF_CALL_KIND_LAST];
+    unsigned num_kinds      = (call->state >= PERF_CALL_BUSY) ?
+                                      PERF_CALL_STREAM_SYNC :
+                                      PERF_CALL_KIND_LAST;
+    uint64_t warmup         = PERF_CASE_COUNT(params, warmup);
+    perf_samples_t *samples = perf_samples_create(num_kinds);
     double medians[PERF_CALL_KIND_LAST];
-    uint64_t start_ns, elapsed_ms, i;
+    uint64_t start_ns, i;
     unsigned turn, kind;
 
     for (kind = 0; kind < num_kinds; ++kind) {
-        perf_samples_init(&samples[kind]);
         for (i = 0; i < warmup; ++i) {
             perf_call_measure(call, kind);
             perf_rank_progress("warm-up", i, warmup, perf_time_ns());
@@ -213,18 +215,14 @@ static void perf_call_run_state(perf_call_t *call, const perf_case_t *params,
         }
 
         ++i;
-        elapsed_ms = (perf_time_ns() - start_ns) / 1000000;
         perf_rank_progress("state", call->state + 1, PERF_CALL_STATE_LAST,
                            perf_time_ns());
-    } while ((params->iterations == PERF_AUTO) ?
-                     (elapsed_ms < params->duration_ms) :
-                     (i < params->iterations));
+    } while (!perf_case_is_over(params, i, perf_time_ns() - start_ns));
 
     for (kind = 0; kind < num_kinds; ++kind) {
         medians[kind] = perf_samples_median(&samples[kind]) / 1e3;
         perf_call_add_field(call, perf_call_kinds[kind], "_us", medians[kind],
                             record);
-        perf_samples_cleanup(&samples[kind]);
     }
 
     perf_call_add_field(call, "added", "_us",
@@ -240,10 +238,10 @@ static void perf_call_run_client(perf_call_t *call, const perf_case_t *params,
     size_t slot;
 
     for (slot = 0; slot < PERF_CALL_SLOTS; ++slot) {
-        PERF_CUDA(cuStreamCreate(&call->streams[slot], CU_STREAM_NON_BLOCKING));
+        call->streams[slot] = perf_scope_stream();
     }
 
-    perf_pair_begin_pass(&call->pair);
+    perf_conn_recv_token(&call->pair.conn);
     for (call->state = 0; call->state < PERF_CALL_BUSY_PROGRESS;
          ++call->state) {
         perf_call_run_state(call, params, record);
@@ -255,10 +253,6 @@ static void perf_call_run_client(perf_call_t *call, const perf_case_t *params,
     call->stop_progress = 1;
     PERF_PTHREAD(pthread_join(thread, NULL));
     perf_pair_end_pass(&call->pair);
-
-    for (slot = 0; slot < PERF_CALL_SLOTS; ++slot) {
-        PERF_CUDA(cuStreamDestroy(call->streams[slot]));
-    }
 
     perf_record_add_number(
             record, "msg_rate",
@@ -273,15 +267,15 @@ static void perf_send_call_run(const perf_case_t *params, perf_record_t *record)
     perf_call_t call = {0};
 
     perf_pair_open(&call.pair, params, PERF_CALL_SLOTS, UCS_THREAD_MODE_MULTI);
-    perf_pair_start_counting(&call.pair);
-    if (call.pair.is_client) {
+    perf_evidence_read_counters(&call.pair.conn.before);
+    if (call.pair.conn.is_client) {
         perf_call_run_client(&call, params, record);
     } else {
         perf_pair_receive_pass(&call.pair, 0);
     }
 
     perf_pair_report_transport(&call.pair, call.messages, record);
-    perf_pair_close(&call.pair);
+    perf_conn_close(&call.pair.conn);
 }
 
 /* clang-format off */

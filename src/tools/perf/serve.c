@@ -9,6 +9,7 @@
 #include "rank.h"
 #include "record.h"
 #include "registry.h"
+#include "scope.h"
 #include "util.h"
 #include "wire.h"
 
@@ -96,6 +97,7 @@ void perf_serve(int fd, const perf_options_t *options)
         }
 
         params.test->run(&params, &record);
+        perf_scope_end();
         perf_serve_describe(device, gpu, &record);
         perf_rank_send(PERF_MSG_RESULT, record.fields,
                        record.count * sizeof(*record.fields));

@@ -20,6 +20,12 @@ static const perf_option_t perf_sleeper_copies = {
     .defaults = "21", .help = "queued puts, all of one buffer"};
 /* clang-format on */
 
+static void perf_sleeper_plan(perf_program_t *program)
+{
+    /* The times of one copy alone */
+    program->state = perf_samples_create(1);
+}
+
 /* Polled, so that no wake-up hides in the yardstick */
 static void perf_sleeper_time_one_copy(perf_program_t *program)
 {
@@ -31,8 +37,7 @@ static void perf_sleeper_time_one_copy(perf_program_t *program)
         ucp_worker_progress(flow->conn->worker);
     }
 
-    perf_program_sample(program, &program->reference,
-                        perf_time_ns() - start_ns);
+    perf_program_sample(program, program->state, perf_time_ns() - start_ns);
     perf_flow_finish(flow);
 }
 
@@ -48,7 +53,7 @@ static void perf_sleeper_time_wake_up(perf_program_t *program)
     }
 
     PERF_CONN_WAIT(flow->conn, flow->pending < copies);
-    perf_program_sample(program, &program->latency, perf_time_ns() - start_ns);
+    perf_program_sample(program, program->latency, perf_time_ns() - start_ns);
     perf_flow_finish(flow);
 }
 
@@ -65,13 +70,14 @@ static void perf_sleeper_round(perf_program_t *program)
 
 static void perf_sleeper_report(perf_program_t *program, perf_record_t *record)
 {
-    perf_samples_report(&program->reference, "copy", record);
+    perf_samples_report(program->state, "copy", record);
     perf_record_add_number(record, "wake_ratio",
-                           perf_samples_median(&program->latency) /
-                                   perf_samples_median(&program->reference));
+                           perf_samples_median(program->latency) /
+                                   perf_samples_median(program->state));
 }
 
 static const perf_scenario_t perf_sleeper = {.op     = PERF_FLOW_PUT,
+                                             .plan   = perf_sleeper_plan,
                                              .round  = perf_sleeper_round,
                                              .report = perf_sleeper_report};
 

@@ -12,6 +12,7 @@
 #include "parse.h"
 #include "program.h"
 #include "rank.h"
+#include "scope.h"
 #include "util.h"
 #include "wire.h"
 
@@ -58,7 +59,7 @@ static void perf_traffic_shift(perf_program_t *program)
 static void perf_traffic_mix(perf_program_t *program)
 {
     perf_flow_shape_t *shape = &program->shape;
-    size_t *sizes            = perf_alloc(shape->num_slots, sizeof(*sizes));
+    size_t *sizes = perf_scope_alloc(shape->num_slots, sizeof(*sizes));
     size_t slot;
 
     sizes[0] = shape->size;
@@ -66,8 +67,7 @@ static void perf_traffic_mix(perf_program_t *program)
         sizes[slot] = pow(shape->size, ldexp(perf_hash(slot) >> 32, -32));
     }
 
-    shape->sizes             = sizes;
-    program->scenario_memory = sizes;
+    shape->sizes = sizes;
 }
 
 static void *perf_traffic_work(void *arg)
@@ -76,12 +76,9 @@ static void *perf_traffic_work(void *arg)
     perf_flow_t *flows            = worker->flows;
     uint64_t batch;
     size_t i;
-    int error;
 
     PERF_CUDA(cuCtxSetCurrent(worker->context));
-    error = pthread_barrier_wait(worker->start);
-    perf_check_errno((error == PTHREAD_BARRIER_SERIAL_THREAD) ? 0 : error,
-                     "pthread_barrier_wait");
+    pthread_barrier_wait(worker->start);
 
     perf_flow_meet(flows, worker->num_flows);
     worker->start_ns = perf_time_ns();
@@ -145,8 +142,7 @@ static uint64_t perf_traffic_run_workers(perf_program_t *program,
 static void perf_traffic_round(perf_program_t *program)
 {
     /* Every flow has two ends */
-    size_t num_flows = program->num_conns * program->flows_per_conn *
-                       perf_rank_count() / 2;
+    size_t num_flows = program->num_flows * perf_rank_count() / 2;
     uint64_t batches = perf_case_option(program->params, &perf_traffic_batches);
     uint64_t elapsed_ns[PERF_MAX_RANKS];
     double slowest_ns = 0;
@@ -164,7 +160,7 @@ static void perf_traffic_round(perf_program_t *program)
     }
 
     perf_program_sample(
-            program, &program->latency,
+            program, program->latency,
             slowest_ns / (num_flows * batches * program->shape.num_slots));
 }
 

@@ -6,11 +6,13 @@
 #include "util.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -83,6 +85,15 @@ void perf_check_ucx(ucs_status_t status, const char *call)
     }
 }
 
+int perf_check_request(ucs_status_ptr_t request, const char *call)
+{
+    if (UCS_PTR_IS_ERR(request)) {
+        perf_check_ucx(UCS_PTR_STATUS(request), call);
+    }
+
+    return request != NULL;
+}
+
 void perf_check_errno(int error, const char *call)
 {
     if (error != 0) {
@@ -137,6 +148,26 @@ void perf_sleep_until(uint64_t time_ns)
     } while (error == EINTR);
 
     perf_check_errno(error, "clock_nanosleep");
+}
+
+int perf_poll(struct pollfd *fds, unsigned count, int timeout_ms)
+{
+    int ready = TEMP_FAILURE_RETRY(poll(fds, count, timeout_ms));
+
+    perf_check_errno((ready < 0) ? errno : 0, "poll");
+    return ready > 0;
+}
+
+pid_t perf_fork(void)
+{
+    pid_t pid = fork();
+
+    perf_check_errno((pid < 0) ? errno : 0, "fork");
+    if (pid == 0) {
+        PERF_SYSCALL(prctl(PR_SET_PDEATHSIG, SIGKILL));
+    }
+
+    return pid;
 }
 
 int perf_wait_child(pid_t pid, unsigned timeout, int *status)

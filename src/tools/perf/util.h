@@ -11,6 +11,7 @@
 
 #include <cuda.h>
 #include <errno.h>
+#include <poll.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -47,6 +48,9 @@ void perf_check_cuda(CUresult result, const char *call);
 
 void perf_check_ucx(ucs_status_t status, const char *call);
 
+/* Whether the call gave a request, rather than completing at once */
+int perf_check_request(ucs_status_ptr_t request, const char *call);
+
 void perf_check_errno(int error, const char *call);
 
 /* Zeroed memory; never NULL */
@@ -61,6 +65,12 @@ FILE *perf_open_text(char **text, size_t *length);
 uint64_t perf_time_ns(void);
 
 void perf_sleep_until(uint64_t time_ns);
+
+/* Whether any descriptor is ready; a signal does not end the wait */
+int perf_poll(struct pollfd *fds, unsigned count, int timeout_ms);
+
+/* As fork(); the child dies with its parent */
+pid_t perf_fork(void);
 
 /* Kills it and returns 0 if the seconds run out; a timeout of 0 never does */
 int perf_wait_child(pid_t pid, unsigned timeout, int *status);

@@ -34,7 +34,7 @@ expect_json 'length == 4 and all(.size == 65536 and .messages > 0 and
 
 expect 1 env FAULT=no-wait ./faulty_perftest -l --verify -t compute_send -T 1 \
     --sync aware --kernel 1000000 -O 1 -n 1 -w 0
-expect_text "$err" "server: wrong data: .* but the kernel wrote"
+expect_text "$err" "server: wrong data: byte .* of a kernel's output"
 
 expect 0 ucx_cuda_perftest -l --verify --json -n 2 -w 0 -s 20001 \
     -t send_call,beside_kernel,many_waiting --long-kernel 50 \

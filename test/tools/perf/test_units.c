@@ -11,6 +11,7 @@
 #include <tools/perf/registry.h>
 #include <tools/perf/report.h>
 #include <tools/perf/samples.h>
+#include <tools/perf/scope.h>
 #include <tools/perf/settings.h>
 #include <tools/perf/util.h>
 #include <tools/perf/wire.h>
@@ -220,18 +221,17 @@ END_TEST
 START_TEST(percentiles_are_right)
 {
     /* The second count is more than is kept, and arrives in rising order */
-    unsigned count       = (_i == 0) ? 100 : 1000000;
-    double tolerance     = (_i == 0) ? 1e-9 : (count / 100.0);
-    perf_record_t record = {0};
-    perf_samples_t samples;
+    unsigned count          = (_i == 0) ? 100 : 1000000;
+    double tolerance        = (_i == 0) ? 1e-9 : (count / 100.0);
+    perf_record_t record    = {0};
+    perf_samples_t *samples = perf_samples_create(1);
     unsigned i;
 
-    perf_samples_init(&samples);
     for (i = 1; i <= count; ++i) {
-        perf_samples_add(&samples, i * 1e3);
+        perf_samples_add(samples, i * 1e3);
     }
 
-    perf_samples_report(&samples, "t", &record);
+    perf_samples_report(samples, "t", &record);
     ck_assert_double_eq(perf_record_number(&record, "t_min_us"), 1);
     ck_assert_double_eq(perf_record_number(&record, "t_max_us"), count);
     ck_assert_double_eq_tol(perf_record_number(&record, "t_p50_us"),
@@ -239,7 +239,7 @@ START_TEST(percentiles_are_right)
     ck_assert_double_eq_tol(perf_record_number(&record, "t_p99_us"),
                             count * 0.99, tolerance);
     perf_record_cleanup(&record);
-    perf_samples_cleanup(&samples);
+    perf_scope_end();
 }
 END_TEST
 
@@ -356,39 +356,41 @@ START_TEST(verifier_finds_the_wrong_byte)
     } places[] = {
             {0, -PERF_BUFFER_GUARD}, {0, 0},    {0, size}, {1, size / 2},
             {1, size - 1},           {1, size}, {2, 0},    {2, size + 255}};
-    perf_buffer_t source, target;
+    const perf_case_t params = {.test = perf_test_find("tag_bw")};
+    test_allocator_t *allocator;
+    perf_buffer_t *source, *target;
     perf_mismatch_t bad;
     size_t i, offset;
 
     test_use_device(0);
-    perf_buffer_create(&source, size, 3);
-    perf_buffer_create(&target, size, 3);
-    perf_buffer_fill(&source, 7);
-    perf_buffer_poison(&target, 7);
+    allocator = perf_allocator_create(&params);
+    source    = perf_buffer_create(allocator, size, 3, 0);
+    target    = perf_buffer_create(allocator, size, 3, 0);
+    perf_buffer_fill(source, 7);
+    perf_buffer_poison(target, 7);
 
     for (i = 0; i < 2; ++i) {
-        ck_assert(!perf_buffer_check(&target, 7, i + 1, &bad));
+        ck_assert(!perf_buffer_check(target, 7, i + 1, &bad));
         ck_assert_uint_eq(bad.slot, i);
         ck_assert_int_eq(bad.offset, 0);
 
-        offset = perf_buffer_offset(&source, i);
-        copy_on_gpu(target.base + offset, source.base + offset, size);
-        ck_assert(perf_buffer_check(&target, 7, i + 1, &bad));
+        offset = perf_buffer_offset(source, i);
+        copy_on_gpu(target->base + offset, source->base + offset, size);
+        ck_assert(perf_buffer_check(target, 7, i + 1, &bad));
     }
 
     for (i = 0; i < TEST_ARRAY_SIZE(places); ++i) {
-        offset = perf_buffer_offset(&target, places[i].slot) + places[i].offset;
-        flip_bit(target.base + offset);
-        ck_assert(!perf_buffer_check(&target, 7, 2, &bad));
+        offset = perf_buffer_offset(target, places[i].slot) + places[i].offset;
+        flip_bit(target->base + offset);
+        ck_assert(!perf_buffer_check(target, 7, 2, &bad));
         ck_assert_uint_eq(bad.slot, places[i].slot);
         ck_assert_int_eq(bad.offset, places[i].offset);
         ck_assert_uint_eq(bad.found, bad.expected ^ 1);
-        flip_bit(target.base + offset);
+        flip_bit(target->base + offset);
     }
 
-    ck_assert(perf_buffer_check(&target, 7, 2, &bad));
-    perf_buffer_destroy(&source);
-    perf_buffer_destroy(&target);
+    ck_assert(perf_buffer_check(target, 7, 2, &bad));
+    perf_scope_end();
 }
 END_TEST
 
