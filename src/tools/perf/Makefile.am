@@ -15,12 +15,12 @@ libperf_la_SOURCES = \
 	group.h host_memory.c laps.c laps.h launcher.c launcher.h lone_put.c \
 	main.c many_waiting.c module.c module.h names.c names.h one_process.c \
 	options.h ordered_hop.c p2p.c p2p.h p2p_ops.c p2p_setup.c paged_cache.c \
-	pair.c pair.h pair_receive.c parse.c parse.h peer_frees.c plan.c plan.h \
+	pair.c pair.h pair_receive.c parse.c parse.h peer_frees.c plan.c \
 	program.c program.h rank.c rank.h record.c record.h registry.c \
 	registry.h report.h runner.c runner.h samples.c samples.h scope.c \
 	scope.h send_call.c serve.c serve.h settings.c settings.h sleeper.c \
-	table.c traffic.c usage.c usage.h util.c util.h verdict.c verdict.h \
-	wire.c wire.h
+	table.c traffic.c usage.c util.c util.h verdict.c verdict.h wire.c \
+	wire.h
 
 LDADD = libperf.la gpu/libtestkernels.la \
 	$(top_builddir)/src/ucp_ext/libucp_ext.la \

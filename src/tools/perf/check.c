@@ -30,23 +30,19 @@ static int perf_check_run(perf_check_step_t step, const char *name,
     }
 
     if (!perf_wait_child(pid, options->timeout, &status)) {
-        perf_verdict_print(PERF_VERDICT_PROBLEM,
-                           "%s did not end within %u s (see --timeout)", name,
-                           options->timeout);
+        PERF_PROBLEM("%s did not end within %u s (see --timeout)", name,
+                     options->timeout);
     } else if (WIFSIGNALED(status)) {
-        perf_verdict_print(PERF_VERDICT_PROBLEM, "%s crashed: %s", name,
-                           strsignal(WTERMSIG(status)));
+        PERF_PROBLEM("%s crashed: %s", name, strsignal(WTERMSIG(status)));
     } else if (WEXITSTATUS(status) == EXIT_SUCCESS) {
         return 1;
     } else if (WEXITSTATUS(status) == PERF_CHECK_EXPLAINED) {
         return 0;
     } else {
-        perf_verdict_print(PERF_VERDICT_PROBLEM,
-                           "%s failed with the error on stderr", name);
+        PERF_PROBLEM("%s failed with the error on stderr", name);
     }
 
-    perf_verdict_print(PERF_VERDICT_FIX,
-                       "UCX_LOG_LEVEL=debug shows how far it gets");
+    PERF_FIX("UCX_LOG_LEVEL=debug shows how far it gets");
     return 0;
 }
 

@@ -310,9 +310,8 @@ int perf_check_all_gpus(const perf_options_t *options)
     free(text);
 
     if (all.slow > 0) {
-        perf_verdict_print(PERF_VERDICT_WARNING,
-                           "cuda_rc is slower than stock in the cells marked "
-                           "SLOW; if the GPUs were idle, please report it");
+        PERF_WARNING("cuda_rc is slower than stock in the cells marked "
+                     "SLOW; if the GPUs were idle, please report it");
     }
 
     return (all.failures == 0) && (all.indirect == 0);

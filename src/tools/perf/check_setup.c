@@ -4,6 +4,7 @@
  */
 
 #include "check_steps.h"
+#include "gpus.h"
 #include "module.h"
 #include "options.h"
 #include "parse.h"
@@ -24,45 +25,36 @@
 static void perf_check_explain_no_gpu(CUresult result)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    const char *text;
 
-    if (cuGetErrorString(result, &text) != CUDA_SUCCESS) {
-        text = "unknown error";
-    }
 
-    perf_verdict_print(PERF_VERDICT_PROBLEM, "no GPU works: %s (CUDA error %d)",
-                       text, result);
+    PERF_PROBLEM("no GPU works: %s (CUDA error %d)", perf_cuda_error(result),
+                 result);
     if (result == CUDA_ERROR_STUB_LIBRARY) {
-        perf_verdict_print(PERF_VERDICT_FIX,
-                           "take the toolkit's stubs out of LD_LIBRARY_PATH");
+        PERF_FIX("take the toolkit's stubs out of LD_LIBRARY_PATH");
     } else if ((visible != NULL) && ((result == CUDA_ERROR_NO_DEVICE) ||
                                      (result == CUDA_ERROR_INVALID_DEVICE))) {
-        perf_verdict_print(PERF_VERDICT_FIX,
-                           "unset CUDA_VISIBLE_DEVICES, which is '%s'",
-                           visible);
+        PERF_FIX("unset CUDA_VISIBLE_DEVICES, which is '%s'", visible);
     } else {
-        perf_verdict_print(PERF_VERDICT_FIX,
-                           "get nvidia-smi to list a GPU here; a container or "
-                           "a batch job must ask for one");
+        PERF_FIX("get nvidia-smi to list a GPU here; a container or "
+                 "a batch job must ask for one");
     }
 }
 
 static int perf_check_gpu(int ordinal, int count, int driver)
 {
     char name[PERF_TEXT_MAX];
-    CUdevice device;
+
 
     if (ordinal >= count) {
-        perf_verdict_print(PERF_VERDICT_PROBLEM, "there is no GPU %d", ordinal);
-        perf_verdict_print(PERF_VERDICT_FIX, "give --gpu a number below %d",
-                           count);
+        PERF_PROBLEM("there is no GPU %d", ordinal);
+        PERF_FIX("give --gpu a number below %d", count);
         return 0;
     }
 
-    PERF_CUDA(cuDeviceGet(&device, ordinal));
-    PERF_CUDA(cuDeviceGetName(name, sizeof(name), device));
+
     perf_verdict_print("GPU", "%d of %d: %s, driver for CUDA %d.%d", ordinal,
-                       count, name, UCX_CUDA_VERSION_ARGS(driver));
+                       count, perf_gpus_name(ordinal, name),
+                       UCX_CUDA_VERSION_ARGS(driver));
     return 1;
 }
 
@@ -117,19 +109,16 @@ int perf_check_module(void)
     }
 
     /* The loader serves every UCX, and says why if it cannot load the module */
-    perf_verdict_print(PERF_VERDICT_PROBLEM,
-                       "UCX did not load " PERF_RC_MODULE);
+    PERF_PROBLEM("UCX did not load " PERF_RC_MODULE);
     if ((preload != NULL) && (strstr(preload, PERF_CHECK_LOADER) != NULL)) {
-        perf_verdict_print(PERF_VERDICT_FIX,
-                           "see the loader's error on stderr");
+        PERF_FIX("see the loader's error on stderr");
         return 0;
     }
 
     perf_check_directory(dlsym(RTLD_DEFAULT, "ucp_ext_worker_create"),
                          directory);
-    perf_verdict_print(PERF_VERDICT_FIX, "export LD_PRELOAD=%s/ucx/%s%s",
-                       directory, PERF_CHECK_LOADER,
-                       (preload != NULL) ? ":$LD_PRELOAD" : "");
+    PERF_FIX("export LD_PRELOAD=%s/ucx/%s%s", directory, PERF_CHECK_LOADER,
+             (preload != NULL) ? ":$LD_PRELOAD" : "");
     return 0;
 }
 

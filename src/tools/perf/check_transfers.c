@@ -37,17 +37,15 @@ static void perf_check_advise(void)
         for (i = 0; i < ucs_static_array_size(perf_check_steering); ++i) {
             if (strncmp(*variable, perf_check_steering[i],
                         strlen(perf_check_steering[i])) == 0) {
-                perf_verdict_print(PERF_VERDICT_FIX, "unset %.*s",
-                                   (int)strcspn(*variable, "="), *variable);
+                PERF_FIX("unset %.*s", (int)strcspn(*variable, "="), *variable);
                 found = 1;
             }
         }
     }
 
     if (!found) {
-        perf_verdict_print(PERF_VERDICT_FIX,
-                           "export UCX_PROTO_INFO=y to see UCP's choices; two "
-                           "GPUs need peer access");
+        PERF_FIX("export UCX_PROTO_INFO=y to see UCP's choices; two "
+                 "GPUs need peer access");
     }
 }
 
@@ -67,11 +65,9 @@ int perf_check_transfers(const perf_options_t *options)
         perf_group_run(params, &record);
         if (strcmp(perf_record_text(&record, "transport"), PERF_RC_TRANSPORT) !=
             0) {
-            perf_verdict_print(PERF_VERDICT_PROBLEM,
-                               "for %s of %s, UCP chose %s (path: %s)",
-                               params->name, size,
-                               perf_record_text(&record, "transport"),
-                               perf_record_text(&record, "path"));
+            PERF_PROBLEM("for %s of %s, UCP chose %s (path: %s)", params->name,
+                         size, perf_record_text(&record, "transport"),
+                         perf_record_text(&record, "path"));
             passed = 0;
         }
 

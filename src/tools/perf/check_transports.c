@@ -102,11 +102,10 @@ static void perf_check_need(perf_transports_t *transports, const char *name,
 {
     transports->failed |= !perf_names_contain(transports->in_use, name);
     if (perf_check_is_dropped(transports, name)) {
-        perf_check_blame(transports, PERF_VERDICT_PROBLEM, name, consequence);
+        perf_check_blame(transports, "Problem", name, consequence);
     } else if (!perf_names_contain(transports->in_use, name)) {
-        perf_verdict_print(PERF_VERDICT_PROBLEM, "UCP has no device for %s",
-                           name);
-        perf_verdict_print(PERF_VERDICT_FIX, "%s", remedy);
+        PERF_PROBLEM("UCP has no device for %s", name);
+        PERF_FIX("%s", remedy);
     }
 }
 
@@ -130,24 +129,21 @@ static void perf_check_messages(perf_transports_t *transports)
     }
 
     if (has_some) {
-        perf_verdict_print(PERF_VERDICT_WARNING,
-                           "no transport is fit for control messages in peer "
-                           "error mode, which Dask and NIXL use");
+        PERF_WARNING("no transport is fit for control messages in peer "
+                     "error mode, which Dask and NIXL use");
     } else {
         transports->failed = 1;
-        perf_verdict_print(PERF_VERDICT_PROBLEM,
-                           "no transport is left for UCP's control messages, "
-                           "which cuda_rc does not carry");
+        PERF_PROBLEM("no transport is left for UCP's control messages, "
+                     "which cuda_rc does not carry");
     }
 
     if (perf_check_has_messages(transports->with_all, has_some)) {
         transports->blames_setting = 1;
     } else if (has_some) {
-        perf_verdict_print(PERF_VERDICT_FIX,
-                           "let UCX_NET_DEVICES name a device that is up; "
-                           "lo is enough on one machine");
+        PERF_FIX("let UCX_NET_DEVICES name a device that is up; "
+                 "lo is enough on one machine");
     } else {
-        perf_verdict_print(PERF_VERDICT_FIX, "export UCX_SHM_DEVICES=all");
+        PERF_FIX("export UCX_SHM_DEVICES=all");
     }
 }
 
@@ -171,7 +167,7 @@ static void perf_check_gpu_transports(perf_transports_t *transports,
 
     if (!perf_names_contain(transports->with_all, PERF_RC_TRANSPORT) &&
         perf_check_is_dropped(transports, "cuda_ipc")) {
-        perf_check_blame(transports, PERF_VERDICT_PROBLEM, "cuda_ipc",
+        perf_check_blame(transports, "Problem", "cuda_ipc",
                          ", which must stay enabled while cuda_rc stays out");
     }
 }
@@ -184,7 +180,7 @@ static void perf_check_network(perf_transports_t *transports)
     perf_names_remove(dropped,
                       PERF_CHECK_LOCAL_COPIES "," PERF_CHECK_SHARED_MEMORY);
     if (perf_names_remove(dropped, transports->in_use)) {
-        perf_check_blame(transports, PERF_VERDICT_WARNING, dropped,
+        perf_check_blame(transports, "Warning", dropped,
                          ", which UCP would use here to reach other machines");
     }
 }
@@ -196,9 +192,8 @@ static void perf_check_advise_all(void)
 
     PERF_SYSCALL(unsetenv("UCX_TLS"));
     perf_check_read_setting(from_files);
-    perf_verdict_print(PERF_VERDICT_FIX, "%s",
-                       (strcmp(from_files, "all") == 0) ? "unset UCX_TLS" :
-                                                          "export UCX_TLS=all");
+    PERF_FIX("%s", (strcmp(from_files, "all") == 0) ? "unset UCX_TLS" :
+                                                      "export UCX_TLS=all");
 }
 
 /* By UCX's own parser, which knows ucx.conf and every way to write yes */
@@ -223,11 +218,10 @@ static void perf_check_shared_memory_errors(void)
 
     for (i = 0; i < ucs_static_array_size(variables); ++i) {
         if (perf_check_is_on(variables[i] + strlen("UCX_"))) {
-            perf_verdict_print(PERF_VERDICT_WARNING,
-                               "%s is on: one kill -9 of a peer can hang the "
-                               "survivor for all its peers, with stock UCX too",
-                               variables[i]);
-            perf_verdict_print(PERF_VERDICT_FIX, "export %s=n", variables[i]);
+            PERF_WARNING("%s is on: one kill -9 of a peer can hang the "
+                         "survivor for all its peers, with stock UCX too",
+                         variables[i]);
+            PERF_FIX("export %s=n", variables[i]);
         }
     }
 }

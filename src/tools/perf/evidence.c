@@ -5,6 +5,7 @@
 
 #include "evidence.h"
 #include "module.h"
+#include "names.h"
 #include "rank.h"
 #include "util.h"
 
@@ -101,20 +102,19 @@ void perf_evidence_update_protocol(void *request, char protocol[PERF_TEXT_MAX])
 
 /* Join the transports of a protocol's TRANSPORT/DEVICE words with '+' */
 static void perf_evidence_list_lanes(const char *protocol,
-                                     char transports[PERF_TEXT_MAX])
+                                     char lanes[PERF_NAMES_MAX])
 {
     const char *word = strstr(protocol, " length ");
-    size_t used      = 0;
-    size_t length;
+    char name[PERF_NAME_MAX], end;
 
-    transports[0] = '\0';
-    for (; word != NULL; word = strchr(word, ' ')) {
-        length = strcspn(++word, " /");
-        if ((word[length] == '/') && (used + length + 1 < PERF_TEXT_MAX) &&
-            (memmem(transports, used, word, length) == NULL)) {
-            used += snprintf(transports + used, PERF_TEXT_MAX - used, "%s%.*s",
-                             (used > 0) ? "+" : "", (int)length, word);
+    for (; word != NULL; word = strchr(word + 1, ' ')) {
+        if ((sscanf(word, " %47[^ /]%c", name, &end) == 2) && (end == '/')) {
+            perf_names_add(lanes, name);
         }
+    }
+
+    while ((lanes = strchr(lanes, ',')) != NULL) {
+        *lanes = '+';
     }
 }
 
@@ -166,11 +166,11 @@ static const char *perf_evidence_stager(const char *protocol)
 void perf_evidence_report_transport(const char *protocol, double rc_bytes,
                                     double payload, perf_record_t *record)
 {
-    const char *path     = perf_evidence_path(protocol);
-    const char *stager   = perf_evidence_stager(protocol);
-    const char *evidence = "protocol";
-    char lanes[PERF_TEXT_MAX];
-    const char *transport = lanes;
+    const char *path           = perf_evidence_path(protocol);
+    const char *stager         = perf_evidence_stager(protocol);
+    const char *evidence       = "protocol";
+    char lanes[PERF_NAMES_MAX] = "";
+    const char *transport      = lanes;
 
     perf_evidence_list_lanes(protocol, lanes);
     if (rc_bytes >= payload) {

@@ -4,7 +4,6 @@
  */
 
 #include "gpus.h"
-#include "record.h"
 #include "util.h"
 
 #include <common/driver_version.h>
@@ -34,6 +33,12 @@ int perf_gpus_count(void)
     return count;
 }
 
+const char *perf_gpus_name(int gpu, char name[PERF_TEXT_MAX])
+{
+    PERF_CUDA(cuDeviceGetName(name, PERF_TEXT_MAX, perf_gpus_device(gpu)));
+    return name;
+}
+
 /* CUDA tells only its own version, and the kernel module the driver's */
 static void perf_gpus_describe_driver(FILE *stream)
 {
@@ -59,10 +64,10 @@ void perf_gpus_describe(FILE *stream, int count)
 
     perf_gpus_describe_driver(stream);
     for (gpu = 0; gpu < count; ++gpu) {
-        PERF_CUDA(cuDeviceGetName(name, sizeof(name), perf_gpus_device(gpu)));
         PERF_CUDA(cuDeviceGetPCIBusId(bus_id, sizeof(bus_id),
                                       perf_gpus_device(gpu)));
-        fprintf(stream, "- GPU %d: %s, at %s\n", gpu, name, bus_id);
+        fprintf(stream, "- GPU %d: %s, at %s\n", gpu, perf_gpus_name(gpu, name),
+                bus_id);
     }
 }
 

@@ -6,6 +6,8 @@
 #ifndef PERF_GPUS_H_
 #define PERF_GPUS_H_
 
+#include "record.h"
+
 #include <tools/perf/gpu/test_alloc.h>
 
 #include <stdio.h>
@@ -23,5 +25,7 @@ int perf_gpus_are_peers(int first, int second);
 
 /* Whether the GPU has this allocator, with handles for other processes */
 int perf_gpus_can_share(int gpu, test_alloc_kind_t kind);
+
+const char *perf_gpus_name(int gpu, char name[PERF_TEXT_MAX]);
 
 #endif

@@ -17,7 +17,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -148,22 +147,6 @@ static void perf_group_exec(int fd)
     _exit(EXIT_FAILURE);
 }
 
-static void perf_group_spawn(unsigned rank)
-{
-    int fds[2];
-    pid_t pid;
-
-    PERF_SYSCALL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds));
-    pid = perf_fork();
-    if (pid == 0) {
-        perf_group_exec(fds[1]);
-    }
-
-    close(fds[1]);
-    perf_group.fds[rank]  = fds[0];
-    perf_group.pids[rank] = pid;
-}
-
 static void perf_group_send_setup(unsigned rank)
 {
     const perf_list_t *gpus = &perf_group.options->gpus;
@@ -195,8 +178,9 @@ void perf_group_start(const perf_options_t *options, const char *variant,
         if ((rank == PERF_RANK_SERVER) && (options->host != NULL)) {
             perf_group.fds[rank] = perf_wire_connect(
                     options->host, options->port, options->family);
-        } else {
-            perf_group_spawn(rank);
+        } else if ((perf_group.pids[rank] = perf_wire_fork(
+                            &perf_group.fds[rank])) == 0) {
+            perf_group_exec(perf_group.fds[rank]);
         }
 
         perf_group_send_setup(rank);

@@ -8,10 +8,8 @@
 #include "check_steps.h"
 #include "controller.h"
 #include "options.h"
-#include "plan.h"
 #include "serve.h"
 #include "settings.h"
-#include "usage.h"
 #include "util.h"
 #include "wire.h"
 

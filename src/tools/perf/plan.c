@@ -3,13 +3,14 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "plan.h"
 #include "buffer.h"
 #include "case.h"
+#include "options.h"
 #include "parse.h"
 #include "program.h"
 #include "record.h"
 #include "registry.h"
+#include "settings.h"
 #include "util.h"
 
 #include <tools/perf/gpu/test_alloc.h>

@@ -10,7 +10,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 /* The group reports a hang itself, unless it is stuck waiting for an exit */
@@ -51,22 +50,14 @@ static void perf_runner_serve(int fd, const perf_options_t *options,
 void perf_runner_start(perf_runner_t *runner, const perf_options_t *options,
                        const char *variant)
 {
-    int fds[2];
-    pid_t pid;
-
-    PERF_SYSCALL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds));
-    pid = perf_fork();
-    if (pid == 0) {
+    *runner = (perf_runner_t){.variant = variant, .timeout = options->timeout};
+    runner->pid = perf_wire_fork(&runner->fd);
+    if (runner->pid == 0) {
         /* Not exit(): its handlers belong to the caller's CUDA driver */
-        perf_runner_serve(fds[1], options, variant);
+        perf_runner_serve(runner->fd, options, variant);
         _exit(EXIT_SUCCESS);
     }
 
-    close(fds[1]);
-    *runner = (perf_runner_t){.variant = variant,
-                              .pid     = pid,
-                              .fd      = fds[0],
-                              .timeout = options->timeout};
     perf_wire_set_timeout(runner->fd, PERF_RUNNER_TIMEOUTS * runner->timeout);
 }
 

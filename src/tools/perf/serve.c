@@ -5,6 +5,7 @@
 
 #include "serve.h"
 #include "case.h"
+#include "gpus.h"
 #include "parse.h"
 #include "rank.h"
 #include "record.h"
@@ -29,14 +30,12 @@ static void perf_serve_pin(unsigned cpu)
     }
 }
 
-static CUdevice perf_serve_open_gpu(int ordinal)
+static void perf_serve_open_gpu(int ordinal)
 {
     CUcontext context;
     CUdevice device;
-    int count;
+    int count = perf_gpus_count();
 
-    PERF_CUDA(cuInit(0));
-    PERF_CUDA(cuDeviceGetCount(&count));
     if (ordinal >= count) {
         perf_fatal("--gpu: there is no GPU %d; CUDA sees %d", ordinal, count);
     }
@@ -44,11 +43,9 @@ static CUdevice perf_serve_open_gpu(int ordinal)
     PERF_CUDA(cuDeviceGet(&device, ordinal));
     PERF_CUDA(cuDevicePrimaryCtxRetain(&context, device));
     PERF_CUDA(cuCtxSetCurrent(context));
-    return device;
 }
 
-static void perf_serve_describe(CUdevice device, int ordinal,
-                                perf_record_t *record)
+static void perf_serve_describe(int ordinal, perf_record_t *record)
 {
     const char *self = perf_rank_name(perf_rank_index());
     char field[PERF_NAME_MAX], gpu[PERF_TEXT_MAX];
@@ -57,9 +54,9 @@ static void perf_serve_describe(CUdevice device, int ordinal,
         perf_record_add_text(record, "ucx_version", ucp_get_version_string());
     }
 
-    PERF_CUDA(cuDeviceGetName(gpu, sizeof(gpu), device));
+
     snprintf(field, sizeof(field), "%s_gpu", self);
-    perf_record_add_text(record, field, gpu);
+    perf_record_add_text(record, field, perf_gpus_name(ordinal, gpu));
     snprintf(field, sizeof(field), "%s_gpu_index", self);
     perf_record_add_number(record, field, ordinal);
 }
@@ -78,14 +75,13 @@ void perf_serve(int fd, const perf_options_t *options)
     perf_record_t record = {0};
     const char *invalid;
     perf_case_t params;
-    CUdevice device;
 
     if (cpu != PERF_NO_CPU) {
         perf_serve_pin(cpu);
     }
 
     /* The context stays: UCX's modules use it until they are unloaded */
-    device = perf_serve_open_gpu(gpu);
+    perf_serve_open_gpu(gpu);
     while (perf_rank_next_case(&params)) {
         params.test = perf_test_find(params.name);
         invalid     = perf_case_check(&params);
@@ -98,7 +94,7 @@ void perf_serve(int fd, const perf_options_t *options)
 
         params.test->run(&params, &record);
         perf_scope_end();
-        perf_serve_describe(device, gpu, &record);
+        perf_serve_describe(gpu, &record);
         perf_rank_send(PERF_MSG_RESULT, record.fields,
                        record.count * sizeof(*record.fields));
         perf_record_cleanup(&record);

@@ -5,7 +5,6 @@
 
 #include "settings.h"
 #include "case.h"
-#include "options.h"
 #include "registry.h"
 #include "wire.h"
 

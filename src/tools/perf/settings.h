@@ -6,7 +6,7 @@
 #ifndef PERF_SETTINGS_H_
 #define PERF_SETTINGS_H_
 
-#include "parse.h"
+#include "options.h"
 #include "util.h"
 
 /* The command line as it was typed: each option, and its values */
@@ -49,5 +49,12 @@ const char *perf_settings_read(int argc, char **argv,
 /* The setting of an option, or else the free one after the last */
 perf_setting_t *perf_settings_find(perf_setting_t *settings,
                                    const perf_option_t *option);
+
+/* Decide what to run, and where. Exits if the settings make no sense (plan.c).
+ */
+void perf_plan(perf_setting_t *settings, const char *host,
+               perf_options_t *options);
+
+void perf_print_usage(void);
 
 #endif

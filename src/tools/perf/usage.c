@@ -3,7 +3,6 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "usage.h"
 #include "case.h"
 #include "parse.h"
 #include "registry.h"

@@ -61,20 +61,20 @@ void perf_note(const char *format, ...)
     fprintf(stderr, PERF_PROGRAM ": %s\n", message);
 }
 
-void perf_check_cuda(CUresult result, const char *call)
+const char *perf_cuda_error(CUresult result)
 {
     const char *text;
 
-    if (result == CUDA_SUCCESS) {
-        return;
-    }
+    return (cuGetErrorString(result, &text) == CUDA_SUCCESS) ? text :
+                                                               "unknown error";
+}
 
-    if (cuGetErrorString(result, &text) != CUDA_SUCCESS) {
-        text = "unknown error";
+void perf_check_cuda(CUresult result, const char *call)
+{
+    if (result != CUDA_SUCCESS) {
+        perf_fatal("%.*s failed: %s (CUDA error %d)", (int)strcspn(call, "("),
+                   call, perf_cuda_error(result), result);
     }
-
-    perf_fatal("%.*s failed: %s (CUDA error %d)", (int)strcspn(call, "("), call,
-               text, result);
 }
 
 void perf_check_ucx(ucs_status_t status, const char *call)

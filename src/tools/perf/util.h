@@ -44,6 +44,8 @@ void perf_fatal(const char *format, ...)
 /* Print one line on stderr */
 void perf_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+const char *perf_cuda_error(CUresult result);
+
 void perf_check_cuda(CUresult result, const char *call);
 
 void perf_check_ucx(ucs_status_t status, const char *call);

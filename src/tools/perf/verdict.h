@@ -8,9 +8,9 @@
 
 /* The lines that --check prints */
 
-#define PERF_VERDICT_PROBLEM "Problem"
-#define PERF_VERDICT_WARNING "Warning"
-#define PERF_VERDICT_FIX     "Fix"
+#define PERF_PROBLEM(...) perf_verdict_print("Problem", __VA_ARGS__)
+#define PERF_WARNING(...) perf_verdict_print("Warning", __VA_ARGS__)
+#define PERF_FIX(...)     perf_verdict_print("Fix", __VA_ARGS__)
 
 /* Keep stdout for these lines, and send UCX's log to stderr */
 void perf_verdict_open(void);

@@ -128,6 +128,18 @@ void perf_wire_set_timeout(int fd, unsigned seconds)
                                sizeof(limit)));
 }
 
+pid_t perf_wire_fork(int *fd_p)
+{
+    int fds[2];
+    pid_t pid;
+
+    PERF_SYSCALL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds));
+    pid   = perf_fork();
+    *fd_p = fds[pid == 0];
+    close(fds[pid != 0]);
+    return pid;
+}
+
 static void perf_wire_tune(int fd)
 {
     perf_wire_set_int(fd, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -180,10 +192,7 @@ int perf_wire_accept(const char *address, unsigned port, int family)
               bound_port);
 
     fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC);
-    if (fd < 0) {
-        perf_fatal("accept failed: %s", strerror(errno));
-    }
-
+    perf_check_errno((fd < 0) ? errno : 0, "accept");
     close(listen_fd);
     perf_wire_tune(fd);
     return fd;

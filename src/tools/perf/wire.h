@@ -8,6 +8,8 @@
 
 #include "record.h"
 
+#include <sys/types.h>
+
 /*
  * The control protocol. The process that the user started is the controller,
  * and never calls CUDA or UCP. The processes that do are its ranks, and each
@@ -57,6 +59,9 @@ const char *perf_wire_recv(int fd, perf_msg_t *msg);
 
 /* Limit each wait for the rest of a message; 0 means no limit */
 void perf_wire_set_timeout(int fd, unsigned seconds);
+
+/* As perf_fork(), and each process gets its end of a socket pair */
+pid_t perf_wire_fork(int *fd_p);
 
 /* Wait for one client. A NULL address means all of them, port 0 a free one. */
 int perf_wire_accept(const char *address, unsigned port, int family);
