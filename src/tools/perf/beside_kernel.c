@@ -56,8 +56,7 @@ static void perf_beside_pass(perf_beside_t *beside, uint64_t count,
     perf_pair_t *pair = &beside->pair;
     unsigned check = (pair->conn.flags & PERF_FLAG_VERIFY) ? PERF_PAIR_CHECK :
                                                              0;
-    uint64_t i, elapsed_ns;
-    int sync;
+    uint64_t elapsed_ns;
 
     if (!pair->conn.is_client) {
         perf_pair_receive_pass(pair, PERF_PAIR_ACKNOWLEDGE | check);
@@ -65,12 +64,12 @@ static void perf_beside_pass(perf_beside_t *beside, uint64_t count,
     }
 
     perf_conn_recv_token(&pair->conn);
-    for (i = 1; i <= count; ++i) {
+    for (uint64_t i = 1; i <= count; ++i) {
         PERF_CUDA(test_kernels_spin(pair->kernels, kernel_ns, 1,
                                     beside->unrelated));
 
         /* One kernel serves all sync modes, as only the last waits for it */
-        for (sync = PERF_SYNC_AWARE; sync >= PERF_SYNC_DEVICE; --sync) {
+        for (int sync = PERF_SYNC_AWARE; sync >= PERF_SYNC_DEVICE; --sync) {
             elapsed_ns = perf_beside_deliver(beside, sync);
             if (kernel_ns == 0) {
                 continue;
@@ -93,11 +92,10 @@ static void perf_beside_report(perf_beside_t *beside, uint64_t iterations,
                                perf_record_t *record)
 {
     double aware_ns = perf_samples_median(&beside->arrival[PERF_SYNC_AWARE]);
-    unsigned sync;
 
     perf_record_add_number(record, "iterations", iterations);
     perf_record_add_number(record, "msg_rate", 1e9 / aware_ns);
-    for (sync = 0; sync < PERF_SYNC_LAST; ++sync) {
+    for (unsigned sync = 0; sync < PERF_SYNC_LAST; ++sync) {
         perf_samples_report(&beside->arrival[sync], perf_sync_words[sync],
                             record);
     }

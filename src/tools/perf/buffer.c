@@ -124,9 +124,8 @@ static void perf_buffer_generate(const perf_buffer_t *buffer, size_t offset,
 {
     size_t count   = perf_buffer_chunk(buffer, offset) / sizeof(*words);
     uint64_t first = perf_hash(seed) + (offset / sizeof(*words));
-    size_t i;
 
-    for (i = 0; i < count; ++i) {
+    for (size_t i = 0; i < count; ++i) {
         words[i] = perf_hash(first + i) ^ mask;
     }
 }
@@ -134,9 +133,8 @@ static void perf_buffer_generate(const perf_buffer_t *buffer, size_t offset,
 static void perf_buffer_upload(const perf_buffer_t *buffer, uint64_t seed,
                                uint64_t mask)
 {
-    size_t offset;
-
-    for (offset = 0; offset < buffer->length; offset += PERF_BUFFER_CHUNK) {
+    for (size_t offset = 0; offset < buffer->length;
+         offset += PERF_BUFFER_CHUNK) {
         perf_buffer_generate(buffer, offset, seed, mask, buffer->staging);
         PERF_CUDA(cuMemcpyHtoDAsync(buffer->base + offset, buffer->staging,
                                     perf_buffer_chunk(buffer, offset),
@@ -161,12 +159,12 @@ static void perf_buffer_expect(const perf_buffer_t *buffer, size_t offset,
                                uint8_t *bytes)
 {
     size_t end = offset + perf_buffer_chunk(buffer, offset);
-    size_t gap, gap_start, gap_end, i;
+    size_t gap_start, gap_end, i;
 
     perf_buffer_generate(buffer, offset, seed, 0, (uint64_t *)bytes);
 
     /* Gap n lies before message n, and the last one reaches to the end */
-    for (gap = 0; gap <= num_received; ++gap) {
+    for (size_t gap = 0; gap <= num_received; ++gap) {
         gap_start = (gap == 0) ?
                             0 :
                             perf_buffer_offset(buffer, gap - 1) +
@@ -203,9 +201,10 @@ int perf_buffer_check(const perf_buffer_t *buffer, uint64_t seed,
 {
     uint8_t *expected = perf_alloc(perf_buffer_chunk(buffer, 0), 1);
     int intact        = 1;
-    size_t offset, length;
+    size_t length;
 
-    for (offset = 0; intact && (offset < buffer->length); offset += length) {
+    for (size_t offset = 0; intact && (offset < buffer->length);
+         offset += length) {
         length = perf_buffer_chunk(buffer, offset);
         PERF_CUDA(cuMemcpyDtoHAsync(buffer->staging, buffer->base + offset,
                                     length, buffer->stream));

@@ -70,7 +70,6 @@ static void perf_busy_round(perf_program_t *program, const perf_busy_t *busy)
     CUstream stream   = flow->buffer->stream;
     uint64_t kernel_end_ns, elapsed_ns;
     int is_beside;
-    size_t slot;
 
     /* The launch follows the second meeting, so the kernel lasts until then */
     perf_flow_meet(flow, 1);
@@ -87,7 +86,8 @@ static void perf_busy_round(perf_program_t *program, const perf_busy_t *busy)
     }
 
     perf_flow_meet(flow, 1);
-    for (slot = 0; slot < program->shape.num_slots; slot += busy->batch) {
+    for (size_t slot = 0; slot < program->shape.num_slots;
+         slot += busy->batch) {
         is_beside  = (slot == 0) || (perf_time_ns() < kernel_end_ns);
         elapsed_ns = perf_busy_deliver(flow, slot, busy->batch);
         if (is_beside) {

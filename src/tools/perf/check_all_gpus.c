@@ -86,10 +86,8 @@ static int perf_all_is_slow(const perf_record_t *results)
 static const perf_runner_t *
 perf_all_measure(perf_all_t *all, perf_case_t *params, perf_record_t *results)
 {
-    unsigned attempt, variant;
-
-    for (attempt = 0; attempt < PERF_ALL_ATTEMPTS; ++attempt) {
-        for (variant = PERF_VARIANT_LAST; variant-- > 0;) {
+    for (unsigned attempt = 0; attempt < PERF_ALL_ATTEMPTS; ++attempt) {
+        for (unsigned variant = PERF_VARIANT_LAST; variant-- > 0;) {
             perf_record_cleanup(&results[variant]);
             if (!perf_runner_run(&all->runners[variant], params,
                                  &results[variant])) {
@@ -175,10 +173,9 @@ static void perf_all_run_row(perf_all_t *all, int first, int second,
     int has_kind = perf_gpus_can_share(first, kind) &&
                    perf_gpus_can_share(second, kind);
     const perf_runner_t *failed = NULL;
-    size_t i;
 
     /* Both start at once, and serve the pair's rows unless they fail */
-    for (i = 0; has_kind && (i < PERF_VARIANT_LAST); ++i) {
+    for (size_t i = 0; has_kind && (i < PERF_VARIANT_LAST); ++i) {
         if (all->runners[i].pid == 0) {
             perf_runner_start(&all->runners[i], &all->options,
                               perf_variants[i]);
@@ -187,7 +184,7 @@ static void perf_all_run_row(perf_all_t *all, int first, int second,
 
     fprintf(all->report, "| %d, %d | %s |", first, second,
             test_alloc_names[kind]);
-    for (i = 0; i < ucs_static_array_size(perf_all_cells); ++i) {
+    for (size_t i = 0; i < ucs_static_array_size(perf_all_cells); ++i) {
         if (has_kind && (failed == NULL)) {
             failed = perf_all_run_cell(all, i, kind);
         }
@@ -209,22 +206,21 @@ static void perf_all_run_row(perf_all_t *all, int first, int second,
 
 static void perf_all_run_pair(perf_all_t *all, int first, int second)
 {
-    size_t i, cell;
-
     all->options.gpus = (perf_list_t){2, {first, second}};
     all->are_peers    = perf_gpus_are_peers(first, second);
     all->without_access += !all->are_peers;
-    for (i = 0; i < ucs_static_array_size(perf_all_kinds); ++i) {
+    for (size_t i = 0; i < ucs_static_array_size(perf_all_kinds); ++i) {
         perf_all_run_row(all, first, second, perf_all_kinds[i]);
     }
 
-    for (i = 0; i < PERF_VARIANT_LAST; ++i) {
+    for (size_t i = 0; i < PERF_VARIANT_LAST; ++i) {
         if (perf_runner_stop(&all->runners[i])) {
             continue;
         }
 
         fprintf(all->report, "| %d, %d | |", first, second);
-        for (cell = 0; cell < ucs_static_array_size(perf_all_cells); ++cell) {
+        for (size_t cell = 0; cell < ucs_static_array_size(perf_all_cells);
+             ++cell) {
             fputs(" |", all->report);
         }
 
@@ -258,18 +254,17 @@ static void perf_all_print_setup(FILE *report, uint64_t flags, int count)
 static void perf_all_print_titles(FILE *report)
 {
     char size[PERF_SIZE_TEXT_MAX];
-    size_t i;
 
     fputs("\nEach cell gives the speed of cuda_rc over that of stock cuda_ipc, "
           "and cuda_rc's microseconds per message.\n\n| GPUs | Memory |",
           report);
-    for (i = 0; i < ucs_static_array_size(perf_all_cells); ++i) {
+    for (size_t i = 0; i < ucs_static_array_size(perf_all_cells); ++i) {
         fprintf(report, " %s %s |", perf_all_cells[i].test,
                 perf_format_size(perf_all_cells[i].size, size));
     }
 
     fputs(" Note |\n|---|---|---|", report);
-    for (i = 0; i < ucs_static_array_size(perf_all_cells); ++i) {
+    for (size_t i = 0; i < ucs_static_array_size(perf_all_cells); ++i) {
         fputs("---|", report);
     }
 

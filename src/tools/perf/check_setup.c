@@ -26,7 +26,6 @@ static void perf_check_explain_no_gpu(CUresult result)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
 
-
     PERF_PROBLEM("no GPU works: %s (CUDA error %d)", perf_cuda_error(result),
                  result);
     if (result == CUDA_ERROR_STUB_LIBRARY) {
@@ -44,13 +43,11 @@ static int perf_check_gpu(int ordinal, int count, int driver)
 {
     char name[PERF_TEXT_MAX];
 
-
     if (ordinal >= count) {
         PERF_PROBLEM("there is no GPU %d", ordinal);
         PERF_FIX("give --gpu a number below %d", count);
         return 0;
     }
-
 
     perf_verdict_print("GPU", "%d of %d: %s, driver for CUDA %d.%d", ordinal,
                        count, perf_gpus_name(ordinal, name),

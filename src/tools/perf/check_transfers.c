@@ -31,10 +31,10 @@ static void perf_check_advise(void)
 {
     char *const *variable;
     int found = 0;
-    size_t i;
 
     for (variable = environ; *variable != NULL; ++variable) {
-        for (i = 0; i < ucs_static_array_size(perf_check_steering); ++i) {
+        for (size_t i = 0; i < ucs_static_array_size(perf_check_steering);
+             ++i) {
             if (strncmp(*variable, perf_check_steering[i],
                         strlen(perf_check_steering[i])) == 0) {
                 PERF_FIX("unset %.*s", (int)strcspn(*variable, "="), *variable);
@@ -55,10 +55,9 @@ int perf_check_transfers(const perf_options_t *options)
     const perf_case_t *params;
     perf_record_t record;
     int passed = 1;
-    size_t i;
 
     perf_group_start(options, NULL, 2);
-    for (i = 0; i < options->num_cases; ++i) {
+    for (size_t i = 0; i < options->num_cases; ++i) {
         params = &options->cases[i];
         record = (perf_record_t){0};
         perf_format_size(params->size, size);

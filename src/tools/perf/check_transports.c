@@ -214,9 +214,8 @@ static void perf_check_shared_memory_errors(void)
     static const char *const variables[] = {
             "UCX_MM_ERROR_HANDLING", "UCX_POSIX_ERROR_HANDLING",
             "UCX_SYSV_ERROR_HANDLING", "UCX_XPMEM_ERROR_HANDLING"};
-    size_t i;
 
-    for (i = 0; i < ucs_static_array_size(variables); ++i) {
+    for (size_t i = 0; i < ucs_static_array_size(variables); ++i) {
         if (perf_check_is_on(variables[i] + strlen("UCX_"))) {
             PERF_WARNING("%s is on: one kill -9 of a peer can hang the "
                          "survivor for all its peers, with stock UCX too",

@@ -246,7 +246,6 @@ static void *perf_compute_thread(void *arg)
     CUstream stream             = pass->params->options[PERF_COMPUTE_STREAMS] ?
                                           CU_STREAM_PER_THREAD :
                                           CU_STREAM_LEGACY;
-    uint64_t i;
 
     /* The driver creates a thread's stream on its first use */
     PERF_CUDA(cuCtxSetCurrent(pass->context));
@@ -254,7 +253,7 @@ static void *perf_compute_thread(void *arg)
     PERF_CUDA(cuStreamSynchronize(stream));
     perf_compute_start_together(pass, 0);
 
-    for (i = 0; i < pass->count; ++i) {
+    for (uint64_t i = 0; i < pass->count; ++i) {
         perf_compute_reclaim(pass, &self->slots[i % pass->window]);
         if ((i > 0) && (perf_time_ns() > pass->deadline_ns)) {
             break;
@@ -263,7 +262,7 @@ static void *perf_compute_thread(void *arg)
         perf_compute_one_message(self, i % pass->window, kernel_ns, stream);
     }
 
-    for (i = 0; i < pass->window; ++i) {
+    for (uint64_t i = 0; i < pass->window; ++i) {
         perf_compute_reclaim(pass, &self->slots[i]);
     }
 
@@ -309,7 +308,6 @@ static void perf_compute_run_threads(perf_compute_pass_t *pass)
     perf_compute_thread_t *threads = perf_scope_alloc(num_threads,
                                                       sizeof(*threads));
     perf_compute_slot_t *slots = perf_scope_alloc(num_slots, sizeof(*slots));
-    size_t i;
 
     PERF_CUDA(cuCtxGetCurrent(&pass->context));
     PERF_PTHREAD(pthread_barrier_init(&pass->barrier, NULL, num_threads + 1));
@@ -317,12 +315,12 @@ static void perf_compute_run_threads(perf_compute_pass_t *pass)
     pass->finished_fd = eventfd(0, EFD_CLOEXEC);
     perf_check_errno((pass->finished_fd < 0) ? errno : 0, "eventfd");
     pass->running = num_threads;
-    for (i = 0; i < num_slots; ++i) {
+    for (size_t i = 0; i < num_slots; ++i) {
         PERF_SYSCALL(sem_init(&slots[i].done, 0, 0));
     }
 
     perf_conn_recv_token(&pass->pair->conn);
-    for (i = 0; i < num_threads; ++i) {
+    for (size_t i = 0; i < num_threads; ++i) {
         threads[i] = (perf_compute_thread_t){
                 .pass = pass, .index = i, .slots = &slots[i * pass->window]};
         PERF_PTHREAD(pthread_create(&threads[i].thread, NULL,
@@ -331,12 +329,12 @@ static void perf_compute_run_threads(perf_compute_pass_t *pass)
 
     perf_compute_start_together(pass, 1);
     perf_compute_progress(pass);
-    for (i = 0; i < num_threads; ++i) {
+    for (size_t i = 0; i < num_threads; ++i) {
         PERF_PTHREAD(pthread_join(threads[i].thread, NULL));
     }
 
     perf_pair_end_pass(pass->pair);
-    for (i = 0; i < num_slots; ++i) {
+    for (size_t i = 0; i < num_slots; ++i) {
         sem_destroy(&slots[i].done);
     }
 
@@ -358,7 +356,6 @@ static void perf_compute_report(perf_compute_pass_t *pass,
     double seconds = ((to_deadline ? pass->deadline_ns : pass->last_done_ns) -
                       pass->start_ns) /
                      1e9;
-    unsigned i;
 
     perf_record_add_number(record, "window", pass->window);
     perf_record_add_number(record, "messages", messages);
@@ -366,7 +363,7 @@ static void perf_compute_report(perf_compute_pass_t *pass,
     perf_record_add_number(record, "msg_rate", messages / seconds);
     perf_record_add_number(record, "bytes_per_sec",
                            messages / seconds * pass->params->size);
-    for (i = 0; i < PERF_TIME_LAST; ++i) {
+    for (unsigned i = 0; i < PERF_TIME_LAST; ++i) {
         perf_samples_report(&pass->times[i], perf_time_names[i], record);
     }
 

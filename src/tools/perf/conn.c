@@ -56,14 +56,13 @@ static void perf_conn_connect(perf_conn_t *conn)
 {
     ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
     perf_msg_t addresses[PERF_MAX_RANKS];
-    unsigned rank;
 
     PERF_UCX(ucp_worker_query(conn->worker, &attr));
     perf_rank_gather_start(attr.address, attr.address_length);
     perf_rank_gather_finish(addresses);
     ucp_worker_release_address(conn->worker, attr.address);
 
-    for (rank = 0; rank < perf_rank_count(); ++rank) {
+    for (unsigned rank = 0; rank < perf_rank_count(); ++rank) {
         if (rank != perf_rank_index()) {
             perf_conn_create_ep(conn, rank, addresses[rank].data);
         }
@@ -162,14 +161,13 @@ void perf_conn_open_sibling(perf_conn_t *conn, const perf_conn_t *first)
 static void perf_conn_close_eps(perf_conn_t *conn)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS};
-    unsigned rank;
 
     /* A peer that closes first would fail an orderly close in this mode */
     if (conn->flags & PERF_FLAG_PEER_ERRORS) {
         param.flags = UCP_EP_CLOSE_FLAG_FORCE;
     }
 
-    for (rank = 0; rank < perf_rank_count(); ++rank) {
+    for (unsigned rank = 0; rank < perf_rank_count(); ++rank) {
         if (conn->eps[rank] != NULL) {
             perf_conn_complete(conn, ucp_ep_close_nbx(conn->eps[rank], &param),
                                "ucp_ep_close_nbx", NULL);
@@ -297,10 +295,9 @@ void perf_conn_gather_value(perf_conn_t *conn, uint64_t value,
                             uint64_t values[PERF_MAX_RANKS])
 {
     perf_msg_t parts[PERF_MAX_RANKS];
-    unsigned rank;
 
     perf_conn_gather(conn, &value, sizeof(value), parts);
-    for (rank = 0; rank < perf_rank_count(); ++rank) {
+    for (unsigned rank = 0; rank < perf_rank_count(); ++rank) {
         if (parts[rank].length != sizeof(value)) {
             perf_fatal("the %s is out of step", perf_rank_name(rank));
         }

@@ -69,14 +69,13 @@ static int perf_compare_rates(const void *left, const void *right)
 static perf_record_t perf_take_median(perf_record_t *runs, unsigned count)
 {
     unsigned middle = (count - 1) / 2;
-    unsigned i;
 
     qsort(runs, count, sizeof(*runs), perf_compare_rates);
     perf_record_add_number(&runs[middle], "repeat", count);
     perf_record_add_number(&runs[middle], "msg_rate_min", perf_rate(&runs[0]));
     perf_record_add_number(&runs[middle], "msg_rate_max",
                            perf_rate(&runs[count - 1]));
-    for (i = 0; i < count; ++i) {
+    for (unsigned i = 0; i < count; ++i) {
         if (i != middle) {
             perf_record_cleanup(&runs[i]);
         }
@@ -89,9 +88,8 @@ static void perf_finish_case(perf_results_t *results, size_t case_index)
 {
     const perf_options_t *options = results->options;
     perf_record_t *row = &results->medians[case_index * results->num_variants];
-    unsigned i;
 
-    for (i = 0; i < results->num_variants; ++i) {
+    for (unsigned i = 0; i < results->num_variants; ++i) {
         row[i] = perf_take_median(perf_results_runs(results, case_index, i),
                                   options->repeat);
         if (options->compare) {
@@ -125,9 +123,8 @@ static void perf_run_cases(perf_results_t *results, unsigned variant_index,
     int is_last = (variant_index == 0) && (repetition + 1 == options->repeat);
     perf_record_t *record;
     unsigned num_ranks;
-    size_t i;
 
-    for (i = 0; i < options->num_cases; ++i) {
+    for (size_t i = 0; i < options->num_cases; ++i) {
         num_ranks = options->cases[i].test->num_ranks;
         if ((perf_group_size() != num_ranks) ||
             (options->cases[i].flags & PERF_FLAG_FRESH)) {
@@ -171,8 +168,6 @@ void perf_controller_main(const perf_options_t *options)
             .options      = options,
             .num_variants = options->compare ? PERF_VARIANT_LAST : 1};
     size_t count = options->num_cases * results.num_variants;
-    unsigned repetition, variant;
-    size_t i;
 
     results.runs = perf_alloc(count * options->repeat, sizeof(perf_record_t));
     results.medians = perf_alloc(count, sizeof(perf_record_t));
@@ -181,8 +176,8 @@ void perf_controller_main(const perf_options_t *options)
      * The variants take turns, so that a drift of the machine hits both.
      * cuda_rc goes first, so that a missing module is found at once.
      */
-    for (repetition = 0; repetition < options->repeat; ++repetition) {
-        for (variant = results.num_variants; variant-- > 0;) {
+    for (unsigned repetition = 0; repetition < options->repeat; ++repetition) {
+        for (unsigned variant = results.num_variants; variant-- > 0;) {
             if (options->compare && !options->final_only) {
                 perf_note("running over %s (%u of %u)", perf_variants[variant],
                           repetition + 1, options->repeat);
@@ -193,7 +188,7 @@ void perf_controller_main(const perf_options_t *options)
     }
 
     perf_print_results(options, results.medians, count);
-    for (i = 0; i < count; ++i) {
+    for (size_t i = 0; i < count; ++i) {
         perf_record_cleanup(&results.medians[i]);
     }
 

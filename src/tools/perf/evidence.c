@@ -38,10 +38,9 @@ uint64_t perf_evidence_report_counters(perf_record_t *before,
     char group[PERF_NAME_MAX];
     const perf_field_t *field;
     double change;
-    size_t i;
 
     snprintf(group, sizeof(group), "%s_counters", self);
-    for (i = 0; i < after->count; ++i) {
+    for (size_t i = 0; i < after->count; ++i) {
         field  = &after->fields[i];
         change = field->number - perf_record_number(before, field->name);
         perf_record_add_to_group(record, group, field->name, change);
@@ -52,7 +51,7 @@ uint64_t perf_evidence_report_counters(perf_record_t *before,
 
     /* Some counters are levels, whose change says little */
     snprintf(group, sizeof(group), "%s_counter_totals", self);
-    for (i = 0; i < after->count; ++i) {
+    for (size_t i = 0; i < after->count; ++i) {
         field = &after->fields[i];
         perf_record_add_to_group(record, group, field->name, field->number);
     }
@@ -71,7 +70,6 @@ void perf_evidence_query_protocol(void *request, char protocol[PERF_TEXT_MAX])
             .debug_string      = text,
             .debug_string_size = sizeof(text)};
     char *start, *end;
-    int words;
 
     /* It reads "{flags} OPERATION length N PROTOCOL X MB/s Y us" */
     PERF_UCX(ucp_request_query(request, &attr));
@@ -80,7 +78,7 @@ void perf_evidence_query_protocol(void *request, char protocol[PERF_TEXT_MAX])
 
     /* Drop UCP's estimates, which could be taken for measurements */
     end = strstr(start, " MB/s ");
-    for (words = 0; (end != NULL) && (words < 2); ++words) {
+    for (int words = 0; (end != NULL) && (words < 2); ++words) {
         *end = '\0';
         end  = strrchr(start, ' ');
     }

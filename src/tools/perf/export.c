@@ -75,13 +75,12 @@ static size_t perf_json_group(FILE *stream, const perf_record_t *record,
 void perf_export_json(FILE *stream, const perf_record_t *records, size_t count)
 {
     const perf_record_t *record;
-    size_t i;
 
     fputs("{\n  \"version\": \"" PACKAGE_VERSION "\",\n  \"results\": [",
           stream);
     for (record = records; record < records + count; ++record) {
         fputs((record == records) ? "\n    {" : ",\n    {", stream);
-        for (i = 0; i < record->count; ++i) {
+        for (size_t i = 0; i < record->count; ++i) {
             fputs((i == 0) ? "\n      " : ",\n      ", stream);
             if (record->fields[i].group[0] == '\0') {
                 perf_json_member(stream, &record->fields[i]);
@@ -119,9 +118,8 @@ static void perf_csv_row(FILE *stream, const perf_record_t *columns,
                          const perf_record_t *record)
 {
     const perf_field_t *field;
-    size_t i;
 
-    for (i = 0; i < columns->count; ++i) {
+    for (size_t i = 0; i < columns->count; ++i) {
         field = perf_record_find(record, columns->fields[i].name);
         if ((field != NULL) && (field->type == PERF_FIELD_TEXT)) {
             perf_csv_string(stream, field->text);
@@ -137,11 +135,10 @@ void perf_export_csv(FILE *stream, const perf_record_t *records, size_t count)
 {
     perf_record_t columns = {0};
     const perf_field_t *field;
-    size_t i, j;
 
     /* Tests differ in their fields, so the columns are those of all of them */
-    for (i = 0; i < count; ++i) {
-        for (j = 0; j < records[i].count; ++j) {
+    for (size_t i = 0; i < count; ++i) {
+        for (size_t j = 0; j < records[i].count; ++j) {
             field = &records[i].fields[j];
             if ((field->group[0] == '\0') &&
                 (perf_record_find(&columns, field->name) == NULL)) {
@@ -151,7 +148,7 @@ void perf_export_csv(FILE *stream, const perf_record_t *records, size_t count)
     }
 
     perf_csv_row(stream, &columns, &columns);
-    for (i = 0; i < count; ++i) {
+    for (size_t i = 0; i < count; ++i) {
         perf_csv_row(stream, &columns, &records[i]);
     }
 

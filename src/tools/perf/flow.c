@@ -120,9 +120,7 @@ void perf_flow_post(perf_flow_t *flow, size_t slot)
 
 void perf_flow_post_slots(perf_flow_t *flow, size_t first, size_t count)
 {
-    size_t slot;
-
-    for (slot = first; slot < first + count; ++slot) {
+    for (size_t slot = first; slot < first + count; ++slot) {
         perf_flow_post(flow, slot);
     }
 }
@@ -138,13 +136,11 @@ void perf_flow_finish(perf_flow_t *flow)
 
 void perf_flow_meet(perf_flow_t *flows, size_t count)
 {
-    size_t i;
-
-    for (i = 0; i < count; ++i) {
+    for (size_t i = 0; i < count; ++i) {
         perf_conn_send_token(flows[i].conn, flows[i].peer);
     }
 
-    for (i = 0; i < count; ++i) {
+    for (size_t i = 0; i < count; ++i) {
         perf_conn_recv_token(flows[i].conn);
     }
 }

@@ -60,10 +60,9 @@ static void perf_gpus_describe_driver(FILE *stream)
 void perf_gpus_describe(FILE *stream, int count)
 {
     char name[PERF_TEXT_MAX], bus_id[PERF_NAME_MAX];
-    int gpu;
 
     perf_gpus_describe_driver(stream);
-    for (gpu = 0; gpu < count; ++gpu) {
+    for (int gpu = 0; gpu < count; ++gpu) {
         PERF_CUDA(cuDeviceGetPCIBusId(bus_id, sizeof(bus_id),
                                       perf_gpus_device(gpu)));
         fprintf(stream, "- GPU %d: %s, at %s\n", gpu, perf_gpus_name(gpu, name),

@@ -38,18 +38,16 @@ static struct {
 
 static void perf_group_on_fatal(const char *message)
 {
-    unsigned rank;
-
     perf_note("%s%s", perf_group.label, message);
 
     /* All at once, or the survivors would complain about the first to go */
-    for (rank = 0; rank < PERF_MAX_RANKS; ++rank) {
+    for (unsigned rank = 0; rank < PERF_MAX_RANKS; ++rank) {
         if (perf_group.pids[rank] != 0) {
             kill(perf_group.pids[rank], SIGKILL);
         }
     }
 
-    for (rank = 0; rank < PERF_MAX_RANKS; ++rank) {
+    for (unsigned rank = 0; rank < PERF_MAX_RANKS; ++rank) {
         if (perf_group.pids[rank] != 0) {
             waitpid(perf_group.pids[rank], NULL, 0);
         }
@@ -167,14 +165,12 @@ static void perf_group_send_setup(unsigned rank)
 void perf_group_start(const perf_options_t *options, const char *variant,
                       unsigned num_ranks)
 {
-    unsigned rank;
-
     perf_group.options = options;
     perf_group.variant = variant;
     perf_group.size    = num_ranks;
     perf_set_fatal_handler(perf_group_on_fatal);
 
-    for (rank = 0; rank < num_ranks; ++rank) {
+    for (unsigned rank = 0; rank < num_ranks; ++rank) {
         if ((rank == PERF_RANK_SERVER) && (options->host != NULL)) {
             perf_group.fds[rank] = perf_wire_connect(
                     options->host, options->port, options->family);
@@ -220,16 +216,15 @@ static void perf_group_collect(perf_msg_t parts[PERF_MAX_RANKS])
     unsigned missing = perf_group.size;
     struct pollfd fds[PERF_MAX_RANKS];
     perf_msg_t msg;
-    unsigned rank;
 
     memset(parts, 0, PERF_MAX_RANKS * sizeof(*parts));
-    for (rank = 0; rank < perf_group.size; ++rank) {
+    for (unsigned rank = 0; rank < perf_group.size; ++rank) {
         fds[rank] = (struct pollfd){perf_group.fds[rank], POLLIN, 0};
     }
 
     while (missing > 0) {
         perf_group_poll(fds, perf_group.size);
-        for (rank = 0; rank < perf_group.size; ++rank) {
+        for (unsigned rank = 0; rank < perf_group.size; ++rank) {
             if (fds[rank].revents == 0) {
                 continue;
             }
@@ -252,9 +247,7 @@ static void perf_group_collect(perf_msg_t parts[PERF_MAX_RANKS])
 static void perf_group_broadcast(perf_msg_type_t type, const void *data,
                                  size_t length)
 {
-    unsigned rank;
-
-    for (rank = 0; rank < perf_group.size; ++rank) {
+    for (unsigned rank = 0; rank < perf_group.size; ++rank) {
         perf_group_send(rank, type, data, length);
     }
 }
@@ -265,7 +258,6 @@ void perf_group_run(const perf_case_t *params, perf_record_t *record)
     perf_msg_t parts[PERF_MAX_RANKS], *part;
     char size[PERF_SIZE_TEXT_MAX];
     perf_msg_type_t type;
-    unsigned rank;
 
     snprintf(perf_group.label, sizeof(perf_group.label),
              "%s %s%s%s: ", params->name, perf_format_size(params->size, size),
@@ -277,7 +269,7 @@ void perf_group_run(const perf_case_t *params, perf_record_t *record)
     do {
         perf_group_collect(parts);
         type = parts[0].type;
-        for (rank = 0; rank < perf_group.size; ++rank) {
+        for (unsigned rank = 0; rank < perf_group.size; ++rank) {
             part = &parts[rank];
             if ((part->type == type) && (type == PERF_MSG_GATHER)) {
                 perf_group_broadcast(type, part->data, part->length);
@@ -298,12 +290,11 @@ void perf_group_run(const perf_case_t *params, perf_record_t *record)
 void perf_group_stop(void)
 {
     struct pollfd hangup = {.events = POLLRDHUP};
-    unsigned rank;
 
     perf_group_broadcast(PERF_MSG_STOP, NULL, 0);
 
     /* The rank hangs up first, or its watchdog would take it for a failure */
-    for (rank = 0; rank < perf_group.size; ++rank) {
+    for (unsigned rank = 0; rank < perf_group.size; ++rank) {
         hangup.fd = perf_group.fds[rank];
         perf_group_poll(&hangup, 1);
         perf_group_check_exit(rank);

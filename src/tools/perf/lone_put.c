@@ -75,7 +75,6 @@ static void perf_lone_round(perf_program_t *program)
     uint64_t times[PERF_MAX_RANKS];
     uint64_t pause_ns = 0;
     uint64_t elapsed_ns;
-    size_t slot;
 
     if (program->phase != PERF_PHASE_WARMUP) {
         pause_ns = perf_case_option(program->params, &perf_lone_put_pause) *
@@ -84,7 +83,7 @@ static void perf_lone_round(perf_program_t *program)
 
     /* All slots at once: an upload would take the GPU from the sender */
     perf_program_fill(program);
-    for (slot = 0; slot < program->shape.num_slots; ++slot) {
+    for (size_t slot = 0; slot < program->shape.num_slots; ++slot) {
         /* Processes of one machine share the clock */
         perf_conn_gather_value(flow->conn,
                                program->is_client ?

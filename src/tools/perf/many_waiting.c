@@ -84,9 +84,8 @@ static void perf_waiting_post(perf_waiting_t *waiting)
     perf_conn_t *conn = &waiting->conn;
     size_t stream     = 0;
     ucs_status_ptr_t request;
-    size_t i;
 
-    for (i = 0; i < waiting->num_operations; ++i) {
+    for (size_t i = 0; i < waiting->num_operations; ++i) {
         request = ucp_ext_tag_send_nbx(conn->ext, conn->eps[PERF_RANK_SERVER],
                                        waiting->data + (i * waiting->size),
                                        waiting->size, i,
@@ -100,9 +99,8 @@ static void perf_waiting_post(perf_waiting_t *waiting)
 static double perf_waiting_time_progress(perf_waiting_t *waiting)
 {
     uint64_t start_ns = perf_time_ns();
-    unsigned i;
 
-    for (i = 0; i < PERF_WAITING_PROGRESS_CALLS; ++i) {
+    for (unsigned i = 0; i < PERF_WAITING_PROGRESS_CALLS; ++i) {
         ucp_ext_worker_progress(waiting->conn.ext);
     }
 
@@ -115,7 +113,6 @@ static int perf_waiting_send_round(perf_waiting_t *waiting,
 {
     uint64_t start_ns;
     int all_waited;
-    size_t i;
 
     perf_pattern_fill(waiting->data, waiting->num_operations * waiting->size,
                       waiting->round);
@@ -124,7 +121,7 @@ static int perf_waiting_send_round(perf_waiting_t *waiting,
     times_ns[PERF_WAITING_IDLE_PROGRESS] = perf_waiting_time_progress(waiting);
 
     /* Kernels, since a few streams parked on wait-values stall all others */
-    for (i = 0; i < waiting->num_streams; ++i) {
+    for (size_t i = 0; i < waiting->num_streams; ++i) {
         PERF_CUDA(test_kernels_spin(waiting->kernels, waiting->hold_ns, 1,
                                     waiting->streams[i]));
     }
@@ -138,12 +135,12 @@ static int perf_waiting_send_round(perf_waiting_t *waiting,
     times_ns[PERF_WAITING_EMPTY_PROGRESS] = perf_waiting_time_progress(waiting);
 
     all_waited = (waiting->completed == 0);
-    for (i = 0; i < waiting->num_streams; ++i) {
+    for (size_t i = 0; i < waiting->num_streams; ++i) {
         all_waited = all_waited && perf_stream_is_busy(waiting->streams[i]);
     }
 
     /* Not cuCtxSynchronize(), after which the driver's queries are cheaper */
-    for (i = 0; i < waiting->num_streams; ++i) {
+    for (size_t i = 0; i < waiting->num_streams; ++i) {
         PERF_CUDA(cuStreamSynchronize(waiting->streams[i]));
     }
 
@@ -159,16 +156,15 @@ static void perf_waiting_receive_round(perf_waiting_t *waiting)
 {
     const ucp_request_param_t param = {0};
     perf_conn_t *conn               = &waiting->conn;
-    size_t i;
 
-    for (i = 0; i < waiting->num_operations; ++i) {
+    for (size_t i = 0; i < waiting->num_operations; ++i) {
         waiting->requests[i] = ucp_tag_recv_nbx(
                 conn->worker, waiting->data + (i * waiting->size),
                 waiting->size, i, UINT64_MAX, &param);
     }
 
     perf_conn_send_token(conn, PERF_RANK_CLIENT);
-    for (i = 0; i < waiting->num_operations; ++i) {
+    for (size_t i = 0; i < waiting->num_operations; ++i) {
         perf_conn_complete(conn, waiting->requests[i], "ucp_tag_recv_nbx",
                            NULL);
     }
@@ -217,12 +213,10 @@ static void perf_waiting_measure(perf_waiting_t *waiting,
     uint64_t iterations                = PERF_CASE_COUNT(params, iterations);
     double times_ns[PERF_WAITING_LAST] = {0};
     perf_samples_t *samples            = perf_samples_create(PERF_WAITING_LAST);
-    uint64_t i;
-    unsigned j;
 
-    for (i = 0; i < warmup + iterations; ++i) {
+    for (uint64_t i = 0; i < warmup + iterations; ++i) {
         perf_waiting_round(waiting, times_ns);
-        for (j = 0; (i >= warmup) && (j < PERF_WAITING_LAST); ++j) {
+        for (unsigned j = 0; (i >= warmup) && (j < PERF_WAITING_LAST); ++j) {
             perf_samples_add(&samples[j], times_ns[j]);
         }
 
@@ -236,7 +230,7 @@ static void perf_waiting_measure(perf_waiting_t *waiting,
                 record, "msg_rate",
                 1e9 / (perf_samples_median(&samples[PERF_WAITING_POST]) +
                        perf_samples_median(&samples[PERF_WAITING_DRAIN])));
-        for (j = 0; j < PERF_WAITING_LAST; ++j) {
+        for (unsigned j = 0; j < PERF_WAITING_LAST; ++j) {
             perf_samples_report(&samples[j], perf_waiting_names[j], record);
         }
     } else {

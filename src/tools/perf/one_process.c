@@ -57,9 +57,7 @@ static void perf_twins_finish(perf_twins_t *twins)
 static void perf_twins_move(perf_twins_t *twins, const char *phase,
                             uint64_t count)
 {
-    uint64_t i;
-
-    for (i = 0; i < count; ++i) {
+    for (uint64_t i = 0; i < count; ++i) {
         perf_twins_post(twins, i);
         perf_rank_progress(phase, i, count, perf_time_ns());
     }

@@ -78,9 +78,7 @@ static void perf_p2p_await_ping(perf_p2p_t *p2p)
 
 static void perf_p2p_pingpong(perf_p2p_t *p2p, perf_laps_t *pass)
 {
-    uint64_t i;
-
-    for (i = 1; i <= pass->total; ++i) {
+    for (uint64_t i = 1; i <= pass->total; ++i) {
         if (p2p->conn.is_client) {
             perf_p2p_ping(p2p);
             perf_p2p_await_ping(p2p);
@@ -128,14 +126,13 @@ static void perf_p2p_one_way_server(perf_p2p_t *p2p, uint64_t count)
 {
     int64_t window = p2p->window;
     size_t slot    = 0;
-    uint64_t i;
 
     if (p2p->op->kind != PERF_P2P_TWO_SIDED) {
         perf_conn_recv_token(&p2p->conn);
         return;
     }
 
-    for (i = 0; i < count; ++i) {
+    for (uint64_t i = 0; i < count; ++i) {
         PERF_CONN_WAIT(&p2p->conn, p2p->receives_pending < window);
         perf_p2p_receive(p2p, slot);
         slot = (slot + 1 == p2p->window) ? 0 : (slot + 1);
@@ -246,7 +243,6 @@ static uint64_t perf_p2p_verify(perf_p2p_t *p2p, uint64_t iterations)
     perf_laps_t pass = {.total = p2p->window};
     uint64_t checked = perf_p2p_check(p2p, 0, iterations);
     uint64_t rounds  = PERF_P2P_VERIFY_MIN_ROUNDS;
-    uint64_t round;
 
     while (!(p2p->params->flags & PERF_FLAG_BRIEF) &&
            (rounds < PERF_P2P_VERIFY_MAX_ROUNDS) &&
@@ -255,7 +251,7 @@ static uint64_t perf_p2p_verify(perf_p2p_t *p2p, uint64_t iterations)
         ++rounds;
     }
 
-    for (round = 1; round <= rounds; ++round) {
+    for (uint64_t round = 1; round <= rounds; ++round) {
         perf_p2p_fill(p2p, round);
         perf_p2p_run_pass(p2p, &pass);
         checked += perf_p2p_check(p2p, round, pass.total);

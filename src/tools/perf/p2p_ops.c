@@ -183,12 +183,11 @@ static void perf_p2p_am_prepare(perf_p2p_t *p2p)
             .arg   = p2p};
     size_t length = sizeof(uint32_t) +
                     perf_case_option(p2p->params, &perf_p2p_am_header);
-    uint32_t slot;
 
     /* They may overtake each other, so a header starts with its slot */
     p2p->am_header_length = length;
     p2p->am_headers       = perf_scope_alloc(p2p->window, length);
-    for (slot = 0; slot < p2p->window; ++slot) {
+    for (uint32_t slot = 0; slot < p2p->window; ++slot) {
         memcpy(p2p->am_headers + (slot * length), &slot, sizeof(slot));
     }
 

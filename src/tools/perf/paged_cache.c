@@ -29,7 +29,7 @@ static void perf_paged_plan(perf_program_t *program)
     uint64_t blocks = perf_case_option(program->params, &perf_paged_blocks);
     uint64_t enough = (PERF_PAGED_TIMED_BLOCKS + blocks - 1) / blocks;
     uint32_t *order;
-    size_t i, other;
+    size_t other;
 
     if ((program->params->iterations == PERF_AUTO) &&
         (enough < program->rounds)) {
@@ -42,7 +42,7 @@ static void perf_paged_plan(perf_program_t *program)
 
     /* A shuffle, and the same one in every run */
     order = perf_scope_alloc(program->shape.num_slots, sizeof(*order));
-    for (i = 0; i < program->shape.num_slots; ++i) {
+    for (size_t i = 0; i < program->shape.num_slots; ++i) {
         other        = perf_hash(i) % (i + 1);
         order[i]     = order[other];
         order[other] = i;
@@ -69,12 +69,12 @@ static void perf_paged_round(perf_program_t *program)
     uint64_t blocks       = perf_paged_batch_length(program);
     perf_flow_t *flow     = program->flows;
     size_t next           = 0;
-    uint64_t start_ns, i;
+    uint64_t start_ns;
 
     perf_flow_meet(flow, 1);
     if (program->is_client) {
         start_ns = perf_time_ns();
-        for (i = 0; i < blocks; ++i) {
+        for (uint64_t i = 0; i < blocks; ++i) {
             perf_flow_post(flow, order[next]);
             next = (next + 1 == program->shape.num_slots) ? 0 : (next + 1);
         }

@@ -37,9 +37,7 @@ static void perf_pair_check_slot(perf_pair_t *pair, size_t slot)
 
 void perf_pair_check_slots(perf_pair_t *pair)
 {
-    size_t slot;
-
-    for (slot = 0; slot < pair->buffer->num_slots; ++slot) {
+    for (size_t slot = 0; slot < pair->buffer->num_slots; ++slot) {
         if (pair->uses[slot] > 0) {
             perf_pair_check_slot(pair, slot);
         }
@@ -80,9 +78,8 @@ void perf_pair_receive_pass(perf_pair_t *pair, unsigned flags)
     perf_receive_t *receives  = perf_alloc(open_slots, sizeof(*receives));
     perf_receive_t *completed = NULL;
     perf_receive_t *receive;
-    size_t slot;
 
-    for (slot = 0; slot < open_slots; ++slot) {
+    for (size_t slot = 0; slot < open_slots; ++slot) {
         receives[slot] = (perf_receive_t){.slot = slot, .list_p = &completed};
         perf_pair_post_receive(pair, &receives[slot]);
     }

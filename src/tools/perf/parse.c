@@ -150,9 +150,7 @@ static const char *perf_scan_sweep(const char **cursor, uint64_t max,
 /* Returns 0 for an unknown name */
 static uint64_t perf_time_unit_ns(const char *name, size_t length)
 {
-    size_t i;
-
-    for (i = 0; i < ucs_static_array_size(perf_time_units); ++i) {
+    for (size_t i = 0; i < ucs_static_array_size(perf_time_units); ++i) {
         if ((strlen(perf_time_units[i].name) == length) &&
             (strncasecmp(perf_time_units[i].name, name, length) == 0)) {
             return perf_time_units[i].nsec;

@@ -114,12 +114,12 @@ static void perf_frees_own(perf_churn_t *churn, const perf_case_t *params,
     uint64_t period_ns  = perf_frees_option_ns(params, &perf_frees_period);
     uint64_t give_up_ns = perf_frees_option_ns(params, &perf_frees_give_up);
     perf_frees_watch_t watch = {.size = churn->buffer->size, .return_ms = NAN};
-    uint64_t next_ns, give_up_at_ns, i;
+    uint64_t next_ns, give_up_at_ns;
 
     perf_conn_recv_token(&churn->conn);
     watch.free_at_start = perf_frees_available();
     next_ns             = perf_time_ns();
-    for (i = 1; i <= rounds; ++i, next_ns += period_ns) {
+    for (uint64_t i = 1; i <= rounds; ++i, next_ns += period_ns) {
         perf_sleep_until(next_ns);
         perf_churn_move(churn, i == rounds);
         watch.freed_ns = perf_time_ns();

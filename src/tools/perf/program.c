@@ -39,7 +39,6 @@ static void perf_program_connect(perf_program_t *program, size_t worker,
     int is_rma         = (program->shape.op != PERF_FLOW_TAG);
     unsigned self      = perf_rank_index();
     perf_flow_t *flow  = flows;
-    unsigned from, to;
 
     if (worker > 0) {
         perf_conn_open_sibling(conn, program->conns);
@@ -49,8 +48,8 @@ static void perf_program_connect(perf_program_t *program, size_t worker,
                                                   UCS_THREAD_MODE_SINGLE);
     }
 
-    for (from = 0; from < num_initiators; ++from) {
-        for (to = 0; to < perf_rank_count(); ++to) {
+    for (unsigned from = 0; from < num_initiators; ++from) {
+        for (unsigned to = 0; to < perf_rank_count(); ++to) {
             if ((from == self) == (to == self)) {
                 continue;
             }
@@ -65,15 +64,13 @@ static void perf_program_connect(perf_program_t *program, size_t worker,
         }
     }
 
-    for (from = 0; is_rma && (from < num_initiators); ++from) {
+    for (unsigned from = 0; is_rma && (from < num_initiators); ++from) {
         perf_flow_share_keys(flows, program->flows_per_conn, from);
     }
 }
 
 static void perf_program_open(perf_program_t *program, int all_initiate)
 {
-    size_t i;
-
     program->num_conns = MAX(
             perf_case_option(program->params, &perf_case_threads), 1);
     program->flows_per_conn = all_initiate ? (2 * (perf_rank_count() - 1)) : 1;
@@ -81,7 +78,7 @@ static void perf_program_open(perf_program_t *program, int all_initiate)
     program->latency        = perf_samples_create(1);
     program->conns = perf_scope_alloc(program->num_conns, sizeof(perf_conn_t));
     program->flows = perf_scope_alloc(program->num_flows, sizeof(perf_flow_t));
-    for (i = 0; i < program->num_conns; ++i) {
+    for (size_t i = 0; i < program->num_conns; ++i) {
         perf_program_connect(program, i, all_initiate ? perf_rank_count() : 1);
     }
 
@@ -90,10 +87,8 @@ static void perf_program_open(perf_program_t *program, int all_initiate)
 
 void perf_program_fill(perf_program_t *program)
 {
-    size_t i;
-
     ++program->pattern;
-    for (i = 0; i < program->num_flows; ++i) {
+    for (size_t i = 0; i < program->num_flows; ++i) {
         perf_flow_fill(&program->flows[i], program->pattern);
     }
 
@@ -103,9 +98,8 @@ void perf_program_fill(perf_program_t *program)
 static uint64_t perf_program_check(const perf_program_t *program)
 {
     uint64_t checked = 0;
-    size_t i;
 
-    for (i = 0; i < program->num_flows; ++i) {
+    for (size_t i = 0; i < program->num_flows; ++i) {
         checked += perf_flow_verify(&program->flows[i], program->pattern);
     }
 
@@ -117,14 +111,13 @@ static void perf_program_play(perf_program_t *program, perf_phase_t phase,
 {
     static const char *const names[] = {"warm-up", "round", "verify round"};
     const perf_scenario_t *scenario  = program->params->test->arg;
-    uint64_t i;
 
     program->phase = phase;
-    for (i = 0; i < program->num_flows; ++i) {
+    for (uint64_t i = 0; i < program->num_flows; ++i) {
         program->flows[i].messages = program->flows[i].bytes = 0;
     }
 
-    for (i = 1; i <= rounds; ++i) {
+    for (uint64_t i = 1; i <= rounds; ++i) {
         scenario->round(program);
         perf_rank_progress(names[phase], i, rounds, perf_time_ns());
     }

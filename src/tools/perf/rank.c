@@ -114,9 +114,7 @@ int perf_rank_gather_start(const void *data, size_t length)
 
 void perf_rank_gather_finish(perf_msg_t parts[PERF_MAX_RANKS])
 {
-    unsigned i;
-
-    for (i = 0; i < perf_rank_count(); ++i) {
+    for (unsigned i = 0; i < perf_rank_count(); ++i) {
         perf_rank_recv(&parts[i]);
         if (parts[i].type != PERF_MSG_GATHER) {
             perf_fatal("the client sent an unexpected message");
@@ -126,9 +124,7 @@ void perf_rank_gather_finish(perf_msg_t parts[PERF_MAX_RANKS])
 
 void perf_rank_gather_free(perf_msg_t parts[PERF_MAX_RANKS])
 {
-    unsigned i;
-
-    for (i = 0; i < perf_rank_count(); ++i) {
+    for (unsigned i = 0; i < perf_rank_count(); ++i) {
         free(parts[i].data);
     }
 }

@@ -61,13 +61,12 @@ void perf_record_add_to_group(perf_record_t *record, const char *group,
 int perf_record_unpack(perf_record_t *record, const void *data, size_t length)
 {
     perf_field_t field;
-    size_t offset;
 
     if ((length % sizeof(field)) != 0) {
         return 0;
     }
 
-    for (offset = 0; offset < length; offset += sizeof(field)) {
+    for (size_t offset = 0; offset < length; offset += sizeof(field)) {
         memcpy(&field, (const char *)data + offset, sizeof(field));
         if ((field.type >= PERF_FIELD_TYPE_LAST) ||
             (field.group[PERF_NAME_MAX - 1] != '\0') ||
@@ -85,9 +84,7 @@ int perf_record_unpack(perf_record_t *record, const void *data, size_t length)
 const perf_field_t *perf_record_find(const perf_record_t *record,
                                      const char *name)
 {
-    size_t i;
-
-    for (i = 0; i < record->count; ++i) {
+    for (size_t i = 0; i < record->count; ++i) {
         if ((record->fields[i].group[0] == '\0') &&
             (strcmp(record->fields[i].name, name) == 0)) {
             return &record->fields[i];

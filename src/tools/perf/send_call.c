@@ -196,7 +196,7 @@ static void perf_call_run_state(perf_call_t *call, const perf_case_t *params,
     perf_samples_t *samples = perf_samples_create(num_kinds);
     double medians[PERF_CALL_KIND_LAST];
     uint64_t start_ns, i;
-    unsigned turn, kind;
+    unsigned kind;
 
     for (kind = 0; kind < num_kinds; ++kind) {
         for (i = 0; i < warmup; ++i) {
@@ -209,7 +209,7 @@ static void perf_call_run_state(perf_call_t *call, const perf_case_t *params,
     i        = 0;
     do {
         /* The calls take turns, also at going first */
-        for (turn = 0; turn < num_kinds; ++turn) {
+        for (unsigned turn = 0; turn < num_kinds; ++turn) {
             kind = (i + turn) % num_kinds;
             perf_samples_add(&samples[kind], perf_call_measure(call, kind));
         }
@@ -235,9 +235,8 @@ static void perf_call_run_client(perf_call_t *call, const perf_case_t *params,
                                  perf_record_t *record)
 {
     pthread_t thread;
-    size_t slot;
 
-    for (slot = 0; slot < PERF_CALL_SLOTS; ++slot) {
+    for (size_t slot = 0; slot < PERF_CALL_SLOTS; ++slot) {
         call->streams[slot] = perf_scope_stream();
     }
 

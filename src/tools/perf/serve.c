@@ -54,7 +54,6 @@ static void perf_serve_describe(int ordinal, perf_record_t *record)
         perf_record_add_text(record, "ucx_version", ucp_get_version_string());
     }
 
-
     snprintf(field, sizeof(field), "%s_gpu", self);
     perf_record_add_text(record, field, perf_gpus_name(ordinal, gpu));
     snprintf(field, sizeof(field), "%s_gpu_index", self);

@@ -46,9 +46,8 @@ static void perf_sleeper_time_wake_up(perf_program_t *program)
     uint64_t copies   = perf_case_option(program->params, &perf_sleeper_copies);
     perf_flow_t *flow = program->flows;
     uint64_t start_ns = perf_time_ns();
-    uint64_t i;
 
-    for (i = 0; i < copies; ++i) {
+    for (uint64_t i = 0; i < copies; ++i) {
         perf_flow_post(flow, 0);
     }
 

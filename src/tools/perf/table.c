@@ -161,7 +161,6 @@ static void perf_table_print_own_fields(const perf_record_t *record,
     const char *fields[PERF_TABLE_MAX_FIELDS];
     char text[PERF_TABLE_MAX_FIELDS * PERF_NAME_MAX];
     char *rest = text;
-    unsigned i;
 
     snprintf(text, sizeof(text), "%s", columns);
     while ((fields[count] = strtok_r(rest, " ", &rest)) != NULL) {
@@ -170,7 +169,7 @@ static void perf_table_print_own_fields(const perf_record_t *record,
 
     if (count > PERF_TABLE_MAX_COLUMNS) {
         printf("\n%s%s%s\n", test, (variant[0] != '\0') ? " " : "", variant);
-        for (i = 0; i < count; ++i) {
+        for (unsigned i = 0; i < count; ++i) {
             printf("  %-30s", fields[i]);
             perf_table_print_field(record, fields[i], PERF_TABLE_FIELD_WIDTH);
             printf("\n");
@@ -181,14 +180,14 @@ static void perf_table_print_own_fields(const perf_record_t *record,
 
     if (with_titles) {
         printf("\n%s\n", test);
-        for (i = 0; i < count; ++i) {
+        for (unsigned i = 0; i < count; ++i) {
             printf(" %*s", perf_table_width(fields[i]), fields[i]);
         }
 
         printf("\n");
     }
 
-    for (i = 0; i < count; ++i) {
+    for (unsigned i = 0; i < count; ++i) {
         perf_table_print_field(record, fields[i], perf_table_width(fields[i]));
     }
 
@@ -226,9 +225,8 @@ void perf_table_print_case(const perf_record_t *records, int compare,
 void perf_table_print_footer(const perf_record_t *records, size_t count)
 {
     double messages = 0;
-    size_t i;
 
-    for (i = 0; i < count; ++i) {
+    for (size_t i = 0; i < count; ++i) {
         messages += perf_record_number(&records[i], "verified_messages");
     }
 

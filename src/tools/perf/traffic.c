@@ -60,10 +60,9 @@ static void perf_traffic_mix(perf_program_t *program)
 {
     perf_flow_shape_t *shape = &program->shape;
     size_t *sizes = perf_scope_alloc(shape->num_slots, sizeof(*sizes));
-    size_t slot;
 
     sizes[0] = shape->size;
-    for (slot = 1; slot < shape->num_slots; ++slot) {
+    for (size_t slot = 1; slot < shape->num_slots; ++slot) {
         sizes[slot] = pow(shape->size, ldexp(perf_hash(slot) >> 32, -32));
     }
 
@@ -74,20 +73,18 @@ static void *perf_traffic_work(void *arg)
 {
     perf_traffic_worker_t *worker = arg;
     perf_flow_t *flows            = worker->flows;
-    uint64_t batch;
-    size_t i;
 
     PERF_CUDA(cuCtxSetCurrent(worker->context));
     pthread_barrier_wait(worker->start);
 
     perf_flow_meet(flows, worker->num_flows);
     worker->start_ns = perf_time_ns();
-    for (batch = 0; batch < worker->batches; ++batch) {
-        for (i = 0; i < worker->num_flows; ++i) {
+    for (uint64_t batch = 0; batch < worker->batches; ++batch) {
+        for (size_t i = 0; i < worker->num_flows; ++i) {
             perf_flow_post_slots(&flows[i], 0, flows[i].shape->num_slots);
         }
 
-        for (i = 0; i < worker->num_flows; ++i) {
+        for (size_t i = 0; i < worker->num_flows; ++i) {
             perf_flow_finish(&flows[i]);
         }
     }
@@ -106,11 +103,10 @@ static uint64_t perf_traffic_run_workers(perf_program_t *program,
     uint64_t start_ns = UINT64_MAX, end_ns = 0;
     perf_traffic_worker_t *worker;
     pthread_barrier_t start;
-    size_t i;
 
     /* The first worker comes last, and stays on this thread */
     PERF_PTHREAD(pthread_barrier_init(&start, NULL, count));
-    for (i = count; i-- > 0;) {
+    for (size_t i = count; i-- > 0;) {
         worker            = &workers[i];
         worker->flows     = &program->flows[i * program->flows_per_conn];
         worker->num_flows = program->flows_per_conn;
@@ -146,7 +142,6 @@ static void perf_traffic_round(perf_program_t *program)
     uint64_t batches = perf_case_option(program->params, &perf_traffic_batches);
     uint64_t elapsed_ns[PERF_MAX_RANKS];
     double slowest_ns = 0;
-    unsigned rank;
 
     if (program->phase == PERF_PHASE_VERIFY) {
         batches = 1;
@@ -155,7 +150,7 @@ static void perf_traffic_round(perf_program_t *program)
     perf_conn_gather_value(program->conns,
                            perf_traffic_run_workers(program, batches),
                            elapsed_ns);
-    for (rank = 0; rank < perf_rank_count(); ++rank) {
+    for (unsigned rank = 0; rank < perf_rank_count(); ++rank) {
         slowest_ns = fmax(slowest_ns, elapsed_ns[rank]);
     }
 
