@@ -18,7 +18,8 @@
 /* clang-format off */
 const perf_option_t perf_alloc_kind = {
     .name = "alloc", .field = "alloc", .words = test_alloc_names,
-    .max = TEST_ALLOC_LAST - 1, .defaults = "plain"};
+    .max = TEST_ALLOC_LAST - 1, .defaults = "plain",
+    .help = "kinds of memory"};
 /* clang-format on */
 
 static size_t perf_buffer_chunk(const perf_buffer_t *buffer, size_t offset)

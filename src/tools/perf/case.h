@@ -82,6 +82,7 @@ static inline uint64_t perf_count_or(uint64_t count, uint64_t automatic)
     return (count == PERF_AUTO) ? automatic : count;
 }
 
+/* The window, iterations or warmup of a case, or else its test's default */
 #define PERF_CASE_COUNT(_params, _name) \
     perf_count_or((_params)->_name, (_params)->test->_name)
 

@@ -94,8 +94,7 @@ perf_all_measure(perf_all_t *all, perf_case_t *params, perf_record_t *results)
                 return &all->runners[variant];
             }
 
-            /* Checking takes longer than timing, so only cuda_rc's first run
-             * does */
+            /* Checking is slow, so only cuda_rc's first run does it */
             params->flags &= ~(uint64_t)PERF_FLAG_VERIFY;
         }
 

@@ -27,8 +27,7 @@ int perf_churn_move(perf_churn_t *churn, int is_last);
 /* The counting starts after it */
 void perf_churn_warm_up(perf_churn_t *churn, uint64_t count);
 
-/* Report on the messages since then, check so many more with --verify, and
- * close */
+/* Report on the messages since then, verify so many more, and close */
 void perf_churn_finish(perf_churn_t *churn, const perf_case_t *params,
                        uint64_t messages, uint64_t to_verify,
                        perf_record_t *record);

@@ -441,9 +441,9 @@ const perf_test_t perf_test_compute_send = {
     .name = "compute_send",
     .summary = "threads run kernels and send their output",
     .run = perf_compute_send_run, .num_ranks = 2, .size = 64 << 10,
-    .window = 32, .warmup = 4, .options = {&perf_case_threads,
-        &perf_compute_kernel, &perf_compute_uneven, &perf_compute_streams,
-        &perf_compute_sync},
+    .window = 32, .warmup = 4,
+    .options = {&perf_case_threads, &perf_compute_kernel, &perf_compute_uneven,
+                &perf_compute_streams, &perf_compute_sync},
     .columns = "size threads kernel_us uneven streams sync msg_rate "
                "latency_p50_us latency_p99_us blocked_p50_us "
                "stream_wait_p50_us transfer_p50_us"};

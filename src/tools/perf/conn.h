@@ -37,12 +37,12 @@ typedef struct perf_conn {
     test_allocator_t *allocator;
     ucp_mem_h memhs[2 * PERF_MAX_RANKS];
     unsigned num_memhs;
-    uint64_t
-            remote_bases[PERF_MAX_RANKS]; /* These two are what each has lent */
+
+    /* What each rank has lent */
+    uint64_t remote_bases[PERF_MAX_RANKS];
     ucp_rkey_h rkeys[PERF_MAX_RANKS];
 
-    /* The evidence: the counters around the timed run, and a request's protocol
-     */
+    /* The evidence: counters around the timed run, and a protocol */
     perf_record_t before;
     perf_record_t after;
     char protocol[PERF_TEXT_MAX];
@@ -116,8 +116,7 @@ void perf_conn_unmap(perf_conn_t *conn);
 perf_buffer_t *perf_conn_buffer(perf_conn_t *conn, size_t size,
                                 size_t num_slots, size_t shift);
 
-/* Each rank lends memory, unless memh is NULL; those that borrow get the keys
- */
+/* Each rank lends memory unless memh is NULL, and borrowers get the keys */
 void perf_conn_lend(perf_conn_t *conn, ucp_mem_h memh, CUdeviceptr base,
                     int borrows);
 

@@ -178,8 +178,7 @@ void perf_evidence_report_transport(const char *protocol, double rc_bytes,
         /* Into a bounce buffer that the peer has mapped: no lane takes part */
         transport = stager;
     } else if ((lanes[0] == '\0') || (strcmp(lanes, PERF_RC_TRANSPORT) == 0)) {
-        /* For a rendezvous, UCP names only what it expects the receiver to do
-         */
+        /* In a rendezvous, UCP names only what it expects of the receiver */
         transport = path = "unknown";
         evidence         = "none";
     }

@@ -165,8 +165,8 @@ const perf_test_t perf_test_host_memory = {
     .name = "host_memory",
     .summary = "put or get between a host buffer and the peer's GPU",
     .run = perf_host_memory_run, .num_ranks = 2, .size = 64 << 20,
-    .iterations = 10, .options = {&perf_host_direction, &perf_host_kind,
-        &perf_host_pages},
+    .iterations = 10,
+    .options = {&perf_host_direction, &perf_host_kind, &perf_host_pages},
     .columns = "size direction host pages bytes_per_sec memcpy_bytes_per_sec "
                "transport"};
 /* clang-format on */

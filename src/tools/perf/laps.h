@@ -21,8 +21,7 @@ typedef struct {
 
 void perf_laps_start(perf_laps_t *laps);
 
-/* With so many iterations done, sample the time per message since the last lap
- */
+/* So many iterations are done: sample the time per message of this lap */
 void perf_laps_take(perf_laps_t *laps, uint64_t done);
 
 /* Add "seconds", the rates, and the samples as the latencies */

@@ -59,8 +59,7 @@ struct perf_p2p {
     size_t am_header_length;
 };
 
-/* Takes a perf_p2p_op_t in test->arg. A test without a window is a ping-pong.
- */
+/* test->arg is a perf_p2p_op_t. A test without a window is a ping-pong. */
 void perf_p2p_run(const perf_case_t *params, perf_record_t *record);
 
 /* Connect, and allocate and register the buffers (p2p_setup.c) */

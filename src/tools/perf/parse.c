@@ -238,7 +238,8 @@ const char *perf_parse(const perf_option_t *option, const char *text,
 {
     const char *error;
 
-    for (list->count = 0; option->type < PERF_VALUE_TEXT; ++text) {
+    for (list->count = 0; (text != NULL) && (option->type < PERF_VALUE_TEXT);
+         ++text) {
         error = perf_scan_item(&text, option, list);
         if ((error != NULL) || (*text == '\0')) {
             return error;

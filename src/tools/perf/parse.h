@@ -43,7 +43,7 @@ typedef struct {
     const char *defaults;     /* As they would be typed; or NULL */
 } perf_option_t;
 
-/* Returns NULL, or else what is wrong with the text */
+/* Returns NULL, or else what is wrong with the text. No text is no value. */
 const char *perf_parse(const perf_option_t *option, const char *text,
                        perf_list_t *list);
 

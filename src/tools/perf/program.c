@@ -15,12 +15,11 @@
 static const char *const perf_program_op_words[PERF_FLOW_OP_LAST] = {
         "tag", "put", "get"};
 
-const perf_option_t perf_program_op = {.name  = "op",
-                                       .field = "op",
-
-                                       .max      = PERF_FLOW_OP_LAST - 1,
-                                       .defaults = "tag",
-                                       .words    = perf_program_op_words};
+/* clang-format off */
+const perf_option_t perf_program_op = {
+    .name = "op", .field = "op", .words = perf_program_op_words,
+    .max = PERF_FLOW_OP_LAST - 1, .defaults = "tag"};
+/* clang-format on */
 
 void perf_program_sample(perf_program_t *program, perf_samples_t *samples,
                          double nsec)
@@ -160,16 +159,17 @@ void perf_program_run(const perf_case_t *params, perf_record_t *record)
     uint64_t messages = 0, bytes = 0, verified;
     perf_conn_t *conn;
 
-    program.is_client = (perf_rank_index() == PERF_RANK_CLIENT);
-    program.rounds    = PERF_CASE_COUNT(params, iterations);
-    program.shape     = (perf_flow_shape_t){
-                .op        = perf_case_has_option(params, &perf_program_op) ?
-                                     perf_case_option(params, &perf_program_op) :
-                                     scenario->op,
-                .size      = params->size,
-                .num_slots = params->test->window ?
-                                     PERF_CASE_COUNT(params, window) :
-                                     1};
+    program.is_client       = (perf_rank_index() == PERF_RANK_CLIENT);
+    program.rounds          = PERF_CASE_COUNT(params, iterations);
+    program.shape.op        = scenario->op;
+    program.shape.size      = params->size;
+    program.shape.num_slots = (params->test->window == 0) ?
+                                      1 :
+                                      PERF_CASE_COUNT(params, window);
+    if (perf_case_has_option(params, &perf_program_op)) {
+        program.shape.op = perf_case_option(params, &perf_program_op);
+    }
+
     if (scenario->plan != NULL) {
         scenario->plan(&program);
     }

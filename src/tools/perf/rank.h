@@ -14,8 +14,7 @@
 #define PERF_RANK_CLIENT 0
 #define PERF_RANK_SERVER 1
 
-/* Obey the controller at the other end of fd. Returns where it wants this rank.
- */
+/* Obey the controller at the other end of fd, and return its wishes */
 perf_setup_t perf_rank_join(int fd, int is_server);
 
 /* Sets all but params->test; returns 0 when the controller says stop */

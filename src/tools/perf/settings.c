@@ -30,12 +30,13 @@ const perf_option_t perf_common_options[PERF_OPT_LAST] = {
       .help = "bytes in a message"},
     [PERF_OPT_ITERATIONS] = {.name = "iterations", .letter = 'n',
       .is_single = 1, .min = 1, .max = PERF_MAX_ITERATIONS,
-      .help = "timed iterations"},
+      .help = "timed iterations, else as listed or by --duration"},
     [PERF_OPT_DURATION] = {.name = "duration", .type = PERF_VALUE_MSEC,
       .is_single = 1, .min = 1, .max = PERF_MAX_DURATION_MS,
       .defaults = "500ms", .help = "length of a timed run without -n"},
     [PERF_OPT_WARMUP] = {.name = "warmup", .letter = 'w', .is_single = 1,
-      .max = PERF_MAX_ITERATIONS, .help = "warm-up iterations"},
+      .max = PERF_MAX_ITERATIONS,
+      .help = "warm-up iterations, else as listed or about 0.1 s"},
     [PERF_OPT_WINDOW] = {.name = "window", .letter = 'O', .is_single = 1,
       .min = 1, .max = PERF_MAX_WINDOW,
       .help = "outstanding messages, with a buffer each"},
@@ -105,9 +106,7 @@ perf_setting_t *perf_settings_find(perf_setting_t *settings,
 static void perf_settings_set(perf_setting_t *setting, const char *text)
 {
     const perf_option_t *option = setting->option;
-    const char *error           = (text != NULL) ?
-                                          perf_parse(option, text, &setting->list) :
-                                          NULL;
+    const char *error           = perf_parse(option, text, &setting->list);
 
     if ((error != NULL) && (option->letter != 0)) {
         PERF_USAGE_ERROR("-%c (--%s) '%s': %s", option->letter, option->name,

@@ -50,8 +50,7 @@ const char *perf_settings_read(int argc, char **argv,
 perf_setting_t *perf_settings_find(perf_setting_t *settings,
                                    const perf_option_t *option);
 
-/* Decide what to run, and where. Exits if the settings make no sense (plan.c).
- */
+/* Decide what to run, and where. Exits if the settings make no sense. */
 void perf_plan(perf_setting_t *settings, const char *host,
                perf_options_t *options);
 

@@ -3,6 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "buffer.h"
 #include "case.h"
 #include "parse.h"
 #include "registry.h"
@@ -84,7 +85,9 @@ void perf_print_usage(void)
         perf_print_option(&perf_common_options[i], 2);
     }
 
-    puts("\nTests, with their defaults and their own options:");
+    printf("\n--alloc takes %s.\n\nTests, with their defaults and their own "
+           "options:\n",
+           perf_format_words(&perf_alloc_kind));
     for (size_t i = 0; perf_tests[i] != NULL; ++i) {
         perf_print_test(perf_tests[i]);
     }
