@@ -7,20 +7,30 @@ relative = $(shell realpath -ms --relative-to=$(1) $(2))
 
 noinst_LTLIBRARIES = libperf.la
 libperf_la_SOURCES = \
-	alloc_send_free.c beside_kernel.c buffer.c buffer.h busy_gpu.c case.c \
-	case.h check.c check_all_gpus.c check_setup.c check_steps.h \
-	check_transfers.c check_transports.c churn.c churn.h compute_send.c \
-	conn.c conn.h conn_evidence.c conn_memory.c controller.c controller.h \
-	evidence.c evidence.h export.c flow.c flow.h gpus.c gpus.h group.c \
-	group.h host_memory.c laps.c laps.h launcher.c launcher.h lone_put.c \
-	main.c many_waiting.c module.c module.h names.c names.h one_process.c \
-	options.h ordered_hop.c p2p.c p2p.h p2p_ops.c p2p_setup.c paged_cache.c \
-	pair.c pair.h pair_receive.c parse.c parse.h peer_frees.c plan.c \
-	program.c program.h rank.c rank.h record.c record.h registry.c \
-	registry.h report.h runner.c runner.h samples.c samples.h scope.c \
-	scope.h send_call.c serve.c serve.h settings.c settings.h sleeper.c \
-	table.c traffic.c usage.c util.c util.h verdict.c verdict.h wire.c \
-	wire.h
+	main.c plan.c registry.c registry.h serve.c serve.h settings.c \
+	settings.h usage.c \
+	check/all_gpus.c check/check.c check/setup.c check/steps.h \
+	check/transfers.c check/transports.c check/verdict.c check/verdict.h \
+	control/controller.c control/controller.h control/export.c \
+	control/group.c control/group.h control/options.h control/report.h \
+	control/runner.c control/runner.h control/table.c \
+	lib/case.c lib/case.h lib/gpus.c lib/gpus.h lib/module.c lib/module.h \
+	lib/names.c lib/names.h lib/parse.c lib/parse.h lib/record.c \
+	lib/record.h lib/util.c lib/util.h lib/wire.c lib/wire.h \
+	memory/alloc_send_free.c memory/churn.c memory/churn.h \
+	memory/host_memory.c memory/launcher.c memory/launcher.h \
+	memory/one_process.c memory/peer_frees.c \
+	rank/buffer.c rank/buffer.h rank/conn.c rank/conn.h rank/conn_evidence.c \
+	rank/conn_memory.c rank/evidence.c rank/evidence.h rank/flow.c \
+	rank/flow.h rank/laps.c rank/laps.h rank/rank.c rank/rank.h \
+	rank/samples.c rank/samples.h rank/scope.c rank/scope.h \
+	scenario/busy_gpu.c scenario/lone_put.c scenario/paged_cache.c \
+	scenario/program.c scenario/program.h scenario/sleeper.c \
+	scenario/traffic.c \
+	stream/beside_kernel.c stream/compute_send.c stream/many_waiting.c \
+	stream/ordered_hop.c stream/pair.c stream/pair.h stream/pair_receive.c \
+	stream/send_call.c \
+	transfer/p2p.c transfer/p2p.h transfer/p2p_ops.c transfer/p2p_setup.c
 
 LDADD = libperf.la gpu/libtestkernels.la \
 	$(top_builddir)/src/ucp_ext/libucp_ext.la \

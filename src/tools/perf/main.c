@@ -5,13 +5,12 @@
 
 #include "config.h"
 
-#include "check_steps.h"
-#include "controller.h"
-#include "options.h"
 #include "serve.h"
 #include "settings.h"
-#include "util.h"
-#include "wire.h"
+
+#include <tools/perf/check/steps.h>
+#include <tools/perf/control/controller.h>
+#include <tools/perf/lib/wire.h>
 
 #include <stdlib.h>
 

@@ -3,17 +3,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "buffer.h"
-#include "case.h"
-#include "options.h"
-#include "parse.h"
-#include "program.h"
-#include "record.h"
 #include "registry.h"
 #include "settings.h"
-#include "util.h"
 
-#include <tools/perf/gpu/test_alloc.h>
+#include <tools/perf/scenario/program.h>
 
 #include <string.h>
 #include <sys/socket.h>

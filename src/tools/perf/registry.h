@@ -6,7 +6,7 @@
 #ifndef PERF_REGISTRY_H_
 #define PERF_REGISTRY_H_
 
-#include "case.h"
+#include <tools/perf/lib/case.h>
 
 /* For -t: every test that perf_program_run() runs */
 #define PERF_ALL_PROGRAMS "programs"

@@ -4,16 +4,12 @@
  */
 
 #include "serve.h"
-#include "case.h"
-#include "gpus.h"
-#include "parse.h"
-#include "rank.h"
-#include "record.h"
 #include "registry.h"
-#include "scope.h"
-#include "util.h"
-#include "wire.h"
 
+#include <tools/perf/lib/gpus.h>
+#include <tools/perf/lib/util.h>
+#include <tools/perf/rank/rank.h>
+#include <tools/perf/rank/scope.h>
 #include <ucp/api/ucp.h>
 
 #include <sched.h>

@@ -6,7 +6,7 @@
 #ifndef PERF_SERVE_H_
 #define PERF_SERVE_H_
 
-#include "options.h"
+#include <tools/perf/control/options.h>
 
 /* Be a rank: run the controller's cases until it says stop */
 void perf_serve(int fd, const perf_options_t *options);

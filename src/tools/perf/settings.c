@@ -4,9 +4,9 @@
  */
 
 #include "settings.h"
-#include "case.h"
 #include "registry.h"
-#include "wire.h"
+
+#include <tools/perf/lib/wire.h>
 
 #include <ctype.h>
 #include <getopt.h>

@@ -6,8 +6,8 @@
 #ifndef PERF_SETTINGS_H_
 #define PERF_SETTINGS_H_
 
-#include "options.h"
-#include "util.h"
+#include <tools/perf/control/options.h>
+#include <tools/perf/lib/util.h>
 
 /* The command line as it was typed: each option, and its values */
 

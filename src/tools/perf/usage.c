@@ -3,12 +3,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "buffer.h"
-#include "case.h"
-#include "parse.h"
 #include "registry.h"
 #include "settings.h"
-#include "util.h"
+
+#include <tools/perf/rank/buffer.h>
 
 /* What an option takes, if that is one value */
 static const char *const perf_usage_values[] = {[PERF_VALUE_COUNT] = " N",

@@ -14,7 +14,7 @@
  * The cells of --all-gpus are always cut down, to keep the tests quick.
  */
 
-#include <tools/perf/runner.h>
+#include <tools/perf/control/runner.h>
 
 #include <ucp/api/ucp.h>
 

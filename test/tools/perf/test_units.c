@@ -4,17 +4,17 @@
  */
 
 #include "test_common.h"
-#include <tools/perf/buffer.h>
-#include <tools/perf/check_steps.h>
-#include <tools/perf/evidence.h>
-#include <tools/perf/parse.h>
+#include <tools/perf/check/steps.h>
+#include <tools/perf/control/report.h>
+#include <tools/perf/lib/parse.h>
+#include <tools/perf/lib/util.h>
+#include <tools/perf/lib/wire.h>
+#include <tools/perf/rank/buffer.h>
+#include <tools/perf/rank/evidence.h>
+#include <tools/perf/rank/samples.h>
+#include <tools/perf/rank/scope.h>
 #include <tools/perf/registry.h>
-#include <tools/perf/report.h>
-#include <tools/perf/samples.h>
-#include <tools/perf/scope.h>
 #include <tools/perf/settings.h>
-#include <tools/perf/util.h>
-#include <tools/perf/wire.h>
 
 #include <math.h>
 #include <stdlib.h>
