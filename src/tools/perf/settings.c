@@ -118,7 +118,8 @@ static void perf_settings_set(perf_setting_t *setting, const char *text)
     setting->text = text;
 }
 
-static void perf_settings_refuse(const char *letters, int key, const char *word)
+static void __attribute__((noreturn))
+perf_settings_refuse(const char *letters, int key, const char *word)
 {
     if (key == ':') {
         PERF_USAGE_ERROR("%s needs a value", word);
@@ -180,10 +181,13 @@ const char *perf_settings_read(int argc, char **argv,
     }
 
     while ((key = getopt_long(argc, argv, letters, table, NULL)) != -1) {
-        for (i = 0; table[i].val != key; ++i) {
-            if (table[i].name == NULL) {
-                perf_settings_refuse(letters, key, argv[optind - 1]);
-            }
+        i = 0;
+        while ((settings[i].option != NULL) && (table[i].val != key)) {
+            ++i;
+        }
+
+        if (settings[i].option == NULL) {
+            perf_settings_refuse(letters, key, argv[optind - 1]);
         }
 
         perf_settings_set(&settings[i], optarg);

@@ -310,8 +310,8 @@ void perf_conn_gather_value(perf_conn_t *conn, uint64_t value,
 
 uint64_t perf_conn_sum(perf_conn_t *conn, uint64_t value)
 {
-    uint64_t values[PERF_MAX_RANKS];
-    uint64_t sum = 0;
+    uint64_t values[PERF_MAX_RANKS] = {0};
+    uint64_t sum                    = 0;
 
     perf_conn_gather_value(conn, value, values);
     for (unsigned rank = 0; rank < perf_rank_count(); ++rank) {
