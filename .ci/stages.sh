@@ -109,7 +109,19 @@ build_lint()
 provide_tidy()
 {
     provide_toolchain
-    install_programs clang-tidy
+    install_programs clang-tidy clang-22
+}
+
+# check_locks FLAG...
+# A changed header can break any file's contract, so this reads them all. Clang
+# cannot tell that two pointers name one object, hence "no-precise", and glibc's
+# types are not marked as locks, hence "no-attributes".
+check_locks()
+{
+    find src/{common,ucp_ext,uct} -name '*.c' -print0 |
+        xargs -0 -P "$(nproc)" -n 16 clang-22 "$@" -fsyntax-only \
+            -DUCX_CUDA_CHECK_LOCKS -include common/locks.h -Wno-everything -Werror \
+            -Wthread-safety{,-beta,-pointer} -Wno-thread-safety-{precise,attributes}
 }
 
 # tidy_with TREE, which holds the generated headers.
@@ -124,6 +136,7 @@ tidy_with()
     mapfile -t -O "${#flags[@]}" flags < <(find "$1" \
         \( -name '*.fatbin.h' -o -name config.h \) -printf '-I%h\n')
 
+    check_locks "${flags[@]}"
     project_files '*.c' '*.cc' '*.cpp' |
         xargs -0r -P "$(nproc)" -I {} clang-tidy --quiet {} -- "${flags[@]}" 2>&1 |
         sed -u '/^[0-9]* warnings* generated\.$/d'

@@ -24,6 +24,7 @@ libcommon_la_SOURCES = \
 	forward.h \
 	invariant.h \
 	local_socket.h \
+	locks.h \
 	parking.c \
 	parking.h \
 	pointer.c \

@@ -22,6 +22,7 @@ static void *ucx_cuda_context_cache_find(const ucx_cuda_context_cache_t *cache,
 static ucs_status_t ucx_cuda_context_cache_add(ucx_cuda_context_cache_t *cache,
                                                CUcontext handle,
                                                unsigned long long id)
+        UCX_CUDA_REQUIRES(cache->lock)
 {
     ucx_cuda_context_t *entry = calloc(1, cache->entry_size);
     ucx_cuda_scope_t scope;

@@ -11,8 +11,7 @@
  * kept. */
 
 #include "cuda_call.h"
-
-#include <pthread.h>
+#include "locks.h"
 
 /* First member of a library's per-context struct. Constant once listed. */
 typedef struct ucx_cuda_context {

@@ -8,9 +8,10 @@
 
 /* Assertions for --enable-assertions. ucs_assert() would need to link UCX. */
 
+#include "locks.h"
+
 #include <assert.h>
 #include <errno.h>
-#include <pthread.h>
 
 #ifdef ENABLE_ASSERT
 #define UCX_CUDA_ASSERT(_condition) assert(_condition)
@@ -18,9 +19,13 @@
 #define UCX_CUDA_ASSERT(_condition) ((void)sizeof(!(_condition)))
 #endif
 
-/* Checks only that some thread holds the mutex. A caller that forgot to lock is
- * still caught whenever there is no contention. */
+/* For where Clang cannot follow the lock, as through a callback. Checks only
+ * that some thread holds the mutex. */
+#ifdef UCX_CUDA_CHECK_LOCKS
+#define UCX_CUDA_ASSERT_LOCKED(_mutex) ucx_cuda_assume_locked(_mutex)
+#else
 #define UCX_CUDA_ASSERT_LOCKED(_mutex) \
     UCX_CUDA_ASSERT(pthread_mutex_trylock(_mutex) == EBUSY)
+#endif
 
 #endif

@@ -4,7 +4,6 @@
  */
 
 #include "poll_thread.h"
-#include "invariant.h"
 
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -42,7 +41,6 @@ ucs_status_t ucx_cuda_poll_thread_wake(ucx_cuda_poll_thread_t *thread)
 {
     ucs_status_t status = UCS_OK;
 
-    UCX_CUDA_ASSERT_LOCKED(&thread->lock);
     if (thread->pid == 0) {
         status      = ucx_cuda_thread_create(&thread->handle, thread->name,
                                              ucx_cuda_poll_thread_main, thread);

@@ -28,15 +28,16 @@ typedef struct ucx_cuda_poll_thread {
     pthread_cond_t changed;
     pthread_t handle;
     pid_t pid; /* Process that started the thread, or zero */
-    int is_stopping;
+    int is_stopping UCX_CUDA_GUARDED_BY(lock);
 } ucx_cuda_poll_thread_t;
 
 void ucx_cuda_poll_thread_init(
         ucx_cuda_poll_thread_t *thread, const char *name,
         uint64_t (*poll)(ucx_cuda_poll_thread_t *thread));
 
-/* Makes the thread poll now, starting it if needed. The lock must be held. */
-ucs_status_t ucx_cuda_poll_thread_wake(ucx_cuda_poll_thread_t *thread);
+/* Makes the thread poll now, starting it if needed */
+ucs_status_t ucx_cuda_poll_thread_wake(ucx_cuda_poll_thread_t *thread)
+        UCX_CUDA_REQUIRES(thread->lock);
 
 void ucx_cuda_poll_thread_stop(ucx_cuda_poll_thread_t *thread);
 

@@ -9,6 +9,7 @@
 #include "gpu.h"
 #include "keys.h"
 #include "link.h"
+#include "lock.h"
 
 #include <ucp_ext/ucp_ext.h>
 
@@ -62,15 +63,14 @@ struct ucp_ext_channel {
     uint64_t num_posted[UCP_EXT_NUM_QUEUES];
     ucp_ext_transfer_t transfers[UCP_EXT_NUM_SLOTS];
 
-    /* Under ucp_ext_watch_mutex */
-    ucs_list_link_t watch_link;
-    uint64_t num_retired[UCP_EXT_NUM_RINGS];
-    unsigned num_pending;    /* Active transfers of the rings */
-    unsigned num_persistent; /* Active persistent transfers */
-    uint64_t failure_time;
-    uint64_t next_poll;
-    uint64_t next_long_wait_check;
-    int is_destroyed;
+    ucs_list_link_t watch_link UCP_EXT_WATCHED;
+    uint64_t num_retired[UCP_EXT_NUM_RINGS] UCP_EXT_WATCHED;
+    unsigned num_pending UCP_EXT_WATCHED;    /* Active transfers of the rings */
+    unsigned num_persistent UCP_EXT_WATCHED; /* And persistent ones */
+    uint64_t failure_time UCP_EXT_WATCHED;
+    uint64_t next_poll UCP_EXT_WATCHED;
+    uint64_t next_long_wait_check UCP_EXT_WATCHED;
+    int is_destroyed UCP_EXT_WATCHED;
 };
 
 static inline unsigned ucp_ext_transfer_slot(const ucp_ext_transfer_t *transfer)

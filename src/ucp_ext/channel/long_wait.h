@@ -11,8 +11,8 @@
 
 #include "channel.h"
 
-/* Warns, once for each channel, of a transfer that has waited for 10 s. The
- * watch must be locked. */
-void ucp_ext_long_wait_check(ucp_ext_channel_h channel, uint64_t now);
+/* Warns, once for each channel, of a transfer that has waited for 10 s */
+void ucp_ext_long_wait_check(ucp_ext_channel_h channel, uint64_t now)
+        UCX_CUDA_REQUIRES(ucp_ext_watch_mutex);
 
 #endif

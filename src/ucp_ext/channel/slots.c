@@ -5,7 +5,6 @@
 
 #include "slots.h"
 #include "transport.h"
-#include "lock.h"
 
 #include <common/invariant.h>
 #include <common/clock.h>
@@ -246,7 +245,6 @@ int ucp_ext_slot_is_passed(const ucp_ext_transfer_t *transfer)
 
 void ucp_ext_slots_retire(ucp_ext_channel_h channel)
 {
-    UCX_CUDA_ASSERT_LOCKED(&ucp_ext_watch_mutex);
     for (unsigned queue = 0; queue < UCP_EXT_NUM_RINGS; ++queue) {
         for (;; ++channel->num_retired[queue]) {
             ucp_ext_transfer_t *transfer =
@@ -324,7 +322,6 @@ int ucp_ext_slots_release(ucp_ext_channel_h channel, uint64_t now)
 {
     int has_set = 0;
 
-    UCX_CUDA_ASSERT_LOCKED(&ucp_ext_watch_mutex);
     UCX_CUDA_ASSERT(ucp_ext_channel_error(channel) != UCS_OK);
     if (channel->failure_time == 0) {
         channel->failure_time = now;

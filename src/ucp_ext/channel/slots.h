@@ -12,10 +12,11 @@
 #include "channel.h"
 
 /* Takes the next slot of a queue, and writes the buffer's descriptor there. The
- * peer sees nothing yet. The watch must not be locked. */
+ * peer sees nothing yet. */
 ucs_status_t ucp_ext_slot_take(ucp_ext_channel_h channel, int is_persistent,
                                int is_send, CUdeviceptr buffer, size_t length,
-                               ucp_ext_transfer_t **transfer_p);
+                               ucp_ext_transfer_t **transfer_p)
+        UCX_CUDA_EXCLUDES(ucp_ext_watch_mutex);
 
 /* Undoes the latest ucp_ext_slot_take() on the transfer's queue */
 void ucp_ext_slot_give_back(ucp_ext_transfer_t *transfer);
@@ -40,18 +41,20 @@ void ucp_ext_slots_await_copies(ucp_ext_channel_h channel);
 /* Drops all transfers' references to keys, before the keys are cleaned up */
 void ucp_ext_slots_forget_keys(ucp_ext_channel_h channel);
 
-/* The functions below need the watch's lock */
+void ucp_ext_slot_free(ucp_ext_transfer_t *transfer)
+        UCX_CUDA_REQUIRES(ucp_ext_watch_mutex);
 
-void ucp_ext_slot_free(ucp_ext_transfer_t *transfer);
-
-void ucp_ext_slots_retire(ucp_ext_channel_h channel);
+void ucp_ext_slots_retire(ucp_ext_channel_h channel)
+        UCX_CUDA_REQUIRES(ucp_ext_watch_mutex);
 
 /* Counts the ring transfers that this stream has yet to pass */
 unsigned ucp_ext_slots_count(ucp_ext_channel_h channel,
-                             unsigned long long stream_id);
+                             unsigned long long stream_id)
+        UCX_CUDA_REQUIRES(ucp_ext_watch_mutex);
 
 /* For a failed channel: sets the flags that this end's streams wait for.
  * Returns whether it set any. */
-int ucp_ext_slots_release(ucp_ext_channel_h channel, uint64_t now);
+int ucp_ext_slots_release(ucp_ext_channel_h channel, uint64_t now)
+        UCX_CUDA_REQUIRES(ucp_ext_watch_mutex);
 
 #endif

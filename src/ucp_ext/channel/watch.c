@@ -18,7 +18,6 @@
  * thread spins for this long, and it polls failed channels at this period. */
 #define UCP_EXT_RELEASE_PERIOD UCX_CUDA_MSEC
 
-/* Under ucp_ext_watch_mutex */
 static struct {
     pthread_cond_t has_work;
     pthread_cond_t has_collected;
@@ -27,17 +26,20 @@ static struct {
     int has_thread;
     int is_asleep;
     int is_collecting;
-} ucp_ext_watch = {.has_collected = PTHREAD_COND_INITIALIZER,
-                   .channels = UCS_LIST_INITIALIZER(&ucp_ext_watch.channels,
-                                                    &ucp_ext_watch.channels)};
+} ucp_ext_watch UCP_EXT_WATCHED = {
+        .has_collected = PTHREAD_COND_INITIALIZER,
+        .channels      = UCS_LIST_INITIALIZER(&ucp_ext_watch.channels,
+                                              &ucp_ext_watch.channels)};
 
 static int ucp_ext_watch_is_active(ucp_ext_channel_h channel)
+        UCX_CUDA_REQUIRES(ucp_ext_watch_mutex)
 {
     return (channel->num_pending > 0) || (channel->num_persistent > 0);
 }
 
 /* Returns whether it released a stream */
 static int ucp_ext_watch_serve(ucp_ext_channel_h channel, uint64_t now)
+        UCX_CUDA_REQUIRES(ucp_ext_watch_mutex)
 {
     if ((now >= channel->next_poll) &&
         (ucp_ext_channel_error(channel) == UCS_OK)) {
@@ -94,6 +96,7 @@ static void *ucp_ext_watch_main(void *arg)
 
 /* A child that kept the sockets would hide its parent's death from the peers */
 static void ucp_ext_watch_after_fork(void)
+        UCX_CUDA_RELEASES(ucp_ext_watch_mutex)
 {
     ucp_ext_channel_h channel;
 
@@ -104,6 +107,7 @@ static void ucp_ext_watch_after_fork(void)
 }
 
 static ucs_status_t ucp_ext_watch_start(void)
+        UCX_CUDA_REQUIRES(ucp_ext_watch_mutex)
 {
     ucs_status_t status;
     pthread_t thread;
@@ -210,6 +214,7 @@ void ucp_ext_watch_activate(ucp_ext_transfer_t *const *transfers,
 /* Finds a destroyed channel to free, unless a stream waits for a healthy one.
  * Failed channels are no obstacle, since the watch releases their streams. */
 static ucp_ext_channel_h ucp_ext_watch_find_garbage(void)
+        UCX_CUDA_REQUIRES(ucp_ext_watch_mutex)
 {
     ucp_ext_channel_h channel, garbage = NULL;
 

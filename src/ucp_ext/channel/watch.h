@@ -10,7 +10,6 @@
 #define UCP_EXT_CHANNEL_WATCH_H_
 
 #include "channel.h"
-#include "lock.h"
 
 /* The driver blocks an enqueue behind about 1,000 commands. A transfer takes up
  * to three, and the rest is left to the program. */

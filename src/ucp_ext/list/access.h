@@ -11,13 +11,16 @@
 #include "types.h"
 
 /* Fails in a forked child. The thread's errors are not logged meanwhile. */
-ucs_status_t ucp_ext_list_lock(ucp_ext_list_worker_t *worker);
+ucs_status_t ucp_ext_list_lock(ucp_ext_list_worker_t *worker)
+        UCX_CUDA_ACQUIRES_IF(UCS_OK, worker->lock);
 
-void ucp_ext_list_unlock(ucp_ext_list_worker_t *worker);
+void ucp_ext_list_unlock(ucp_ext_list_worker_t *worker)
+        UCX_CUDA_RELEASES(worker->lock);
 
 /* For a caller that has touched UCP, whose descriptor is then not armed for
  * what the caller started */
-void ucp_ext_list_wake_thread(ucp_ext_list_worker_t *worker);
+void ucp_ext_list_wake_thread(ucp_ext_list_worker_t *worker)
+        UCX_CUDA_REQUIRES(worker->lock);
 
 /* Gives up a reference, and frees the worker with the last */
 void ucp_ext_list_worker_put(ucp_ext_list_worker_t *worker);

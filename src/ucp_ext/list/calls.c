@@ -76,6 +76,7 @@ ucs_status_t ucp_ext_list_peer_connect(ucp_ext_list_worker_h worker,
 
 /* Leaves the worker locked only if the peer is open */
 static ucs_status_t ucp_ext_list_lock_open(ucp_ext_list_peer_t *peer)
+        UCX_CUDA_ACQUIRES_IF(UCS_OK, peer->worker->lock)
 {
     ucs_status_t status = ucp_ext_list_lock(peer->worker);
 
@@ -88,10 +89,13 @@ static ucs_status_t ucp_ext_list_lock_open(ucp_ext_list_peer_t *peer)
 
 ucs_status_t ucp_ext_list_peer_check_status(ucp_ext_list_peer_h peer)
 {
-    const ucs_status_t status = UCP_EXT_REQUIRE(peer != NULL) ?
-                                        ucp_ext_list_lock_open(peer) :
-                                        UCS_ERR_INVALID_PARAM;
+    ucs_status_t status;
 
+    if (!UCP_EXT_REQUIRE(peer != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = ucp_ext_list_lock_open(peer);
     if (status == UCS_OK) {
         ucp_ext_list_unlock(peer->worker);
     }
@@ -101,10 +105,13 @@ ucs_status_t ucp_ext_list_peer_check_status(ucp_ext_list_peer_h peer)
 ucs_status_t ucp_ext_list_peer_close(ucp_ext_list_peer_h peer,
                                      const char *reason)
 {
-    const ucs_status_t status = UCP_EXT_REQUIRE(peer != NULL) ?
-                                        ucp_ext_list_lock(peer->worker) :
-                                        UCS_ERR_INVALID_PARAM;
+    ucs_status_t status;
 
+    if (!UCP_EXT_REQUIRE(peer != NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = ucp_ext_list_lock(peer->worker);
     if (status == UCS_OK) {
         ucp_ext_list_peer_shut(
                 peer, "%s", (reason != NULL) ? reason : "the peer was closed");
@@ -171,6 +178,7 @@ ucs_status_t ucp_ext_list_recv(ucp_ext_list_peer_h peer,
 }
 
 static ucs_status_t ucp_ext_list_lock_request(ucp_ext_list_request_t *request)
+        UCX_CUDA_ACQUIRES_IF(UCS_OK, request->worker->lock)
 {
     return UCP_EXT_REQUIRE(request != NULL) ?
                    ucp_ext_list_lock(request->worker) :

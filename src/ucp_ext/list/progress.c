@@ -48,7 +48,6 @@ unsigned ucp_ext_list_progress(ucp_ext_list_worker_t *worker)
     int has_context;
 
     /* If the context has failed, the operations report that themselves */
-    UCX_CUDA_ASSERT_LOCKED(&worker->lock);
     has_context = (worker->cuda_context != NULL) &&
                   (ucx_cuda_enter(worker->cuda_context, &scope) == UCS_OK);
 
@@ -74,6 +73,7 @@ unsigned ucp_ext_list_progress(ucp_ext_list_worker_t *worker)
 
 /* Lets the other threads take the lock, and other processes the core */
 static void ucp_ext_list_progress_yield(ucp_ext_list_worker_t *worker)
+        UCX_CUDA_REQUIRES(worker->lock)
 {
     pthread_mutex_unlock(&worker->lock);
     sched_yield();
@@ -81,6 +81,7 @@ static void ucp_ext_list_progress_yield(ucp_ext_list_worker_t *worker)
 }
 
 static void ucp_ext_list_progress_sleep(ucp_ext_list_worker_t *worker)
+        UCX_CUDA_REQUIRES(worker->lock)
 {
     struct pollfd fds[] = {{.fd = worker->worker_fd, .events = POLLIN},
                            {.fd = worker->waiter_fd, .events = POLLIN}};

@@ -26,17 +26,20 @@ static pthread_mutex_t ucp_ext_list_running_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(ucp_ext_list_running);
 
 static void ucp_ext_list_running_before_fork(void)
+        UCX_CUDA_ACQUIRES(ucp_ext_list_running_lock)
 {
     pthread_mutex_lock(&ucp_ext_list_running_lock);
     ucp_ext_list_has_forked = 1;
 }
 
 static void ucp_ext_list_running_after_fork(void)
+        UCX_CUDA_RELEASES(ucp_ext_list_running_lock)
 {
     pthread_mutex_unlock(&ucp_ext_list_running_lock);
 }
 
 static void ucp_ext_list_running_in_child(void)
+        UCX_CUDA_RELEASES(ucp_ext_list_running_lock)
 {
     ucp_ext_list_worker_t *worker;
 
@@ -100,6 +103,7 @@ static void ucp_ext_list_running_join(ucs_list_link_t *taken)
 }
 
 static void ucp_ext_list_worker_begin_close(ucp_ext_list_worker_t *worker)
+        UCX_CUDA_REQUIRES(worker->lock)
 {
     ucp_ext_list_peer_t *peer;
 
@@ -112,6 +116,7 @@ static void ucp_ext_list_worker_begin_close(ucp_ext_list_worker_t *worker)
 }
 
 static void ucp_ext_list_worker_await_close(ucp_ext_list_worker_t *worker)
+        UCX_CUDA_REQUIRES(worker->lock)
 {
     while (!worker->is_finished && (ucx_cuda_now() < worker->close_deadline)) {
         ucx_cuda_cond_wait_until(&worker->request_done, &worker->lock,

@@ -6,12 +6,12 @@
 #ifndef UCP_EXT_LIST_TYPES_H_
 #define UCP_EXT_LIST_TYPES_H_
 
+#include <common/locks.h>
 #include <ucp_ext/base/ucx.h>
 #include <ucp_ext/ucp_ext_list.h>
 #include <ucs/datastruct/khash.h>
 #include <ucs/datastruct/list.h>
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 /* The worker's lock guards every call of UCP, and every field in this file that

@@ -14,7 +14,7 @@
 
 ucs_status_t ucp_ext_worker_create(ucp_worker_h worker,
                                    const ucp_ext_worker_params_t *params,
-                                   ucp_ext_worker_h *ext_p)
+                                   ucp_ext_worker_h *ext_p) UCX_CUDA_UNSHARED
 {
     const uint64_t fields = (params != NULL) ? params->field_mask : 0;
     const uint64_t flags  = (fields & UCP_EXT_WORKER_PARAM_FIELD_FLAGS) ?

@@ -89,7 +89,8 @@ ucp_ext_request_t *ucp_ext_request_create(ucp_ext_worker_h ext,
 void ucp_ext_request_release(ucp_ext_request_t *request);
 
 /* Tells the caller the result, and releases the operation's reference */
-void ucp_ext_request_complete(ucp_ext_request_t *request);
+void ucp_ext_request_complete(ucp_ext_request_t *request)
+        UCX_CUDA_EXCLUDES(request->ext->lock);
 
 /* Completes a request that its caller has not seen yet. Returns the value for
  * the public call to return. */

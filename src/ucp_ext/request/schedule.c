@@ -7,7 +7,6 @@
 #include "am.h"
 #include "transfer.h"
 
-#include <common/invariant.h>
 #include <common/clock.h>
 #include <ucp_ext/base/check.h>
 #include <ucp_ext/base/prefetch.h>
@@ -61,12 +60,12 @@ static void ucp_ext_schedule_wake(ucp_ext_worker_h ext)
     }
 }
 
-/* Fails a waiting request. The worker must be locked, and the caller must call
- * ucp_ext_schedule_abandon() after unlocking. */
+/* Fails a waiting request. The caller must call ucp_ext_schedule_abandon()
+ * after unlocking. */
 static void ucp_ext_schedule_withdraw(ucp_ext_request_t *request,
                                       ucs_status_t result)
+        UCX_CUDA_REQUIRES(request->ext->lock)
 {
-    UCX_CUDA_ASSERT_LOCKED(&request->ext->lock);
     if (request->wait != NULL) {
         request->wait->is_abandoned = 1;
     }
@@ -76,6 +75,7 @@ static void ucp_ext_schedule_withdraw(ucp_ext_request_t *request,
 }
 
 static void ucp_ext_schedule_abandon(ucp_ext_request_t *request)
+        UCX_CUDA_EXCLUDES(request->ext->lock)
 {
     if (request->op.kind == UCP_EXT_OP_AM_RECV) {
         ucp_ext_am_discard(request->ext, request->op.data_desc);
@@ -108,9 +108,10 @@ static void ucp_ext_schedule_on_stream(void *arg, ucs_status_t status)
     ucp_ext_request_release(request);
 }
 
-/* The endpoint's close, if one waits. The worker must be locked. */
+/* The endpoint's close, if one waits */
 static ucp_ext_request_t *ucp_ext_schedule_find_close(ucp_ext_worker_h ext,
                                                       ucp_ep_h ep)
+        UCX_CUDA_REQUIRES(ext->lock)
 {
     ucp_ext_ticket_t *ticket = (ep != NULL) ? ucp_ext_order_previous_on_ep(
                                                       &ext->order, ep, NULL) :
@@ -124,16 +125,15 @@ static ucp_ext_request_t *ucp_ext_schedule_find_close(ucp_ext_worker_h ext,
                    NULL;
 }
 
-/* UCS_OK if the request is to start now, or UCS_INPROGRESS if it now waits. The
- * worker must be locked. */
+/* UCS_OK if the request is to start now, or UCS_INPROGRESS if it now waits */
 static ucs_status_t ucp_ext_schedule_admit(ucp_ext_request_t *request,
                                            int is_ready)
+        UCX_CUDA_REQUIRES(request->ext->lock)
 {
     ucp_ext_worker_h ext     = request->ext;
     ucp_ext_ticket_t *ticket = &request->ticket;
     ucs_status_t status;
 
-    UCX_CUDA_ASSERT_LOCKED(&request->ext->lock);
     if (ucp_ext_schedule_find_close(ext, request->op.ep) != NULL) {
         return UCS_ERR_NOT_CONNECTED;
     }
@@ -343,9 +343,9 @@ void ucp_ext_request_cancel(ucp_ext_worker_h ext, void *request)
     }
 }
 
-/* The worker must be locked */
 static void ucp_ext_schedule_withdraw_ep(ucp_ext_worker_h ext, ucp_ep_h ep,
                                          ucs_list_link_t *withdrawn)
+        UCX_CUDA_REQUIRES(ext->lock)
 {
     ucp_ext_ticket_t *ticket, *earlier;
 

@@ -7,14 +7,12 @@
 #include "am.h"
 
 
-#include <common/invariant.h>
 #include <common/trace.h>
 #include <ucp_ext/base/ucx.h>
 
 void ucp_ext_transfer_set_completed(ucp_ext_request_t *request,
                                     ucs_status_t result)
 {
-    UCX_CUDA_ASSERT_LOCKED(&request->ext->lock);
     request->state  = UCP_EXT_REQUEST_COMPLETED;
     request->result = result;
     ucs_list_del(&request->link);

@@ -6,7 +6,6 @@
 #include "queues.h"
 #include "callback.h"
 
-#include <common/invariant.h>
 #include <common/trace.h>
 #include <ucp_ext/base/prefetch.h>
 #include <ucs/sys/math.h>
@@ -57,8 +56,8 @@ static ucp_ext_wait_queue_t *ucp_ext_wait_queue_get(ucp_ext_waiter_h waiter,
 
 static void ucp_ext_waiter_complete(ucp_ext_waiter_h waiter,
                                     ucp_ext_wait_t *wait, ucs_status_t status)
+        UCX_CUDA_REQUIRES(waiter->poller.lock)
 {
-    UCX_CUDA_ASSERT_LOCKED(&waiter->poller.lock);
     ucp_ext_prefetch(wait->arg, UCP_EXT_ARG_PREFETCH);
     wait->status = status;
     ucx_cuda_trace_end(wait->trace_range);
@@ -69,6 +68,7 @@ static void ucp_ext_waiter_complete(ucp_ext_waiter_h waiter,
 static int ucp_ext_wait_queue_complete_oldest(ucp_ext_waiter_h waiter,
                                               ucp_ext_wait_queue_t *queue,
                                               ucs_status_t status)
+        UCX_CUDA_REQUIRES(waiter->poller.lock)
 {
     ucp_ext_wait_t *wait = ucs_list_extract_head(&queue->waits, ucp_ext_wait_t,
                                                  link);
@@ -96,6 +96,7 @@ static int ucp_ext_wait_queue_complete_oldest(ucp_ext_waiter_h waiter,
 static void ucp_ext_wait_queue_fail(ucp_ext_waiter_h waiter,
                                     ucp_ext_wait_queue_t *queue,
                                     ucs_status_t status)
+        UCX_CUDA_REQUIRES(waiter->poller.lock)
 {
     while (ucp_ext_wait_queue_complete_oldest(waiter, queue, status)) {
     }
@@ -112,6 +113,7 @@ static ucs_status_t ucp_ext_waiter_ask(ucp_ext_waiter_h waiter,
  * the newest, whose success covers the waits recorded before it. */
 static void ucp_ext_wait_queue_query(ucp_ext_waiter_h waiter,
                                      ucp_ext_wait_queue_t *queue)
+        UCX_CUDA_REQUIRES(waiter->poller.lock)
 {
     const ucp_ext_wait_t *newest = ucs_list_tail(&queue->waits, ucp_ext_wait_t,
                                                  link);
@@ -147,7 +149,6 @@ void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter)
     ucp_ext_wait_queue_t *queue;
     UCS_LIST_HEAD(waits);
 
-    UCX_CUDA_ASSERT_LOCKED(&waiter->poller.lock);
     if (!waiter->has_incoming) {
         return;
     }

@@ -58,19 +58,21 @@ struct ucp_ext_waiter {
     atomic_uint_fast64_t num_queries;
 };
 
-/* The caller of these four functions must hold poller.lock */
-
 /* Sorts the incoming waits into their queues */
-void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter);
+void ucp_ext_waiter_admit(ucp_ext_waiter_h waiter)
+        UCX_CUDA_REQUIRES(waiter->poller.lock);
 
 /* Moves finished waits to `completed`: from all queues, or only from those
  * without a pending stream callback */
-void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_queues);
+void ucp_ext_waiter_sweep(ucp_ext_waiter_h waiter, int all_queues)
+        UCX_CUDA_REQUIRES(waiter->poller.lock);
 
 /* Sweeps the next few queues, round robin */
-void ucp_ext_waiter_sweep_some(ucp_ext_waiter_h waiter);
+void ucp_ext_waiter_sweep_some(ucp_ext_waiter_h waiter)
+        UCX_CUDA_REQUIRES(waiter->poller.lock);
 
-void ucp_ext_waiter_cancel_all(ucp_ext_waiter_h waiter);
+void ucp_ext_waiter_cancel_all(ucp_ext_waiter_h waiter)
+        UCX_CUDA_REQUIRES(waiter->poller.lock);
 
 static inline ucp_ext_wait_t *
 ucp_ext_wait_queue_oldest(const ucp_ext_wait_queue_t *queue)

@@ -24,6 +24,7 @@ void ucp_ext_sleep_interrupt(ucp_ext_waiter_h waiter)
 /* Polls the queues for the sleeper, since stream callbacks are limited in
  * number and may be late */
 uint64_t ucp_ext_sleep_poll(ucx_cuda_poll_thread_t *thread)
+        UCX_CUDA_REQUIRES(thread->lock)
 {
     ucp_ext_waiter_h waiter = ucs_container_of(thread, struct ucp_ext_waiter,
                                                poller);
@@ -44,6 +45,7 @@ uint64_t ucp_ext_sleep_poll(ucx_cuda_poll_thread_t *thread)
 
 static ucs_status_t ucp_ext_poller_start(ucp_ext_waiter_h waiter,
                                          uint64_t max_interval)
+        UCX_CUDA_REQUIRES(waiter->poller.lock)
 {
     if (!waiter->polling.is_active ||
         (max_interval < waiter->polling.max_interval)) {
@@ -61,6 +63,7 @@ static ucs_status_t ucp_ext_poller_start(ucp_ext_waiter_h waiter,
 }
 
 static ucs_status_t ucp_ext_sleep_watch_queues(ucp_ext_waiter_h waiter)
+        UCX_CUDA_REQUIRES(waiter->poller.lock)
 {
     ucs_status_t status;
     ucp_ext_wait_queue_t *queue;

@@ -5,7 +5,6 @@
 
 #include "wait.h"
 
-#include <common/invariant.h>
 #include <ucp_ext/base/prefetch.h>
 
 #include <stdlib.h>
@@ -50,14 +49,13 @@ void ucp_ext_wait_pool_cleanup(ucp_ext_wait_pool_t *pool)
     }
 }
 
-/* The pool must be locked */
 static ucp_ext_context_t *ucp_ext_context_get(ucp_ext_wait_pool_t *pool,
                                               CUcontext handle,
                                               unsigned long long id)
+        UCX_CUDA_REQUIRES(pool->lock)
 {
     ucp_ext_context_t *context;
 
-    UCX_CUDA_ASSERT_LOCKED(&pool->lock);
     ucs_list_for_each (context, &pool->contexts, link) {
         if (context->id == id) {
             return context;

@@ -7,11 +7,10 @@
 #define UCP_EXT_WAIT_H_
 
 #include <common/cuda_call.h>
+#include <common/locks.h>
 #include <ucp_ext/base/slab.h>
 #include <ucp_ext/ucp_ext.h>
 #include <ucs/datastruct/list.h>
-
-#include <pthread.h>
 
 /* A mutex that spins before it sleeps, for short sections that a posting thread
  * shares with the progress thread */

@@ -159,9 +159,9 @@ ucs_status_t ucp_ext_waiter_add_event(ucp_ext_waiter_h waiter, CUevent event,
     return status;
 }
 
-/* Called with poller.lock held. Unlocks it before the callbacks, which may call
- * the waiter. */
+/* Unlocks before the callbacks, which may call the waiter */
 static unsigned ucp_ext_waiter_call_completed(ucp_ext_waiter_h waiter)
+        UCX_CUDA_RELEASES(waiter->poller.lock)
 {
     ucp_ext_wait_t *wait, *next;
     UCS_LIST_HEAD(completed);

@@ -6,11 +6,11 @@
 #include "socket.h"
 
 #include <common/local_socket.h>
+#include <common/locks.h>
 #include <ucs/datastruct/khash.h>
 #include <ucs/debug/log_def.h>
 
 #include <errno.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #define UCT_CUDA_RC_SOCKET_PREFIX "ucx-cuda-rc"
@@ -18,22 +18,27 @@
 
 KHASH_SET_INIT_INT(uct_cuda_rc_fds)
 
-/* All open sockets, under the lock below. A forked child closes them, since its
- * copies would hide the parent's death from peers. */
-static khash_t(uct_cuda_rc_fds) uct_cuda_rc_sockets;
 static pthread_mutex_t uct_cuda_rc_sockets_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* All open sockets. A forked child closes them, since its copies would hide the
+ * parent's death from peers. */
+static khash_t(uct_cuda_rc_fds)
+        uct_cuda_rc_sockets UCX_CUDA_GUARDED_BY(uct_cuda_rc_sockets_lock);
+
 static void uct_cuda_rc_sockets_freeze(void)
+        UCX_CUDA_ACQUIRES(uct_cuda_rc_sockets_lock)
 {
     pthread_mutex_lock(&uct_cuda_rc_sockets_lock);
 }
 
 static void uct_cuda_rc_sockets_thaw(void)
+        UCX_CUDA_RELEASES(uct_cuda_rc_sockets_lock)
 {
     pthread_mutex_unlock(&uct_cuda_rc_sockets_lock);
 }
 
 static void uct_cuda_rc_sockets_disown(void)
+        UCX_CUDA_RELEASES(uct_cuda_rc_sockets_lock)
 {
     int fd;
 
@@ -51,8 +56,9 @@ static void UCS_F_CTOR uct_cuda_rc_sockets_init(void)
     }
 }
 
-/* Closes the descriptor on failure. The lock must be held. */
+/* Closes the descriptor on failure */
 static int uct_cuda_rc_sockets_add(int fd)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_sockets_lock)
 {
     int put_result;
 

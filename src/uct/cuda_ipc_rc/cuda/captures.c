@@ -7,6 +7,7 @@
 #include "context.h"
 #include "hook.h"
 
+#include <common/locks.h>
 #include <uct/cuda_ipc_rc/abi/patch.h>
 
 #include <search.h>
@@ -24,8 +25,9 @@
 
 static struct {
     pthread_mutex_t lock;
-    unsigned count;
-    void *origins; /* A tree of the streams on which they began */
+    unsigned count UCX_CUDA_GUARDED_BY(lock);
+    /* A tree of the streams on which they began */
+    void *origins UCX_CUDA_GUARDED_BY(lock);
 } uct_cuda_rc_captures = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* The null stream can capture only where it means the thread's own */
@@ -45,6 +47,7 @@ static int uct_cuda_rc_stream_compare(const void *a, const void *b)
 }
 
 static int uct_cuda_rc_captures_forget(CUstream stream)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_captures.lock)
 {
     return tdelete(stream, &uct_cuda_rc_captures.origins,
                    uct_cuda_rc_stream_compare) != NULL;
@@ -52,6 +55,7 @@ static int uct_cuda_rc_captures_forget(CUstream stream)
 
 /* Goes by the stream, since a call that fails may end a capture all the same */
 static void uct_cuda_rc_captures_count(CUstream stream, int was_capturing)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_captures.lock)
 {
     const int is_capturing = uct_cuda_rc_is_capturing(stream);
 
@@ -136,6 +140,7 @@ ucs_status_t uct_cuda_rc_captures_install(const uct_cuda_rc_ucx_t *ucx,
 }
 
 int uct_cuda_rc_captures_block(void)
+        UCX_CUDA_ACQUIRES_IF(1, uct_cuda_rc_captures.lock)
 {
     pthread_mutex_lock(&uct_cuda_rc_captures.lock);
     if (uct_cuda_rc_captures.count == 0) {
@@ -147,6 +152,7 @@ int uct_cuda_rc_captures_block(void)
 }
 
 void uct_cuda_rc_captures_unblock(void)
+        UCX_CUDA_RELEASES(uct_cuda_rc_captures.lock)
 {
     pthread_mutex_unlock(&uct_cuda_rc_captures.lock);
 }

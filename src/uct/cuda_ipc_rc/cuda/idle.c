@@ -8,6 +8,7 @@
 #include "context.h"
 #include "hook.h"
 
+#include <common/locks.h>
 #include <uct/cuda_ipc_rc/abi/patch.h>
 
 #include <dlfcn.h>
@@ -128,6 +129,7 @@ static int uct_cuda_rc_contexts_are_idle(void)
 }
 
 int uct_cuda_rc_idle_enter(void)
+        UCX_CUDA_ACQUIRES_IF(1, uct_cuda_rc_idle.launch_lock)
 {
     int is_idle = 0;
 
@@ -149,6 +151,7 @@ int uct_cuda_rc_idle_enter(void)
 }
 
 void uct_cuda_rc_idle_leave(void)
+        UCX_CUDA_RELEASES(uct_cuda_rc_idle.launch_lock)
 {
     pthread_rwlock_unlock(&uct_cuda_rc_idle.launch_lock);
 }

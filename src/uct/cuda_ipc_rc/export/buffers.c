@@ -5,7 +5,7 @@
 
 #include "buffers.h"
 
-#include <common/invariant.h>
+#include <common/locks.h>
 #include <common/pointer.h>
 #include <ucs/sys/math.h>
 #include <uct/cuda_ipc_rc/base/table.h>
@@ -32,17 +32,19 @@ typedef struct {
 
 /* Importers can write to the table, so only their bits are read from it */
 static struct {
-    pthread_mutex_t lock; /* Guards the fields below */
-    uct_cuda_rc_table_t *table;
+    pthread_mutex_t lock;
+    uct_cuda_rc_table_t *table; /* Only the open and the close change it */
     int fd;
-    uint32_t num_slots; /* Slot zero stays free */
-    void *by_address;
-    ucs_list_link_t listed; /* The next to be polled comes first */
-    size_t num_listed;
-    unsigned num_doubts; /* The buffers in doubt, and one if we have no hooks */
-    ucs_list_link_t spare;
-    uint64_t late_blocks[UCT_CUDA_RC_LATE_BLOCKS];
-    unsigned num_late_blocks;
+    uint32_t num_slots UCX_CUDA_GUARDED_BY(lock); /* Slot zero stays free */
+    void *by_address UCX_CUDA_GUARDED_BY(lock);
+    /* The next to be polled comes first */
+    ucs_list_link_t listed UCX_CUDA_GUARDED_BY(lock);
+    size_t num_listed UCX_CUDA_GUARDED_BY(lock);
+    /* The buffers in doubt, and one if we have no hooks */
+    unsigned num_doubts UCX_CUDA_GUARDED_BY(lock);
+    ucs_list_link_t spare UCX_CUDA_GUARDED_BY(lock);
+    uint64_t late_blocks[UCT_CUDA_RC_LATE_BLOCKS] UCX_CUDA_GUARDED_BY(lock);
+    unsigned num_late_blocks UCX_CUDA_GUARDED_BY(lock);
 } uct_cuda_rc_buffers = {
         .lock   = PTHREAD_MUTEX_INITIALIZER,
         .listed = UCS_LIST_INITIALIZER(&uct_cuda_rc_buffers.listed,
@@ -75,6 +77,7 @@ int uct_cuda_rc_buffers_fd(void)
 
 /* Whether the memory is to be back when its free returns */
 static int uct_cuda_rc_buffer_is_urgent(const uct_cuda_rc_buffer_t *buffer)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_buffers.lock)
 {
     const uint64_t block = buffer->node.base / UCT_CUDA_RC_BLOCK_SIZE;
 
@@ -103,11 +106,11 @@ static int uct_cuda_rc_buffer_is_urgent(const uct_cuda_rc_buffer_t *buffer)
 
 /* Returns whether the free should wait for an importer */
 static int uct_cuda_rc_buffer_revoke(uct_cuda_rc_buffer_t *buffer)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_buffers.lock)
 {
     uct_cuda_rc_slot_t *slot = &uct_cuda_rc_buffers.table->slots[buffer->slot];
     uint64_t importers;
 
-    UCX_CUDA_ASSERT_LOCKED(&uct_cuda_rc_buffers.lock);
     slot->buffer_id = 0;
     ++uct_cuda_rc_buffers.table->num_frees;
     importers = atomic_exchange(&slot->importers, 0);
@@ -131,6 +134,7 @@ static int uct_cuda_rc_buffer_revoke(uct_cuda_rc_buffer_t *buffer)
 
 static uct_cuda_rc_buffer_t *uct_cuda_rc_buffers_find(uint64_t base,
                                                       uint64_t size)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_buffers.lock)
 {
     const uct_cuda_rc_node_t range = {.base = base, .size = size};
 
@@ -156,6 +160,7 @@ void uct_cuda_rc_buffers_revoke(uint64_t base, uint64_t size,
 }
 
 static uct_cuda_rc_buffer_t *uct_cuda_rc_buffers_take_spare(void)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_buffers.lock)
 {
     uct_cuda_rc_buffer_t *buffer;
 
@@ -186,6 +191,7 @@ static int uct_cuda_rc_buffer_is_gone(uint64_t base, uint64_t buffer_id)
 static uct_cuda_rc_buffer_t *
 uct_cuda_rc_buffers_list(const uct_cuda_rc_allocation_t *allocation,
                          int is_in_doubt)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_buffers.lock)
 {
     uct_cuda_rc_buffer_t *buffer;
 
@@ -254,6 +260,7 @@ int uct_cuda_rc_buffers_has(uint32_t slot, uint64_t buffer_id)
 }
 
 static void uct_cuda_rc_buffers_poll_next(void)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_buffers.lock)
 {
     uct_cuda_rc_buffer_t *buffer = ucs_list_extract_head(
             &uct_cuda_rc_buffers.listed, uct_cuda_rc_buffer_t, link);

@@ -6,12 +6,12 @@
 #include "export.h"
 #include "buffers.h"
 
+#include <common/locks.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
 #include <uct/cuda_ipc_rc/base/slow_path.h>
 #include <uct/cuda_ipc_rc/cuda/gpu.h>
 #include <uct/cuda_ipc_rc/cuda/memtype.h>
 
-#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,9 +23,11 @@ static ucs_status_t (*uct_cuda_rc_export_start_serving)(void);
  * unshareable 0.4 us, and a program sends a buffer many times. Ids are never
  * reused, so no entry goes stale, and they are sequential, so few collide. */
 static struct {
-    pthread_mutex_t lock; /* Guards both arrays */
-    uct_cuda_rc_allocation_t entries[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
-    uint64_t newest_ids[UCT_CUDA_RC_NUM_RECENT_EXPORTS];
+    pthread_mutex_t lock;
+    uct_cuda_rc_allocation_t
+            entries[UCT_CUDA_RC_NUM_RECENT_EXPORTS] UCX_CUDA_GUARDED_BY(lock);
+    uint64_t newest_ids[UCT_CUDA_RC_NUM_RECENT_EXPORTS] UCX_CUDA_GUARDED_BY(
+            lock);
 } uct_cuda_rc_recent = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void uct_cuda_rc_export_init(ucs_status_t (*start_serving)(void))

@@ -31,8 +31,9 @@ static struct {
     pthread_mutex_t lock; /* Guards all but `clients`; the thread never locks */
     atomic_int is_running;
     atomic_int is_serving; /* Stays set until the thread has ended */
-    uint64_t restart_at;   /* Earliest retry after a failure to start */
-    pthread_t thread;
+    /* Earliest retry after a failure to start */
+    uint64_t restart_at UCX_CUDA_GUARDED_BY(lock);
+    pthread_t thread UCX_CUDA_GUARDED_BY(lock);
     int listener;
     int stop_fd;
     int epoll_fd;
@@ -124,6 +125,7 @@ static void *uct_cuda_rc_exporter_main(void *arg)
 }
 
 static ucs_status_t uct_cuda_rc_exporter_launch(void)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_exporter.lock)
 {
     ucs_status_t status;
 
@@ -153,6 +155,7 @@ static ucs_status_t uct_cuda_rc_exporter_launch(void)
 }
 
 static ucs_status_t uct_cuda_rc_exporter_open(void)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_exporter.lock)
 {
     if (uct_cuda_rc_buffers_open(!uct_cuda_rc_frees_are_seen()) != UCS_OK) {
         goto err;

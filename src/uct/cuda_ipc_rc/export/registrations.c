@@ -5,14 +5,14 @@
 
 #include "registrations.h"
 
+#include <common/locks.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 static struct {
-    pthread_mutex_t lock; /* Guards the tree, and changes of the number */
-    void *tree;           /* By range, and then by number */
+    pthread_mutex_t lock; /* Also guards changes of the number */
+    void *tree UCX_CUDA_GUARDED_BY(lock); /* By range, and then by number */
     atomic_uint_fast64_t last_number;
 } uct_cuda_rc_registrations = {.lock        = PTHREAD_MUTEX_INITIALIZER,
                                .last_number = UCT_CUDA_RC_FIRST_REGISTRATION};

@@ -18,10 +18,10 @@
 #define UCT_CUDA_RC_RELEASE_TIME (90 * UCX_CUDA_MSEC)
 
 static struct {
-    pthread_mutex_t lock; /* Guards the fields below, and each subscriber */
+    pthread_mutex_t lock; /* Also guards each subscriber */
     pthread_cond_t changed;
-    ucs_list_link_t list;
-    uint64_t last_number;
+    ucs_list_link_t list UCX_CUDA_GUARDED_BY(lock);
+    uint64_t last_number UCX_CUDA_GUARDED_BY(lock);
 } uct_cuda_rc_subscribers = {
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .list = UCS_LIST_INITIALIZER(&uct_cuda_rc_subscribers.list,
@@ -33,6 +33,7 @@ static void UCS_F_CTOR uct_cuda_rc_subscribers_init(void)
 }
 
 static unsigned uct_cuda_rc_subscribers_pick_bit(void)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_subscribers.lock)
 {
     const uct_cuda_rc_subscriber_t *subscriber;
     uint64_t unused = UINT64_MAX;
@@ -167,6 +168,7 @@ void uct_cuda_rc_subscribers_tell(void)
 /* Returns one that has yet to release what came up to this number, or NULL */
 static uct_cuda_rc_subscriber_t *
 uct_cuda_rc_subscribers_awaited(uint64_t number)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_subscribers.lock)
 {
     uct_cuda_rc_subscriber_t *subscriber;
 

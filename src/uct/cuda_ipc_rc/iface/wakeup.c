@@ -15,14 +15,14 @@
 /* A destroyed context may run a callback late, or never. So a callback gets a
  * number instead of a pointer, and finds its stream only while that exists. */
 static struct {
-    pthread_mutex_t lock; /* Guards the fields below */
-    void *streams;        /* Tree of streams, by number */
-    uint64_t last_number;
+    pthread_mutex_t lock;
+    void *streams UCX_CUDA_GUARDED_BY(lock); /* Tree of streams, by number */
+    uint64_t last_number UCX_CUDA_GUARDED_BY(lock);
 } uct_cuda_rc_callbacks = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void uct_cuda_rc_wakeup_unpark(uct_cuda_rc_stream_t *stream)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_callbacks.lock)
 {
-    UCX_CUDA_ASSERT_LOCKED(&uct_cuda_rc_callbacks.lock);
     if (stream->is_parked) {
         stream->is_parked = 0;
         ucx_cuda_parking_leave();

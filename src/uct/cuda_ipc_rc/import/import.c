@@ -29,10 +29,10 @@ uct_cuda_rc_allocation_name(const uct_cuda_rc_allocation_t *allocation)
 
 /* Unlists the import, so that no later key finds it */
 static void uct_cuda_rc_import_withdraw(uct_cuda_rc_import_t *import)
+        UCX_CUDA_REQUIRES(import->peer->lock)
 {
     khash_t(uct_cuda_rc_imports) *usable = &import->peer->usable;
 
-    UCX_CUDA_ASSERT_LOCKED(&import->peer->lock);
     kh_del(uct_cuda_rc_imports, usable,
            kh_get(uct_cuda_rc_imports, usable,
                   uct_cuda_rc_allocation_name(&import->allocation)));

@@ -97,7 +97,8 @@ static inline void uct_cuda_rc_import_ref(uct_cuda_rc_import_t *import)
 }
 
 /* The GPU must be done with what was enqueued under this reference */
-void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import);
+void uct_cuda_rc_import_put(uct_cuda_rc_import_t *import)
+        UCX_CUDA_EXCLUDES(import->peer->lock);
 
 static inline int
 uct_cuda_rc_import_is_revoked(const uct_cuda_rc_import_t *import)

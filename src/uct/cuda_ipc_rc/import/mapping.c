@@ -5,7 +5,6 @@
 
 #include "mapping.h"
 
-#include <common/invariant.h>
 #include <uct/cuda_ipc_rc/base/slow_path.h>
 #include <uct/cuda_ipc_rc/cuda/gpu.h>
 
@@ -63,16 +62,15 @@ static int uct_cuda_rc_mapping_is_crowded_out(ucs_status_t status)
     return (status == UCS_ERR_NO_MEMORY) || (status == UCS_ERR_BUSY);
 }
 
-/* The peer must be locked */
 static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
                                                uct_cuda_rc_context_t *context,
                                                unsigned flags)
+        UCX_CUDA_REQUIRES(import->peer->lock)
 {
     uct_cuda_rc_mapping_t *mapping = malloc(sizeof(*mapping));
     ucx_cuda_scope_t scope;
     ucs_status_t status;
 
-    UCX_CUDA_ASSERT_LOCKED(&import->peer->lock);
     if (mapping == NULL) {
         ucs_error("no memory for a mapping");
         return UCS_ERR_NO_MEMORY;

@@ -18,12 +18,16 @@
 KHASH_IMPL(uct_cuda_rc_imports, uint64_t, uct_cuda_rc_import_t *, 1,
            kh_int64_hash_func, kh_int64_hash_equal)
 
-/* Under the lock below. The list has a reference to each peer, and drops a peer
- * only when that is the last one. */
-static UCS_LIST_HEAD(uct_cuda_rc_peers);
 static pthread_mutex_t uct_cuda_rc_peers_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* The list has a reference to each peer, and drops a peer only when that is the
+ * last one. */
+static ucs_list_link_t uct_cuda_rc_peers UCX_CUDA_GUARDED_BY(
+        uct_cuda_rc_peers_lock) = UCS_LIST_INITIALIZER(&uct_cuda_rc_peers,
+                                                       &uct_cuda_rc_peers);
+
 static uct_cuda_rc_peer_t *uct_cuda_rc_peer_create(uint64_t id)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_peers_lock)
 {
     uct_cuda_rc_peer_t *peer = malloc(sizeof(*peer));
 

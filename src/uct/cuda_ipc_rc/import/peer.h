@@ -8,10 +8,10 @@
 
 #include "owner.h"
 
+#include <common/locks.h>
 #include <ucs/datastruct/khash.h>
 #include <uct/cuda_ipc_rc/base/key.h>
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 typedef struct uct_cuda_rc_import uct_cuda_rc_import_t;
@@ -37,12 +37,12 @@ typedef struct {
 /* Returns a reference, or NULL for lack of memory */
 uct_cuda_rc_peer_t *uct_cuda_rc_peer_get(uint64_t id);
 
-/* The peer must not be locked */
-void uct_cuda_rc_peer_put(uct_cuda_rc_peer_t *peer);
+void uct_cuda_rc_peer_put(uct_cuda_rc_peer_t *peer)
+        UCX_CUDA_EXCLUDES(peer->lock);
 
-/* For the reaper, which one peer must not hold up. Returns whether it locked.
- */
-int uct_cuda_rc_peer_lock_briefly(uct_cuda_rc_peer_t *peer);
+/* For the reaper, which one peer must not hold up */
+int uct_cuda_rc_peer_lock_briefly(uct_cuda_rc_peer_t *peer)
+        UCX_CUDA_ACQUIRES_IF(1, peer->lock);
 
 /* Learns of frees and of dead owners, and drops the peers that are no longer
  * used. Returns whether any peers remain. */

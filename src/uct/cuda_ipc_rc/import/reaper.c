@@ -6,7 +6,6 @@
 #include "reaper.h"
 
 #include <common/clock.h>
-#include <common/invariant.h>
 #include <common/thread.h>
 #include <ucs/debug/log_def.h>
 #include <ucs/sys/math.h>
@@ -35,18 +34,19 @@
  * releasing from `stalling`. Either is taken before a peer's lock and
  * `lock`. */
 static struct {
-    pthread_mutex_t lock; /* Guards the fields from `garbage` on */
+    pthread_mutex_t lock;
     pthread_mutex_t drain_lock;
     pthread_mutex_t stall_lock;
-    ucs_list_link_t garbage;
-    ucs_list_link_t stalling; /* Garbage whose release stalls */
+    ucs_list_link_t garbage UCX_CUDA_GUARDED_BY(lock);
+    /* Garbage whose release stalls */
+    ucs_list_link_t stalling UCX_CUDA_GUARDED_BY(lock);
     pthread_cond_t stall_ended;
-    unsigned num_pauses;
-    int is_stalling;
-    size_t garbage_size;
+    unsigned num_pauses UCX_CUDA_GUARDED_BY(lock);
+    int is_stalling UCX_CUDA_GUARDED_BY(lock);
+    size_t garbage_size UCX_CUDA_GUARDED_BY(lock);
     _Atomic uint64_t round_at;
     atomic_int is_enabled;
-    int has_thread;
+    int has_thread UCX_CUDA_GUARDED_BY(lock);
 
     /* Constant while the thread runs */
     uct_cuda_rc_reaper_params_t params;
@@ -85,8 +85,8 @@ static void uct_cuda_rc_reaper_release_quick(void)
 }
 
 static int uct_cuda_rc_reaper_may_stall(uct_cuda_rc_stall_t stall)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_reaper.lock)
 {
-    UCX_CUDA_ASSERT_LOCKED(&uct_cuda_rc_reaper.lock);
     return !ucs_list_is_empty(&uct_cuda_rc_reaper.stalling) &&
            (uct_cuda_rc_reaper.num_pauses == 0) &&
            ((stall != UCT_CUDA_RC_STALL_IF_ALLOWED) ||
@@ -213,8 +213,8 @@ static void uct_cuda_rc_reaper_close_fds(void)
 
 /* Returns whether the thread runs */
 static int uct_cuda_rc_reaper_start(void)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_reaper.lock)
 {
-    UCX_CUDA_ASSERT_LOCKED(&uct_cuda_rc_reaper.lock);
     if (!uct_cuda_rc_reaper.is_enabled || uct_cuda_rc_reaper.has_thread) {
         return uct_cuda_rc_reaper.has_thread;
     }
@@ -235,6 +235,7 @@ static int uct_cuda_rc_reaper_start(void)
 }
 
 static void uct_cuda_rc_reaper_schedule(uint64_t delay)
+        UCX_CUDA_REQUIRES(uct_cuda_rc_reaper.lock)
 {
     const uint64_t due = ucx_cuda_now() + delay;
 

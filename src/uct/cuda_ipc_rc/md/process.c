@@ -6,6 +6,7 @@
 #include "process.h"
 #include "cuda_ipc.h"
 
+#include <common/locks.h>
 #include <uct/cuda_ipc_rc/base/counters.h>
 #include <uct/cuda_ipc_rc/base/identity.h>
 #include <uct/cuda_ipc_rc/cuda/context.h>
@@ -18,9 +19,10 @@
 
 #include <stdlib.h>
 
-/* Guards the reference count, and is held through set-up and clean-up */
+/* Held through set-up and clean-up */
 static pthread_mutex_t uct_cuda_rc_process_lock = PTHREAD_MUTEX_INITIALIZER;
-static unsigned uct_cuda_rc_process_refs;
+static unsigned
+        uct_cuda_rc_process_refs UCX_CUDA_GUARDED_BY(uct_cuda_rc_process_lock);
 static atomic_int uct_cuda_rc_process_owes_counters;
 
 static void uct_cuda_rc_process_print_counters(void)
