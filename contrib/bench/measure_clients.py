@@ -43,7 +43,7 @@ def _stock_table(options: str) -> stock_report.Report:
 
 def vllm() -> Rows:
     """Time the first token."""
-    yield from cells_of(output_of(*_python("bench/vllm_first_token.py")))
+    yield from cells_of(output_of(*_python("bench/vllm_first_token.py --sleep-mode")))
 
 
 def headline() -> Rows:

@@ -34,9 +34,12 @@ def output_of(*command: str | Path, **variables: str) -> str:
     settings = [f"{name}={value}" for name, value in variables.items()]
     print("+", shlex.join(settings + words[3:]), file=sys.stderr)
     environment = os.environ | {"UCX_NET_DEVICES": "lo"} | _mps | variables
-    output = subprocess.check_output(words, cwd=ROOT, env=environment, text=True)
-    print(output, file=sys.stderr)
-    return output
+    result = subprocess.run(
+        words, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True, check=False
+    )
+    print(result.stdout, file=sys.stderr)
+    result.check_returncode()
+    return result.stdout
 
 
 @contextlib.contextmanager
