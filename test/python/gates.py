@@ -10,6 +10,7 @@ from ctypes import byref, c_size_t, c_uint64, c_void_p
 
 import dask.config
 from distributed import Client, Scheduler, Worker
+
 from ucx_cuda_rc import driver
 
 GRACE = 0.2

@@ -98,7 +98,7 @@ def await_sleep():
         return [
             (task / "status").read_text().split("voluntary_ctxt_switches")[1:]
             for task in Path("/proc/self/task").iterdir()
-            if "ucx_py" in (task / "comm").read_text()
+            if "ucp_ext list" in (task / "comm").read_text()
         ]
 
     eventually(lambda: switches() == (time.sleep(0.5) or switches()) != [])

@@ -10,6 +10,7 @@ from ctypes import c_size_t, c_void_p
 import numpy
 import pytest
 from pairs import LONG, Array, filled, holds, stays_pending, wait_all
+
 from ucx_cuda_rc import counters, driver
 
 
@@ -107,7 +108,7 @@ def freed():
         (lambda: numpy.float64(0), ValueError, "is read-only"),
         (lambda: JaxLike(Array(8), driver.LEGACY_STREAM), ValueError, "is read-only"),
         (lambda: numpy.ma.array([1, 2], mask=[0, 1]), ValueError, "has a mask"),
-        (lambda: Array(8, shape=(-2, -4)), ValueError, "has the shape"),
+        (lambda: Array(8, shape=(-2, -4)), ValueError, "has a negative"),
         (lambda: Array(8, mask=Array(8)), ValueError, "has a mask"),
         (lambda: Array(8, data=(0, False)), ValueError, "has no memory"),
         (lambda: Array(8, shape=(2**30,)), ValueError, "does not lie in a live GPU"),

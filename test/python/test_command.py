@@ -4,6 +4,7 @@
 """The command ucx-cuda-rc and enable(), with programs that start no UCX."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,8 +12,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
 import ucx_cuda_rc
-from ucx_cuda_rc import environment, libraries
+from ucx_cuda_rc.loading import environment, transport
 
 COMMAND = [sys.executable, "-m", "ucx_cuda_rc"]
 MODES = ([], ["--exclusive"], ["--stock"])
@@ -36,7 +38,7 @@ def test_the_users_settings_stay_and_nesting_adds_nothing():
         "OMPI_MCA_opal_common_ucx_tls": "rc",
     }
     once = environment.settings(current)
-    assert once["LD_PRELOAD"] == f"libasan.so.8:{libraries.LOADER}:libm.so.6"
+    assert once["LD_PRELOAD"] == f"libasan.so.8:{transport.LOADER}:libm.so.6"
     assert once["OMPI_MCA_opal_common_ucx_tls"] == "rc"
     assert environment.settings(once) == once
 
@@ -56,7 +58,7 @@ def test_deepbind_adds_to_the_users_plugin_path_once():
     command = ["run", *COMMAND, "run", "printenv", "UCX_PLUGIN_PATH"]
     assert not call(*command).stdout
     path = call(*command, NIXL_UCX_DEEPBIND="1", UCX_PLUGIN_PATH="/theirs").stdout
-    assert path == f"/theirs:{libraries.LOADER.parent}/deepbind\n"
+    assert path == f"/theirs:{transport.LOADER.parent}/deepbind\n"
 
 
 def test_run_becomes_the_command():
@@ -91,7 +93,7 @@ def test_a_signal_reaches_the_command(options):
 
 def test_a_program_without_ucx_loads_only_the_loader():
     result = call("run", "--report", "cat", "/proc/self/maps", LD_PRELOAD="")
-    assert libraries.LOADER.name in result.stdout
+    assert transport.LOADER.name in result.stdout
     assert "libcuda" not in result.stdout
     assert "no process started UCX" in result.stderr
 
@@ -117,17 +119,22 @@ def test_the_package_can_be_moved_to_a_path_with_a_space(tmp_path):
     shutil.copytree(Path(ucx_cuda_rc.__file__).parent, place / "ucx_cuda_rc")
     result = call("run", "cat", "/proc/self/maps", PYTHONPATH=str(place))
     assert (
-        f"{place}/ucx_cuda_rc/native/lib/ucx/{libraries.LOADER.name}" in result.stdout
+        f"{place}/ucx_cuda_rc/native/lib/ucx/{transport.LOADER.name}" in result.stdout
     )
     assert not result.stderr
 
 
-def test_the_package_holds_no_ucx_and_names_no_directory():
-    files = [path for path in libraries.PREFIX.rglob("*") if path.is_file()]
-    assert sum(path.stat().st_size for path in files) < 10_000_000
-    assert not [path for path in files if path.match("libuc[mpst][.-]*")]
-    for path in files:
-        if path.suffix != ".h":
-            dynamic = subprocess.check_output(["readelf", "--dynamic", path], text=True)
-            assert "[/" not in dynamic
-            assert ":/" not in dynamic
+def test_it_starts_without_a_driver(tmp_path):
+    # The first file of this name is the one that the dynamic linker fails on.
+    (tmp_path / "libcuda.so.1").write_text("no library")
+    variables = {"LD_LIBRARY_PATH": str(tmp_path), "LD_PRELOAD": ""}
+    for arguments in ["env"], ["run", "true"], ["run", "--report", "true"]:
+        assert call(*arguments, **variables).returncode == 0
+    check = call("check", **variables)
+    assert check.returncode == 1
+    assert "UCX" in check.stdout
+    assert not check.stderr
+
+    worker = "import ucx_cuda_rc; ucx_cuda_rc.Worker()"
+    error = call("run", sys.executable, "-c", worker, **variables).stderr
+    assert re.search("ImportError: .*libcuda.so.1", error)

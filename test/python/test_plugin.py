@@ -7,6 +7,7 @@ import dask.config
 import gates
 import pytest
 from distributed import get_task_stream, secede, wait
+
 from ucx_cuda_rc import driver
 from ucx_cuda_rc.plugin import StreamPlugin, results_are_complete
 

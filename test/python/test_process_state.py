@@ -9,6 +9,7 @@ import ctypes
 import pytest
 from pairs import LONG
 from scripts import output_of, popen
+
 from ucx_cuda_rc import driver, wait_stream
 
 HANDLERS = """

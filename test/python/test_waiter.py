@@ -3,18 +3,23 @@
 
 import asyncio
 import ctypes
+import weakref
 from types import SimpleNamespace
 
 import pytest
-from ucx_cuda_rc import CudaError, driver, handles, wait_event, wait_stream, waiter
+
+from ucx_cuda_rc import CudaError, driver, handles, wait_event, wait_stream
 
 
-def test_a_stream_is_awaited_without_polling(cuda, monkeypatch):
+def test_a_stream_is_awaited_without_polling(cuda):
     calls = []
-    call = waiter._call
-    monkeypatch.setattr(waiter, "_call", lambda *a: calls.append(a[0]) or call(*a))
 
     async def scenario():
+        loop = asyncio.get_running_loop()
+        add_reader = loop.add_reader
+        loop.add_reader = lambda file, call: add_reader(
+            file, lambda: calls.append(call())
+        )
         slow, gate = cuda.new_stream(), cuda.Gate("gate")
         cuda.park("gate", slow)
         waiting = wait_stream(slow)
@@ -26,6 +31,7 @@ def test_a_stream_is_awaited_without_polling(cuda, monkeypatch):
         assert not calls
         gate.open()
         await waiting
+        assert calls
 
     cuda.run(scenario())
 
@@ -42,16 +48,19 @@ def test_later_work_and_a_cancelled_wait_hold_nothing_up(cuda):
         assert await cuda.is_pending(waits)
         first.open()
         await waits
-        assert not waiter._pending
+
+        # The waiter keeps an event only for as long as it waits.
+        reference = weakref.ref(event)
+        del event
+        assert reference() is None
 
     cuda.run(scenario())
 
 
 def test_a_failed_wait_raises(cuda):
     async def scenario():
-        with pytest.raises(CudaError, match="Invalid parameter"):
+        with pytest.raises(CudaError, match="takes an event"):
             wait_event(0)
-        assert not waiter._pending
 
     cuda.run(scenario())
 

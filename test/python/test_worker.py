@@ -27,6 +27,7 @@ from pairs import (
     virtual,
     wait_all,
 )
+
 from ucx_cuda_rc import Worker, counters, driver
 
 
@@ -217,7 +218,7 @@ def test_both_sides_agree_on_a_cancel_that_races_the_transfer(cuda, seed):
 
 
 def test_a_timeout_cancels(peers):
-    with pytest.raises(TimeoutError, match="receive with tag 5 .* 0.01 s.* cancelled"):
+    with pytest.raises(TimeoutError, match=r"receive with tag 5 .* 0.01 s.* cancelled"):
         peers[1].recv(bytearray(1), 5).wait(0.01)
     assert stays_pending(peers[0].send(b"x", 5))
 
@@ -252,6 +253,18 @@ def test_the_arrays_live_until_a_dropped_request_ends(peers):
     peers[1].recv(received).wait(LONG)
     assert holds(received, 1)
     eventually(lambda: peers[0].recv([], 9).cancel() and reference() is None)
+
+
+def test_the_collector_takes_arrays_that_hold_their_request_only_after_it(peers):
+    sent, received = filled(64, 1), Array(64)
+    sent.request, reference = peers[0].send(sent), weakref.ref(sent)
+    del sent
+    gc.collect()
+    assert reference() is not None
+
+    peers[1].recv(received).wait(LONG)
+    assert holds(received, 1)
+    eventually(lambda: gc.collect() >= 0 and reference() is None)
 
 
 def test_a_completed_request_lets_its_arrays_go(peers):
@@ -307,8 +320,7 @@ def test_requests_are_awaited(cuda, peers):
     cuda.run(main())
 
 
-def test_bad_arguments_are_named(peers):
-    worker = peers[0]._worker
+def test_bad_arguments_are_named(peers, worker):
     for address in (
         b"",
         worker.address[:-1],

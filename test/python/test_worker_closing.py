@@ -14,10 +14,6 @@ import weakref
 import pytest
 from pairs import GRACE, LONG, Array, eventually, holds, wait_all
 from scripts import output_of, popen
-from ucx_cuda_rc import worker as worker_module
-
-# Longer than a closing peer waits for an answer that no array depends on
-PATIENCE = 1.5
 
 
 def stop(process):
@@ -28,7 +24,7 @@ def stop(process):
 @pytest.mark.parametrize("is_send", [False, True])
 @pytest.mark.parametrize("ending", [signal.SIGCONT, signal.SIGKILL])
 def test_a_stopped_peer_keeps_the_arrays_until_it_answers_or_dies(
-    start, worker, monkeypatch, is_send, ending
+    start, worker, is_send, ending
 ):
     process, peer = start("peer.send(bytes(2**22)); peer.send([], 1); input()")
     peer.recv([], 1).wait(LONG)
@@ -42,7 +38,6 @@ def test_a_stopped_peer_keeps_the_arrays_until_it_answers_or_dies(
     del array
     with pytest.raises(TimeoutError, match="the peer is closed"):
         request.wait(0)
-    monkeypatch.setattr(worker_module, "_CLOSE_TIMEOUT_NS", int(PATIENCE * 1e9))
     worker.close()
     assert request.done() and reference() is not None
 
@@ -91,7 +86,7 @@ def test_both_sides_may_close_in_the_middle_of_their_transfers():
 import random, ucx_cuda_rc
 from pairs import *
 generator, sizes = random.Random(1), [8, 5000, 300000, 2**22]
-memory = [[memoryview(bytearray(size)) for size in sizes] for _ in range(4)]
+memory = [[bytearray(size) for size in sizes] for _ in range(4)]
 with ucx_cuda_rc.Worker() as first, ucx_cuda_rc.Worker() as second:
     for _ in range(500):
         peers = first.connect(second.address), second.connect(first.address)
@@ -101,9 +96,11 @@ with ucx_cuda_rc.Worker() as first, ucx_cuda_rc.Worker() as second:
         time.sleep(generator.random() / 1000)
         for peer in peers:
             peer.close()
-print(len(ucx_cuda_rc.request._dropped))
+for array in sum(memory, []):
+    array.clear()  # This raises while a request holds it.
+print("released")
 """
-    assert output_of(popen(script, UCX_TLS="tcp")) == ["0"]
+    assert output_of(popen(script, UCX_TLS="tcp")) == ["released"]
 
 
 def test_closed_sockets_do_not_prove_that_a_sender_has_stopped_writing(start):

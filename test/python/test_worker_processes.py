@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-import textwrap
 import time
 import weakref
 
@@ -22,8 +21,7 @@ from pairs import (
     stays_pending,
     wait_all,
 )
-from scripts import connect, output_of, popen
-from test_clients import START_NIXL, needs
+from scripts import connect, output_of
 
 ECHO = """
     arrays = [Array(2 * CHUNK, virtual(2)), Array(100_000), bytearray(300_000)]
@@ -50,32 +48,6 @@ def test_a_peer_that_only_tcp_reaches_gets_the_same(start):
     process, peer = start(ECHO, UCX_TLS="tcp,cuda_copy")
     echo(peer)
     assert output_of(process)[-1] == "0"
-
-
-@needs("nixl")
-def test_the_ucx_that_nixl_has_loaded_serves():
-    script = f"""
-        import os, ucx_cuda_rc
-        from pairs import *
-        driver.start_context()
-        {START_NIXL}
-        first, second = ucx_cuda_rc.Worker(), ucx_cuda_rc.Worker()
-        send = first.connect(second.address).send(filled(5000, 1))
-        wait_all(second.connect(first.address).recv(received := Array(5000)), send)
-        files = ucx_cuda_rc.libraries.mapped_files()
-        print(*(file.parent.name for file in files if file.name.startswith("libucp")))
-        print(holds(received, 1), ucx_cuda_rc.counters()["bytes"], flush=True)
-        os._exit(0)  # UCX's TCP may log a refused connection as both workers close.
-    """
-    directory, *rest = output_of(popen(textwrap.dedent(script)))[-3:]
-    assert directory.startswith("nixl") and rest == ["True", "5000"]
-
-
-@needs("nixl")
-def test_nixl_starts_after_a_worker(start):
-    process, peer = start(f"    {START_NIXL}{ECHO}")
-    echo(peer)
-    assert int(output_of(process)[-1]) >= sum(ECHOED[:2])
 
 
 def test_a_process_with_no_context_receives_from_a_gpu(start):
@@ -191,8 +163,8 @@ def test_a_forked_child_is_refused_and_harms_nothing(start):
 
 def test_with_no_ucx_the_error_names_the_pip_command():
     script = (
-        "from ucx_cuda_rc import Worker, installations\n"
-        "installations.candidates = lambda: [('system', 'libnone.so')]\n"
+        "from ucx_cuda_rc.worker import Worker, finder\n"
+        "finder.candidates = lambda: [('system', 'libnone.so')]\n"
         "Worker()"
     )
     result = subprocess.run(

@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 from ucx_cuda_rc.driver import CudaError
-from ucx_cuda_rc.environment import enable
-from ucx_cuda_rc.libraries import counters
+from ucx_cuda_rc.loading.environment import enable
+from ucx_cuda_rc.loading.transport import counters
 from ucx_cuda_rc.request import Request
 from ucx_cuda_rc.waiter import wait_event, wait_stream
 from ucx_cuda_rc.worker import Peer, Worker

@@ -1,195 +1,172 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""Turn the arrays of a send or a receive into addresses, sizes and streams."""
+"""Read each array of a send or a receive by its protocol, and find its stream."""
 
 from __future__ import annotations
 
 import functools
-import math
 import sys
-from array import array as packed
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ucx_cuda_rc import dtypes, native, tensors, views
+from ucx_cuda_rc import dtypes
 from ucx_cuda_rc.driver import LEGACY_STREAM
 from ucx_cuda_rc.handles import stream_handle
 
-# A dtype, by its name or as PyTorch's object, and a shape
-_Type = tuple[Any, tuple[int, ...]]
+if TYPE_CHECKING:
+    from ucx_cuda_rc import _native
 
-# From this length on, a list of tensors is read faster as a whole.
-_LONG = 4
-
-
-@functools.lru_cache(maxsize=1024)
-def _type_text(dtype: Any, shape: tuple[int, ...]) -> bytes:
-    """Leave the dtype of plain bytes and a flat shape out, so that they match any."""
-    name = str(dtype).removeprefix("torch.")
-    names = "" if name == dtypes.BYTES else name, tuple(shape) if len(shape) > 1 else ""
-    return "{}\0{}\0".format(*names).encode()
+# By what __dlpack_device__() returns: CPU, CUDA, pinned and managed memory
+_IS_ON_GPU = {1: False, 2: True, 3: False, 13: True}
 
 
-class _Types(dict[_Type, int]):
-    """The offset of each type in a text that has each once."""
-
-    def __init__(self) -> None:
-        self.text = bytearray()
-
-    def __missing__(self, key: _Type) -> int:
-        offset = self[key] = len(self.text)
-        self.text += _type_text(*key)
-        return offset
+def _is_instance(array: object, module: str, name: str) -> bool:
+    """Test against a class, without importing its module."""
+    return isinstance(array, getattr(sys.modules.get(module), name, ()))
 
 
-def _is_contiguous(
-    shape: Sequence[int], strides: Sequence[int], item_size: int
-) -> bool:
-    if 0 in shape:
-        return True
-    expected = item_size
-    for length, stride in zip(shape[::-1], strides[::-1], strict=True):
-        if length != 1 and stride != expected:
-            return False
-        expected *= length
-    return True
+def _refuse_mask(array: object, interface: dict[str, Any]) -> None:
+    is_masked = _is_instance(array, "numpy.ma", "MaskedArray")
+    if is_masked or interface.get("mask") is not None:
+        raise ValueError("has a mask")
 
 
-class Description:
-    """What the C library needs of the arrays, and what must outlive the transfer."""
+@functools.lru_cache(maxsize=256)
+def _describe_tensors(kind: Any, dtype: Any) -> tuple[type, Any, str, int, bool]:
+    torch, name = sys.modules["torch"], str(dtype).removeprefix("torch.")
+    if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(f"is a {kind.__name__}, which has no memory of its own")
+    if issubclass(kind, torch.nn.parameter.UninitializedTensorMixin):
+        raise TypeError("is not initialized")
+    if name.startswith(("qint", "quint")):
+        raise ValueError("is quantized, and its scale would not travel")
+    return kind, dtype, name, dtype.itemsize, dtype.is_complex
 
-    def __init__(self, arrays: Any, is_send: bool, stream: Any) -> None:
+
+class Transfer:
+    """A send or a receive, from its arrays to its request."""
+
+    def __init__(
+        self, peer: _native.Peer, arrays: Any, is_send: bool, stream: Any
+    ) -> None:
         arrays = tuple(arrays) if isinstance(arrays, list | tuple) else (arrays,)
-        self.owners: list[object] = [arrays, stream]
-        self._addresses, self._sizes = packed("Q"), packed("Q")
-        self._offsets, self._types = packed("I"), _Types()
-        self._are_on_gpu = bytearray()
-        self._tensors: list[Any] = []
-        self._streams: set[int] = set()
-        self._is_send = is_send
+        self._peer, self._is_send = peer, is_send
         self._stream = None if stream is None else stream_handle(stream)
+        self._streams: set[int] = set()
         self._torch: Any = sys.modules.get("torch")
+        self._tensors: list[Any] = []
+        self._num_gpu_tensors = 0
+        self._read = read = peer.new_arrays(arrays, is_send, stream)
+        try:
+            while (index := len(read)) < len(arrays):
+                if self._torch and isinstance(arrays[index], self._torch.Tensor):
+                    self._add_tensors()
+                    self._tensors += arrays[index : len(read)]
+                else:
+                    self._add(arrays[index])
+        except (BufferError, TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"array {len(read)} {error}") from None
 
-        if self._torch and len(arrays) >= _LONG:
-            self._add_tensors(arrays)
-        for index in range(len(self._sizes), len(arrays)):
-            try:
-                self._add(arrays[index])
-            except (BufferError, TypeError, ValueError) as error:
-                kind = TypeError if isinstance(error, TypeError) else ValueError
-                raise kind(f"array {index} {error}") from None
-
-        if self._stream is not None:
-            self._streams = {self._stream}
-        elif not any(self._sizes):
-            # Such arrays name no context, and a new thread has none for their stream.
-            self._streams = set()
-        elif self._tensors:
-            self._follow_torch()
-
-    def params(self, tag: int) -> native.PostParams:
-        """Return the argument of ucx_py_post()."""
-        return native.PostParams(
-            tag,
-            self._is_send,
-            len(self._sizes),
-            self._addresses.tobytes(),
-            self._sizes.tobytes(),
-            bytes(self._are_on_gpu),
-            self._offsets.tobytes(),
-            bytes(self._types.text),
-            len(self._types.text),
-            len(self._streams),
-            packed("Q", self._streams).tobytes(),
-        )
-
-    def mark_written(self) -> None:
-        """Make a backward pass that has saved a receive's tensor raise."""
+    def post(self, tag: int) -> _native.Request:
+        """Start it."""
+        request = self._peer.post(self._read, tag, self._streams_to_follow())
         if self._tensors and not self._is_send:
+            # A backward pass that has saved one of them must raise.
             self._torch.autograd.graph.increment_version(self._tensors)
+        return request
 
-    def _follow_torch(self) -> None:
-        cuda = self._torch.cuda
-        for tensor in self._tensors if 1 in self._are_on_gpu else ():
-            if tensor.is_cuda:
-                self._streams.add(cuda.current_stream(tensor.get_device()).cuda_stream)
-                break
+    def _streams_to_follow(self) -> tuple[int, ...]:
+        if self._stream is not None:
+            return (self._stream,)
+        if not self._read.has_bytes():
+            # Such arrays name no context, and a new thread has none for their stream.
+            return ()
+
+        if self._num_gpu_tensors:
+            gpu = next(each for each in self._tensors if each.is_cuda).get_device()
+            self._streams.add(self._torch.cuda.current_stream(gpu).cuda_stream)
         if (
-            0 in self._are_on_gpu
-            and cuda.is_initialized()
+            self._num_gpu_tensors < len(self._tensors)
+            and self._torch.cuda.is_initialized()
             and any(map(self._torch.Tensor.is_pinned, self._tensors))
         ):
             # A copy with non_blocking=True may still be under way.
-            self._streams.add(cuda.current_stream().cuda_stream)
+            self._streams.add(self._torch.cuda.current_stream().cuda_stream)
+        return tuple(self._streams)
 
-    def _add_tensors(self, arrays: Sequence[Any]) -> None:
-        if columns := tensors.columns_of(self._torch, arrays):
-            self.owners.append(columns.storages)
-            self._tensors += arrays
-            self._addresses.fromlist(columns.addresses)
-            self._sizes.fromlist(columns.sizes)
-            self._are_on_gpu += columns.are_on_gpu
-            types = zip(columns.dtypes, columns.shapes, strict=True)
-            self._offsets.extend(map(self._types.__getitem__, types))
+    def _add_tensors(self) -> None:
+        try:
+            self._num_gpu_tensors += self._read.add_tensors(
+                self._torch.Tensor, _describe_tensors
+            )
+        except RuntimeError as error:
+            raise ValueError(f"has no memory to transfer: {error}") from None
 
     def _add(self, array: Any) -> None:
-        view, is_on_gpu = self._view_of(array)
-        address, shape, strides, dtype, item_size, is_read_only, owner = view
-        if strides is not None and not _is_contiguous(shape, strides, item_size):
-            raise ValueError("is not contiguous in C order")
-        if is_read_only and not self._is_send:
-            raise ValueError("is read-only, and cannot be received into")
-        self.owners.append(owner)
-        self._addresses.append(address)
-        self._sizes.append(math.prod(shape) * item_size)
-        self._offsets.append(self._types[dtype, shape])
-        self._are_on_gpu.append(is_on_gpu)
-
-    def _view_of(self, array: Any) -> tuple[views.View, bool]:
-        """Return the view and whether it is on a GPU, and note the array's stream."""
-        if self._torch and isinstance(array, self._torch.Tensor):
-            self._tensors.append(array)
-            return tensors.view_of(self._torch, array), array.is_cuda
-
         if interface := getattr(array, "__cuda_array_interface__", None):
-            return self._view_on_gpu(array, interface), True
+            self._add_gpu_array(array, interface)
+        elif (interface := getattr(array, "__array_interface__", None)) and isinstance(
+            interface.get("data"), tuple
+        ):
+            self._add_interface(array, interface, is_on_gpu=False)
+        elif hasattr(array, "__dlpack__"):
+            self._add_dlpack(array, is_read_only=False)
+        else:
+            self._add_buffer(array)
 
-        interface = getattr(array, "__array_interface__", None)
-        if interface and isinstance(interface.get("data"), tuple):
-            return views.view_of_interface(array, interface), False
-
-        if hasattr(array, "__dlpack__"):
-            return self._view_of_dlpack(array)
-
-        try:
-            return views.view_of_buffer(array), False
-        except TypeError:
-            raise TypeError(
-                f"is a {type(array).__qualname__}, which has no array interface, DLPack "
-                "or buffer"
-            ) from None
-
-    def _view_on_gpu(self, array: Any, interface: dict[str, Any]) -> views.View:
-        view = views.view_of_interface(array, interface)
+    def _add_gpu_array(self, array: Any, interface: dict[str, Any]) -> None:
         if "stream" not in interface and hasattr(array, "__dlpack__"):
             # JAX computes on streams of its own, which only DLPack can order.
-            ordered, _ = self._view_of_dlpack(array)
-            return ordered._replace(
-                is_read_only=view.is_read_only or ordered.is_read_only
-            )
+            _refuse_mask(array, interface)
+            self._add_dlpack(array, is_read_only=interface["data"][1])
+            return
+
+        self._add_interface(array, interface, is_on_gpu=True)
 
         # None says that no work is pending, but from Numba it means the default stream.
         stream = interface.get("stream", LEGACY_STREAM)
         if stream is not None or hasattr(array, "__cuda_ndarray__"):
             self._streams.add(stream or LEGACY_STREAM)
-        return view
 
-    def _view_of_dlpack(self, array: Any) -> tuple[views.View, bool]:
-        device = array.__dlpack_device__()[0]
-        if device in (views.CPU, views.CUDA_HOST):
-            return views.view_of_dlpack(array, None), False
-        if device not in (views.CUDA, views.CUDA_MANAGED):
+    def _add_interface(
+        self, array: Any, interface: dict[str, Any], is_on_gpu: bool
+    ) -> None:
+        _refuse_mask(array, interface)
+        (address, is_read_only), strides = interface["data"], interface.get("strides")
+        self._read.add_interface(
+            interface,
+            # The interface of a NumPy scalar is that of a copy.
+            (address or 0, is_read_only or _is_instance(array, "numpy", "generic")),
+            dtypes.of_interface(interface, getattr(array, "dtype", None)),
+            tuple(interface["shape"]),
+            None if strides is None else tuple(strides),
+            is_on_gpu,
+        )
+
+    def _add_dlpack(self, array: Any, is_read_only: bool) -> None:
+        device, stream = array.__dlpack_device__()[0], None
+        if device not in _IS_ON_GPU:
             raise ValueError(f"is on a device of DLPack's type {device}")
-        self._streams.add(LEGACY_STREAM)
-        return views.view_of_dlpack(array, self._stream or LEGACY_STREAM), True
+        if _IS_ON_GPU[device]:
+            # The producer makes this stream wait for its work.
+            self._streams.add(stream := self._stream or LEGACY_STREAM)
+
+        try:
+            capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:  # From before DLPack 1.0
+            capsule = array.__dlpack__(stream=stream)
+
+        # JAX's arrays are immutable, which its capsules do not say.
+        is_read_only = is_read_only or _is_instance(array, "jax", "Array")
+        self._read.add_capsule(capsule, is_read_only, _IS_ON_GPU[device])
+
+    def _add_buffer(self, array: Any) -> None:
+        try:
+            view = memoryview(array)
+        except TypeError:
+            raise TypeError(
+                f"is a {type(array).__qualname__}, which has no array interface, "
+                "DLPack or buffer"
+            ) from None
+        self._read.add_buffer(view, dtypes.of_buffer(view.format, view.itemsize))

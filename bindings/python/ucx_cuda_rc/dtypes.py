@@ -10,30 +10,9 @@ import re
 from typing import Any
 
 # Such an array may stand for one of any dtype.
-BYTES = "uint8"
+_BYTES = "uint8"
 
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
-
-# By DLDataTypeCode. The names of the first seven lack their number of bits.
-_DLPACK_KINDS = ("int", "uint", "float", "handle", "bfloat", "complex", "bool")
-_DLPACK_NAMES = dict(
-    enumerate(
-        (
-            "float8_e3m4",
-            "float8_e4m3",
-            "float8_e4m3b11fnuz",
-            "float8_e4m3fn",
-            "float8_e4m3fnuz",
-            "float8_e5m2",
-            "float8_e5m2fnuz",
-            "float8_e8m0fnu",
-            "float6_e2m3fn",
-            "float6_e3m2fn",
-            "float4_e2m1fn",
-        ),
-        len(_DLPACK_KINDS),
-    )
-)
 
 # The codes of the module struct, by NumPy's kind
 _FORMAT_KINDS = {
@@ -63,7 +42,7 @@ def _of_typestr(typestr: str) -> tuple[str, int]:
     size = int(typestr[2:].partition("[")[0])
     if kind == "b" or kind in _KINDS:
         return _number(order, kind, size), size
-    return BYTES if kind == "V" else typestr, size * (4 if kind == "U" else 1)
+    return _BYTES if kind == "V" else typestr, size * (4 if kind == "U" else 1)
 
 
 def of_interface(interface: dict[str, Any], dtype: Any) -> tuple[str, int]:
@@ -77,16 +56,6 @@ def of_interface(interface: dict[str, Any], dtype: Any) -> tuple[str, int]:
     elif typestr[1] == "V" and any(field[0] for field in interface.get("descr") or ()):
         name = str(interface["descr"])
     return name, size
-
-
-def of_dlpack(code: int, bits: int, lanes: int) -> str:
-    """Return the name of a DLDataType."""
-    if code >= len(_DLPACK_KINDS):
-        name = _DLPACK_NAMES.get(code, f"DLPack's type {code}")
-    else:
-        name = _DLPACK_KINDS[code]
-        name += "" if name == "bool" else str(bits)
-    return name if lanes == 1 else f"{name}_x{lanes}"
 
 
 @functools.lru_cache(maxsize=256)

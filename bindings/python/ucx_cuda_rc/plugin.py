@@ -45,7 +45,7 @@ def _cupy() -> Any:
 async def thread_work() -> None:
     """Await what the event loop's own thread has queued on the GPU."""
     for stream in thread_streams():
-        await running_waiter().add("stream", stream)
+        await running_waiter().add(stream)
 
 
 def _open_workers() -> list[Worker]:

@@ -14,11 +14,12 @@ from pathlib import Path
 
 import pytest
 from test_command import COMMAND, call
+
 from ucx_cuda_rc import counters
 from ucx_cuda_rc.cli import report
-from ucx_cuda_rc.installations import candidates
+from ucx_cuda_rc.loading.finder import candidates
 
-CLIENTS = Path(__file__).resolve().parents[2] / "contrib/clients"
+CLIENTS = Path(__file__).resolve().parents[3] / "contrib/clients"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
 MPIRUN += ["--mca", "oob_tcp_if_include", "lo", "--mca", "btl", "self"]
 

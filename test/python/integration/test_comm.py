@@ -16,6 +16,7 @@ import numpy
 import pytest
 from distributed import Client, LocalCluster, wait
 from distributed.protocol.cuda import cuda_deserialize, cuda_serialize
+
 from ucx_cuda_rc import counters, dask_options, driver
 from ucx_cuda_rc.dask import comm, frames
 

@@ -11,6 +11,7 @@ import dask.config
 import numpy
 import pytest
 from distributed import Client, LocalCluster, wait, worker_client
+
 from ucx_cuda_rc import counters, dask_options, wait_event, wait_stream
 from ucx_cuda_rc.plugin import results_are_complete
 

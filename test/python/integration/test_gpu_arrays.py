@@ -103,5 +103,8 @@ def test_a_capture_is_refused(peers):
 
 def test_weight_syncs_are_direct_and_hold_no_memory():
     script = Path(__file__).with_name("weight_syncs.py")
-    environment = os.environ | {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    environment = os.environ | {
+        "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
     subprocess.run([sys.executable, script], env=environment, check=True, timeout=300)

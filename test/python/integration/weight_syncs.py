@@ -9,8 +9,9 @@ import struct
 import time
 
 import torch
-import ucx_cuda_rc
 from pairs import LONG, eventually
+
+import ucx_cuda_rc
 
 SYNCS = 1000
 LENGTHS = [3 << 20, 1 << 10, 5 << 20, 1 << 18] * 2

@@ -16,13 +16,12 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from ucx_cuda_rc import environment, installations, libraries
 from ucx_cuda_rc.cli import report
-from ucx_cuda_rc.installations import Ucx
+from ucx_cuda_rc.loading import environment, finder, transport
 
 TIME_LIMIT = 120
 
-_CLIENTS = Path(__file__).resolve().parents[1] / "clients"
+_CLIENTS = Path(__file__).resolve().with_name("clients")
 
 # What keeps each client on this machine, and on the UCX that is to be tried
 _CLIENT_SETTINGS = {
@@ -39,7 +38,7 @@ def _has_open_mpi_with_ucx() -> bool:
     return "pml: ucx" in info.stdout
 
 
-def _client(ucx: Ucx, scratch: str) -> tuple[str, list[str], dict[str, str]]:
+def _client(ucx: finder.Ucx, scratch: str) -> tuple[str, list[str], dict[str, str]]:
     """Return the name, the command and the variables of what uses this UCX."""
 
     def program(name: str) -> list[str]:
@@ -58,7 +57,7 @@ def _client(ucx: Ucx, scratch: str) -> tuple[str, list[str], dict[str, str]]:
     if ucx.origin in ("system", "conda") and _has_open_mpi_with_ucx():
         mpirun = ["mpirun", "--oversubscribe", "-n", "2"]
         return "Open MPI", mpirun + program("mpi_exchange.py"), settings
-    return "ucx_cuda_perftest", [str(libraries.PERFTEST), "--check"], settings
+    return "ucx_cuda_perftest", [str(transport.PERFTEST), "--check"], settings
 
 
 def _run(command: list[str], variables: dict[str, str]) -> tuple[bool, str]:
@@ -79,7 +78,7 @@ def _run(command: list[str], variables: dict[str, str]) -> tuple[bool, str]:
         return not ending, "".join(output.readlines()[-20:]) + ending
 
 
-def _try(ucx: Ucx) -> bool:
+def _try(ucx: finder.Ucx) -> bool:
     with (
         tempfile.TemporaryDirectory() as scratch,
         tempfile.TemporaryDirectory() as reports,
@@ -108,13 +107,13 @@ def _try(ucx: Ucx) -> bool:
 def check() -> int:
     """Print a verdict for each UCX, and return the exit status."""
     verdicts = []
-    for ucx in installations.find():
+    for ucx in finder.find():
         print(f"UCX {ucx.version} ({ucx.origin}) in {ucx.libucp.parent}", flush=True)
-        if installations.is_supported(ucx.version):
+        if finder.is_supported(ucx.version):
             verdicts.append(_try(ucx))
         else:
             print("  Not tried: cuda_rc stays out of this version")
 
     if not verdicts:
-        print(installations.NONE_FOUND)
+        print(finder.NONE_FOUND)
     return 0 if verdicts and all(verdicts) else 1

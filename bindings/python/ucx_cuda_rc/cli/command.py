@@ -16,8 +16,8 @@ import tempfile
 from collections.abc import Mapping
 from typing import NoReturn
 
-from ucx_cuda_rc import environment, installations, libraries
 from ucx_cuda_rc.cli import check, report
+from ucx_cuda_rc.loading import environment, finder, transport
 
 _SETTINGS_HELP = """\
 What it sets:
@@ -122,14 +122,14 @@ def _print_settings(options: argparse.Namespace) -> None:
 
 
 def _perftest(arguments: list[str]) -> NoReturn:
-    for ucx in installations.find():
-        if installations.is_supported(ucx.version):
+    for ucx in finder.find():
+        if finder.is_supported(ucx.version):
             with tempfile.TemporaryDirectory() as scratch:
                 variables = {**os.environ, **ucx.library_settings(scratch)}
                 variables |= environment.settings(variables)
-                code = _supervise([str(libraries.PERFTEST), *arguments], variables)
+                code = _supervise([str(transport.PERFTEST), *arguments], variables)
             _exit_like(code)
-    sys.exit(installations.NONE_FOUND)
+    sys.exit(finder.NONE_FOUND)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -22,9 +22,10 @@ from distributed.utils import nbytes, offload
 from distributed_ucxx import ucxx as stock
 from distributed_ucxx.config import get_ucx_config
 
-from ucx_cuda_rc import driver, libraries
+from ucx_cuda_rc import driver
 from ucx_cuda_rc.dask import frames
 from ucx_cuda_rc.handles import thread_streams
+from ucx_cuda_rc.loading import finder, transport
 from ucx_cuda_rc.plugin import (
     per_thread_stream,
     results_are_complete,
@@ -51,8 +52,11 @@ def _prepare_ucx() -> None:
     # These flags would make a list of transports without cuda_rc.
     if any(map(get_ucx_config, ("tcp", "nvlink", "infiniband"))):
         os.environ.setdefault("UCX_TLS", "all")
-    libraries.ucp_ext()  # It loads the UCX that UCXX will use.
-    libraries.attach()
+
+    # The UCX that UCXX will use, whichever other is installed or loaded
+    finder.load_wheel()
+    finder.load()
+    transport.attach()
 
     # UCX picks its ways by the GPU in use at its start. A scheduler needs none.
     with contextlib.suppress(driver.CudaError):
@@ -90,7 +94,7 @@ async def _serialize_results(message: Any, may_offload: bool, **options: Any) ->
         with per_thread_stream():
             parts = list(dumps(message, **options))
             streams = thread_streams() if any(map(frames.is_on_device, parts)) else ()
-            return parts, [waiter.add("stream", stream) for stream in streams]
+            return parts, [waiter.add(stream) for stream in streams]
 
     # Unspilling runs on this thread.
     await thread_work()
@@ -123,7 +127,9 @@ class Comm(stock.UCXX):  # type: ignore[misc]
     Everywhere else it synchronizes the device, as distributed-ucxx does.
     """
 
-    def __init__(self, ep: Any, local_addr: str, peer_addr: str, **options: Any):
+    def __init__(
+        self, ep: Any, local_addr: str, peer_addr: str, **options: Any
+    ) -> None:
         super().__init__(ep, "", stock.UCXXConnector.prefix, **options)
         self._local_addr, self._peer_addr = local_addr, peer_addr
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from ucx_cuda_rc import libraries
+from ucx_cuda_rc.loading import finder, transport
 
 # The module reads it, and amends UCX's list of transports to suit: see loader/mode.h.
 MODE = "CUDA_RC_MODE"
@@ -28,22 +28,22 @@ OPEN_MPI = {
 
 
 def _other_preloads(current: Mapping[str, str]) -> list[str]:
-    ours = ("", libraries.LOADER.name, libraries.MODULE.name)
+    ours = ("", transport.LOADER.name, transport.MODULE.name)
     entries = re.split("[: ]", current.get("LD_PRELOAD", ""))
     return [entry for entry in entries if Path(entry).name not in ours]
 
 
 def _preload(current: Mapping[str, str]) -> dict[str, str]:
-    loader, result = str(libraries.LOADER), {}
+    loader, result = str(transport.LOADER), {}
     if ":" in loader:
         raise OSError(f"the dynamic linker cannot load {loader}: its path has a colon")
 
     # A space would end an entry of LD_PRELOAD, but not one of the search path.
     if " " in loader:
-        directories = [str(libraries.LOADER.parent)]
+        directories = [str(transport.LOADER.parent)]
         directories += filter(None, current.get("LD_LIBRARY_PATH", "").split(":"))
         result["LD_LIBRARY_PATH"] = ":".join(dict.fromkeys(directories))
-        loader = libraries.LOADER.name
+        loader = transport.LOADER.name
 
     # Ahead of a preloaded UCX, but behind a sanitizer's runtime, which must be first
     entries = [loader, *_other_preloads(current)]
@@ -62,11 +62,11 @@ def enable(exclusive: bool = False) -> None:
 
     Call it before anything starts UCX. Importing NIXL or UCXX does not start it.
     """
-    files = [path.name for path in libraries.mapped_files()]
+    files = [path.name for path in finder.mapped_files()]
     has_started = any(
         name.startswith(("libuct_cuda.", "libuct_cma.")) for name in files
     )
-    is_on = any(name.startswith(libraries.MODULE.name) for name in files)
+    is_on = any(name.startswith(transport.MODULE.name) for name in files)
     is_on &= os.environ.get(MODE) != "stock"
     if has_started and (exclusive or not is_on):
         raise RuntimeError(
@@ -75,7 +75,7 @@ def enable(exclusive: bool = False) -> None:
         )
 
     os.environ.update(settings(os.environ, "exclusive" if exclusive else "on"))
-    loader = ctypes.CDLL(str(libraries.LOADER), os.RTLD_GLOBAL)
+    loader = ctypes.CDLL(str(transport.LOADER), os.RTLD_GLOBAL)
     loader.uct_cuda_rc_prepare()
 
     # A UCX that is already loaded has bound its calls, and misses the loader.

@@ -5,16 +5,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import functools
 import importlib
 import importlib.util
 import os
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ucx_cuda_rc import libraries, signals
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 OLDEST, NEWEST = (1, 19), (1, 23)
 
@@ -22,6 +27,12 @@ NONE_FOUND = (
     "There is no UCX 1.19 to 1.23 here. NIXL and UCXX bring their own. For one alone, "
     "run: pip install 'ucx-cuda-rc[ucx-cu13]', or [ucx-cu12] with CUDA 12."
 )
+
+# libucs reads these when it is loaded. It takes SIGHUP to raise its log level, and
+# in older versions the signals of a crash to print a backtrace.
+_NO_HANDLERS = {"UCX_DEBUG_SIGNO": "0", "UCX_HANDLE_ERRORS": "none"}
+
+_lock = threading.RLock()
 
 # In a process of its own, as a UCX cannot be unloaded
 _ASK = """
@@ -79,12 +90,12 @@ def candidates() -> list[tuple[str, str]]:
     if libucx and libucx.origin:
         found.append(("libucx", str(Path(libucx.origin).parent / "lib/libucp.so.0")))
     for directory in filter(None, sys.path):
-        for path in sorted(Path(directory).glob("*.libs/libucp-*")):
-            found.append((path.parent.stem, str(path)))
+        bundled = sorted(Path(directory).glob("*.libs/libucp-*"))
+        found += [(path.parent.stem, str(path)) for path in bundled]
     return found
 
 
-def ask(origin: str, name: str) -> Ucx | None:
+def _ask(origin: str, name: str) -> Ucx | None:
     """Return the UCX that this path or soname loads, if it does load."""
     command = [sys.executable, "-I", "-S", "-c", _ASK, name]
     quiet = os.environ | {"UCX_LOG_FILE": "stderr"}
@@ -99,46 +110,75 @@ def ask(origin: str, name: str) -> Ucx | None:
 
 def find() -> list[Ucx]:
     """Return each UCX once. One that a package owns has that as its origin."""
-    found = filter(None, (ask(*candidate) for candidate in candidates()))
+    found = filter(None, (_ask(*candidate) for candidate in candidates()))
     return list({ucx.libucp.resolve().parent: ucx for ucx in found}.values())
 
 
-def _loaded() -> dict[str, ctypes.CDLL]:
-    """Return each libucp of this process, by its path."""
-    names = ("libucp.so", "libucp-")
-    paths = [
-        str(file) for file in libraries.mapped_files() if file.name.startswith(names)
-    ]
-    return {path: ucp for path in paths if (ucp := libraries.find_loaded(path))}
+def mapped_files() -> list[Path]:
+    """Return the files that this process has mapped, libraries among them."""
+    lines = Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines()
+    return list({Path(line[line.index("/") :]): 0 for line in lines if "/" in line})
 
 
-def _version_of(ucp: ctypes.CDLL) -> str:
-    ucp.ucp_get_version_string.restype = ctypes.c_char_p
-    return str(ucp.ucp_get_version_string().decode())
+def find_loaded(name: str) -> ctypes.CDLL | None:
+    """Return the library of this path or soname, if the process has loaded it."""
+    try:
+        return ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_LAZY)
+    except OSError:
+        return None
 
 
-@signals.left_alone()
-def load() -> ctypes.CDLL:
-    """Return the libucp that the process has, or else load the best there is."""
-    loaded = _loaded()
-    for ucp in loaded.values():
-        if is_supported(_version_of(ucp)):
-            return ucp
+def _loaded_versions() -> dict[Path, str]:
+    """Return the version of each libucp of this process."""
+    versions = {}
+    for path in mapped_files():
+        is_ucp = path.name.startswith(("libucp.so", "libucp-"))
+        if is_ucp and (ucp := find_loaded(str(path))):
+            ucp.ucp_get_version_string.restype = ctypes.c_char_p
+            versions[path] = ucp.ucp_get_version_string().decode()
+    return versions
+
+
+@contextlib.contextmanager
+def _loading() -> Iterator[None]:
+    """Let one thread load UCX, which takes only the signals that the user has named."""
+    with _lock:
+        added = _NO_HANDLERS.keys() - os.environ.keys()
+        os.environ.update({name: _NO_HANDLERS[name] for name in added})
+        try:
+            yield
+        finally:
+            for name in added:
+                os.environ.pop(name, None)
+
+
+@_loading()
+def load_wheel() -> None:
+    """Load the libucx wheel, if installed, by the same files as UCXX does."""
+    if importlib.util.find_spec("libucx"):
+        importlib.import_module("libucx").load_library()
+
+
+@functools.cache
+@_loading()
+def load() -> None:
+    """Load the best UCX there is for libucp_ext, unless the process has one."""
+    versions = _loaded_versions()
+    if any(map(is_supported, versions.values())):
+        return
 
     # A second libucp would bind to the libucs and libuct of the first.
-    for path, ucp in loaded.items():
+    for path, version in versions.items():
         raise ImportError(
-            f"This process has loaded UCX {_version_of(ucp)} from {path}, and we need "
-            "1.19 to 1.23. Create the Worker before whatever loads that one."
+            f"This process has loaded UCX {version} from {path}, and we need 1.19 to "
+            "1.23. Use ucx_cuda_rc before whatever loads that one."
         )
 
     for origin, name in candidates():
-        ucx = ask(origin, name)
-        if ucx and ucx.is_usable:
-            # The wheel has each file twice, and UCXX must find the same one loaded.
+        if (ucx := _ask(origin, name)) and ucx.is_usable:
             if origin == "libucx":
-                importlib.import_module("libucx").load_library()
-            return libraries.find_loaded(ucx.libucp.name) or ctypes.CDLL(
-                str(ucx.libucp)
-            )
+                load_wheel()
+            else:
+                ctypes.CDLL(str(ucx.libucp))
+            return
     raise ImportError(NONE_FOUND)

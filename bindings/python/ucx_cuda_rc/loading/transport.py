@@ -1,60 +1,20 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""Load libucp_ext and the transport's module."""
+"""The transport's files in this package, and its module in this process."""
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import functools
-import importlib
-import importlib.util
 import itertools
-import os
 from pathlib import Path
 
-from ucx_cuda_rc import signals
+from ucx_cuda_rc.loading.finder import find_loaded
 
-PREFIX = Path(__file__).resolve().parent / "native"
-UCP_EXT = PREFIX / "lib/libucp_ext.so.0"
+PREFIX = Path(__file__).resolve().parents[1] / "native"
 MODULE = PREFIX / "lib/ucx/libuct_cudarc.so.0"
 LOADER = PREFIX / "lib/ucx/libucx_cuda_rc_loader.so"
-WORKER = PREFIX / "lib/ucx-cuda-rc/libucx_cuda_rc_python.so"
 PERFTEST = PREFIX / "bin/ucx_cuda_perftest"
-
-
-def find_loaded(name: str) -> ctypes.CDLL | None:
-    """Return the library of this path or soname, if the process has loaded it."""
-    try:
-        return ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_LAZY)
-    except OSError:
-        return None
-
-
-def mapped_files() -> list[Path]:
-    """Return the files that this process has mapped, libraries among them."""
-    lines = Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines()
-    return list({Path(line[line.index("/") :]): 0 for line in lines if "/" in line})
-
-
-@functools.cache
-@signals.left_alone()
-def ucp_ext() -> ctypes.CDLL:
-    """Return the library, bound to the same UCX as UCXX is."""
-    if importlib.util.find_spec("libucx") is not None:
-        importlib.import_module("libucx").load_library()
-
-    # One that was built from the source knows where its UCX is.
-    with contextlib.suppress(OSError):
-        return ctypes.CDLL(UCP_EXT.name)
-    try:
-        return ctypes.CDLL(str(UCP_EXT))
-    except OSError as error:
-        raise ImportError(
-            f"{error}. This needs NVIDIA's driver, and a UCX: pip install libucx-cu13, "
-            "or libucx-cu12."
-        ) from error
 
 
 def _module() -> ctypes.CDLL:

@@ -8,16 +8,12 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ucx_cuda_rc import Request
 from ucx_cuda_rc.driver import relaxed_capture
 from ucx_cuda_rc.torch.links import Links
 from ucx_cuda_rc.torch.streams import refuse_capture, side_stream
 from ucx_cuda_rc.torch.tensors import copy_back, dense, gpu_of, plain
 from ucx_cuda_rc.torch.tracing import untraced
 from ucx_cuda_rc.torch.work import Driven
-
-# Its destructor runs wherever a work is dropped, in a compiled function too.
-untraced(Request)
 
 
 @untraced

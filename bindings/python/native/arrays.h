@@ -1,0 +1,30 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCX_PY_ARRAYS_H_
+#define UCX_PY_ARRAYS_H_
+
+#include "object.h"
+
+/* The arrays of one send or receive, as they are read */
+typedef struct {
+    PyObject base;
+    int is_send;
+    PyObject *objects; /* The tuple of the program's arrays */
+    PyObject *owners;  /* A list of all that must outlive the transfer */
+    PyObject *dtype;   /* The latest name in that list */
+    ucp_ext_list_array_t *items;
+    Py_ssize_t count;
+    int64_t *extents; /* Each item's shape in turn */
+    size_t num_extents;
+    size_t max_extents;
+} ucx_py_arrays_t;
+
+PyObject *ucx_py_arrays_new(PyObject *unused, PyObject *args);
+
+/* Returns the items, each with its shape */
+const ucp_ext_list_array_t *ucx_py_arrays_finish(ucx_py_arrays_t *self);
+
+#endif

@@ -1,0 +1,158 @@
+/**
+ * Copyright (c) 2026, the ucx-cuda-rc authors.
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "tensor.h"
+
+/* clang-format off */
+#define UCX_PY_TENSOR_NAMES(_each) \
+    _each(data_ptr) _each(dtype) _each(is_conj) _each(is_contiguous) \
+    _each(is_cpu) _each(is_cuda) _each(is_neg) _each(is_nested) \
+    _each(nbytes) _each(shape) _each(untyped_storage)
+/* clang-format on */
+
+#define UCX_PY_DECLARE_NAME(_name) static PyObject *ucx_py_name_##_name;
+#define UCX_PY_INTERN_NAME(_name) \
+    ((ucx_py_name_##_name = PyUnicode_InternFromString(#_name)) != NULL) &&
+
+#define UCX_PY_GET(_object, _name) \
+    PyObject_GetAttr(_object, ucx_py_name_##_name)
+#define UCX_PY_CALL(_object, _name) \
+    PyObject_CallMethodObjArgs(_object, ucx_py_name_##_name, NULL)
+
+UCX_PY_TENSOR_NAMES(UCX_PY_DECLARE_NAME)
+
+int ucx_py_tensor_init(void)
+{
+    return (UCX_PY_TENSOR_NAMES(UCX_PY_INTERN_NAME) 1) ? 0 : -1;
+}
+
+/* The next three take a call's result, which is NULL if the call has failed */
+static int ucx_py_take_flag(PyObject *result, int *flag_p)
+{
+    *flag_p = (result == Py_True);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+static int ucx_py_take_pointer(PyObject *result, void *pointer_p)
+{
+    const int is_taken = (result != NULL) &&
+                         ucx_py_to_pointer(result, pointer_p);
+
+    Py_XDECREF(result);
+    return is_taken;
+}
+
+static int ucx_py_expect(PyObject *result, int expected, const char *reason)
+{
+    int flag;
+
+    return ucx_py_take_flag(result, &flag) &&
+           ((flag == expected) || (ucx_py_view_refuse(reason) == 0));
+}
+
+static int ucx_py_tensor_find_kind(PyObject *tensor, ucx_py_tensor_kind_t *kind)
+{
+    PyObject *type  = (PyObject *)Py_TYPE(tensor);
+    PyObject *dtype = UCX_PY_GET(tensor, dtype);
+    int is_found    = (dtype != NULL);
+
+    if (is_found && ((type != kind->type) || (dtype != kind->dtype))) {
+        Py_XDECREF(kind->traits);
+        kind->traits = PyObject_CallFunctionObjArgs(kind->describe, type, dtype,
+                                                    NULL);
+        is_found     = (kind->traits != NULL) &&
+                   PyArg_ParseTuple(kind->traits, "OOUnp", &kind->type,
+                                    &kind->dtype, &kind->dtype_name,
+                                    &kind->item_size, &kind->is_complex);
+    }
+
+    Py_XDECREF(dtype);
+    return is_found;
+}
+
+static int ucx_py_tensor_find_device(ucx_py_view_t *view, PyObject *tensor)
+{
+    PyObject *device;
+    int is_on_cpu = 0;
+
+    if (!ucx_py_take_flag(UCX_PY_GET(tensor, is_cuda), &view->is_on_gpu) ||
+        (!view->is_on_gpu &&
+         !ucx_py_take_flag(UCX_PY_GET(tensor, is_cpu), &is_on_cpu))) {
+        return 0;
+    }
+    if (view->is_on_gpu || is_on_cpu) {
+        return 1;
+    }
+
+    if ((device = PyObject_GetAttrString(tensor, "device")) != NULL) {
+        PyErr_Format(PyExc_ValueError, "is on the device %S", device);
+        Py_DECREF(device);
+    }
+    return 0;
+}
+
+static int ucx_py_tensor_is_plain(PyObject *tensor, int is_complex)
+{
+    static const char is_lazy[] = "is a conjugated or negated view";
+    PyObject *is_contiguous;
+
+    if (!ucx_py_expect(UCX_PY_GET(tensor, is_nested), 0,
+                       "is a nested tensor")) {
+        return 0;
+    }
+
+    /* A compressed sparse tensor raises */
+    is_contiguous = UCX_PY_CALL(tensor, is_contiguous);
+    if ((is_contiguous == NULL) && PyErr_ExceptionMatches(PyExc_RuntimeError)) {
+        ucx_py_view_refuse(UCX_PY_NOT_CONTIGUOUS);
+    }
+
+    return ucx_py_expect(is_contiguous, 1, UCX_PY_NOT_CONTIGUOUS) &&
+           ucx_py_expect(UCX_PY_CALL(tensor, is_neg), 0, is_lazy) &&
+           (!is_complex ||
+            ucx_py_expect(UCX_PY_CALL(tensor, is_conj), 0, is_lazy));
+}
+
+static int ucx_py_tensor_find_memory(ucx_py_view_t *view, PyObject *tensor)
+{
+    void *base, *size;
+
+    /* A tensor can get other memory meanwhile, as in model.half() */
+    if (!ucx_py_take_pointer(UCX_PY_CALL(tensor, data_ptr), &view->address) ||
+        ((view->owner = UCX_PY_CALL(tensor, untyped_storage)) == NULL) ||
+        !ucx_py_take_pointer(UCX_PY_CALL(view->owner, data_ptr), &base) ||
+        !ucx_py_take_pointer(UCX_PY_CALL(view->owner, nbytes), &size)) {
+        return -1;
+    }
+
+    /* A view stays as it is when its storage shrinks, as FSDP makes it do */
+    if ((view->size > 0) && ((uintptr_t)view->address + view->size >
+                             (uintptr_t)base + (uintptr_t)size)) {
+        return ucx_py_view_refuse(
+                "reaches past its storage, which was freed or shrunk");
+    }
+    return 0;
+}
+
+int ucx_py_tensor_read(ucx_py_view_t *view, PyObject *tensor,
+                       ucx_py_tensor_kind_t *kind)
+{
+    PyObject *shape;
+    int result;
+
+    if (!ucx_py_tensor_find_kind(tensor, kind) ||
+        !ucx_py_tensor_find_device(view, tensor) ||
+        !ucx_py_tensor_is_plain(tensor, kind->is_complex) ||
+        ((shape = UCX_PY_GET(tensor, shape)) == NULL)) {
+        return -1;
+    }
+
+    view->dtype     = Py_NewRef(kind->dtype_name);
+    view->item_size = kind->item_size;
+    result          = ucx_py_view_parse_shape(view, shape);
+    Py_DECREF(shape);
+    return (result < 0) ? -1 : ucx_py_tensor_find_memory(view, tensor);
+}
