@@ -14,6 +14,7 @@ config_gpu_probe_LDADD    = $(CUDA_LIBS)
 
 EXTRA_DIST = \
 	LICENSE \
+	MANIFEST.in \
 	README.md \
 	autogen.sh \
 	bindings \

@@ -1,35 +1,38 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""Put the C code into the package, as the project's own Autotools build makes it.
+"""Build the libraries with the project's own Autotools, and the extension on them.
 
-CONFIGURE_ARGUMENTS adds to the arguments of configure.
+CONFIGURE_ARGUMENTS adds to the arguments of configure. CONFIGURED_TREE names a
+directory in which configure has already run.
 """
 
 from __future__ import annotations
 
-import importlib.util
+import importlib.metadata
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-from setuptools import Distribution, setup
-from setuptools.command.bdist_wheel import bdist_wheel
-from setuptools.command.build_py import build_py
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 from setuptools.errors import ExecError
 
 ROOT = Path(__file__).resolve().parent
+
+WARNINGS = ("-Wall", "-Wextra", "-Wno-unused-parameter")
 
 # A wheel has no links, so each library goes in once, under its soname.
 INSTALLED = (
     "bin/ucx_cuda_perftest",
     "include/ucp_ext/ucp_ext.h",
+    "include/ucp_ext/ucp_ext_list.h",
     "include/uct/cuda_ipc_rc/cuda_ipc_rc.h",
     "lib/libucp_ext.so.0",
-    "lib/ucx-cuda-rc/libucx_cuda_rc_python.so",
     # UCX seeks its modules under the suffix of its own files, and NIXL's has another.
     "lib/ucx/deepbind/libucs_cudarc.so.0",
     "lib/ucx/deepbind/libucs_cudarc.so.0.0.0",
@@ -37,6 +40,11 @@ INSTALLED = (
     "lib/ucx/libucx_cuda_rc_loader.so",
     "libexec/ucx-cuda-rc/ucx_cuda_perftest",
 )
+
+
+def installed(distribution: str, path: str) -> str:
+    """Return a path within a build requirement."""
+    return str(importlib.metadata.distribution(distribution).locate_file(path))
 
 
 def require_tools(arguments: list[str]) -> None:
@@ -59,64 +67,63 @@ def run(command: list[str], directory: Path) -> None:
         raise ExecError(f"{Path(command[0]).name} failed; its output is above")
 
 
-def build_c(work: Path) -> Path:
-    """Build in an empty directory, and return the prefix of the result."""
+def configure(tree: Path) -> Path:
+    """Configure in an empty directory, and return that."""
     arguments = shlex.split(os.environ.get("CONFIGURE_ARGUMENTS", ""))
     require_tools(arguments)
-    libucx = importlib.util.find_spec("libucx")
-    if libucx and libucx.origin:
-        arguments.insert(0, f"--with-ucx={Path(libucx.origin).parent}")
     if not (ROOT / "configure").exists():
-        run([str(ROOT / "autogen.sh")], work)
+        run([str(ROOT / "autogen.sh")], tree)
 
     # Libtool writes no run path for /usr/lib.
     options = ["--prefix=/usr", "--libdir=/usr/lib", "--disable-rpath", "CFLAGS=-O2"]
-    options += ["--disable-werror", "--disable-dependency-tracking", *arguments]
-    make = ["make", "-C", "src", f"-j{len(os.sched_getaffinity(0))}"]
-    for command in (
-        [str(ROOT / "configure"), *options],
-        make,
-        [*make, "-j1", "install", f"DESTDIR={work}/staged"],
-    ):
-        run(command, work)
-    return work / "staged/usr"
+    options += ["--disable-werror", "--disable-dependency-tracking"]
+    options += [f"--with-ucx={installed('libucx-cu12', 'libucx')}", *arguments]
+    run([str(ROOT / "configure"), *options], tree)
+    return tree
 
 
-class BuildWithC(build_py):
-    """Adds the libraries, the benchmark and the client programs."""
+class BuildWithLibraries(build_ext):
+    """Puts the libraries and the benchmark beside the extension."""
 
-    def run(self) -> None:
-        """Build the C code, and copy it in."""
-        package = Path(self.build_lib, "ucx_cuda_rc")
-        shutil.rmtree(package, ignore_errors=True)
-        super().run()
-        ignored = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(ROOT / "contrib/clients", package / "clients", ignore=ignored)
-        with tempfile.TemporaryDirectory() as work:
-            prefix = build_c(Path(work))
-            for name in INSTALLED:
-                target = package / "native" / name
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(prefix / name, target)
+    def build_extension(self, ext: Extension) -> None:
+        """Build those, and then the extension as any user of libucp_ext is built."""
+        work = Path(self.build_temp).resolve()
+        work.mkdir(parents=True)
+        tree = Path(os.environ.get("CONFIGURED_TREE") or configure(work))
+        run(["make", "-C", "src", f"-j{len(os.sched_getaffinity(0))}"], tree)
+        run(["make", "-C", "src", "install", f"DESTDIR={work}/staged"], tree)
 
+        (description,) = work.glob("staged/**/lib/pkgconfig/ucx-ucp-ext.pc")
+        native = Path(self.get_ext_fullpath(ext.name)).with_name("native")
+        for name in INSTALLED:
+            (native / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(description.parents[2] / name, native / name)
 
-class BinaryDistribution(Distribution):
-    """A package for one platform."""
-
-    def has_ext_modules(self) -> bool:
-        """Say so, though ctypes loads the libraries."""
-        return True
-
-
-class WheelForEveryPython(bdist_wheel):
-    """The C code does not use Python's API."""
-
-    def get_tag(self) -> tuple[str, str, str]:
-        """Name the platform alone."""
-        return "py3", "none", super().get_tag()[2]
+        # UCX's headers do not pass our warnings.
+        query = ["pkg-config", "--cflags-only-I", str(description)]
+        for flag in subprocess.check_output(query, text=True).split():
+            ext.extra_compile_args += ["-isystem", flag.removeprefix("-I")]
+        ext.include_dirs += ["src", installed("apache-tvm-ffi", "tvm_ffi/include")]
+        ext.extra_objects.append(str(native / "lib/libucp_ext.so.0"))
+        super().build_extension(ext)
 
 
-setup(
-    distclass=BinaryDistribution,
-    cmdclass={"build_py": BuildWithC, "bdist_wheel": WheelForEveryPython},
+extension = Extension(
+    "ucx_cuda_rc._native",
+    sources=sorted(map(str, Path("bindings/python/native").glob("*.c"))),
+    extra_compile_args=["-std=gnu11", "-fvisibility=hidden", *WARNINGS],
+    runtime_library_dirs=["$ORIGIN/native/lib"],
+    py_limited_api=True,
 )
+
+# Not in build/, which is quickstart's, and where an earlier build's files would stay
+with tempfile.TemporaryDirectory() as scratch:
+    setup(
+        version=re.findall(r"AC_INIT.*\[(.*)\]", Path("configure.ac").read_text())[0],
+        ext_modules=[extension],
+        cmdclass={"build_ext": BuildWithLibraries},
+        options={
+            "build": {"build_base": scratch},
+            "bdist_wheel": {"py_limited_api": "cp311"},
+        },
+    )
