@@ -100,9 +100,10 @@ def prefill(pipe: Connection) -> None:
                 pass
             assert state == "DONE"
 
-    print(
-        f"the prefill alone:  {median_ms(lambda: enqueue_layers()[-1].synchronize()):.1f} ms"
-    )
+    def prefill_alone() -> None:
+        enqueue_layers()[-1].synchronize()
+
+    print(f"the prefill alone:  {median_ms(prefill_alone):.1f} ms")
     print(f"with the hand-over: {median_ms(hand_over):.1f} ms")
     pipe.send(fingerprint(cache))
     pipe.recv()

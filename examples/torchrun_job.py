@@ -13,8 +13,9 @@ from __future__ import annotations
 
 import torch
 import torch.distributed as dist
-import ucx_cuda_rc.torch  # noqa: F401
 from torch import nn
+
+import ucx_cuda_rc.torch  # noqa: F401
 
 
 def main() -> None:

@@ -18,8 +18,9 @@ import time
 from pathlib import Path
 
 import torch
-import ucx_cuda_rc
 from torch import nn
+
+import ucx_cuda_rc
 
 VERSIONS, WIDTH, TIMEOUT = 3, 512, 60
 

@@ -23,6 +23,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+
 import ucx_cuda_rc.torch  # noqa: F401
 
 # PyTorch reserves many cases for a named backend. They run here, apart from these.

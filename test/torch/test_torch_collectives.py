@@ -213,11 +213,11 @@ def test_coalescing_manager(job, device, queued, names_device):
     tensors = [values(job.rank, length).to(device) for length in lengths]
     wholes = [torch.zeros(job.size * length, device=device) for length in lengths]
 
-    coalesce(dist.all_gather_into_tensor, zip(wholes, tensors))
+    coalesce(dist.all_gather_into_tensor, zip(wholes, tensors, strict=True))
     same(wholes, [torch.cat([values(i, length) for i in ranks]) for length in lengths])
     coalesce(dist.all_reduce, zip(tensors))
     same(tensors, [total(values(i, length) for i in ranks) for length in lengths])
-    coalesce(dist.reduce_scatter_tensor, zip(tensors, wholes))
+    coalesce(dist.reduce_scatter_tensor, zip(tensors, wholes, strict=True))
     same(tensors, [total([values(job.rank, length)] * job.size) for length in lengths])
 
 
@@ -231,7 +231,7 @@ def test_coalesced_lists(job, device):
     dist.all_gather_coalesced(outputs, pair(job.rank))
     same(outputs, everyone)
     reduced = dist.all_reduce_coalesced(pair(job.rank), async_op=True).wait()
-    same(reduced, [total(column) for column in zip(*everyone)])
+    same(reduced, [total(column) for column in zip(*everyone, strict=True)])
 
 
 def test_functional_collectives(job, device):

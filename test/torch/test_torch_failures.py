@@ -152,7 +152,7 @@ def lose_rank_2(job):
 
     for group in dist.group.WORLD, later:
         group.set_timeout(timedelta(seconds=5))
-        with pytest.raises(dist.DistBackendError, match="all_reduce failed .*rank 2"):
+        with pytest.raises(dist.DistBackendError, match=r"all_reduce failed .*rank 2"):
             dist.all_reduce(tensor, group=group)
     dist.all_reduce(tensor, group=survivors)
     assert tensor.tolist() == [6] * 4

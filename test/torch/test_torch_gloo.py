@@ -16,6 +16,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from ranks import DEVICES
+
 from ucx_cuda_rc.torch.work import Work
 
 USUAL = "cpu:gloo,cuda:ucxrc"

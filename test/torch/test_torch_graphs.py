@@ -13,6 +13,7 @@ from unittest import mock
 import pytest
 import torch
 import torch.distributed as dist
+
 from ucx_cuda_rc import driver
 from ucx_cuda_rc.torch import tensors
 
@@ -116,7 +117,7 @@ def test_a_call_inside_a_capture_raises_and_does_no_harm(job, device):
         lambda: dist.all_reduce(tensor),
         lambda: dist.all_reduce(tensor, async_op=True),
         lambda: dist.broadcast(host, 0),
-        lambda: dist.barrier(),
+        dist.barrier,
         lambda: dist.barrier(async_op=True),
         lambda: dist.isend(tensor, 1),
         lambda: dist.irecv(uneven, 1),

@@ -182,8 +182,8 @@ def test_forms_that_mean_the_same_agree(job, device):
     dist.all_reduce(scalar := ones(1, 1) if odd else ones())
     assert scalar.item() == size
 
-    for output in ones(size, 2, 3), ones(size * 6), [ones(6) for _ in range(size)]:
-        output = output if odd else ones(size * 2, 3)
+    for other in ones(size, 2, 3), ones(size * 6), [ones(6) for _ in range(size)]:
+        output = other if odd else ones(size * 2, 3)
         is_list = isinstance(output, list)
         all_gather = dist.all_gather if is_list else dist.all_gather_into_tensor
         all_gather(output, ones(2, 3) * 5)

@@ -7,6 +7,7 @@ import numpy
 import pytest
 import torch
 from torch.testing._internal.two_tensor import TwoTensor
+
 from ucx_cuda_rc import Worker
 
 

@@ -14,12 +14,13 @@ from collections.abc import Callable, Iterator
 
 import torch
 import torch.distributed as dist
-import ucx_cuda_rc.torch  # noqa: F401
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.nn.parallel import DistributedDataParallel
+
+import ucx_cuda_rc.torch  # noqa: F401
 
 WORDS, WIDTH, LAYERS, LENGTH = 32, 32, 4, 8
 BATCH, MICROBATCHES, STEPS = 16, 4, 8

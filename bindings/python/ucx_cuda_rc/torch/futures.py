@@ -22,7 +22,7 @@ class _FutureError(RuntimeError):
 
 
 @untraced
-class Future(torch.futures.Future):
+class Future(torch.futures.Future[Any]):
     """Runs callbacks in the caller's thread, once the operation has ended.
 
     DDP's hooks start collectives in their callbacks. From the group's thread, those

@@ -47,9 +47,9 @@ def device_type(arguments: Iterable[Any]) -> str | None:
     """Return the type of device by which PyTorch would choose a call's backend."""
     for argument in arguments:
         if isinstance(argument, Tensor | dist.BarrierOptions):
-            argument = argument.device
+            return argument.device.type
         if isinstance(argument, torch.device):
-            return str(argument.type)
+            return argument.type
         if isinstance(argument, list | tuple) and (found := device_type(argument)):
             return found
     return None

@@ -67,6 +67,10 @@ class Links:
             self._worker.close()
             raise
 
+    def _publish(self, name: str, value: bytes) -> None:
+        # PyTorch's stub allows only text.
+        self.store.set(f"ucxrc/{name}/{self.rank}", value)  # type: ignore[arg-type]
+
     def _read_all(self, name: str) -> list[bytes]:
         keys = [f"ucxrc/{name}/{rank}" for rank in range(self.size)]
         return [self.store.get(key) if self.store.check([key]) else b"" for key in keys]
@@ -77,13 +81,13 @@ class Links:
         A store may still hold an earlier attempt's addresses, as after a restart. Only a
         living rank can publish a digest that covers this rank's new one.
         """
-        self.store.set(f"ucxrc/address/{self.rank}", self._worker.address)
+        self._publish("address", self._worker.address)
         deadline, published = time.monotonic() + self.timeout, None
         while True:
             addresses = self._read_all("address")
             digest = hashlib.sha256(b"".join(addresses)).digest()
             if digest != published:
-                self.store.set(f"ucxrc/digest/{self.rank}", published := digest)
+                self._publish("digest", published := digest)
 
             digests = self._read_all("digest")
             absent = [rank for rank, other in enumerate(digests) if other != digest]

@@ -207,7 +207,9 @@ class Operations:
         # Here each rank has a list, where allgather() has one for each input.
         if any(len(tensors) != len(inputs) for tensors in lists):
             raise ValueError("ucxrc: the numbers of inputs and outputs differ")
-        return self.allgather([list(row) for row in zip(*lists)], inputs, opts)
+        return self.allgather(
+            [list(row) for row in zip(*lists, strict=True)], inputs, opts
+        )
 
     def allgather_into_tensor_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None

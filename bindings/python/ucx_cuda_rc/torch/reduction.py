@@ -5,14 +5,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.distributed import ReduceOp
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[ReduceOp.RedOpType, Callable[..., Tensor]] = {
     ReduceOp.SUM: torch.add,
     ReduceOp.AVG: torch.add,
     ReduceOp.PREMUL_SUM: torch.add,
@@ -67,7 +67,7 @@ class Reduction:
         self.name: str = kind.name
         self._function = _FUNCTIONS[kind]
         self._averages = kind == ReduceOp.AVG
-        self._factor = None
+        self._factor: Tensor | float | None = None
         if kind == ReduceOp.PREMUL_SUM:
             # Only its pickled form shows the factor in every release of PyTorch.
             self._factor = op.__getstate__()[1]

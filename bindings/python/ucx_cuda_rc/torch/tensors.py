@@ -41,7 +41,8 @@ def record_if_pinned(tensors: Sequence[Tensor]) -> torch.cuda.Event | None:
     """Mark the current stream if a copy with non_blocking=True may be under way."""
     on_host = [tensor for tensor in tensors if tensor.is_cpu]
     if on_host and torch.cuda.is_initialized() and any(map(Tensor.is_pinned, on_host)):
-        return torch.cuda.current_stream().record_event()
+        event: torch.cuda.Event = torch.cuda.current_stream().record_event()
+        return event
     return None
 
 

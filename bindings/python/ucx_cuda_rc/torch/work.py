@@ -30,9 +30,9 @@ def seconds(timeout: timedelta | None) -> float | None:
 def _outcome(error: BaseException | None) -> int:
     """Return the number of a WorkResult, as NCCL's futures hold it."""
     if error is None:
-        return int(WorkResult.SUCCESS)
+        return WorkResult.SUCCESS.value
     is_late = isinstance(error.__cause__, TimeoutError)
-    return int(WorkResult.TIMEOUT if is_late else WorkResult.COMM_ERROR)
+    return WorkResult.TIMEOUT.value if is_late else WorkResult.COMM_ERROR.value
 
 
 @untraced
@@ -110,8 +110,9 @@ class Work(dist.Work):
         with self._lock:
             if has_tensors not in self._futures:
                 # A future that knows its GPU orders the kernels of its callbacks.
-                is_on_gpu = has_tensors and self._gpu is not None
-                gpus = [torch.device("cuda", self._gpu)] if is_on_gpu else []
+                gpus: list[int | str | torch.device] = []
+                if has_tensors and self._gpu is not None:
+                    gpus.append(torch.device("cuda", self._gpu))
                 future = self._futures[has_tensors] = Future(devices=gpus)
                 if Work.is_completed(self):
                     self._resolve(future, has_tensors)
