@@ -20,17 +20,21 @@ create_venv()
 
 lint_python()
 {
-    project_files '*.py' | xargs -0r "$venv/bin/ruff" check --no-cache
-    project_files '*.py' | xargs -0r "$venv/bin/ruff" format --no-cache --diff
-    project_files '*.py' ':!test/*' |
-        xargs -0r "$venv/bin/mypy" --strict --cache-dir build/ci/mypy
+    project_files '*.py' '*.pyi' | xargs -0r "$venv/bin/ruff" check --no-cache
+    project_files '*.py' '*.pyi' | xargs -0r "$venv/bin/ruff" format --no-cache --diff
+}
+
+check_types()
+{
+    fetch_torch "${torch_versions[-1]}"
+    project_files '*.py' '*.pyi' ':!test/*' | PYTHONPATH=$torch_env/${torch_versions[-1]} \
+        xargs -0r "$venv/bin/mypy" --cache-dir build/ci/mypy
 }
 
 provide_python()
 {
     provide_toolchain
     install_programs mpirun:openmpi-bin readelf:binutils
-    python3 -c 'import ensurepip' &> /dev/null || install_packages python3-venv
 }
 
 build_python()
@@ -45,7 +49,7 @@ build_python()
 
     rm -rf "$venv/from-git"
     CONFIGURE_ARGUMENTS="--with-cuda=$cuda NVCC_ARCH_FLAGS=-arch=sm_90 CFLAGS=-O0" \
-        "${pip[@]}" --target "$venv/from-git" "git+file://$root"
+        CFLAGS='-O2 -Werror' "${pip[@]}" --target "$venv/from-git" "git+file://$root"
 }
 
 # Of our build, only the emulator takes part.
@@ -59,15 +63,17 @@ export_emulator()
     export UCX_MEM_BISTRO_GRACE_DURATION=0 UCX_WARN_UNUSED_ENV_VARS=n
 }
 
+# The stage "test" runs the rest of test/python, with the newest Dask and UCX.
 test_python()
 (
+    # Not in the build step, where the stage "torch" may be fetching PyTorch
+    check_types
     export_emulator
     export PATH=$venv/bin:$PATH
-    pytest --quiet -rs -p no:cacheprovider test/{bench,python}
-    PYTHONPATH=$venv/dask-$newest_dask pytest --quiet -rs -p no:cacheprovider \
-        test/python/test_{comm,plugin}.py
-    PYTHONPATH=$venv/ucx-$oldest_ucx pytest --quiet -rs -p no:cacheprovider \
-        test/python/test_{worker,process_state}.py
+    pytest --quiet test/bench test/python/{integration,test_plugin.py}
+    PYTHONPATH=$venv/dask-$newest_dask pytest --quiet test/python/integration/test_comm.py
+    PYTHONPATH=$venv/ucx-$oldest_ucx pytest --quiet test/python/test_{worker,process_state}.py
+    PYTHONPATH=$venv/from-git pytest --quiet test/python/test_waiter.py
     PYTHONPATH=$venv/from-git python -m ucx_cuda_rc perftest --check
 )
 
@@ -79,6 +85,8 @@ torch_env=${venv%/*}/pytorch
 torch_versions=(2.11.0 2.16.0)
 
 provide_torch() { provide_python; }
+
+fetch_torch() { PIP_COMPILE=0 fetch_wheels "$torch_env/$1" "torch==$1"; }
 
 # pretend_no_gpu DIRECTORY
 # PyTorch's wheel links to 2 GB of NVIDIA's libraries, which a CPU never needs. One
@@ -106,7 +114,7 @@ build_torch()
         --constraint .ci/requirements.txt filelock==4.7.0 fsspec==2026.9.0 jinja2==3.1.6 \
         networkx==3.6.1 numpy==2.4.6 pytest sympy==1.14.0 typing-extensions==4.16.0
     for version in "${torch_versions[@]}"; do
-        PIP_COMPILE=0 fetch_wheels "$torch_env/$version" "torch==$version"
+        fetch_torch "$version"
         pretend_no_gpu "$torch_env/$version"
     done
 }
@@ -122,7 +130,6 @@ test_torch()
     # The emulator's runtime would show PyTorch a GPU that cannot run its kernels.
     unset LD_PRELOAD
     for version in "${torch_versions[@]}"; do
-        PYTHONPATH=$torch_env/$version "$torch_env/venv/bin/pytest" --quiet -rs \
-            -p no:cacheprovider test/torch
+        PYTHONPATH=$torch_env/$version "$torch_env/venv/bin/pytest" --quiet test/torch
     done
 )

@@ -35,6 +35,7 @@ project_files()
 provide_toolchain()
 {
     install_build_packages
+    install_test_packages
     cuda=$(provide_cuda "$root/build/cuda")
     ucx=$(provide_ucx "$root/build/ucx" "$cuda")
     [[ -x configure ]] || ./autogen.sh &> /dev/null
@@ -84,7 +85,7 @@ build_test()
 
 test_test()
 {
-    contrib/quickstart test
+    PIP_CONSTRAINT=$root/.ci/requirements.txt contrib/quickstart test
     contrib/quickstart run
 }
 
@@ -110,6 +111,7 @@ provide_tidy()
 {
     provide_toolchain
     install_programs clang-tidy clang-22
+    fetch_wheels "$root/build/ci/dlpack" 'apache-tvm-ffi==0.1.*'
 }
 
 # check_locks FLAG...
@@ -130,7 +132,8 @@ tidy_with()
     local flags=(-D_GNU_SOURCE -DENABLE_ASSERT -Isrc -Itest/common -Itest/uct/common -Itest/ucp_ext/common
         -DPERF_BENCHMARK_PATH='""' -DNVTX_SPY_LIBRARY='""') directory
 
-    for directory in "$ucx/include" "$cuda"/{,targets/*/}include; do
+    for directory in "$ucx/include" "$cuda"/{,targets/*/}include \
+        "$(python_include_directory)" build/ci/dlpack/tvm_ffi/include; do
         flags+=(-isystem "$directory")
     done
     mapfile -t -O "${#flags[@]}" flags < <(find "$1" \
@@ -230,9 +233,10 @@ build_quick()
 {
     [[ -f build/ci/quick/Makefile ]] || configure_tree quick --enable-werror
     build_lint
-    if [[ $(project_files '*.py' | wc -c) -gt 0 ]]; then
+    if [[ $(project_files '*.py' '*.pyi' | wc -c) -gt 0 ]]; then
         create_venv
         lint_python
+        check_types
     fi
     build_tests quick
     tidy_with build/ci/quick

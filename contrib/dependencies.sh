@@ -61,9 +61,20 @@ install_programs()
 
 install_build_packages()
 {
-    install_programs gcc g++ make autoconf automake libtoolize:libtool \
-        pkg-config pahole:dwarves jq
+    install_programs gcc g++ make autoconf automake libtoolize:libtool pkg-config
+}
+
+python_include_directory()
+{
+    python3 -c 'import sysconfig; print(sysconfig.get_path("include"))'
+}
+
+install_test_packages()
+{
+    install_programs pkg-config pahole:dwarves jq python3
     pkg-config --exists check || install_packages check
+    python3 -c 'import ensurepip' &> /dev/null || install_packages python3-venv
+    [[ -f $(python_include_directory)/Python.h ]] || install_packages python3-dev
 }
 
 # Debian packs Clang's runtimes apart, under the compiler's major version.
@@ -102,15 +113,15 @@ fetch_conda()
     local directory=$1
 
     shift
-    # An environment cannot be renamed, so a file marks it as whole.
-    [[ ! -f $directory/.fetched ]] || return 0
+    # An environment cannot be renamed, so a file marks it as whole and up to date.
+    ! grep -qsxF "$*" "$directory/.fetched" || return 0
     have micromamba || fail "install micromamba, which fetches $*"
 
     say "fetching $* into $directory"
     rm -rf "$directory"
     micromamba create --yes --quiet --prefix "$directory" --override-channels \
         --channel conda-forge "$@" >&2 || fail "micromamba could not fetch $*"
-    touch "$directory/.fetched"
+    echo "$*" > "$directory/.fetched"
 }
 
 # Prints the directory above the bin/ that a program on PATH really lives in.
