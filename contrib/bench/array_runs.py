@@ -27,6 +27,7 @@ from distributed import (
     wait,
 )
 from distributed.threadpoolexecutor import ThreadPoolExecutor
+
 from ucx_cuda_rc import counters, driver
 from ucx_cuda_rc.plugin import StreamPlugin
 
@@ -156,7 +157,7 @@ def measure(client: Any, setup: str, args: Namespace) -> list[dict[str, Any]]:
 
 def run(setup: str, args: Namespace) -> list[dict[str, Any]]:
     """Start two workers, and measure."""
-    protocol = setup.split("/")[0]
+    protocol = setup.split("/", maxsplit=1)[0]
     if protocol == "ucxx":
         os.environ.update(STOCK_SETTINGS | dict(os.environ))
 

@@ -105,7 +105,8 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--duration",
         type=seconds,
-        help=f"seconds per test on an H200 (default: {DURATIONS['headline']} for the headline rows, {DURATIONS['sweep']} for the sweep)",
+        help=f"seconds per test on an H200 (default: {DURATIONS['headline']} for the "
+        f"headline rows, {DURATIONS['sweep']} for the sweep)",
     )
     add("--cpus", type=cpu_pair, default=(), metavar="A,B", help="pin server, client")
     add("--timeout", type=seconds, default=30, help="seconds per test (default: 30)")

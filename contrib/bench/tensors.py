@@ -16,8 +16,9 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 import torch
-import ucx_cuda_rc
 from torch import Tensor, multiprocessing
+
+import ucx_cuda_rc
 
 TIMEOUT = 60
 
@@ -45,7 +46,7 @@ class Side:
         (self.peer.send if self.is_sender else self.peer.recv)(tensors).wait(TIMEOUT)
 
     def fill(self, tensors: list[Tensor]) -> None:
-        """Number the sender's tensors, and clear the receiver's."""
+        """Put numbers in the sender's tensors, and clear the receiver's."""
         for number, tensor in enumerate(tensors, 1):
             tensor.fill_(number if self.is_sender else 0)
         torch.cuda.synchronize()
