@@ -19,6 +19,7 @@ import time
 
 import torch
 import torch.distributed as dist
+
 import ucx_cuda_rc.torch  # noqa: F401
 
 # Bytes and laps

@@ -30,7 +30,9 @@ def replace_table(page: Path, part: str, text: str) -> None:
     """Replace what stands between the comments `<!-- part -->` and `<!-- end -->`."""
     old = page.read_text()
     pattern = rf"(<!-- {part} -->\n).*?(?=<!-- end -->)"
-    new, count = re.subn(pattern, lambda start: f"{start[1]}{text}\n", old, flags=re.DOTALL)
+    new, count = re.subn(
+        pattern, lambda start: f"{start[1]}{text}\n", old, flags=re.DOTALL
+    )
     if count != 1:
         raise ValueError(f"{page} has {count} places for it")
     page.write_text(new)

@@ -231,3 +231,32 @@ def test_any_frames_survive_packing(cuda):
         for frame, original in zip(received, sent, strict=True):
             assert isinstance(original, Frame) == isinstance(frame, Frame)
             assert isinstance(frame, Frame) or bytes(frame) == original
+
+
+def test_a_handshake_that_is_given_up_leaves_no_receive_posted(cuda, monkeypatch):
+    """The listener never answers, so the connecting side's receive stays open."""
+    comm._prepare_ucx()
+    from ucxx._lib_async import exchange_peer_info, listener
+
+    endpoints, stock = [], exchange_peer_info.exchange_peer_info
+
+    async def connecting(endpoint, **options):
+        endpoints.append(endpoint)
+        return await stock(endpoint, **options)
+
+    async def silent(**_):
+        await asyncio.Event().wait()
+
+    async def scenario():
+        comm.stock.init_once()
+        server = comm.stock.ucxx.create_listener(lambda _: None)
+        with pytest.raises(TimeoutError):
+            await comm.stock.ucxx.create_endpoint(
+                "127.0.0.1", server.port, connect_timeout=0.5
+            )
+        assert not endpoints[0].handle
+        server.close()
+
+    monkeypatch.setattr(exchange_peer_info, "exchange_peer_info", connecting)
+    monkeypatch.setattr(listener, "exchange_peer_info", silent)
+    cuda.run(scenario())

@@ -23,7 +23,7 @@ from distributed_ucxx import ucxx as stock
 from distributed_ucxx.config import get_ucx_config
 
 from ucx_cuda_rc import driver
-from ucx_cuda_rc.dask import frames
+from ucx_cuda_rc.dask import frames, handshake
 from ucx_cuda_rc.handles import thread_streams
 from ucx_cuda_rc.loading import finder, transport
 from ucx_cuda_rc.plugin import (
@@ -57,6 +57,7 @@ def _prepare_ucx() -> None:
     finder.load_wheel()
     finder.load()
     transport.attach()
+    handshake.install()
 
     # UCX picks its ways by the GPU in use at its start. A scheduler needs none.
     with contextlib.suppress(driver.CudaError):
