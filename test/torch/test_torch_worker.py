@@ -3,6 +3,8 @@
 
 """What a Worker must know of PyTorch's tensors."""
 
+import weakref
+
 import numpy
 import pytest
 import torch
@@ -105,3 +107,9 @@ def test_autograd_learns_of_a_receive_and_not_of_a_send(peers, device, length):
         received = torch.zeros(4, device=device)
     move(peers, sent, received)
     assert received.all()
+
+
+def test_a_proxy_of_a_tensor_does_not_hang(peers):
+    sent = torch.ones(4)
+    move(peers, weakref.proxy(sent), received := torch.zeros(4))
+    assert torch.equal(received, sent)

@@ -49,7 +49,7 @@ PyObject *ucx_py_check(ucs_status_t status)
     return NULL;
 }
 
-PyObject *ucx_py_cuda_error(void)
+PyObject *ucx_py_cuda_error(const char *cause)
 {
     PyObject *type = ucx_py_import("ucx_cuda_rc.driver", "CudaError"), *error;
 
@@ -59,8 +59,7 @@ PyObject *ucx_py_cuda_error(void)
 
     error = PyObject_CallFunction(
             type, "N",
-            PyUnicode_FromFormat("waiting for the GPU failed: %s",
-                                 ucp_ext_last_error()));
+            PyUnicode_FromFormat("waiting for the GPU failed: %s", cause));
     Py_DECREF(type);
     return error;
 }

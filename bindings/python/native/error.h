@@ -14,7 +14,7 @@ PyObject *ucx_py_error_class(ucs_status_t status);
 /* Returns None, or raises for the call that this thread has just made */
 PyObject *ucx_py_check(ucs_status_t status);
 
-/* Returns a CudaError for the waiter's call that this thread has just made */
-PyObject *ucx_py_cuda_error(void);
+/* Returns a CudaError for a wait that has failed */
+PyObject *ucx_py_cuda_error(const char *cause);
 
 #endif

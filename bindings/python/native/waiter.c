@@ -14,7 +14,7 @@ typedef struct {
 
 static PyObject *ucx_py_waiter_raise(void)
 {
-    PyObject *error = ucx_py_cuda_error();
+    PyObject *error = ucx_py_cuda_error(ucp_ext_last_error());
 
     if (error != NULL) {
         PyErr_SetObject((PyObject *)Py_TYPE(error), error);
@@ -63,7 +63,8 @@ static void ucx_py_waiter_call(void *callback, ucs_status_t status)
     const PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *result           = PyObject_CallFunction(
                       callback, "N",
-            (status == UCS_OK) ? Py_NewRef(Py_None) : ucx_py_cuda_error());
+            (status == UCS_OK) ? Py_NewRef(Py_None) :
+                                           ucx_py_cuda_error("UCX's log has the cause"));
 
     if (result == NULL) {
         PyErr_WriteUnraisable(callback);

@@ -59,7 +59,7 @@ class Transfer:
         self._read = read = peer.new_arrays(arrays, is_send, stream)
         try:
             while (index := len(read)) < len(arrays):
-                if self._torch and isinstance(arrays[index], self._torch.Tensor):
+                if self._torch and issubclass(type(arrays[index]), self._torch.Tensor):
                     self._add_tensors()
                     self._tensors += arrays[index : len(read)]
                 else:

@@ -32,7 +32,7 @@ class Waiter:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         from ucx_cuda_rc import _native  # Only now, as it needs NVIDIA's driver
 
-        finder.load()
+        finder.load("libucx")  # The one that a later import of UCXX needs
         self._loop, self._handle = weakref.ref(loop), _native.Waiter()
         weakref.finalize(loop, self._handle.destroy).atexit = False
 

@@ -6,14 +6,13 @@
 from __future__ import annotations
 
 import atexit
-import functools
 import operator
 import sys
 import weakref
 from typing import TYPE_CHECKING, Any, Self
 
 from ucx_cuda_rc.arrays import Transfer
-from ucx_cuda_rc.loading import finder, transport
+from ucx_cuda_rc.loading import finder
 from ucx_cuda_rc.request import Request
 
 if TYPE_CHECKING:
@@ -21,9 +20,6 @@ if TYPE_CHECKING:
 
 # Transfers need no reference to their worker, so it stays alive until it is closed.
 _open_workers: set[Worker] = set()
-
-# A UCX that has started since the first worker is another library's.
-_attach_once = functools.cache(transport.attach)
 
 
 class Peer:
@@ -63,7 +59,6 @@ class Worker:
         from ucx_cuda_rc import _native  # Only now, as it needs NVIDIA's driver
 
         finder.load()
-        _attach_once()
         self._handle = _native.Worker()
         self._peers = weakref.WeakValueDictionary[int, Peer]()
         self.address: bytes = self._handle.address()

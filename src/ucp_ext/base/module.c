@@ -9,6 +9,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,19 +22,31 @@ void *ucp_ext_module_find(const char *symbol)
     return (module != NULL) ? dlsym(module, symbol) : NULL;
 }
 
-void ucp_ext_module_attach(void)
+static void ucp_ext_module_attach_now(void)
 {
-    ucs_status_t (*init)(void) = ucp_ext_module_find("ucs_module_global_init");
+    ucs_status_t (*init)(void);
     char path[PATH_MAX];
     Dl_info self;
 
-    if (init != NULL) {
-        init();
-    } else if (dladdr(ucp_ext_module_attach, &self)) {
+    if ((dlopen(UCP_EXT_MODULE, RTLD_LAZY | RTLD_NOLOAD) == NULL) &&
+        dladdr(ucp_ext_module_attach, &self)) {
         snprintf(path, sizeof(path), "%.*sucx/" UCP_EXT_MODULE,
                  (int)(basename(self.dli_fname) - self.dli_fname),
                  self.dli_fname);
-        /* Its constructor attaches it */
         (void)dlopen(path, RTLD_LAZY);
     }
+
+    init = ucp_ext_module_find("ucs_module_global_init");
+    if (init != NULL) {
+        init();
+    }
+}
+
+/* Once, since a UCX that starts later is another library's, and may be in use
+ */
+void ucp_ext_module_attach(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, ucp_ext_module_attach_now);
 }

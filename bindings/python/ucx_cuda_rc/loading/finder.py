@@ -161,7 +161,7 @@ def load_wheel() -> None:
 
 @functools.cache
 @_loading()
-def load() -> None:
+def load(preferred: str = "") -> None:
     """Load the best UCX there is for libucp_ext, unless the process has one."""
     versions = _loaded_versions()
     if any(map(is_supported, versions.values())):
@@ -174,7 +174,7 @@ def load() -> None:
             "1.23. Use ucx_cuda_rc before whatever loads that one."
         )
 
-    for origin, name in candidates():
+    for origin, name in sorted(candidates(), key=lambda each: each[0] != preferred):
         if (ucx := _ask(origin, name)) and ucx.is_usable:
             if origin == "libucx":
                 load_wheel()
