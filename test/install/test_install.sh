@@ -101,7 +101,7 @@ use_installation()
     export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
     export LD_LIBRARY_PATH=$work/emulator
 
-    # Do as it says: below UCX 1.22, the module has to be preloaded.
+    # Do as it says: preload the loader.
     advice=$("$prefix/bin/ucx_cuda_perftest" --check |
         sed -n 's/^Fix *export //p') && fail "--check passed without the module"
     [[ $advice == *=$prefix/lib/ucx* ]] || fail "--check advised '$advice'"
