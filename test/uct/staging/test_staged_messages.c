@@ -12,6 +12,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -209,6 +210,8 @@ static void fault_the_context(void)
 {
     test_kernels_t kernels;
 
+    /* An abort follows, whose core would take long to write */
+    ck_assert_int_eq(setrlimit(RLIMIT_CORE, &(struct rlimit){0}), 0);
     CU_CHECK(test_kernels_load(&kernels));
     CU_CHECK(test_kernels_fill(&kernels, 8, 1, 0, NULL));
     CU_EXPECT(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
