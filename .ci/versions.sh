@@ -46,11 +46,11 @@ with_ucx_of_nixl()
 
     # NIXL's libraries find their modules only under their own names.
     mkdir -p "$wheel/lib"
-    for library in "$wheel"/*.libs/libuc[pst]-*; do
+    for library in "$wheel"/*.libs/libuc[mpst]-*; do
         ln -sf "$library" "$wheel/lib/$(basename "${library%-*}").so.0"
     done
 
-    "${@:2}" "NIXL $1" "$wheel/lib" "$(echo "$wheel"/*.libs/libuc[pst]-*)"
+    "${@:2}" "NIXL $1" "$wheel/lib" "$(echo "$wheel"/*.libs/libuc[mpst]-*)"
 )
 
 # test_nixl VERSION
