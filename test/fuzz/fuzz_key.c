@@ -9,6 +9,7 @@
 #include "fuzz.h"
 
 #include <uct/cuda_ipc_rc/base/key.h>
+#include <uct/cuda_ipc_rc/base/table.h>
 
 #include <limits.h>
 
@@ -21,6 +22,10 @@ static int is_sound(const uct_cuda_rc_key_t *key)
                                  fuzz_range_contains(allocation->base,
                                                      allocation->size,
                                                      key->address, key->length);
+
+    if (allocation->slot >= UCT_CUDA_RC_NUM_SLOTS) {
+        return 0;
+    }
 
     switch (allocation->kind) {
     case UCT_CUDA_RC_KEY_PRIVATE:
