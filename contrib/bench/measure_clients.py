@@ -48,7 +48,9 @@ def vllm() -> Rows:
 
 def headline() -> Rows:
     """Run ucx_perftest, and draw its figure with a sweep of the sizes."""
-    turns, mps = both_ways(lambda: _stock_table("--parts headline --repeat 3"))
+    turns, mps = both_ways(
+        lambda: _stock_table("--parts headline --repeat 3 --duration 0.1")
+    )
     sweep = _stock_table("--parts sweep --repeat 1 --sizes 64,4k,256k,4m,128m")
     turns.measurements += sweep.measurements
     save_figure(stock_report.make_figure(turns), PAGE.with_name("speed.svg"))

@@ -22,8 +22,12 @@ from stock_plan import OURS, STOCK, Case
 
 COMMON_SETTINGS = {"UCX_NET_DEVICES": "lo", "UCX_CUDA_IPC_RC_PRINT_COUNTERS": "y"}
 SETTINGS = {
-    STOCK: {"UCX_TLS": "sm,cuda_copy,cuda_ipc", "UCX_CUDA_IPC_ENABLE_GET_ZCOPY": "on"},
-    OURS: {"UCX_TLS": "sm,cuda_copy,cuda_rc"},
+    STOCK: {
+        "UCX_TLS": "sm,cuda_copy,cuda_ipc",
+        "UCX_CUDA_IPC_ENABLE_GET_ZCOPY": "on",
+        "CUDA_RC_MODE": "stock",
+    },
+    OURS: {"UCX_TLS": "sm,cuda_copy,cuda_rc", "CUDA_RC_MODE": "on"},
 }
 
 RESULT = re.compile(r"^case(\d+), *(\d+),[^,\n]*,[^,\n]*,(\d+\.\d+),", re.MULTILINE)

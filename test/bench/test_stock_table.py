@@ -20,6 +20,8 @@ STAND_IN = """
 import os, sys, time
 fault = os.environ.get("FAULT")
 ours = "cuda_rc" in os.environ["UCX_TLS"]
+# Or `ucx-cuda-rc run` would add cuda_rc to the list.
+assert ours or os.environ["CUDA_RC_MODE"] == "stock"
 client = "127.0.0.1" in sys.argv
 assert ours or os.environ["UCX_CUDA_IPC_ENABLE_GET_ZCOPY"] == "on"
 with open("pids", "a") as pids:

@@ -397,6 +397,19 @@ START_TEST(chunks_get_their_access_in_one_call)
 }
 END_TEST
 
+/* Each rendezvous does this, and the driver takes 0.3 us for a repeated cuInit
+ */
+START_TEST(a_known_key_is_unpacked_without_cuinit)
+{
+    const emu_control_t *emulator = test_require_emulator();
+    const uint64_t num_calls      = emulator->num_calls("cuInit");
+    uct_rkey_bundle_t rkey        = rc_unpack(&rc.remote);
+
+    ck_assert_uint_eq(emulator->num_calls("cuInit"), num_calls);
+    rc_release(&rkey);
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite    = suite_create("frees");
@@ -422,6 +435,7 @@ int main(void)
     tcase_add_test(hooks, a_key_serves_while_its_free_waits_and_no_longer);
     tcase_add_test(hooks, a_key_is_renewed_as_soon_as_its_owner_goes_on);
     tcase_add_test(polled, a_busy_endpoint_hears_of_a_free_too);
+    tcase_add_test(hooks, a_known_key_is_unpacked_without_cuinit);
     tcase_add_test(no_hooks, an_importer_that_cannot_tell_never_closes);
     tcase_add_loop_test(polled, a_put_is_refused_once_the_free_has_returned, 0,
                         2 * RC_NUM_KINDS);

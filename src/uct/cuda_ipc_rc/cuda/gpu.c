@@ -12,16 +12,19 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Cached, since every rendezvous asks, and even a repeated cuInit is slow */
 int uct_cuda_rc_gpu_count(void)
 {
+    static atomic_int cached;
     int count;
 
-    if ((UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuInit, 0) != UCS_OK) ||
-        (UCX_CUDA_TRY(cuDeviceGetCount, &count) != UCS_OK)) {
-        return 0;
+    if ((cached == 0) &&
+        (UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuInit, 0) == UCS_OK) &&
+        (UCX_CUDA_TRY(cuDeviceGetCount, &count) == UCS_OK)) {
+        cached = count;
     }
 
-    return count;
+    return cached;
 }
 
 ucs_status_t uct_cuda_rc_gpu_id(CUdevice device, uint64_t *gpu_id_p)
