@@ -249,15 +249,20 @@ START_TEST(blocks_live_until_the_importer_destroys_the_pool)
     /* Imports are counted */
     ck_assert_ptr_eq(import_pool(fd), pool);
     CU_CHECK(cuMemPoolDestroy(pool));
-    close(fd);
 
     CU_CHECK(cuMemPoolSetAccess(pool, &read_write, 1));
     mapped = import_pointer(pool, receive_pointer(&owner));
     test_expect_pattern(mapped, MIB, 3);
     test_write_pattern(mapped, MIB, 4);
 
+    /* None of them can be undone under an imported pointer */
+    ck_assert_ptr_eq(import_pool(fd), pool);
+    CU_EXPECT(cuMemPoolDestroy(pool), CUDA_ERROR_INVALID_VALUE);
+    close(fd);
+
     park_a_stream(&gate);
     CU_CHECK(cuMemFree(mapped));
+    CU_CHECK(cuMemPoolDestroy(pool));
     test_gate_cleanup(&gate);
     test_peer_barrier(&owner);
     test_peer_barrier(&owner);

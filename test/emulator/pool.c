@@ -127,12 +127,26 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool_p, const CUmemPoolProps *properties)
     return emu_pool_add(properties->location.id, fd, false, pool_p);
 }
 
+static bool has_pointers(CUmemoryPool pool)
+{
+    const emu_block_t *block;
+
+    LIST_FOREACH(block, &pool->blocks, in_pool)
+    {
+        if (block->num_regions > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 CUresult cuMemPoolDestroy(CUmemoryPool pool)
 {
     EMU_CALL(cuMemPoolDestroy, EMU_NEEDS_INIT);
 
     EMU_TRY(emu_pool_check(pool));
     EMU_REQUIRE_ARG(pool != default_pools[pool->device]);
+    EMU_REQUIRE_ARG(!pool->is_imported || !has_pointers(pool));
     --emu_num_objects[EMU_OBJECT_POOL];
     if (--pool->refs == 0) {
         emu_handle_destroy(&pool->handle);

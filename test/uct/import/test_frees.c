@@ -371,6 +371,25 @@ START_TEST(a_pool_pointer_is_not_freed_under_a_copy)
 }
 END_TEST
 
+/* The second buffer is too long for the first one's block */
+START_TEST(a_pool_goes_with_the_last_of_its_blocks)
+{
+    const emu_control_t *emulator = test_require_emulator();
+    const size_t num_pools        = emulator->num_objects(EMU_OBJECT_POOL);
+    const rc_remote_t first       = map_new(TEST_ALLOC_POOL, SMALL);
+    const rc_remote_t second      = rc_owner_alloc(
+                 &rc.owner, TEST_ALLOC_POOL, 20 * RC_CHUNK_SIZE, RC_NO_PATTERN);
+    uct_rkey_bundle_t rkey = rc_unpack(&second);
+
+    rc_owner_free(&rc.owner, &first);
+    rc_await_open_mappings(2);
+    rc_release(&rkey);
+    rc_owner_free(&rc.owner, &second);
+    rc_await_open_mappings(1);
+    ck_assert_uint_eq(emulator->num_objects(EMU_OBJECT_POOL), num_pools);
+}
+END_TEST
+
 /* More chunks than one answer holds, and than may keep their descriptors */
 START_TEST(chunks_get_their_access_in_one_call)
 {
@@ -436,6 +455,7 @@ int main(void)
     tcase_add_test(hooks, a_key_is_renewed_as_soon_as_its_owner_goes_on);
     tcase_add_test(polled, a_busy_endpoint_hears_of_a_free_too);
     tcase_add_test(hooks, a_known_key_is_unpacked_without_cuinit);
+    tcase_add_test(hooks, a_pool_goes_with_the_last_of_its_blocks);
     tcase_add_test(no_hooks, an_importer_that_cannot_tell_never_closes);
     tcase_add_loop_test(polled, a_put_is_refused_once_the_free_has_returned, 0,
                         2 * RC_NUM_KINDS);

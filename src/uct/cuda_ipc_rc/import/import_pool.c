@@ -16,12 +16,22 @@
 
 #include <stdlib.h>
 
+/* Each import of a pool gives the same handle, and needs a destroy. The driver
+ * refuses those while any pointer is imported, so they wait for the last block.
+ */
+typedef struct {
+    uct_cuda_rc_node_t node; /* In the peer's pools */
+    unsigned num_blocks;
+    size_t num_imports;
+} uct_cuda_rc_pool_t;
+
 /* A reference to an imported pool, for the allocations in one of its blocks. No
  * query tells whether the owner's pool still exists, so the reference is kept
  * until the latest of those allocations is freed. Under the peer's lock. */
 typedef struct {
     uct_cuda_rc_node_t node; /* In the peer's pool_blocks */
     CUmemoryPool pool;
+    uct_cuda_rc_pool_t *shared;
     uint64_t devices; /* Bitmap of the devices that have access */
     unsigned refs;    /* One for each import, and one for the watch */
     uct_cuda_rc_peer_t *peer;
@@ -36,17 +46,53 @@ typedef struct {
     uct_cuda_rc_node_t node; /* In the peer's pool_pointers, if pointer != 0 */
 } uct_cuda_rc_pool_import_t;
 
-static void uct_cuda_rc_pool_block_put(uct_cuda_rc_pool_block_t *block)
+static void uct_cuda_rc_pool_destroy(CUmemoryPool pool, size_t num_imports)
 {
     ucx_cuda_scope_t scope;
 
+    if (ucx_cuda_relax(&scope) == UCS_OK) {
+        for (size_t i = 0; i < num_imports; ++i) {
+            UCX_CUDA_CLEANUP(cuMemPoolDestroy, pool);
+        }
+        ucx_cuda_unrelax(&scope);
+    }
+}
+
+/* Counts the block's import, or undoes it */
+static ucs_status_t uct_cuda_rc_pool_share(uct_cuda_rc_pool_block_t *block)
+{
+    const uct_cuda_rc_node_t node = {.base = (uintptr_t)block->pool, .size = 1};
+    void **pools                  = &block->peer->pools;
+
+    block->shared = UCT_CUDA_RC_TREE_FIND(pools, uct_cuda_rc_pool_t, &node);
+    if (block->shared == NULL) {
+        block->shared = malloc(sizeof(*block->shared));
+        if (block->shared != NULL) {
+            *block->shared = (uct_cuda_rc_pool_t){.node = node};
+        }
+        if ((block->shared == NULL) ||
+            !uct_cuda_rc_tree_add(pools, &block->shared->node)) {
+            free(block->shared);
+            uct_cuda_rc_pool_destroy(block->pool, 1);
+            return UCS_ERR_NO_MEMORY;
+        }
+    }
+
+    ++block->shared->num_blocks;
+    ++block->shared->num_imports;
+    return UCS_OK;
+}
+
+static void uct_cuda_rc_pool_block_put(uct_cuda_rc_pool_block_t *block)
+{
     if (--block->refs > 0) {
         return;
     }
 
-    if (ucx_cuda_relax(&scope) == UCS_OK) {
-        UCX_CUDA_CLEANUP(cuMemPoolDestroy, block->pool);
-        ucx_cuda_unrelax(&scope);
+    if (--block->shared->num_blocks == 0) {
+        uct_cuda_rc_pool_destroy(block->pool, block->shared->num_imports);
+        uct_cuda_rc_tree_remove(&block->peer->pools, &block->shared->node);
+        free(block->shared);
     }
 
     uct_cuda_rc_count(UCT_CUDA_RC_MAPPINGS_OPEN, -1);
@@ -218,6 +264,9 @@ uct_cuda_rc_pool_block_find(const uct_cuda_rc_import_t *import,
     }
 
     status = uct_cuda_rc_pool_open(import, &block->pool);
+    if (status == UCS_OK) {
+        status = uct_cuda_rc_pool_share(block);
+    }
     if (status != UCS_OK) {
         uct_cuda_rc_tree_remove(blocks, &node);
         free(block);

@@ -26,8 +26,9 @@ typedef struct {
     uct_cuda_rc_owner_t owner;
     khash_t(uct_cuda_rc_imports) usable; /* Imports that are not revoked */
     void *by_address;   /* Tree of the usable imports, except VMM ones */
-    void *ipc_mappings; /* This and the next three are trees too */
+    void *ipc_mappings; /* This and the next four are trees too */
     void *reservations;
+    void *pools;
     void *pool_blocks;
     void *pool_pointers;
     uct_cuda_rc_watch_t *kept_reservation;
