@@ -58,6 +58,7 @@ static const struct {
                 /* A reservation cannot be freed around a mapping */
                 {"cuMemUnmap", EMU_OBJECT_RESERVATION},
                 {"cuMemAddressFree", EMU_OBJECT_RESERVATION},
+                {"cuMemFree", EMU_OBJECT_POOL}, /* Its pointer holds a pool */
                 {"cuMemPoolDestroy", EMU_OBJECT_POOL}};
 
 static const emu_control_t *emulator;
