@@ -22,7 +22,7 @@ Rows = Iterator[list[str]]
 Result = TypeVar("Result")
 
 # Seconds for one command
-_TIME_LIMIT = 300
+_TIME_LIMIT = 900
 
 # The variables of the MPS daemon that runs, if one does
 _mps: dict[str, str] = {}
