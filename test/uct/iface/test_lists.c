@@ -3,7 +3,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* The scatter-gather put */
+/* The scatter-gather put and get */
 
 #include "rc_fixture.h"
 
@@ -15,7 +15,7 @@
 #define COUNT 128
 #define PAGE  4099
 
-static uct_ep_put_sgl_zcopy_t *put_list;
+static uct_ep_sgl_zcopy_t *put_list;
 
 static struct {
     void *buffers[COUNT + 1];
@@ -73,6 +73,42 @@ START_TEST(a_list_over_two_buffers_is_one_kernel)
 }
 END_TEST
 
+/* UCX 1.22 has the table of 1.23, but no call of this slot */
+static uct_ep_sgl_zcopy_t *find_get(void)
+{
+    const uct_base_iface_t *iface = (uct_base_iface_t *)rc.ep->iface;
+    uct_ep_sgl_zcopy_t *get_list  = dlsym(RTLD_DEFAULT, "uct_ep_get_sgl_zcopy");
+    ucs_status_t (*query)(uct_iface_h, void *) = dlsym(RTLD_DEFAULT,
+                                                       "uct_iface_query_v2");
+    uct_iface_attr_1_23_t attr                 = {
+                            .field_mask = UCT_IFACE_ATTR_1_23_FIELD_MAX_GET_SGL_ZCOPY_COUNT |
+                                          UCT_IFACE_ATTR_1_23_FIELD_CAP_FLAGS};
+
+    if (get_list == NULL) {
+        return (uct_ep_sgl_zcopy_t *)iface->internal_ops->slots[10];
+    }
+
+    UCS_CHECK(query(rc.ep->iface, &attr));
+    ck_assert(attr.cap_flags & UCT_IFACE_1_23_FLAG_GET_SGL_ZCOPY);
+    ck_assert_uint_eq(attr.max_get_sgl_zcopy_count, COUNT);
+    return get_list;
+}
+
+START_TEST(a_list_is_read_by_one_kernel)
+{
+    uct_ep_sgl_zcopy_t *get_list = find_get();
+    rc_completion_t comp;
+
+    rc_completion_init(&comp, 1);
+    UCS_EXPECT(get_list(rc.ep, list.buffers, list.lengths, NULL, list.addresses,
+                        list.rkeys, NULL, NULL, COUNT, &comp.uct),
+               UCS_INPROGRESS);
+    UCS_CHECK(rc_node_wait(&rc.node, &comp));
+    ck_assert_uint_eq(test_rc_counter("kernel_launches"), 1);
+    test_expect_pattern(rc.local, COUNT * PAGE, RC_REMOTE_SEED);
+}
+END_TEST
+
 START_TEST(a_full_stream_refuses_a_list_whole)
 {
     UCS_EXPECT(put(COUNT - 1, NULL), UCS_INPROGRESS);
@@ -106,6 +142,7 @@ int main(void)
     TCase *tcase = test_add_case(suite, "lists", setup, rc_teardown);
 
     tcase_add_test(tcase, a_list_over_two_buffers_is_one_kernel);
+    tcase_add_test(tcase, a_list_is_read_by_one_kernel);
     tcase_add_test(tcase, a_full_stream_refuses_a_list_whole);
     tcase_add_test(tcase, a_bad_element_ends_its_list);
     return test_run_suite(suite);

@@ -19,7 +19,8 @@ typedef struct {
                                  const uct_iface_is_reachable_params_t *params);
     int (*ep_is_connected)(uct_ep_h ep,
                            const uct_ep_is_connected_params_t *params);
-    uct_ep_put_sgl_zcopy_t *ep_put_sgl_zcopy;
+    uct_ep_sgl_zcopy_t *ep_put_sgl_zcopy;
+    uct_ep_sgl_zcopy_t *ep_get_sgl_zcopy;
 } uct_cuda_rc_internal_ops_t;
 
 /* The orders that UCX has given them, each by the first release that had it.
@@ -56,11 +57,11 @@ uct_cuda_rc_internal_ops_arrange(const uct_cuda_rc_internal_ops_t *ops,
     /* clang-format off */
     static const struct {
         uint8_t iface_query_v2, iface_estimate_perf, iface_is_reachable_v2,
-                ep_is_connected, ep_put_sgl_zcopy;
+                ep_is_connected, ep_put_sgl_zcopy, ep_get_sgl_zcopy;
     } slots[] = {
-        [UCT_CUDA_RC_OPS_1_19] = {NONE, 0, 5, 6, NONE},
-        [UCT_CUDA_RC_OPS_1_20] = {0,    1, 7, 8, NONE},
-        [UCT_CUDA_RC_OPS_1_22] = {0,    1, 6, 7, 9}};
+        [UCT_CUDA_RC_OPS_1_19] = {NONE, 0, 5, 6, NONE, NONE},
+        [UCT_CUDA_RC_OPS_1_20] = {0,    1, 7, 8, NONE, NONE},
+        [UCT_CUDA_RC_OPS_1_22] = {0,    1, 6, 7, 9,    10}};
     /* clang-format on */
 
     for (size_t i = 0; i < ucs_static_array_size(table->slots); ++i) {
@@ -75,6 +76,7 @@ uct_cuda_rc_internal_ops_arrange(const uct_cuda_rc_internal_ops_t *ops,
     UCT_CUDA_RC_PLACE(iface_is_reachable_v2);
     UCT_CUDA_RC_PLACE(ep_is_connected);
     UCT_CUDA_RC_PLACE(ep_put_sgl_zcopy);
+    UCT_CUDA_RC_PLACE(ep_get_sgl_zcopy);
 #undef UCT_CUDA_RC_PLACE
 }
 

@@ -288,8 +288,10 @@ typedef struct uct_ep_is_connected_params {
  * not offer them scatter-gather. */
 enum {
     UCT_IFACE_ATTR_1_23_FIELD_MAX_PUT_SGL_ZCOPY_COUNT = UCS_BIT(0),
+    UCT_IFACE_ATTR_1_23_FIELD_MAX_GET_SGL_ZCOPY_COUNT = UCS_BIT(1),
     UCT_IFACE_ATTR_1_23_FIELD_CAP_FLAGS               = UCS_BIT(2),
-    UCT_IFACE_1_23_FLAG_PUT_SGL_ZCOPY                 = UCS_BIT(0)
+    UCT_IFACE_1_23_FLAG_PUT_SGL_ZCOPY                 = UCS_BIT(0),
+    UCT_IFACE_1_23_FLAG_GET_SGL_ZCOPY                 = UCS_BIT(1)
 };
 
 typedef struct {
@@ -299,12 +301,12 @@ typedef struct {
     uint64_t cap_flags;
 } uct_iface_attr_1_23_t;
 
+/* The put and the get of a list */
 typedef ucs_status_t
-uct_ep_put_sgl_zcopy_t(uct_ep_h ep, void *const *buffers, const size_t *lengths,
-                       const uct_mem_h *memhs, const uint64_t *remote_addrs,
-                       const uct_rkey_t *rkeys, const size_t *counts,
-                       const size_t *strides, size_t count,
-                       uct_completion_t *comp);
+uct_ep_sgl_zcopy_t(uct_ep_h ep, void *const *buffers, const size_t *lengths,
+                   const uct_mem_h *memhs, const uint64_t *remote_addrs,
+                   const uct_rkey_t *rkeys, const size_t *counts,
+                   const size_t *strides, size_t count, uct_completion_t *comp);
 
 /* The order of the slots differs between versions: see internal_ops.h */
 typedef struct uct_iface_internal_ops {

@@ -131,8 +131,13 @@ ucs_status_t uct_cuda_rc_ucx_query_iface_v2(const uct_cuda_rc_ucx_t *ucx,
             UCT_IFACE_ATTR_1_23_FIELD_MAX_PUT_SGL_ZCOPY_COUNT) {
             attr->max_put_sgl_zcopy_count = max_sgl;
         }
+        if (attr->field_mask &
+            UCT_IFACE_ATTR_1_23_FIELD_MAX_GET_SGL_ZCOPY_COUNT) {
+            attr->max_get_sgl_zcopy_count = max_sgl;
+        }
         if (attr->field_mask & UCT_IFACE_ATTR_1_23_FIELD_CAP_FLAGS) {
-            attr->cap_flags |= UCT_IFACE_1_23_FLAG_PUT_SGL_ZCOPY;
+            attr->cap_flags |= UCT_IFACE_1_23_FLAG_PUT_SGL_ZCOPY |
+                               UCT_IFACE_1_23_FLAG_GET_SGL_ZCOPY;
         }
     }
 

@@ -86,7 +86,7 @@ extern uct_cuda_rc_ucx_t *_Atomic uct_cuda_rc_ucx_list;
 int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,
                          size_t size);
 
-/* iface_query_v2 for an interface whose put takes lists of `max_sgl`
+/* iface_query_v2 for an interface whose put and get take lists of `max_sgl`
  * elements */
 ucs_status_t uct_cuda_rc_ucx_query_iface_v2(const uct_cuda_rc_ucx_t *ucx,
                                             uct_iface_h iface, size_t max_sgl,

@@ -148,6 +148,7 @@ static const uct_iface_ops_t uct_cuda_rc_iface_ops = {
 static const uct_cuda_rc_internal_ops_t uct_cuda_rc_iface_internal_ops = {
         .iface_query_v2        = uct_cuda_rc_iface_query_v2,
         .ep_put_sgl_zcopy      = uct_cuda_rc_ep_put_sgl_zcopy,
+        .ep_get_sgl_zcopy      = uct_cuda_rc_ep_get_sgl_zcopy,
         .iface_estimate_perf   = uct_cuda_rc_iface_estimate_perf,
         .iface_is_reachable_v2 = uct_cuda_rc_iface_is_reachable,
         .ep_is_connected       = uct_cuda_rc_ep_is_connected};

@@ -319,11 +319,12 @@ static ucs_status_t uct_cuda_rc_rma_admit_list(uct_cuda_rc_ep_t *ep,
 }
 
 /* Each element is an operation, and they are launched together as one batch */
-ucs_status_t uct_cuda_rc_ep_put_sgl_zcopy(
-        uct_ep_h uct_ep, void *const *buffers, const size_t *lengths,
-        const uct_mem_h *memhs, const uint64_t *remote_addrs,
-        const uct_rkey_t *rkeys, const size_t *counts, const size_t *strides,
-        size_t count, uct_completion_t *comp)
+static ucs_status_t
+uct_cuda_rc_rma_list(uct_ep_h uct_ep, uct_cuda_rc_direction_t direction,
+                     void *const *buffers, const size_t *lengths,
+                     const uint64_t *remote_addrs, const uct_rkey_t *rkeys,
+                     const size_t *counts, const size_t *strides, size_t count,
+                     uct_completion_t *comp)
 {
     uct_cuda_rc_ep_t *ep = uct_cuda_rc_ep_of(uct_ep);
     int num_posted       = 0;
@@ -347,9 +348,9 @@ ucs_status_t uct_cuda_rc_ep_put_sgl_zcopy(
         const uct_iov_t iov = {
                 .buffer = buffers[i], .length = lengths[i], .count = 1};
 
-        status = uct_cuda_rc_rma_post(
-                ep, UCT_CUDA_RC_PUT, &iov, 1, remote_addrs[i],
-                (uct_cuda_rc_rkey_t *)rkeys[i], op, num_posted > 0);
+        status = uct_cuda_rc_rma_post(ep, direction, &iov, 1, remote_addrs[i],
+                                      (uct_cuda_rc_rkey_t *)rkeys[i], op,
+                                      num_posted > 0);
         num_posted += (status == UCS_INPROGRESS);
     }
 
@@ -370,4 +371,26 @@ ucs_status_t uct_cuda_rc_ep_put_sgl_zcopy(
         uct_cuda_rc_ep_fail(ep, status);
     }
     return UCS_INPROGRESS;
+}
+
+ucs_status_t uct_cuda_rc_ep_put_sgl_zcopy(
+        uct_ep_h ep, void *const *buffers, const size_t *lengths,
+        const uct_mem_h *memhs, const uint64_t *remote_addrs,
+        const uct_rkey_t *rkeys, const size_t *counts, const size_t *strides,
+        size_t count, uct_completion_t *comp)
+{
+    return uct_cuda_rc_rma_list(ep, UCT_CUDA_RC_PUT, buffers, lengths,
+                                remote_addrs, rkeys, counts, strides, count,
+                                comp);
+}
+
+ucs_status_t uct_cuda_rc_ep_get_sgl_zcopy(
+        uct_ep_h ep, void *const *buffers, const size_t *lengths,
+        const uct_mem_h *memhs, const uint64_t *remote_addrs,
+        const uct_rkey_t *rkeys, const size_t *counts, const size_t *strides,
+        size_t count, uct_completion_t *comp)
+{
+    return uct_cuda_rc_rma_list(ep, UCT_CUDA_RC_GET, buffers, lengths,
+                                remote_addrs, rkeys, counts, strides, count,
+                                comp);
 }

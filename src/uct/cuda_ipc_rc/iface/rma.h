@@ -16,6 +16,7 @@ ucs_status_t uct_cuda_rc_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                                       size_t iovcnt, uint64_t remote_addr,
                                       uct_rkey_t rkey, uct_completion_t *comp);
 
-uct_ep_put_sgl_zcopy_t uct_cuda_rc_ep_put_sgl_zcopy;
+uct_ep_sgl_zcopy_t uct_cuda_rc_ep_put_sgl_zcopy;
+uct_ep_sgl_zcopy_t uct_cuda_rc_ep_get_sgl_zcopy;
 
 #endif
