@@ -32,6 +32,7 @@ libcommon_la_SOURCES = \
 	poll_thread.c \
 	poll_thread.h \
 	range.h \
+	shared_memory.h \
 	thread.c \
 	thread.h \
 	trace.c \

@@ -6,22 +6,19 @@
 #include "link.h"
 
 #include <common/local_socket.h>
+#include <common/shared_memory.h>
 #include <ucs/debug/log_def.h>
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define UCP_EXT_LINK_PREFIX  "ucp_ext-channel"
 #define UCP_EXT_LINK_FLAGS   (SOCK_CLOEXEC | SOCK_NONBLOCK)
 #define UCP_EXT_LINK_BACKLOG 8
 
-/* A peer that could shrink the memory would make this process fault on it */
-#define UCP_EXT_LINK_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 static ucs_status_t ucp_ext_link_failure(const char *call)
 {
@@ -93,24 +90,15 @@ ucs_status_t ucp_ext_link_dial(ucp_ext_link_t *link, uint64_t peer_id)
 
 static ucs_status_t ucp_ext_link_map(ucp_ext_link_t *link, int fd)
 {
-    const int seals = fcntl(fd, F_GET_SEALS);
-    struct stat info;
-    void *memory;
-
-    if ((seals < 0) || !ucs_test_all_flags(seals, UCP_EXT_LINK_SEALS) ||
-        (fstat(fd, &info) != 0) || (info.st_size != sizeof(*link->shared))) {
-        return ucp_ext_link_unreachable(
-                "sent no sealed memory of the right size");
+    link->shared = ucx_cuda_shared_map(fd, sizeof(*link->shared));
+    if (link->shared != NULL) {
+        return UCS_OK;
     }
 
-    memory = mmap(NULL, sizeof(*link->shared), PROT_READ | PROT_WRITE,
-                  MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED) {
-        return ucp_ext_link_failure("mmap");
-    }
-
-    link->shared = memory;
-    return UCS_OK;
+    return (errno == EBADMSG) ?
+                   ucp_ext_link_unreachable(
+                           "sent no sealed memory of the right size") :
+                   ucp_ext_link_failure("mmap");
 }
 
 /* Shows the peer its secret and our id, with the descriptor unless that is
@@ -135,19 +123,13 @@ ucs_status_t ucp_ext_link_handshake(ucp_ext_link_t *link, uint64_t peer_secret)
         return ucp_ext_link_send(link, peer_secret, -1);
     }
 
-    fd = memfd_create("ucp_ext-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0) {
-        return ucp_ext_link_failure("memfd_create");
+    link->shared = ucx_cuda_shared_create("ucp_ext-channel",
+                                          sizeof(*link->shared), &fd);
+    if (link->shared == NULL) {
+        return ucp_ext_link_failure("creating shared memory");
     }
 
-    status = ((ftruncate(fd, sizeof(*link->shared)) == 0) &&
-              (fcntl(fd, F_ADD_SEALS, UCP_EXT_LINK_SEALS) == 0)) ?
-                     ucp_ext_link_map(link, fd) :
-                     ucp_ext_link_failure("sizing and sealing a memfd");
-    if (status == UCS_OK) {
-        status = ucp_ext_link_send(link, peer_secret, fd);
-    }
-
+    status = ucp_ext_link_send(link, peer_secret, fd);
     close(fd);
     return status;
 }
