@@ -15,11 +15,28 @@ ucs_status_t ucx_cuda_copy_kernel_load(ucx_cuda_copy_kernel_t *kernel)
 {
     static const char *const names[] = {
             UCX_CUDA_COPY_FOR_EACH_CAPACITY(UCX_CUDA_COPY_NAME)};
+    const unsigned large = UCX_CUDA_COPY_NUM_CAPACITIES - 1;
+    ucs_status_t status;
     CUmodule module;
 
-    return ucx_cuda_kernels_load(copy_kernel_fatbin, names,
-                                 ucs_static_array_size(names), &module,
-                                 kernel->functions);
+    status = ucx_cuda_kernels_load(copy_kernel_fatbin, names, large, &module,
+                                   kernel->functions);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    kernel->max_segs = UCX_CUDA_COPY_MAX_SEGS;
+    if (UCX_CUDA_COUNTED(cuModuleGetFunction(&kernel->functions[large], module,
+                                             names[large])) != CUDA_SUCCESS) {
+        return UCS_OK;
+    }
+
+    kernel->max_segs = UCX_CUDA_COPY_MAX_LARGE_SEGS;
+    status           = UCX_CUDA_TRY(cuFuncLoad, kernel->functions[large]);
+    if (status != UCS_OK) {
+        UCX_CUDA_CLEANUP(cuModuleUnload, module);
+    }
+    return status;
 }
 
 CUDA_KERNEL_NODE_PARAMS
@@ -31,6 +48,7 @@ ucx_cuda_copy_batch_describe(const ucx_cuda_copy_kernel_t *kernel,
     const ucx_cuda_copy_batch_t *batch = params[0];
     int variant                        = 0;
 
+    UCX_CUDA_ASSERT(batch->num_segs <= kernel->max_segs);
     while ((variant < UCX_CUDA_COPY_NUM_CAPACITIES - 1) &&
            (capacities[variant] < batch->num_segs)) {
         ++variant;

@@ -12,6 +12,7 @@
 
 typedef struct {
     CUfunction functions[UCX_CUDA_COPY_NUM_CAPACITIES];
+    uint32_t max_segs; /* Capacity of the largest that this GPU has */
 } ucx_cuda_copy_kernel_t;
 
 /* Loads the kernels into the current context, for as long as that lives */
@@ -35,13 +36,33 @@ static inline void ucx_cuda_copy_batch_add(ucx_cuda_copy_batch_t *batch,
                                            CUdeviceptr dst, CUdeviceptr src,
                                            uint32_t length)
 {
-    UCX_CUDA_ASSERT((batch->num_segs < UCX_CUDA_COPY_MAX_SEGS) && (length > 0));
+    UCX_CUDA_ASSERT((batch->num_segs < UCX_CUDA_COPY_MAX_LARGE_SEGS) &&
+                    (length > 0));
     batch->segs[batch->num_segs] = (ucx_cuda_copy_seg_t){
             .dst        = dst,
             .src        = src,
             .length     = length,
             .first_tile = ucx_cuda_copy_batch_tiles(batch)};
     ++batch->num_segs;
+}
+
+/* Lengthens the last segment if the copy continues it on both sides. The batch
+ * must not be empty, and the sum of the lengths must fit a segment. */
+static inline int ucx_cuda_copy_batch_join(ucx_cuda_copy_batch_t *batch,
+                                           CUdeviceptr dst, CUdeviceptr src,
+                                           uint32_t length)
+{
+    ucx_cuda_copy_seg_t *last = &batch->segs[batch->num_segs - 1];
+
+    UCX_CUDA_ASSERT((batch->num_segs > 0) &&
+                    (length <= UINT32_MAX - last->length));
+    if ((dst != last->dst + last->length) ||
+        (src != last->src + last->length)) {
+        return 0;
+    }
+
+    last->length += length;
+    return 1;
 }
 
 /* Describes the launch that makes a batch's copies. `params` holds the batch's

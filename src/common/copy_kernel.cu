@@ -73,4 +73,8 @@ static __device__ void copy_tile(const batch_t &batch)
         copy_tile(batch); \
     }
 
+#if defined(__CUDA_ARCH__) && (__CUDA_ARCH__ < 700)
+UCX_CUDA_COPY_FOR_EACH_SMALL_CAPACITY(DEFINE_KERNEL)
+#else
 UCX_CUDA_COPY_FOR_EACH_CAPACITY(DEFINE_KERNEL)
+#endif

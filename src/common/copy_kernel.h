@@ -9,15 +9,21 @@
 #include <stdint.h>
 
 
-/* A batch is the kernel's one parameter, which CUDA limits to 4 KiB */
-#define UCX_CUDA_COPY_MAX_SEGS 128
-#define UCX_CUDA_COPY_THREADS  256
+/* A batch is the kernel's one parameter, which CUDA limits to 4 KiB. From Volta
+ * on the limit is 32 KB, so only those GPUs have the kernel for large batches.
+ */
+#define UCX_CUDA_COPY_MAX_SEGS       128
+#define UCX_CUDA_COPY_MAX_LARGE_SEGS 1024
+#define UCX_CUDA_COPY_THREADS        256
 
 /* A launch takes longer the larger its parameter is, so the kernel comes in
  * several capacities, each for a prefix of the largest batch */
-#define UCX_CUDA_COPY_FOR_EACH_CAPACITY(_macro) _macro(4) _macro(64) _macro(128)
-#define UCX_CUDA_COPY_NUM_CAPACITIES            3
-#define UCX_CUDA_COPY_KERNEL_NAME(_capacity)    "ucx_cuda_copy_" #_capacity
+#define UCX_CUDA_COPY_FOR_EACH_SMALL_CAPACITY(_macro) \
+    _macro(4) _macro(64) _macro(128)
+#define UCX_CUDA_COPY_FOR_EACH_CAPACITY(_macro) \
+    UCX_CUDA_COPY_FOR_EACH_SMALL_CAPACITY(_macro) _macro(1024)
+#define UCX_CUDA_COPY_NUM_CAPACITIES         4
+#define UCX_CUDA_COPY_KERNEL_NAME(_capacity) "ucx_cuda_copy_" #_capacity
 
 /* Bytes that one block copies */
 #define UCX_CUDA_COPY_TILE 32768u
@@ -43,7 +49,7 @@ typedef struct {
 
 UCX_CUDA_COPY_FOR_EACH_CAPACITY(UCX_CUDA_COPY_DECLARE_BATCH)
 
-typedef ucx_cuda_copy_batch_128_t ucx_cuda_copy_batch_t;
+typedef ucx_cuda_copy_batch_1024_t ucx_cuda_copy_batch_t;
 
 static inline uint32_t ucx_cuda_copy_num_tiles(uint32_t length)
 {

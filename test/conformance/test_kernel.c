@@ -9,6 +9,7 @@
 #include "copy_kernel.fatbin.h"
 
 #include <semaphore.h>
+#include <stdlib.h>
 
 #define SPIN_MS 50
 
@@ -106,6 +107,51 @@ START_TEST(kernels_run)
     check_spin_kernel(&kernels);
     check_copy_kernel();
     CU_CHECK(test_kernels_unload(&kernels));
+}
+END_TEST
+
+/* A parameter of 24 KiB, whose segments copy a buffer from its end to its start
+ */
+START_TEST(a_large_parameter_needs_volta)
+{
+    static ucx_cuda_copy_batch_t batch;
+    const uint32_t count = UCX_CUDA_COPY_MAX_LARGE_SEGS, length = 100;
+    void *params[] = {&batch};
+    CUdeviceptr buffers[2];
+    CUfunction function;
+    CUmodule module;
+    int generation;
+
+    setenv(EMU_ENV_GENERATION, (_i == 0) ? "6" : "7", 1);
+    test_use_device(0);
+    CU_CHECK(cuDeviceGetAttribute(
+            &generation, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0));
+    CU_CHECK(cuModuleLoadData(&module, copy_kernel_fatbin));
+    CU_EXPECT(cuModuleGetFunction(&function, module,
+                                  UCX_CUDA_COPY_KERNEL_NAME(1024)),
+              (generation < 7) ? CUDA_ERROR_NOT_FOUND : CUDA_SUCCESS);
+    if (generation < 7) {
+        return;
+    }
+
+    buffers[0]         = new_buffer(MIB);
+    buffers[1]         = new_buffer(MIB);
+    batch.blocks_done  = new_buffer(sizeof(uint32_t));
+    batch.comp_counter = (uintptr_t)new_pinned(sizeof(uint32_t));
+    batch.num_segs     = count;
+    CU_CHECK(cuMemsetD32(batch.blocks_done, 0, 1));
+    test_write_pattern(buffers[0], (size_t)count * length, 3);
+    for (uint32_t i = 0; i < count; ++i) {
+        const size_t offset = (size_t)(count - 1 - i) * length;
+
+        batch.segs[i] = (ucx_cuda_copy_seg_t){buffers[1] + offset,
+                                              buffers[0] + offset, length, i};
+    }
+
+    CU_CHECK(cuLaunchKernel(function, count, 1, 1, UCX_CUDA_COPY_THREADS, 1, 1,
+                            0, NULL, params, NULL));
+    CU_CHECK(cuCtxSynchronize());
+    test_expect_pattern(buffers[1], (size_t)count * length, 3);
 }
 END_TEST
 
@@ -216,6 +262,7 @@ void add_kernel_tests(Suite *suite)
     TCase *tcase = test_add_case(suite, "kernel", NULL, NULL);
 
     tcase_add_test(tcase, kernels_run);
+    tcase_add_loop_test(tcase, a_large_parameter_needs_volta, 0, 2);
     tcase_add_test(tcase, a_graphs_update_changes_only_later_launches);
     tcase_add_test(tcase, bad_address_is_a_sticky_error);
 }

@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 #define EMU_KERNEL_MAX_PARAMS 4
-#define EMU_NUM_KERNELS       8
+#define EMU_NUM_KERNELS       9
 
 typedef struct {
     CUcontext context;

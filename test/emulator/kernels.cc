@@ -73,8 +73,7 @@ template <typename batch_t> static void translate_copy(emu_launch_t *launch)
 /* The kernel's volatile store is a release on a GPU and a data race on the
  * host. So it goes to a stand-in, and is passed on after the block that made
  * it. */
-template <typename batch_t, void (*kernel)(batch_t)>
-static void run_copy(const emu_launch_t *launch)
+template <typename batch_t> static void run_copy(const emu_launch_t *launch)
 {
     auto &batch       = param<batch_t>(launch, 0);
     auto *counter     = reinterpret_cast<uint32_t *>(batch.comp_counter);
@@ -82,7 +81,8 @@ static void run_copy(const emu_launch_t *launch)
 
     batch.comp_counter = reinterpret_cast<uintptr_t>(&stand_in);
     for (unsigned block = 0; block < launch->num_blocks; ++block) {
-        run_block(launch, block, [&] { kernel(batch); });
+        /* The kernel's body, as a call would copy the batch for each thread */
+        run_block(launch, block, [&] { copy_tile(batch); });
         if (stand_in != ~batch.comp_value) {
             __atomic_store_n(counter, stand_in, __ATOMIC_RELEASE);
             stand_in = ~batch.comp_value;
@@ -174,8 +174,7 @@ static void run_jacobi(const emu_launch_t *launch)
     {UCX_CUDA_COPY_KERNEL_NAME(_capacity), \
      {sizeof(ucx_cuda_copy_batch_##_capacity##_t)}, \
      translate_copy<ucx_cuda_copy_batch_##_capacity##_t>, \
-     run_copy<ucx_cuda_copy_batch_##_capacity##_t, \
-              ucx_cuda_copy_##_capacity>},
+     run_copy<ucx_cuda_copy_batch_##_capacity##_t>},
 
 const emu_kernel_t emu_kernels[EMU_NUM_KERNELS] = {
         {TEST_KERNEL_SPIN, {sizeof(uint64_t)}, nullptr, run_spin},

@@ -9,6 +9,7 @@
 #include "module.h"
 #include "device.h"
 #include "kernel.h"
+#include "settings.h"
 #include "slab.h"
 #include "stream.h"
 
@@ -108,6 +109,13 @@ CUresult cuModuleUnload(CUmodule module)
     return context->error;
 }
 
+/* Before Volta, nvcc refuses a kernel with more than 4 KiB of parameters */
+static bool is_compiled(const emu_kernel_t *kernel)
+{
+    return (kernel->param_sizes[0] <= 4096) ||
+           (emu_setting(EMU_ENV_GENERATION, 9, 5, 99) >= 7);
+}
+
 CUresult cuModuleGetFunction(CUfunction *function_p, CUmodule module,
                              const char *name)
 {
@@ -116,7 +124,8 @@ CUresult cuModuleGetFunction(CUfunction *function_p, CUmodule module,
     EMU_REQUIRE_ARG((function_p != NULL) && (name != NULL));
     EMU_TRY(emu_handle_check(module, EMU_HANDLE_MODULE));
     for (size_t i = 0; i < EMU_NUM_KERNELS; ++i) {
-        if (strcmp(emu_kernels[i].name, name) == 0) {
+        if ((strcmp(emu_kernels[i].name, name) == 0) &&
+            is_compiled(&emu_kernels[i])) {
             *function_p = &module->functions[i];
             return CUDA_SUCCESS;
         }

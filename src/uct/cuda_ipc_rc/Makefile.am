@@ -83,6 +83,7 @@ libuct_cudarc_la_SOURCES = \
 	iface/post.c iface/post.h \
 	iface/progress.c iface/progress.h \
 	iface/rma.c iface/rma.h \
+	iface/sgl.c iface/sgl.h \
 	iface/tracker.c iface/tracker.h \
 	iface/wakeup.c iface/wakeup.h \
 	import/descriptor.c import/descriptor.h \

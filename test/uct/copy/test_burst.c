@@ -7,6 +7,7 @@
 
 #include "rc_fixture.h"
 
+#include <common/copy_kernel.h>
 #include <uct/cuda_ipc_rc/copy/burst.h>
 
 #include <dlfcn.h>
@@ -150,6 +151,30 @@ START_TEST(an_arm_lets_the_batch_grow_until_a_flush)
 }
 END_TEST
 
+START_TEST(batches_are_large_behind_a_long_backlog)
+{
+    const size_t large = UCX_CUDA_COPY_MAX_LARGE_SEGS;
+    uint64_t launches  = 0;
+    test_gate_t gate;
+
+    /* The first is launched alone, as the stream is idle */
+    rc_hold(rc.ep, &gate);
+    for (size_t i = 0; i <= 3 * large; ++i) {
+        UCS_EXPECT(rc_put_at(rc.ep, i * LENGTH, LENGTH, NULL), UCS_INPROGRESS);
+        if (i == large) {
+            launches = test_rc_counter("kernel_launches");
+            ck_assert_uint_gt(launches, large / 64);
+        }
+    }
+
+    ck_assert_uint_eq(test_rc_counter("kernel_launches"), launches + 2);
+    test_gate_cleanup(&gate);
+    rc_node_flush(&rc.node);
+    rc_owner_expect(&rc.owner, rc.remote.address, 3 * large * LENGTH,
+                    RC_LOCAL_SEED);
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("burst");
@@ -159,5 +184,6 @@ int main(void)
     tcase_add_test(clock, only_many_quick_posts_are_a_burst);
     tcase_add_test(clock, a_burst_outlasts_a_short_pause_only);
     tcase_add_loop_test(iface, an_arm_lets_the_batch_grow_until_a_flush, 0, 2);
+    tcase_add_test(iface, batches_are_large_behind_a_long_backlog);
     return test_run_suite(suite);
 }

@@ -17,6 +17,10 @@
 
 #define UCT_CUDA_RC_MAX_COUNTER_BACKLOG (128 * UCS_KBYTE)
 
+/* A kernel's parameter takes room in the driver's queue too */
+#define UCT_CUDA_RC_LARGE_BATCH_COMMANDS \
+    (UCX_CUDA_COPY_MAX_LARGE_SEGS / UCX_CUDA_COPY_MAX_SEGS)
+
 static uct_cuda_rc_op_t *uct_cuda_rc_launch_newest(uct_cuda_rc_stream_t *stream)
 {
     return uct_cuda_rc_stream_op(stream, stream->posted - 1);
@@ -187,7 +191,10 @@ static ucs_status_t uct_cuda_rc_launch_batch(uct_cuda_rc_stream_t *stream,
     }
 
     *is_probe_p = stream->may_detour && (gpu_completed == stream->launched);
-    uct_cuda_rc_launch_count_commands(stream, 1);
+    uct_cuda_rc_launch_count_commands(
+            stream, (stream->batch.num_segs > UCX_CUDA_COPY_MAX_SEGS) ?
+                            UCT_CUDA_RC_LARGE_BATCH_COMMANDS :
+                            1);
     uct_cuda_rc_count(UCT_CUDA_RC_KERNEL_LAUNCHES, 1);
     if (uct_cuda_rc_replay_prepare(&stream->replay, stream->context,
                                    &stream->batch, gpu_completed,
@@ -328,10 +335,11 @@ void uct_cuda_rc_launch(uct_cuda_rc_stream_t *stream,
     if (uct_cuda_rc_stream_is_staging(stream)) {
         uct_cuda_rc_count(UCT_CUDA_RC_STAGING_COPIES, num_ops);
     } else {
-        uct_cuda_rc_count(UCT_CUDA_RC_COPIES, num_ops);
+        uct_cuda_rc_count(UCT_CUDA_RC_COPIES, num_ops + stream->num_appended);
         uct_cuda_rc_count(UCT_CUDA_RC_BYTES, stream->batched_bytes);
     }
     stream->batched_bytes = 0;
+    stream->num_appended  = 0;
 }
 
 /* Querying a completed event takes 1.5 us, ten times as long as a pending one.

@@ -32,9 +32,9 @@
 /* A period that is slower by less than 1/32 does not count as a loss */
 #define UCT_CUDA_RC_PACE_TOLERANCE 32
 
-/* With more operations outstanding, use the kernel. A burst shares one time
- * slice, whereas each detour competes with other processes for the copy
- * engines. */
+/* With more operations outstanding, or copies in the batch, use the kernel. A
+ * burst shares one time slice, whereas each detour competes with other
+ * processes for the copy engines. */
 #define UCT_CUDA_RC_MAX_DETOUR_BURST 8
 
 static int
@@ -143,7 +143,9 @@ int uct_cuda_rc_path_policy_takes_detour(uct_cuda_rc_path_policy_t *policy,
         uct_cuda_rc_path_policy_end_probe(policy);
     }
 
-    if ((policy->budget == 0) || (outstanding > UCT_CUDA_RC_MAX_DETOUR_BURST)) {
+    if ((policy->budget == 0) ||
+        (ucs_max(outstanding, (size_t)batch->num_segs) >
+         UCT_CUDA_RC_MAX_DETOUR_BURST)) {
         return 0;
     }
 

@@ -43,6 +43,12 @@ int uct_cuda_rc_replay_prepare(uct_cuda_rc_replay_t *replay,
     ucs_status_t status = UCS_OK;
     CUDA_KERNEL_NODE_PARAMS launch;
 
+    /* Its copies outweigh its launch, and the graphs stay small for the others
+     */
+    if (batch->num_segs > UCX_CUDA_COPY_MAX_SEGS) {
+        return 0;
+    }
+
     if (replay->launches_to_go > 0) {
         --replay->launches_to_go;
         return 0;

@@ -22,7 +22,7 @@
 #define UCT_CUDA_RC_MAX_COMMANDS 512
 
 /* A scatter-gather list is posted whole, even if it overfills the stream */
-#define UCT_CUDA_RC_MAX_SGL UCX_CUDA_COPY_MAX_SEGS
+#define UCT_CUDA_RC_MAX_SGL UCX_CUDA_COPY_MAX_LARGE_SEGS
 
 /* The subject of the log message when a query finds an error */
 #define UCT_CUDA_RC_FAULT_SUBJECT "a copy, or other work in its context,"
@@ -38,10 +38,10 @@ typedef struct {
     uint64_t sn;       /* Sequence number within the interface */
     uint32_t epoch;    /* Number of fences before the operation */
     uint16_t commands; /* Commands that it put in the driver's launch queue */
-    uint8_t num_segs : 6;  /* Segments that it added to the batch */
-    uint8_t is_listed : 1; /* Element of a scatter-gather list */
-    uint8_t has_ref : 1;   /* Else a later operation references the import */
-    ucs_status_t status;   /* Error that kept it out of the launch, if any */
+    uint16_t num_segs : 14; /* Segments that it added to the batch */
+    uint16_t is_listed : 1; /* Elements of a scatter-gather list */
+    uint16_t has_ref : 1;   /* Else a later operation references the import */
+    ucs_status_t status;    /* Error that kept it out of the launch, if any */
 } uct_cuda_rc_op_t;
 
 /* What a stream carries. All but DIRECT are the stager's. */
@@ -88,11 +88,12 @@ typedef struct {
     uint32_t num_flushes;        /* Endpoint flushes since that call */
     uint32_t commands; /* Driver commands of all outstanding operations */
     uint32_t ops_mask;
-    uint32_t max_outstanding;
     uct_cuda_rc_comp_counter_t *comp_counter; /* The pointer is constant */
     int has_kernel;      /* Else only memcpys are used, each with an event */
     ucs_status_t status; /* Why the operations past the counter will fail */
     uint64_t batched_bytes;
+    uint32_t num_appended; /* List elements in the batch that began no operation
+                            */
     uint64_t batched_at;
     uint64_t launched_at;
     int may_detour; /* Whether the current batch may take the detour */
@@ -131,7 +132,8 @@ typedef struct {
     } unpinned;
 
     /* A ring. An operation with an event counts as two commands or more, so
-     * MAX_COMMANDS bounds the events in use. */
+     * MAX_COMMANDS bounds the events in use. A list can exceed that, and an
+     * event that is recorded again then reports its earlier operation late. */
     CUevent events[UCT_CUDA_RC_MAX_COMMANDS / 2];
     unsigned next_event;
 
@@ -187,7 +189,7 @@ uct_cuda_rc_stream_has_host_side(const uct_cuda_rc_stream_t *stream)
 static inline int uct_cuda_rc_stream_is_full(const uct_cuda_rc_stream_t *stream)
 {
     return (uct_cuda_rc_stream_outstanding(stream) >=
-            stream->max_outstanding) ||
+            stream->config->max_outstanding) ||
            (stream->sliced.length > 0) ||
            (stream->commands >= UCT_CUDA_RC_MAX_COMMANDS) ||
            (stream->status != UCS_OK);
@@ -204,6 +206,7 @@ static inline void uct_cuda_rc_stream_fail(uct_cuda_rc_stream_t *stream,
     stream->batch.num_segs = 0;
     stream->sliced.length  = 0;
     stream->batched_bytes  = 0;
+    stream->num_appended   = 0;
     stream->launched       = stream->posted;
 }
 

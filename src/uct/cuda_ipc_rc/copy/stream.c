@@ -104,7 +104,7 @@ ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
     ucs_status_t status;
     size_t ring_size = 2 * UCT_CUDA_RC_MAX_SGL;
 
-    while (ring_size < config->max_outstanding) {
+    while (ring_size < config->max_outstanding + UCT_CUDA_RC_MAX_SGL) {
         ring_size *= 2;
     }
 
@@ -115,8 +115,6 @@ ucs_status_t uct_cuda_rc_stream_create(uct_cuda_rc_context_t *context,
     }
 
     stream->ops_mask              = ring_size - 1;
-    stream->max_outstanding       = ucs_min(config->max_outstanding,
-                                            ring_size - UCT_CUDA_RC_MAX_SGL);
     stream->config                = config;
     stream->context               = context;
     stream->detour.mode           = config->detour;
@@ -218,12 +216,28 @@ uct_cuda_rc_stream_max_batch_bytes(const uct_cuda_rc_stream_t *stream)
                    UCT_CUDA_RC_MAX_BATCH_BYTES;
 }
 
+/* A large batch saves launches, but holds its first copies back. So it is for a
+ * list, or for a caller that has left as many operations uncollected. */
+static int
+uct_cuda_rc_stream_takes_large_batch(const uct_cuda_rc_stream_t *stream,
+                                     const uct_cuda_rc_op_t *op)
+{
+    return (op->is_listed || (stream->launched - stream->completed >=
+                              UCX_CUDA_COPY_MAX_LARGE_SEGS)) &&
+           stream->has_kernel && !uct_cuda_rc_stream_is_staging(stream);
+}
+
 void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
                              const uct_cuda_rc_op_t *op,
                              const uct_cuda_rc_copy_t *copies,
                              size_t num_copies)
 {
-    uint32_t num_memcpys = 0;
+    const int is_large      = uct_cuda_rc_stream_takes_large_batch(stream, op);
+    const uint32_t max_segs = is_large ? stream->context->kernel.max_segs :
+                                         UCX_CUDA_COPY_MAX_SEGS;
+    const uint32_t batch_size = is_large ? max_segs :
+                                           stream->config->batch_size;
+    uint32_t num_memcpys      = 0;
     int is_first, is_lone;
 
     for (size_t i = 0; i < num_copies; ++i) {
@@ -232,8 +246,7 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
 
     /* The copies of one kernel run in no order, so a fence ends the batch. A
      * memcpy ends it too, since the batched copies would wait behind it. */
-    if ((num_memcpys > 0) ||
-        (stream->batch.num_segs + num_copies > UCX_CUDA_COPY_MAX_SEGS) ||
+    if ((num_memcpys > 0) || (stream->batch.num_segs + num_copies > max_segs) ||
         (uct_cuda_rc_stream_op(stream, stream->posted - 1)->epoch !=
          op->epoch)) {
         uct_cuda_rc_stream_launch(stream);
@@ -279,10 +292,37 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
     } else if ((num_memcpys > 0) ||
                (stream->batched_bytes >=
                 uct_cuda_rc_stream_max_batch_bytes(stream)) ||
-               (!op->is_listed && (is_lone || (stream->batch.num_segs >=
-                                               stream->config->batch_size)))) {
+               (!op->is_listed &&
+                (is_lone || (stream->batch.num_segs >= batch_size)))) {
         uct_cuda_rc_launch(stream, copies, num_copies);
     }
+}
+
+int uct_cuda_rc_stream_append(uct_cuda_rc_stream_t *stream, CUdeviceptr dst,
+                              CUdeviceptr src, size_t length)
+{
+    uct_cuda_rc_op_t *op = uct_cuda_rc_stream_op(stream, stream->posted - 1);
+
+    UCX_CUDA_ASSERT((stream->launched != stream->posted) && op->is_listed);
+    if (stream->batched_bytes + length >= UCT_CUDA_RC_MAX_BATCH_BYTES) {
+        return 0;
+    }
+
+    if (!ucx_cuda_copy_batch_join(&stream->batch, dst, src, length)) {
+        if (stream->batch.num_segs == stream->context->kernel.max_segs) {
+            return 0;
+        }
+
+        ucx_cuda_copy_batch_add(&stream->batch, dst, src, length);
+        ++op->num_segs;
+    }
+
+    ucs_trace_data("stream %p: appended to operation %u: %zu bytes from 0x%llx "
+                   "to 0x%llx",
+                   stream, stream->posted - 1, length, src, dst);
+    stream->batched_bytes += length;
+    ++stream->num_appended;
+    return 1;
 }
 
 /* UCS_INPROGRESS while the GPU still has work of this stream */

@@ -24,6 +24,12 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
                              const uct_cuda_rc_copy_t *copies,
                              size_t num_copies);
 
+/* Adds a copy to the newest operation, which must be listed and still in the
+ * batch, and whose import and local allocation the copy must share. Returns
+ * false if the batch is full. */
+int uct_cuda_rc_stream_append(uct_cuda_rc_stream_t *stream, CUdeviceptr dst,
+                              CUdeviceptr src, size_t length);
+
 /* Launches the operations that are posted but not launched */
 void uct_cuda_rc_stream_launch(uct_cuda_rc_stream_t *stream);
 

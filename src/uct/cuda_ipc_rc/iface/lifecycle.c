@@ -10,6 +10,7 @@
 #include "pending.h"
 #include "progress.h"
 #include "rma.h"
+#include "sgl.h"
 #include "wakeup.h"
 
 #include <uct/cuda_ipc_rc/base/counters.h>

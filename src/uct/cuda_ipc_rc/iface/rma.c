@@ -4,8 +4,6 @@
  */
 
 #include "rma.h"
-#include "pending.h"
-#include "post.h"
 #include "wakeup.h"
 
 #include <common/invariant.h>
@@ -191,18 +189,6 @@ static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
     return UCS_OK;
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_begin(
-        uct_cuda_rc_ep_t *ep, uct_completion_t *comp, uct_cuda_rc_op_t *op)
-{
-    *op = (uct_cuda_rc_op_t){
-            .ep = ep, .comp = comp, .epoch = uct_cuda_rc_pending_epoch(ep)};
-    if (ucs_unlikely(ep->status != UCS_OK)) {
-        return ep->status;
-    }
-
-    return uct_cuda_rc_pending_take_turn(ep) ? UCS_OK : UCS_ERR_NO_RESOURCE;
-}
-
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_post(
         uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
         const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
@@ -299,98 +285,12 @@ ucs_status_t uct_cuda_rc_ep_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
                            comp);
 }
 
-/* A list cannot be suspended half-way, so every stream that it may need must
- * have room now */
-static ucs_status_t uct_cuda_rc_rma_admit_list(uct_cuda_rc_ep_t *ep,
-                                               uint32_t epoch)
+ucs_status_t uct_cuda_rc_rma_post_element(const uct_cuda_rc_op_t *op,
+                                          uct_cuda_rc_direction_t direction,
+                                          const uct_iov_t *iov,
+                                          uint64_t remote_addr, uct_rkey_t rkey,
+                                          int is_admitted)
 {
-    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
-    uct_cuda_rc_stream_t *stream;
-
-    ucs_list_for_each (stream, &iface->streams, link) {
-        if ((stream->index == ep->stream_index) &&
-            uct_cuda_rc_pending_must_wait(iface, stream, epoch)) {
-            ep->stream = stream;
-            return UCS_ERR_NO_RESOURCE;
-        }
-    }
-
-    return UCS_OK;
-}
-
-/* Each element is an operation, and they are launched together as one batch */
-static ucs_status_t
-uct_cuda_rc_rma_list(uct_ep_h uct_ep, uct_cuda_rc_direction_t direction,
-                     void *const *buffers, const size_t *lengths,
-                     const uint64_t *remote_addrs, const uct_rkey_t *rkeys,
-                     const size_t *counts, const size_t *strides, size_t count,
-                     uct_completion_t *comp)
-{
-    uct_cuda_rc_ep_t *ep = uct_cuda_rc_ep_of(uct_ep);
-    int num_posted       = 0;
-    ucs_status_t status;
-    uct_cuda_rc_op_t op;
-
-    if ((count > UCT_CUDA_RC_MAX_SGL) || (counts != NULL) ||
-        (strides != NULL)) {
-        ucs_error("cuda_rc takes lists of up to %d elements, without strides",
-                  UCT_CUDA_RC_MAX_SGL);
-        return UCS_ERR_INVALID_PARAM;
-    }
-
-    status = uct_cuda_rc_rma_begin(ep, comp, &op);
-    if (status == UCS_OK) {
-        status = uct_cuda_rc_rma_admit_list(ep, op.epoch);
-    }
-
-    op.is_listed = 1;
-    for (size_t i = 0; (i < count) && !UCS_STATUS_IS_ERR(status); ++i) {
-        const uct_iov_t iov = {
-                .buffer = buffers[i], .length = lengths[i], .count = 1};
-
-        status = uct_cuda_rc_rma_post(ep, direction, &iov, 1, remote_addrs[i],
-                                      (uct_cuda_rc_rkey_t *)rkeys[i], op,
-                                      num_posted > 0);
-        num_posted += (status == UCS_INPROGRESS);
-    }
-
-    if (num_posted == 0) {
-        return status;
-    }
-
-    uct_cuda_rc_stream_launch(ep->stream);
-    if (comp != NULL) {
-        comp->count += num_posted - 1;
-    }
-
-    /* The elements before the bad one are under way, so report the error when
-     * they complete */
-    if (UCS_STATUS_IS_ERR(status) && (comp != NULL)) {
-        uct_completion_update_status(comp, status);
-    } else if (UCS_STATUS_IS_ERR(status)) {
-        uct_cuda_rc_ep_fail(ep, status);
-    }
-    return UCS_INPROGRESS;
-}
-
-ucs_status_t uct_cuda_rc_ep_put_sgl_zcopy(
-        uct_ep_h ep, void *const *buffers, const size_t *lengths,
-        const uct_mem_h *memhs, const uint64_t *remote_addrs,
-        const uct_rkey_t *rkeys, const size_t *counts, const size_t *strides,
-        size_t count, uct_completion_t *comp)
-{
-    return uct_cuda_rc_rma_list(ep, UCT_CUDA_RC_PUT, buffers, lengths,
-                                remote_addrs, rkeys, counts, strides, count,
-                                comp);
-}
-
-ucs_status_t uct_cuda_rc_ep_get_sgl_zcopy(
-        uct_ep_h ep, void *const *buffers, const size_t *lengths,
-        const uct_mem_h *memhs, const uint64_t *remote_addrs,
-        const uct_rkey_t *rkeys, const size_t *counts, const size_t *strides,
-        size_t count, uct_completion_t *comp)
-{
-    return uct_cuda_rc_rma_list(ep, UCT_CUDA_RC_GET, buffers, lengths,
-                                remote_addrs, rkeys, counts, strides, count,
-                                comp);
+    return uct_cuda_rc_rma_post(op->ep, direction, iov, 1, remote_addr,
+                                (uct_cuda_rc_rkey_t *)rkey, *op, is_admitted);
 }
