@@ -6,10 +6,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 STOCK, OURS = TRANSPORTS = ("cuda_ipc", "cuda_rc")
-PARTS = ("headline", "sweep")
+PARTS = ("headline", "errors", "sweep")
 WAITS = ("poll", "sleep")
 WINDOW = 128
 KIB, MIB = 2**10, 2**20
@@ -53,6 +53,7 @@ class Case:
     size: int
     window: int = 1
     wait: str = "poll"
+    peer_errors: bool = False
 
     @property
     def hops(self) -> int:
@@ -63,7 +64,8 @@ class Case:
     def series(self) -> str:
         """The name of the case without its size."""
         window = f" -O {self.window}" if self.hops == 1 else ""
-        return self.test + window + (", sleeping" if self.wait == "sleep" else "")
+        sleeping = ", sleeping" if self.wait == "sleep" else ""
+        return self.test + window + " -e" * self.peer_errors + sleeping
 
     def iterations(self, transport: str, duration: float) -> int:
         """Return the count that should last about so many seconds."""
@@ -88,8 +90,9 @@ class Case:
         # stop at the round that fills the window.
         warmup = min(max(count // 8, 3), 2 * WINDOW - 1)
         sleep = " -I -E sleep" if self.wait == "sleep" else ""
+        # ucx_perftest misreads the next line if this one ends in a bare flag.
         return (
-            f"-t {self.test} -s {self.size} -O {self.window} "
+            f"{'-e ' * self.peer_errors}-t {self.test} -s {self.size} -O {self.window} "
             f"-n {count} -w {warmup}{sleep}"
         )
 
@@ -104,6 +107,20 @@ HEADLINE = (
     Case("tag_lat", 64 * KIB),
     Case("tag_lat", MIB),
     Case("tag_lat", 4 * KIB, wait="sleep"),
+)
+
+# NIXL, UCXX and Worker ask for peer error mode, where small messages and sleepers
+# go other ways.
+ERRORS = tuple(
+    replace(case, peer_errors=True)
+    for case in (
+        *HEADLINE[:5],
+        Case("tag_lat", 512),
+        *HEADLINE[5:-1],
+        Case("tag_bw", 4 * KIB, WINDOW, "sleep"),
+        Case("tag_lat", 512, wait="sleep"),
+        HEADLINE[-1],
+    )
 )
 
 

@@ -85,6 +85,10 @@ class Report:
                 rows.append(Row(case, median(stock), median(ours), count, confirmed))
         return rows
 
+    def headline_rows(self) -> list[Row]:
+        """Return the headline's rows, and then those of peer error mode."""
+        return self.rows("headline") + self.rows("errors")
+
     def all_rows(self) -> list[Row]:
         """Return the rows of every part."""
         return [row for part in PARTS for row in self.rows(part)]
@@ -127,6 +131,7 @@ def read_measurement(record: Record) -> Measurement:
             int(case.number("size")),
             int(case.number("window")),
             choice(case, "wait", WAITS),
+            case.fields.get("peer_errors") is True,
         ),
         int(record.number("iterations")),
         record.number("time_us"),
@@ -165,7 +170,7 @@ def table(head: Sequence[str], body: Iterable[Sequence[str]]) -> str:
 def markdown(report: Report) -> str:
     """Write the tables of the parts that were run."""
     blocks = [report.title() + "."]
-    if rows := report.rows("headline"):
+    if rows := report.headline_rows():
         body = [[r.name, f"{r.stock_us:.3f}", f"{r.our_us:.3f}", r.label] for r in rows]
         blocks.append(table(["Test", f"{STOCK}, µs", f"{OURS}, µs", "Ratio"], body))
     if rows := report.rows("sweep"):
@@ -233,8 +238,8 @@ def make_figure(report: Report) -> Figure:
     """Draw the headline rows above the sweep."""
     from matplotlib.figure import Figure
 
-    headline, sweep = report.rows("headline"), report.rows("sweep")
-    heights = [3.2] * bool(headline) + [4.4] * bool(sweep)
+    headline, sweep = report.headline_rows(), report.rows("sweep")
+    heights = [0.5 + 0.3 * len(headline)] * bool(headline) + [4.4] * bool(sweep)
     figure = Figure(figsize=(10, sum(heights) + 0.4), layout="constrained")
     figure.suptitle(report.title(), fontsize="medium", wrap=True)
     grid = figure.add_gridspec(len(heights), 1, height_ratios=heights)

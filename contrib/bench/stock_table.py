@@ -22,11 +22,11 @@ from pathlib import Path
 
 import stock_plan
 from plot_common import InputError, check_figure_name, save_figure
-from stock_plan import HEADLINE, LEFT_OUT, PARTS, TESTS, TRANSPORTS, WAITS
+from stock_plan import ERRORS, HEADLINE, LEFT_OUT, PARTS, TESTS, TRANSPORTS, WAITS
 from stock_report import DOUBT, Report, make_figure, markdown, read_report
 from stock_run import Runner, describe_machine
 
-DURATIONS = {"headline": 0.2, "sweep": 0.03}
+DURATIONS = {"headline": 0.2, "errors": 0.2, "sweep": 0.03}
 
 
 def size_list(text: str) -> list[int]:
@@ -100,7 +100,13 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="JSON",
         help="run nothing, and show the measurements of this file",
     )
-    add("--parts", type=list_of(PARTS), default=PARTS, help="headline, sweep or both")
+    add(
+        "--parts",
+        type=list_of(PARTS),
+        default=("headline", "sweep"),
+        help="of headline, errors (the headline in peer error mode) and sweep "
+        "(default: headline,sweep)",
+    )
     add("--repeat", type=count, default=5, help="runs of each test (default: 5)")
     add(
         "--duration",
@@ -126,6 +132,7 @@ def run(args: argparse.Namespace) -> Report:
     """Measure the chosen parts, and save after each pair of processes."""
     cases = {
         "headline": list(HEADLINE),
+        "errors": list(ERRORS),
         "sweep": stock_plan.sweep(args.tests, args.sizes, args.waits),
     }
     if not all(cases[part] for part in args.parts):

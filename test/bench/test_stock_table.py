@@ -30,6 +30,10 @@ total = 0
 for index, line in enumerate(open(sys.argv[sys.argv.index("-b") + 1])):
     name, *words = line.split()
     size, count = (int(words[words.index(key) + 1]) for key in ("-s", "-n"))
+    assert ("-e" in words) == ("tcp" in os.environ["UCX_TLS"].split(","))
+    assert not words[-1].startswith("-")
+    if fault == "eager" and size <= 512:
+        size = 0
     if index == 1 and fault == "hang":
         time.sleep(60)
     if index == 1 and fault == "crash" and client:
@@ -70,6 +74,23 @@ def test_alternates_saves_and_redraws_the_same(capsys: Capture) -> None:
     assert stock_table.main(["--from", "stock_table.json", "-o", "b.svg"]) == 0
     assert capsys.readouterr().out == table
     assert Path("a.svg").read_bytes() == Path("b.svg").read_bytes()
+
+
+def test_peer_error_mode_has_its_own_rows(monkeypatch, capsys: Capture) -> None:
+    assert stock_table.main(["--parts=headline,errors", "--repeat=1"]) == 0
+    table = capsys.readouterr().out
+    assert "| tag_lat, 4 KiB | 8.000 |" in table
+    assert "| tag_lat -e, 4 KiB | 8.000 |" in table
+    assert "| tag_bw -O 128 -e, sleeping, 4 KiB | 8.000 |" in table
+    assert stock_table.main(["--from", "stock_table.json"]) == 0
+    assert capsys.readouterr().out == table
+
+    # Only there may a small message go without a copy by cuda_rc.
+    monkeypatch.setenv("FAULT", "eager")
+    assert stock_table.main(["--parts=errors", "--repeat=1"]) == 0
+    assert stock_table.main(["--parts=headline", "--repeat=1"]) == 1
+    monkeypatch.setenv("FAULT", "idle")
+    assert stock_table.main(["--parts=errors", "--repeat=1"]) == 1
 
 
 @pytest.mark.parametrize(
