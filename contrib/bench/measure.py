@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import argparse
 import re
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -54,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             text = f"{table(head, body)}\n\nMeasured on an {gpu}."
             print(text)
             replace_table(PAGE, part, text)
-        except (OSError, LookupError, ValueError, subprocess.SubprocessError) as error:
+        except Exception as error:  # noqa: BLE001 - the other parts go on
             print(f"{part} failed: {error}", file=sys.stderr)
             failed.append(part)
         print(f"{part} took {time.monotonic() - start:.0f} s", file=sys.stderr)

@@ -14,7 +14,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 import stock_report
-from measure_common import PAGE, Rows, both_ways, cells_of, figure, gain, output_of
+from measure_common import (
+    PAGE,
+    Rows,
+    both_ways,
+    cells_of,
+    figure,
+    gain,
+    output_of,
+    output_within,
+)
 from plot_common import format_size, save_figure
 
 RUN, STOCK = ("ucx-cuda-rc", "run"), ("ucx-cuda-rc", "run", "--stock")
@@ -43,7 +52,8 @@ def _stock_table(options: str) -> stock_report.Report:
 
 def vllm() -> Rows:
     """Time the first token."""
-    yield from cells_of(output_of(*_python("bench/vllm_first_token.py --sleep-mode")))
+    program = _python("bench/vllm_first_token.py --sleep-mode --timeout 400")
+    yield from cells_of(output_within(420, *program))
 
 
 def headline() -> Rows:

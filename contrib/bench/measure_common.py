@@ -21,16 +21,16 @@ PAGE = ROOT / "docs/performance.md"
 Rows = Iterator[list[str]]
 Result = TypeVar("Result")
 
-# Seconds for one command
-_TIME_LIMIT = 900
+# Seconds for one command, so that one that hangs leaves time for the other parts
+_TIME_LIMIT = 120
 
 # The variables of the MPS daemon that runs, if one does
 _mps: dict[str, str] = {}
 
 
-def output_of(*command: str | Path, **variables: str) -> str:
+def output_within(seconds: int, *command: str | Path, **variables: str) -> str:
     """Run a command in the checkout, on loopback, and show what it prints."""
-    words = ["timeout", "--kill-after=10", str(_TIME_LIMIT), *map(str, command)]
+    words = ["timeout", "--kill-after=10", str(seconds), *map(str, command)]
     settings = [f"{name}={value}" for name, value in variables.items()]
     print("+", shlex.join(settings + words[3:]), file=sys.stderr)
     environment = os.environ | {"UCX_NET_DEVICES": "lo"} | _mps | variables
@@ -40,6 +40,11 @@ def output_of(*command: str | Path, **variables: str) -> str:
     print(result.stdout, file=sys.stderr)
     result.check_returncode()
     return result.stdout
+
+
+def output_of(*command: str | Path, **variables: str) -> str:
+    """Do the same within the usual time limit."""
+    return output_within(_TIME_LIMIT, *command, **variables)
 
 
 @contextlib.contextmanager

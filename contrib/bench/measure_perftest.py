@@ -64,6 +64,7 @@ def host() -> Rows:
 
 def fresh() -> Rows:
     """Allocate and free a buffer for each message."""
+    test = "-t alloc_send_free --duration 200ms"
     yield ["Memory", "`cuda_ipc` → `cuda_rc`, µs"]
     for options, note, variables in (
         ("--alloc plain,vmm,pool,default-pool", "", {}),
@@ -79,7 +80,7 @@ def fresh() -> Rows:
             {"UCX_CUDA_IPC_RC_FIRST_USE_MAX_SIZE": "2m"},
         ),
     ):
-        for result, cell in _compare(f"-t alloc_send_free {options}", **variables):
+        for result, cell in _compare(f"{test} {options}", **variables):
             yield [f"`{result['alloc']}`{note}", cell]
 
 

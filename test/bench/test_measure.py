@@ -14,10 +14,21 @@ def test_the_page_has_one_place_for_each_part():
     assert set(places[1::2]) == {"end"}
 
 
-def test_a_part_that_fails_keeps_its_table_and_stops_no_other(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda: measure_common.output_of("false"),
+        lambda: measure_common.output_within(1, "sleep", "5"),
+        lambda: measure_common.gain(1, 0),
+    ],
+    ids=["status", "hang", "figure"],
+)
+def test_a_part_that_fails_keeps_its_table_and_stops_no_other(
+    tmp_path, monkeypatch, fault
+):
     def failing():
         yield ["Head"]
-        measure_common.output_of("false")
+        fault()
 
     def working():
         yield from measure_common.cells_of("text\n| A | B |\n|---|---|\n| c\\1 | 2 |\n")
