@@ -8,7 +8,7 @@ failed=0
 
 # These are exported for UCX and for our other libraries, and not for programs.
 entry_points='ucs_module_global_init|uct_query_components|ucx_cuda_num_parked'
-entry_points+='|uct_cuda_ipc_rc_take_pins|uct_cuda_ipc_rc_unpin'
+entry_points+='|uct_cuda_ipc_rc_arm|uct_cuda_ipc_rc_take_pins|uct_cuda_ipc_rc_unpin'
 
 listed()
 {

@@ -61,7 +61,9 @@ def side(options: argparse.Namespace, is_initiator: bool, pipe: Connection) -> N
 
     nixl = importlib.import_module(options.package)
     config = nixl.nixl_agent_config(
-        backends=["UCX"], enable_prog_thread=not options.no_progress_thread
+        backends=["UCX"],
+        enable_prog_thread=not options.no_progress_thread,
+        num_threads=options.threads,
     )
     agent = nixl.nixl_agent("initiator" if is_initiator else "target", config)
     regions = [(buffer.address, size, 0, "") for buffer in buffers]
@@ -103,6 +105,9 @@ def main() -> None:
     arguments.add_argument("--rounds", type=int, default=7)
     arguments.add_argument("--torch", action="store_true", help="allocate by PyTorch")
     arguments.add_argument("--no-progress-thread", action="store_true")
+    arguments.add_argument(
+        "--threads", type=int, default=0, help="size of NIXL's pool; vLLM has 4"
+    )
     arguments.add_argument("--package", default="nixl", help="such as nixl_cu13")
     options = arguments.parse_args()
     if options.quick:

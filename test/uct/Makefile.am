@@ -48,6 +48,7 @@ suites = \
 	copy/test_detour \
 	copy/test_host_memory \
 	copy/test_path_policy \
+	loader/test_yield \
 	md/test_bad_input \
 	md/test_restart \
 	abi/test_module

@@ -86,6 +86,7 @@ libuct_cudarc_la_SOURCES = \
 	iface/sgl.c iface/sgl.h \
 	iface/tracker.c iface/tracker.h \
 	iface/wakeup.c iface/wakeup.h \
+	iface/yield.c iface/yield.h \
 	import/descriptor.c import/descriptor.h \
 	import/import.c import/import.h \
 	import/import_legacy.c \

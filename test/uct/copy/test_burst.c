@@ -101,6 +101,45 @@ START_TEST(a_burst_outlasts_a_short_pause_only)
 }
 END_TEST
 
+static void *take_trial(void *is_taken)
+{
+    *(bool *)is_taken = uct_cuda_rc_burst_take_trial(&burst, posted);
+    return NULL;
+}
+
+/* At the rate of a thread that waits for each copy */
+static unsigned posts_until_a_trial(void)
+{
+    bool is_taken  = false;
+    unsigned count = 0;
+
+    for (; !is_taken; ++count) {
+        post_singly(1, 10 * UCX_CUDA_USEC);
+        ck_assert(!uct_cuda_rc_burst_take_trial(&burst, posted));
+        on_another_thread(take_trial, &is_taken);
+    }
+
+    return count;
+}
+
+START_TEST(trials_grow_rare_until_a_pause_or_a_burst)
+{
+    static const unsigned intervals[] = {4, 8, 16, 32, 64, 64};
+
+    for (int round = 0; round < 2; ++round) {
+        post_singly(1, UCX_CUDA_SEC);
+        for (size_t i = 0; i < TEST_ARRAY_SIZE(intervals); ++i) {
+            ck_assert_uint_eq(posts_until_a_trial(), intervals[i]);
+        }
+    }
+
+    while (!another_thread_sees_a_burst()) {
+        post_singly(1, UCX_CUDA_USEC);
+    }
+    ck_assert_uint_eq(posts_until_a_trial(), intervals[0]);
+}
+END_TEST
+
 static void *arm_at(void *time)
 {
     frozen_time = time;
@@ -183,6 +222,7 @@ int main(void)
 
     tcase_add_test(clock, only_many_quick_posts_are_a_burst);
     tcase_add_test(clock, a_burst_outlasts_a_short_pause_only);
+    tcase_add_test(clock, trials_grow_rare_until_a_pause_or_a_burst);
     tcase_add_loop_test(iface, an_arm_lets_the_batch_grow_until_a_flush, 0, 2);
     tcase_add_test(iface, batches_are_large_behind_a_long_backlog);
     return test_run_suite(suite);

@@ -279,6 +279,10 @@ void uct_cuda_rc_stream_post(uct_cuda_rc_stream_t *stream,
         stream->batched_at = ucx_cuda_now();
         uct_cuda_rc_burst_measure(&stream->burst, stream->posted,
                                   stream->batched_at);
+    } else if (stream->posted - stream->burst.first >=
+               UCT_CUDA_RC_BURST_LENGTH) {
+        uct_cuda_rc_burst_measure(&stream->burst, stream->posted,
+                                  ucx_cuda_now());
     }
     if (is_lone) {
         stream->moved_at = stream->batched_at;

@@ -5,6 +5,7 @@
 
 #include "wakeup.h"
 #include "pending.h"
+#include "yield.h"
 
 #include <common/invariant.h>
 #include <common/clock.h>
@@ -176,7 +177,10 @@ static ucs_status_t uct_cuda_rc_wakeup_arm_stream(uct_cuda_rc_stream_t *stream)
 }
 
 /* Spins for up to SPIN_TIME after a launch, since most copies complete sooner
- * than a callback could report. Returns whether an operation has completed. */
+ * than a callback could report. Returns whether the caller should progress.
+ *
+ * Only the poster spins here. Another thread would keep it from its next post,
+ * so that thread spins in its own loop, which releases the worker's lock. */
 static int uct_cuda_rc_wakeup_completes_soon(uct_cuda_rc_iface_t *iface)
 {
     const double spin_time = iface->config.spin_time * UCX_CUDA_SEC;
@@ -193,7 +197,13 @@ static int uct_cuda_rc_wakeup_completes_soon(uct_cuda_rc_iface_t *iface)
                 if (uct_cuda_rc_stream_observe(stream, now)) {
                     return 1;
                 }
-                is_recent |= (now - stream->launched_at < spin_time);
+                if (now - stream->launched_at >= spin_time) {
+                    continue;
+                }
+                if (!uct_cuda_rc_burst_is_poster(&stream->burst)) {
+                    return 1;
+                }
+                is_recent = 1;
             }
         }
     } while (is_recent);
@@ -215,8 +225,12 @@ static int uct_cuda_rc_wakeup_by_timer(uct_cuda_rc_iface_t *iface)
             uct_cuda_rc_poller_wake_after(&iface->poller,
                                           UCT_CUDA_RC_BURST_TIME)) {
             has_timer = 1;
-        } else {
-            uct_cuda_rc_stream_launch(stream);
+            continue;
+        }
+
+        uct_cuda_rc_stream_launch(stream);
+        if (uct_cuda_rc_burst_take_trial(&stream->burst, stream->posted)) {
+            uct_cuda_rc_yield_for_trial();
         }
     }
 
@@ -256,6 +270,7 @@ ucs_status_t uct_cuda_rc_iface_event_arm(uct_iface_h uct_iface, unsigned events)
     }
 
     if (has_timer) {
+        uct_cuda_rc_yield_until_event();
         return UCS_OK;
     }
 

@@ -25,6 +25,32 @@
 static atomic_int uct_cuda_rc_has_failed;
 static pid_t uct_cuda_rc_pid; /* Of the process that loaded this library */
 
+/* The module's uct_cuda_ipc_rc_arm (iface/yield.h), once it is loaded */
+static ucs_status_t (*_Atomic uct_cuda_rc_module_arm)(
+        ucp_worker_h, __typeof__(ucp_worker_arm) *,
+        __typeof__(ucp_worker_get_efd) *);
+
+/* A place that calls ucp_worker_arm, and the functions of its UCX. Constant
+ * once listed, and never freed: looking them up keeps both libraries loaded. */
+typedef struct uct_cuda_rc_call_site {
+    const void *address;
+    int is_in_ucp;
+    __typeof__(ucp_worker_arm) *arm;
+    __typeof__(ucp_worker_get_efd) *get_efd;
+    __typeof__(ucp_worker_query) *query;
+    struct uct_cuda_rc_call_site *next;
+} uct_cuda_rc_call_site_t;
+
+static uct_cuda_rc_call_site_t *_Atomic uct_cuda_rc_call_sites;
+
+static int uct_cuda_rc_is_in_ucp(const void *address)
+{
+    Dl_info info;
+
+    return dladdr(address, &info) &&
+           (strncmp(basename(info.dli_fname), "libucp", strlen("libucp")) == 0);
+}
+
 static int uct_cuda_rc_beside_loader(const char *name, char path[PATH_MAX])
 {
     Dl_info self;
@@ -52,6 +78,7 @@ void uct_cuda_rc_attach(void)
     module = dlopen(path, RTLD_LAZY);
     init   = (module != NULL) ? dlsym(module, "ucs_module_global_init") : NULL;
     if (init != NULL) {
+        uct_cuda_rc_module_arm = dlsym(module, "uct_cuda_ipc_rc_arm");
         init();
     } else if (!atomic_exchange(&uct_cuda_rc_has_failed, 1)) {
         fprintf(stderr, "cuda_rc stays out: %s\n", dlerror());
@@ -86,14 +113,12 @@ ucs_status_t ucs_config_parser_fill_opts(void *a, void *b, void *c, void *d,
     void *caller                                  = __builtin_return_address(0);
     __typeof__(ucs_config_parser_fill_opts) *fill = uct_cuda_rc_interposed(
             "libucs", __func__, "ucs_config_parser_release_opts", caller);
-    Dl_info info;
 
     if (fill == NULL) {
         return UCS_ERR_NO_ELEM;
     }
 
-    if (dladdr(caller, &info) &&
-        (strncmp(basename(info.dli_fname), "libucp", strlen("libucp")) == 0)) {
+    if (uct_cuda_rc_is_in_ucp(caller)) {
         uct_cuda_rc_attach();
     }
 
@@ -122,6 +147,61 @@ ucs_status_t ucp_config_modify(ucp_config_t *config, const char *name,
     status = modify(config, name, (amended != NULL) ? amended : value);
     free(amended);
     return status;
+}
+
+static const uct_cuda_rc_call_site_t *uct_cuda_rc_call_site_get(void *address)
+{
+    uct_cuda_rc_call_site_t *site;
+
+    for (site = uct_cuda_rc_call_sites; site != NULL; site = site->next) {
+        if (site->address == address) {
+            return site;
+        }
+    }
+
+    site = malloc(sizeof(*site));
+    if (site == NULL) {
+        return NULL;
+    }
+
+#define UCT_CUDA_RC_FIND(_name) \
+    uct_cuda_rc_interposed("libucp", #_name, "ucp_config_read", address)
+    *site = (uct_cuda_rc_call_site_t){
+            .address   = address,
+            .is_in_ucp = uct_cuda_rc_is_in_ucp(address),
+            .arm       = UCT_CUDA_RC_FIND(ucp_worker_arm),
+            .get_efd   = UCT_CUDA_RC_FIND(ucp_worker_get_efd),
+            .query     = UCT_CUDA_RC_FIND(ucp_worker_query)};
+#undef UCT_CUDA_RC_FIND
+    if (site->arm == NULL) {
+        free(site);
+        return NULL;
+    }
+
+    while (!atomic_compare_exchange_weak(&uct_cuda_rc_call_sites, &site->next,
+                                         site)) {
+    }
+    return site;
+}
+
+/* The module may wait after the arm, but not while a lock keeps the other
+ * threads out: UCP's in ucp_worker_wait, or the program's around a serialized
+ * worker */
+ucs_status_t ucp_worker_arm(ucp_worker_h worker)
+{
+    const uct_cuda_rc_call_site_t *site = uct_cuda_rc_call_site_get(
+            __builtin_return_address(0));
+    ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE};
+
+    if (site == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    return ((uct_cuda_rc_module_arm != NULL) && !site->is_in_ucp &&
+            (site->query(worker, &attr) == UCS_OK) &&
+            (attr.thread_mode == UCS_THREAD_MODE_MULTI)) ?
+                   uct_cuda_rc_module_arm(worker, site->arm, site->get_efd) :
+                   site->arm(worker);
 }
 
 /* With this variable NIXL opens its UCX by RTLD_DEEPBIND, and no call can be
