@@ -138,3 +138,57 @@ def test_it_starts_without_a_driver(tmp_path):
     worker = "import ucx_cuda_rc; ucx_cuda_rc.Worker()"
     error = call("run", sys.executable, "-c", worker, **variables).stderr
     assert re.search("ImportError: .*libcuda.so.1", error)
+
+
+@pytest.fixture
+def stand_ins(tmp_path):
+    """Variables that put a shell in place of torchrun, and a log in place of MPS."""
+    (tmp_path / "torch.py").write_text(
+        "import os, sys; os.execlp('sh', 'sh', '-c', sys.orig_argv[-1])"
+    )
+    control = tmp_path / "nvidia-cuda-mps-control"
+    control.write_text(
+        "#!/bin/sh\n"
+        f'echo $1 $(cat) "$CUDA_MPS_PIPE_DIRECTORY" $CUDA_VISIBLE_DEVICES >> {tmp_path}/log\n'
+        "exit ${MPS_STATUS:-0}\n"
+    )
+    control.chmod(0o755)
+    return {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "PYTHONPATH": f"{tmp_path}:{os.getenv('PYTHONPATH', '')}",
+        "CUDA_VISIBLE_DEVICES": "5,2",
+    }
+
+
+def test_torchrun_starts_no_daemon_unasked(stand_ins, tmp_path):
+    result = call("torchrun", "echo $CUDA_VISIBLE_DEVICES; exit 7", **stand_ins)
+    assert (result.stdout, result.returncode) == ("5,2\n", 7)
+    assert result.stderr.count("\n") == 1
+    assert not (tmp_path / "log").exists()
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("exit 0", 0), ("exit 7", 7), ("kill -KILL $$", -signal.SIGKILL)],
+)
+def test_the_mps_daemon_ends_with_the_job(stand_ins, tmp_path, ending, status):
+    job = 'echo job "$CUDA_MPS_PIPE_DIRECTORY" $CUDA_VISIBLE_DEVICES'
+    job = f"sleep 0.2; {job} >> {tmp_path}/log; {ending}"
+
+    # The call returns once the daemon's keeper has closed stderr.
+    assert call("torchrun", "--mps", job, **stand_ins).returncode == status
+    log = (tmp_path / "log").read_text()
+    folder = log.split()[1]
+    assert log == f"-d {folder} 5,2\njob {folder} 0,1\nquit {folder} 5,2\n"
+    assert not os.path.exists(folder)
+
+
+def test_no_job_starts_without_its_mps_daemon(stand_ins, tmp_path):
+    command = "torchrun", "--mps", "echo started"
+    failed = call(*command, **stand_ins, MPS_STATUS="1")
+    assert "could not start its daemon" in failed.stderr
+    assert not os.path.exists((tmp_path / "log").read_text().split()[1])
+    missing = call(*command, **stand_ins | {"PATH": str(tmp_path / "empty")})
+    assert "nvidia-cuda-mps-control, which is not on PATH" in missing.stderr
+    for result in failed, missing:
+        assert (result.stdout, result.returncode) == ("", 1)

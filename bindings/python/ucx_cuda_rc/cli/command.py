@@ -6,7 +6,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib.metadata
+import importlib.util
 import json
 import os
 import shlex
@@ -16,7 +18,7 @@ import tempfile
 from collections.abc import Mapping
 from typing import NoReturn
 
-from ucx_cuda_rc.cli import check, report
+from ucx_cuda_rc.cli import check, mps, report
 from ucx_cuda_rc.loading import environment, finder, transport
 
 _SETTINGS_HELP = """\
@@ -31,6 +33,20 @@ What it sets:
               becomes empty, which lifts a ban on UCX in Open MPI's own files.
 Whatever else you have set stays as it is.
 """
+
+_TORCHRUN_HELP = """\
+usage: ucx-cuda-rc torchrun [--mps] ARGUMENTS...
+
+Run an unchanged PyTorch job with more ranks than GPUs.
+
+  --mps         run under a private MPS daemon, which ends with the job
+  ARGUMENTS...  those of torchrun, as below
+"""
+
+_TORCHRUN_NOTICE = (
+    'ucx-cuda-rc: the backend ucxrc stands in for NCCL, and "cuda:N" is GPU N modulo '
+    "the number of GPUs"
+)
 
 _MODES = {
     "stock": "leave cuda_rc out, for a comparison",
@@ -132,6 +148,30 @@ def _perftest(arguments: list[str]) -> NoReturn:
     sys.exit(finder.NONE_FOUND)
 
 
+def _torchrun(arguments: list[str]) -> NoReturn:
+    wants_mps = arguments[:1] == ["--mps"]
+    arguments = arguments[wants_mps:]
+    command = [sys.executable, "-P", "-m", "torch.distributed.run", *arguments]
+    if importlib.util.find_spec("torch") is None:
+        raise OSError(f"torchrun needs PyTorch, which {sys.executable} lacks")
+    if arguments[:1] in ([], ["-h"], ["--help"]):
+        print(_TORCHRUN_HELP, flush=True)
+        _become(command, os.environ)
+
+    # Each Python of the job then starts with the sitecustomize.py of this folder.
+    path = os.path.dirname(__file__)
+    if os.pathsep in path:
+        raise OSError(f"PYTHONPATH cannot hold {path}, which has a colon")
+    if theirs := os.environ.get("PYTHONPATH"):
+        path += os.pathsep + theirs
+
+    with contextlib.ExitStack() as stack:
+        variables = stack.enter_context(mps.private_daemon()) if wants_mps else {}
+        ending = ", under a private MPS daemon." if wants_mps else "."
+        print(_TORCHRUN_NOTICE + ending, file=sys.stderr, flush=True)
+        _become(command, os.environ | variables | {"PYTHONPATH": path})
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="ucx-cuda-rc",
@@ -177,6 +217,7 @@ def _parser() -> argparse.ArgumentParser:
         act=lambda _: sys.exit(check.check())
     )
     verbs.add_parser("perftest", help="run the benchmark; it has its own --help")
+    verbs.add_parser("torchrun", help="run a PyTorch job whose ranks share a GPU")
     return parser
 
 
@@ -185,6 +226,8 @@ def main() -> None:
     try:
         if sys.argv[1:2] == ["perftest"]:
             _perftest(sys.argv[2:])
+        if sys.argv[1:2] == ["torchrun"]:
+            _torchrun(sys.argv[2:])
         options = _parser().parse_args()
         options.act(options)
     except OSError as error:

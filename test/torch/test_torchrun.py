@@ -1,0 +1,189 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""The command `ucx-cuda-rc torchrun`, and what it changes in each rank."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+import torch
+
+from ucx_cuda_rc import cli
+
+COMMAND = [sys.executable, "-m", "ucx_cuda_rc", "torchrun"]
+LOCAL = ["--standalone", "--local-addr=127.0.0.1"]
+
+
+def call(*command, **options):
+    return subprocess.run(
+        command, capture_output=True, text=True, check=False, timeout=240, **options
+    )
+
+
+def in_rank(script):
+    """Run a script as the last of four ranks would, on a machine with two GPUs."""
+    prologue = """
+        import torch
+        torch.cuda._device_count_nvml = lambda: 2
+    """
+    path = [os.path.dirname(cli.__file__), *filter(None, [os.getenv("PYTHONPATH")])]
+    variables = {"PYTHONPATH": os.pathsep.join(path), "LOCAL_WORLD_SIZE": "4"}
+    script = textwrap.dedent(prologue) + textwrap.dedent(script)
+    result = call(sys.executable, "-c", script, env=os.environ | variables)
+    assert result.returncode == 0, result.stderr
+
+
+# On the CPU, the other programs' frameworks choose gloo.
+@pytest.mark.parametrize("program", ["ddp", "fsdp2_tp"])
+def test_an_unchanged_program_has_the_loss_of_one_process(program):
+    check = Path(__file__).parent / "unchanged/check.py"
+    ranks = 4 if torch.cuda.is_available() else 2
+    result = call(sys.executable, check, f"--ranks={ranks}", program)
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("stands in for NCCL") == 1
+
+
+def test_each_way_to_ask_for_nccl_gets_ucxrc():
+    in_rank("""
+        import torch.distributed as dist
+
+        def names(group):
+            return [group._get_backend(torch.device(d)).name() for d in ("cpu", "cuda")]
+
+        def join(backend, **options):
+            dist.init_process_group(
+                backend, store=dist.HashStore(), rank=0, world_size=1, **options
+            )
+
+        options = dist.ProcessGroupNCCL.Options(is_high_priority_stream=True)
+        join("NCCL", pg_options=options, device_id=torch.device("cuda:3"))
+        for group in dist.group.WORLD, dist.new_group([0], pg_options=options):
+            assert names(group) == ["ucxrc", "ucxrc"]
+            assert dist.get_backend(group) == "nccl"
+        assert names(dist.new_group(backend="gloo")) == ["gloo", "gloo"]
+        dist.destroy_process_group()
+
+        join("cuda:nccl,cpu:gloo")
+        assert names(dist.group.WORLD) == names(dist.new_group()) == ["gloo", "ucxrc"]
+        dist.destroy_process_group()
+
+        join(None, device_id=3)
+        assert names(dist.group.WORLD) == ["ucxrc", "ucxrc"]
+        dist.destroy_process_group()
+
+        join("gloo")
+        assert names(dist.group.WORLD) == ["gloo", "gloo"]
+        assert names(dist.new_group(backend="nccl")) == ["ucxrc", "ucxrc"]
+        dist.destroy_process_group()
+    """)
+
+
+def test_each_way_to_name_a_device_gets_a_real_gpu():
+    in_rank("""
+        import threading
+        from unittest import mock
+
+        assert torch.cuda.device_count() == torch.accelerator.device_count() == 4
+        assert torch.cuda.random.device_count() == 2
+        assert [torch.device("cuda", i).index for i in range(5)] == [0, 1, 0, 1, 4]
+        assert torch.device("cpu", 3).index == 3
+
+        with mock.patch("torch._C._cuda_setDevice") as set_device:
+            for name in 3, "cuda:3":
+                torch.cuda.set_device(name)
+        assert set_device.call_args_list == [mock.call(1)] * 2
+        assert torch.cuda.device(3).idx == 1
+        assert torch.nn.parallel.distributed._get_device_index(3) == 1
+        group = mock.Mock()
+        torch.distributed.barrier(group, device_ids=[3])
+        assert group.barrier.call_args.kwargs["opts"].device_ids == [1]
+
+        # A subclass sees a call after the mode, as the operator would.
+        class Spy(torch.Tensor):
+            @classmethod
+            def __torch_function__(cls, func, types, args, kwargs=None):
+                return *args[1:], *(kwargs or {}).values(), torch.cuda.device_count()
+
+        spy, real = torch.ones(1).as_subclass(Spy), torch.device("cuda", 1)
+        assert spy.to(3) == spy.cuda(3) == spy.cuda(device=3) == (1, 2)
+        assert spy.to("cuda:3") == torch.ones_like(spy, device="cuda:3") == (real, 2)
+        assert spy.to(torch.half) == (torch.half, 2)
+
+        seen = []
+        def look(*_):
+            seen.append(torch.device("cuda:3"))
+
+        thread = threading.Thread(target=look)
+        thread.start()
+        thread.join()
+        leaf = torch.ones(1, requires_grad=True)
+        leaf.register_hook(look)
+        leaf.sum().backward()
+        with torch.device("meta"):
+            look()
+            assert torch.ones(1).is_meta
+        assert seen == [real] * 3
+    """)
+
+
+def test_a_compiled_function_gets_a_real_gpu_without_a_graph_break():
+    in_rank("""
+        def backend(graph, _inputs):
+            return lambda _: [graph.code]
+
+        code = torch.compile(lambda x: x.cuda(3), backend=backend, fullgraph=True)
+        assert ".cuda(1)" in code(torch.zeros(1))
+    """)
+
+
+PROGRAM = """
+import os, sys
+assert "torch" not in sys.modules and sys.modules["sitecustomize"].OWNER == "user"
+assert not any(entry.endswith("cli") for entry in sys.path)
+import torch
+
+def device(_):
+    return torch.device("cuda", int(os.environ["LOCAL_RANK"])).index
+
+if __name__ == "__main__":
+    loader = torch.utils.data.DataLoader(
+        [0], num_workers=1, collate_fn=device, multiprocessing_context=sys.argv[1]
+    )
+    os.write(1, f"{os.environ['LOCAL_RANK']}:{device(0)}:{next(iter(loader))} ".encode())
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [["-m", "program", "fork"], ["--no-python", sys.executable, "program.py", "spawn"]],
+    ids=lambda program: program[0],
+)
+def test_ranks_and_their_children_keep_local_rank_and_sitecustomize(program, tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    (tmp_path / "sitecustomize.py").write_text("OWNER = 'user'")
+    path = os.pathsep.join([str(tmp_path), os.getenv("PYTHONPATH", "")])
+    variables = os.environ | {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": "0"}
+    command = [*COMMAND, *LOCAL, "--nproc-per-node=2", *program]
+    result = call(*command, cwd=tmp_path, env=variables)
+    assert sorted(result.stdout.split()) == ["0:0:0", "1:0:0"], result.stderr
+
+
+def test_a_signal_reaches_the_ranks():
+    script = "trap 'echo ended; exit' TERM; echo ready; while :; do sleep 0.05; done"
+    command = [*COMMAND, *LOCAL, "--no-python", "sh", "-c", script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.send_signal(signal.SIGTERM)
+        assert process.communicate(timeout=60)[0] == "ended\n"
+        assert process.returncode != 0
+
+
+def test_importing_the_package_changes_nothing():
+    script = "import torch, ucx_cuda_rc.cli.command; print(torch.device('cuda:1'))"
+    variables = os.environ | {"LOCAL_WORLD_SIZE": "4"}
+    assert call(sys.executable, "-c", script, env=variables).stdout == "cuda:1\n"
