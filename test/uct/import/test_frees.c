@@ -265,6 +265,23 @@ static void fail_to_free(rc_node_t *node, void *address)
               CUDA_ERROR_INVALID_VALUE);
 }
 
+/* If it were unreachable, UCP would wait for the dead owner to send the data */
+START_TEST(a_dead_owners_key_fails_its_first_copy)
+{
+    rc_remote_t remotes[RC_NUM_KINDS];
+    uct_rkey_bundle_t rkey;
+
+    rc_alloc_each_kind(remotes, RC_BUFFER_SIZE, 3);
+    test_peer_kill(&rc.owner.process);
+    rc.owner_is_gone = true;
+
+    rkey = rc_unpack(&remotes[_i]);
+    UCS_EXPECT(rc_get(rc.ep, rc.local, 1, remotes[_i].address, &rkey, NULL),
+               UCS_ERR_CONNECTION_RESET);
+    rc_release(&rkey);
+}
+END_TEST
+
 START_TEST(a_key_outlives_a_free_that_fails)
 {
     for (uint32_t seed = 10; seed < 13; ++seed) {
@@ -444,6 +461,8 @@ int main(void)
     tcase_add_test(hooks, a_stream_cannot_begin_to_wait_under_a_close);
     tcase_add_loop_test(hooks, a_put_is_refused_once_the_free_has_returned, 0,
                         2 * RC_NUM_KINDS);
+    tcase_add_loop_test(hooks, a_dead_owners_key_fails_its_first_copy, 0,
+                        RC_NUM_KINDS);
     tcase_add_test(hooks, a_key_outlives_a_free_that_fails);
     tcase_add_test(hooks, a_free_does_not_wait_for_a_stopped_importer);
     tcase_add_test(hooks, a_pool_pointer_is_not_freed_under_a_copy);

@@ -102,9 +102,11 @@ START_TEST(bad_keys_and_ranges_of_each_kind_are_refused)
     rc.owner_is_gone = true;
     rc_await_open_mappings(0);
     for (size_t i = 0; i < RC_NUM_KINDS; ++i) {
-        UCS_EXPECT(uct_rkey_unpack(rc.node.component, orphans[i].key,
-                                   &(uct_rkey_bundle_t){0}),
-                   UCS_ERR_UNREACHABLE);
+        uct_rkey_bundle_t rkey = rc_unpack(&orphans[i]);
+
+        UCS_EXPECT(rc_get(rc.ep, rc.local, 1, orphans[i].address, &rkey, NULL),
+                   UCS_ERR_CONNECTION_RESET);
+        rc_release(&rkey);
     }
 }
 END_TEST

@@ -276,11 +276,6 @@ uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
                                (allocation->net_id ==
                                 uct_cuda_rc_process.namespaces.net);
     uct_cuda_rc_owner_subscribe(&peer->owner, &record);
-    if (uct_cuda_rc_owner_is_gone(&peer->owner)) {
-        ucs_diag("a key names 0x%" PRIx64 ", whose owner is gone",
-                 allocation->base);
-        return UCS_ERR_UNREACHABLE;
-    }
 
     import = calloc(1, ops->import_size);
     if (import == NULL) {
@@ -297,7 +292,9 @@ uct_cuda_rc_import_create(uct_cuda_rc_peer_t *peer,
     import->watch.drop_if_idle = uct_cuda_rc_import_drop_if_idle;
     import->watch.buffer       = record;
 
-    status = uct_cuda_rc_import_list(import);
+    status = uct_cuda_rc_owner_is_gone(&peer->owner) ?
+                     UCS_ERR_CONNECTION_RESET :
+                     uct_cuda_rc_import_list(import);
     if (status == UCS_ERR_NO_MEMORY) {
         goto err;
     }

@@ -86,6 +86,14 @@ static ucs_status_t uct_cuda_rc_mapping_create(uct_cuda_rc_import_t *import,
         ucx_cuda_leave(&scope);
     }
 
+    if ((status != UCS_OK) && (status != UCS_ERR_ALREADY_EXISTS)) {
+        uct_cuda_rc_owner_probe(&import->peer->owner);
+        if (uct_cuda_rc_owner_is_gone(&import->peer->owner)) {
+            free(mapping);
+            return UCS_ERR_INVALID_ADDR;
+        }
+    }
+
     if ((status == UCS_ERR_UNSUPPORTED) ||
         ((status != UCS_OK) && (status != UCS_ERR_ALREADY_EXISTS) &&
          ((flags & UCT_CUDA_RC_MAP_LAST_TRY) ||

@@ -178,21 +178,29 @@ static ucs_status_t uct_cuda_rc_owner_receive_table(uct_cuda_rc_owner_t *owner,
 }
 
 /* A closed connection does not prove that the owner died; a refusal does */
-static void uct_cuda_rc_owner_ask_for_table(uct_cuda_rc_owner_t *owner)
+static ucs_status_t uct_cuda_rc_owner_call(uct_cuda_rc_owner_t *owner,
+                                           int *fd_p)
 {
-    uct_cuda_rc_message_t message;
-    const ucs_status_t status = uct_cuda_rc_owner_connect(owner,
-                                                          &owner->watch_fd);
+    const ucs_status_t status = uct_cuda_rc_owner_connect(owner, fd_p);
 
-    uct_cuda_rc_message_init(&message, UCT_CUDA_RC_MESSAGE_SUBSCRIBE);
-    message.records[message.count++] = owner->proof;
     if ((status == UCS_ERR_NOT_CONNECTED) && owner->is_in_reach) {
         uct_cuda_rc_owner_forget(owner);
         uct_cuda_rc_reaper_hurry();
-    } else if ((status != UCS_OK) ||
-               (uct_cuda_rc_socket_send(owner->watch_fd, &message,
-                                        UCT_CUDA_RC_NO_FD) != UCS_OK) ||
-               (uct_cuda_rc_reaper_listen(owner->watch_fd) != UCS_OK)) {
+    }
+    return status;
+}
+
+static void uct_cuda_rc_owner_ask_for_table(uct_cuda_rc_owner_t *owner)
+{
+    uct_cuda_rc_message_t message;
+    const ucs_status_t status = uct_cuda_rc_owner_call(owner, &owner->watch_fd);
+
+    uct_cuda_rc_message_init(&message, UCT_CUDA_RC_MESSAGE_SUBSCRIBE);
+    message.records[message.count++] = owner->proof;
+    if ((status != UCS_OK) ||
+        (uct_cuda_rc_socket_send(owner->watch_fd, &message,
+                                 UCT_CUDA_RC_NO_FD) != UCS_OK) ||
+        (uct_cuda_rc_reaper_listen(owner->watch_fd) != UCS_OK)) {
         uct_cuda_rc_owner_unsubscribe(owner);
         uct_cuda_rc_reaper_wake();
     }
@@ -217,6 +225,16 @@ void uct_cuda_rc_owner_subscribe(uct_cuda_rc_owner_t *owner,
         owner->proof = *proof;
         uct_cuda_rc_owner_ask_for_table(owner);
         uct_cuda_rc_owner_await_table(owner, UCT_CUDA_RC_SUBSCRIBE_TIME);
+    }
+}
+
+void uct_cuda_rc_owner_probe(uct_cuda_rc_owner_t *owner)
+{
+    int fd = UCT_CUDA_RC_NO_FD;
+
+    if (owner->is_in_reach && !owner->is_gone) {
+        (void)uct_cuda_rc_owner_call(owner, &fd);
+        uct_cuda_rc_socket_close(&fd);
     }
 }
 

@@ -104,6 +104,9 @@ ucs_status_t uct_cuda_rc_owner_next_answer(uct_cuda_rc_owner_t *owner,
                                            uct_cuda_rc_message_t *message,
                                            int *fd_p);
 
+/* Forgets an owner that has died, before the reaper hears of it */
+void uct_cuda_rc_owner_probe(uct_cuda_rc_owner_t *owner);
+
 /* Has the owner bring its table up to date with the driver */
 void uct_cuda_rc_owner_refresh(uct_cuda_rc_owner_t *owner);
 

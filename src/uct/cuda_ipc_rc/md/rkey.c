@@ -113,9 +113,11 @@ uct_cuda_rc_rkey_init_import(uct_cuda_rc_rkey_t *rkey,
         return UCS_OK;
     }
 
-    /* Keep a freed buffer's key, and refuse its puts. Another lane would write
-     * them to whatever has that address now. */
-    if (uct_cuda_rc_import_check(import) == UCS_ERR_INVALID_ADDR) {
+    /* Keep the key of a freed buffer or a dead owner, and refuse its copies.
+     * Another lane would write to whatever has that address now. And UCP would
+     * offer a dead sender the receive buffer, and then end that receive only
+     * once the buffer is no longer registered. */
+    if (uct_cuda_rc_import_check(import) != UCS_OK) {
         return UCS_OK;
     }
 
