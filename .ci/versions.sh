@@ -4,7 +4,7 @@
 
 # One light build, with the oldest UCX and CUDA, runs on each UCX.
 version_suites="abi/test_module iface/test_over_ucp staging/test_staged_messages"
-version_suites+=" copy/test_host_memory iface/test_direct"
+version_suites+=" copy/test_host_memory iface/test_direct am/test_lanes"
 version_programs="$version_suites abi/list_components abi/open_libraries"
 version_programs+=" loader/print_settings"
 other_ucx=$root/build/ci/ucx
@@ -46,6 +46,7 @@ with_ucx_of_nixl()
 
     # NIXL's libraries find their modules only under their own names.
     mkdir -p "$wheel/lib"
+    ln -sfT "$other_ucx/conda-1.22/bin" "$wheel/bin"
     for library in "$wheel"/*.libs/libuc[mpst]-*; do
         ln -sf "$library" "$wheel/lib/$(basename "${library%-*}").so.0"
     done
@@ -61,9 +62,6 @@ test_nixl()
     echo "--- NIXL $1's own transfers"
     export PYTHONPATH=$other_ucx/nixl-$1:$other_ucx/for-nixl
     export UCX_CUDA_IPC_RC_PRINT_COUNTERS=y
-
-    # UCX 1.20 has no TCP on the loopback device, for NIXL's control messages.
-    [[ $1 != 1.0.0 ]] || export UCX_MM_ERROR_HANDLING=y
     output=$(timeout 120 "$root/build/ci/versions/test/run-test" \
         python3 contrib/clients/nixl_blocks.py --quick --package nixl_cu12 2>&1) ||
         fail "$output"
@@ -79,6 +77,11 @@ test_on_ucx()
     export UCX_MEM_BISTRO_GRACE_DURATION=0 UCX_WARN_UNUSED_ENV_VARS=n
     run_tests versions/test/uct "$version_programs" "$version_suites loader/check_modes.sh $scripts"
     "$root/build/ci/versions/test/run-test" ucx_cuda_perftest --check
+
+    # That UCX's own ucx_perftest, behind the wrapper. NIXL's has none, and borrows one.
+    # shellcheck disable=SC2016 # for the inner shell
+    srcdir=$root/test/uct "$root/build/ci/versions/test/run-test" sh -c \
+        'PATH=${PATH%%:*}:$0:$PATH "$srcdir/am/stock_perftest.sh"' "${2-}/../bin"
     run_tests versions/test/conformance ucm_hooks
     run_tests versions/test/ucp_ext "request/test_transfer request/test_calls"
 )

@@ -3,8 +3,7 @@ include $(top_srcdir)/config/common.am
 AM_LDFLAGS += -no-install
 LDADD       = ../src/ucp_ext/libucp_ext.la -lucp -lucs $(CUDA_LIBS)
 
-# Lists need a transport that tells of a peer's death.
-AM_TESTS_ENVIRONMENT = export UCX_TLS=sm,cuda_copy,cuda_rc UCX_MM_ERROR_HANDLING=y;
+AM_TESTS_ENVIRONMENT = export UCX_TLS=sm,cuda_copy,cuda_rc;
 
 # An example has no time limit of its own.
 AM_LOG_FLAGS = timeout 60

@@ -9,3 +9,5 @@ libtestcommon_la_LIBADD  = $(CHECK_LIBS) -ldl
 
 libtestucx_la_SOURCES = test_ucp.c test_ucp.h test_ucx.c test_ucx.h
 libtestucx_la_CFLAGS  = $(AM_CFLAGS) $(CHECK_CFLAGS)
+
+EXTRA_DIST = perftest_pair.sh

@@ -148,9 +148,8 @@ static void run_second(test_peer_t *first, void *pair)
 
 static void choose_transports(const test_ucp_options_t *options)
 {
-    if (options->peer_error_mode ||
-        ((options->tls != NULL) &&
-         (strstr(options->tls, "tcp") == options->tls))) {
+    if ((options->tls != NULL) &&
+        (strstr(options->tls, "tcp") == options->tls)) {
         test_require_tcp();
     }
 

@@ -3,7 +3,8 @@ include $(top_srcdir)/config/common.am
 # make check only compiles the targets, as libFuzzer needs Clang.
 check_LIBRARIES      = libtargets.a
 libtargets_a_SOURCES = fuzz.h fuzz_address.c fuzz_channel.c fuzz_key.c \
-	fuzz_list_address.c fuzz_list_manifest.c fuzz_list_message.c fuzz_message.c
+	fuzz_list_address.c fuzz_list_manifest.c fuzz_list_message.c fuzz_message.c \
+	fuzz_queue.c
 
 FUZZ_CC     = clang
 FUZZ_CFLAGS = -std=gnu11 -g -O1 $(WARNING_FLAGS) -fno-omit-frame-pointer \
@@ -11,7 +12,7 @@ FUZZ_CFLAGS = -std=gnu11 -g -O1 $(WARNING_FLAGS) -fno-omit-frame-pointer \
 FUZZ_FLAGS  = -seed=1 -max_total_time=4
 
 fuzzers    = fuzz_address fuzz_channel fuzz_key fuzz_list_address \
-             fuzz_list_manifest fuzz_list_message fuzz_message
+             fuzz_list_manifest fuzz_list_message fuzz_message fuzz_queue
 runs       = $(addsuffix .run,$(fuzzers))
 parser_dir = $(top_srcdir)/src/uct/cuda_ipc_rc
 list_dir   = $(top_srcdir)/src/ucp_ext/list
@@ -21,6 +22,7 @@ fuzz_address_length = 64
 fuzz_channel_length = 1100
 fuzz_key_length     = 256
 fuzz_message_length = 5200
+fuzz_queue_length   = 256
 
 # Lists have no such limit. These hold a few arrays, or some dozens of steps.
 fuzz_list_address_length  = 64

@@ -126,6 +126,18 @@ static void check_reachability(const input_t *input, const address_t *peer)
     free((void *)params.iface_addr);
 }
 
+static int connects(const uct_device_addr_t *device,
+                    const uct_iface_addr_t *iface)
+{
+    const uct_iface_is_reachable_params_t params = uct_cuda_rc_address_of(
+            &(uct_ep_params_t){.field_mask = UCT_EP_PARAM_FIELD_DEV_ADDR |
+                                             UCT_EP_PARAM_FIELD_IFACE_ADDR,
+                               .dev_addr   = device,
+                               .iface_addr = iface});
+
+    return uct_cuda_rc_address_check(&own, &params) == NULL;
+}
+
 /* An endpoint is created without lengths, and must come to the same verdict */
 static void check_connection(const input_t *input, const address_t *peer)
 {
@@ -135,10 +147,9 @@ static void check_connection(const input_t *input, const address_t *peer)
                                               sizeof(peer->iface.version);
     uct_iface_addr_t *iface         = fuzz_duplicate(&peer->iface, length);
 
-    FUZZ_REQUIRE((uct_cuda_rc_address_check(&own, device, iface) == NULL) ==
-                 is_neighbor(input, peer));
-    FUZZ_REQUIRE(uct_cuda_rc_address_check(&own, NULL, iface) != NULL);
-    FUZZ_REQUIRE(uct_cuda_rc_address_check(&own, device, NULL) != NULL);
+    FUZZ_REQUIRE(connects(device, iface) == is_neighbor(input, peer));
+    FUZZ_REQUIRE(!connects(NULL, iface));
+    FUZZ_REQUIRE(!connects(device, NULL));
     free(iface);
 }
 

@@ -19,6 +19,9 @@ librcfixture_la_SOURCES = \
 
 # Those that take longest come first, as they run side by side.
 suites = \
+	am/test_kills \
+	am/test_lanes \
+	am/test_queues \
 	base/test_processes \
 	base/test_slow_paths \
 	base/test_trace \
@@ -68,10 +71,12 @@ loader_print_settings_LDADD = -lucp -luct -lucs
 abi_open_libraries_LDADD    = -ldl
 abi_list_components_LDADD   = -luct -lucs
 
-check_PROGRAMS     = $(suites) import/bench_import abi/list_components \
+check_PROGRAMS     = $(suites) am/bench_idle import/bench_import \
+                     abi/list_components \
                      abi/open_libraries loader/print_settings
 dist_check_SCRIPTS = abi/check_layouts.sh abi/check_loading.sh \
-                     abi/stock_programs.sh loader/check_modes.sh
+                     abi/stock_programs.sh am/stock_perftest.sh \
+                     loader/check_modes.sh
 TESTS              = $(suites) $(dist_check_SCRIPTS)
 
 check_DATA = private_layouts.o

@@ -35,6 +35,15 @@ libuct_cudarc_la_SOURCES = \
 	abi/ucs_calls.c abi/ucs_calls.h \
 	abi/uct_private.h \
 	abi/ucx.c abi/ucx.h \
+	am/address.c am/address.h \
+	am/conn.c am/conn.h \
+	am/ep.c am/ep.h \
+	am/iface.c am/iface.h \
+	am/progress.c am/progress.h \
+	am/queue.h \
+	am/receive.c am/receive.h \
+	am/send.c am/send.h \
+	am/types.h \
 	base/counters.c base/counters.h \
 	base/identity.c base/identity.h \
 	base/key.c base/key.h \

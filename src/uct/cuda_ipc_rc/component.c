@@ -11,6 +11,7 @@
 
 #include <common/libraries.h>
 #include <ucs/debug/log_def.h>
+#include <uct/cuda_ipc_rc/am/iface.h>
 #include <uct/cuda_ipc_rc/base/log.h>
 #include <uct/cuda_ipc_rc/base/report.h>
 #include <uct/cuda_ipc_rc/iface/lifecycle.h>
@@ -30,6 +31,7 @@ typedef struct uct_cuda_rc_attachment {
     uct_cuda_rc_ucx_t ucx;
     uct_cuda_rc_component_t transport;
     uct_cuda_rc_component_t stager;
+    uct_cuda_rc_component_t am;
     struct uct_cuda_rc_attachment *next;
 } uct_cuda_rc_attachment_t;
 
@@ -48,8 +50,8 @@ static const uct_cuda_rc_component_t uct_cuda_rc_transport = {
                   .iface_open    = uct_cuda_rc_iface_open}};
 
 /* The stager is a second component, because UCT unpacks keys by component and
- * its keys are empty. Both transports have one name, so UCX_TLS selects
- * both. */
+ * its keys are empty. All the transports have one name, so UCX_TLS selects
+ * them together. */
 static const uct_cuda_rc_component_t uct_cuda_rc_stager = {
         .super = {.name         = "cuda_staging",
                   .md_open      = uct_cuda_rc_stager_md_open,
@@ -58,6 +60,16 @@ static const uct_cuda_rc_component_t uct_cuda_rc_stager = {
         .tl    = {.name          = "cuda_rc",
                   .query_devices = uct_cuda_rc_stager_query_devices,
                   .iface_open    = uct_cuda_rc_stager_open}};
+
+/* A third, as it has no keys at all */
+static const uct_cuda_rc_component_t uct_cuda_rc_am = {
+        .super = {.name         = "cuda_rc_am",
+                  .md_open      = uct_cuda_rc_am_md_open,
+                  .rkey_ptr     = (void *)UCT_OP_UNSUPPORTED,
+                  .rkey_release = (void *)UCT_OP_SUCCEEDS},
+        .tl    = {.name          = "cuda_rc",
+                  .query_devices = uct_cuda_rc_am_query_devices,
+                  .iface_open    = uct_cuda_rc_am_iface_open}};
 
 /* The mode holds however the module was loaded, also from UCX_MODULE_DIR */
 static ucs_status_t
@@ -111,10 +123,20 @@ static void uct_cuda_rc_component_init(uct_cuda_rc_component_t *component,
     ucs_list_head_init(&component->super.tl_list);
 }
 
+/* By hand, since UCT's calls would list the shared settings again */
+static void uct_cuda_rc_link_keyless(uct_cuda_rc_component_t *component,
+                                     const uct_cuda_rc_component_t *model,
+                                     uct_cuda_rc_ucx_t *ucx)
+{
+    uct_cuda_rc_component_init(component, model, ucx);
+    component->super.rkey_unpack = ucx->uct_md_stub_rkey_unpack;
+    ucs_list_add_tail(ucx->uct_components_list, &component->super.list);
+    ucs_list_add_tail(&component->super.tl_list, &component->tl.list);
+}
+
 static void uct_cuda_rc_register(uct_cuda_rc_attachment_t *attachment)
 {
     uct_cuda_rc_component_t *transport = &attachment->transport;
-    uct_cuda_rc_component_t *stager    = &attachment->stager;
     uct_cuda_rc_ucx_t *ucx             = &attachment->ucx;
     struct uct_component *other;
 
@@ -139,12 +161,8 @@ static void uct_cuda_rc_register(uct_cuda_rc_attachment_t *attachment)
     ucs_list_del(&transport->super.list);
     ucs_list_add_head(ucx->uct_components_list, &transport->super.list);
 
-    /* Link the stager by hand: UCT's calls would list the shared settings
-     * twice */
-    uct_cuda_rc_component_init(stager, &uct_cuda_rc_stager, ucx);
-    stager->super.rkey_unpack = ucx->uct_md_stub_rkey_unpack;
-    ucs_list_add_tail(ucx->uct_components_list, &stager->super.list);
-    ucs_list_add_tail(&stager->super.tl_list, &stager->tl.list);
+    uct_cuda_rc_link_keyless(&attachment->stager, &uct_cuda_rc_stager, ucx);
+    uct_cuda_rc_link_keyless(&attachment->am, &uct_cuda_rc_am, ucx);
 }
 
 static int uct_cuda_rc_is_attached(const void *libuct)

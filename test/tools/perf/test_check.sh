@@ -86,8 +86,8 @@ expect_fix "unset UCX_TLS"
 cured "lacks cuda_rc: the alias cuda" UCX_TLS=sm,tcp,cuda
 fails "lacks cuda_rc\$" UCX_TLS=sm,tcp,cuda_copy,cuda_ipc
 cured "excludes cuda_rc" UCX_TLS=^cuda_rc
-cured "control messages" UCX_TLS=self,cuda_copy,cuda_rc
-fails "control messages" UCX_TLS=^sm,tcp,ib
+no_messages=UCX_CUDA_IPC_RC_ACTIVE_MESSAGES=n
+fails "control messages" UCX_TLS=^sm,tcp,ib "$no_messages"
 expect_fix "unset UCX_TLS"
 fails "control messages" UCX_TLS=nonsense
 fails "control messages" UCX_TLS=
@@ -105,13 +105,15 @@ expect_text "$err" "BATCH_SIZE must be"
 expect_text "$out" "^Fix +unset UCX_TLS"
 
 warns "UCX_TLS excludes tcp, .*other machines" UCX_TLS=^tcp
-expect 0 env UCX_TLS=sm,cuda_copy,cuda_rc "${check[@]}"
+expect 0 env UCX_TLS=cuda_copy,cuda_rc "${check[@]}" -e
+! grep -q "control messages" "$out" || fail "cuda_rc's own messages are overlooked"
+expect 0 env UCX_TLS=sm,cuda_copy,cuda_rc "$no_messages" "${check[@]}"
 expect_text "$out" "^Warning +no transport .*peer error mode"
 expect_text "$out" "^Warning +UCX_TLS lacks tcp"
 expect_fix "unset UCX_TLS"
 expect 0 env UCX_TLS=^cuda_ipc "${check[@]}"
 ! grep -Eq '^(Warning|Fix)' "$out" || fail "a complaint about ^cuda_ipc"
-expect 0 env UCX_TLS=^tcp UCX_NET_DEVICES=none "${check[@]}"
+expect 0 env UCX_TLS=^tcp UCX_NET_DEVICES=none "$no_messages" "${check[@]}"
 expect_text "$out" "^Fix +let UCX_NET_DEVICES"
 ! grep -Eq '^(Warning|Fix) .*UCX_TLS' "$out" || fail "UCX_TLS is blamed"
 

@@ -281,6 +281,7 @@ START_TEST(a_sender_that_dies_in_mid_list_leaves_no_request_unreleased)
 {
     int num_writes = (NUM_PIECES / 3) + _i;
 
+    setenv("UCX_CUDA_IPC_RC_ACTIVE_MESSAGES", "n", 1);
     start(send_pieces_and_die, &num_writes);
     create_pieces();
     request_finish(post_recv(&side, pieces, NUM_PIECES, 0),

@@ -33,7 +33,7 @@ theirs=$(ldd abi/test_module | awk '$1 == "libuct.so.0" { print $3 }')
 [ -n "$(members uct_md "$theirs")" ] || skip "$theirs has no debug information"
 
 # UCX reads all of the first kind, so ours may not stop short
-whole="uct_component uct_tl uct_md"
+whole="uct_component uct_tl uct_md uct_am_handler uct_worker_progress"
 partial="uct_base_iface uct_md_attr_v2_t uct_md_mem_reg_params
          uct_md_mem_dereg_params uct_perf_attr_t uct_rkey_unpack_params
          uct_iface_is_reachable_params uct_ep_is_connected_params"

@@ -59,7 +59,8 @@ static ucs_status_t on_error(void *arg, uct_ep_h ep, ucs_status_t status)
     return UCS_OK;
 }
 
-ucs_status_t rc_node_try_open(rc_node_t *node)
+static ucs_status_t open_device(rc_node_t *node, const char *component,
+                                const char *device)
 {
     const uct_iface_params_t params = {
             .field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE |
@@ -67,16 +68,16 @@ ucs_status_t rc_node_try_open(rc_node_t *node)
                           UCT_IFACE_PARAM_FIELD_ERR_HANDLER |
                           UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG,
             .open_mode       = UCT_IFACE_OPEN_MODE_DEVICE,
-            .mode.device     = {.tl_name = "cuda_rc", .dev_name = "cuda"},
+            .mode.device     = {.tl_name = "cuda_rc", .dev_name = device},
             .err_handler     = on_error,
             .err_handler_arg = node};
     uct_iface_config_t *iface_config;
     ucs_status_t status;
 
-    *node = (rc_node_t){.component = rc_find_component("cuda_ipc_rc")};
+    *node = (rc_node_t){.component = rc_find_component(component)};
     ck_assert_msg(node->component != NULL, "UCX has not loaded cuda_rc");
 
-    node->md = rc_md_open("cuda_ipc_rc");
+    node->md = rc_md_open(component);
     UCS_CHECK(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX,
                                        &node->async));
     UCS_CHECK(uct_worker_create(node->async, UCS_THREAD_MODE_SERIALIZED,
@@ -94,9 +95,13 @@ ucs_status_t rc_node_try_open(rc_node_t *node)
     return status;
 }
 
-void rc_node_open(rc_node_t *node)
+ucs_status_t rc_node_try_open(rc_node_t *node)
 {
-    UCS_CHECK(rc_node_try_open(node));
+    return open_device(node, "cuda_ipc_rc", "cuda");
+}
+
+static void start(rc_node_t *node)
+{
     UCS_CHECK(uct_iface_get_device_address(
             node->iface, (uct_device_addr_t *)node->address.device));
     UCS_CHECK(uct_iface_get_address(node->iface,
@@ -104,6 +109,18 @@ void rc_node_open(rc_node_t *node)
     UCS_CHECK(uct_iface_event_fd_get(node->iface, &node->event_fd));
     uct_iface_progress_enable(node->iface,
                               UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+}
+
+void rc_node_open(rc_node_t *node)
+{
+    UCS_CHECK(rc_node_try_open(node));
+    start(node);
+}
+
+void rc_node_open_am(rc_node_t *node)
+{
+    UCS_CHECK(open_device(node, "cuda_rc_am", "memory"));
+    start(node);
 }
 
 void rc_node_close_iface(rc_node_t *node)

@@ -47,6 +47,10 @@ bool rc_offers_device(const char *name);
 /* Gives the interface's status. The rest is open in any case. */
 ucs_status_t rc_node_try_open(rc_node_t *node);
 void rc_node_open(rc_node_t *node);
+
+/* With the interface for active messages instead */
+void rc_node_open_am(rc_node_t *node);
+
 void rc_node_close_iface(rc_node_t *node);
 void rc_node_close(rc_node_t *node);
 

@@ -132,8 +132,7 @@ static void perf_check_messages(perf_transports_t *transports)
                      "error mode, which Dask and NIXL use");
     } else {
         transports->failed = 1;
-        PERF_PROBLEM("no transport is left for UCP's control messages, "
-                     "which cuda_rc does not carry");
+        PERF_PROBLEM("no transport is left for UCP's control messages");
     }
 
     if (perf_check_has_messages(transports->with_all, has_some)) {
@@ -176,8 +175,8 @@ static void perf_check_network(perf_transports_t *transports)
     char dropped[PERF_NAMES_MAX];
 
     memcpy(dropped, transports->with_all, sizeof(dropped));
-    perf_names_remove(dropped,
-                      PERF_CHECK_LOCAL_COPIES "," PERF_CHECK_SHARED_MEMORY);
+    perf_names_remove(dropped, PERF_CHECK_LOCAL_COPIES
+                      "," PERF_CHECK_SHARED_MEMORY "," PERF_RC_MESSAGES);
     if (perf_names_remove(dropped, transports->in_use)) {
         perf_check_blame(transports, "Warning", dropped,
                          ", which UCP would use here to reach other machines");

@@ -29,11 +29,24 @@ void *perf_module_symbol(const char *name)
     return symbol;
 }
 
+void perf_module_add_resource(char names[PERF_NAMES_MAX], char *resource)
+{
+    /* That one reaches no peer */
+    if (strcmp(resource, PERF_RC_TRANSPORT "/staging") == 0) {
+        return;
+    }
+
+    if (strcmp(resource, PERF_RC_MESSAGES) != 0) {
+        *strchrnul(resource, '/') = '\0';
+    }
+    perf_names_add(names, resource);
+}
+
 /* UCP has no query for this, and only UCP knows what its aliases leave */
 void perf_module_list_transports(ucp_context_h context,
                                  char names[PERF_NAMES_MAX])
 {
-    char name[PERF_NAME_MAX], device[PERF_NAME_MAX];
+    char resource[PERF_NAME_MAX];
     const char *line;
     size_t length;
     char *text;
@@ -44,11 +57,8 @@ void perf_module_list_transports(ucp_context_h context,
 
     /* "flags -- TRANSPORT/DEVICE"; "a-" marks one that only sets up others */
     for (line = text; (line = strstr(line, " flags -")) != NULL; ++line) {
-        /* cuda_rc's other device only stages, and reaches no peer */
-        if ((sscanf(line, " flags %*s %47[^/\n]/%47s", name, device) == 2) &&
-            ((strcmp(name, PERF_RC_TRANSPORT) != 0) ||
-             (strcmp(device, "cuda") == 0))) {
-            perf_names_add(names, name);
+        if (sscanf(line, " flags %*s %47s", resource) == 1) {
+            perf_module_add_resource(names, resource);
         }
     }
 

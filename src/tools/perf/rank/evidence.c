@@ -102,11 +102,12 @@ static void perf_evidence_list_lanes(const char *protocol,
                                      char lanes[PERF_NAMES_MAX])
 {
     const char *word = strstr(protocol, " length ");
-    char name[PERF_NAME_MAX], end;
+    char resource[PERF_NAME_MAX];
 
     for (; word != NULL; word = strchr(word + 1, ' ')) {
-        if ((sscanf(word, " %47[^ /]%c", name, &end) == 2) && (end == '/')) {
-            perf_names_add(lanes, name);
+        if ((sscanf(word, " %47s", resource) == 1) &&
+            (strchr(resource + 1, '/') != NULL)) {
+            perf_module_add_resource(lanes, resource);
         }
     }
 

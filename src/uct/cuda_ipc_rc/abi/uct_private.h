@@ -313,18 +313,40 @@ typedef struct uct_iface_internal_ops {
     uct_unused_op_t slots[16];
 } uct_iface_internal_ops_t;
 
+typedef struct uct_am_handler {
+    uct_am_callback_t cb;
+    void *arg;
+    uint32_t flags;
+} uct_am_handler_t;
+
+typedef struct uct_worker_progress {
+    uct_worker_cb_id_t id;
+    uint32_t refcount;
+} uct_worker_progress_t;
+
 /* Public UCT calls cast every interface to this struct */
 typedef struct uct_base_iface {
     uct_iface_t super;
     uct_iface_internal_ops_t *internal_ops;
     uct_md_h md;
-    char unused_handlers[824]; /* Written by uct_iface_set_am_handler() */
+    uct_worker_h worker;
+    uct_am_handler_t am[UCT_AM_ID_MAX];
+    char unused_tracer[16];
+    uct_error_handler_t err_handler;
+    void *err_handler_arg;
+    uint32_t err_handler_flags;
+    uct_worker_progress_t prog;
+    unsigned progress_flags;
     struct {
         unsigned num_alloc_methods; /* Read by uct_iface_mem_alloc() */
         uct_alloc_method_t alloc_methods[UCT_ALLOC_METHOD_LAST];
         char unused_limits[16];
     } config;
 } uct_base_iface_t;
+
+void uct_base_iface_progress_enable(uct_iface_h iface, unsigned flags);
+
+void uct_base_iface_progress_disable(uct_iface_h iface, unsigned flags);
 
 int uct_base_iface_is_reachable(uct_iface_h iface,
                                 const uct_device_addr_t *device_addr,

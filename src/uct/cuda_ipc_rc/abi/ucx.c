@@ -144,6 +144,43 @@ ucs_status_t uct_cuda_rc_ucx_query_iface_v2(const uct_cuda_rc_ucx_t *ucx,
     return status;
 }
 
+void uct_cuda_rc_base_iface_init(uct_base_iface_t *iface, uct_md_h md,
+                                 uct_worker_h worker,
+                                 const uct_iface_params_t *params,
+                                 const uct_iface_ops_t *ops,
+                                 uct_cuda_rc_internal_ops_t internal_ops,
+                                 uct_iface_internal_ops_t *table)
+{
+    const uct_cuda_rc_ucx_t *ucx = uct_cuda_rc_ucx_of(md->component);
+
+    if (internal_ops.iface_query_v2 == NULL) {
+        internal_ops.iface_query_v2 = ucx->uct_iface_base_query_v2;
+    }
+    uct_cuda_rc_internal_ops_arrange(&internal_ops, ucx->ops_order, table);
+
+    iface->super.ops                    = *ops;
+    iface->super.ops.iface_is_reachable = ucx->uct_base_iface_is_reachable;
+    iface->super.ops.iface_progress_disable =
+            ucx->uct_base_iface_progress_disable;
+    if (ops->iface_progress_enable == NULL) {
+        iface->super.ops.iface_progress_enable =
+                ucx->uct_base_iface_progress_enable;
+    }
+
+    iface->internal_ops             = table;
+    iface->md                       = md;
+    iface->worker                   = worker;
+    iface->prog.id                  = UCS_CALLBACKQ_ID_NULL;
+    iface->config.num_alloc_methods = 1;
+    iface->config.alloc_methods[0]  = UCT_ALLOC_METHOD_HEAP;
+    if (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) {
+        iface->err_handler = params->err_handler;
+    }
+    if (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG) {
+        iface->err_handler_arg = params->err_handler_arg;
+    }
+}
+
 int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,
                          size_t size)
 {

@@ -19,6 +19,8 @@
 #define UCT_CUDA_RC_UCX_CALLS(_each) \
     _each(ucs_topo_get_device_bus_id) \
     _each(uct_base_iface_is_reachable) \
+    _each(uct_base_iface_progress_disable) \
+    _each(uct_base_iface_progress_enable) \
     _each(uct_base_rkey_compare) \
     _each(uct_component_register) \
     _each(uct_config_release) \
@@ -28,9 +30,7 @@
     _each(uct_md_query_single_md_resource) \
     _each(uct_md_stub_rkey_unpack) \
     _each(uct_single_device_resource) \
-    _each(uct_tl_register) \
-    _each(uct_worker_progress_register_safe) \
-    _each(uct_worker_progress_unregister_safe)
+    _each(uct_tl_register)
 /* clang-format on */
 
 /* One loaded copy of UCX, which then never unloads. The struct is never freed,
@@ -91,6 +91,34 @@ int uct_cuda_rc_ucx_init(uct_cuda_rc_ucx_t *ucx, void *libuct, char *reason,
 ucs_status_t uct_cuda_rc_ucx_query_iface_v2(const uct_cuda_rc_ucx_t *ucx,
                                             uct_iface_h iface, size_t max_sgl,
                                             void *attr);
+
+/* Fills in a zeroed interface's part that UCT's own calls use. `table` gets the
+ * internal operations, and must live as long. */
+void uct_cuda_rc_base_iface_init(uct_base_iface_t *iface, uct_md_h md,
+                                 uct_worker_h worker,
+                                 const uct_iface_params_t *params,
+                                 const uct_iface_ops_t *ops,
+                                 uct_cuda_rc_internal_ops_t internal_ops,
+                                 uct_iface_internal_ops_t *table);
+
+/* Ends the progress calls */
+static inline void uct_cuda_rc_base_iface_cleanup(uct_base_iface_t *iface)
+{
+    iface->super.ops.iface_progress_disable(
+            &iface->super,
+            UCT_PROGRESS_SEND | UCT_PROGRESS_RECV | UCT_PROGRESS_THREAD_SAFE);
+}
+
+/* Ignores the answer "unhandled", as the operations report the error too */
+static inline void uct_cuda_rc_base_iface_report(uct_ep_h ep,
+                                                 ucs_status_t status)
+{
+    const uct_base_iface_t *iface = ucs_derived_of(ep->iface, uct_base_iface_t);
+
+    if (iface->err_handler != NULL) {
+        (void)iface->err_handler(iface->err_handler_arg, ep, status);
+    }
+}
 
 static inline uct_cuda_rc_ucx_t *uct_cuda_rc_ucx_of(uct_component_h component)
 {

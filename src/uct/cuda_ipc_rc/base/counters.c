@@ -36,6 +36,7 @@ static const char *const uct_cuda_rc_counter_names[] = {
         [UCT_CUDA_RC_IFACES_OPENED]    = "ifaces_opened",
         [UCT_CUDA_RC_EPS_CREATED]      = "eps_created",
         [UCT_CUDA_RC_KEYS_PACKED]      = "keys_packed",
+        [UCT_CUDA_RC_ACTIVE_MESSAGES]  = "active_messages",
 };
 
 static uint64_t uct_cuda_rc_counter_value(unsigned index)

@@ -28,6 +28,7 @@ typedef enum {
     UCT_CUDA_RC_IFACES_OPENED,
     UCT_CUDA_RC_EPS_CREATED,
     UCT_CUDA_RC_KEYS_PACKED,
+    UCT_CUDA_RC_ACTIVE_MESSAGES,
     UCT_CUDA_RC_NUM_COUNTERS
 } uct_cuda_rc_counter_t;
 

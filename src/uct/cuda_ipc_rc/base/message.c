@@ -30,6 +30,8 @@ static int uct_cuda_rc_message_count_fits(const uct_cuda_rc_message_t *message)
     switch (message->type) {
     case UCT_CUDA_RC_MESSAGE_RELEASED:
     case UCT_CUDA_RC_MESSAGE_RENEW:
+    case UCT_CUDA_RC_MESSAGE_QUEUE:
+    case UCT_CUDA_RC_MESSAGE_WAKE:
         return message->count == 0;
     case UCT_CUDA_RC_MESSAGE_SUBSCRIBE:
     case UCT_CUDA_RC_MESSAGE_OPEN_POOL:

@@ -6,7 +6,8 @@
 #ifndef UCT_CUDA_RC_MESSAGE_H_
 #define UCT_CUDA_RC_MESSAGE_H_
 
-/* What an importer and the owner of GPU memory tell each other */
+/* What processes tell each other by socket, mostly an importer and the owner of
+ * GPU memory */
 
 #include "key.h"
 
@@ -46,6 +47,11 @@ typedef enum {
     /* An answer. Without a record, the owner could not export the memory. If
      * the memory is gone, the answer is FREED. */
     UCT_CUDA_RC_MESSAGE_ANSWER,
+
+    /* Between the ends of a queue of active messages. The first brings the
+     * queue's descriptor, and its number is the secret of the address. */
+    UCT_CUDA_RC_MESSAGE_QUEUE,
+    UCT_CUDA_RC_MESSAGE_WAKE,
     UCT_CUDA_RC_MESSAGE_NUM_TYPES
 } uct_cuda_rc_message_type_t;
 

@@ -90,6 +90,12 @@ ucs_config_field_t uct_cuda_rc_md_config_table[] = {
          "machine with no RDMA device and no gdr_copy.",
          UCT_CUDA_RC_MD_FIELD(staging), UCS_CONFIG_TYPE_ON_OFF_AUTO},
 
+        {"ACTIVE_MESSAGES", "y",
+         "Carry active messages through shared memory where UCP cannot use "
+         "sm,\n"
+         "as in peer error mode. Otherwise they take the network or tcp.",
+         UCT_CUDA_RC_MD_FIELD(active_messages), UCS_CONFIG_TYPE_BOOL},
+
         {"ENABLE_ON_FABRIC", "n",
          "Offer cuda_rc even where memory can have fabric handles. It then\n"
          "takes the place of cuda_ipc, and such memory is staged.",

@@ -15,6 +15,7 @@ typedef struct {
     int close_mappings;
     size_t first_use_max_size;
     ucs_on_off_auto_value_t staging;
+    int active_messages;
     int enable_on_fabric;
     int print_counters;
 } uct_cuda_rc_md_config_t;

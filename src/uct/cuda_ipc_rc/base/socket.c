@@ -81,6 +81,7 @@ void uct_cuda_rc_socket_adopt(int *fd_p)
 /* Accepts a connection, or creates a socket if `listener` is NO_FD */
 static ucs_status_t uct_cuda_rc_socket_open(int listener, int *fd_p)
 {
+    ucs_status_t failure = UCS_ERR_IO_ERROR;
     int fd;
 
     uct_cuda_rc_sockets_freeze();
@@ -89,13 +90,15 @@ static ucs_status_t uct_cuda_rc_socket_open(int listener, int *fd_p)
                  accept4(listener, NULL, NULL, UCT_CUDA_RC_SOCKET_FLAGS);
     if (fd >= 0) {
         fd = uct_cuda_rc_sockets_add(fd);
-    } else if (errno != EAGAIN) {
+    } else if (errno == EAGAIN) {
+        failure = UCS_ERR_NO_ELEM;
+    } else {
         ucs_diag("cannot open a local socket: %m");
     }
     uct_cuda_rc_sockets_thaw();
 
     *fd_p = fd;
-    return (fd >= 0) ? UCS_OK : UCS_ERR_IO_ERROR;
+    return (fd >= 0) ? UCS_OK : failure;
 }
 
 void uct_cuda_rc_socket_close(int *fd_p)
@@ -112,11 +115,11 @@ void uct_cuda_rc_socket_close(int *fd_p)
     *fd_p = UCT_CUDA_RC_NO_FD;
 }
 
-ucs_status_t uct_cuda_rc_socket_listen(uint64_t process_id, int *fd_p)
+ucs_status_t uct_cuda_rc_socket_listen(uint64_t id, int *fd_p)
 {
     struct sockaddr_un name;
-    const socklen_t length    = ucx_cuda_socket_name(UCT_CUDA_RC_SOCKET_PREFIX,
-                                                     process_id, &name);
+    const socklen_t length = ucx_cuda_socket_name(UCT_CUDA_RC_SOCKET_PREFIX, id,
+                                                  &name);
     const ucs_status_t status = uct_cuda_rc_socket_open(UCT_CUDA_RC_NO_FD,
                                                         fd_p);
 
@@ -147,11 +150,11 @@ ucs_status_t uct_cuda_rc_socket_accept(int listener, int *fd_p)
     return status;
 }
 
-ucs_status_t uct_cuda_rc_socket_connect(uint64_t process_id, int *fd_p)
+ucs_status_t uct_cuda_rc_socket_connect(uint64_t id, int *fd_p)
 {
     struct sockaddr_un name;
-    const socklen_t length = ucx_cuda_socket_name(UCT_CUDA_RC_SOCKET_PREFIX,
-                                                  process_id, &name);
+    const socklen_t length = ucx_cuda_socket_name(UCT_CUDA_RC_SOCKET_PREFIX, id,
+                                                  &name);
     ucs_status_t status    = uct_cuda_rc_socket_open(UCT_CUDA_RC_NO_FD, fd_p);
 
     if (status != UCS_OK) {
@@ -160,6 +163,7 @@ ucs_status_t uct_cuda_rc_socket_connect(uint64_t process_id, int *fd_p)
 
     if (connect(*fd_p, (struct sockaddr *)&name, length) != 0) {
         status = (errno == ECONNREFUSED) ? UCS_ERR_NOT_CONNECTED :
+                 (errno == EAGAIN)       ? UCS_ERR_EXCEEDS_LIMIT :
                                            UCS_ERR_IO_ERROR;
         ucs_debug("cannot connect to @%s: %m", name.sun_path + 1);
     } else if (!ucx_cuda_socket_is_same_user(*fd_p)) {
@@ -177,6 +181,10 @@ static ucs_status_t uct_cuda_rc_socket_failure(const char *call)
 {
     if ((errno == EAGAIN) || (errno == EINTR)) {
         return UCS_INPROGRESS;
+    }
+
+    if (errno == ETOOMANYREFS) {
+        return UCS_ERR_EXCEEDS_LIMIT;
     }
 
     ucs_debug("%s on a local socket failed: %m", call);

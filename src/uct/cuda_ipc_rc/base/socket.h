@@ -16,13 +16,14 @@
 
 #define UCT_CUDA_RC_NO_FD (-1)
 
-ucs_status_t uct_cuda_rc_socket_listen(uint64_t process_id, int *fd_p);
+ucs_status_t uct_cuda_rc_socket_listen(uint64_t id, int *fd_p);
 
-/* Also fails if no connection is pending */
+/* UCS_ERR_NO_ELEM if no connection is pending */
 ucs_status_t uct_cuda_rc_socket_accept(int listener, int *fd_p);
 
-/* UCS_ERR_NOT_CONNECTED if no process of this user listens under that id */
-ucs_status_t uct_cuda_rc_socket_connect(uint64_t process_id, int *fd_p);
+/* UCS_ERR_NOT_CONNECTED if no process of this user listens under that id, and
+ * UCS_ERR_EXCEEDS_LIMIT while its backlog is full */
+ucs_status_t uct_cuda_rc_socket_connect(uint64_t id, int *fd_p);
 
 /* Has a forked child close another descriptor too. Close it as a socket. */
 void uct_cuda_rc_socket_adopt(int *fd_p);
@@ -30,7 +31,8 @@ void uct_cuda_rc_socket_adopt(int *fd_p);
 /* Accepts UCT_CUDA_RC_NO_FD, and sets *fd_p to that value */
 void uct_cuda_rc_socket_close(int *fd_p);
 
-/* UCS_INPROGRESS if the socket is full. After an error, close the socket. */
+/* UCS_INPROGRESS if the socket is full, and UCS_ERR_EXCEEDS_LIMIT while the
+ * user has too many descriptors under way. After an error, close the socket. */
 ucs_status_t uct_cuda_rc_socket_send(int fd,
                                      const uct_cuda_rc_message_t *message,
                                      int passed_fd);

@@ -260,8 +260,8 @@ ucs_status_t uct_cuda_rc_client_serve(uct_cuda_rc_client_t *client)
     }
 
     if ((message.type == UCT_CUDA_RC_MESSAGE_FREED) ||
-        (message.type == UCT_CUDA_RC_MESSAGE_ANSWER)) {
-        ucs_diag("an importer sent an owner's message");
+        (message.type >= UCT_CUDA_RC_MESSAGE_ANSWER)) {
+        ucs_diag("an importer sent a message that is no request");
         return UCS_ERR_INVALID_PARAM;
     }
 

@@ -35,23 +35,45 @@ static int uct_cuda_rc_is_walled_off(uct_cuda_rc_namespaces_t theirs)
            (ours.ipc != theirs.ipc) && (ours.pid != theirs.pid);
 }
 
-const char *uct_cuda_rc_address_check(const uct_cuda_rc_iface_addr_t *own,
-                                      const uct_device_addr_t *device_addr,
-                                      const uct_iface_addr_t *iface_addr)
+const char *
+uct_cuda_rc_address_flaw(const uct_iface_is_reachable_params_t *params,
+                         size_t size, uint8_t version)
 {
-    const uct_cuda_rc_device_addr_t *device = (const void *)device_addr;
-    const uct_cuda_rc_iface_addr_t *iface   = (const void *)iface_addr;
+    const uct_cuda_rc_device_addr_t *device = (const void *)params->device_addr;
+    const uint64_t fields                   = params->field_mask;
 
-    if ((device == NULL) || (iface == NULL)) {
+    if (!(fields & UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR) ||
+        !(fields & UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR) ||
+        (device == NULL) || (params->iface_addr == NULL)) {
         return "its address is missing";
     }
 
-    if (iface->version != UCT_CUDA_RC_WIRE_VERSION) {
-        return "it runs another version of cuda_rc";
+    if (((fields & UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR_LENGTH) &&
+         (params->device_addr_length < sizeof(*device))) ||
+        ((fields & UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH) &&
+         (params->iface_addr_length < size))) {
+        return "its address is too short";
     }
 
-    if (device->system_id != ucs_get_system_id()) {
-        return "it is on another machine";
+    if (*(const uint8_t *)params->iface_addr != version) {
+        return "it is of another version of cuda_rc, or another device";
+    }
+
+    return (device->system_id != ucs_get_system_id()) ?
+                   "it is on another machine" :
+                   NULL;
+}
+
+const char *
+uct_cuda_rc_address_check(const uct_cuda_rc_iface_addr_t *own,
+                          const uct_iface_is_reachable_params_t *params)
+{
+    const uct_cuda_rc_iface_addr_t *iface = (const void *)params->iface_addr;
+    const char *flaw = uct_cuda_rc_address_flaw(params, sizeof(*iface),
+                                                UCT_CUDA_RC_WIRE_VERSION);
+
+    if (flaw != NULL) {
+        return flaw;
     }
 
     if (uct_cuda_rc_is_walled_off(iface->namespaces)) {
@@ -73,28 +95,6 @@ ucs_status_t uct_cuda_rc_get_device_address(uct_iface_h iface,
     return UCS_OK;
 }
 
-static const char *
-uct_cuda_rc_reach_check(const uct_cuda_rc_iface_addr_t *own,
-                        const uct_iface_is_reachable_params_t *params)
-{
-    const uint64_t fields = params->field_mask;
-
-    if (!(fields & UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR) ||
-        !(fields & UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR)) {
-        return uct_cuda_rc_address_check(own, NULL, NULL);
-    }
-
-    if (((fields & UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR_LENGTH) &&
-         (params->device_addr_length < sizeof(uct_cuda_rc_device_addr_t))) ||
-        ((fields & UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH) &&
-         (params->iface_addr_length < sizeof(uct_cuda_rc_iface_addr_t)))) {
-        return "its address is too short";
-    }
-
-    return uct_cuda_rc_address_check(own, params->device_addr,
-                                     params->iface_addr);
-}
-
 int uct_cuda_rc_unreachable(const uct_iface_is_reachable_params_t *params,
                             const char *reason)
 {
@@ -112,7 +112,7 @@ int uct_cuda_rc_unreachable(const uct_iface_is_reachable_params_t *params,
 int uct_cuda_rc_is_reachable(const uct_cuda_rc_iface_addr_t *own,
                              const uct_iface_is_reachable_params_t *params)
 {
-    const char *obstacle = uct_cuda_rc_reach_check(own, params);
+    const char *obstacle = uct_cuda_rc_address_check(own, params);
 
     return (obstacle == NULL) || uct_cuda_rc_unreachable(params, obstacle);
 }

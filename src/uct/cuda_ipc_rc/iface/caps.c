@@ -34,13 +34,6 @@
  * stager. */
 #define UCT_CUDA_RC_STAGER_LANE_LATENCY 200e-6
 
-/* What an operation costs, for UCP's choice of a protocol */
-typedef struct {
-    double overhead;
-    double latency;
-    double bandwidth;
-} uct_cuda_rc_cost_t;
-
 /* cuda_copy's figures for managed memory, so that UCP picks the same
  * protocols */
 static const uct_cuda_rc_cost_t uct_cuda_rc_staging_cost = {
@@ -143,11 +136,13 @@ static double uct_cuda_rc_latency_penalty(const uct_perf_attr_t *attr)
                    UCT_CUDA_RC_PUT_PENALTY;
 }
 
-static void uct_cuda_rc_cost_report(const uct_cuda_rc_cost_t *cost,
-                                    uct_perf_attr_t *attr)
+void uct_cuda_rc_cost_report(const uct_cuda_rc_cost_t *cost,
+                             uct_perf_attr_t *attr)
 {
-    const uct_ppn_bandwidth_t bandwidth = {.shared = cost->bandwidth};
-    const uint64_t fields               = attr->field_mask;
+    const uct_ppn_bandwidth_t bandwidth = {
+            .dedicated = cost->is_per_process ? cost->bandwidth : 0,
+            .shared    = cost->is_per_process ? 0 : cost->bandwidth};
+    const uint64_t fields = attr->field_mask;
 
     if (fields & UCT_PERF_ATTR_FIELD_BANDWIDTH) {
         attr->bandwidth = bandwidth;

@@ -8,6 +8,17 @@
 
 #include <uct/cuda_ipc_rc/abi/ucx.h>
 
+/* What an operation costs, for UCP's choice of a protocol */
+typedef struct {
+    double overhead;
+    double latency;
+    double bandwidth;
+    int is_per_process; /* Whether each process has that bandwidth to itself */
+} uct_cuda_rc_cost_t;
+
+void uct_cuda_rc_cost_report(const uct_cuda_rc_cost_t *cost,
+                             uct_perf_attr_t *attr);
+
 ucs_status_t uct_cuda_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr);
 
 ucs_status_t uct_cuda_rc_iface_estimate_perf(uct_iface_h iface,

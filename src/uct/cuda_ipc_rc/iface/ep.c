@@ -50,19 +50,12 @@ ucs_status_t uct_cuda_rc_ep_create(const uct_ep_params_t *params,
                                    uct_ep_h *ep_p)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(params->iface);
-    const char *obstacle;
+    const uct_iface_is_reachable_params_t peer = uct_cuda_rc_address_of(params);
+    const char *obstacle = uct_cuda_rc_address_check(&iface->address, &peer);
     ucs_status_t status;
     uct_cuda_rc_ep_t *ep;
     uint64_t gpu_id;
 
-    obstacle = uct_cuda_rc_address_check(
-            &iface->address,
-            (params->field_mask & UCT_EP_PARAM_FIELD_DEV_ADDR) ?
-                    params->dev_addr :
-                    NULL,
-            (params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) ?
-                    params->iface_addr :
-                    NULL);
     if (obstacle != NULL) {
         ucs_error("cuda_rc cannot connect to a peer: %s", obstacle);
         return UCS_ERR_UNREACHABLE;
@@ -110,8 +103,7 @@ int uct_cuda_rc_ep_is_connected(uct_ep_h ep,
                                 const uct_ep_is_connected_params_t *params)
 {
     return (params->field_mask & UCT_EP_IS_CONNECTED_FIELD_IFACE_ADDR) &&
-           (params->iface_addr != NULL) &&
-           (*(const uint8_t *)params->iface_addr == UCT_CUDA_RC_WIRE_VERSION) &&
-           (memcmp(&uct_cuda_rc_ep_of(ep)->peer, params->iface_addr,
-                   sizeof(uct_cuda_rc_iface_addr_t)) == 0);
+           uct_cuda_rc_address_equals(params->iface_addr,
+                                      &uct_cuda_rc_ep_of(ep)->peer,
+                                      sizeof(uct_cuda_rc_iface_addr_t));
 }

@@ -25,9 +25,6 @@ typedef struct {
     const uct_cuda_rc_ucx_t *ucx;
     uct_cuda_rc_iface_config_t config;
     uct_cuda_rc_iface_addr_t address;
-    uct_worker_h worker;
-    uct_worker_cb_id_t progress_id;
-    unsigned progress_flags;
     int is_under_ucp; /* Opened with a list of features, as UCP does */
 
     /* Each post writes these two, so they lie apart from what progress reads */
@@ -53,8 +50,6 @@ typedef struct {
     uct_cuda_rc_poller_t poller;
 
     ucs_list_link_t failed_eps; /* Endpoints that await the error handler */
-    uct_error_handler_t err_handler;
-    void *err_handler_arg;
 
     int has_pcie_peer; /* Some peer may be on another GPU, without NVLink */
 } uct_cuda_rc_iface_t;

@@ -105,8 +105,7 @@ static void uct_cuda_rc_iface_close(uct_iface_h uct_iface)
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
     uct_cuda_rc_stream_t *stream, *next;
 
-    iface->ucx->uct_worker_progress_unregister_safe(iface->worker,
-                                                    &iface->progress_id);
+    uct_cuda_rc_base_iface_cleanup(&iface->super);
 
     ucs_list_for_each (stream, &iface->streams, link) {
         uct_cuda_rc_stream_wait(stream, stream->posted);
@@ -136,7 +135,6 @@ static const uct_iface_ops_t uct_cuda_rc_iface_ops = {
         .iface_flush              = uct_cuda_rc_iface_flush,
         .iface_fence              = uct_cuda_rc_iface_fence,
         .iface_progress_enable    = uct_cuda_rc_iface_progress_enable,
-        .iface_progress_disable   = uct_cuda_rc_iface_progress_disable,
         .iface_progress           = uct_cuda_rc_iface_progress,
         .iface_event_fd_get       = uct_cuda_rc_iface_event_fd_get,
         .iface_event_arm          = uct_cuda_rc_iface_event_arm,
@@ -155,6 +153,7 @@ static const uct_cuda_rc_internal_ops_t uct_cuda_rc_iface_internal_ops = {
         .ep_is_connected       = uct_cuda_rc_ep_is_connected};
 
 ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
+                                      const uct_iface_params_t *params,
                                       const uct_iface_config_t *uct_config,
                                       uct_cuda_rc_internal_ops_t internal_ops,
                                       size_t size, uct_iface_h *iface_p)
@@ -186,25 +185,12 @@ ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
         return status;
     }
 
-    iface->ucx = uct_cuda_rc_ucx_of(md->component);
-    if (internal_ops.iface_query_v2 == NULL) {
-        internal_ops.iface_query_v2 = iface->ucx->uct_iface_base_query_v2;
-    }
-    uct_cuda_rc_internal_ops_arrange(&internal_ops, iface->ucx->ops_order,
-                                     &iface->internal_ops);
-
-    iface->super.super.ops = uct_cuda_rc_iface_ops;
-    iface->super.super.ops.iface_is_reachable =
-            iface->ucx->uct_base_iface_is_reachable;
-    iface->super.internal_ops             = &iface->internal_ops;
-    iface->super.md                       = md;
-    iface->super.config.num_alloc_methods = 1;
-    iface->super.config.alloc_methods[0]  = UCT_ALLOC_METHOD_HEAP;
-
+    uct_cuda_rc_base_iface_init(&iface->super, md, worker, params,
+                                &uct_cuda_rc_iface_ops, internal_ops,
+                                &iface->internal_ops);
+    iface->ucx           = uct_cuda_rc_ucx_of(md->component);
     iface->config        = *config;
-    iface->worker        = worker;
     iface->stagings_left = UCT_CUDA_RC_MAX_STAGINGS;
-    iface->progress_id   = UCS_CALLBACKQ_ID_NULL;
     if (UCS_CONFIG_DBL_IS_AUTO(config->bandwidth)) {
         iface->config.bandwidth = uct_cuda_rc_gpu_bandwidth();
     }
@@ -227,7 +213,7 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
     uct_cuda_rc_iface_t *iface;
     ucs_status_t status;
 
-    status = uct_cuda_rc_iface_create(md, worker, config,
+    status = uct_cuda_rc_iface_create(md, worker, params, config,
                                       uct_cuda_rc_iface_internal_ops,
                                       sizeof(*iface), iface_p);
     if (status != UCS_OK) {
@@ -238,12 +224,5 @@ ucs_status_t uct_cuda_rc_iface_open(uct_md_h md, uct_worker_h worker,
     iface               = uct_cuda_rc_iface_of(*iface_p);
     iface->is_under_ucp = !!(params->field_mask &
                              UCT_IFACE_PARAM_FIELD_FEATURES);
-    if (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER) {
-        iface->err_handler = params->err_handler;
-    }
-    if (params->field_mask & UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG) {
-        iface->err_handler_arg = params->err_handler_arg;
-    }
-
     return UCS_OK;
 }

@@ -14,6 +14,7 @@
 /* Allocates `size` zeroed bytes, which begin with a uct_cuda_rc_iface_t. Sets
  * no error handler. */
 ucs_status_t uct_cuda_rc_iface_create(uct_md_h md, uct_worker_h worker,
+                                      const uct_iface_params_t *params,
                                       const uct_iface_config_t *config,
                                       uct_cuda_rc_internal_ops_t internal_ops,
                                       size_t size, uct_iface_h *iface_p);

@@ -65,19 +65,15 @@ static unsigned uct_cuda_rc_progress_failures(uct_cuda_rc_iface_t *iface)
                 &iface->failed_eps, uct_cuda_rc_ep_t, failed_link);
 
         ucs_list_head_init(&ep->failed_link);
-        if (iface->err_handler != NULL) {
-            /* Ignore "unhandled": the operations have reported the error too */
-            (void)iface->err_handler(iface->err_handler_arg, &ep->super,
-                                     ep->status);
-        }
+        uct_cuda_rc_base_iface_report(&ep->super, ep->status);
     }
 
     return count;
 }
 
-static unsigned uct_cuda_rc_progress(void *arg)
+unsigned uct_cuda_rc_iface_progress(uct_iface_h uct_iface)
 {
-    uct_cuda_rc_iface_t *iface = arg;
+    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
     uct_cuda_rc_stream_t *stream;
     unsigned count = 0;
 
@@ -99,35 +95,14 @@ static unsigned uct_cuda_rc_progress(void *arg)
     return count;
 }
 
-unsigned uct_cuda_rc_iface_progress(uct_iface_h iface)
-{
-    return uct_cuda_rc_progress(uct_cuda_rc_iface_of(iface));
-}
-
 void uct_cuda_rc_iface_progress_enable(uct_iface_h uct_iface, unsigned flags)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
 
-    iface->progress_flags |= flags & ~UCT_PROGRESS_THREAD_SAFE;
-    if (iface->progress_flags != 0) {
-        iface->ucx->uct_worker_progress_register_safe(
-                iface->worker, uct_cuda_rc_progress, iface, 0,
-                &iface->progress_id);
-    }
+    iface->ucx->uct_base_iface_progress_enable(uct_iface, flags);
 
     /* UCP arms only active interfaces, and activates one at its first
      * operation. A thread that is asleep already has not armed us, so act as if
      * it had. */
     iface->is_armed = 1;
-}
-
-void uct_cuda_rc_iface_progress_disable(uct_iface_h uct_iface, unsigned flags)
-{
-    uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(uct_iface);
-
-    iface->progress_flags &= ~flags;
-    if (iface->progress_flags == 0) {
-        iface->ucx->uct_worker_progress_unregister_safe(iface->worker,
-                                                        &iface->progress_id);
-    }
 }

@@ -12,8 +12,6 @@ unsigned uct_cuda_rc_iface_progress(uct_iface_h iface);
 
 void uct_cuda_rc_iface_progress_enable(uct_iface_h iface, unsigned flags);
 
-void uct_cuda_rc_iface_progress_disable(uct_iface_h iface, unsigned flags);
-
 /* Completes the operations that the GPU is done with, and counts them */
 unsigned uct_cuda_rc_progress_stream(uct_cuda_rc_iface_t *iface,
                                      uct_cuda_rc_stream_t *stream);

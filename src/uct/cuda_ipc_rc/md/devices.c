@@ -58,12 +58,12 @@ static int uct_cuda_rc_has_rdma_or_gdr_copy(void)
     return result != GLOB_NOMATCH;
 }
 
-static ucs_status_t
-uct_cuda_rc_list_device(uct_md_h md, const char *name, uct_device_type_t type,
-                        struct uct_tl_device_resource **devices_p,
-                        unsigned *count_p)
+static ucs_status_t uct_cuda_rc_list_device(
+        uct_md_h md, int is_enabled, const char *name, uct_device_type_t type,
+        struct uct_tl_device_resource **devices_p, unsigned *count_p)
 {
-    if (uct_cuda_rc_avoids_fabric(
+    if (!is_enabled ||
+        uct_cuda_rc_avoids_fabric(
                 &ucs_derived_of(md, uct_cuda_rc_md_t)->config) ||
         !uct_cuda_rc_has_valid_settings(md)) {
         *devices_p = NULL;
@@ -84,8 +84,8 @@ uct_cuda_rc_query_devices(uct_md_h md,
 {
     /* With the same device name as stock cuda_ipc, UCP keeps the better of the
      * two transports. With another name, it would stripe over both. */
-    return uct_cuda_rc_list_device(md, "cuda", UCT_DEVICE_TYPE_SHM, devices_p,
-                                   count_p);
+    return uct_cuda_rc_list_device(md, 1, "cuda", UCT_DEVICE_TYPE_SHM,
+                                   devices_p, count_p);
 }
 
 ucs_status_t
@@ -93,8 +93,19 @@ uct_cuda_rc_stager_query_devices(uct_md_h md,
                                  struct uct_tl_device_resource **devices_p,
                                  unsigned *count_p)
 {
-    return uct_cuda_rc_list_device(md, "staging", UCT_DEVICE_TYPE_ACC,
+    return uct_cuda_rc_list_device(md, 1, "staging", UCT_DEVICE_TYPE_ACC,
                                    devices_p, count_p);
+}
+
+ucs_status_t
+uct_cuda_rc_am_query_devices(uct_md_h md,
+                             struct uct_tl_device_resource **devices_p,
+                             unsigned *count_p)
+{
+    /* With sm's device name, so that UCP never stripes over both */
+    return uct_cuda_rc_list_device(
+            md, ucs_derived_of(md, uct_cuda_rc_md_t)->config.active_messages,
+            "memory", UCT_DEVICE_TYPE_SHM, devices_p, count_p);
 }
 
 int uct_cuda_rc_stager_is_wanted(uct_md_h md)

@@ -21,6 +21,11 @@ uct_cuda_rc_stager_query_devices(uct_md_h md,
                                  struct uct_tl_device_resource **devices_p,
                                  unsigned *count_p);
 
+ucs_status_t
+uct_cuda_rc_am_query_devices(uct_md_h md,
+                             struct uct_tl_device_resource **devices_p,
+                             unsigned *count_p);
+
 /* If not, its device is offered all the same, but nothing can reach it */
 int uct_cuda_rc_stager_is_wanted(uct_md_h md);
 

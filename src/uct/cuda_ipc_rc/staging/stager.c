@@ -11,8 +11,6 @@
 #include <uct/cuda_ipc_rc/iface/lifecycle.h>
 #include <uct/cuda_ipc_rc/md/devices.h>
 
-#include <string.h>
-
 typedef struct {
     uint8_t version; /* Zero, unlike in a transport interface's address */
     uint32_t iface_id;
@@ -40,9 +38,7 @@ static int uct_cuda_rc_stager_is_at(uct_iface_h iface,
 {
     const uct_cuda_rc_stager_addr_t own = uct_cuda_rc_stager_addr(iface);
 
-    /* Another version's address may be shorter than ours */
-    return (addr != NULL) && (*(const uint8_t *)addr == own.version) &&
-           (memcmp(addr, &own, sizeof(own)) == 0);
+    return uct_cuda_rc_address_equals(addr, &own, sizeof(own));
 }
 
 static int
@@ -105,7 +101,7 @@ ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
     uct_iface_ops_t *ops;
     ucs_status_t status;
 
-    status = uct_cuda_rc_iface_create(md, worker, config,
+    status = uct_cuda_rc_iface_create(md, worker, params, config,
                                       uct_cuda_rc_stager_internal_ops,
                                       sizeof(*stager), iface_p);
     if (status != UCS_OK) {
@@ -124,10 +120,10 @@ ucs_status_t uct_cuda_rc_stager_open(uct_md_h md, uct_worker_h worker,
     ops->iface_get_device_address = (uct_iface_get_device_address_func_t)
             UCT_OP_SUCCEEDS;
 
-    stager                      = uct_cuda_rc_stager_of(*iface_p);
-    stager->super.err_handler   = uct_cuda_rc_stager_handle_failures;
-    stager->super.stagings_left = 1;
-    stager->is_taken            = !uct_cuda_rc_stager_is_wanted(md);
+    stager                          = uct_cuda_rc_stager_of(*iface_p);
+    stager->super.super.err_handler = uct_cuda_rc_stager_handle_failures;
+    stager->super.stagings_left     = 1;
+    stager->is_taken                = !uct_cuda_rc_stager_is_wanted(md);
     ucs_list_head_init(&stager->failed_jobs);
     return UCS_OK;
 }
