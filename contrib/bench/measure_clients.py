@@ -74,6 +74,9 @@ def nixl() -> Rows:
     """Write and read scattered blocks."""
     blocks = _python("clients/nixl_blocks.py --blocks 16384")
     segments = _python("clients/nixl_blocks.py --blocks 2048 --torch")
+    pages = _python(
+        "clients/nixl_blocks.py --blocks 512 --block-size 65536 --threads 4 --rounds 31"
+    )
     by_torch = _python("clients/torch_ipc_blocks.py --blocks 16384")
 
     def cell(*command: str, **variables: str) -> str:
@@ -99,6 +102,9 @@ def nixl() -> Rows:
     stock = cell(*STOCK, *segments, **TUNED, **EXPANDABLE)
     yield ["2,048 blocks in expandable segments, stock", stock, ""]
     yield ["The same under `run`", cell(*RUN, *segments, **EXPANDABLE), ""]
+    stock = cell(*STOCK, *pages, **TUNED, **LISTS)
+    yield ["512 pages of 64 KiB with `num_threads=4`, stock at its best", stock, ""]
+    yield ["The same under `run`", cell(*RUN, *pages), ""]
 
 
 def ucxx() -> Rows:
