@@ -56,18 +56,32 @@ def vllm() -> Rows:
     yield from cells_of(output_within(420, *program))
 
 
+def _stock_rows(part: str) -> tuple[stock_report.Report, list[list[str]]]:
+    """Run a part both ways. Return the report of taking turns, and the table."""
+    turns, mps = both_ways(
+        lambda: _stock_table(f"--parts {part} --repeat 3 --duration 0.1")
+    )
+    return turns, [
+        ["`cuda_ipc` → `cuda_rc`, µs", "Taking turns", "Under MPS"],
+        *(
+            [rows[0].name, *(gain(row.stock_us, row.our_us) for row in rows)]
+            for rows in zip(turns.rows(part), mps.rows(part), strict=True)
+        ),
+    ]
+
+
 def headline() -> Rows:
     """Run ucx_perftest, and draw its figure with a sweep of the sizes."""
-    turns, mps = both_ways(
-        lambda: _stock_table("--parts headline --repeat 3 --duration 0.1")
-    )
+    turns, rows = _stock_rows("headline")
     sweep = _stock_table("--parts sweep --repeat 1 --sizes 64,4k,256k,4m,128m")
     turns.measurements += sweep.measurements
     save_figure(stock_report.make_figure(turns), PAGE.with_name("speed.svg"))
+    yield from rows
 
-    yield ["`cuda_ipc` → `cuda_rc`, µs", "Taking turns", "Under MPS"]
-    for rows in zip(turns.rows("headline"), mps.rows("headline"), strict=True):
-        yield [rows[0].name, *(gain(row.stock_us, row.our_us) for row in rows)]
+
+def errors() -> Rows:
+    """Run ucx_perftest in peer error mode."""
+    yield from _stock_rows("errors")[1]
 
 
 def nixl() -> Rows:
@@ -186,5 +200,5 @@ def torch() -> Rows:
 
 PARTS = {
     part.__name__: part
-    for part in (vllm, nixl, ucxx, mpi, dask, worker, torch, headline)
+    for part in (vllm, nixl, ucxx, mpi, dask, worker, torch, headline, errors)
 }
