@@ -190,6 +190,39 @@ START_TEST(an_arm_lets_the_batch_grow_until_a_flush)
 }
 END_TEST
 
+static void drop(uct_pending_req_t *request, void *unused)
+{
+}
+
+/* A request is queued every microsecond. An arm that sees a burst adds no
+ * callback. */
+START_TEST(pending_requests_prolong_a_burst_for_a_while)
+{
+    static uct_pending_req_t
+            requests[2 * UCT_CUDA_RC_BURST_PENDING_TIME / UCX_CUDA_USEC];
+    const size_t count = TEST_ARRAY_SIZE(requests) / ((_i == 0) ? 4 : 1);
+    struct timespec time;
+    test_gate_t gate;
+
+    rc_hold(rc.ep, &gate);
+    time = (struct timespec){.tv_sec = (ucx_cuda_now() / UCX_CUDA_SEC) + 1};
+    frozen_time = &time;
+    while (rc_put_at(rc.ep, 0, LENGTH, NULL) == UCS_INPROGRESS) {
+    }
+    for (size_t i = 0; i < count; ++i) {
+        time.tv_nsec += UCX_CUDA_USEC;
+        UCS_CHECK(uct_ep_pending_add(rc.ep, &requests[i], 0));
+    }
+    frozen_time = NULL;
+
+    on_another_thread(arm_at, &time);
+    ck_assert_uint_eq(test_rc_counter("callbacks_armed"), _i);
+    uct_ep_pending_purge(rc.ep, drop, NULL);
+    test_gate_cleanup(&gate);
+    rc_node_flush(&rc.node);
+}
+END_TEST
+
 START_TEST(batches_are_large_behind_a_long_backlog)
 {
     const size_t large = UCX_CUDA_COPY_MAX_LARGE_SEGS;
@@ -224,6 +257,8 @@ int main(void)
     tcase_add_test(clock, a_burst_outlasts_a_short_pause_only);
     tcase_add_test(clock, trials_grow_rare_until_a_pause_or_a_burst);
     tcase_add_loop_test(iface, an_arm_lets_the_batch_grow_until_a_flush, 0, 2);
+    tcase_add_loop_test(iface, pending_requests_prolong_a_burst_for_a_while, 0,
+                        2);
     tcase_add_test(iface, batches_are_large_behind_a_long_backlog);
     return test_run_suite(suite);
 }

@@ -27,6 +27,10 @@
 #define UCT_CUDA_RC_BURST_MAX_TRIAL_INTERVAL 64u
 #define UCT_CUDA_RC_BURST_IDLE_TIME          UCX_CUDA_MSEC
 
+/* Pending requests prolong a burst for at most this long, as only progress can
+ * make room for them */
+#define UCT_CUDA_RC_BURST_PENDING_TIME (4 * UCX_CUDA_MSEC)
+
 typedef struct {
     uint64_t until; /* When the burst expires, or zero if there is none */
     pthread_t poster;
@@ -34,6 +38,7 @@ typedef struct {
     uint64_t since;
     uint32_t last_trial; /* The `posted` count then */
     uint32_t trial_interval;
+    uint32_t num_pending; /* Counts the requests that bursts have queued */
 } uct_cuda_rc_burst_t;
 
 /* Called with the stream's `posted` count: on the first copy of each batch, and
@@ -80,6 +85,18 @@ static inline int uct_cuda_rc_burst_take_trial(uct_cuda_rc_burst_t *burst,
     burst->trial_interval = ucs_min(2 * burst->trial_interval,
                                     UCT_CUDA_RC_BURST_MAX_TRIAL_INTERVAL);
     return 1;
+}
+
+/* Called for each request that joins a pending queue. The poster usually goes
+ * on to send these itself, which costs less than if two threads take turns. */
+static inline void uct_cuda_rc_burst_prolong(uct_cuda_rc_burst_t *burst)
+{
+    if ((burst->until != 0) &&
+        (++burst->num_pending % UCT_CUDA_RC_BURST_LENGTH == 0) &&
+        uct_cuda_rc_burst_is_poster(burst)) {
+        burst->until = ucs_min(ucx_cuda_now() + UCT_CUDA_RC_BURST_TIME,
+                               burst->since + UCT_CUDA_RC_BURST_PENDING_TIME);
+    }
 }
 
 /* Called when the poster begins to wait for its operations */

@@ -118,9 +118,8 @@ ucs_status_t uct_cuda_rc_ep_pending_add(uct_ep_h uct_ep, uct_pending_req_t *req,
         return UCS_ERR_BUSY;
     }
 
-    /* Only progress makes room, so stop keeping it off the stream */
     if (ep->stream != NULL) {
-        uct_cuda_rc_burst_end(&ep->stream->burst);
+        uct_cuda_rc_burst_prolong(&ep->stream->burst);
     }
 
     pending->epoch = iface->epoch;
