@@ -167,7 +167,7 @@ test_asan() { run_tests asan; }
 # Only the suites in which threads share our state, the longest first.
 tsan_suites="staging/test_stager import/test_kill staging/test_staged_messages"
 tsan_suites+=" import/test_reuse export/test_allocators import/test_mapping"
-tsan_suites+=" iface/test_wakeup copy/test_burst"
+tsan_suites+=" iface/test_wakeup copy/test_burst loader/test_yield am/test_kills"
 
 provide_tsan() { provide_toolchain; }
 

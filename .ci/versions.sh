@@ -4,9 +4,9 @@
 
 # One light build, with the oldest UCX and CUDA, runs on each UCX.
 version_suites="abi/test_module iface/test_over_ucp staging/test_staged_messages"
-version_suites+=" copy/test_host_memory iface/test_direct am/test_lanes"
+version_suites+=" copy/test_host_memory iface/test_direct am/test_lanes loader/test_yield"
 version_programs="$version_suites abi/list_components abi/open_libraries"
-version_programs+=" loader/print_settings"
+version_programs+=" loader/print_settings iface/test_lists"
 other_ucx=$root/build/ci/ucx
 
 # One for each UCX that NIXL has bundled: 1.20, an early 1.21, 1.21, 1.22 and 1.23.
@@ -95,10 +95,12 @@ test_versions()
     test_on_ucx "conda's 1.19" "$other_ucx/conda-1.19/lib"
     test_on_ucx "the wheel of 1.20" "$other_ucx/wheel-1.20/libucx/lib"
     test_on_ucx "conda's 1.22" "$other_ucx/conda-1.22/lib"
-    scripts=
 
     # NIXL's InfiniBand modules crash at exit beside the libibverbs that Open MPI brings.
     local -x UCX_MODULES=^ib,rdmacm
+
+    # Only this UCX has the attributes of the scatter-gather get.
+    scripts=iface/test_lists
     with_ucx_of_nixl "$nixl_version" test_on_ucx
     for version in "${nixl_versions[@]}"; do
         test_nixl "$version"

@@ -122,7 +122,8 @@ ucs_config_field_t uct_cuda_rc_iface_config_table[] = {
          UCT_CUDA_RC_CONFIG_TYPE_COUNT},
 
         {"BATCH_SIZE", "64",
-         "Batched copies at which a kernel is launched (1 to 128).",
+         "Batched copies at which a kernel is launched (1 to 128). Lists, and\n"
+         "copies behind 1024 outstanding ones, take batches of up to 1024.",
          UCT_CUDA_RC_IFACE_FIELD(batch_size), UCT_CUDA_RC_CONFIG_TYPE_COUNT},
 
         {"GRAPH_AFTER", "32",
