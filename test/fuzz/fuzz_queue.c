@@ -61,11 +61,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         FUZZ_REQUIRE(queue != NULL);
     }
 
-    /* A sender that trusts a receiver's tail has room for its longest record */
-    FUZZ_REQUIRE(!uct_cuda_rc_queue_has_room(head, tail) ||
-                 (fuzz_range_end(head - tail, 8 + UCT_CUDA_RC_AM_MAX_LENGTH) <=
-                  UCT_CUDA_RC_QUEUE_SIZE));
-
     while ((tail != head) && (size > 0)) {
         tail = check_record(head, tail, take(&data, &size, 8));
     }

@@ -38,12 +38,15 @@ libuct_cudarc_la_SOURCES = \
 	am/address.c am/address.h \
 	am/conn.c am/conn.h \
 	am/ep.c am/ep.h \
+	am/flush.c am/flush.h \
 	am/iface.c am/iface.h \
+	am/pending.c am/pending.h \
 	am/progress.c am/progress.h \
 	am/queue.h \
 	am/receive.c am/receive.h \
 	am/send.c am/send.h \
 	am/types.h \
+	am/window.h \
 	base/counters.c base/counters.h \
 	base/identity.c base/identity.h \
 	base/key.c base/key.h \

@@ -269,8 +269,41 @@ START_TEST(a_full_queue_pends_and_nothing_overtakes)
         receive(0, stream.num_sent);
     }
     ck_assert_uint_eq(first.num_left, 0);
+    receive(0, stream.num_sent);
     UCS_CHECK(uct_ep_flush(stream.ep, 0, NULL));
     UCS_CHECK(uct_iface_flush(sender.iface, 0, NULL));
+}
+END_TEST
+
+START_TEST(a_flush_ends_once_the_peer_has_handled_its_messages_or_cannot)
+{
+    rc_completion_t comp;
+
+    rc_completion_init(&comp, 1);
+    UCS_CHECK(send_next(&stream));
+    UCS_EXPECT(uct_ep_flush(stream.ep, 0, &comp.uct), UCS_INPROGRESS);
+    UCS_EXPECT(uct_iface_flush(sender.iface, 0, NULL), UCS_INPROGRESS);
+    fall_asleep(&sender);
+    ck_assert_uint_eq(comp.num_calls, 0);
+
+    if (_i == 0) {
+        /* Later messages, and the peer's end, do not matter */
+        receive(0, 1);
+        ck_assert(rc_node_is_woken(&sender, 0));
+        fill(&stream);
+        rc_node_close_iface(&receiver);
+        UCS_CHECK(rc_node_wait(&sender, &comp));
+    } else if (_i == 1) {
+        rc_node_close_iface(&receiver);
+        UCS_EXPECT(rc_node_wait(&sender, &comp), UCS_ERR_CONNECTION_RESET);
+    } else {
+        UCS_CHECK(uct_ep_flush(stream.ep, UCT_FLUSH_FLAG_CANCEL, NULL));
+        UCS_EXPECT(comp.uct.status, UCS_ERR_CANCELED);
+    }
+
+    rc_node_flush(&sender);
+    rc_node_close(&receiver);
+    open_node(&receiver);
 }
 END_TEST
 
@@ -330,7 +363,30 @@ START_TEST(a_message_wakes_a_sleeper_whoever_else_progresses)
     rc_node_progress_a_while(&receiver);
     UCS_CHECK(send_next(&stream));
     ck_assert(rc_node_is_woken(&receiver, 0));
+
+    /* Nor does that thread's arm take the wake-up for good */
     UCS_EXPECT(arm(&receiver), UCS_ERR_BUSY);
+    receive(0, stream.num_sent);
+    UCS_CHECK(send_next(&stream));
+    ck_assert(rc_node_is_woken(&receiver, 0));
+}
+END_TEST
+
+/* UCP then relies on the descriptor alone */
+START_TEST(an_interface_without_progress_arms_and_stays_readable)
+{
+    uct_iface_progress_disable(receiver.iface,
+                               UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+    for (int i = 0; i < 2; ++i) {
+        UCS_CHECK(send_next(&stream));
+        UCS_CHECK(arm(&receiver));
+        ck_assert(rc_node_is_woken(&receiver, 0));
+        ck_assert_uint_gt(uct_iface_progress(receiver.iface), 0);
+        fall_asleep(&receiver);
+    }
+
+    ck_assert_uint_eq(num_received[0], 2);
+    uct_iface_progress_enable(receiver.iface, UCT_PROGRESS_RECV);
 }
 END_TEST
 
@@ -429,13 +485,17 @@ START_TEST(a_connection_waits_while_the_kernel_takes_no_more)
 }
 END_TEST
 
+/* With none free, or with one for the socket and none for the queue */
 START_TEST(messages_wait_until_the_receiver_has_descriptors)
 {
+    const int first_free = dup(STDERR_FILENO);
     struct rlimit usual;
 
+    close(first_free);
     UCS_CHECK(send_next(&stream));
     ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
-    (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){1, usual.rlim_max});
+    (void)setrlimit(RLIMIT_NOFILE,
+                    &(struct rlimit){first_free + _i, usual.rlim_max});
     rc_node_progress_a_while(&receiver);
     (void)setrlimit(RLIMIT_NOFILE, &usual);
     test_log_expect("ulimit -n");
@@ -620,6 +680,10 @@ int main(void)
     tcase_add_test(one, messages_of_many_senders_arrive_whole_and_in_order);
     tcase_add_test(one, a_message_past_the_limits_is_refused);
     tcase_add_test(one, a_full_queue_pends_and_nothing_overtakes);
+    tcase_add_loop_test(
+            one, a_flush_ends_once_the_peer_has_handled_its_messages_or_cannot,
+            0, 3);
+    tcase_add_test(one, an_interface_without_progress_arms_and_stays_readable);
     tcase_add_test(one, a_pending_request_may_destroy_its_endpoint);
     tcase_add_test(one, a_sender_makes_no_system_call_while_the_receiver_polls);
     tcase_add_test(one, a_message_wakes_a_sleeper_whoever_else_progresses);
@@ -628,7 +692,8 @@ int main(void)
     tcase_add_test(one, a_sender_without_the_secret_stays_out);
     tcase_add_loop_test(one, a_damaged_queue_ends_only_its_own_endpoint, 0, 3);
     tcase_add_test(one, a_connection_waits_while_the_kernel_takes_no_more);
-    tcase_add_test(one, messages_wait_until_the_receiver_has_descriptors);
+    tcase_add_loop_test(one, messages_wait_until_the_receiver_has_descriptors,
+                        0, 2);
     tcase_add_test(one, a_peer_that_is_gone_already_reaches_the_error_handler);
     tcase_add_test(two, a_sender_that_stops_in_a_send_holds_up_no_other);
     tcase_add_test(two,

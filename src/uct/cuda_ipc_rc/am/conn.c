@@ -61,12 +61,14 @@ void uct_cuda_rc_am_conn_wake(const uct_cuda_rc_am_conn_t *conn)
     (void)uct_cuda_rc_socket_send(conn->fd, &message, UCT_CUDA_RC_NO_FD);
 }
 
-int uct_cuda_rc_am_conn_drain(const uct_cuda_rc_am_conn_t *conn)
+void uct_cuda_rc_am_conn_drain(const uct_cuda_rc_am_conn_t *conn)
 {
     uct_cuda_rc_message_t message;
     const ucs_status_t status = uct_cuda_rc_socket_recv(conn->fd, &message,
                                                         NULL);
 
-    return (status == UCS_INPROGRESS) ||
-           ((status == UCS_OK) && (message.type == UCT_CUDA_RC_MESSAGE_WAKE));
+    if (UCS_STATUS_IS_ERR(status) ||
+        ((status == UCS_OK) && (message.type != UCT_CUDA_RC_MESSAGE_WAKE))) {
+        uct_cuda_rc_am_conn_break(conn);
+    }
 }

@@ -30,7 +30,7 @@ void uct_cuda_rc_am_conn_cleanup(uct_cuda_rc_am_iface_t *iface,
 /* Makes the other end's descriptor readable until it next arms */
 void uct_cuda_rc_am_conn_wake(const uct_cuda_rc_am_conn_t *conn);
 
-/* Reads one wake-up. Returns 0 if the other end has sent anything else. */
-int uct_cuda_rc_am_conn_drain(const uct_cuda_rc_am_conn_t *conn);
+/* Reads one wake-up */
+void uct_cuda_rc_am_conn_drain(const uct_cuda_rc_am_conn_t *conn);
 
 #endif

@@ -5,7 +5,8 @@
 
 #include "ep.h"
 #include "conn.h"
-#include "send.h"
+#include "flush.h"
+#include "pending.h"
 
 #include <common/clock.h>
 #include <common/shared_memory.h>
@@ -33,7 +34,8 @@ static ucs_status_t uct_cuda_rc_am_ep_offer_queue(uct_cuda_rc_am_ep_t *ep)
         return UCS_ERR_NO_MEMORY;
     }
 
-    /* One thread of the peer may be asleep while another takes the queue */
+    /* The peer may be asleep, and sets it again only for a wake-up that it
+     * reads */
     conn->queue->wants_message = 1;
     uct_cuda_rc_message_init(&message, UCT_CUDA_RC_MESSAGE_QUEUE);
     message.number = ep->peer.secret;
@@ -121,6 +123,7 @@ ucs_status_t uct_cuda_rc_am_ep_create(const uct_ep_params_t *params,
     memcpy(&ep->peer, peer.iface_addr, sizeof(ep->peer));
     ucs_list_head_init(&ep->pending);
     ucs_list_head_init(&ep->waiting_link);
+    ucs_list_head_init(&ep->unflushed_link);
     ucs_list_head_init(&ep->failed_link);
 
     /* Also for a peer that is gone, so that the error handler tells of it */
@@ -139,7 +142,9 @@ void uct_cuda_rc_am_ep_destroy(uct_ep_h uct_ep)
     uct_cuda_rc_am_iface_t *iface = uct_cuda_rc_am_iface_of(uct_ep->iface);
     uct_cuda_rc_am_ep_t *ep       = uct_cuda_rc_am_ep_of(uct_ep);
 
+    ep->status = UCS_ERR_CANCELED;
     uct_cuda_rc_am_pending_purge(uct_ep, NULL, NULL);
+    uct_cuda_rc_am_flushes_cancel(ep);
     if (iface->dispatch_ep == ep) {
         iface->dispatch_ep = NULL;
     }

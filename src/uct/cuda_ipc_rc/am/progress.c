@@ -6,8 +6,9 @@
 #include "progress.h"
 #include "conn.h"
 #include "ep.h"
+#include "flush.h"
+#include "pending.h"
 #include "receive.h"
-#include "send.h"
 
 #include <common/clock.h>
 
@@ -85,6 +86,9 @@ unsigned uct_cuda_rc_am_progress(uct_iface_h uct_iface)
     }
 
     count += uct_cuda_rc_am_senders_deliver(iface, now);
+    if (!ucs_list_is_empty(&iface->flushes)) {
+        count += uct_cuda_rc_am_flushes_progress(iface);
+    }
     count += uct_cuda_rc_am_eps_report(iface);
     if (!ucs_list_is_empty(&iface->waiting_eps)) {
         count += uct_cuda_rc_am_pending_dispatch(iface);
@@ -100,40 +104,70 @@ ucs_status_t uct_cuda_rc_am_event_fd_get(uct_iface_h iface, int *fd_p)
     return UCS_OK;
 }
 
-/* Returns 0 if the sockets have more than wake-ups, which is for progress */
+static uct_cuda_rc_am_ep_t *
+uct_cuda_rc_am_woken_ep(const struct epoll_event *event)
+{
+    uct_cuda_rc_am_conn_t *conn = event->data.ptr;
+
+    return (uct_cuda_rc_am_is_wakeup(event) && conn->is_ep) ?
+                   ucs_container_of(conn, uct_cuda_rc_am_ep_t, conn) :
+                   NULL;
+}
+
+/* Reads a wake-up only once its work is done and the next has been asked for.
+ * So the descriptor is readable as long as there is work, whoever has armed.
+ * Returns whether there is none. */
 static int uct_cuda_rc_am_drain_sockets(uct_cuda_rc_am_iface_t *iface)
 {
     struct epoll_event events[UCT_CUDA_RC_AM_MAX_EVENTS];
     const int num_events = epoll_wait(iface->epoll_fd, events,
                                       UCT_CUDA_RC_AM_MAX_EVENTS, 0);
-    int is_quiet         = (num_events < UCT_CUDA_RC_AM_MAX_EVENTS);
+    int is_idle          = (num_events < UCT_CUDA_RC_AM_MAX_EVENTS);
+    uct_cuda_rc_am_ep_t *ep;
+    int eps_wait;
 
     for (int i = 0; i < num_events; ++i) {
-        const uct_cuda_rc_am_conn_t *conn = events[i].data.ptr;
+        uct_cuda_rc_am_conn_t *conn = events[i].data.ptr;
 
         if (!uct_cuda_rc_am_is_wakeup(&events[i])) {
-            is_quiet = 0;
-        } else if (!uct_cuda_rc_am_conn_drain(conn)) {
-            uct_cuda_rc_am_conn_break(conn);
-            is_quiet = 0;
+            iface->next_check = 0;
+            is_idle           = 0;
+        } else if (conn->is_ep) {
+            uct_cuda_rc_am_woken_ep(&events[i])->has_asked = 0;
+        } else if (uct_cuda_rc_am_sender_await(ucs_container_of(
+                           conn, uct_cuda_rc_am_sender_t, conn))) {
+            uct_cuda_rc_am_conn_drain(conn);
+        } else {
+            iface->next_sweep = 0;
+            is_idle           = 0;
         }
     }
 
-    if (!is_quiet) {
-        iface->next_check = 0;
+    eps_wait = uct_cuda_rc_am_pending_await(iface) &&
+               uct_cuda_rc_am_flushes_await(iface);
+    for (int i = 0; i < num_events; ++i) {
+        if ((ep = uct_cuda_rc_am_woken_ep(&events[i])) == NULL) {
+            continue;
+        }
+        if (eps_wait) {
+            uct_cuda_rc_am_conn_drain(&ep->conn);
+        } else {
+            ep->has_asked = 1;
+        }
     }
-    return is_quiet;
+
+    return is_idle && eps_wait;
 }
 
+/* Arms for all events, whichever are asked for, as they share the sockets */
 ucs_status_t uct_cuda_rc_am_event_arm(uct_iface_h uct_iface, unsigned events)
 {
     uct_cuda_rc_am_iface_t *iface = uct_cuda_rc_am_iface_of(uct_iface);
 
-    /* Both kinds, whatever was asked, as draining may take another's wake-up */
-    const int is_quiet   = uct_cuda_rc_am_drain_sockets(iface);
-    const int is_blocked = uct_cuda_rc_am_pending_arm(iface);
-
-    return (uct_cuda_rc_am_senders_arm(iface) && is_blocked && is_quiet) ?
+    /* After UCS_ERR_BUSY from an interface that it does not progress, UCP would
+     * stop watching the descriptor and let the program sleep */
+    return (uct_cuda_rc_am_drain_sockets(iface) ||
+            (iface->super.progress_flags == 0)) ?
                    UCS_OK :
                    UCS_ERR_BUSY;
 }

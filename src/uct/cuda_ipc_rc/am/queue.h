@@ -30,13 +30,19 @@
 #define UCT_CUDA_RC_MAX_RECORD_SIZE \
     UCT_CUDA_RC_RECORD_SIZE(UCT_CUDA_RC_AM_MAX_LENGTH)
 
+/* A send needs room for the longest, as a packing callback tells the length
+ * only afterwards */
+#define UCT_CUDA_RC_QUEUE_MAX_FILL \
+    (UCT_CUDA_RC_QUEUE_SIZE - UCT_CUDA_RC_MAX_RECORD_SIZE)
+
 typedef struct {
     /* Bytes ever written, and ever consumed */
     _Alignas(UCT_CUDA_RC_QUEUE_LINE) _Atomic uint64_t head;
     _Alignas(UCT_CUDA_RC_QUEUE_LINE) _Atomic uint64_t tail;
 
     /* A side that may sleep sets its flag and then reads the other's position,
-     * which the other moves before it reads the flag. So one sees the other. */
+     * which the other moves before it reads the flag. So one sees the other.
+     * The other clears the flag, and sends a wake-up. */
     _Alignas(UCT_CUDA_RC_QUEUE_LINE) _Atomic uint32_t wants_message;
     _Atomic uint32_t wants_room;
 
@@ -68,13 +74,6 @@ static inline void *uct_cuda_rc_queue_payload(uct_cuda_rc_queue_t *queue,
 static inline int uct_cuda_rc_queue_is_sound(uint64_t head, uint64_t tail)
 {
     return (head - tail) <= UCT_CUDA_RC_QUEUE_SIZE;
-}
-
-/* For a record of any length, which a packing callback tells only afterwards */
-static inline int uct_cuda_rc_queue_has_room(uint64_t head, uint64_t tail)
-{
-    return (head - tail) <=
-           (UCT_CUDA_RC_QUEUE_SIZE - UCT_CUDA_RC_MAX_RECORD_SIZE);
 }
 
 /* Publishes the payload that has been written at `head`. Returns the new head.

@@ -25,6 +25,54 @@ static void uct_cuda_rc_am_sender_free(uct_cuda_rc_am_iface_t *iface,
     free(sender);
 }
 
+static void uct_cuda_rc_am_report_no_descriptor(uct_cuda_rc_am_iface_t *iface)
+{
+    if (!iface->lacks_descriptors) {
+        iface->lacks_descriptors = 1;
+        ucs_error("a peer's messages wait until cuda_rc can open a descriptor "
+                  "for them; see \"ulimit -n\"");
+    }
+}
+
+/* Reads the handshake, if that has come. It peeks first, since the kernel drops
+ * a descriptor that finds no room, and the sender's messages with it. */
+static void uct_cuda_rc_am_sender_greet(uct_cuda_rc_am_iface_t *iface,
+                                        uct_cuda_rc_am_sender_t *sender)
+{
+    uct_cuda_rc_am_conn_t *conn = &sender->conn;
+    int fd                      = UCT_CUDA_RC_NO_FD;
+    uct_cuda_rc_message_t message;
+    ucs_status_t status;
+
+    status = uct_cuda_rc_socket_peek(conn->fd, &message, &fd);
+    if (status == UCS_ERR_EXCEEDS_LIMIT) {
+        uct_cuda_rc_am_report_no_descriptor(iface);
+        return;
+    }
+    if (status == UCS_INPROGRESS) {
+        return;
+    }
+
+    if ((status != UCS_OK) || (message.type != UCT_CUDA_RC_MESSAGE_QUEUE) ||
+        (message.number != iface->address.secret)) {
+        ucs_debug("refusing a connection that lacks this worker's address");
+    } else if ((conn->queue = ucx_cuda_shared_map(fd, sizeof(*conn->queue))) ==
+               NULL) {
+        ucs_error("cuda_rc cannot map a peer's queue: %m");
+    }
+
+    if (fd != UCT_CUDA_RC_NO_FD) {
+        close(fd);
+    }
+    if ((conn->queue == NULL) ||
+        (uct_cuda_rc_socket_recv(conn->fd, &message, NULL) != UCS_OK)) {
+        uct_cuda_rc_am_sender_free(iface, sender);
+    } else {
+        iface->lacks_descriptors = 0;
+        uct_cuda_rc_am_list_move(&iface->active_senders, &sender->link);
+    }
+}
+
 void uct_cuda_rc_am_senders_accept(uct_cuda_rc_am_iface_t *iface)
 {
     uct_cuda_rc_am_sender_t *sender;
@@ -42,55 +90,22 @@ void uct_cuda_rc_am_senders_accept(uct_cuda_rc_am_iface_t *iface)
 
         sender->conn.fd = fd;
         ucs_list_add_tail(&iface->new_senders, &sender->link);
-        if (uct_cuda_rc_am_watch(iface, &sender->conn.fd, &sender->conn) !=
+        if (uct_cuda_rc_am_watch(iface, &sender->conn.fd, &sender->conn) ==
             UCS_OK) {
+            uct_cuda_rc_am_sender_greet(iface, sender);
+        } else {
             uct_cuda_rc_am_sender_free(iface, sender);
         }
     }
 
-    if ((status == UCS_ERR_IO_ERROR) && !iface->cannot_accept) {
-        ucs_error("a peer's messages wait until cuda_rc can open a socket for "
-                  "them; see \"ulimit -n\"");
+    if (status == UCS_ERR_IO_ERROR) {
+        uct_cuda_rc_am_report_no_descriptor(iface);
     }
-    iface->cannot_accept = (status == UCS_ERR_IO_ERROR);
-}
-
-/* UCS_INPROGRESS until the handshake has come */
-static ucs_status_t uct_cuda_rc_am_sender_greet(uct_cuda_rc_am_iface_t *iface,
-                                                uct_cuda_rc_am_conn_t *conn)
-{
-    uct_cuda_rc_message_t message;
-    ucs_status_t status;
-    int fd;
-
-    status = uct_cuda_rc_socket_recv(conn->fd, &message, &fd);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    if ((message.type != UCT_CUDA_RC_MESSAGE_QUEUE) ||
-        (message.number != iface->address.secret)) {
-        ucs_diag("refusing a sender that lacks this worker's address");
-    } else if (fd == UCT_CUDA_RC_NO_FD) {
-        ucs_error("cuda_rc drops a peer, for lack of a descriptor for its "
-                  "queue; see \"ulimit -n\"");
-    } else {
-        conn->queue = ucx_cuda_shared_map(fd, sizeof(*conn->queue));
-        if (conn->queue == NULL) {
-            ucs_error("cuda_rc cannot map a peer's queue: %m");
-        }
-    }
-
-    if (fd != UCT_CUDA_RC_NO_FD) {
-        close(fd);
-    }
-    return (conn->queue != NULL) ? UCS_OK : UCS_ERR_REJECTED;
 }
 
 void uct_cuda_rc_am_senders_check(uct_cuda_rc_am_iface_t *iface)
 {
     uct_cuda_rc_am_sender_t *sender, *next;
-    ucs_status_t status;
 
     ucs_list_for_each_safe (sender, next, &iface->active_senders, link) {
         if ((sender->tail == sender->checked_tail) &&
@@ -101,12 +116,7 @@ void uct_cuda_rc_am_senders_check(uct_cuda_rc_am_iface_t *iface)
     }
 
     ucs_list_for_each_safe (sender, next, &iface->new_senders, link) {
-        status = uct_cuda_rc_am_sender_greet(iface, &sender->conn);
-        if (status == UCS_OK) {
-            uct_cuda_rc_am_list_move(&iface->active_senders, &sender->link);
-        } else if (status != UCS_INPROGRESS) {
-            uct_cuda_rc_am_sender_free(iface, sender);
-        }
+        uct_cuda_rc_am_sender_greet(iface, sender);
     }
 
     iface->next_sweep = 0;
@@ -209,30 +219,15 @@ unsigned uct_cuda_rc_am_senders_deliver(uct_cuda_rc_am_iface_t *iface,
     return count;
 }
 
-static int uct_cuda_rc_am_list_arm(const ucs_list_link_t *senders)
+int uct_cuda_rc_am_sender_await(const uct_cuda_rc_am_sender_t *sender)
 {
-    const uct_cuda_rc_am_sender_t *sender;
-
-    ucs_list_for_each (sender, senders, link) {
-        /* Look first too, to spare a sender that is under way its signal */
-        if (!uct_cuda_rc_am_sender_has_sent(sender) &&
-            !sender->conn.queue->wants_message) {
-            sender->conn.queue->wants_message = 1;
-        }
-        if (uct_cuda_rc_am_sender_has_sent(sender)) {
-            return 0;
-        }
+    /* Look first too, to spare a sender that is under way another wake-up */
+    if (uct_cuda_rc_am_sender_has_sent(sender)) {
+        return 0;
     }
 
-    return 1;
-}
-
-int uct_cuda_rc_am_senders_arm(uct_cuda_rc_am_iface_t *iface)
-{
-    /* The progress call that follows must find the message */
-    iface->next_sweep = 0;
-    return uct_cuda_rc_am_list_arm(&iface->active_senders) &&
-           uct_cuda_rc_am_list_arm(&iface->idle_senders);
+    sender->conn.queue->wants_message = 1;
+    return !uct_cuda_rc_am_sender_has_sent(sender);
 }
 
 void uct_cuda_rc_am_senders_cleanup(uct_cuda_rc_am_iface_t *iface)

@@ -26,8 +26,8 @@ void uct_cuda_rc_am_sender_hang_up(uct_cuda_rc_am_iface_t *iface,
 unsigned uct_cuda_rc_am_senders_deliver(uct_cuda_rc_am_iface_t *iface,
                                         uint64_t now);
 
-/* Asks each sender for a wake-up. Returns 0 if a message has arrived. */
-int uct_cuda_rc_am_senders_arm(uct_cuda_rc_am_iface_t *iface);
+/* Whether its queue is empty. A wake-up then follows its next message. */
+int uct_cuda_rc_am_sender_await(const uct_cuda_rc_am_sender_t *sender);
 
 void uct_cuda_rc_am_senders_cleanup(uct_cuda_rc_am_iface_t *iface);
 

@@ -24,10 +24,13 @@ typedef struct {
     uint64_t tail; /* As last read */
     ucs_status_t status;
     uct_cuda_rc_am_addr_t peer;
-    uint64_t arm_number; /* Of the last arm for which it asked for room */
+    int has_asked; /* Its flag is set, or the wake-up for that is unread */
     ucs_list_link_t pending;
-    ucs_list_link_t waiting_link; /* These two are linked to themselves, */
-    ucs_list_link_t failed_link;  /* unless they are in the interface's list */
+
+    /* Linked to themselves, unless they are in the interface's lists */
+    ucs_list_link_t waiting_link;
+    ucs_list_link_t unflushed_link;
+    ucs_list_link_t failed_link;
 } uct_cuda_rc_am_ep_t;
 
 /* The receiving end of some endpoint's queue */
@@ -48,17 +51,19 @@ typedef struct {
     int listener;
     int epoll_fd; /* Has all the sockets, and is what a sleeper polls */
     int is_in_progress;
-    int cannot_accept; /* Has logged why */
-    uint64_t num_arms;
-    uint64_t next_check; /* Of the sockets */
-    uint64_t next_sweep; /* Of the idle senders */
+    int lacks_descriptors; /* And has logged that */
+    uint64_t next_check;   /* Of the sockets */
+    uint64_t next_sweep;   /* Of the idle senders */
 
     ucs_list_link_t new_senders; /* Before their handshake */
     ucs_list_link_t active_senders;
     ucs_list_link_t idle_senders;
 
     ucs_list_link_t waiting_eps; /* Those with pending requests */
-    ucs_list_link_t failed_eps;  /* Those whose error handler is yet to run */
+    ucs_list_link_t
+            unflushed_eps; /* Those that have sent since its last flush */
+    ucs_list_link_t flushes;
+    ucs_list_link_t failed_eps; /* Those whose error handler is yet to run */
     uct_cuda_rc_am_ep_t
             *dispatch_ep; /* Whose pending request is being called */
     int may_send;         /* That request may send once, ahead of the others */

@@ -202,8 +202,9 @@ ucs_status_t uct_cuda_rc_socket_send(int fd,
                    UCS_OK;
 }
 
-ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
-                                     int *passed_fd_p)
+static ucs_status_t uct_cuda_rc_socket_read(int fd, int flags,
+                                            uct_cuda_rc_message_t *message,
+                                            int *passed_fd_p)
 {
     struct iovec iov              = {message, sizeof(*message)};
     ucx_cuda_fd_control_t control = {.room = {0}};
@@ -214,13 +215,18 @@ ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
                             .msg_controllen = (passed_fd_p != NULL) ?
                                                       CMSG_LEN(sizeof(int)) :
                                                       0};
-    const ssize_t length = recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
+    const ssize_t length = recvmsg(fd, &header, flags | MSG_CMSG_CLOEXEC);
     const int passed_fd  = ucx_cuda_socket_passed_fd(&control);
     const char *flaw;
 
     if (length <= 0) {
         return (length < 0) ? uct_cuda_rc_socket_failure("recvmsg") :
                               UCS_ERR_CONNECTION_RESET;
+    }
+
+    if ((flags & MSG_PEEK) && (header.msg_flags & MSG_CTRUNC) &&
+        (passed_fd == UCT_CUDA_RC_NO_FD)) {
+        return UCS_ERR_EXCEEDS_LIMIT;
     }
 
     flaw = (header.msg_flags & MSG_TRUNC) ?
@@ -238,4 +244,16 @@ ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
         *passed_fd_p = passed_fd;
     }
     return UCS_OK;
+}
+
+ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
+                                     int *passed_fd_p)
+{
+    return uct_cuda_rc_socket_read(fd, 0, message, passed_fd_p);
+}
+
+ucs_status_t uct_cuda_rc_socket_peek(int fd, uct_cuda_rc_message_t *message,
+                                     int *passed_fd_p)
+{
+    return uct_cuda_rc_socket_read(fd, MSG_PEEK, message, passed_fd_p);
 }

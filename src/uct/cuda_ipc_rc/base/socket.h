@@ -42,4 +42,9 @@ ucs_status_t uct_cuda_rc_socket_send(int fd,
 ucs_status_t uct_cuda_rc_socket_recv(int fd, uct_cuda_rc_message_t *message,
                                      int *passed_fd_p);
 
+/* The same, but it leaves the message in the socket. UCS_ERR_EXCEEDS_LIMIT if
+ * this process has no room for a copy of its descriptor. */
+ucs_status_t uct_cuda_rc_socket_peek(int fd, uct_cuda_rc_message_t *message,
+                                     int *passed_fd_p);
+
 #endif
