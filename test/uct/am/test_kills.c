@@ -256,7 +256,8 @@ static void *run_lane(void *lane_p)
 {
     lane_t *lane = lane_p;
 
-    while ((lane->round = ++num_rounds_started) <= rounds_wanted()) {
+    for (uint32_t round; (round = ++num_rounds_started) <= rounds_wanted();) {
+        lane->round = round;
         run_round(lane);
     }
     return NULL;

@@ -120,7 +120,7 @@ ucs_status_t uct_cuda_rc_am_ep_create(const uct_ep_params_t *params,
 
     ep->super.iface = params->iface;
     ep->conn.is_ep  = 1;
-    memcpy(&ep->peer, peer.iface_addr, sizeof(ep->peer));
+    memcpy(&ep->peer, params->iface_addr, sizeof(ep->peer));
     ucs_list_head_init(&ep->pending);
     ucs_list_head_init(&ep->waiting_link);
     ucs_list_head_init(&ep->unflushed_link);
