@@ -10,8 +10,8 @@ AM_LOG_FLAGS = timeout 60
 
 check_PROGRAMS = send_after_gpu_work send_list jacobi
 TESTS          = send_after_gpu_work send_list jacobi.sh
-EXTRA_DIST     = jacobi.sh jacobi_kernel.cu kv_handover.py torchrun_job.py \
-                 weight_sync.py
+EXTRA_DIST     = data_feed.py jacobi.sh jacobi_kernel.cu kv_handover.py \
+                 torchrun_job.py weight_sync.py
 CLEANFILES     = jacobi_kernel.fatbin.h
 
 $(jacobi_OBJECTS): jacobi_kernel.fatbin.h

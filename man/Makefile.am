@@ -12,7 +12,9 @@ dist_man_MANS = \
 	ucp_ext_group_begin.3 \
 	ucp_ext_last_error.3 \
 	ucp_ext_list.7 \
+	ucp_ext_list_listener_create.3 \
 	ucp_ext_list_peer_connect.3 \
+	ucp_ext_list_probe.3 \
 	ucp_ext_list_request_wait.3 \
 	ucp_ext_list_send.3 \
 	ucp_ext_list_worker_create.3 \
@@ -39,15 +41,21 @@ dist_man_MANS += \
 	ucp_ext_channel_get_address.3 \
 	ucp_ext_get_nbx.3 \
 	ucp_ext_group_end.3 \
+	ucp_ext_list_listener_accept.3 \
+	ucp_ext_list_listener_close.3 \
+	ucp_ext_list_listener_destroy.3 \
+	ucp_ext_list_listener_get_efd.3 \
 	ucp_ext_list_peer_check_status.3 \
 	ucp_ext_list_peer_close.3 \
 	ucp_ext_list_peer_free.3 \
 	ucp_ext_list_recv.3 \
+	ucp_ext_list_reject.3 \
 	ucp_ext_list_request_cancel.3 \
 	ucp_ext_list_request_check_status.3 \
 	ucp_ext_list_request_free.3 \
 	ucp_ext_list_request_notify.3 \
 	ucp_ext_list_request_query.3 \
+	ucp_ext_list_request_withdraw.3 \
 	ucp_ext_list_shutdown.3 \
 	ucp_ext_list_worker_close.3 \
 	ucp_ext_list_worker_destroy.3 \

@@ -39,22 +39,30 @@ libucp_ext_la_SOURCES = \
 	list/access.c list/access.h \
 	list/address.c list/address.h \
 	list/arrays.c list/arrays.h \
+	list/buffer.c list/buffer.h \
 	list/calls.c \
+	list/copier.c list/copier.h \
 	list/data.c list/data.h \
 	list/error.h \
 	list/fork.c list/fork.h \
 	list/format.c list/format.h \
+	list/listener.c list/listener.h \
 	list/manifest.c list/manifest.h \
+	list/match.c list/match.h \
 	list/message.c list/message.h \
 	list/operation.h \
+	list/path.c list/path.h \
 	list/peer.c list/peer.h \
-	list/process.c list/process.h \
 	list/progress.c list/progress.h \
 	list/protocol.c list/protocol.h \
 	list/queue.c list/queue.h \
 	list/request.c list/request.h \
+	list/route.c list/route.h \
 	list/running.c list/running.h \
 	list/settings.c list/settings.h \
+	list/staging.c list/staging.h \
+	list/strides.c list/strides.h \
+	list/strides_kernel.h \
 	list/types.h \
 	list/worker.c \
 	request/am.c request/am.h \
@@ -71,14 +79,15 @@ libucp_ext_la_SOURCES = \
 	waiter/wait.c waiter/wait.h \
 	waiter/waiter.c waiter/waiter.h
 
-AM_CPPFLAGS += -Ichannel
+AM_CPPFLAGS += -Ichannel -Ilist
 
-BUILT_SOURCES = channel/channel_kernel.fatbin.h
+BUILT_SOURCES = channel/channel_kernel.fatbin.h list/strides_kernel.fatbin.h
 CLEANFILES    = $(BUILT_SOURCES)
-EXTRA_DIST    = channel/channel_kernel.cu libucp_ext.map
+EXTRA_DIST    = channel/channel_kernel.cu list/strides_kernel.cu libucp_ext.map
 
 channel/channel_kernel.fatbin.h: channel/channel_kernel.h ../common/copy_device.h \
 	../common/copy_kernel.h
+list/strides_kernel.fatbin.h: list/strides_kernel.h
 
 install-exec-hook:
 	$(FORGET_LINK_DIR) '$(DESTDIR)$(libdir)/libucp_ext.la'

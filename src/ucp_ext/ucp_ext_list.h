@@ -23,8 +23,11 @@ BEGIN_C_DECLS
  */
 
 #define UCP_EXT_LIST_MAX_ARRAYS (1U << 24)
+#define UCP_EXT_LIST_MAX_DIMS   64U
+#define UCP_EXT_LIST_MAX_HEADER (1U << 24)
 
 typedef struct ucp_ext_list_worker *ucp_ext_list_worker_h;
+typedef struct ucp_ext_list_listener *ucp_ext_list_listener_h;
 typedef struct ucp_ext_list_peer *ucp_ext_list_peer_h;
 typedef struct ucp_ext_list_request *ucp_ext_list_request_h;
 
@@ -47,8 +50,8 @@ ucs_status_t ucp_ext_list_worker_get_address(ucp_ext_list_worker_h worker,
                                              size_t *length_p);
 
 /**
- * Close every peer, and wait for up to 5 s for the other sides to answer. It
- * may be called again.
+ * Close every listener and peer, and wait for up to 5 s for the other sides to
+ * answer. It may be called again.
  *
  * @return UCS_OK if every request is released, or UCS_INPROGRESS if the
  *         worker's thread goes on waiting.
@@ -69,22 +72,29 @@ void ucp_ext_list_shutdown(void);
 /* Peers */
 
 enum ucp_ext_list_peer_params_field {
-    UCP_EXT_LIST_PEER_PARAM_FIELD_ADDRESS = UCS_BIT(0) /**< Required */
+    UCP_EXT_LIST_PEER_PARAM_FIELD_ADDRESS = UCS_BIT(0), /**< This or the path */
+    UCP_EXT_LIST_PEER_PARAM_FIELD_PATH    = UCS_BIT(1),
+    UCP_EXT_LIST_PEER_PARAM_FIELD_TIMEOUT = UCS_BIT(2)
 };
 
 typedef struct {
     uint64_t field_mask;
     const void *address; /**< The other worker's, with its length */
     size_t address_length;
+    const char *path; /**< Where the other worker listens */
+    double timeout;   /**< Seconds to wait until one does. Zero by default. */
 } ucp_ext_list_peer_params_t;
 
 /**
- * Connect to a worker, which must connect to this one too. It does not wait for
- * that. While the peer is open, another call returns the same handle. Each call
- * that succeeds needs its ucp_ext_list_peer_free().
+ * Connect to a worker. If it is named by its address, it must connect to this
+ * one too. The call waits neither for that nor for an accept. While the peer is
+ * open, another call returns the same handle. Each call that succeeds needs its
+ * ucp_ext_list_peer_free().
  *
- * @return UCS_ERR_INVALID_PARAM for a damaged or incompatible address, or
- *         UCS_ERR_CONNECTION_RESET if this worker is closed or cannot reach it.
+ * @return UCS_ERR_INVALID_PARAM for a damaged or incompatible address,
+ *         UCS_ERR_CONNECTION_RESET if this worker is closed or cannot reach it,
+ *         UCS_ERR_TIMED_OUT if nobody listens at the path, or UCS_ERR_IO_ERROR,
+ *         with errno, if the file there is not for us to read.
  */
 ucs_status_t ucp_ext_list_peer_connect(ucp_ext_list_worker_h worker,
                                        const ucp_ext_list_peer_params_t *params,
@@ -105,6 +115,40 @@ ucs_status_t ucp_ext_list_peer_close(ucp_ext_list_peer_h peer,
 void ucp_ext_list_peer_free(ucp_ext_list_peer_h peer);
 
 
+/* A listener takes the connections of workers that know only a path */
+
+/**
+ * Create a file that only this user can read, or take over the one that an
+ * earlier listener has left.
+ *
+ * @return UCS_ERR_IO_ERROR, with errno, which is EADDRINUSE if a listener lives
+ *         there and EEXIST for any other file.
+ */
+ucs_status_t ucp_ext_list_listener_create(ucp_ext_list_worker_h worker,
+                                          const char *path,
+                                          ucp_ext_list_listener_h *listener_p);
+
+/**
+ * Take the oldest client's peer, which needs its ucp_ext_list_peer_free().
+ *
+ * @param timeout Seconds to wait for one. May be zero or INFINITY.
+ * @return UCS_ERR_TIMED_OUT, or UCS_ERR_CONNECTION_RESET once it is closed.
+ */
+ucs_status_t ucp_ext_list_listener_accept(ucp_ext_list_listener_h listener,
+                                          double timeout,
+                                          ucp_ext_list_peer_h *peer_p);
+
+/** A descriptor to poll, which is readable while an accept would not wait */
+ucs_status_t ucp_ext_list_listener_get_efd(ucp_ext_list_listener_h listener,
+                                           int *fd_p);
+
+/** Remove the file, and close the peers that have not been accepted */
+ucs_status_t ucp_ext_list_listener_close(ucp_ext_list_listener_h listener);
+
+/** Give up the handle, after closing the listener if it is open */
+void ucp_ext_list_listener_destroy(ucp_ext_list_listener_h listener);
+
+
 /* Sends and receives */
 
 typedef enum {
@@ -114,21 +158,30 @@ typedef enum {
 } ucp_ext_list_memory_t;
 
 /**
- * A contiguous array. All members after `length` may be zero. A sent array and
+ * An array. All members after `length` may be zero. A sent array and
  * the one that receives it must agree in length, dtype and shape.
  */
 typedef struct {
-    void *buffer;
-    size_t length; /**< In bytes */
+    void *buffer;  /**< The first element */
+    size_t length; /**< The bytes of all its elements */
     ucp_ext_list_memory_t memory;
     unsigned ndim;        /**< With fewer than two, any shape matches */
     const int64_t *shape; /**< `ndim` extents */
     const char *dtype;    /**< As "float32". NULL, "" and "uint8" match any. */
+
+    /** Bytes from one element to the next in each dimension, of any sign. NULL
+     * for C order. The two sides' may differ. */
+    const int64_t *strides;
+
+    /** If both lists have names, those pair the arrays, in any order */
+    const char *name;
 } ucp_ext_list_array_t;
 
 enum ucp_ext_list_params_field {
     UCP_EXT_LIST_PARAM_FIELD_TAG     = UCS_BIT(0),
-    UCP_EXT_LIST_PARAM_FIELD_STREAMS = UCS_BIT(1)
+    UCP_EXT_LIST_PARAM_FIELD_STREAMS = UCS_BIT(1), /**< Not for a probe */
+    UCP_EXT_LIST_PARAM_FIELD_HEADER  = UCS_BIT(2), /**< For a send */
+    UCP_EXT_LIST_PARAM_FIELD_PROBE   = UCS_BIT(3)  /**< For a receive */
 };
 
 typedef struct {
@@ -138,6 +191,13 @@ typedef struct {
     /** The transfer follows the work that is in these now. None by default. */
     const CUstream *streams;
     size_t num_streams;
+
+    /** The program's own bytes. A send that has any must meet a probe. */
+    const void *header;
+    size_t header_length;
+
+    /** Receive the send that this one holds, whatever the tag */
+    ucp_ext_list_request_h probe;
 } ucp_ext_list_params_t;
 
 /**
@@ -159,6 +219,29 @@ ucs_status_t ucp_ext_list_recv(ucp_ext_list_peer_h peer,
                                const ucp_ext_list_params_t *params,
                                ucp_ext_list_request_h *request_p);
 
+/** A send as its probe sees it. The probe owns all of it. */
+typedef struct {
+    /** Give each a buffer of its length, and it can receive the sent one */
+    const ucp_ext_list_array_t *arrays;
+    size_t count;
+    const void *header;
+    size_t header_length;
+} ucp_ext_list_description_t;
+
+/**
+ * Meet a send as a receive would, in order to learn what it carries. The probe
+ * is then done, and holds the send until a receive names the probe, a reject
+ * fails the send, or the probe's cancel gives it back.
+ */
+ucs_status_t ucp_ext_list_probe(ucp_ext_list_peer_h peer,
+                                const ucp_ext_list_params_t *params,
+                                ucp_ext_list_request_h *probe_p);
+
+/** Fail the send that the probe holds, with UCS_ERR_INVALID_PARAM */
+ucs_status_t ucp_ext_list_reject(ucp_ext_list_peer_h peer,
+                                 ucp_ext_list_request_h probe,
+                                 const char *reason);
+
 
 /* A request is *done* when its status is final, and *released* when nothing
  * touches its buffers any more. One that succeeds is both at once, unless its
@@ -169,7 +252,8 @@ enum ucp_ext_list_request_attr_field {
     UCP_EXT_LIST_REQUEST_ATTR_FIELD_RELEASED      = UCS_BIT(0),
     UCP_EXT_LIST_REQUEST_ATTR_FIELD_WAIT_TIME     = UCS_BIT(1),
     UCP_EXT_LIST_REQUEST_ATTR_FIELD_TRANSFER_TIME = UCS_BIT(2),
-    UCP_EXT_LIST_REQUEST_ATTR_FIELD_REASON        = UCS_BIT(3)
+    UCP_EXT_LIST_REQUEST_ATTR_FIELD_REASON        = UCS_BIT(3),
+    UCP_EXT_LIST_REQUEST_ATTR_FIELD_SEND          = UCS_BIT(4)
 };
 
 /** All are zero or empty until the request is done */
@@ -179,6 +263,7 @@ typedef struct {
     double wait_time;     /**< Seconds from the call to the transfer's start */
     double transfer_time; /**< Seconds from there to the end */
     const char *reason;   /**< Why it failed. The request owns the text. */
+    ucp_ext_list_description_t send; /**< What a probe has met */
 } ucp_ext_list_request_attr_t;
 
 enum ucp_ext_list_wait_params_field {
@@ -233,6 +318,9 @@ ucs_status_t ucp_ext_list_request_notify(ucp_ext_list_request_h request,
  * up on that answer, close the peer.
  */
 ucs_status_t ucp_ext_list_request_cancel(ucp_ext_list_request_h request);
+
+/** The same, except that a transfer that has started runs to its end */
+ucs_status_t ucp_ext_list_request_withdraw(ucp_ext_list_request_h request);
 
 /**
  * Give up the handle. The transfer goes on. It takes no lock.

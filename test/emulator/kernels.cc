@@ -8,9 +8,12 @@
 #include "kernel.h"
 #include "kernel_shim.h"
 
+#include <stdlib.h>
+
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "common/copy_kernel.cu"
 #include "ucp_ext/channel/channel_kernel.cu"
+#include "ucp_ext/list/strides_kernel.cu"
 #include <tools/perf/gpu/test_kernels.cu>
 #include "../../examples/jacobi_kernel.cu"
 /* NOLINTEND(bugprone-suspicious-include) */
@@ -153,6 +156,35 @@ static void run_channel(const emu_launch_t *launch)
              [&] { ucp_ext_channel_copy(param<ucp_ext_copy_t>(launch, 0)); });
 }
 
+/* The array must have memory from its lowest word to its highest */
+static void translate_strided(emu_launch_t *launch)
+{
+    auto &copy     = param<ucp_ext_list_strided_t>(launch, 0);
+    uint64_t below = 0, span = copy.word_size;
+
+    for (unsigned i = 0; i < copy.ndim; ++i) {
+        const uint64_t reach = (copy.dims[i].extent - 1) * copy.word_size *
+                               llabs(copy.dims[i].stride);
+
+        span += reach;
+        below += (copy.dims[i].stride < 0) ? reach : 0;
+    }
+
+    copy.array -= below;
+    emu_launch_translate(launch, &copy.array, span, copy.word_size,
+                         copy.is_unpack);
+    copy.array += below;
+    emu_launch_translate(launch, &copy.packed, copy.count * copy.word_size,
+                         copy.word_size, !copy.is_unpack);
+}
+
+static void run_strided(const emu_launch_t *launch)
+{
+    run_grid(launch, [&] {
+        ucp_ext_list_copy_strided(param<ucp_ext_list_strided_t>(launch, 0));
+    });
+}
+
 static void translate_jacobi(emu_launch_t *launch)
 {
     const size_t size = sizeof(float) * launch->num_threads *
@@ -190,6 +222,10 @@ const emu_kernel_t emu_kernels[EMU_NUM_KERNELS] = {
          {sizeof(ucp_ext_copy_t)},
          translate_channel,
          run_channel},
+        {UCP_EXT_LIST_KERNEL_NAME,
+         {sizeof(ucp_ext_list_strided_t)},
+         translate_strided,
+         run_strided},
         {"jacobi_step",
          {sizeof(void *), sizeof(void *)},
          translate_jacobi,

@@ -26,7 +26,7 @@ fuzz_queue_length   = 256
 
 # Lists have no such limit. These hold a few arrays, or some dozens of steps.
 fuzz_list_address_length  = 64
-fuzz_list_manifest_length = 256
+fuzz_list_manifest_length = 320
 fuzz_list_message_length  = 150
 
 fuzz_address: $(parser_dir)/iface/address.c
@@ -36,12 +36,13 @@ fuzz_message: $(parser_dir)/base/message.c $(parser_dir)/base/key.c
 fuzz_list_address: $(list_dir)/address.c
 fuzz_list_manifest fuzz_list_message: $(list_dir)/*.h $(list_dir)/../base/log.c \
 	$(top_srcdir)/src/common/asan.c $(patsubst %,$(list_dir)/%.c,access address \
-	arrays calls data format manifest message peer process progress protocol \
-	queue request)
+	arrays buffer calls copier data format listener manifest match message path \
+	peer progress protocol queue request route staging strides)
 
 # They move host arrays and name no stream, so they call neither CUDA nor a waiter.
 # UCS's lists compute their offsets from a null pointer.
 fuzz_list_manifest fuzz_list_message: FUZZ_CFLAGS += -no-pie \
+	-I$(top_builddir)/src/ucp_ext/list \
 	-fno-sanitize=null,object-size -Wl,--unresolved-symbols=ignore-all
 
 $(fuzzers): fuzz_%: fuzz_%.c fuzz.h $(parser_dir)/*/*.h

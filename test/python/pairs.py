@@ -50,14 +50,28 @@ def managed(size):
     return address.value
 
 
-def virtual(num_chunks):
+def pooled(size):
+    """Allocate from the default pool, which CUDA cannot share."""
+    address = c_void_p()
+    driver.call("cuMemAllocAsync", byref(address), c_size_t(size), None)
+    driver.call("cuStreamSynchronize", None)
+    return address.value
+
+
+def pinned(size):
+    address = c_void_p()
+    driver.call("cuMemHostAlloc", byref(address), c_size_t(size), 0)
+    return (ctypes.c_uint8 * size).from_address(address.value)
+
+
+def virtual(num_chunks, has_handles=True):
     """Map chunks side by side, as PyTorch's expandable segments are."""
     address, size = c_uint64(), c_size_t(num_chunks * CHUNK)
     none = c_uint64(0)
     driver.call("cuMemAddressReserve", byref(address), size, none, none, none)
 
-    # Pinned memory on GPU 0, with descriptors for handles
-    properties = (ctypes.c_int * 8)(1, 1, 1, 0)
+    # Pinned memory on GPU 0, with descriptors for handles or with none
+    properties = (ctypes.c_int * 8)(1, has_handles, 1, 0)
     for start in range(address.value, address.value + size.value, CHUNK):
         handle = c_uint64()
         driver.call("cuMemCreate", byref(handle), c_size_t(CHUNK), properties, none)

@@ -72,6 +72,17 @@ def test_other_host_arrays_arrive_as_their_bytes(peers, sent):
     assert received == sent.tobytes()
 
 
+@pytest.mark.parametrize("wrap", [lambda values: values, OnlyDlpack, memoryview])
+def test_every_way_to_describe_an_array_gives_its_strides(peers, wrap):
+    sent, received = numpy.arange(24.0).reshape(2, 3, 4), numpy.zeros((4, 3, 4))
+    wait_all(
+        peers[0].send(wrap(sent[:, ::-1].T)), peers[1].recv(wrap(received[..., ::2]))
+    )
+    assert (received[..., ::2] == sent[:, ::-1].T).all() and not received[
+        ..., 1::2
+    ].any()
+
+
 def test_a_gpu_array_by_dlpack_is_told_of_the_stream(cuda, peers):
     sent, received = GpuDlpack(filled(100, 1)), Array(100)
     target = GpuDlpack(received)
@@ -94,11 +105,9 @@ def freed():
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
-        (lambda: numpy.zeros(8)[::2], ValueError, "is not contiguous"),
-        (lambda: numpy.zeros((2, 3)).T, ValueError, "is not contiguous"),
-        (lambda: OnlyDlpack(numpy.zeros(8)[::-1]), ValueError, "is not contiguous"),
-        (lambda: memoryview(bytearray(8))[::2], ValueError, "is not contiguous"),
-        (lambda: Array(8, shape=(4,), strides=(2,)), ValueError, "is not contiguous"),
+        (lambda: Array(8, strides=(0,)), ValueError, "has elements that may share"),
+        (lambda: Array(8, strides=(2**62,)), ValueError, "has no memory"),
+        (lambda: Array(8, strides=(2**22,)), ValueError, "does not lie in a live GPU"),
         (lambda: b"constant", ValueError, "is read-only"),
         (lambda: read_only(numpy.zeros(2)), ValueError, "is read-only"),
         (lambda: OnlyDlpack(read_only(numpy.zeros(2))), ValueError, "is read-only"),

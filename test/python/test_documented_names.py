@@ -13,7 +13,7 @@ from test_command import call
 
 # Each with its parameters
 NAMES = """
-    CudaError Worker Worker.close Worker.connect,address Worker.__enter__
+    CudaError Worker Worker.close Worker.connect,address,timeout Worker.__enter__
     Peer.send,arrays,tag,stream Peer.recv,arrays,tag,stream Peer.close,reason Peer.closed
     Request.wait,timeout Request.done,timeout Request.cancel Request.__await__
     Request.waiting_time Request.transfer_time

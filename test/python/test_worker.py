@@ -328,8 +328,8 @@ def test_bad_arguments_are_named(peers, worker):
     ):
         with pytest.raises(ValueError, match="not a worker's address"):
             worker.connect(address)
-    with pytest.raises(TypeError, match="bytes, not str"):
-        worker.connect("localhost")
+    with pytest.raises(TypeError, match="a path is a string, not int"):
+        worker.connect(8000)
     with pytest.raises(ValueError, match="a tag is from"):
         peers[0].send(b"", -1)
     with pytest.raises(TypeError, match="no CUDA stream"):

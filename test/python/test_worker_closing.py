@@ -11,9 +11,13 @@ import textwrap
 import time
 import weakref
 
+import numpy
 import pytest
-from pairs import GRACE, LONG, Array, eventually, holds, wait_all
+from pairs import LONG, Array, eventually, holds, wait_all
 from scripts import output_of, popen
+
+# The value of ACTIVE_MESSAGES that gives the control messages to each
+LANES = {"shared memory": "y", "tcp": "n"}
 
 
 def stop(process):
@@ -30,7 +34,8 @@ def test_a_stopped_peer_keeps_the_arrays_until_it_answers_or_dies(
     peer.recv([], 1).wait(LONG)
     stop(process)
 
-    array = Array(2**22)
+    # The other side can touch a receive's arrays only from host to host.
+    array = Array(2**22) if is_send else numpy.zeros(2**22, "u1")
     reference, request = (
         weakref.ref(array),
         (peer.send if is_send else peer.recv)(array),
@@ -103,61 +108,31 @@ print("released")
     assert output_of(popen(script, UCX_TLS="tcp")) == ["released"]
 
 
-def test_closed_sockets_do_not_prove_that_a_sender_has_stopped_writing(start):
-    """A killed sender's GPU outlasts its sockets. Here the whole process does."""
-    script = """
-    peer.send(bytes(2**22))
-    peer.send([], 1).wait(LONG)
-    # A child shuts the sockets down later, when this process is stopped.
-    own = [each.detach() for each in tcp_sockets()]
-    shutter = subprocess.Popen([sys.executable, "-c", SHUTTER, *map(str, own)], pass_fds=own)
-    os.kill(os.getpid(), signal.SIGSTOP)
-    """
-    shutter = """
-import contextlib, socket, sys
-input()
-for descriptor in sys.argv[1:]:
-    with contextlib.suppress(OSError):
-        socket.socket(fileno=int(descriptor)).shutdown(socket.SHUT_RDWR)
-"""
-    before = f"import signal, subprocess; driver.start_context(); SHUTTER = {shutter!r}"
-    process, peer = start(script, before)
+@pytest.mark.parametrize("sent", ["bytes(2**22)", "Array(2**22, managed(2**22))"])
+def test_a_stopped_sender_has_no_hold_on_a_gpu_array(start, sent):
+    process, peer = start(f"peer.send({sent}); peer.send([], 1); input()")
     peer.recv([], 1).wait(LONG)
-    os.waitpid(process.pid, os.WUNTRACED)
+    stop(process)
 
     array = Array(2**22)
     reference, request = weakref.ref(array), peer.recv(array)
     del array
-    print(file=process.stdin, flush=True)
-    with pytest.raises(ConnectionError, match="has died"):
-        request.wait(LONG)
-    time.sleep(GRACE)
-    assert request.done() and reference() is not None
-
-    process.kill()
+    with pytest.raises(TimeoutError, match="the peer is closed"):
+        request.wait(0)
     eventually(lambda: request.done() and reference() is None)
 
 
-@pytest.mark.parametrize("forks", ["never", "before", "after"])
-def test_a_sender_whose_gpu_could_outlive_it_writes_nothing(start, forks):
-    """It forks before it makes its worker, or after."""
-    before = f"""
-driver.start_context()
-def fork(when):
-    if when == {forks!r} and os.fork() == 0:
-        os._exit(0)
-fork("before")
-"""
+def test_a_sender_never_writes_to_a_gpu_array(start):
+    """Its GPU would go on with that after it is killed."""
     script = """
-    fork("after")
     peer.recv(Array(8)).wait(LONG)
     peer.send(pattern(2**24, 1)).wait(LONG)
     print(ucx_cuda_rc.counters()["bytes"])
     """
-    process, peer = start(script, before)
+    process, peer = start(script)
     wait_all(peer.send(Array(8)), peer.recv(received := Array(2**24)))
     assert holds(received, 1)
-    assert int(output_of(process)[-1]) == 8 + (2**24 if forks == "never" else 0)
+    assert int(output_of(process)[-1]) == 8
 
 
 @pytest.mark.parametrize("size", [20_000, 100_000])
@@ -215,7 +190,8 @@ def test_a_peer_that_waits_for_an_answer_sleeps(start):
     assert output_of(start(script)[0])[-1] == "True"
 
 
-def test_a_forked_child_does_not_hide_its_parents_death(start):
+@pytest.mark.parametrize("lane", LANES)
+def test_a_forked_child_does_not_hide_its_parents_death(start, lane):
     script = """
     peer.recv([]).wait(LONG)
     assert listeners()
@@ -225,7 +201,7 @@ def test_a_forked_child_does_not_hide_its_parents_death(start):
         os._exit(0)
     time.sleep(LONG)
     """
-    process, peer = start(script)
+    process, peer = start(script, UCX_CUDA_IPC_RC_ACTIVE_MESSAGES=LANES[lane])
     peer.send([]).wait(LONG)
     _, *inherited = process.stdout.readline().split()
     request = peer.recv([], 1)
@@ -237,9 +213,12 @@ def test_a_forked_child_does_not_hide_its_parents_death(start):
     assert not inherited
 
 
-def test_connecting_to_a_dead_worker_leaks_no_descriptor(worker):
+@pytest.mark.parametrize("lane", LANES)
+def test_connecting_to_a_dead_worker_leaks_no_descriptor(worker, lane):
     script = "import ucx_cuda_rc as u, pairs; print(u.Worker().address.hex(), *pairs.listeners())"
-    address, *ports = output_of(popen(script))
+    address, *ports = output_of(
+        popen(script, UCX_CUDA_IPC_RC_ACTIVE_MESSAGES=LANES[lane])
+    )
 
     def fail_to_connect():
         with pytest.raises(ConnectionError):

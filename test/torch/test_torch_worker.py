@@ -3,7 +3,10 @@
 
 """What a Worker must know of PyTorch's tensors."""
 
+import subprocess
+import sys
 import weakref
+from pathlib import Path
 
 import numpy
 import pytest
@@ -73,13 +76,14 @@ def shrunk(tensor, size):
     [
         (lambda x: shrunk(x, 0), "reaches past its storage"),
         (lambda x: shrunk(x, 16), "reaches past its storage"),
+        (lambda x: (x[::4], x.untyped_storage().resize_(16))[0], "reaches past its"),
         (lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8), "is quantized"),
         (lambda x: torch.nested.nested_tensor([x, x[:2]]), "is a nested tensor"),
         (lambda x: TwoTensor(x, x.clone())[2:], "is a TwoTensor"),
         (lambda x: torch._efficientzerotensor(8, device=x.device), "has no memory"),
         (lambda x: torch.nn.UninitializedParameter(), "is not initialized"),
-        (lambda x: x.view(2, 4).to_sparse_csr(), "is not contiguous"),
-        (lambda x: x.view(2, 4).T, "is not contiguous"),
+        (lambda x: x.view(2, 4).to_sparse_csr(), "has the layout torch.sparse_csr"),
+        (lambda x: x.to_sparse(), "has the layout torch.sparse_coo"),
         (lambda x: x.cfloat().conj(), "is a conjugated"),
         (lambda x: x[:1].cfloat().conj().imag, "is a conjugated or negated"),
         (lambda x: x.to("meta"), "is on the device meta"),
@@ -113,3 +117,72 @@ def test_a_proxy_of_a_tensor_does_not_hang(peers):
     sent = torch.ones(4)
     move(peers, weakref.proxy(sent), received := torch.zeros(4))
     assert torch.equal(received, sent)
+
+
+def network(device, memory_format):
+    layers = torch.nn.Conv2d(3, 8, 3), torch.nn.BatchNorm2d(8), torch.nn.Conv2d(8, 4, 1)
+    return torch.nn.Sequential(*layers).to(device, memory_format=memory_format)
+
+
+@pytest.mark.parametrize("sent", [torch.channels_last, torch.contiguous_format])
+@pytest.mark.parametrize("received", [torch.channels_last, torch.contiguous_format])
+def test_a_state_dict_arrives_in_any_memory_format(peers, device, sent, received):
+    sent, received = network(device, sent), network(device, received)
+    move(peers, sent.state_dict(), received.state_dict())
+    torch.testing.assert_close(received.state_dict(), sent.state_dict(), rtol=0, atol=0)
+
+
+def test_tensors_are_read_without_the_exchange_api_too(peers, device):
+    class Old(torch.Tensor):
+        __dlpack_c_exchange_api__ = None
+
+    sent = torch.randn(6, 8, device=device)[1:, ::3]
+    received = torch.zeros(3, 5, device=device).T
+    move(peers, sent.as_subclass(Old), received.as_subclass(Old))
+    assert torch.equal(received, sent)
+
+
+def test_a_dtensor_is_refused_with_what_to_write(peers):
+    from torch.distributed.tensor import DeviceMesh, DTensor
+
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    try:
+        tensor = DTensor.from_local(torch.ones(4), DeviceMesh("cpu", [0]))
+        for send in peers[0].send, peers[0].send_object:
+            with pytest.raises(TypeError, match=r"\['w'\] is a DTensor.*to_local\(\)"):
+                send({"w": tensor})
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def test_an_object_keeps_each_tensors_dtype_device_and_dense_strides(peers, device):
+    images = torch.randn(2, 3, 4, 5, device=device)
+    sent = {
+        "images": images.to(memory_format=torch.channels_last),
+        "views": (images[:, 1], images[0, 0, 0].expand(3, 5), images[:0]),
+        "weight": torch.nn.Parameter(images.bfloat16()),
+        "small": [images.to(torch.float8_e4m3fn)[0, 0, 0, 0], torch.tensor([True])],
+    }
+    request = peers[0].send_object(sent)
+    received = peers[1].recv_object().wait(30)
+    request.wait(30)
+    torch.testing.assert_close(received, sent, rtol=0, atol=0)
+    assert received["images"].stride() == sent["images"].stride()
+    assert all(view.is_contiguous() for view in received["views"])
+
+
+def test_the_data_feed_example(tmp_path):
+    command = [sys.executable, Path(__file__).parents[2] / "examples/data_feed.py"]
+    with subprocess.Popen([*command, "loader", tmp_path / "feed"]) as loader:
+        try:
+            trainer = [*command, "trainer", tmp_path / "feed"]
+            lines = subprocess.check_output(
+                trainer, text=True, timeout=120
+            ).splitlines()
+            assert loader.wait(30) == 0
+        finally:
+            loader.kill()
+    losses = [float(line.split()[-1]) for line in lines]
+    assert len({line.split(":")[1].split("loss")[0] for line in lines}) > 1
+    assert losses[-1] < losses[0] / 2

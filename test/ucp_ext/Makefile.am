@@ -30,6 +30,7 @@ libucp_renamed_la_LDFLAGS = $(libnvtx_spy_la_LDFLAGS) $(UCX_LDFLAGS) \
 check_PROGRAMS = \
 	channel/test_channel \
 	channel/test_soak \
+	list/test_probes \
 	list/test_processes \
 	list/test_workers \
 	request/test_calls \
@@ -51,6 +52,7 @@ channel_test_channel_SOURCES  = channel/test_channel.c channel/channel_data.c \
 	channel/channel_memory.c channel/channel_scenarios.h channel/team.c
 channel_test_soak_SOURCES     = channel/test_soak.c channel/team.c channel/team.h
 list_test_processes_SOURCES   = list/test_processes.c list/side.c list/side.h
+list_test_probes_SOURCES      = list/test_probes.c list/side.c
 list_test_workers_SOURCES     = list/test_workers.c list/side.c
 
 base_test_ucx_LDADD = ../common/libtestcommon.la \

@@ -11,18 +11,19 @@
 
 PyObject *ucx_py_arrays_new(PyObject *unused, PyObject *args)
 {
-    PyObject *objects, *stream;
+    PyObject *objects, *names, *stream;
     ucx_py_arrays_t *self;
     int is_send;
 
-    if (!PyArg_ParseTuple(args, "O!pO", &PyTuple_Type, &objects, &is_send,
-                          &stream) ||
+    if (!PyArg_ParseTuple(args, "O!OpO", &PyTuple_Type, &objects, &names,
+                          &is_send, &stream) ||
         ((self = ucx_py_new(&ucx_py_arrays_class)) == NULL)) {
         return NULL;
     }
 
     self->is_send = is_send;
     self->objects = Py_NewRef(objects);
+    self->names   = Py_NewRef(names);
     self->owners  = Py_BuildValue("[OO]", objects, stream);
     self->items   = PyMem_Calloc(PyTuple_Size(objects), sizeof(*self->items));
     if ((self->owners == NULL) || (self->items == NULL)) {
@@ -35,6 +36,7 @@ PyObject *ucx_py_arrays_new(PyObject *unused, PyObject *args)
 static void ucx_py_arrays_dealloc(PyObject *self)
 {
     Py_DECREF(UCX_PY_ARRAYS(self)->objects);
+    Py_DECREF(UCX_PY_ARRAYS(self)->names);
     Py_XDECREF(UCX_PY_ARRAYS(self)->owners);
     PyMem_Free(UCX_PY_ARRAYS(self)->items);
     PyMem_Free(UCX_PY_ARRAYS(self)->extents);
@@ -44,7 +46,7 @@ static void ucx_py_arrays_dealloc(PyObject *self)
 static int ucx_py_arrays_keep_shape(ucx_py_arrays_t *self,
                                     const ucx_py_view_t *view)
 {
-    const size_t needed = self->num_extents + view->ndim;
+    const size_t needed = self->num_extents + (2 * (size_t)view->ndim);
     int64_t *extents    = self->extents;
 
     if (needed > self->max_extents) {
@@ -60,19 +62,29 @@ static int ucx_py_arrays_keep_shape(ucx_py_arrays_t *self,
     for (int i = 0; i < view->ndim; ++i) {
         extents[self->num_extents++] = view->shape[i];
     }
+    for (int i = 0; (i < view->ndim) && view->has_strides; ++i) {
+        extents[self->num_extents++] = view->strides[i];
+    }
     return 0;
 }
 
 static int ucx_py_arrays_append(ucx_py_arrays_t *self,
                                 const ucx_py_view_t *view)
 {
-    const char *dtype;
+    const char *dtype, *name = NULL;
+    PyObject *text;
 
     if (self->count == PyTuple_Size(self->objects)) {
         return ucx_py_view_refuse("is one too many");
     }
     if (view->is_read_only && !self->is_send) {
         return ucx_py_view_refuse("is read-only, and cannot be received into");
+    }
+
+    if ((self->names != Py_None) &&
+        (((text = PyTuple_GetItem(self->names, self->count)) == NULL) ||
+         ((name = PyUnicode_AsUTF8AndSize(text, NULL)) == NULL))) {
+        return -1;
     }
 
     if (((dtype = PyUnicode_AsUTF8AndSize(view->dtype, NULL)) == NULL) ||
@@ -85,12 +97,14 @@ static int ucx_py_arrays_append(ucx_py_arrays_t *self,
 
     self->dtype                = view->dtype;
     self->items[self->count++] = (ucp_ext_list_array_t){
-            .buffer = view->address,
-            .length = view->size,
-            .memory = view->is_on_gpu ? UCP_EXT_LIST_MEMORY_CUDA :
-                                        UCP_EXT_LIST_MEMORY_HOST,
-            .ndim   = view->ndim,
-            .dtype  = dtype};
+            .buffer  = view->address,
+            .length  = view->size,
+            .memory  = view->is_on_gpu ? UCP_EXT_LIST_MEMORY_CUDA :
+                                         UCP_EXT_LIST_MEMORY_HOST,
+            .ndim    = view->ndim,
+            .dtype   = dtype,
+            .strides = view->has_strides ? self->extents : NULL, /* For now */
+            .name    = name};
     return 0;
 }
 
@@ -178,8 +192,15 @@ const ucp_ext_list_array_t *ucx_py_arrays_finish(ucx_py_arrays_t *self)
 {
     const int64_t *shape = self->extents;
 
-    for (Py_ssize_t i = 0; i < self->count; shape += self->items[i++].ndim) {
-        self->items[i].shape = shape;
+    for (Py_ssize_t i = 0; i < self->count; ++i) {
+        ucp_ext_list_array_t *item = &self->items[i];
+
+        item->shape = shape;
+        shape += item->ndim;
+        if (item->strides != NULL) {
+            item->strides = shape;
+            shape += item->ndim;
+        }
     }
     return self->items;
 }

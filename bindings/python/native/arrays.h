@@ -14,17 +14,18 @@ typedef struct {
     int is_send;
     PyObject *objects; /* The tuple of the program's arrays */
     PyObject *owners;  /* A list of all that must outlive the transfer */
+    PyObject *names;   /* A tuple of as many strings, or None */
     PyObject *dtype;   /* The latest name in that list */
     ucp_ext_list_array_t *items;
     Py_ssize_t count;
-    int64_t *extents; /* Each item's shape in turn */
+    int64_t *extents; /* Each item's shape and any strides, in turn */
     size_t num_extents;
     size_t max_extents;
 } ucx_py_arrays_t;
 
 PyObject *ucx_py_arrays_new(PyObject *unused, PyObject *args);
 
-/* Returns the items, each with its shape */
+/* Returns the items, each with its shape and strides */
 const ucp_ext_list_array_t *ucx_py_arrays_finish(ucx_py_arrays_t *self);
 
 #endif

@@ -94,7 +94,7 @@ int ucx_py_capsule_read(ucx_py_view_t *view, PyObject *args)
         (ucx_py_view_set_shape(view, tensor->ndim, tensor->shape) < 0)) {
         return -1;
     }
-    return (tensor->strides != NULL) ?
-                   ucx_py_view_check_strides(view, tensor->strides, 1) :
-                   0;
+
+    ucx_py_view_set_strides(view, tensor->strides, view->item_size);
+    return 0;
 }

@@ -5,6 +5,8 @@
 
 #include "error.h"
 
+#include <errno.h>
+
 static PyObject *ucx_py_import(const char *module_name, const char *name)
 {
     PyObject *module = PyImport_ImportModule(module_name), *member;
@@ -25,6 +27,8 @@ PyObject *ucx_py_error_class(ucs_status_t status)
         return Py_NewRef(PyExc_ValueError);
     case UCS_ERR_CONNECTION_RESET:
         return Py_NewRef(PyExc_ConnectionError);
+    case UCS_ERR_TIMED_OUT:
+        return Py_NewRef(PyExc_TimeoutError);
     case UCS_ERR_NO_ELEM:
         return Py_NewRef(PyExc_ImportError);
     case UCS_ERR_CANCELED:
@@ -45,6 +49,24 @@ PyObject *ucx_py_check(ucs_status_t status)
     if ((type = ucx_py_error_class(status)) != NULL) {
         PyErr_Format(type, "%s", ucp_ext_last_error());
         Py_DECREF(type);
+    }
+    return NULL;
+}
+
+PyObject *ucx_py_check_path(ucs_status_t status)
+{
+    const int number = errno;
+    PyObject *args;
+
+    if (status != UCS_ERR_IO_ERROR) {
+        return ucx_py_check(status);
+    }
+
+    args = Py_BuildValue("iN", number,
+                         PyUnicode_DecodeFSDefault(ucp_ext_last_error()));
+    if (args != NULL) {
+        PyErr_SetObject(PyExc_OSError, args);
+        Py_DECREF(args);
     }
     return NULL;
 }

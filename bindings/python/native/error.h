@@ -14,6 +14,9 @@ PyObject *ucx_py_error_class(ucs_status_t status);
 /* Returns None, or raises for the call that this thread has just made */
 PyObject *ucx_py_check(ucs_status_t status);
 
+/* The same for a call that opens a path, which may raise OSError */
+PyObject *ucx_py_check_path(ucs_status_t status);
+
 /* Returns a CudaError for a wait that has failed */
 PyObject *ucx_py_cuda_error(const char *cause);
 

@@ -27,9 +27,9 @@ static PyModuleDef ucx_py_module = {
 
 static int ucx_py_add_classes(PyObject *module)
 {
-    ucx_py_class_t *classes[] = {&ucx_py_arrays_class, &ucx_py_peer_class,
-                                 &ucx_py_request_class, &ucx_py_waiter_class,
-                                 &ucx_py_worker_class};
+    ucx_py_class_t *classes[] = {&ucx_py_arrays_class, &ucx_py_listener_class,
+                                 &ucx_py_peer_class,   &ucx_py_request_class,
+                                 &ucx_py_waiter_class, &ucx_py_worker_class};
 
     for (size_t i = 0; i < ucs_static_array_size(classes); ++i) {
         classes[i]->type = (PyTypeObject *)PyType_FromSpec(&classes[i]->spec);

@@ -33,8 +33,9 @@ typedef struct {
     PyTypeObject *type; /* Made by the import */
 } ucx_py_class_t;
 
-extern ucx_py_class_t ucx_py_arrays_class, ucx_py_peer_class,
-        ucx_py_request_class, ucx_py_waiter_class, ucx_py_worker_class;
+extern ucx_py_class_t ucx_py_arrays_class, ucx_py_listener_class,
+        ucx_py_peer_class, ucx_py_request_class, ucx_py_waiter_class,
+        ucx_py_worker_class;
 
 /* Returns an object whose members are zero */
 static inline void *ucx_py_new(ucx_py_class_t *type)

@@ -15,37 +15,21 @@ typedef struct {
 
 #define UCX_PY_PEER(_self) (((ucx_py_peer_t *)(_self))->handle)
 
-PyObject *ucx_py_peer_connect(ucp_ext_list_worker_h worker, PyObject *address)
+PyObject *ucx_py_peer_new(ucp_ext_list_peer_h handle)
 {
-    ucp_ext_list_peer_params_t params = {
-            .field_mask = UCP_EXT_LIST_PEER_PARAM_FIELD_ADDRESS};
-    ucp_ext_list_peer_h handle;
-    ucs_status_t status;
-    Py_ssize_t length;
-    PyObject *self;
+    PyObject *self = ucx_py_new(&ucx_py_peer_class);
 
-    if (!PyArg_Parse(address, "y#", &params.address, &length) ||
-        ((self = ucx_py_new(&ucx_py_peer_class)) == NULL)) {
-        return NULL;
+    if (self != NULL) {
+        UCX_PY_PEER(self) = handle;
+    } else {
+        UCX_PY_WITHOUT_GIL(ucp_ext_list_peer_free(handle));
     }
-
-    params.address_length = length;
-    UCX_PY_WITHOUT_GIL(
-            status = ucp_ext_list_peer_connect(worker, &params, &handle));
-    if (status != UCS_OK) {
-        Py_DECREF(self);
-        return ucx_py_check(status);
-    }
-
-    UCX_PY_PEER(self) = handle;
     return self;
 }
 
 static void ucx_py_peer_dealloc(PyObject *self)
 {
-    if (UCX_PY_PEER(self) != NULL) {
-        UCX_PY_WITHOUT_GIL(ucp_ext_list_peer_free(UCX_PY_PEER(self)));
-    }
+    UCX_PY_WITHOUT_GIL(ucp_ext_list_peer_free(UCX_PY_PEER(self)));
     ucx_py_free(self);
 }
 
@@ -87,13 +71,18 @@ static PyObject *ucx_py_peer_post(PyObject *self, PyObject *args)
     PyObject *handles, *request = NULL;
     ucx_py_arrays_t *arrays;
     CUstream *streams;
+    Py_ssize_t length;
 
-    if (!PyArg_ParseTuple(args, "O!KO!", ucx_py_arrays_class.type, &arrays,
-                          &params.tag, &PyTuple_Type, &handles)) {
+    if (!PyArg_ParseTuple(args, "O!KO!y#O&", ucx_py_arrays_class.type, &arrays,
+                          &params.tag, &PyTuple_Type, &handles, &params.header,
+                          &length, ucx_py_to_request, &params.probe)) {
         return NULL;
     }
 
-    params.num_streams = PyTuple_Size(handles);
+    params.field_mask |= arrays->is_send ? UCP_EXT_LIST_PARAM_FIELD_HEADER :
+                                           UCP_EXT_LIST_PARAM_FIELD_PROBE;
+    params.header_length = length;
+    params.num_streams   = PyTuple_Size(handles);
     params.streams = streams = PyMem_New(CUstream, params.num_streams);
     if (streams == NULL) {
         return PyErr_NoMemory();
@@ -111,12 +100,38 @@ out:
     return request;
 }
 
+static PyObject *ucx_py_peer_probe(PyObject *self, PyObject *tag)
+{
+    ucp_ext_list_params_t params = {.field_mask = UCP_EXT_LIST_PARAM_FIELD_TAG};
+
+    return PyArg_Parse(tag, "K", &params.tag) ?
+                   ucx_py_request_post(UCX_PY_PEER(self), NULL, &params) :
+                   NULL;
+}
+
+static PyObject *ucx_py_peer_reject(PyObject *self, PyObject *args)
+{
+    ucp_ext_list_request_h probe;
+    ucs_status_t status;
+    const char *reason;
+
+    if (!PyArg_ParseTuple(args, "O&y", ucx_py_to_request, &probe, &reason)) {
+        return NULL;
+    }
+
+    UCX_PY_WITHOUT_GIL(
+            status = ucp_ext_list_reject(UCX_PY_PEER(self), probe, reason));
+    return ucx_py_check(status);
+}
+
 static PyMethodDef ucx_py_peer_methods[] = {
         {"identity", ucx_py_peer_identity, METH_NOARGS, NULL},
         {"is_closed", ucx_py_peer_is_closed, METH_NOARGS, NULL},
         {"close", ucx_py_peer_close, METH_O, NULL},
         {"new_arrays", ucx_py_arrays_new, METH_VARARGS, NULL},
         {"post", ucx_py_peer_post, METH_VARARGS, NULL},
+        {"probe", ucx_py_peer_probe, METH_O, NULL},
+        {"reject", ucx_py_peer_reject, METH_VARARGS, NULL},
         {NULL},
 };
 

@@ -8,6 +8,7 @@
 
 #include "object.h"
 
-PyObject *ucx_py_peer_connect(ucp_ext_list_worker_h worker, PyObject *address);
+/* Takes the handle over */
+PyObject *ucx_py_peer_new(ucp_ext_list_peer_h handle);
 
 #endif

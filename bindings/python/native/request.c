@@ -61,12 +61,37 @@ void ucx_py_request_free_dropped(void)
     }
 }
 
+int ucx_py_to_request(PyObject *request, void *handle_p)
+{
+    const int is_request = Py_IS_TYPE(request, ucx_py_request_class.type);
+
+    if (!is_request && (request != Py_None)) {
+        return PyErr_BadArgument();
+    }
+
+    *(ucp_ext_list_request_h *)handle_p =
+            is_request ? UCX_PY_REQUEST(request)->handle : NULL;
+    return 1;
+}
+
+static ucs_status_t ucx_py_request_start(ucp_ext_list_peer_h peer,
+                                         ucx_py_arrays_t *arrays,
+                                         const ucp_ext_list_params_t *params,
+                                         ucp_ext_list_request_h *handle_p)
+{
+    if (arrays == NULL) {
+        return ucp_ext_list_probe(peer, params, handle_p);
+    }
+    return (arrays->is_send ? ucp_ext_list_send : ucp_ext_list_recv)(
+            peer, ucx_py_arrays_finish(arrays), arrays->count, params,
+            handle_p);
+}
+
 PyObject *ucx_py_request_post(ucp_ext_list_peer_h peer, ucx_py_arrays_t *arrays,
                               const ucp_ext_list_params_t *params)
 {
-    const ucp_ext_list_array_t *items = ucx_py_arrays_finish(arrays);
-    ucx_py_owners_t *owners           = PyMem_Calloc(1, sizeof(*owners));
-    ucx_py_request_t *self            = ucx_py_new(&ucx_py_request_class);
+    ucx_py_owners_t *owners = PyMem_Calloc(1, sizeof(*owners));
+    ucx_py_request_t *self  = ucx_py_new(&ucx_py_request_class);
     ucs_status_t status;
 
     if ((owners == NULL) || (self == NULL)) {
@@ -76,14 +101,13 @@ PyObject *ucx_py_request_post(ucp_ext_list_peer_h peer, ucx_py_arrays_t *arrays,
 
     ucx_py_request_free_dropped();
     UCX_PY_WITHOUT_GIL(
-            status = (arrays->is_send ? ucp_ext_list_send : ucp_ext_list_recv)(
-                    peer, items, arrays->count, params, &self->handle));
+            status = ucx_py_request_start(peer, arrays, params, &self->handle));
     if (status != UCS_OK) {
         ucx_py_check(status);
         goto err;
     }
 
-    owners->list = Py_NewRef(arrays->owners);
+    owners->list = (arrays != NULL) ? Py_NewRef(arrays->owners) : NULL;
     self->owners = owners;
     return &self->base;
 
@@ -99,7 +123,7 @@ static ucp_ext_list_request_attr_t ucx_py_request_query(PyObject *self)
             .field_mask = UCP_EXT_LIST_REQUEST_ATTR_FIELD_RELEASED |
                           UCP_EXT_LIST_REQUEST_ATTR_FIELD_WAIT_TIME |
                           UCP_EXT_LIST_REQUEST_ATTR_FIELD_TRANSFER_TIME |
-                          UCP_EXT_LIST_REQUEST_ATTR_FIELD_REASON};
+                          UCP_EXT_LIST_REQUEST_ATTR_FIELD_SEND};
 
     /* It fails only for an unknown field */
     (void)ucp_ext_list_request_query(UCX_PY_REQUEST(self)->handle, &attr);
@@ -194,10 +218,11 @@ static PyObject *ucx_py_request_error_class(PyObject *self, PyObject *unused)
                                        Py_NewRef(Py_None);
 }
 
-/* "%s" replaces what is not UTF-8, as a peer's text may be */
-static PyObject *ucx_py_request_reason(PyObject *self, PyObject *unused)
+static PyObject *ucx_py_request_result(PyObject *self, PyObject *unused)
 {
-    return PyUnicode_FromFormat("%s", ucx_py_request_query(self).reason);
+    const ucs_status_t status = ucx_py_request_status(self);
+
+    return ucx_py_check(UCS_STATUS_IS_ERR(status) ? status : UCS_OK);
 }
 
 static PyObject *ucx_py_request_times(PyObject *self, PyObject *unused)
@@ -205,6 +230,44 @@ static PyObject *ucx_py_request_times(PyObject *self, PyObject *unused)
     const ucp_ext_list_request_attr_t attr = ucx_py_request_query(self);
 
     return Py_BuildValue("dd", attr.wait_time, attr.transfer_time);
+}
+
+static PyObject *ucx_py_numbers(const int64_t *numbers, unsigned count)
+{
+    PyObject *tuple = (numbers != NULL) ? PyTuple_New(count) :
+                                          Py_NewRef(Py_None);
+
+    for (unsigned i = 0; (i < count) && (numbers != NULL) && (tuple != NULL);
+         ++i) {
+        PyObject *number = PyLong_FromLongLong(numbers[i]);
+
+        if ((number == NULL) || (PyTuple_SetItem(tuple, i, number) < 0)) {
+            Py_CLEAR(tuple);
+        }
+    }
+    return tuple;
+}
+
+static PyObject *ucx_py_request_description(PyObject *self, PyObject *unused)
+{
+    const ucp_ext_list_description_t send = ucx_py_request_query(self).send;
+    PyObject *arrays                      = PyList_New(send.count);
+
+    for (size_t i = 0; (i < send.count) && (arrays != NULL); ++i) {
+        const ucp_ext_list_array_t *array = &send.arrays[i];
+        PyObject *item                    = Py_BuildValue(
+                                   "sNNKN", array->dtype,
+                                   ucx_py_numbers(array->shape, array->ndim),
+                                   ucx_py_numbers(array->strides, array->ndim),
+                                   (unsigned long long)array->length,
+                                   PyBool_FromLong(array->memory == UCP_EXT_LIST_MEMORY_CUDA));
+
+        if ((item == NULL) || (PyList_SetItem(arrays, i, item) < 0)) {
+            Py_CLEAR(arrays);
+        }
+    }
+    return Py_BuildValue("y#N", send.header, (Py_ssize_t)send.header_length,
+                         arrays);
 }
 
 static PyObject *ucx_py_request_cancel(PyObject *self, PyObject *unused)
@@ -216,14 +279,24 @@ static PyObject *ucx_py_request_cancel(PyObject *self, PyObject *unused)
     return ucx_py_check(status);
 }
 
+static PyObject *ucx_py_request_withdraw(PyObject *self, PyObject *unused)
+{
+    ucs_status_t status;
+
+    UCX_PY_WITHOUT_GIL(status = ucp_ext_list_request_withdraw(
+                               UCX_PY_REQUEST(self)->handle));
+    return ucx_py_check(status);
+}
+
 static PyObject *ucx_py_request_notify(PyObject *self, PyObject *eventfd)
 {
     ucx_py_owners_t *owners = UCX_PY_REQUEST(self)->owners;
-    const int fd            = PyObject_AsFileDescriptor(eventfd);
+    const int fd = (eventfd != Py_None) ? PyObject_AsFileDescriptor(eventfd) :
+                                          -1;
     ucs_status_t status;
     PyObject *previous;
 
-    if (fd < 0) {
+    if (PyErr_Occurred()) {
         return NULL;
     }
 
@@ -241,9 +314,11 @@ static PyMethodDef ucx_py_request_methods[] = {
         {"is_done", ucx_py_request_is_done, METH_NOARGS, NULL},
         {"wait", ucx_py_request_wait, METH_O, NULL},
         {"error_class", ucx_py_request_error_class, METH_NOARGS, NULL},
-        {"reason", ucx_py_request_reason, METH_NOARGS, NULL},
+        {"result", ucx_py_request_result, METH_NOARGS, NULL},
         {"times", ucx_py_request_times, METH_NOARGS, NULL},
+        {"description", ucx_py_request_description, METH_NOARGS, NULL},
         {"cancel", ucx_py_request_cancel, METH_NOARGS, NULL},
+        {"withdraw", ucx_py_request_withdraw, METH_NOARGS, NULL},
         {"notify", ucx_py_request_notify, METH_O, NULL},
         {NULL},
 };

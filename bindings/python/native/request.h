@@ -8,9 +8,13 @@
 
 #include "arrays.h"
 
-/* Returns a request, which keeps the arrays' owners until its release */
+/* Returns a request, which keeps the arrays' owners until its release. Without
+ * arrays, it is a probe. */
 PyObject *ucx_py_request_post(ucp_ext_list_peer_h peer, ucx_py_arrays_t *arrays,
                               const ucp_ext_list_params_t *params);
+
+/* A converter for "O&", from a request or None */
+int ucx_py_to_request(PyObject *request, void *handle_p);
 
 /* Gives up the owners of the dropped requests that have been released since */
 void ucx_py_request_free_dropped(void);

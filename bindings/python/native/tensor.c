@@ -7,9 +7,9 @@
 
 /* clang-format off */
 #define UCX_PY_TENSOR_NAMES(_each) \
-    _each(data_ptr) _each(dtype) _each(is_conj) _each(is_contiguous) \
-    _each(is_cpu) _each(is_cuda) _each(is_neg) _each(is_nested) \
-    _each(nbytes) _each(shape) _each(untyped_storage)
+    _each(data_ptr) _each(dtype) _each(is_conj) _each(is_cpu) \
+    _each(is_cuda) _each(is_neg) _each(is_nested) _each(layout) \
+    _each(nbytes) _each(shape) _each(stride) _each(untyped_storage)
 /* clang-format on */
 
 #define UCX_PY_DECLARE_NAME(_name) static PyObject *ucx_py_name_##_name;
@@ -53,6 +53,24 @@ static int ucx_py_expect(PyObject *result, int expected, const char *reason)
            ((flag == expected) || (ucx_py_view_refuse(reason) == 0));
 }
 
+/* A converter for "O&", from what a class has as __dlpack_c_exchange_api__ */
+static int ucx_py_to_exchange(PyObject *capsule, void *exchange_p)
+{
+    static const char name[]          = "dlpack_exchange_api";
+    const DLPackExchangeAPI *exchange = PyCapsule_IsValid(capsule, name) ?
+                                                PyCapsule_GetPointer(capsule,
+                                                                     name) :
+                                                NULL;
+
+    *(const DLPackExchangeAPI **)exchange_p =
+            ((exchange != NULL) &&
+             (exchange->header.version.major == DLPACK_MAJOR_VERSION) &&
+             (exchange->dltensor_from_py_object_no_sync != NULL)) ?
+                    exchange :
+                    NULL;
+    return 1;
+}
+
 static int ucx_py_tensor_find_kind(PyObject *tensor, ucx_py_tensor_kind_t *kind)
 {
     PyObject *type  = (PyObject *)Py_TYPE(tensor);
@@ -64,9 +82,10 @@ static int ucx_py_tensor_find_kind(PyObject *tensor, ucx_py_tensor_kind_t *kind)
         kind->traits = PyObject_CallFunctionObjArgs(kind->describe, type, dtype,
                                                     NULL);
         is_found     = (kind->traits != NULL) &&
-                   PyArg_ParseTuple(kind->traits, "OOUnp", &kind->type,
+                   PyArg_ParseTuple(kind->traits, "OOUnpO&", &kind->type,
                                     &kind->dtype, &kind->dtype_name,
-                                    &kind->item_size, &kind->is_complex);
+                                    &kind->item_size, &kind->is_complex,
+                                    ucx_py_to_exchange, &kind->exchange);
     }
 
     Py_XDECREF(dtype);
@@ -94,43 +113,88 @@ static int ucx_py_tensor_find_device(ucx_py_view_t *view, PyObject *tensor)
     return 0;
 }
 
-static int ucx_py_tensor_is_plain(PyObject *tensor, int is_complex)
+static int ucx_py_tensor_is_strided(PyObject *tensor)
 {
-    static const char is_lazy[] = "is a conjugated or negated view";
-    PyObject *is_contiguous;
+    PyObject *layout     = UCX_PY_GET(tensor, layout);
+    PyObject *name       = (layout != NULL) ? PyObject_Str(layout) : NULL;
+    const int is_strided = (name != NULL) && !PyUnicode_CompareWithASCIIString(
+                                                     name, "torch.strided");
 
-    if (!ucx_py_expect(UCX_PY_GET(tensor, is_nested), 0,
-                       "is a nested tensor")) {
+    if ((name != NULL) && !is_strided) {
+        PyErr_Format(PyExc_ValueError, "has the layout %U", name);
+    }
+    Py_XDECREF(name);
+    Py_XDECREF(layout);
+    return is_strided;
+}
+
+static int ucx_py_tensor_ask(ucx_py_view_t *view, PyObject *tensor)
+{
+    PyObject *shape = NULL, *strides = NULL;
+    const int is_read = ucx_py_tensor_find_device(view, tensor) &&
+                        ucx_py_expect(UCX_PY_GET(tensor, is_nested), 0,
+                                      "is a nested tensor") &&
+                        ucx_py_tensor_is_strided(tensor) &&
+                        ((shape = UCX_PY_GET(tensor, shape)) != NULL) &&
+                        (ucx_py_view_parse_shape(view, shape) == 0) &&
+                        ((strides = UCX_PY_CALL(tensor, stride)) != NULL) &&
+                        (ucx_py_view_parse_strides(view, strides,
+                                                   view->item_size) == 0) &&
+                        ucx_py_take_pointer(UCX_PY_CALL(tensor, data_ptr),
+                                            &view->address);
+
+    Py_XDECREF(shape);
+    Py_XDECREF(strides);
+    return is_read;
+}
+
+/* Leaves no exception, as the attributes tell better what is wrong */
+static int ucx_py_tensor_exchange(ucx_py_view_t *view, PyObject *tensor,
+                                  const DLPackExchangeAPI *exchange)
+{
+    DLTensor described;
+
+    if ((exchange == NULL) ||
+        (exchange->dltensor_from_py_object_no_sync(tensor, &described) != 0) ||
+        ((described.device.device_type != kDLCPU) &&
+         (described.device.device_type != kDLCUDA)) ||
+        (ucx_py_view_set_shape(view, described.ndim, described.shape) < 0)) {
+        PyErr_Clear();
         return 0;
     }
 
-    /* A compressed sparse tensor raises */
-    is_contiguous = UCX_PY_CALL(tensor, is_contiguous);
-    if ((is_contiguous == NULL) && PyErr_ExceptionMatches(PyExc_RuntimeError)) {
-        ucx_py_view_refuse(UCX_PY_NOT_CONTIGUOUS);
-    }
-
-    return ucx_py_expect(is_contiguous, 1, UCX_PY_NOT_CONTIGUOUS) &&
-           ucx_py_expect(UCX_PY_CALL(tensor, is_neg), 0, is_lazy) &&
-           (!is_complex ||
-            ucx_py_expect(UCX_PY_CALL(tensor, is_conj), 0, is_lazy));
+    view->address   = (char *)described.data + described.byte_offset;
+    view->is_on_gpu = (described.device.device_type == kDLCUDA);
+    ucx_py_view_set_strides(view, described.strides, view->item_size);
+    return 1;
 }
 
-static int ucx_py_tensor_find_memory(ucx_py_view_t *view, PyObject *tensor)
+/* PyTorch has no negative strides */
+static uintptr_t ucx_py_tensor_end(const ucx_py_view_t *view)
+{
+    uintptr_t end = (uintptr_t)view->address +
+                    (view->has_strides ? view->item_size : view->size);
+
+    for (int i = 0; (i < view->ndim) && view->has_strides; ++i) {
+        end += (view->shape[i] - 1) * (uintptr_t)view->strides[i];
+    }
+    return end;
+}
+
+static int ucx_py_tensor_keep_storage(ucx_py_view_t *view, PyObject *tensor)
 {
     void *base, *size;
 
     /* A tensor can get other memory meanwhile, as in model.half() */
-    if (!ucx_py_take_pointer(UCX_PY_CALL(tensor, data_ptr), &view->address) ||
-        ((view->owner = UCX_PY_CALL(tensor, untyped_storage)) == NULL) ||
+    if (((view->owner = UCX_PY_CALL(tensor, untyped_storage)) == NULL) ||
         !ucx_py_take_pointer(UCX_PY_CALL(view->owner, data_ptr), &base) ||
         !ucx_py_take_pointer(UCX_PY_CALL(view->owner, nbytes), &size)) {
         return -1;
     }
 
     /* A view stays as it is when its storage shrinks, as FSDP makes it do */
-    if ((view->size > 0) && ((uintptr_t)view->address + view->size >
-                             (uintptr_t)base + (uintptr_t)size)) {
+    if ((view->size > 0) &&
+        (ucx_py_tensor_end(view) > (uintptr_t)base + (uintptr_t)size)) {
         return ucx_py_view_refuse(
                 "reaches past its storage, which was freed or shrunk");
     }
@@ -140,19 +204,19 @@ static int ucx_py_tensor_find_memory(ucx_py_view_t *view, PyObject *tensor)
 int ucx_py_tensor_read(ucx_py_view_t *view, PyObject *tensor,
                        ucx_py_tensor_kind_t *kind)
 {
-    PyObject *shape;
-    int result;
+    static const char is_lazy[] = "is a conjugated or negated view";
 
-    if (!ucx_py_tensor_find_kind(tensor, kind) ||
-        !ucx_py_tensor_find_device(view, tensor) ||
-        !ucx_py_tensor_is_plain(tensor, kind->is_complex) ||
-        ((shape = UCX_PY_GET(tensor, shape)) == NULL)) {
+    if (!ucx_py_tensor_find_kind(tensor, kind)) {
         return -1;
     }
 
     view->dtype     = Py_NewRef(kind->dtype_name);
     view->item_size = kind->item_size;
-    result          = ucx_py_view_parse_shape(view, shape);
-    Py_DECREF(shape);
-    return (result < 0) ? -1 : ucx_py_tensor_find_memory(view, tensor);
+    return ((ucx_py_tensor_exchange(view, tensor, kind->exchange) ||
+             ucx_py_tensor_ask(view, tensor)) &&
+            ucx_py_expect(UCX_PY_CALL(tensor, is_neg), 0, is_lazy) &&
+            (!kind->is_complex ||
+             ucx_py_expect(UCX_PY_CALL(tensor, is_conj), 0, is_lazy))) ?
+                   ucx_py_tensor_keep_storage(view, tensor) :
+                   -1;
 }

@@ -6,10 +6,13 @@
 #ifndef UCX_PY_TENSOR_H_
 #define UCX_PY_TENSOR_H_
 
-/* Reads PyTorch's tensors by their attributes. A capsule would take longer to
- * make, and would neither keep the storage nor tell its size. */
+/* Reads PyTorch's tensors by DLPack's C exchange API where PyTorch has that,
+ * and by their attributes. A capsule would take longer to make, and would
+ * neither keep the storage nor tell its size. */
 
 #include "view.h"
+
+#include <dlpack/dlpack.h>
 
 /* What the tensors of one class and dtype share */
 typedef struct {
@@ -20,6 +23,7 @@ typedef struct {
     PyObject *dtype_name;
     Py_ssize_t item_size;
     int is_complex;
+    const DLPackExchangeAPI *exchange; /* Or NULL */
 } ucx_py_tensor_kind_t;
 
 int ucx_py_tensor_init(void);

@@ -55,26 +55,44 @@ int ucx_py_view_parse_shape(ucx_py_view_t *view, PyObject *shape)
                    ucx_py_view_set_shape(view, ndim, view->shape);
 }
 
-int ucx_py_view_check_strides(const ucx_py_view_t *view, const int64_t *strides,
+void ucx_py_view_set_strides(ucx_py_view_t *view, const int64_t *strides,
+                             int64_t unit)
+{
+    int64_t in_c_order = view->item_size;
+
+    view->has_strides = 0;
+    for (int i = view->ndim - 1;
+         (i >= 0) && (strides != NULL) && (view->size > 0); --i) {
+        /* libucp_ext refuses a stride that reaches past all memory */
+        if (__builtin_mul_overflow(strides[i], unit, &view->strides[i])) {
+            view->strides[i] = INT64_MIN;
+        }
+        view->has_strides |= (view->shape[i] != 1) &&
+                             (view->strides[i] != in_c_order);
+        in_c_order *= view->shape[i];
+    }
+}
+
+int ucx_py_view_parse_strides(ucx_py_view_t *view, PyObject *strides,
                               int64_t unit)
 {
-    for (int i = view->ndim - 1; (i >= 0) && (view->size > 0); --i) {
-        if ((view->shape[i] != 1) && (strides[i] != unit)) {
-            return ucx_py_view_refuse(UCX_PY_NOT_CONTIGUOUS);
-        }
-        unit *= view->shape[i];
+    if ((strides != Py_None) &&
+        (ucx_py_view_parse_numbers(strides, view->ndim, view->strides) < 0)) {
+        return -1;
     }
+
+    ucx_py_view_set_strides(view, (strides != Py_None) ? view->strides : NULL,
+                            unit);
     return 0;
 }
 
 int ucx_py_view_read_interface(ucx_py_view_t *view, PyObject *args)
 {
-    PyObject *owner, *dtype, *shape, *stride_tuple;
-    int64_t strides[PyBUF_MAX_NDIM] = {0};
+    PyObject *owner, *dtype, *shape, *strides;
 
     if (!PyArg_ParseTuple(args, "O(O&p)(Un)OOp", &owner, ucx_py_to_pointer,
                           &view->address, &view->is_read_only, &dtype,
-                          &view->item_size, &shape, &stride_tuple,
+                          &view->item_size, &shape, &strides,
                           &view->is_on_gpu) ||
         (ucx_py_view_parse_shape(view, shape) < 0)) {
         return -1;
@@ -82,12 +100,7 @@ int ucx_py_view_read_interface(ucx_py_view_t *view, PyObject *args)
 
     view->owner = Py_NewRef(owner);
     view->dtype = Py_NewRef(dtype);
-    if (stride_tuple == Py_None) {
-        return 0;
-    }
-    return (ucx_py_view_parse_numbers(stride_tuple, view->ndim, strides) < 0) ?
-                   -1 :
-                   ucx_py_view_check_strides(view, strides, view->item_size);
+    return ucx_py_view_parse_strides(view, strides, 1);
 }
 
 /* A memoryview holds its exporter's buffer, which then cannot be resized */
@@ -108,9 +121,12 @@ int ucx_py_view_read_buffer(ucx_py_view_t *view, PyObject *args)
     view->owner        = Py_NewRef(owner);
     view->dtype        = Py_NewRef(dtype);
 
-    result = PyBuffer_IsContiguous(&buffer, 'C') ?
+    result = (buffer.suboffsets == NULL) ?
                      ucx_py_view_set_shape(view, buffer.ndim, buffer.shape) :
-                     ucx_py_view_refuse(UCX_PY_NOT_CONTIGUOUS);
+                     ucx_py_view_refuse("is reached through pointers");
+    if (result == 0) {
+        ucx_py_view_set_strides(view, buffer.strides, 1);
+    }
     PyBuffer_Release(&buffer);
     return result;
 }

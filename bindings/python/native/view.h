@@ -11,8 +11,6 @@
 
 #include "object.h"
 
-#define UCX_PY_NOT_CONTIGUOUS "is not contiguous in C order"
-
 typedef struct {
     void *address;
     Py_ssize_t item_size;
@@ -22,7 +20,9 @@ typedef struct {
     PyObject *dtype; /* Its name. A reference of the view's own, or NULL. */
     PyObject *owner; /* Likewise, of what keeps the memory in place */
     int ndim;
+    int has_strides; /* Unless it is contiguous in C order */
     int64_t shape[PyBUF_MAX_NDIM];
+    int64_t strides[PyBUF_MAX_NDIM]; /* In bytes */
 } ucx_py_view_t;
 
 /* Raises ValueError */
@@ -35,8 +35,13 @@ int ucx_py_view_set_shape(ucx_py_view_t *view, Py_ssize_t ndim,
 /* The same from a tuple */
 int ucx_py_view_parse_shape(ucx_py_view_t *view, PyObject *shape);
 
-/* `unit` is the stride of one item */
-int ucx_py_view_check_strides(const ucx_py_view_t *view, const int64_t *strides,
+/* For a view that has its shape. `unit` is the bytes that a stride of 1 means.
+ * NULL stands for C order. */
+void ucx_py_view_set_strides(ucx_py_view_t *view, const int64_t *strides,
+                             int64_t unit);
+
+/* The same from a tuple, or None */
+int ucx_py_view_parse_strides(ucx_py_view_t *view, PyObject *strides,
                               int64_t unit);
 
 /* The readers take the arguments of the method of Arrays that has their name */

@@ -4,6 +4,7 @@
  */
 
 #include "error.h"
+#include "listener.h"
 #include "peer.h"
 #include "request.h"
 
@@ -54,9 +55,45 @@ static PyObject *ucx_py_worker_address(PyObject *self, PyObject *unused)
                                 ucx_py_check(status);
 }
 
+static PyObject *ucx_py_worker_reach(PyObject *self,
+                                     const ucp_ext_list_peer_params_t *params)
+{
+    ucp_ext_list_peer_h peer;
+    ucs_status_t status;
+
+    UCX_PY_WITHOUT_GIL(status = ucp_ext_list_peer_connect(UCX_PY_WORKER(self),
+                                                          params, &peer));
+    return (status == UCS_OK) ? ucx_py_peer_new(peer) :
+                                ucx_py_check_path(status);
+}
+
 static PyObject *ucx_py_worker_connect(PyObject *self, PyObject *address)
 {
-    return ucx_py_peer_connect(UCX_PY_WORKER(self), address);
+    ucp_ext_list_peer_params_t params = {
+            .field_mask = UCP_EXT_LIST_PEER_PARAM_FIELD_ADDRESS};
+    Py_ssize_t length;
+
+    if (!PyArg_Parse(address, "y#", &params.address, &length)) {
+        return NULL;
+    }
+
+    params.address_length = length;
+    return ucx_py_worker_reach(self, &params);
+}
+
+static PyObject *ucx_py_worker_connect_path(PyObject *self, PyObject *path)
+{
+    ucp_ext_list_peer_params_t params = {
+            .field_mask = UCP_EXT_LIST_PEER_PARAM_FIELD_PATH};
+
+    return PyArg_Parse(path, "y", &params.path) ?
+                   ucx_py_worker_reach(self, &params) :
+                   NULL;
+}
+
+static PyObject *ucx_py_worker_listen(PyObject *self, PyObject *path)
+{
+    return ucx_py_listener_new(UCX_PY_WORKER(self), path);
 }
 
 /* Neither a peer that is slow to answer nor a forked child's call is an error
@@ -71,6 +108,8 @@ static PyObject *ucx_py_worker_close(PyObject *self, PyObject *unused)
 static PyMethodDef ucx_py_worker_methods[] = {
         {"address", ucx_py_worker_address, METH_NOARGS, NULL},
         {"connect", ucx_py_worker_connect, METH_O, NULL},
+        {"connect_path", ucx_py_worker_connect_path, METH_O, NULL},
+        {"listen", ucx_py_worker_listen, METH_O, NULL},
         {"close", ucx_py_worker_close, METH_NOARGS, NULL},
         {NULL},
 };

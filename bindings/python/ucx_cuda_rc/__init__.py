@@ -12,10 +12,11 @@ from ucx_cuda_rc.loading.environment import enable
 from ucx_cuda_rc.loading.transport import counters
 from ucx_cuda_rc.request import Request
 from ucx_cuda_rc.waiter import wait_event, wait_stream
-from ucx_cuda_rc.worker import Peer, Worker
+from ucx_cuda_rc.worker import Listener, Peer, Worker
 
 __all__ = [
     "CudaError",
+    "Listener",
     "Peer",
     "Request",
     "Worker",

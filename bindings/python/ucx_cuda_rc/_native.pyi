@@ -4,9 +4,12 @@
 """The binding to libucp_ext. Its import needs NVIDIA's driver, and its use a UCX."""
 
 from collections.abc import Callable
-from typing import Any, final
+from typing import Any, TypeAlias, final
 
 from _typeshed import FileDescriptorLike
+
+# The dtype, shape, strides in bytes, size in bytes, and whether it is on a GPU
+Description: TypeAlias = tuple[str, tuple[int, ...], tuple[int, ...] | None, int, bool]
 
 def shutdown() -> None:
     """Close every worker, and end their threads."""
@@ -15,6 +18,18 @@ def shutdown() -> None:
 class Worker:
     def address(self) -> bytes: ...
     def connect(self, address: bytes, /) -> Peer: ...
+    def connect_path(self, path: bytes, /) -> Peer:
+        """Raise TimeoutError at once if nobody listens there."""
+
+    def listen(self, path: bytes, /) -> Listener: ...
+    def close(self) -> None: ...
+
+@final
+class Listener:
+    def accept(self, timeout: float, /) -> Peer: ...
+    def fileno(self) -> int:
+        """Return a descriptor that is readable while an accept would not wait."""
+
     def close(self) -> None: ...
 
 @final
@@ -25,13 +40,28 @@ class Peer:
     def is_closed(self) -> bool: ...
     def close(self, reason: str, /) -> None: ...
     def new_arrays(
-        self, arrays: tuple[Any, ...], is_send: bool, stream: object, /
+        self,
+        arrays: tuple[Any, ...],
+        names: tuple[str, ...] | None,
+        is_send: bool,
+        stream: object,
+        /,
     ) -> Arrays:
         """Start to read the arrays. They and the stream will outlive the transfer."""
 
     def post(
-        self, arrays: Arrays, tag: int, streams: tuple[int, ...], /
-    ) -> Request: ...
+        self,
+        arrays: Arrays,
+        tag: int,
+        streams: tuple[int, ...],
+        header: bytes,
+        probe: Request | None,
+        /,
+    ) -> Request:
+        """Only a send takes the header, and only a receive the probe."""
+
+    def probe(self, tag: int, /) -> Request: ...
+    def reject(self, probe: Request, reason: bytes, /) -> None: ...
 
 @final
 class Arrays:
@@ -57,13 +87,13 @@ class Arrays:
     def add_tensors(
         self,
         tensor_class: type,
-        describe: Callable[[type, Any], tuple[type, Any, str, int, bool]],
+        describe: Callable[[type, Any], tuple[type, Any, str, int, bool, Any]],
         /,
     ) -> int:
         """Read all the tensors that come next, and return how many are on a GPU.
 
         `describe` takes a class and a dtype. It returns those two, the dtype's name
-        and size, and whether it is complex.
+        and size, whether it is complex, and the class's DLPack exchange API or None.
         """
 
     def has_bytes(self) -> bool: ...
@@ -79,12 +109,18 @@ class Request:
     def error_class(self) -> type[Exception] | None:
         """Return what to raise, if this request has failed."""
 
-    def reason(self) -> str: ...
+    def result(self) -> None:
+        """Raise if it has failed."""
+
+    def description(self) -> tuple[bytes, list[Description]]:
+        """Return the header and the arrays of the send that a probe has met."""
+
     def times(self) -> tuple[float, float]:
         """Return the seconds until the transfer's start, and from there to its end."""
 
     def cancel(self) -> None: ...
-    def notify(self, eventfd: FileDescriptorLike, /) -> None:
+    def withdraw(self) -> None: ...
+    def notify(self, eventfd: FileDescriptorLike | None, /) -> None:
         """Write to it when this becomes done, and keep it alive meanwhile."""
 
 @final

@@ -20,57 +20,72 @@ if TYPE_CHECKING:
 _IS_ON_GPU = {1: False, 2: True, 3: False, 13: True}
 
 
-def _is_instance(array: object, module: str, name: str) -> bool:
+def is_instance(array: object, module: str, name: str) -> bool:
     """Test against a class, without importing its module."""
     return isinstance(array, getattr(sys.modules.get(module), name, ()))
 
 
 def _refuse_mask(array: object, interface: dict[str, Any]) -> None:
-    is_masked = _is_instance(array, "numpy.ma", "MaskedArray")
+    is_masked = is_instance(array, "numpy.ma", "MaskedArray")
     if is_masked or interface.get("mask") is not None:
         raise ValueError("has a mask")
 
 
 @functools.lru_cache(maxsize=256)
-def _describe_tensors(kind: Any, dtype: Any) -> tuple[type, Any, str, int, bool]:
+def _describe_tensors(kind: Any, dtype: Any) -> tuple[type, Any, str, int, bool, Any]:
     torch, name = sys.modules["torch"], str(dtype).removeprefix("torch.")
+    if hasattr(kind, "to_local") and hasattr(kind, "full_tensor"):
+        raise TypeError(
+            "is a DTensor: pass its .to_local() for this rank's shard, or send its "
+            ".full_tensor()"
+        )
     if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"is a {kind.__name__}, which has no memory of its own")
     if issubclass(kind, torch.nn.parameter.UninitializedTensorMixin):
         raise TypeError("is not initialized")
     if name.startswith(("qint", "quint")):
         raise ValueError("is quantized, and its scale would not travel")
-    return kind, dtype, name, dtype.itemsize, dtype.is_complex
+    exchange = getattr(kind, "__dlpack_c_exchange_api__", None)
+    return kind, dtype, name, dtype.itemsize, dtype.is_complex, exchange
 
 
 class Transfer:
     """A send or a receive, from its arrays to its request."""
 
     def __init__(
-        self, peer: _native.Peer, arrays: Any, is_send: bool, stream: Any
+        self,
+        peer: _native.Peer,
+        arrays: tuple[Any, ...],
+        names: tuple[str, ...] | None,
+        is_send: bool,
+        stream: Any,
     ) -> None:
-        arrays = tuple(arrays) if isinstance(arrays, list | tuple) else (arrays,)
         self._peer, self._is_send = peer, is_send
         self._stream = None if stream is None else stream_handle(stream)
         self._streams: set[int] = set()
         self._torch: Any = sys.modules.get("torch")
         self._tensors: list[Any] = []
-        self._num_gpu_tensors = 0
-        self._read = read = peer.new_arrays(arrays, is_send, stream)
+        self._num_gpu_tensors = index = 0
+        self._read = read = peer.new_arrays(arrays, names, is_send, stream)
         try:
-            while (index := len(read)) < len(arrays):
+            while index < len(arrays):
                 if self._torch and issubclass(type(arrays[index]), self._torch.Tensor):
                     self._add_tensors()
-                    self._tensors += arrays[index : len(read)]
+                    self._tensors += arrays[index : (index := len(read))]
                 else:
                     self._add(arrays[index])
+                    index += 1
         except (BufferError, TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"array {len(read)} {error}") from None
+            name = (names and names[len(read)]) or len(read)
+            raise kind(f"array {name} {error}") from None
 
-    def post(self, tag: int) -> _native.Request:
+    def post(
+        self, tag: int, header: bytes = b"", probe: _native.Request | None = None
+    ) -> _native.Request:
         """Start it."""
-        request = self._peer.post(self._read, tag, self._streams_to_follow())
+        streams = self._streams_to_follow()
+        request = self._peer.post(self._read, tag, streams, header, probe)
         if self._tensors and not self._is_send:
             # A backward pass that has saved one of them must raise.
             self._torch.autograd.graph.increment_version(self._tensors)
@@ -83,9 +98,11 @@ class Transfer:
             # Such arrays name no context, and a new thread has none for their stream.
             return ()
 
-        if self._num_gpu_tensors:
-            gpu = next(each for each in self._tensors if each.is_cuda).get_device()
-            self._streams.add(self._torch.cuda.current_stream(gpu).cuda_stream)
+        for tensor in self._tensors if self._num_gpu_tensors else ():
+            if (gpu := tensor.get_device()) >= 0:
+                # current_stream() takes a tenth of a whole transfer.
+                self._streams.add(self._torch._C._cuda_getCurrentRawStream(gpu))
+                break
         if (
             self._num_gpu_tensors < len(self._tensors)
             and self._torch.cuda.is_initialized()
@@ -137,7 +154,7 @@ class Transfer:
         self._read.add_interface(
             interface,
             # The interface of a NumPy scalar is that of a copy.
-            (address or 0, is_read_only or _is_instance(array, "numpy", "generic")),
+            (address or 0, is_read_only or is_instance(array, "numpy", "generic")),
             dtypes.of_interface(interface, getattr(array, "dtype", None)),
             tuple(interface["shape"]),
             None if strides is None else tuple(strides),
@@ -158,7 +175,7 @@ class Transfer:
             capsule = array.__dlpack__(stream=stream)
 
         # JAX's arrays are immutable, which its capsules do not say.
-        is_read_only = is_read_only or _is_instance(array, "jax", "Array")
+        is_read_only = is_read_only or is_instance(array, "jax", "Array")
         self._read.add_capsule(capsule, is_read_only, _IS_ON_GPU[device])
 
     def _add_buffer(self, array: Any) -> None:

@@ -58,6 +58,14 @@ def current_context() -> int | None:
     return context.value
 
 
+def current_gpu() -> int:
+    """Return the GPU of this thread's context, or else the first."""
+    gpu = ctypes.c_int()
+    with contextlib.suppress(OSError):
+        _library().cuCtxGetDevice(byref(gpu))
+    return gpu.value
+
+
 def start_context() -> None:
     """Give a thread without a context the first visible GPU's, as Dask does."""
     if current_context() is None:

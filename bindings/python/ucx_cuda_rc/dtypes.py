@@ -26,7 +26,7 @@ _FIELD_NAME = re.compile(":[^:]*:")
 _REFERENCE = re.compile("[OzX&]|Z(?![efdg])")
 
 # NumPy's isbuiltin for a dtype that a package such as ml_dtypes has added
-_USER_DEFINED = 2
+USER_DEFINED = 2
 
 
 def _number(order: str, kind: str, size: int) -> str:
@@ -51,7 +51,7 @@ def of_interface(interface: dict[str, Any], dtype: Any) -> tuple[str, int]:
         raise ValueError("holds Python objects")
 
     name, size = _of_typestr(typestr := interface["typestr"])
-    if getattr(dtype, "isbuiltin", None) == _USER_DEFINED:
+    if getattr(dtype, "isbuiltin", None) == USER_DEFINED:
         name = ("big-endian " if typestr[0] == ">" else "") + dtype.name
     elif typestr[1] == "V" and any(field[0] for field in interface.get("descr") or ()):
         name = str(interface["descr"])

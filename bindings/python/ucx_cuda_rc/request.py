@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     from collections.abc import Generator
 
     from ucx_cuda_rc import _native
+    from ucx_cuda_rc.objects import Receive
 
 # For the other side to answer a cancel
 _CANCEL_TIMEOUT = 1.0
 _UNANSWERED = "the other side did not answer a cancel in time, which closed the peer"
 
 
-class _Eventfd:
+class Eventfd:
     """A descriptor that stays open for as long as a request may write to it."""
 
     def __init__(self) -> None:
@@ -30,6 +31,7 @@ class _Eventfd:
         weakref.finalize(self, os.close, self._descriptor).atexit = False
 
     def fileno(self) -> int:
+        """Return it."""
         return self._descriptor
 
 
@@ -37,7 +39,7 @@ class _Notifier:
     """Wakes the tasks of one event loop whose requests are done."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.eventfd = _Eventfd()
+        self.eventfd = Eventfd()
         self.futures: dict[Request, asyncio.Future[None]] = {}
         loop.add_reader(self.eventfd, self._wake)
 
@@ -55,7 +57,11 @@ class Request:
     """A send or a receive. It keeps its arrays alive, and goes on if it is dropped."""
 
     def __init__(
-        self, peer: _native.Peer, handle: _native.Request, is_send: bool, tag: int
+        self,
+        peer: _native.Peer,
+        handle: _native.Request | Receive,
+        is_send: bool,
+        tag: int,
     ) -> None:
         self._peer, self._handle, self._is_send, self._tag = peer, handle, is_send, tag
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -80,19 +86,18 @@ class Request:
         """The seconds from the transfer's start to its end, once it is done."""
         return self._handle.times()[1] if self.done() else None
 
-    def _raise_failure(self) -> None:
-        if error_class := self._handle.error_class():
-            raise error_class(self._handle.reason())
+    def wait(self, timeout: float | None = None) -> Any:
+        """Block until it is done, and raise if it failed. A timeout cancels it.
 
-    def wait(self, timeout: float | None = None) -> None:
-        """Block until it is done, and raise if it failed. A timeout cancels it."""
+        For recv_object(), this returns the object.
+        """
         if not self._handle.wait(math.inf if timeout is None else timeout):
             outcome = "it was cancelled" if self.cancel() else "the peer is closed"
             if self._handle.error_class():
                 raise TimeoutError(
                     f"{self._name()} did not complete in {timeout:g} s, and {outcome}"
                 )
-        self._raise_failure()
+        return self._handle.result()
 
     def cancel(self) -> bool:
         """End it, and tell whether it was withdrawn before its transfer started.
@@ -103,6 +108,10 @@ class Request:
         if not self._handle.wait(_CANCEL_TIMEOUT):
             self._peer.close(_UNANSWERED)
         return self._handle.error_class() is CancelledError
+
+    def withdraw(self) -> None:
+        """Take it back if its transfer has not started. This waits for nothing."""
+        self._handle.withdraw()
 
     async def _until_done(self, seconds: float | None) -> None:
         loop = asyncio.get_running_loop()
@@ -117,7 +126,7 @@ class Request:
             future = notifier.futures.setdefault(self, loop.create_future())
             await asyncio.wait([future], timeout=seconds)
 
-    async def _awaited(self) -> None:
+    async def _awaited(self) -> Any:
         try:
             await self._until_done(None)
         except asyncio.CancelledError:
@@ -128,8 +137,8 @@ class Request:
                 if not self.done():
                     self._peer.close(_UNANSWERED)
             raise
-        self._raise_failure()
+        return self._handle.result()
 
-    def __await__(self) -> Generator[Any, None, None]:
+    def __await__(self) -> Generator[Any, None, Any]:
         """Wait as wait() does. Cancelling the task cancels the request."""
         return self._awaited().__await__()

@@ -68,6 +68,8 @@ static int ucp_ext_ucx_try(void *scope, void *arg)
         return 0;
     }
 
+    search->ucx.minor_version = minor;
+
     /* UCX gained that function ten days after the fix */
     search->ucx.may_misfree_assembled_am =
             (minor < 23) &&

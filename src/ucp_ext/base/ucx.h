@@ -44,6 +44,7 @@ typedef struct {
     UCP_EXT_UCX_CALLS(UCP_EXT_UCX_MEMBER)
     ucs_log_component_config_t *log_component;
     int may_misfree_assembled_am; /* See ucp_private.h */
+    unsigned minor_version;
 } ucp_ext_ucx_t;
 
 /* The UCX that the program is linked to, for the handles that it passes in */

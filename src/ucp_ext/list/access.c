@@ -5,9 +5,10 @@
 
 #include "access.h"
 #include "error.h"
-#include "process.h"
 
 #include <stdlib.h>
+
+unsigned ucp_ext_list_fork_depth;
 
 ucs_status_t ucp_ext_list_lock(ucp_ext_list_worker_t *worker)
 {
@@ -40,7 +41,7 @@ void ucp_ext_list_wake_thread(ucp_ext_list_worker_t *worker)
 void ucp_ext_list_worker_put(ucp_ext_list_worker_t *worker)
 {
     if (--worker->refcount == 0) {
-        kh_destroy_inplace(ucp_ext_list_inodes, &worker->listeners);
+        kh_destroy_inplace(ucp_ext_list_inodes, &worker->tcp_listeners);
         kh_destroy_inplace(ucp_ext_list_generations, &worker->generations);
         free(worker->address);
         free(worker);

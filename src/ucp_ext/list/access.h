@@ -10,6 +10,9 @@
 
 #include "types.h"
 
+/* One more in a forked child than in its parent */
+extern unsigned ucp_ext_list_fork_depth;
+
 /* Fails in a forked child. The thread's errors are not logged meanwhile. */
 ucs_status_t ucp_ext_list_lock(ucp_ext_list_worker_t *worker)
         UCX_CUDA_ACQUIRES_IF(UCS_OK, worker->lock);

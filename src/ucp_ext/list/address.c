@@ -14,7 +14,7 @@
 #define UCP_EXT_LIST_MAGIC "ucxrc\0"
 
 /* Raise it when the address, a message or the manifest changes */
-#define UCP_EXT_LIST_VERSION 3
+#define UCP_EXT_LIST_VERSION 4
 
 typedef struct {
     char magic[sizeof(UCP_EXT_LIST_MAGIC)];

@@ -26,4 +26,10 @@ const char *ucp_ext_list_address_read(const void *address, size_t length,
 uint64_t ucp_ext_list_address_tag(uint64_t sender, uint64_t receiver,
                                   uint64_t generation);
 
+/* The UCP tag at which a worker hears from its listeners' clients */
+static inline uint64_t ucp_ext_list_address_greeting_tag(uint64_t worker)
+{
+    return ucp_ext_list_address_tag(0, worker, 0);
+}
+
 #endif

@@ -19,13 +19,21 @@ typedef struct {
 typedef struct {
     uint32_t num_regions;
     ucp_ext_list_region_t *regions;
-    uint32_t
-            *region_of; /* By array: a region's index, or UCP_EXT_LIST_NO_KEY */
 } ucp_ext_list_layout_t;
 
-/* Fills in the request's arrays, formats and CUDA context. The layout has one
- * region per shareable allocation, from the first array in it to the last. It
- * needs a clean-up after a failure too. */
+#define UCP_EXT_LIST_LABEL_SIZE 200
+
+/* What an error calls the array: its name, or else its index */
+const char *ucp_ext_list_array_label(const ucp_ext_list_item_t *array,
+                                     char label[UCP_EXT_LIST_LABEL_SIZE]);
+
+/* The size of the table of these arrays' names */
+size_t ucp_ext_list_names_room(const ucp_ext_list_array_t *arrays,
+                               size_t count);
+
+/* Fills in the request's arrays, formats, names and CUDA context. A send's
+ * layout has one region per shareable allocation, from the first array in it to
+ * the last. It needs a clean-up after a failure too. */
 ucs_status_t ucp_ext_list_arrays_init(ucp_ext_list_request_t *request,
                                       const ucp_ext_list_array_t *arrays,
                                       ucp_ext_list_layout_t *layout);

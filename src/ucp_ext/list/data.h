@@ -6,16 +6,19 @@
 #ifndef UCP_EXT_LIST_DATA_H_
 #define UCP_EXT_LIST_DATA_H_
 
-/* Moves the arrays of a matched send and receive. Between GPUs the receiver
- * reads them by get. It asks for the others as tag messages. */
+/* UCP's operations on arrays. Each counts among its request's operations, and a
+ * failure is noted in the peer. */
 
-#include "message.h"
+#include "types.h"
 
-/* A failure of either is noted in the peer */
-void ucp_ext_list_data_receive(ucp_ext_list_request_t *request,
-                               const ucp_ext_list_message_t *manifest);
+/* Reads the peer's GPU memory, for this array of a receive */
+void ucp_ext_list_data_get(ucp_ext_list_item_t *array, uint64_t address,
+                           uint64_t length, uint64_t remote_address,
+                           ucp_rkey_h rkey);
 
-void ucp_ext_list_data_send(ucp_ext_list_request_t *request,
-                            const ucp_ext_list_message_t *data_request);
+/* A whole host array as a tag message. Both sides post in the same order. */
+void ucp_ext_list_data_send(ucp_ext_list_item_t *array);
+
+void ucp_ext_list_data_receive(ucp_ext_list_item_t *array);
 
 #endif

@@ -48,9 +48,10 @@ void ucp_ext_list_fork_note_listeners(ucp_ext_list_worker_t *worker)
         const int fd = (int)strtol(entry->d_name, NULL, 10);
 
         if (ucp_ext_list_is_ucx_listener(fd) && (fstat(fd, &info) == 0)) {
-            slot = kh_put(ucp_ext_list_inodes, &worker->listeners, fd, &result);
+            slot = kh_put(ucp_ext_list_inodes, &worker->tcp_listeners, fd,
+                          &result);
             if (result != UCS_KH_PUT_FAILED) {
-                kh_value(&worker->listeners, slot) = info.st_ino;
+                kh_value(&worker->tcp_listeners, slot) = info.st_ino;
             }
         }
     }
@@ -107,7 +108,7 @@ void ucp_ext_list_fork_drop_sockets(ucp_ext_list_worker_t *worker)
     if (!worker->is_finished) {
         ucp_ext_list_epoll_drop_sockets(worker->worker_fd, 1, null_fd);
     }
-    kh_foreach (&worker->listeners, fd, inode,
+    kh_foreach (&worker->tcp_listeners, fd, inode,
                 ucp_ext_list_socket_drop(fd, inode, null_fd))
         ;
     close(null_fd);

@@ -14,28 +14,29 @@
 /* Equal formats are stored once, if a cache by the array's length finds them */
 #define UCP_EXT_LIST_FORMAT_CACHE_SIZE 61
 
-/* Two names of this size fit into a request's text */
-#define UCP_EXT_LIST_NAME_SIZE 91
+/* Two shapes of this size fit into a request's text */
+#define UCP_EXT_LIST_SHAPE_SIZE 91
 
 static void ucp_ext_list_format_init(ucp_ext_list_format_t *format,
-                                     const ucp_ext_list_array_t *array)
+                                     const ucp_ext_list_array_t *array,
+                                     int has_strides)
 {
-    const int is_bytes = (array->dtype == NULL) || (*array->dtype == '\0') ||
-                         (strcmp(array->dtype, "uint8") == 0);
-
-    format->ndim       = (array->ndim > 1) ? array->ndim : 0;
-    format->dtype_size = is_bytes ? 0 : (strlen(array->dtype) | 7) + 1;
-}
-
-static size_t ucp_ext_list_format_size(const ucp_ext_list_format_t *format)
-{
-    return sizeof(*format) + (format->ndim * sizeof(*format->shape)) +
-           format->dtype_size;
+    format->ndim        = (array->shape != NULL) ? array->ndim : 0;
+    format->has_strides = has_strides;
+    format->dtype_size  = (array->dtype != NULL) ?
+                                  (strlen(array->dtype) | 7) + 1 :
+                                  0;
 }
 
 static char *ucp_ext_list_format_dtype(const ucp_ext_list_format_t *format)
 {
-    return (char *)&format->shape[format->ndim];
+    return (char *)&format->shape[format->ndim << !!format->has_strides];
+}
+
+static size_t ucp_ext_list_format_size(const ucp_ext_list_format_t *format)
+{
+    return sizeof(*format) + format->dtype_size +
+           (sizeof(*format->shape) * (format->ndim << !!format->has_strides));
 }
 
 size_t ucp_ext_list_formats_room(const ucp_ext_list_array_t *arrays,
@@ -45,7 +46,8 @@ size_t ucp_ext_list_formats_room(const ucp_ext_list_array_t *arrays,
     size_t room = sizeof(format);
 
     for (size_t i = 0; i < count; ++i) {
-        ucp_ext_list_format_init(&format, &arrays[i]);
+        ucp_ext_list_format_init(&format, &arrays[i],
+                                 arrays[i].strides != NULL);
         room += ucp_ext_list_format_size(&format);
     }
     return room;
@@ -65,10 +67,14 @@ void ucp_ext_list_formats_pack(ucp_ext_list_request_t *request,
                 &cache[arrays[i].length % ucs_static_array_size(cache)];
         size_t size;
 
-        ucp_ext_list_format_init(format, &arrays[i]);
-        if (format->ndim > 0) {
-            memcpy(format->shape, arrays[i].shape,
-                   format->ndim * sizeof(*format->shape));
+        ucp_ext_list_format_init(format, &arrays[i],
+                                 request->arrays[i].order !=
+                                         UCP_EXT_LIST_CONTIGUOUS);
+        for (unsigned dim = 0; dim < format->ndim; ++dim) {
+            format->shape[dim] = arrays[i].shape[dim];
+            if (format->has_strides) {
+                format->shape[format->ndim + dim] = arrays[i].strides[dim];
+            }
         }
         if (format->dtype_size > 0) {
             strncpy(ucp_ext_list_format_dtype(format), arrays[i].dtype,
@@ -93,58 +99,93 @@ int ucp_ext_list_format_is_valid(const char *table, size_t size, size_t offset)
     }
 
     format = (const ucp_ext_list_format_t *)(table + offset);
-    return (offset + ucp_ext_list_format_size(format) <= size) &&
+    return (format->ndim <= UCP_EXT_LIST_MAX_DIMS) &&
+           (offset + ucp_ext_list_format_size(format) <= size) &&
            ((format->dtype_size == 0) ||
             (ucp_ext_list_format_dtype(format)[format->dtype_size - 1] ==
              '\0'));
 }
 
-static const char *
-ucp_ext_list_format_name_shape(const ucp_ext_list_format_t *format,
-                               char name[UCP_EXT_LIST_NAME_SIZE])
+ucp_ext_list_array_t ucp_ext_list_format_read(const void *bytes, size_t length)
+{
+    const ucp_ext_list_format_t *format = bytes;
+
+    return (ucp_ext_list_array_t){
+            .length  = length,
+            .ndim    = format->ndim,
+            .shape   = format->shape,
+            .strides = format->has_strides ? &format->shape[format->ndim] :
+                                             NULL,
+            .dtype   = (format->dtype_size > 0) ?
+                               ucp_ext_list_format_dtype(format) :
+                               ""};
+}
+
+ucp_ext_list_array_t ucp_ext_list_format_of(const ucp_ext_list_item_t *item)
+{
+    ucp_ext_list_array_t array = ucp_ext_list_format_read(
+            item->request->formats + item->format, item->size);
+
+    array.buffer = (void *)item->address;
+    return array;
+}
+
+static const char *ucp_ext_list_shape_text(const ucp_ext_list_array_t *array,
+                                           char text[UCP_EXT_LIST_SHAPE_SIZE])
 {
     size_t used = 0;
 
-    for (uint32_t i = 0; (i < format->ndim) && (used < UCP_EXT_LIST_NAME_SIZE);
+    for (unsigned i = 0; (i < array->ndim) && (used < UCP_EXT_LIST_SHAPE_SIZE);
          ++i) {
-        used += snprintf(name + used, UCP_EXT_LIST_NAME_SIZE - used,
+        used += snprintf(text + used, UCP_EXT_LIST_SHAPE_SIZE - used,
                          "%s%" PRId64 "%s", (i == 0) ? "(" : "",
-                         format->shape[i], (i + 1 < format->ndim) ? ", " : ")");
+                         array->shape[i], (i + 1 < array->ndim) ? ", " : ")");
     }
-    return name;
+    return text;
 }
 
-static int ucp_ext_list_formats_differ(uint32_t index, const char *what,
-                                       const char *sent, const char *received,
+static int ucp_ext_list_formats_differ(const char *what, const char *sent,
+                                       const char *received,
                                        char text[UCP_EXT_LIST_TEXT_SIZE])
 {
     snprintf(text, UCP_EXT_LIST_TEXT_SIZE,
-             "array %u has the %s %.90s in the send, and %.90s in the receive",
-             index, what, sent, received);
+             "has the %s %.90s in the send, and %.90s in the receive", what,
+             sent, received);
     return 0;
 }
 
-int ucp_ext_list_formats_match(const void *sent, const void *received,
-                               uint32_t index,
+static int ucp_ext_list_dtype_is_bytes(const char *dtype)
+{
+    return (*dtype == '\0') || (strcmp(dtype, "uint8") == 0);
+}
+
+int ucp_ext_list_formats_match(const ucp_ext_list_array_t *sent,
+                               const ucp_ext_list_array_t *received,
                                char text[UCP_EXT_LIST_TEXT_SIZE])
 {
-    const ucp_ext_list_format_t *a = sent, *b = received;
-    const char *dtypes[] = {ucp_ext_list_format_dtype(a),
-                            ucp_ext_list_format_dtype(b)};
-    char names[2][UCP_EXT_LIST_NAME_SIZE];
+    char shapes[2][UCP_EXT_LIST_SHAPE_SIZE];
 
-    if ((a->dtype_size > 0) && (b->dtype_size > 0) &&
-        (strcmp(dtypes[0], dtypes[1]) != 0)) {
-        return ucp_ext_list_formats_differ(index, "dtype", dtypes[0], dtypes[1],
-                                           text);
+    if ((strcmp(sent->dtype, received->dtype) != 0) &&
+        !ucp_ext_list_dtype_is_bytes(sent->dtype) &&
+        !ucp_ext_list_dtype_is_bytes(received->dtype)) {
+        return ucp_ext_list_formats_differ("dtype", sent->dtype,
+                                           received->dtype, text);
     }
 
-    if ((a->ndim > 0) && (b->ndim > 0) &&
-        ((a->ndim != b->ndim) ||
-         (memcmp(a->shape, b->shape, a->ndim * sizeof(*a->shape)) != 0))) {
+    if ((sent->ndim > 1) && (received->ndim > 1) &&
+        ((sent->ndim != received->ndim) ||
+         (memcmp(sent->shape, received->shape,
+                 sent->ndim * sizeof(*sent->shape)) != 0))) {
         return ucp_ext_list_formats_differ(
-                index, "shape", ucp_ext_list_format_name_shape(a, names[0]),
-                ucp_ext_list_format_name_shape(b, names[1]), text);
+                "shape", ucp_ext_list_shape_text(sent, shapes[0]),
+                ucp_ext_list_shape_text(received, shapes[1]), text);
+    }
+
+    if (sent->length != received->length) {
+        snprintf(text, UCP_EXT_LIST_TEXT_SIZE,
+                 "has %zu bytes in the send, and %zu in the receive",
+                 sent->length, received->length);
+        return 0;
     }
     return 1;
 }

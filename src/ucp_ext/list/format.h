@@ -6,14 +6,17 @@
 #ifndef UCP_EXT_LIST_FORMAT_H_
 #define UCP_EXT_LIST_FORMAT_H_
 
-/* The dtypes and shapes of a list, as a table that a manifest can carry */
+/* The dtypes, shapes and strides of a list, as a table that a manifest can
+ * carry */
 
 #include "types.h"
 
-/* The dtype's name follows the shape, with NULs up to a multiple of 8 bytes */
+/* The strides follow the shape. Then comes the dtype's name, with NULs up to a
+ * multiple of 8 bytes. */
 typedef struct {
-    uint32_t ndim;       /* Zero matches any shape */
-    uint32_t dtype_size; /* Zero matches any dtype */
+    uint16_t ndim;
+    uint16_t has_strides; /* Never for an array that is contiguous in C order */
+    uint32_t dtype_size;
     int64_t shape[];
 } ucp_ext_list_format_t;
 
@@ -21,16 +24,24 @@ typedef struct {
 size_t ucp_ext_list_formats_room(const ucp_ext_list_array_t *arrays,
                                  size_t count);
 
-/* Fills the request's table, which is zeroed, and its arrays' offsets */
+/* Fills the request's table, which is zeroed, and its arrays' offsets. Those
+ * must have their orders. */
 void ucp_ext_list_formats_pack(ucp_ext_list_request_t *request,
                                const ucp_ext_list_array_t *arrays);
 
 /* Whether a peer's table, of this size, holds a whole format at the offset */
 int ucp_ext_list_format_is_valid(const char *table, size_t size, size_t offset);
 
-/* If they differ, `text` says how the array of this index does */
-int ucp_ext_list_formats_match(const void *sent, const void *received,
-                               uint32_t index,
+/* Returns an array that has nothing but this format and length */
+ucp_ext_list_array_t ucp_ext_list_format_read(const void *format,
+                                              size_t length);
+
+/* Returns one of a request's arrays, without its name */
+ucp_ext_list_array_t ucp_ext_list_format_of(const ucp_ext_list_item_t *array);
+
+/* If they differ, `text` says how, in words that follow "array 3" */
+int ucp_ext_list_formats_match(const ucp_ext_list_array_t *sent,
+                               const ucp_ext_list_array_t *received,
                                char text[UCP_EXT_LIST_TEXT_SIZE]);
 
 #endif

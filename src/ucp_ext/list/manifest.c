@@ -7,8 +7,6 @@
 #include "error.h"
 #include "format.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +15,8 @@ ucp_ext_list_manifest_keys_offset(const ucp_ext_list_manifest_t *manifest)
 {
     return sizeof(*manifest) +
            (manifest->count * sizeof(ucp_ext_list_entry_t)) +
-           manifest->formats_size;
+           manifest->formats_size + manifest->names_size +
+           manifest->header_size;
 }
 
 static const char *
@@ -80,21 +79,24 @@ ucp_ext_list_manifest_add_region(ucp_ext_list_request_t *request, size_t *room,
 }
 
 ucs_status_t ucp_ext_list_manifest_pack(ucp_ext_list_request_t *request,
-                                        const ucp_ext_list_layout_t *layout)
+                                        const ucp_ext_list_layout_t *layout,
+                                        const void *header, size_t header_size)
 {
-    const ucp_ext_list_header_t header = {.type = UCP_EXT_LIST_MESSAGE_MANIFEST,
-                                          .send_id = request->id,
-                                          .tag     = request->tag};
-    const ucp_ext_list_manifest_t head = {
-            .count        = request->count,
-            .num_keys     = layout->num_regions,
-            .formats_size = request->formats_size,
-            .sender       = ucp_ext_list_process_self()};
+    const ucp_ext_list_header_t envelope = {
+            .type    = UCP_EXT_LIST_MESSAGE_MANIFEST,
+            .send_id = request->id,
+            .tag     = request->tag};
+    const ucp_ext_list_manifest_t head = {.machine  = request->worker->machine,
+                                          .count    = request->count,
+                                          .num_keys = layout->num_regions,
+                                          .formats_size = request->formats_size,
+                                          .names_size   = request->names_size,
+                                          .header_size  = header_size};
     size_t room         = ucp_ext_list_manifest_keys_offset(&head);
     ucs_status_t status = UCS_OK;
     ucp_ext_list_manifest_t *manifest;
 
-    request->manifest = ucp_ext_list_message_new(&header, room);
+    request->manifest = ucp_ext_list_message_new(&envelope, room);
     request->memhs    = calloc(layout->num_regions + 1, sizeof(ucp_mem_h));
     if ((request->manifest == NULL) || (request->memhs == NULL)) {
         return ucp_ext_list_no_memory();
@@ -103,12 +105,20 @@ ucs_status_t ucp_ext_list_manifest_pack(ucp_ext_list_request_t *request,
     manifest  = (ucp_ext_list_manifest_t *)request->manifest->body;
     *manifest = head;
     memcpy(&manifest->entries[head.count], request->formats, head.formats_size);
+    memcpy((char *)ucp_ext_list_manifest_names(manifest), request->names,
+           head.names_size);
+    if (header_size > 0) {
+        memcpy((char *)ucp_ext_list_manifest_header(manifest), header,
+               header_size);
+    }
     for (uint32_t i = 0; i < request->count; ++i) {
         manifest->entries[i] = (ucp_ext_list_entry_t){
-                .address = request->arrays[i].address,
-                .size    = request->arrays[i].size,
-                .key     = layout->region_of[i],
-                .format  = request->arrays[i].format};
+                .address   = request->arrays[i].address,
+                .size      = request->arrays[i].size,
+                .key       = request->arrays[i].key,
+                .format    = request->arrays[i].format,
+                .name      = request->arrays[i].name,
+                .is_on_gpu = request->arrays[i].is_on_gpu};
     }
 
     for (uint32_t i = 0; (i < layout->num_regions) && (status == UCS_OK); ++i) {
@@ -144,6 +154,7 @@ static int ucp_ext_list_entry_is_valid(const ucp_ext_list_manifest_t *manifest,
 {
     return ((entry->key == UCP_EXT_LIST_NO_KEY) ||
             (entry->key < manifest->num_keys)) &&
+           (entry->name < manifest->names_size) &&
            ucp_ext_list_format_is_valid(ucp_ext_list_manifest_formats(manifest),
                                         manifest->formats_size, entry->format);
 }
@@ -158,7 +169,9 @@ int ucp_ext_list_manifest_is_valid(const ucp_ext_list_message_t *message)
     }
 
     offset = ucp_ext_list_manifest_keys_offset(manifest);
-    if (offset > message->length) {
+    if ((offset > message->length) || (manifest->names_size == 0) ||
+        (ucp_ext_list_manifest_names(manifest)[manifest->names_size - 1] !=
+         '\0')) {
         return 0;
     }
 
@@ -176,61 +189,39 @@ int ucp_ext_list_manifest_is_valid(const ucp_ext_list_message_t *message)
     return 1;
 }
 
-static int ucp_ext_list_entry_fits(const ucp_ext_list_manifest_t *manifest,
-                                   const ucp_ext_list_request_t *request,
-                                   uint32_t index,
-                                   char text[UCP_EXT_LIST_TEXT_SIZE])
+ucp_ext_list_array_t
+ucp_ext_list_manifest_array(const ucp_ext_list_manifest_t *manifest,
+                            uint32_t index)
 {
     const ucp_ext_list_entry_t *entry = &manifest->entries[index];
-    const ucp_ext_list_item_t *array  = &request->arrays[index];
-    const uint32_t other              = array->overlapped;
 
-    if (!ucp_ext_list_formats_match(
-                ucp_ext_list_manifest_formats(manifest) + entry->format,
-                request->formats + array->format, index, text)) {
-        return 0;
-    }
-
-    if (entry->size != array->size) {
-        snprintf(text, UCP_EXT_LIST_TEXT_SIZE,
-                 "array %u has %" PRIu64 " bytes in the send, and %" PRIu64
-                 " in the receive",
-                 index, entry->size, array->size);
-        return 0;
-    }
-
-    /* If the sent arrays overlap alike, each byte gets one value */
-    if ((other != UCP_EXT_LIST_NO_ARRAY) &&
-        (entry->address - manifest->entries[other].address !=
-         array->address - request->arrays[other].address)) {
-        snprintf(text, UCP_EXT_LIST_TEXT_SIZE,
-                 "arrays %u and %u overlap in the receive, and not so in the "
-                 "send",
-                 other, index);
-        return 0;
-    }
-    return 1;
+    return ucp_ext_list_format_read(ucp_ext_list_manifest_formats(manifest) +
+                                            entry->format,
+                                    entry->size);
 }
 
-int ucp_ext_list_manifest_fits(const ucp_ext_list_message_t *message,
-                               const ucp_ext_list_request_t *request,
-                               char text[UCP_EXT_LIST_TEXT_SIZE])
+ucp_ext_list_array_t *
+ucp_ext_list_manifest_describe(const ucp_ext_list_manifest_t *manifest)
 {
-    const ucp_ext_list_manifest_t *manifest = ucp_ext_list_manifest_of(message);
+    ucp_ext_list_array_t *arrays = malloc(((size_t)manifest->count + 1) *
+                                          sizeof(*arrays));
+    ucp_ext_list_span_t span;
 
-    if (manifest->count != request->count) {
-        snprintf(text, UCP_EXT_LIST_TEXT_SIZE,
-                 "the send has %u arrays, and the receive has %u",
-                 manifest->count, request->count);
-        return 0;
-    }
+    for (uint32_t i = 0; (i < manifest->count) && (arrays != NULL); ++i) {
+        const ucp_ext_list_entry_t *entry = &manifest->entries[i];
 
-    for (uint32_t i = 0; i < request->count; ++i) {
-        if (!ucp_ext_list_entry_fits(manifest, request, i, text)) {
-            return 0;
+        arrays[i]        = ucp_ext_list_manifest_array(manifest, i);
+        arrays[i].name   = ucp_ext_list_manifest_names(manifest) + entry->name;
+        arrays[i].memory = entry->is_on_gpu ? UCP_EXT_LIST_MEMORY_CUDA :
+                                              UCP_EXT_LIST_MEMORY_HOST;
+
+        /* Other strides would reach past a buffer of the array's length */
+        if ((ucp_ext_list_strides_measure(&arrays[i], &span) != NULL) ||
+            (span.order != UCP_EXT_LIST_PERMUTED)) {
+            arrays[i].strides = NULL;
         }
     }
-    return 1;
+    return arrays;
 }
 
 ucs_status_t ucp_ext_list_manifest_unpack(const ucp_ext_list_message_t *message,
@@ -240,10 +231,6 @@ ucs_status_t ucp_ext_list_manifest_unpack(const ucp_ext_list_message_t *message,
     size_t offset       = ucp_ext_list_manifest_keys_offset(manifest);
     ucs_status_t status = UCS_OK;
     ucp_rkey_h rkey;
-
-    if (request->cuda_context == NULL) {
-        return UCS_OK;
-    }
 
     request->rkeys = calloc(manifest->num_keys + 1, sizeof(ucp_rkey_h));
     if (request->rkeys == NULL) {
@@ -277,7 +264,6 @@ void ucp_ext_list_manifest_release(ucp_ext_list_request_t *request)
         ucp_ext_own_ucx.ucp_rkey_destroy(request->rkeys[i]);
     }
 
-    free(request->manifest);
     free(request->memhs);
     free(request->rkeys);
 }

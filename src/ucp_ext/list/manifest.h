@@ -10,23 +10,26 @@
 
 #include "arrays.h"
 #include "message.h"
-#include "process.h"
 
 typedef struct {
     uint64_t address;
     uint64_t size;
     uint32_t key;    /* An index, or UCP_EXT_LIST_NO_KEY */
     uint32_t format; /* An offset into the table of formats */
+    uint32_t name;   /* An offset into the table of names */
+    uint32_t is_on_gpu;
 } ucp_ext_list_entry_t;
 
-/* The table of formats follows the entries. Then come the keys, each after its
- * length as a uint64_t. */
+/* The entries are followed by the table of formats, that of names, and the
+ * program's header. Then come the keys, each after its length as a uint64_t. */
 typedef struct {
+    uint64_t machine;
     uint32_t count;
     uint32_t num_keys;
     uint32_t formats_size;
+    uint32_t names_size;
+    uint32_t header_size;
     uint32_t padding;
-    ucp_ext_list_process_t sender;
     ucp_ext_list_entry_t entries[];
 } ucp_ext_list_manifest_t;
 
@@ -36,20 +39,38 @@ ucp_ext_list_manifest_of(const ucp_ext_list_message_t *message)
     return (const ucp_ext_list_manifest_t *)message->body;
 }
 
+static inline const char *
+ucp_ext_list_manifest_names(const ucp_ext_list_manifest_t *manifest)
+{
+    return (const char *)&manifest->entries[manifest->count] +
+           manifest->formats_size;
+}
+
+static inline const char *
+ucp_ext_list_manifest_header(const ucp_ext_list_manifest_t *manifest)
+{
+    return ucp_ext_list_manifest_names(manifest) + manifest->names_size;
+}
+
 /* Registers the regions, and sets the send's manifest */
 ucs_status_t ucp_ext_list_manifest_pack(ucp_ext_list_request_t *request,
-                                        const ucp_ext_list_layout_t *layout);
+                                        const ucp_ext_list_layout_t *layout,
+                                        const void *header, size_t header_size);
 
 /* Whether every count, index and length stays within the message */
 int ucp_ext_list_manifest_is_valid(const ucp_ext_list_message_t *message);
 
-/* Whether the receive's arrays can take the send's. If not, `text` gets the
- * cause. */
-int ucp_ext_list_manifest_fits(const ucp_ext_list_message_t *message,
-                               const ucp_ext_list_request_t *request,
-                               char text[UCP_EXT_LIST_TEXT_SIZE]);
+/* Returns an entry's length and format, which point into the manifest */
+ucp_ext_list_array_t
+ucp_ext_list_manifest_array(const ucp_ext_list_manifest_t *manifest,
+                            uint32_t index);
 
-/* Unpacks the keys, unless all the receive's arrays are on the host */
+/* Returns arrays to free() that could receive the send's, but have no buffers.
+ * NULL for lack of memory. */
+ucp_ext_list_array_t *
+ucp_ext_list_manifest_describe(const ucp_ext_list_manifest_t *manifest);
+
+/* Unpacks the keys */
 ucs_status_t ucp_ext_list_manifest_unpack(const ucp_ext_list_message_t *message,
                                           ucp_ext_list_request_t *request);
 

@@ -56,4 +56,15 @@ static inline void ucp_ext_list_note_completion(ucp_ext_list_request_t *request)
     ucp_ext_list_note_ready(request);
 }
 
+/* For the end of a wait for a stream */
+static inline void ucp_ext_list_note_stream(void *arg, ucs_status_t status)
+{
+    ucp_ext_list_request_t *request = arg;
+
+    if (status != UCS_OK) {
+        request->stream_status = status;
+    }
+    ucp_ext_list_note_completion(request);
+}
+
 #endif

@@ -10,18 +10,21 @@
 #include "manifest.h"
 #include "message.h"
 #include "operation.h"
-#include "process.h"
 #include "queue.h"
 #include "request.h"
+
+#include <ucs/sys/math.h>
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
 /* For the other side's CLOSED, if no array depends on it. That side may be
  * stopped, or not have connected. */
 #define UCP_EXT_LIST_CLOSE_TIMEOUT UCX_CUDA_SEC
+
+#define UCP_EXT_LIST_MAX_LANES 64
 
 static void ucp_ext_list_peer_ep_failed(void *arg, ucp_ep_h ep,
                                         ucs_status_t status)
@@ -76,6 +79,28 @@ static void ucp_ext_list_peer_close_ep(ucp_ext_list_peer_t *peer,
     }
 }
 
+/* Both transports name their lane for GPU memory "cuda" */
+static void ucp_ext_list_peer_find_lanes(ucp_ext_list_peer_t *peer)
+{
+    ucp_transport_entry_t lanes[UCP_EXT_LIST_MAX_LANES];
+    ucp_ep_attr_t attr = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+                          .transports = {.entries     = lanes,
+                                         .num_entries = UCP_EXT_LIST_MAX_LANES,
+                                         .entry_size  = sizeof(lanes[0])}};
+
+    if (ucp_ext_own_ucx.ucp_ep_query(peer->data_ep, &attr) != UCS_OK) {
+        return;
+    }
+
+    for (unsigned i = 0; i < attr.transports.num_entries; ++i) {
+        if (strcmp(lanes[i].device_name, "cuda") == 0) {
+            peer->has_cuda_rc |= !strcmp(lanes[i].transport_name, "cuda_rc");
+            peer->has_gpu_lane |= peer->has_cuda_rc ||
+                                  !strcmp(lanes[i].transport_name, "cuda_ipc");
+        }
+    }
+}
+
 static ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
                                              uint64_t id, uint64_t generation,
                                              const void *address,
@@ -90,10 +115,11 @@ static ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
 
     peer->worker      = worker;
     peer->refcount    = 1;
-    peer->pidfd       = -1;
+    peer->generation  = generation;
     peer->remote_id   = id;
     peer->send_tag    = ucp_ext_list_address_tag(worker->id, id, generation);
     peer->receive_tag = ucp_ext_list_address_tag(id, worker->id, generation);
+    ucs_list_head_init(&peer->staged_sends);
     ++worker->refcount;
     ucs_list_add_tail(&worker->peers, &peer->link);
 
@@ -110,6 +136,7 @@ static ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
                             ucs_status_string(status));
     }
 
+    ucp_ext_list_peer_find_lanes(peer);
     ++peer->refcount;
     *peer_p = peer;
     return UCS_OK;
@@ -117,6 +144,7 @@ static ucs_status_t ucp_ext_list_peer_create(ucp_ext_list_worker_t *worker,
 
 ucs_status_t ucp_ext_list_peer_get(ucp_ext_list_worker_t *worker, uint64_t id,
                                    const void *ucp_address,
+                                   uint64_t least_generation,
                                    ucp_ext_list_peer_t **peer_p)
 {
     ucp_ext_list_peer_t *peer;
@@ -126,12 +154,16 @@ ucs_status_t ucp_ext_list_peer_get(ucp_ext_list_worker_t *worker, uint64_t id,
     int result;
 
     ucs_list_for_each (peer, &worker->peers, link) {
-        if ((peer->remote_id == id) &&
-            (peer->state == UCP_EXT_LIST_PEER_OPEN)) {
+        if ((peer->remote_id != id) ||
+            (peer->state != UCP_EXT_LIST_PEER_OPEN)) {
+            continue;
+        }
+        if (peer->generation >= least_generation) {
             ++peer->refcount;
             *peer_p = peer;
             return UCS_OK;
         }
+        ucp_ext_list_peer_shut(peer, "the other side has connected anew");
     }
 
     /* Both sides count their connections, so none reads an earlier one's tags
@@ -146,8 +178,9 @@ ucs_status_t ucp_ext_list_peer_get(ucp_ext_list_worker_t *worker, uint64_t id,
         *generation = 0;
     }
 
-    status = ucp_ext_list_peer_create(worker, id, *generation, ucp_address,
-                                      peer_p);
+    *generation = ucs_max(*generation, least_generation);
+    status      = ucp_ext_list_peer_create(worker, id, *generation, ucp_address,
+                                           peer_p);
     *generation += (status == UCS_OK);
     return status;
 }
@@ -253,16 +286,9 @@ static int ucp_ext_list_peer_may_give_up(const ucp_ext_list_peer_t *peer)
            ((peer->num_messages == 0) || peer->worker->is_closed);
 }
 
-static int ucp_ext_list_peer_may_still_write(const ucp_ext_list_peer_t *peer)
-{
-    return (peer->pidfd >= 0) && !peer->has_remote_close &&
-           (kh_size(&peer->requests) > 0) &&
-           !ucp_ext_list_process_has_ended(peer->pidfd);
-}
-
 static int ucp_ext_list_peer_is_over(const ucp_ext_list_peer_t *peer)
 {
-    return (peer->is_gone && !ucp_ext_list_peer_may_still_write(peer)) ||
+    return peer->is_gone ||
            (peer->has_remote_closed && (peer->num_messages == 0)) ||
            (ucp_ext_list_peer_may_give_up(peer) &&
             (ucx_cuda_now() >= peer->deadline));
@@ -274,9 +300,6 @@ static void ucp_ext_list_peer_end(ucp_ext_list_peer_t *peer)
 
     ucp_ext_list_peer_close_ep(peer, &peer->data_ep);
     ucp_ext_list_peer_close_ep(peer, &peer->control_ep);
-    if (peer->pidfd >= 0) {
-        close(peer->pidfd);
-    }
 
     peer->state = UCP_EXT_LIST_PEER_CLOSED;
     kh_foreach_value (&peer->requests, request,
@@ -324,7 +347,7 @@ unsigned ucp_ext_list_peer_progress(ucp_ext_list_peer_t *peer, int is_idle)
 
     default:
         if ((kh_size(&peer->requests) > 0) || (peer->num_messages > 0) ||
-            (peer->num_ep_closes > 0) || (peer->incoming != NULL)) {
+            (peer->num_ep_closes > 0) || (peer->inbox.message != NULL)) {
             return 0;
         }
         ucs_list_del(&peer->link);

@@ -22,9 +22,11 @@
 
 #include "types.h"
 
-/* Takes a reference to the open peer with this worker id, or to a new one */
+/* Takes a reference to the open peer with this worker id, or to a new one. An
+ * open one of an earlier generation is closed, as its other side has been. */
 ucs_status_t ucp_ext_list_peer_get(ucp_ext_list_worker_t *worker, uint64_t id,
                                    const void *ucp_address,
+                                   uint64_t least_generation,
                                    ucp_ext_list_peer_t **peer_p);
 
 /* Begins the close, and fails the requests. Later calls do nothing. */

@@ -5,6 +5,8 @@
 
 #include "progress.h"
 #include "access.h"
+#include "buffer.h"
+#include "listener.h"
 #include "operation.h"
 #include "peer.h"
 #include "protocol.h"
@@ -56,6 +58,7 @@ unsigned ucp_ext_list_progress(ucp_ext_list_worker_t *worker)
         count += ucp_ext_waiter_progress(worker->waiter);
     }
 
+    count += ucp_ext_list_listeners_progress(worker);
     ucs_list_for_each_safe (peer, next, &worker->peers, link) {
         for (; (message = ucp_ext_list_message_receive(peer)) != NULL;
              ++count) {
@@ -83,9 +86,14 @@ static void ucp_ext_list_progress_yield(ucp_ext_list_worker_t *worker)
 static void ucp_ext_list_progress_sleep(ucp_ext_list_worker_t *worker)
         UCX_CUDA_REQUIRES(worker->lock)
 {
-    struct pollfd fds[] = {{.fd = worker->worker_fd, .events = POLLIN},
-                           {.fd = worker->waiter_fd, .events = POLLIN}};
-    ucs_status_t status = ucp_ext_own_ucx.ucp_worker_arm(worker->worker);
+    struct pollfd fds[]   = {{.fd = worker->worker_fd, .events = POLLIN},
+                             {.fd = worker->waiter_fd, .events = POLLIN}};
+    const uint64_t now    = ucx_cuda_now();
+    const uint64_t expiry = ucp_ext_list_buffers_expire(worker, now);
+    ucs_status_t status   = ucp_ext_own_ucx.ucp_worker_arm(worker->worker);
+    const int timeout     = (expiry == UINT64_MAX) ?
+                                    -1 :
+                                    (int)((expiry - now) / UCX_CUDA_MSEC) + 1;
     const ucp_ext_list_peer_t *peer;
     int needs_polling;
 
@@ -106,7 +114,7 @@ static void ucp_ext_list_progress_sleep(ucp_ext_list_worker_t *worker)
     worker->is_polling = 1;
     pthread_mutex_unlock(&worker->lock);
     poll(fds, ucs_static_array_size(fds),
-         needs_polling ? UCP_EXT_LIST_POLL_MSEC : -1);
+         needs_polling ? UCP_EXT_LIST_POLL_MSEC : timeout);
     pthread_mutex_lock(&worker->lock);
     worker->is_polling = 0;
 }

@@ -4,20 +4,24 @@
  */
 
 #include "protocol.h"
-#include "data.h"
 #include "error.h"
-#include "manifest.h"
+#include "match.h"
 #include "operation.h"
 #include "peer.h"
 #include "queue.h"
 #include "request.h"
+#include "route.h"
+#include "staging.h"
 
+#include <common/cuda_call.h>
 #include <ucs/sys/math.h>
 
 #include <stdlib.h>
 
 #define UCP_EXT_LIST_MALFORMED "a malformed message closed the peer"
 #define UCP_EXT_LIST_CANCELED  "the request was cancelled"
+#define UCP_EXT_LIST_NEEDS_PROBE \
+    "the send is an object or has a header, which a plain receive would lose"
 #define UCP_EXT_LIST_CANCELED_LATE \
     "a transfer was cancelled or timed out after it had started, which " \
     "closed the peer"
@@ -33,24 +37,53 @@ static void ucp_ext_list_protocol_answer(ucp_ext_list_peer_t *peer,
     ucp_ext_list_message_send_text(peer, &header, text);
 }
 
+static void ucp_ext_list_protocol_refuse(ucp_ext_list_request_t *request,
+                                         ucs_status_t status, const char *text)
+{
+    ucp_ext_list_protocol_answer(request->peer, request->remote_id, status,
+                                 text);
+    ucp_ext_list_request_end(request, status, text);
+}
+
+/* Takes the manifest over */
 static void
 ucp_ext_list_protocol_start_receive(ucp_ext_list_request_t *request,
-                                    const ucp_ext_list_message_t *manifest)
+                                    ucp_ext_list_message_t *manifest)
 {
     char text[UCP_EXT_LIST_TEXT_SIZE];
+    const ucs_status_t status = ucp_ext_list_match(
+            ucp_ext_list_manifest_of(manifest), request, text);
 
-    request->remote_id = manifest->header.send_id;
-    if (!ucp_ext_list_manifest_fits(manifest, request, text)) {
-        ucp_ext_list_protocol_answer(request->peer, request->remote_id,
-                                     UCS_ERR_INVALID_PARAM, text);
-        ucp_ext_list_request_end(request, UCS_ERR_INVALID_PARAM, text);
-        return;
+    if (status == UCS_OK) {
+        request->state      = UCP_EXT_LIST_REQUEST_RECEIVING;
+        request->started_at = ucx_cuda_now();
+        ucp_ext_list_route_receive(request, manifest);
+        ucp_ext_list_note_ready(request);
+    } else {
+        ucp_ext_list_protocol_refuse(request, status, text);
     }
+    free(manifest);
+}
 
-    request->state      = UCP_EXT_LIST_REQUEST_RECEIVING;
-    request->started_at = ucx_cuda_now();
-    ucp_ext_list_data_receive(request, manifest);
-    ucp_ext_list_note_ready(request);
+/* Takes the manifest over */
+static void ucp_ext_list_protocol_meet(ucp_ext_list_request_t *request,
+                                       ucp_ext_list_message_t *manifest)
+{
+    request->remote_id = manifest->header.send_id;
+    if (request->is_probe) {
+        if (ucp_ext_list_request_claim(request, manifest) == UCS_OK) {
+            return;
+        }
+        ucp_ext_list_protocol_refuse(request, UCS_ERR_NO_MEMORY,
+                                     "the receiver is out of host memory");
+    } else if (ucp_ext_list_manifest_of(manifest)->header_size == 0) {
+        ucp_ext_list_protocol_start_receive(request, manifest);
+        return;
+    } else {
+        ucp_ext_list_protocol_refuse(request, UCS_ERR_INVALID_PARAM,
+                                     UCP_EXT_LIST_NEEDS_PROBE);
+    }
+    free(manifest);
 }
 
 /* Takes the oldest request out of the list, if its streams are done */
@@ -89,8 +122,7 @@ static void ucp_ext_list_protocol_match(ucp_ext_list_peer_t *peer, uint64_t tag)
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses the unlink */
         manifest = ucs_list_extract_head(&queue->manifests,
                                          ucp_ext_list_message_t, link);
-        ucp_ext_list_protocol_start_receive(request, manifest);
-        free(manifest);
+        ucp_ext_list_protocol_meet(request, manifest);
     }
 
     ucp_ext_list_queue_free_if_empty(peer, tag);
@@ -112,6 +144,28 @@ void ucp_ext_list_protocol_post(ucp_ext_list_request_t *request)
     ucp_ext_list_protocol_match(request->peer, request->tag);
 }
 
+void ucp_ext_list_protocol_post_probed(ucp_ext_list_request_t *request,
+                                       ucp_ext_list_request_t *probe)
+{
+    request->state     = UCP_EXT_LIST_REQUEST_MATCHED;
+    request->tag       = probe->tag;
+    request->remote_id = probe->remote_id;
+    request->manifest  = ucp_ext_list_message_copy(probe->manifest);
+    ucp_ext_list_request_end(probe, UCS_OK, "");
+    if (request->manifest == NULL) {
+        ucp_ext_list_protocol_refuse(request, UCS_ERR_NO_MEMORY,
+                                     "the receiver is out of host memory");
+    } else if (request->num_operations == 0) {
+        ucp_ext_list_protocol_advance(request);
+    }
+}
+
+void ucp_ext_list_protocol_reject(ucp_ext_list_request_t *probe,
+                                  const char *reason)
+{
+    ucp_ext_list_protocol_refuse(probe, UCS_ERR_INVALID_PARAM, reason);
+}
+
 static void ucp_ext_list_protocol_received(ucp_ext_list_request_t *request)
 {
     const ucp_ext_list_header_t header = {.type    = UCP_EXT_LIST_MESSAGE_DONE,
@@ -125,33 +179,67 @@ static void ucp_ext_list_protocol_received(ucp_ext_list_request_t *request)
     ucp_ext_list_message_send_text(request->peer, &header, "");
 }
 
+/* Returns whether all its data has moved. After a failure, some may not have.
+ */
+static int ucp_ext_list_protocol_stage(ucp_ext_list_request_t *request)
+{
+    ucp_ext_list_peer_t *peer = request->peer;
+    ucs_status_t status       = UCS_OK;
+
+    if ((request->staging != NULL) && (peer->failure == UCS_OK)) {
+        status = ucp_ext_list_staging_advance(request);
+    }
+
+    if (status == UCS_ERR_OUT_OF_RANGE) {
+        ucp_ext_list_peer_shut(peer, UCP_EXT_LIST_MALFORMED);
+    } else if (status != UCS_OK) {
+        ucp_ext_list_peer_shut(peer,
+                               "a transfer failed, which closed the peer: %s",
+                               ucp_ext_last_error());
+    }
+    return (request->staging == NULL) && (peer->failure == UCS_OK);
+}
+
 void ucp_ext_list_protocol_advance(ucp_ext_list_request_t *request)
 {
     ucp_ext_list_peer_t *peer = request->peer;
+    ucp_ext_list_message_t *manifest;
+
+    /* Otherwise the next message would be matched in its place */
+    if ((request->stream_status != UCS_OK) &&
+        (request->state != UCP_EXT_LIST_REQUEST_ENDED)) {
+        ucp_ext_list_peer_shut(peer, "%s failed, which closed the peer: %s",
+                               (request->staging != NULL) ?
+                                       "a transfer" :
+                                       "the GPU work ahead of a transfer",
+                               ucs_status_string(request->stream_status));
+        return;
+    }
 
     switch (request->state) {
     case UCP_EXT_LIST_REQUEST_QUEUED:
-        if (request->stream_status == UCS_OK) {
-            ucp_ext_list_protocol_match(peer, request->tag);
-        } else {
-            /* Otherwise the next message would be matched in its place */
-            ucp_ext_list_peer_shut(
-                    peer,
-                    "the GPU work ahead of a transfer failed, which "
-                    "closed the peer: %s",
-                    ucs_status_string(request->stream_status));
-        }
+        ucp_ext_list_protocol_match(peer, request->tag);
+        break;
+
+    case UCP_EXT_LIST_REQUEST_ANNOUNCED:
+        ucp_ext_list_protocol_stage(request);
+        break;
+
+    case UCP_EXT_LIST_REQUEST_MATCHED:
+        manifest          = request->manifest;
+        request->manifest = NULL;
+        ucp_ext_list_protocol_start_receive(request, manifest);
         break;
 
     case UCP_EXT_LIST_REQUEST_RECEIVING:
-        /* After a failure, some of the data may be missing */
-        if (peer->failure == UCS_OK) {
+        if (ucp_ext_list_protocol_stage(request)) {
             ucp_ext_list_protocol_received(request);
         }
         break;
 
     case UCP_EXT_LIST_REQUEST_ENDED:
         if (!request->is_exposed || (peer->state == UCP_EXT_LIST_PEER_CLOSED)) {
+            ucp_ext_list_staging_cleanup(request);
             ucp_ext_list_request_release(request);
         }
         break;
@@ -178,6 +266,7 @@ static void ucp_ext_list_protocol_on_manifest(ucp_ext_list_peer_t *peer,
 {
     const uint64_t tag          = manifest->header.tag;
     ucp_ext_list_queue_t *queue = ucp_ext_list_queue_get(peer, tag);
+    ucs_list_link_t *older;
 
     if (queue == NULL) {
         ucp_ext_list_peer_shut(peer,
@@ -186,7 +275,14 @@ static void ucp_ext_list_protocol_on_manifest(ucp_ext_list_peer_t *peer,
         return;
     }
 
-    ucs_list_add_tail(&queue->manifests, &manifest->link);
+    /* One that was claimed and given back may be older than those that wait */
+    for (older = queue->manifests.prev;
+         (older != &queue->manifests) &&
+         (ucs_container_of(older, ucp_ext_list_message_t, link)
+                  ->header.send_id > manifest->header.send_id);
+         older = older->prev) {
+    }
+    ucs_list_insert_after(older, &manifest->link);
     ucp_ext_list_protocol_match(peer, tag);
 }
 
@@ -235,8 +331,13 @@ static void ucp_ext_list_protocol_on_cancel(ucp_ext_list_peer_t *peer,
         }
     }
 
+    if (header->type == UCP_EXT_LIST_MESSAGE_WITHDRAW) {
+        return;
+    }
+
     kh_foreach_value (&peer->requests, request, {
-        if ((request->state == UCP_EXT_LIST_REQUEST_RECEIVING) &&
+        if ((request->state >= UCP_EXT_LIST_REQUEST_CLAIMED) &&
+            (request->state <= UCP_EXT_LIST_REQUEST_RECEIVING) &&
             (request->remote_id == header->send_id)) {
             ucp_ext_list_peer_shut(peer, UCP_EXT_LIST_CANCELED_LATE);
         }
@@ -253,6 +354,7 @@ static int ucp_ext_list_protocol_dispatch(ucp_ext_list_peer_t *peer,
 
     switch (header->type) {
     case UCP_EXT_LIST_MESSAGE_CANCEL:
+    case UCP_EXT_LIST_MESSAGE_WITHDRAW:
         ucp_ext_list_protocol_on_cancel(peer, header);
         return 1;
 
@@ -266,6 +368,7 @@ static int ucp_ext_list_protocol_dispatch(ucp_ext_list_peer_t *peer,
 
     case UCP_EXT_LIST_MESSAGE_DONE:
     case UCP_EXT_LIST_MESSAGE_REQUEST_DATA:
+    case UCP_EXT_LIST_MESSAGE_CHUNK_DONE:
         request = ucp_ext_list_protocol_find(peer, header->send_id,
                                              UCP_EXT_LIST_REQUEST_ANNOUNCED);
         if (request == NULL) {
@@ -273,10 +376,11 @@ static int ucp_ext_list_protocol_dispatch(ucp_ext_list_peer_t *peer,
         }
         if (header->type == UCP_EXT_LIST_MESSAGE_DONE) {
             ucp_ext_list_protocol_on_done(request, message);
-        } else {
-            ucp_ext_list_data_send(request, message);
+            return 1;
         }
-        return 1;
+        return (header->type == UCP_EXT_LIST_MESSAGE_REQUEST_DATA) ?
+                       ucp_ext_list_route_send(request, message) :
+                       ucp_ext_list_staging_on_chunk_done(request);
 
     default:
         return 0;
@@ -304,6 +408,13 @@ void ucp_ext_list_protocol_handle(ucp_ext_list_peer_t *peer,
                ucp_ext_list_manifest_is_valid(message)) {
         ucp_ext_list_protocol_on_manifest(peer, message);
         return;
+    } else if ((type == UCP_EXT_LIST_MESSAGE_CHUNK) &&
+               ucp_ext_list_staging_on_chunk(
+                       ucp_ext_list_protocol_find(
+                               peer, message->header.receive_id,
+                               UCP_EXT_LIST_REQUEST_RECEIVING),
+                       message)) {
+        return;
     } else if (!ucp_ext_list_protocol_dispatch(peer, message)) {
         ucp_ext_list_peer_shut(peer, UCP_EXT_LIST_MALFORMED);
     }
@@ -311,11 +422,29 @@ void ucp_ext_list_protocol_handle(ucp_ext_list_peer_t *peer,
     free(message);
 }
 
-void ucp_ext_list_protocol_cancel(ucp_ext_list_request_t *request)
+/* The send is then the next that a receive or a probe of its tag meets */
+static void ucp_ext_list_protocol_give_back(ucp_ext_list_request_t *request)
 {
-    const ucp_ext_list_header_t header = {.type = UCP_EXT_LIST_MESSAGE_CANCEL,
-                                          .send_id = request->id,
-                                          .tag     = request->tag};
+    ucp_ext_list_message_t *manifest = ucp_ext_list_message_copy(
+            request->manifest);
+
+    ucp_ext_list_request_end(request, UCS_ERR_CANCELED, UCP_EXT_LIST_CANCELED);
+    if (manifest != NULL) {
+        ucp_ext_list_protocol_on_manifest(request->peer, manifest);
+    } else {
+        ucp_ext_list_peer_shut(request->peer,
+                               "out of host memory, which closed the peer");
+    }
+}
+
+void ucp_ext_list_protocol_cancel(ucp_ext_list_request_t *request,
+                                  int may_close)
+{
+    const ucp_ext_list_header_t header = {
+            .type    = may_close ? UCP_EXT_LIST_MESSAGE_CANCEL :
+                                   UCP_EXT_LIST_MESSAGE_WITHDRAW,
+            .send_id = request->id,
+            .tag     = request->tag};
 
     switch (request->state) {
     case UCP_EXT_LIST_REQUEST_QUEUED:
@@ -329,8 +458,15 @@ void ucp_ext_list_protocol_cancel(ucp_ext_list_request_t *request)
         ucp_ext_list_message_send_text(request->peer, &header, "");
         break;
 
+    case UCP_EXT_LIST_REQUEST_CLAIMED:
+    case UCP_EXT_LIST_REQUEST_MATCHED:
+        ucp_ext_list_protocol_give_back(request);
+        break;
+
     case UCP_EXT_LIST_REQUEST_RECEIVING:
-        ucp_ext_list_peer_shut(request->peer, UCP_EXT_LIST_CANCELED_LATE);
+        if (may_close) {
+            ucp_ext_list_peer_shut(request->peer, UCP_EXT_LIST_CANCELED_LATE);
+        }
         break;
 
     default:

@@ -19,16 +19,6 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-static void ucp_ext_list_request_stream_done(void *arg, ucs_status_t status)
-{
-    ucp_ext_list_request_t *request = arg;
-
-    if (status != UCS_OK) {
-        request->stream_status = status;
-    }
-    ucp_ext_list_note_completion(request);
-}
-
 static ucs_status_t
 ucp_ext_list_request_prepare(ucp_ext_list_request_t *request,
                              const ucp_ext_list_post_t *post,
@@ -38,9 +28,9 @@ ucp_ext_list_request_prepare(ucp_ext_list_request_t *request,
 
     /* First, as this refuses a stream that is being captured */
     for (size_t i = 0; i < post->num_streams; ++i) {
-        status = ucp_ext_waiter_add_stream(
-                request->worker->waiter, post->streams[i],
-                ucp_ext_list_request_stream_done, request);
+        status = ucp_ext_waiter_add_stream(request->worker->waiter,
+                                           post->streams[i],
+                                           ucp_ext_list_note_stream, request);
         if (status == UCS_INPROGRESS) {
             ++request->num_operations;
         } else if (status != UCS_OK) {
@@ -48,8 +38,10 @@ ucp_ext_list_request_prepare(ucp_ext_list_request_t *request,
         }
     }
 
-    return request->is_send ? ucp_ext_list_manifest_pack(request, layout) :
-                              UCS_OK;
+    return request->is_send ?
+                   ucp_ext_list_manifest_pack(request, layout, post->header,
+                                              post->header_length) :
+                   UCS_OK;
 }
 
 static ucs_status_t ucp_ext_list_request_init(ucp_ext_list_request_t *request,
@@ -90,7 +82,7 @@ ucs_status_t ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
     ucp_ext_list_request_t *request;
     ucs_status_t status;
     khiter_t slot;
-    size_t room;
+    size_t formats_room, room;
     int result;
 
     if (post->count > UCP_EXT_LIST_MAX_ARRAYS) {
@@ -99,10 +91,18 @@ ucs_status_t ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
                             UCP_EXT_LIST_MAX_ARRAYS);
     }
 
-    room = ucp_ext_list_formats_room(post->arrays, post->count);
-    if (room > UINT32_MAX) {
+    if (post->header_length > UCP_EXT_LIST_MAX_HEADER) {
         return ucp_ext_fail(UCS_ERR_INVALID_PARAM,
-                            "a list's dtypes and shapes take over 4 GiB");
+                            "a header takes up to %u bytes",
+                            UCP_EXT_LIST_MAX_HEADER);
+    }
+
+    formats_room = ucp_ext_list_formats_room(post->arrays, post->count);
+    room = formats_room + ucp_ext_list_names_room(post->arrays, post->count);
+    if (room > UINT32_MAX) {
+        return ucp_ext_fail(
+                UCS_ERR_INVALID_PARAM,
+                "a list's dtypes, shapes and names take over 4 GiB");
     }
 
     request = calloc(1, sizeof(*request) +
@@ -116,11 +116,13 @@ ucs_status_t ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
     request->worker    = peer->worker;
     request->peer      = peer;
     request->is_send   = post->is_send;
+    request->is_probe  = post->is_probe;
     request->notify_fd = -1;
     request->id        = ++peer->worker->last_id;
     request->tag       = post->tag;
     request->count     = post->count;
     request->formats   = (char *)&request->arrays[post->count];
+    request->names     = request->formats + formats_room;
     request->posted_at = ucx_cuda_now();
 
     slot = kh_put(ucp_ext_list_requests, &peer->requests, request->id, &result);
@@ -145,20 +147,56 @@ ucs_status_t ucp_ext_list_request_create(ucp_ext_list_peer_t *peer,
     return UCS_OK;
 }
 
-void ucp_ext_list_request_end(ucp_ext_list_request_t *request,
-                              ucs_status_t status, const char *text)
+CUcontext ucp_ext_list_request_context(const ucp_ext_list_request_t *request)
 {
-    UCX_CUDA_ASSERT(request->state != UCP_EXT_LIST_REQUEST_ENDED);
+    return ((request->borrowed_context != NULL) &&
+            ucx_cuda_context_is_alive(request->borrowed_context,
+                                      request->borrowed_context_id)) ?
+                   request->borrowed_context :
+                   request->cuda_context;
+}
+
+static void ucp_ext_list_request_set_result(ucp_ext_list_request_t *request,
+                                            ucs_status_t status,
+                                            const char *text)
+{
     request->ended_at = ucx_cuda_now();
     if (request->started_at == 0) {
         request->started_at = request->ended_at;
     }
 
-    request->state      = UCP_EXT_LIST_REQUEST_ENDED;
     request->started_at = ucs_max(request->started_at, request->posted_at);
     request->status     = status;
-    snprintf(request->reason, sizeof(request->reason), "%s", text);
+    if (*text != '\0') {
+        snprintf(request->reason, sizeof(request->reason), "%s", text);
+    }
+}
 
+ucs_status_t ucp_ext_list_request_claim(ucp_ext_list_request_t *probe,
+                                        ucp_ext_list_message_t *manifest)
+{
+    probe->description = ucp_ext_list_manifest_describe(
+            ucp_ext_list_manifest_of(manifest));
+    if (probe->description == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    probe->state    = UCP_EXT_LIST_REQUEST_CLAIMED;
+    probe->manifest = manifest;
+    ucp_ext_list_request_set_result(probe, UCS_OK, "");
+    ucp_ext_list_request_report(probe, 0);
+    return UCS_OK;
+}
+
+void ucp_ext_list_request_end(ucp_ext_list_request_t *request,
+                              ucs_status_t status, const char *text)
+{
+    UCX_CUDA_ASSERT(request->state != UCP_EXT_LIST_REQUEST_ENDED);
+    if (request->state != UCP_EXT_LIST_REQUEST_CLAIMED) {
+        ucp_ext_list_request_set_result(request, status, text);
+    }
+
+    request->state = UCP_EXT_LIST_REQUEST_ENDED;
     if (status != UCS_OK) {
         ucp_ext_list_request_report(request, 0);
     }
@@ -183,6 +221,8 @@ void ucp_ext_list_request_report(ucp_ext_list_request_t *request,
 static void ucp_ext_list_request_destroy(ucp_ext_list_request_t *request)
 {
     ucp_ext_list_worker_put(request->worker);
+    free(request->description);
+    free(request->manifest);
     free(request);
 }
 
@@ -239,6 +279,23 @@ ucs_status_t ucp_ext_list_request_check_status(ucp_ext_list_request_h request)
                    ucp_ext_fail(request->status, "%s", request->reason);
 }
 
+static ucp_ext_list_description_t
+ucp_ext_list_request_describe(const ucp_ext_list_request_t *request)
+{
+    const ucp_ext_list_manifest_t *manifest;
+
+    if (request->description == NULL) {
+        return (ucp_ext_list_description_t){0};
+    }
+
+    manifest = ucp_ext_list_manifest_of(request->manifest);
+    return (ucp_ext_list_description_t){
+            .arrays        = request->description,
+            .count         = manifest->count,
+            .header        = ucp_ext_list_manifest_header(manifest),
+            .header_length = manifest->header_size};
+}
+
 ucs_status_t ucp_ext_list_request_query(ucp_ext_list_request_h request,
                                         ucp_ext_list_request_attr_t *attr)
 {
@@ -264,6 +321,9 @@ ucs_status_t ucp_ext_list_request_query(ucp_ext_list_request_h request,
     }
     if (attr->field_mask & UCP_EXT_LIST_REQUEST_ATTR_FIELD_REASON) {
         attr->reason = result->reason;
+    }
+    if (attr->field_mask & UCP_EXT_LIST_REQUEST_ATTR_FIELD_SEND) {
+        attr->send = ucp_ext_list_request_describe(result);
     }
     return UCS_OK;
 }

@@ -6,8 +6,9 @@
 #include "running.h"
 #include "access.h"
 #include "fork.h"
+#include "listener.h"
+#include "path.h"
 #include "peer.h"
-#include "process.h"
 
 #include <common/clock.h>
 #include <common/thread.h>
@@ -27,25 +28,30 @@ static UCS_LIST_HEAD(ucp_ext_list_running);
 
 static void ucp_ext_list_running_before_fork(void)
         UCX_CUDA_ACQUIRES(ucp_ext_list_running_lock)
+                UCX_CUDA_ACQUIRES(ucp_ext_list_paths_lock)
 {
     pthread_mutex_lock(&ucp_ext_list_running_lock);
-    ucp_ext_list_has_forked = 1;
+    pthread_mutex_lock(&ucp_ext_list_paths_lock);
 }
 
 static void ucp_ext_list_running_after_fork(void)
         UCX_CUDA_RELEASES(ucp_ext_list_running_lock)
+                UCX_CUDA_RELEASES(ucp_ext_list_paths_lock)
 {
+    pthread_mutex_unlock(&ucp_ext_list_paths_lock);
     pthread_mutex_unlock(&ucp_ext_list_running_lock);
 }
 
 static void ucp_ext_list_running_in_child(void)
         UCX_CUDA_RELEASES(ucp_ext_list_running_lock)
+                UCX_CUDA_RELEASES(ucp_ext_list_paths_lock)
 {
     ucp_ext_list_worker_t *worker;
 
     ucs_list_for_each (worker, &ucp_ext_list_running, link) {
         ucp_ext_list_fork_drop_sockets(worker);
     }
+    ucp_ext_list_paths_in_child();
 
     ++ucp_ext_list_fork_depth;
     pthread_mutex_init(&ucp_ext_list_create_lock, NULL);
@@ -60,9 +66,7 @@ static void ucp_ext_list_running_init(void)
                         ucp_ext_list_running_in_child) != 0) ||
         (atexit(ucp_ext_list_shutdown) != 0)) {
         ucs_warn("no memory for the handlers of fork() and exit()");
-        ucp_ext_list_has_forked = 1;
     }
-    ucp_ext_list_process_find_forks();
 }
 
 void ucp_ext_list_running_add(ucp_ext_list_worker_t *worker)
@@ -112,6 +116,7 @@ static void ucp_ext_list_worker_begin_close(ucp_ext_list_worker_t *worker)
     ucs_list_for_each (peer, &worker->peers, link) {
         ucp_ext_list_peer_shut(peer, UCP_EXT_LIST_WORKER_CLOSED);
     }
+    ucp_ext_list_listeners_shut(worker);
     ucp_ext_list_wake_thread(worker);
 }
 

@@ -6,6 +6,8 @@
 #ifndef UCP_EXT_LIST_TYPES_H_
 #define UCP_EXT_LIST_TYPES_H_
 
+#include "strides.h"
+
 #include <common/locks.h>
 #include <ucp_ext/base/ucx.h>
 #include <ucp_ext/ucp_ext_list.h>
@@ -17,13 +19,22 @@
 /* The worker's lock guards every call of UCP, and every field in this file that
  * is neither atomic nor constant after its creation */
 
-#define UCP_EXT_LIST_TEXT_SIZE     256
+#define UCP_EXT_LIST_TEXT_SIZE     512
 #define UCP_EXT_LIST_WORKER_CLOSED "the worker was closed"
 
 typedef struct ucp_ext_list_worker ucp_ext_list_worker_t;
 typedef struct ucp_ext_list_peer ucp_ext_list_peer_t;
 typedef struct ucp_ext_list_request ucp_ext_list_request_t;
 typedef struct ucp_ext_list_message ucp_ext_list_message_t;
+typedef struct ucp_ext_list_buffer ucp_ext_list_buffer_t;
+typedef struct ucp_ext_list_staging ucp_ext_list_staging_t;
+typedef struct ucp_ext_list_listener ucp_ext_list_listener_t;
+
+/* The control messages of one UCP tag, which are received one at a time */
+typedef struct {
+    ucp_ext_list_message_t *message;
+    void *operation;
+} ucp_ext_list_inbox_t;
 
 /* What waits to be matched under one of the user's tags, oldest first */
 typedef struct {
@@ -62,16 +73,25 @@ struct ucp_ext_list_worker {
     int worker_fd;
     int waiter_fd;
     int knows_cuda;
-    khash_t(ucp_ext_list_inodes) listeners; /* By descriptor */
+    uint64_t machine;
+    khash_t(ucp_ext_list_inodes) tcp_listeners; /* By descriptor */
 
     /* The latest request's context while there are requests. UCP needs one to
-     * stage GPU memory. */
+     * answer a get that comes over TCP. */
     CUcontext cuda_context;
     uint64_t num_requests;
+    uint64_t num_copies; /* Waits for the copier's stream */
     uint64_t last_id;
     khash_t(ucp_ext_list_generations) generations; /* By the other's id */
     ucs_list_link_t peers;
     ucs_list_link_t ready; /* Requests whose operations have all completed */
+
+    ucs_list_link_t idle_buffers; /* The oldest first */
+    size_t buffers_size;          /* Of the large ones, idle or not */
+
+    ucs_list_link_t listeners; /* The open ones */
+    int has_listened;
+    ucp_ext_list_inbox_t greetings;
 };
 
 /* peer.h describes the steps of a close */
@@ -88,18 +108,22 @@ struct ucp_ext_list_peer {
     ucp_ext_list_worker_t *worker;
     atomic_int refcount; /* The worker's list, and each connect */
     uint64_t remote_id;
+    uint64_t generation;
     ucp_ext_list_peer_state_t state;
+    int has_greeted; /* It has told a listener of itself */
 
     /* A failed copy ends its endpoint, which control messages must outlast */
     ucp_ep_h control_ep;
     ucp_ep_h data_ep; /* NULL once its close has begun */
     int is_data_ep_closed;
+    int has_gpu_lane; /* Either cuda_rc or cuda_ipc can map its GPU memory */
+    int has_cuda_rc;
+    uint64_t newest_chunk; /* The buffer id of the newest VMM chunk sent */
 
     /* Of control messages. Arrays that go as messages have these plus one. */
     ucp_tag_t send_tag;
     ucp_tag_t receive_tag;
-    ucp_ext_list_message_t *incoming;
-    void *incoming_request;
+    ucp_ext_list_inbox_t inbox;
     int has_lost_message;
 
     /* What is in flight */
@@ -111,10 +135,10 @@ struct ucp_ext_list_peer {
 
     khash_t(ucp_ext_list_queues) queues;
     khash_t(ucp_ext_list_requests) requests; /* By id, until released */
+    ucs_list_link_t staged_sends;            /* The first one's turn */
 
     ucs_status_t failure; /* The first, which progress turns into a close */
     int is_gone;          /* The control endpoint has failed */
-    int pidfd; /* Once the other side may have put into a GPU array, else -1 */
     int has_remote_close;
     int has_remote_closed;
     uint64_t deadline; /* To act on the failure, or to give up on CLOSED */
@@ -125,23 +149,39 @@ struct ucp_ext_list_peer {
 #define UCP_EXT_LIST_NO_ARRAY UINT32_MAX
 
 typedef struct {
-    uint64_t address;
+    uint64_t address; /* Of the first element */
     uint64_t size;
-    ucp_dt_iov_t iov; /* The same, for a receive that UCP must not expose */
-    uint32_t format;  /* An offset into the request's formats */
-    int is_on_gpu;
+    uint32_t format; /* Offsets into the request's formats and names */
+    uint32_t name;
+    uint32_t allocation; /* Counts a list's GPU allocations from 1 */
+    uint32_t key;        /* In a send: an index, or UCP_EXT_LIST_NO_KEY */
+    uint8_t order;       /* A ucp_ext_list_order_t */
+    uint8_t is_on_gpu;
+    uint8_t suits_kernel;
 
-    /* In a receive: an array that overlaps this one, or UCP_EXT_LIST_NO_ARRAY,
-     * and whether a later one is the very same memory */
+    /* It is dense, with the other side's strides, and so moves as it lies */
+    uint8_t is_like_source;
+
+    /* In a receive: whether a later array is the very same memory, one that
+     * overlaps it or UCP_EXT_LIST_NO_ARRAY, and its index in the send */
+    uint8_t is_repeated;
     uint32_t overlapped;
-    int is_repeated;
+    uint32_t source;
     ucp_ext_list_request_t *request;
     void *tag_receive; /* The UCP request, which a close has to cancel */
 } ucp_ext_list_item_t;
 
+/* Whether it fills the memory from its address on, without a gap */
+static inline int ucp_ext_list_is_dense(const ucp_ext_list_item_t *array)
+{
+    return array->order <= UCP_EXT_LIST_PERMUTED;
+}
+
 typedef enum {
     UCP_EXT_LIST_REQUEST_QUEUED,    /* Awaits its streams, turn or match */
     UCP_EXT_LIST_REQUEST_ANNOUNCED, /* A send whose manifest has left */
+    UCP_EXT_LIST_REQUEST_CLAIMED,   /* A probe that holds a send */
+    UCP_EXT_LIST_REQUEST_MATCHED,   /* Its receive, which awaits its streams */
     UCP_EXT_LIST_REQUEST_RECEIVING,
     UCP_EXT_LIST_REQUEST_RECEIVED, /* Waits for the sender's ACK */
     UCP_EXT_LIST_REQUEST_ENDED
@@ -169,6 +209,8 @@ struct ucp_ext_list_request {
     ucp_ext_list_peer_t *peer; /* Until the release */
     ucp_ext_list_request_state_t state;
     int is_send;
+    int is_probe;
+    int is_asked;   /* A send that has had its REQUEST_DATA */
     int is_ready;   /* In the worker's list */
     int is_exposed; /* The other side may touch the arrays */
     int notify_fd;
@@ -181,14 +223,24 @@ struct ucp_ext_list_request {
     ucs_status_t stream_status;
     uint64_t posted_at;
     uint64_t started_at;
-    CUcontext cuda_context;
+    CUcontext cuda_context; /* That of the GPU arrays, if there are any */
 
-    ucp_ext_list_message_t *manifest; /* A send's, until it is announced */
+    /* Otherwise one of the program's, which it may destroy meanwhile */
+    CUcontext borrowed_context;
+    unsigned long long borrowed_context_id;
+
+    /* A send's own until it is announced. Or the claimed send's, which a probe
+     * keeps for its description. */
+    ucp_ext_list_message_t *manifest;
+    ucp_ext_list_array_t *description;
+    ucp_ext_list_staging_t *staging; /* While chunks are under way */
     uint32_t num_keys;
     ucp_mem_h *memhs;  /* A send's */
     ucp_rkey_h *rkeys; /* A receive's */
-    char *formats;     /* It lies behind the arrays */
+    char *formats;     /* It lies behind the arrays, and the names behind it */
+    char *names;
     uint32_t formats_size;
+    uint32_t names_size;
     uint32_t count;
     ucp_ext_list_item_t arrays[];
 };

@@ -7,10 +7,11 @@
 
 #include "access.h"
 #include "address.h"
+#include "buffer.h"
+#include "copier.h"
 #include "error.h"
 #include "fork.h"
 #include "message.h"
-#include "process.h"
 #include "progress.h"
 #include "running.h"
 #include "settings.h"
@@ -160,20 +161,26 @@ static void *ucp_ext_list_worker_thread(void *arg)
     ucp_ext_log_is_quiet = 1;
 
     pthread_mutex_lock(&worker->lock);
-    while (!worker->is_closed) {
+    while (!worker->is_closed ||
+           ((worker->num_copies > 0) && !worker->is_abandoned)) {
         ucp_ext_list_progress_or_sleep(worker);
     }
 
-    ucp_ext_waiter_destroy(worker->waiter);
-    worker->waiter    = NULL;
-    worker->waiter_fd = -1;
+    /* Its end would release the arrays under the copies that are left */
+    if (worker->num_copies == 0) {
+        ucp_ext_waiter_destroy(worker->waiter);
+        worker->waiter    = NULL;
+        worker->waiter_fd = -1;
+    }
     while (!ucs_list_is_empty(&worker->peers) && !worker->is_abandoned) {
         ucp_ext_list_progress_or_sleep(worker);
     }
 
     if (ucs_list_is_empty(&worker->peers)) {
+        ucp_ext_list_buffers_expire(worker, UINT64_MAX);
         ucp_ext_list_message_drop_unexpected(worker);
         ucp_ext_list_worker_cleanup_ucp(worker);
+        free(worker->greetings.message);
     }
 
     worker->is_finished = 1;
@@ -205,6 +212,11 @@ static ucs_status_t ucp_ext_list_worker_start(ucp_ext_list_worker_t *worker)
         return status;
     }
 
+    if (worker->knows_cuda) {
+        ucp_ext_list_copier_preload();
+    }
+
+    worker->machine = ucp_ext_own_ucx.ucs_get_system_id();
     ucp_ext_list_fork_note_listeners(worker);
     return ucx_cuda_thread_create(&worker->thread, "ucp_ext list",
                                   ucp_ext_list_worker_thread, worker);
@@ -234,6 +246,8 @@ ucp_ext_list_worker_create(const ucp_ext_list_worker_params_t *params,
     ucx_cuda_cond_init(&worker->thread_needed);
     ucs_list_head_init(&worker->peers);
     ucs_list_head_init(&worker->ready);
+    ucs_list_head_init(&worker->idle_buffers);
+    ucs_list_head_init(&worker->listeners);
 
     ucp_ext_log_is_quiet = 1;
     status               = ucp_ext_list_worker_start(worker);

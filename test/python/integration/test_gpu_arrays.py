@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from pairs import wait_all
+from pairs import LONG, wait_all
 
 cupy = pytest.importorskip("cupy", reason="needs CuPy and a GPU")
 torch = pytest.importorskip("torch", reason="needs CuPy and a GPU")
@@ -108,3 +108,54 @@ def test_weight_syncs_are_direct_and_hold_no_memory():
         "PYTHONPATH": os.pathsep.join(sys.path),
     }
     subprocess.run([sys.executable, script], env=environment, check=True, timeout=300)
+
+
+def across(peers, value):
+    request = peers[0].send_object(value)
+    received = peers[1].recv_object().wait(LONG)
+    request.wait(LONG)
+    return received
+
+
+def test_an_object_brings_each_array_in_its_own_library(peers, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    values = cupy.arange(24, dtype="f4").reshape(2, 3, 4)
+    on_host = values.get()
+    sent = [
+        *(values, values.T, values[:, ::-2], values[:0], values[0, 0, 1]),
+        *(jax.numpy.asarray(on_host, "bfloat16"), jax.numpy.float32(3)),
+        *(jax.numpy.zeros((0, 2)), jax.device_put(on_host, jax.devices("cpu")[0])),
+        *(torch.tensor(on_host).cuda().mT, torch.tensor(on_host).pin_memory(), on_host),
+    ]
+    for theirs, ours in zip(sent, across(peers, sent), strict=True):
+        assert (type(ours), ours.dtype) == (type(theirs), theirs.dtype)
+        assert (ours.shape, ours.device) == (theirs.shape, theirs.device)
+        assert ours.tolist() == theirs.tolist()
+    assert jax.numpy.zeros((), "float32") == 0
+
+
+@pytest.mark.parametrize("library", [torch, cupy], ids=["torch", "cupy"])
+def test_an_object_neither_waits_for_a_busy_stream_nor_harms_its_work(
+    cuda, peers, library
+):
+    def full(value):
+        array = torch.full((2**20,), float(value), device="cuda")
+        return array if library is torch else cupy.from_dlpack(array)
+
+    sent, sums = [full(value) for value in range(4)], [full(0) for _ in range(4)]
+    # A kernel's first launch would wait for the gate.
+    sums[0] += across(peers, sent[0])
+    torch.cuda.synchronize()
+
+    gate, busy, idle = cuda.Gate("gate"), torch.cuda.Stream(), cuda.new_stream()
+    cuda.park("gate", busy.cuda_stream)
+    with torch.cuda.stream(busy), cupy.cuda.ExternalStream(busy.cuda_stream):
+        for index, array in enumerate(sent):
+            request = peers[0].send_object(array, stream=idle)
+            # The array is dropped while its use is still queued.
+            sums[index] += peers[1].recv_object().wait(LONG)
+            request.wait(LONG)
+    gate.open()
+    torch.cuda.synchronize()
+    assert all((each == index).all() for index, each in enumerate(sums))

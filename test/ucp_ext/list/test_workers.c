@@ -250,6 +250,13 @@ START_TEST(bad_arrays_are_named_and_not_logged)
             {{.buffer = NULL, .length = 8}, "array 1 has no memory"},
             {{.buffer = host, .length = SIZE_MAX}, "array 1 has no memory"},
             {{.buffer = host, .length = 8, .ndim = 2}, "no shape"},
+            {{.buffer = host, .length = 8, .ndim = 65}, "too many dimensions"},
+            {{.buffer  = host,
+              .length  = 8,
+              .ndim    = 2,
+              .shape   = wide,
+              .strides = tall},
+             "does not fit its length"},
             {{.buffer = host,
               .length = 8,
               .memory = UCP_EXT_LIST_MEMORY_CUDA + 1},
@@ -436,6 +443,32 @@ START_TEST(both_sides_agree_on_a_cancel_that_races_the_transfer)
         array_free(&received);
         connect_both();
     }
+    array_free(&sent);
+}
+END_TEST
+
+START_TEST(a_withdrawal_that_races_the_transfer_leaves_the_peer_open)
+{
+    const ucp_ext_list_array_t sent = array_create(false, 4 << 20, 1);
+
+    for (int round = 0; round < 6; ++round) {
+        const ucp_ext_list_array_t received = array_create(true, sent.length,
+                                                           0);
+        ucp_ext_list_request_h send         = post_send(&a, &sent, 1, 0);
+        ucp_ext_list_request_h receive      = post_recv(&b, &received, 1, 0);
+        ucs_status_t status;
+
+        usleep(round * round * 50);
+        UCS_CHECK(ucp_ext_list_request_withdraw(send));
+        UCS_CHECK(ucp_ext_list_request_withdraw(receive));
+        status = ucp_ext_list_request_wait(send, NULL);
+        ck_assert((status == UCS_OK) || (status == UCS_ERR_CANCELED));
+        request_release(send);
+        request_finish(receive, status, "");
+        array_expect(&received, status == UCS_OK);
+        array_free(&received);
+    }
+    exchange_nothing();
     array_free(&sent);
 }
 END_TEST
@@ -637,6 +670,8 @@ int main(void)
                         0, 2);
     tcase_add_loop_test(
             tcase, both_sides_agree_on_a_cancel_that_races_the_transfer, 0, 2);
+    tcase_add_test(tcase,
+                   a_withdrawal_that_races_the_transfer_leaves_the_peer_open);
     tcase_add_test(tcase, a_close_fails_both_sides_and_they_can_connect_again);
     tcase_add_loop_test(tcase, handles_outlive_their_worker, 0, 2);
 

@@ -1,0 +1,210 @@
+# Copyright (c) 2026, the ucx-cuda-rc authors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+"""Send nested values to a receiver that knows nothing of them beforehand.
+
+The arrays travel as a list. Its header is JSON: the tree, and each array's kind.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import json
+import os
+import select
+import threading
+import time
+from concurrent.futures import CancelledError
+from typing import TYPE_CHECKING, Any
+
+from ucx_cuda_rc import driver, libraries, nesting
+from ucx_cuda_rc.arrays import Transfer
+from ucx_cuda_rc.request import Eventfd
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ucx_cuda_rc import _native
+
+
+def send(peer: _native.Peer, value: Any, tag: int, stream: Any) -> _native.Request:
+    """Start to send it."""
+    walk = nesting.Walk()
+    tree = walk.tree(value)
+    kinds = list(map(libraries.kind_of, walk.arrays, walk.names))
+    header = walk.text([tree, kinds])
+    return Transfer(peer, tuple(walk.arrays), tuple(walk.names), True, stream).post(
+        tag, header
+    )
+
+
+def _parse(header: bytes, count: int) -> tuple[Any, list[Any]]:
+    """Return a sound tree, and the kinds of its arrays."""
+    if not header:
+        raise ValueError("the send is not from send_object()")
+    try:
+        tree, kinds = json.loads(header)
+        places = iter(range(count))
+        nesting.build(tree, places)
+        if len(kinds) == count and next(places, None) is None:
+            return tree, kinds
+    except (RecursionError, TypeError, ValueError):
+        pass
+    raise ValueError("the object's description is malformed")
+
+
+class Allocator:
+    """A thread that gives receives their arrays while nobody waits for them.
+
+    Otherwise two sides that each wait for their send first would wait for ever.
+    """
+
+    def __init__(self) -> None:
+        self.eventfd = Eventfd()
+        self.receives: dict[Receive, None] = {}
+        self._is_stopped = False
+        self._thread = threading.Thread(target=self._run, name="ucxrc objects")
+        self._thread.daemon = True
+        self._first_use = threading.Lock()
+
+    def add(self, receive: Receive) -> None:
+        """Advance it whenever the eventfd is written, until it removes itself."""
+        self.receives[receive] = None
+        if self._first_use.acquire(blocking=False):
+            self._thread.start()
+
+    def _run(self) -> None:
+        (poll := select.poll()).register(self.eventfd, select.POLLIN)
+        while poll.poll() and not self._is_stopped:
+            os.eventfd_read(self.eventfd.fileno())
+            self._advance_all()
+
+    def _advance_all(self) -> None:
+        for receive in list(self.receives):
+            receive.advance()
+
+    def stop(self) -> None:
+        """End the thread of a worker that has closed, and so failed the receives."""
+        self._is_stopped = True
+        if self._thread.is_alive():
+            os.eventfd_write(self.eventfd.fileno(), 1)
+            self._thread.join()
+            self._advance_all()
+
+
+class Receive:
+    """A probe and then its receive, which together act as one native request."""
+
+    def __init__(self, peer: _native.Peer, tag: int, allocator: Allocator) -> None:
+        self._peer, self._allocator, self._gpu = peer, allocator, driver.current_gpu()
+        self._lock = threading.RLock()
+        self._probe = self._request = peer.probe(tag)
+        self._is_probing = True
+        self._error: Exception | None = None
+        self._eventfd: Eventfd | None = None
+        self._tree: Any = None
+        self._deliveries: list[Callable[[], Any]] | None = None
+        self._value: Any = None
+        if not self._probe.is_done():
+            allocator.add(self)
+            self._probe.notify(allocator.eventfd)
+        self.advance()
+
+    def _receive(self) -> None:
+        header, descriptions = self._probe.description()
+        self._tree, kinds = _parse(header, len(descriptions))
+        with libraries.Allocation(self._gpu) as allocation:
+            made = list(map(allocation.make, kinds, descriptions))
+            arrays = tuple(array for array, _ in made)
+            transfer = Transfer(self._peer, arrays, None, False, None)
+            self._request = transfer.post(0, probe=self._probe)
+        self._deliveries = [deliver for _, deliver in made]
+
+    def _end_probing(self) -> None:
+        self._is_probing = False
+        self._allocator.receives.pop(self, None)
+        if self._eventfd is not None:
+            self.notify(self._eventfd)
+            if self._request.is_done():
+                os.eventfd_write(self._eventfd.fileno(), 1)
+
+    def advance(self) -> None:
+        """Allocate and receive, if the probe has met its send."""
+        with self._lock:
+            if not (self._is_probing and self._probe.is_done()):
+                return
+            try:
+                self._probe.result()
+                self._receive()
+            except Exception as error:  # noqa: BLE001 - result() raises it.
+                # Without the traceback, which would keep the callers' arrays
+                self._error = copy.copy(error)
+                reason = f"the receiver cannot take the object: {error}"
+                with contextlib.suppress(ConnectionError):
+                    self._peer.reject(
+                        self._probe, reason.replace("\0", "").encode(errors="replace")
+                    )
+            self._end_probing()
+
+    def is_done(self) -> bool:
+        """Tell without waiting."""
+        return not self._is_probing and self._request.is_done()
+
+    def wait(self, timeout: float) -> bool:
+        """Block for that long at most, and return is_done()."""
+        if not self._is_probing:
+            return self._request.wait(timeout)
+
+        # This thread gets to it sooner, and the other would contend for the GIL.
+        start = time.monotonic()
+        self._probe.notify(None)
+        try:
+            self._probe.wait(timeout)
+        finally:
+            self._probe.notify(self._allocator.eventfd)
+            self.advance()
+        left = max(0, timeout - (time.monotonic() - start))
+        return not self._is_probing and self._request.wait(left)
+
+    def withdraw(self) -> None:
+        """Take it back, and leave a send that it has only met to the next receive."""
+        with self._lock:
+            self._request.withdraw()
+            if self._is_probing:
+                if self._probe.error_class() is None:
+                    self._error = CancelledError("the request was cancelled")
+                self._end_probing()
+
+    def cancel(self) -> None:
+        """Withdraw it, or else close the peer."""
+        self.withdraw()
+        self._request.cancel()
+
+    def notify(self, eventfd: Eventfd) -> None:
+        """Write to it when this becomes done."""
+        self._eventfd = eventfd
+        if not self._is_probing:
+            self._request.notify(eventfd)
+
+    def error_class(self) -> type[Exception] | None:
+        """Return what result() raises, if this has failed."""
+        return type(self._error) if self._error else self._request.error_class()
+
+    def times(self) -> tuple[float, float]:
+        """Return the seconds until the transfer's start, and from there to its end."""
+        waiting, moving = self._request.times()
+        is_probe = self._request is self._probe
+        return waiting + (0 if is_probe else self._probe.times()[0]), moving
+
+    def result(self) -> Any:
+        """Return the object, whose arrays are then safe on the current stream."""
+        if self._error:
+            raise copy.copy(self._error)
+        self._request.result()
+        with self._lock:
+            if self._deliveries is not None:
+                arrays = [deliver() for deliver in self._deliveries]
+                self._value = nesting.build(self._tree, iter(arrays))
+                self._deliveries = None
+        return self._value
