@@ -71,6 +71,16 @@ def test_a_client_may_connect_again_and_again(worker, client, path):
         peer.close()
 
 
+def test_a_new_listener_hears_of_a_client_that_is_connected(worker, client, path):
+    accepted = []
+    for _ in range(2):
+        with worker.listen(path) as listener:
+            peer = client.connect(path)
+            accepted.append(listener.accept(LONG))
+    assert accepted[0] is accepted[1]
+    talk(peer, accepted[0])
+
+
 def test_both_work_in_asyncio(cuda, worker, path):
     async def main():
         with Worker() as first, Worker() as second:

@@ -81,7 +81,8 @@ def free_memory():
     return free.value
 
 
-def test_the_buffers_are_bounded_and_come_back(peers, emulator):
+@pytest.mark.parametrize("is_idle", [True, False])
+def test_the_buffers_are_bounded_and_come_back(peers, emulator, is_idle):
     size = BUFFERS + SIZE
     sent, received = filled(size, 1, managed(size)), Array(size)
     before = free_memory()
@@ -99,7 +100,14 @@ def test_the_buffers_are_bounded_and_come_back(peers, emulator):
         least = min(least, free_memory())
     wait_all(*requests)
     assert holds(received, 1) and before - least <= BUFFERS + CHUNK
-    eventually(lambda: free_memory() == before)
+
+    deadline = time.monotonic() + LONG
+    while free_memory() != before:
+        assert time.monotonic() < deadline
+        if is_idle:
+            time.sleep(0.01)
+        else:
+            wait_all(peers[1].recv([]), peers[0].send([]))
 
 
 def test_a_stopped_receiver_holds_up_no_other(start):

@@ -58,12 +58,23 @@ def current_context() -> int | None:
     return context.value
 
 
-def current_gpu() -> int:
-    """Return the GPU of this thread's context, or else the first."""
+def current_gpu() -> tuple[int, int | None]:
+    """Return this thread's GPU and context. Without one, that is the first GPU."""
     gpu = ctypes.c_int()
     with contextlib.suppress(OSError):
-        _library().cuCtxGetDevice(byref(gpu))
-    return gpu.value
+        if _library().cuCtxGetDevice(byref(gpu)) == 0:
+            return gpu.value, current_context()
+    return 0, None
+
+
+@contextlib.contextmanager
+def entered(context: int) -> Iterator[None]:
+    """Make a context the current one meanwhile."""
+    call("cuCtxPushCurrent_v2", c_void_p(context))
+    try:
+        yield
+    finally:
+        call("cuCtxPopCurrent_v2", byref(c_void_p()))
 
 
 def start_context() -> None:
@@ -77,11 +88,8 @@ def start_context() -> None:
 
 def synchronize_context(context: int) -> None:
     """Block this thread until another thread's context has no work."""
-    call("cuCtxPushCurrent_v2", c_void_p(context))
-    try:
+    with entered(context):
         call("cuCtxSynchronize")
-    finally:
-        call("cuCtxPopCurrent_v2", byref(c_void_p()))
 
 
 class Event:

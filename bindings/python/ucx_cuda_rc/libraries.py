@@ -120,9 +120,9 @@ class _Loan:
 class Allocation(contextlib.ExitStack):
     """Makes one object's arrays. Until its exit, their streams are the current ones."""
 
-    def __init__(self, gpu: int) -> None:
+    def __init__(self, gpu: int, context: int | None) -> None:
         super().__init__()
-        self._gpu = gpu
+        self._gpu, self._context = gpu, context
         self._libraries: set[str] = set()
 
     def make(self, kind: Any, description: Description) -> Made:
@@ -146,6 +146,9 @@ class Allocation(contextlib.ExitStack):
         if library not in self._libraries:
             self._libraries.add(library)
             self.enter_context(driver.relaxed_capture())
+            if self._context and self._context != driver.current_context():
+                # Otherwise a library would go back to GPU 0, and start a context there.
+                self.enter_context(driver.entered(self._context))
             for switch in switches():
                 self.enter_context(switch)
 

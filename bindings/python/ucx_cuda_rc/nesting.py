@@ -52,9 +52,8 @@ class Walk:
     def add_arrays(self, value: Any, name: str = "", depth: int = 0) -> None:
         """Take all but the containers for arrays."""
         self._enter(value, depth)
-        for key, member in (
-            value.items() if hasattr(value, "items") else enumerate(value)
-        ):
+        is_sequence = isinstance(value, list | tuple)
+        for key, member in enumerate(value) if is_sequence else value.items():
             if _is_container(type(member)):
                 self.add_arrays(member, f"{name}[{key!r}]", depth + 1)
             else:

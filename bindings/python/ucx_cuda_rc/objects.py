@@ -114,7 +114,7 @@ class Receive:
     def _receive(self) -> None:
         header, descriptions = self._probe.description()
         self._tree, kinds = _parse(header, len(descriptions))
-        with libraries.Allocation(self._gpu) as allocation:
+        with libraries.Allocation(*self._gpu) as allocation:
             made = list(map(allocation.make, kinds, descriptions))
             arrays = tuple(array for array, _ in made)
             transfer = Transfer(self._peer, arrays, None, False, None)

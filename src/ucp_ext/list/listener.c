@@ -45,11 +45,12 @@ void ucp_ext_list_listener_greet(ucp_ext_list_peer_t *peer,
                                           .tag     = listener_id};
     ucp_ext_list_message_t *greeting;
 
-    if (peer->has_greeted || (peer->state != UCP_EXT_LIST_PEER_OPEN)) {
+    if ((peer->greeted_id == listener_id) ||
+        (peer->state != UCP_EXT_LIST_PEER_OPEN)) {
         return;
     }
 
-    peer->has_greeted = 1;
+    peer->greeted_id = listener_id;
     greeting = ucp_ext_list_message_new(&header, peer->worker->address_length);
     if (greeting != NULL) {
         memcpy(greeting->body, peer->worker->address, greeting->length);

@@ -12,7 +12,7 @@
 
 #include "types.h"
 
-/* Does so once for each connection */
+/* Does nothing if the peer has just greeted that listener */
 void ucp_ext_list_listener_greet(ucp_ext_list_peer_t *peer,
                                  uint64_t listener_id);
 

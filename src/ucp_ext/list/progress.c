@@ -83,17 +83,13 @@ static void ucp_ext_list_progress_yield(ucp_ext_list_worker_t *worker)
     pthread_mutex_lock(&worker->lock);
 }
 
-static void ucp_ext_list_progress_sleep(ucp_ext_list_worker_t *worker)
+static void ucp_ext_list_progress_sleep(ucp_ext_list_worker_t *worker,
+                                        int timeout)
         UCX_CUDA_REQUIRES(worker->lock)
 {
-    struct pollfd fds[]   = {{.fd = worker->worker_fd, .events = POLLIN},
-                             {.fd = worker->waiter_fd, .events = POLLIN}};
-    const uint64_t now    = ucx_cuda_now();
-    const uint64_t expiry = ucp_ext_list_buffers_expire(worker, now);
-    ucs_status_t status   = ucp_ext_own_ucx.ucp_worker_arm(worker->worker);
-    const int timeout     = (expiry == UINT64_MAX) ?
-                                    -1 :
-                                    (int)((expiry - now) / UCX_CUDA_MSEC) + 1;
+    struct pollfd fds[] = {{.fd = worker->worker_fd, .events = POLLIN},
+                           {.fd = worker->waiter_fd, .events = POLLIN}};
+    ucs_status_t status = ucp_ext_own_ucx.ucp_worker_arm(worker->worker);
     const ucp_ext_list_peer_t *peer;
     int needs_polling;
 
@@ -121,13 +117,19 @@ static void ucp_ext_list_progress_sleep(ucp_ext_list_worker_t *worker)
 
 void ucp_ext_list_progress_or_sleep(ucp_ext_list_worker_t *worker)
 {
-    if (ucx_cuda_now() < worker->callers_until) {
+    const uint64_t now    = ucx_cuda_now();
+    const uint64_t expiry = ucp_ext_list_buffers_expire(worker, now);
+
+    if (now < worker->callers_until) {
         ucx_cuda_cond_wait_until(&worker->thread_needed, &worker->lock,
                                  worker->callers_until);
     } else if (ucp_ext_list_progress(worker)) {
         ucp_ext_list_progress_yield(worker);
     } else {
-        ucp_ext_list_progress_sleep(worker);
+        ucp_ext_list_progress_sleep(
+                worker, (expiry == UINT64_MAX) ?
+                                -1 :
+                                (int)((expiry - now) / UCX_CUDA_MSEC) + 1);
     }
 }
 

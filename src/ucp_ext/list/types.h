@@ -110,7 +110,7 @@ struct ucp_ext_list_peer {
     uint64_t remote_id;
     uint64_t generation;
     ucp_ext_list_peer_state_t state;
-    int has_greeted; /* It has told a listener of itself */
+    uint64_t greeted_id; /* Of the latest listener that it has greeted */
 
     /* A failed copy ends its endpoint, which control messages must outlast */
     ucp_ep_h control_ep;
