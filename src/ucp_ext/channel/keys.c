@@ -8,7 +8,6 @@
 
 #include <common/clock.h>
 #include <common/pointer.h>
-#include <ucp_ext/base/ucx.h>
 #include <ucs/sys/math.h>
 
 #include <stdlib.h>
@@ -22,13 +21,15 @@
 #define UCP_EXT_KEY_PAGE    (2 * UCS_MBYTE)
 #define UCP_EXT_MAX_EXPORTS 512
 
-void ucp_ext_keys_init(ucp_ext_keys_t *keys, ucp_context_h context, ucp_ep_h ep,
-                       const ucp_ext_gpu_t *gpu)
+void ucp_ext_keys_init(ucp_ext_keys_t *keys, const ucp_ext_ucx_t *ucx,
+                       ucp_context_h context, ucp_ep_h ep,
+                       const ucx_cuda_context_t *gpu)
 {
-    *keys = (ucp_ext_keys_t){.context = context,
+    *keys = (ucp_ext_keys_t){.ucx     = ucx,
+                             .context = context,
                              .ep      = ep,
                              .gpu     = gpu,
-                             .has_rc  = ucp_ext_rc_serves(ep)};
+                             .has_rc  = ucp_ext_rc_serves(ucx, ep)};
     ucs_list_head_init(&keys->exports);
     ucs_list_head_init(&keys->imports);
 }
@@ -44,7 +45,7 @@ static const char *ucp_ext_keys_find_obstacle(const ucp_ext_keys_t *keys,
                                               const ucx_cuda_pointer_t *pointer)
 {
     if (pointer->kind == UCX_CUDA_MEMORY_PLAIN) {
-        return (pointer->context == keys->gpu->super.handle) ?
+        return (pointer->context == keys->gpu->handle) ?
                        NULL :
                        "it belongs to another CUDA context";
     }
@@ -55,8 +56,7 @@ static const char *ucp_ext_keys_find_obstacle(const ucp_ext_keys_t *keys,
     if (!pointer->has_fd_handles) {
         return "its pool or its chunks have no POSIX descriptor handles";
     }
-    if (!pointer->suits_kernel ||
-        (pointer->device != keys->gpu->super.device)) {
+    if (!pointer->suits_kernel || (pointer->device != keys->gpu->device)) {
         return "it is on another GPU";
     }
     return keys->has_rc ?
@@ -84,8 +84,8 @@ static ucs_status_t ucp_ext_keys_refuse(CUdeviceptr buffer,
 static void ucp_ext_export_destroy(ucp_ext_keys_t *keys,
                                    ucp_ext_export_t *entry)
 {
-    const ucs_status_t status = ucp_ext_ucx.ucp_mem_unmap(keys->context,
-                                                          entry->memh);
+    const ucs_status_t status = keys->ucx->ucp_mem_unmap(keys->context,
+                                                         entry->memh);
 
     if (status != UCS_OK) {
         ucs_diag("ucp_mem_unmap failed: %s", ucs_status_string(status));
@@ -135,8 +135,8 @@ static ucs_status_t ucp_ext_export_pack(ucp_ext_keys_t *keys,
     size_t length;
     void *key;
 
-    status = ucp_ext_ucx.ucp_rkey_pack(keys->context, entry->memh, &key,
-                                       &length);
+    status = keys->ucx->ucp_rkey_pack(keys->context, entry->memh, &key,
+                                      &length);
     if (status != UCS_OK) {
         return status;
     }
@@ -149,7 +149,7 @@ static ucs_status_t ucp_ext_export_pack(ucp_ext_keys_t *keys,
         status = UCS_ERR_UNSUPPORTED;
     }
 
-    ucp_ext_ucx.ucp_rkey_buffer_release(key);
+    keys->ucx->ucp_rkey_buffer_release(key);
     return status;
 }
 
@@ -175,7 +175,7 @@ static ucs_status_t ucp_ext_export_create(ucp_ext_keys_t *keys, uint64_t base,
         ucp_ext_exports_sweep(keys, base, size);
     }
 
-    status = ucp_ext_ucx.ucp_mem_map(keys->context, &params, &entry->memh);
+    status = keys->ucx->ucp_mem_map(keys->context, &params, &entry->memh);
     if (status != UCS_OK) {
         free(entry);
         return status;
@@ -252,7 +252,8 @@ ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
 
     obstacle = ucp_ext_keys_find_obstacle(keys, &pointer);
     if (obstacle != NULL) {
-        return ucp_ext_keys_refuse(buffer, obstacle);
+        return keys->has_fallback ? UCS_ERR_UNSUPPORTED :
+                                    ucp_ext_keys_refuse(buffer, obstacle);
     }
 
     if (!ucx_cuda_pointer_covers(&pointer, buffer, length)) {
@@ -271,10 +272,11 @@ ucs_status_t ucp_ext_keys_export(ucp_ext_keys_t *keys, CUdeviceptr buffer,
     return status;
 }
 
-static void ucp_ext_import_destroy(ucp_ext_import_t *import)
+static void ucp_ext_import_destroy(ucp_ext_keys_t *keys,
+                                   ucp_ext_import_t *import)
 {
     ucs_list_del(&import->link);
-    ucp_ext_ucx.ucp_rkey_destroy(import->rkey);
+    keys->ucx->ucp_rkey_destroy(import->rkey);
     free(import);
 }
 
@@ -302,7 +304,7 @@ static void ucp_ext_imports_sweep(ucp_ext_keys_t *keys)
         }
 
         if (import->is_stale && (import->refs == 0)) {
-            ucp_ext_import_destroy(import);
+            ucp_ext_import_destroy(keys, import);
         } else {
             keys->has_stale |= import->is_stale;
         }
@@ -311,12 +313,14 @@ static void ucp_ext_imports_sweep(ucp_ext_keys_t *keys)
 
 /* Sets the import's base. Without a pin, that stays valid as long as the key.
  */
-static ucs_status_t ucp_ext_import_map(ucp_ext_import_t *import, size_t offset,
+static ucs_status_t ucp_ext_import_map(ucp_ext_keys_t *keys,
+                                       ucp_ext_import_t *import, size_t offset,
                                        void **pin_p)
 {
     CUdeviceptr pointer;
     const ucs_status_t status = ucp_ext_rc_rkey_ptr(
-            import->rkey, import->remote_base + offset, &pointer, pin_p);
+            keys->ucx, import->rkey, import->remote_base + offset, &pointer,
+            pin_p);
 
     if (status != UCS_OK) {
         ucs_diag("no transport of the endpoint maps the peer's GPU memory: %s",
@@ -356,8 +360,7 @@ static ucs_status_t ucp_ext_import_create(ucp_ext_keys_t *keys,
         ucp_ext_imports_sweep(keys);
     }
 
-    status = ucp_ext_ucx.ucp_ep_rkey_unpack(keys->ep, region.key,
-                                            &import->rkey);
+    status = keys->ucx->ucp_ep_rkey_unpack(keys->ep, region.key, &import->rkey);
     if (status != UCS_OK) {
         free(import);
         return status;
@@ -369,13 +372,13 @@ static ucs_status_t ucp_ext_import_create(ucp_ext_keys_t *keys,
     import->size        = region.size;
 
     /* Ask for the last byte and then the first, so the transport checks both */
-    status = ucp_ext_import_map(import, region.size - 1, &pin);
+    status = ucp_ext_import_map(keys, import, region.size - 1, &pin);
     if (status == UCS_OK) {
         ucp_ext_rc_unpin(pin);
-        status = ucp_ext_import_map(import, 0, pin_p);
+        status = ucp_ext_import_map(keys, import, 0, pin_p);
     }
     if (status != UCS_OK) {
-        ucp_ext_import_destroy(import);
+        ucp_ext_import_destroy(keys, import);
         return status;
     }
 
@@ -396,7 +399,7 @@ ucs_status_t ucp_ext_keys_import(ucp_ext_keys_t *keys,
             continue;
         }
         if (import->needs_pin &&
-            (ucp_ext_import_map(import, 0, pin_p) != UCS_OK)) {
+            (ucp_ext_import_map(keys, import, 0, pin_p) != UCS_OK)) {
             return UCS_ERR_UNREACHABLE;
         }
 
@@ -426,7 +429,7 @@ void ucp_ext_keys_cleanup(ucp_ext_keys_t *keys)
     ucp_ext_export_t *entry, *next_entry;
 
     ucs_list_for_each_safe (import, next_import, &keys->imports, link) {
-        ucp_ext_import_destroy(import);
+        ucp_ext_import_destroy(keys, import);
     }
     ucs_list_for_each_safe (entry, next_entry, &keys->exports, link) {
         ucp_ext_export_destroy(keys, entry);

@@ -3,18 +3,18 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-/* A channel's caches of keys: those that it has packed, and those that it has
- * mapped. A key covers the pages around a buffer, and is kept until the memory
- * is freed or newer keys evict it. Only the thread that uses the channel calls
- * these functions, and the channel's CUDA context must be current. */
+/* A channel's or a group's caches of keys: those that it has packed, and those
+ * that it has mapped. A key covers the pages around a buffer, and is kept until
+ * the memory is freed or newer keys evict it. One thread at a time calls these
+ * functions, and the cache's CUDA context must be current. */
 
 #ifndef UCP_EXT_CHANNEL_KEYS_H_
 #define UCP_EXT_CHANNEL_KEYS_H_
 
-#include "gpu.h"
 #include "shared.h"
 
-#include <ucp/api/ucp.h>
+#include <common/context_cache.h>
+#include <ucp_ext/base/ucx.h>
 #include <ucs/datastruct/list.h>
 
 #include <cuda.h>
@@ -40,10 +40,12 @@ typedef struct {
 } ucp_ext_import_t;
 
 typedef struct {
+    const ucp_ext_ucx_t *ucx;
     ucp_context_h context;
     ucp_ep_h ep;
-    const ucp_ext_gpu_t *gpu;
-    int has_rc;              /* cuda_rc maps the memory, rather than cuda_ipc */
+    const ucx_cuda_context_t *gpu;
+    int has_fallback; /* So memory that cannot be shared needs no warning */
+    int has_rc;       /* cuda_rc maps the memory, rather than cuda_ipc */
     ucs_list_link_t exports; /* Both lists have the most recently used first */
     ucs_list_link_t imports;
     ucp_ext_freed_t *own_freed; /* These two are NULL until connected */
@@ -54,8 +56,9 @@ typedef struct {
     int has_stale;
 } ucp_ext_keys_t;
 
-void ucp_ext_keys_init(ucp_ext_keys_t *keys, ucp_context_h context, ucp_ep_h ep,
-                       const ucp_ext_gpu_t *gpu);
+void ucp_ext_keys_init(ucp_ext_keys_t *keys, const ucp_ext_ucx_t *ucx,
+                       ucp_context_h context, ucp_ep_h ep,
+                       const ucx_cuda_context_t *gpu);
 
 void ucp_ext_keys_cleanup(ucp_ext_keys_t *keys);
 

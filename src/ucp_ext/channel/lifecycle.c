@@ -75,7 +75,7 @@ ucs_status_t ucp_ext_channel_create(ucp_context_h context, ucp_ep_h ep,
 
     channel->gpu            = gpu;
     channel->connect_status = UCS_INPROGRESS;
-    ucp_ext_keys_init(&channel->keys, context, ep, gpu);
+    ucp_ext_keys_init(&channel->keys, &ucp_ext_ucx, context, ep, &gpu->super);
     for (unsigned i = 0; i < UCP_EXT_NUM_SLOTS; ++i) {
         channel->transfers[i].channel = channel;
     }

@@ -6,7 +6,6 @@
 #include "transport.h"
 
 #include <ucp_ext/base/module.h>
-#include <ucp_ext/base/ucx.h>
 
 #include <pthread.h>
 #include <string.h>
@@ -28,7 +27,7 @@ static void ucp_ext_rc_find(void)
     ucp_ext_rc.count_copy = ucp_ext_module_find("uct_cuda_ipc_rc_count_copy");
 }
 
-int ucp_ext_rc_serves(ucp_ep_h ep)
+int ucp_ext_rc_serves(const ucp_ext_ucx_t *ucx, ucp_ep_h ep)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     ucp_transport_entry_t lanes[UCP_EXT_MAX_LANES];
@@ -38,7 +37,7 @@ int ucp_ext_rc_serves(ucp_ep_h ep)
                                          .entry_size  = sizeof(lanes[0])}};
 
     pthread_once(&once, ucp_ext_rc_find);
-    if (ucp_ext_ucx.ucp_ep_query(ep, &attr) != UCS_OK) {
+    if (ucx->ucp_ep_query(ep, &attr) != UCS_OK) {
         return 0;
     }
 
@@ -58,15 +57,16 @@ static void ucp_ext_rc_take_pins(void **pin_p)
     }
 }
 
-ucs_status_t ucp_ext_rc_rkey_ptr(ucp_rkey_h rkey, uint64_t address,
-                                 CUdeviceptr *pointer_p, void **pin_p)
+ucs_status_t ucp_ext_rc_rkey_ptr(const ucp_ext_ucx_t *ucx, ucp_rkey_h rkey,
+                                 uint64_t address, CUdeviceptr *pointer_p,
+                                 void **pin_p)
 {
     ucs_status_t status;
     void *pointer;
 
     *pin_p = NULL;
     ucp_ext_rc_take_pins(pin_p);
-    status = ucp_ext_ucx.ucp_rkey_ptr(rkey, address, &pointer);
+    status = ucx->ucp_rkey_ptr(rkey, address, &pointer);
     ucp_ext_rc_take_pins(NULL);
     if (status != UCS_OK) {
         ucp_ext_rc_unpin(*pin_p);
