@@ -30,6 +30,7 @@ WARNINGS = ("-Wall", "-Wextra", "-Wno-unused-parameter")
 INSTALLED = (
     "bin/ucx_cuda_perftest",
     "include/ucp_ext/ucp_ext.h",
+    "include/ucp_ext/ucp_ext_coll.h",
     "include/ucp_ext/ucp_ext_list.h",
     "include/uct/cuda_ipc_rc/cuda_ipc_rc.h",
     "lib/libucp_ext.so.0",

@@ -7,6 +7,10 @@ dist_man_MANS = \
 	ucp_ext_channel.7 \
 	ucp_ext_channel_check_status.3 \
 	ucp_ext_channel_create.3 \
+	ucp_ext_coll.7 \
+	ucp_ext_coll_group_create.3 \
+	ucp_ext_coll_request_wait.3 \
+	ucp_ext_coll_start.3 \
 	ucp_ext_ep_close_nbx.3 \
 	ucp_ext_ep_flush_nbx.3 \
 	ucp_ext_group_begin.3 \
@@ -39,6 +43,14 @@ dist_man_MANS += \
 	ucp_ext_channel_connect.3 \
 	ucp_ext_channel_destroy.3 \
 	ucp_ext_channel_get_address.3 \
+	ucp_ext_coll_group_check_status.3 \
+	ucp_ext_coll_group_close.3 \
+	ucp_ext_coll_group_destroy.3 \
+	ucp_ext_coll_request_free.3 \
+	ucp_ext_coll_request_notify.3 \
+	ucp_ext_coll_request_query.3 \
+	ucp_ext_coll_set_last_call.3 \
+	ucp_ext_coll_shutdown.3 \
 	ucp_ext_get_nbx.3 \
 	ucp_ext_group_end.3 \
 	ucp_ext_list_listener_accept.3 \

@@ -50,6 +50,7 @@ tests:
         - ucx_cuda_perftest
       include:
         - ucp_ext/ucp_ext.h
+        - ucp_ext/ucp_ext_coll.h
         - ucp_ext/ucp_ext_list.h
         - uct/cuda_ipc_rc/cuda_ipc_rc.h
       files:

@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 #define EMU_KERNEL_MAX_PARAMS 4
-#define EMU_NUM_KERNELS       10
+#define EMU_NUM_KERNELS       11
 
 typedef struct {
     CUcontext context;

@@ -14,6 +14,7 @@
 #include "common/copy_kernel.cu"
 #include "ucp_ext/channel/channel_kernel.cu"
 #include "ucp_ext/list/strides_kernel.cu"
+#include "ucp_ext/collective/coll_kernel.cu"
 #include <tools/perf/gpu/test_kernels.cu>
 #include "../../examples/jacobi_kernel.cu"
 /* NOLINTEND(bugprone-suspicious-include) */
@@ -185,6 +186,29 @@ static void run_strided(const emu_launch_t *launch)
     });
 }
 
+static void translate_collective(emu_launch_t *launch)
+{
+    auto &batch = param<ucp_ext_coll_batch_t>(launch, 0);
+
+    for (uint32_t i = 0; i < batch.num_tasks; ++i) {
+        const ucp_ext_coll_task_t &task = batch.tasks[i];
+        const size_t alignment          = task.by_words ?
+                                                  UCP_EXT_COLL_WORD_SIZE :
+                                                  ucp_ext_coll_type_size(task.type);
+
+        for (unsigned j = 0; j < task.num_sources + task.num_targets; ++j) {
+            emu_launch_translate(launch,
+                                 &batch.pointers[task.first_pointer + j],
+                                 task.length, alignment, j >= task.num_sources);
+        }
+    }
+}
+
+static void run_collective(const emu_launch_t *launch)
+{
+    run_grid(launch, [&] { run_tile(param<ucp_ext_coll_batch_t>(launch, 0)); });
+}
+
 static void translate_jacobi(emu_launch_t *launch)
 {
     const size_t size = sizeof(float) * launch->num_threads *
@@ -226,6 +250,10 @@ const emu_kernel_t emu_kernels[EMU_NUM_KERNELS] = {
          {sizeof(ucp_ext_list_strided_t)},
          translate_strided,
          run_strided},
+        {UCP_EXT_COLL_KERNEL_NAME,
+         {sizeof(ucp_ext_coll_batch_t)},
+         translate_collective,
+         run_collective},
         {"jacobi_step",
          {sizeof(void *), sizeof(void *)},
          translate_jacobi,

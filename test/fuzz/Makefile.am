@@ -2,16 +2,16 @@ include $(top_srcdir)/config/common.am
 
 # make check only compiles the targets, as libFuzzer needs Clang.
 check_LIBRARIES      = libtargets.a
-libtargets_a_SOURCES = fuzz.h fuzz_address.c fuzz_channel.c fuzz_key.c \
-	fuzz_list_address.c fuzz_list_manifest.c fuzz_list_message.c fuzz_message.c \
-	fuzz_queue.c
+libtargets_a_SOURCES = fuzz.h fuzz_address.c fuzz_channel.c fuzz_collective.c \
+	fuzz_key.c fuzz_list_address.c fuzz_list_manifest.c fuzz_list_message.c \
+	fuzz_message.c fuzz_queue.c
 
 FUZZ_CC     = clang
 FUZZ_CFLAGS = -std=gnu11 -g -O1 $(WARNING_FLAGS) -fno-omit-frame-pointer \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZ_FLAGS  = -seed=1 -max_total_time=4
 
-fuzzers    = fuzz_address fuzz_channel fuzz_key fuzz_list_address \
+fuzzers    = fuzz_address fuzz_channel fuzz_collective fuzz_key fuzz_list_address \
              fuzz_list_manifest fuzz_list_message fuzz_message fuzz_queue
 runs       = $(addsuffix .run,$(fuzzers))
 parser_dir = $(top_srcdir)/src/uct/cuda_ipc_rc
@@ -29,8 +29,13 @@ fuzz_list_address_length  = 64
 fuzz_list_manifest_length = 320
 fuzz_list_message_length  = 150
 
+# Some dozens of changes to sound records
+fuzz_collective_length = 200
+
 fuzz_address: $(parser_dir)/iface/address.c
 fuzz_channel: $(top_srcdir)/src/ucp_ext/channel/wire.c
+fuzz_collective: $(patsubst %,$(list_dir)/../collective/%,board.c plan.c record.c \
+	reduce.c *.h)
 fuzz_key: $(parser_dir)/base/key.c
 fuzz_message: $(parser_dir)/base/message.c $(parser_dir)/base/key.c
 fuzz_list_address: $(list_dir)/address.c

@@ -4,7 +4,6 @@
 """The command ucx-cuda-rc and enable(), with programs that start no UCX."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -136,8 +135,7 @@ def test_it_starts_without_a_driver(tmp_path):
     assert not check.stderr
 
     worker = "import ucx_cuda_rc; ucx_cuda_rc.Worker()"
-    error = call("run", sys.executable, "-c", worker, **variables).stderr
-    assert re.search("ImportError: .*libcuda.so.1", error)
+    assert call("run", sys.executable, "-c", worker, **variables).returncode == 0
 
 
 @pytest.fixture

@@ -30,6 +30,8 @@ libucp_renamed_la_LDFLAGS = $(libnvtx_spy_la_LDFLAGS) $(UCX_LDFLAGS) \
 check_PROGRAMS = \
 	channel/test_channel \
 	channel/test_soak \
+	collective/test_failures \
+	collective/test_results \
 	list/test_probes \
 	list/test_processes \
 	list/test_workers \
@@ -54,6 +56,10 @@ channel_test_soak_SOURCES     = channel/test_soak.c channel/team.c channel/team.
 list_test_processes_SOURCES   = list/test_processes.c list/side.c list/side.h
 list_test_probes_SOURCES      = list/test_probes.c list/side.c
 list_test_workers_SOURCES     = list/test_workers.c list/side.c
+
+collective_test_failures_SOURCES = collective/test_failures.c collective/job.c \
+	collective/job.h
+collective_test_results_SOURCES  = collective/test_results.c collective/job.c
 
 base_test_ucx_LDADD = ../common/libtestcommon.la \
 	$(top_builddir)/src/ucp_ext/libucp_ext.la $(CUDA_LIBS)

@@ -30,7 +30,7 @@ class Waiter:
     """The waits of one event loop. Any thread may add one."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        from ucx_cuda_rc import _native  # Only now, as it needs NVIDIA's driver
+        from ucx_cuda_rc import _native  # Only now, as it loads NVIDIA's driver
 
         finder.load("libucx")  # The one that a later import of UCXX needs
         self._loop, self._handle = weakref.ref(loop), _native.Waiter()

@@ -143,7 +143,7 @@ class Worker:
     """A UCP worker, with a thread that moves its transfers on. Threads may share it."""
 
     def __init__(self) -> None:
-        from ucx_cuda_rc import _native  # Only now, as it needs NVIDIA's driver
+        from ucx_cuda_rc import _native  # Only now, as it loads NVIDIA's driver
 
         finder.load()
         self._handle = _native.Worker()
