@@ -2,81 +2,125 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""Time broadcast and all_reduce over one backend, with all ranks on one GPU.
+"""Time collectives over NCCL and over ucxrc, with all ranks on one GPU.
 
-    torchrun --standalone --nproc-per-node 2 collectives.py
+    torchrun --standalone --nproc-per-node 4 collectives.py
 
-A lap is one call and a wait for its stream. The laps run back to back, and the figure
-is the median lap of the slowest rank.
+The calls run back to back, with one wait for the GPU after each batch of them. A size
+is that of a rank's larger tensor.
 """
 
 from __future__ import annotations
 
 import argparse
-import os
-import statistics
-import time
+from collections.abc import Callable, Iterator
 
 import torch
 import torch.distributed as dist
+from ranks_common import measure, print_head, print_row, start
+from torch import Tensor
 
-import ucx_cuda_rc.torch  # noqa: F401
+SIZES = {"4 B": 4, "4 KiB": 2**12, "1 MiB": 2**20, "64 MiB": 2**26, "1 GiB": 2**30}
 
-# Bytes and laps
-SIZES = {"4 KiB": (4 << 10, 200), "64 MiB": (64 << 20, 50)}
-OPERATIONS = ["broadcast", "all_reduce"]
-
-
-def lap(operation: str, tensor: torch.Tensor) -> float:
-    """Return the seconds until this rank's result is in memory."""
-    begin = time.perf_counter()
-    if operation == "broadcast":
-        dist.broadcast(tensor, 0)
-    else:
-        dist.all_reduce(tensor)
-    if tensor.is_cuda:
-        torch.cuda.current_stream().synchronize()
-    return time.perf_counter() - begin
+# A call, its input and its output. Then what that holds if each input held its rank + 1.
+Case = tuple[Callable[[], object], Tensor, Tensor, list[float]]
 
 
-def measure(operation: str, tensor: torch.Tensor, laps: int) -> float:
-    """Check the result, warm up, and return the median lap in microseconds."""
-    size = dist.get_world_size()
-    tensor.fill_(dist.get_rank() + 1)
-    lap(operation, tensor)
-    expected = 1 if operation == "broadcast" else size * (size + 1) // 2
-    if not tensor.eq(expected).all():
-        raise SystemExit(f"{operation} gave wrong data")
+def cases(group: dist.ProcessGroup, length: int, device: str) -> dict[str, Case]:
+    """Return every collective on tensors of about so many bytes."""
+    rank, size = group.rank(), group.size()
+    part = torch.empty(max(length // 4 // size, 1), device=device)
+    whole, other = torch.empty(2, size * len(part), device=device)
+    one, parts = whole[: length // 4], None if rank else list(whole.chunk(size))
+    each, own = [float(index + 1) for index in range(size)], [rank + 1.0]
+
+    def case(
+        name: str, arguments: tuple[object, ...], *rest: Tensor, result: list[float]
+    ) -> tuple[str, Case]:
+        function = getattr(dist, name)
+        return name, (lambda: function(*arguments, group=group), *rest, result)  # type: ignore[return-value]
+
+    return dict(
+        [
+            case("all_reduce", (one,), one, one, result=[sum(each)]),
+            case("broadcast", (one, 0), one, one, result=[1.0]),
+            case("reduce", (one, 0), one, one, result=own if rank else [sum(each)]),
+            case("all_gather_into_tensor", (whole, part), part, whole, result=each),
+            case(
+                "reduce_scatter_tensor", (part, whole), whole, part, result=[sum(each)]
+            ),
+            case("all_to_all_single", (other, whole), whole, other, result=each),
+            case(
+                "gather",
+                (part, parts, 0),
+                part,
+                part if rank else whole,
+                result=own if rank else each,
+            ),
+            case("scatter", (part, parts, 0), whole, part, result=[1.0]),
+        ]
+    )
+
+
+def checked(name: str, case: Case) -> Callable[[], object]:
+    """Return the call, once it has given the right result."""
+    call, given, taken, result = case
+    given.fill_(dist.get_rank() + 1)
+    call()
+    expected = torch.tensor(result, device=taken.device)[:, None]
+    if not taken.view(len(result), -1).eq(expected).all():
+        raise SystemExit(f"{name} gave wrong data")
 
     # Sums of zeros stay finite.
-    tensor.zero_()
-    times = [lap(operation, tensor) for _ in range(laps // 5 + laps)]
-    median = torch.tensor(statistics.median(times[-laps:]) * 1e6).to(tensor.device)
-    dist.all_reduce(median, dist.ReduceOp.MAX)
-    return float(median)
+    given.zero_()
+    return call
+
+
+def main_laps(
+    group: dist.ProcessGroup, device: str
+) -> Iterator[tuple[str, Callable[[], object]]]:
+    """Yield what training does most."""
+    for size in "4 KiB", "64 MiB":
+        case = cases(group, SIZES[size], device)["all_reduce"]
+        yield f"`all_reduce`, {size}", checked("all_reduce", case)
+
+    tensor = torch.zeros(SIZES["4 KiB"] // 4, device=device)
+    yield (
+        "A kernel and an `all_reduce` of 4 KiB",
+        lambda: dist.all_reduce(tensor.neg_(), group=group),
+    )
+    yield (
+        "The same with `async_op`",
+        lambda: dist.all_reduce(tensor.neg_(), group=group, async_op=True).wait(),
+    )
+
+
+def all_laps(
+    group: dist.ProcessGroup, device: str, sizes: list[str]
+) -> Iterator[tuple[str, Callable[[], object]]]:
+    """Yield every collective at each size."""
+    for size in sizes:
+        for name, case in cases(group, SIZES[size], device).items():
+            yield f"`{name}`, {size}", checked(name, case)
 
 
 def main() -> None:
     """Print a table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda")
-    parser.add_argument("--backend", choices=["ucxrc", "nccl", "gloo"], default="ucxrc")
-    options = parser.parse_args()
-    device = options.device
-    if device == "cuda" and not torch.cuda.is_available():
-        parser.error("PyTorch finds no GPU; --device cpu runs without one")
-
-    # From 2.30 on, this lets NCCL's ranks share a GPU.
-    os.environ.update(NCCL_MULTI_RANK_GPU_ENABLE="1", NCCL_NVLS_ENABLE="0")
-    dist.init_process_group(options.backend)
-    rows = [f"| {dist.get_world_size()} ranks on {device} | µs |", "|---|--:|"]
-    for name, (length, laps) in SIZES.items():
-        tensor = torch.empty(length // 4, dtype=torch.float32, device=device)
-        for operation in OPERATIONS:
-            median = measure(operation, tensor, laps)
-            rows.append(f"| `{operation}`, {name} | {median:.1f} |")
-    if dist.get_rank() == 0:
-        print("\n".join(rows))
+    parser.add_argument(
+        "--all", nargs="*", choices=SIZES, metavar="SIZE", help="every collective"
+    )
+    options, groups = start(parser)
+    print_head("µs", groups)
+    columns = [
+        main_laps(group, options.device)
+        if options.all is None
+        else all_laps(group, options.device, options.all or list(SIZES))
+        for group in groups.values()
+    ]
+    effort = (5, 0.04) if options.all is None else (3, 0.005)
+    for row in zip(*columns, strict=True):
+        print_row(row[0][0], [f"{measure(lap, *effort) * 1e6:.1f}" for _, lap in row])
     dist.destroy_process_group()
 
 
