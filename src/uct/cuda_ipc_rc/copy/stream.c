@@ -201,9 +201,15 @@ static void uct_cuda_rc_stream_push(uct_cuda_rc_stream_t *stream,
         uct_cuda_rc_import_ref(op->import);
     }
 
-    *slot          = *op;
-    slot->num_segs = num_segs;
-    slot->has_ref  = (op->import != NULL);
+    /* By fields: a wide load of what narrow stores have just written stalls */
+    *slot = (uct_cuda_rc_op_t){.ep        = op->ep,
+                               .comp      = op->comp,
+                               .import    = op->import,
+                               .sn        = op->sn,
+                               .epoch     = op->epoch,
+                               .num_segs  = num_segs,
+                               .is_listed = op->is_listed,
+                               .has_ref   = (op->import != NULL)};
     ++stream->posted;
     uct_cuda_rc_stream_assert_order(stream);
 }

@@ -192,7 +192,7 @@ static ucs_status_t uct_cuda_rc_rma_plan(uct_cuda_rc_copy_t *copy,
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_post(
         uct_cuda_rc_ep_t *ep, uct_cuda_rc_direction_t direction,
         const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
-        uct_cuda_rc_rkey_t *rkey, uct_cuda_rc_op_t op, int is_admitted)
+        uct_cuda_rc_rkey_t *rkey, uct_cuda_rc_op_t *op, int is_admitted)
 {
     uct_cuda_rc_iface_t *iface = uct_cuda_rc_iface_of(ep->super.iface);
     uct_cuda_rc_piece_t pieces[UCT_CUDA_RC_MAX_IOV];
@@ -215,7 +215,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_post(
     }
 
     if (!is_admitted && ucs_unlikely(uct_cuda_rc_pending_must_wait(
-                                iface, ep->stream, op.epoch))) {
+                                iface, ep->stream, op->epoch))) {
         return UCS_ERR_NO_RESOURCE;
     }
 
@@ -249,8 +249,8 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_cuda_rc_rma_post(
         remote_addr += pieces[i].length;
     }
 
-    op.import = view.import;
-    uct_cuda_rc_post(&op, pieces, copies, num_pieces);
+    op->import = view.import;
+    uct_cuda_rc_post(op, pieces, copies, num_pieces);
     return UCS_INPROGRESS;
 }
 
@@ -266,7 +266,7 @@ uct_cuda_rc_rma(uct_ep_h uct_ep, uct_cuda_rc_direction_t direction,
     return (status != UCS_OK) ?
                    status :
                    uct_cuda_rc_rma_post(ep, direction, iov, iovcnt, remote_addr,
-                                        (uct_cuda_rc_rkey_t *)rkey, op, 0);
+                                        (uct_cuda_rc_rkey_t *)rkey, &op, 0);
 }
 
 ucs_status_t uct_cuda_rc_ep_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
@@ -291,6 +291,8 @@ ucs_status_t uct_cuda_rc_rma_post_element(const uct_cuda_rc_op_t *op,
                                           uint64_t remote_addr, uct_rkey_t rkey,
                                           int is_admitted)
 {
+    uct_cuda_rc_op_t copy = *op;
+
     return uct_cuda_rc_rma_post(op->ep, direction, iov, 1, remote_addr,
-                                (uct_cuda_rc_rkey_t *)rkey, *op, is_admitted);
+                                (uct_cuda_rc_rkey_t *)rkey, &copy, is_admitted);
 }
