@@ -5,12 +5,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import shlex
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -47,25 +45,17 @@ def output_of(*command: str | Path, **variables: str) -> str:
     return output_within(_TIME_LIMIT, *command, **variables)
 
 
-@contextlib.contextmanager
-def _under_mps() -> Iterator[None]:
-    """Run a private daemon, which changes no setting of the GPU."""
-    with tempfile.TemporaryDirectory() as folder:
-        _mps.update(CUDA_MPS_PIPE_DIRECTORY=folder, CUDA_MPS_LOG_DIRECTORY=folder)
-        control, environment = "nvidia-cuda-mps-control", os.environ | _mps
-        try:
-            subprocess.run([control, "-d"], env=environment, check=True)
-            yield
-        finally:
-            _mps.clear()
-            subprocess.run([control], input=b"quit\n", env=environment, check=False)
-
-
 def both_ways(measure: Callable[[], Result]) -> tuple[Result, Result]:
     """Measure while the processes take turns, and then under MPS."""
+    from ucx_cuda_rc.cli import mps
+
     taking_turns = measure()
-    with _under_mps():
-        return taking_turns, measure()
+    with mps.private_daemon() as variables:
+        _mps.update(variables)
+        try:
+            return taking_turns, measure()
+        finally:
+            _mps.clear()
 
 
 def figure(value: float) -> str:
