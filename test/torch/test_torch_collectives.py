@@ -4,6 +4,7 @@
 """Every operation of the backend, against the same arithmetic in one process."""
 
 import functools
+import weakref
 
 import pytest
 import torch
@@ -16,7 +17,7 @@ FLOATS = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
 FLOAT8 = [torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz]
 INTEGERS = [torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8]
 LAYOUTS = ["contiguous", "strided", "empty"]
-LARGE = 300_001  # Floats for all_reduce's two rounds, in pieces of unequal length
+LARGE = 300_001  # Floats that all ranks reduce, in pieces of unequal length
 
 both_modes = pytest.mark.parametrize("queued", [False, True], ids=["sync", "async"])
 all_layouts = pytest.mark.parametrize("layout", LAYOUTS)
@@ -156,6 +157,28 @@ def test_every_dtype_and_reduction(job, device):
     tensor = waves[job.rank].to(device, copy=True).conj()
     dist.reduce(tensor, 0)
     same(tensor, (total(waves) if job.rank == 0 else waves[job.rank]).conj())
+
+
+@pytest.mark.parametrize(
+    "dtype", [*FLOAT8, torch.float8_e5m2fnuz, *FLOATS[2:]], ids=str
+)
+def test_small_floats_are_rounded_as_by_pytorch(job, device, dtype):
+    """Every code meets every other, or for 16 bits a few others."""
+    integer = torch.uint8 if dtype.itemsize == 1 else torch.int16
+    codes = torch.arange(2**16)
+    inputs = [
+        (codes // 256 ** (rank % 2) if dtype.itemsize == 1 else codes + 1021 * rank)
+        .to(integer)
+        .view(dtype)
+        for rank in range(job.size)
+    ]
+    for op, function in (ReduceOp.SUM, torch.add), (ReduceOp.PRODUCT, torch.mul):
+        dist.all_reduce(tensor := inputs[job.rank].to(device, copy=True), op)
+        exact = functools.reduce(function, [each.float() for each in inputs])
+        # Releases of PyTorch differ in what lies beyond this dtype's largest value.
+        fits = (exact.abs() <= 448) | (dtype != torch.float8_e4m3fn)
+        actual, expected = tensor.cpu().float()[fits], exact.to(dtype).float()[fits]
+        torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
 
 
 def test_each_rank_has_its_own_factor(job, device):
@@ -312,12 +335,48 @@ def test_futures_return_before_the_operation_ends(job, device):
     assert future.wait()[0].tolist() == [job.size] * 2
 
 
-def test_queued_collectives_keep_their_order(job, device):
-    tensor = torch.ones(100, device=device)
+@pytest.mark.parametrize("step", [1, 2], ids=["contiguous", "strided"])
+def test_queued_collectives_keep_their_order(job, device, step):
+    tensor = torch.ones(100 * step, device=device)[::step]
     works = [dist.all_reduce(tensor, async_op=True) for _ in range(5)]
     dist.all_reduce(tensor)
     assert all(work.is_completed() for work in works)
     same(tensor, torch.full((100,), float(job.size**6)))
+
+
+def test_a_queued_collective_sees_an_earlier_ones_strided_result(job, device):
+    tensor = torch.ones(4, 2, device=device)
+    works = [dist.all_reduce(view, async_op=True) for view in (tensor.t(), tensor)]
+    for work in works:
+        work.wait()
+    assert tensor.unique().item() == job.size**2
+
+
+def test_a_dropped_collective_keeps_its_tensor_until_it_ends(job, device):
+    tensor = torch.ones(LARGE, device=device)
+    storage = weakref.ref(tensor.untyped_storage())
+    if job.rank == 0:
+        dist.all_reduce(tensor, async_op=True)
+        del tensor
+        assert storage() is not None
+        dist.send(torch.ones(1), 1)
+    else:
+        if job.rank == 1:
+            dist.recv(torch.ones(1), 0)
+        dist.all_reduce(tensor)
+        assert tensor.unique().item() == job.size
+        del tensor
+    dist.barrier()
+    assert storage() is None
+
+
+def test_freed_gpu_memory_serves_again(job, gpu):
+    for turn in range(4):
+        tensor = torch.full((2**22 + turn,), float(turn), device=gpu)
+        dist.all_reduce(tensor)
+        assert tensor.eq(turn * job.size).all()
+        del tensor
+        torch.cuda.empty_cache()
 
 
 def test_a_callback_starts_a_collective(job, device):

@@ -6,7 +6,6 @@
 import os
 import signal
 from datetime import timedelta
-from unittest import mock
 
 import pytest
 import torch
@@ -27,6 +26,7 @@ def impatient_group():
 def test_bad_arguments_leave_the_group_usable(job, device):
     tensor = torch.ones(job.size, device=device)
     one_more = torch.ones(job.size + 1, device=device)
+    (freed := tensor.clone()).untyped_storage().resize_(0)
     cases = {
         "any source": lambda: dist.recv(tensor),
         "the tag -1": lambda: dist.isend(tensor, job.rank ^ 1, tag=-1),
@@ -38,6 +38,7 @@ def test_bad_arguments_leave_the_group_usable(job, device):
         "not meta": lambda: dist.all_reduce(tensor.to("meta")),
         "1 tensors for": lambda: dist.all_gather([tensor], tensor),
         "but needs": lambda: dist.all_gather_into_tensor(one_more, tensor),
+        "freed or shrunk": lambda: dist.all_reduce(freed),
         "dtypes": lambda: dist.reduce_scatter_tensor(tensor[:1].long(), tensor),
         "cannot split": lambda: dist.all_to_all_single(one_more, one_more),
     }
@@ -49,14 +50,62 @@ def test_bad_arguments_leave_the_group_usable(job, device):
     assert tensor.tolist() == [job.size] * job.size
 
 
-def test_an_error_between_the_messages_raises_everywhere(job, device):
+def test_an_interrupted_call_raises_everywhere(job, device):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
     group, tensor = dist.new_group(), torch.ones(4, device=device)
-    with (
-        mock.patch("torch.empty_like", side_effect=torch.OutOfMemoryError("full")),
-        pytest.raises(RuntimeError, match="full"),
-    ):
+    if job.rank == 0:
+        previous = signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        with pytest.raises(KeyboardInterrupt):
+            dist.all_reduce(tensor, group=group)
+        signal.signal(signal.SIGALRM, previous)
+    dist.barrier()
+    with pytest.raises(dist.DistBackendError, match=r"rank 0 .*KeyboardInterrupt"):
         dist.all_reduce(tensor, group=group)
     dist.barrier()
+    dist.destroy_process_group(group)
+
+
+def test_a_timeout_names_each_absent_rank_and_its_last_call(job, device):
+    group, tensor = impatient_group(), torch.ones(2, 3, device=device)
+    name, store = dist.group.WORLD.group_name, dist.group.WORLD.get_group_store()
+    if job.rank == 1:
+        work = dist.irecv(tensor, 0, tag=7)
+    elif job.rank > 1:
+        work = dist.broadcast(tensor, 0, async_op=True)
+    store.add(key := f"absent-{group.group_name}", 1)
+
+    if job.rank == 0:
+        while store.add(key, 0) < job.size:
+            pass
+        with pytest.raises(dist.DistBackendError) as caught:
+            dist.all_reduce(tensor, group=group)
+        texts = [
+            " and ".join(f"rank {rank}" for rank in range(1, job.size)) + " did not",
+            "rank 0 waited in all_reduce(SUM, float32[2, 3]), number 1",
+            f"rank 1 was recv with rank 0 and the tag 7 in group {name}",
+            *(
+                f"rank {rank} was broadcast(root rank 0, float32[2, 3])"
+                for rank in range(2, job.size)
+            ),
+        ]
+        assert all(text in str(caught.value) for text in texts), caught.value
+        work = dist.isend(tensor, 1, tag=7)
+    work.wait()
+    if job.rank < 2:
+        dist.broadcast(tensor, 0)
+    dist.destroy_process_group(group)
+
+
+def test_a_receive_fails_when_its_sender_destroys_the_group(job, device):
+    group, tensor = dist.new_group(), torch.ones(4, device=device)
+    work = dist.irecv(tensor, 1, group) if job.rank == 0 else None
+    dist.barrier()
+    if work is not None:
+        with pytest.raises(dist.DistBackendError, match="rank 1 closed the group"):
+            work.wait()
     dist.destroy_process_group(group)
 
 
@@ -72,9 +121,7 @@ def test_a_late_rank_is_named(job, device):
         first, second = [
             dist.all_reduce(tensor, group=group, async_op=True) for _ in "12"
         ]
-        # The others wait for rank 0, and may time out before it does.
-        late = "[01]" if job.rank else "1"
-        with pytest.raises(RuntimeError, match=f"rank {late} .*not answer .* 0.3 s"):
+        with pytest.raises(RuntimeError, match=r"rank 1 .*not answer .* 0.3 s"):
             first.get_future().wait()
         with pytest.raises(dist.DistBackendError, match="has failed"):
             second.wait()

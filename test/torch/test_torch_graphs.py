@@ -4,7 +4,6 @@
 """The backend beside, and inside, the capture of a CUDA graph."""
 
 import contextlib
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_void_p
@@ -15,7 +14,6 @@ import torch
 import torch.distributed as dist
 
 from ucx_cuda_rc import driver
-from ucx_cuda_rc.torch import tensors
 
 
 def new_stream():
@@ -50,30 +48,6 @@ def torch_capture(gpu):
 
 def strided(value, device):
     return torch.full((3, 2), value, device=device).t()
-
-
-def test_no_thread_invalidates_a_capture(job):
-    stream, partner, threads = new_stream(), job.rank ^ 1, set()
-
-    def copy_back(*arguments):
-        # What a GPU tensor needs, and a capture forbids all threads by default
-        driver.start_context()
-        driver.call("cuStreamSynchronize", stream)
-        threads.add(threading.current_thread().name.partition("_")[0])
-        tensors.copy_back(*arguments)
-
-    with (
-        mock.patch("ucx_cuda_rc.torch.operations.copy_back", copy_back),
-        mock.patch("ucx_cuda_rc.torch.transfer.copy_back", copy_back),
-        ThreadPoolExecutor(1, "caller") as thread,
-        driver_capture(),
-    ):
-        future = dist.irecv(strided(0, "cpu"), partner).get_future()
-        dist.all_reduce(torch.ones(1), async_op=True).wait()
-        thread.submit(dist.all_reduce, torch.ones(1)).result()
-        dist.send(strided(1, "cpu"), partner)
-        future.wait()
-    assert threads == {"ucxrc", "ucxrc-future", "caller"}
 
 
 def test_waiting_for_an_event_leaves_a_capture_valid(job):

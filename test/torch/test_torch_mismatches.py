@@ -47,7 +47,13 @@ def reduction(job, odd, new, **options):
     return dist.all_reduce(new(2**19), ReduceOp.MAX if odd else ReduceOp.SUM, **options)
 
 
-@case("reduce_scatter(SUM, float32[2])", "all_to_all(float32[2] from rank")
+@case("all_reduce(SUM", "all_reduce(PREMUL_SUM")
+def factor(job, odd, new, **options):
+    op = dist._make_nccl_premul_sum(2.0) if odd else ReduceOp.SUM
+    return dist.all_reduce(new(4), op, **options)
+
+
+@case("reduce_scatter(SUM, float32[2])", "all_to_all(float32[2])")
 def operation(job, odd, new, **options):
     if odd:
         return dist.all_to_all_single(new(2 * job.size), new(2 * job.size), **options)
@@ -112,7 +118,7 @@ def splits(job, odd, new, **options):
     return dist.all_to_all_single(new(sum(taken)), new(2 * job.size), taken, **options)
 
 
-@case("all_reduce(..., float32[7], ", "all_reduce(..., float32[8], ")
+@case("float32[7], as item 51 of 100", "float32[8], as item 51 of 100")
 def one_of_many(job, odd, new, group, async_op):
     tensors = [new(7 + odd if index == 50 else 2) for index in range(100)]
     return group.allreduce_coalesced(tensors)
@@ -146,7 +152,7 @@ def test_every_rank_raises_with_both_calls(job, device, name):
 def test_shares_of_different_shapes_raise_on_every_rank(job, device, single):
     shape = (2, 3) if job.rank == job.size - 1 else (3, 2)
     output, input = torch.ones(2, job.size, *shape, device=device)
-    with failing_group("all_to_all", "(2, 3)", "(3, 2)") as group:
+    with failing_group("all_to_all", "[2, 3]", "[3, 2]") as group:
         if single:
             dist.all_to_all_single(output, input, group=group)
         else:
@@ -255,14 +261,9 @@ def test_any_thread_may_have_the_cpu_tensors(job):
     dist.destroy_process_group(group)
 
 
-def test_two_threads_do_not_mix_their_devices(job, device):
-    with (
-        mock.patch("torch.cuda.is_available", return_value=True),
-        failing_group("second thread's all_reduce", '"cpu:gloo,cuda:ucxrc"') as group,
-    ):
+def test_two_threads_do_not_mix_their_devices(job, gpu):
+    with failing_group("met one on the GPU", '"cpu:gloo,cuda:ucxrc"') as group:
         if job.rank == 0:
             all_reduce_in_a_thread(torch.full((1,), 100.0), group)
         else:
-            # Without a GPU, a CPU tensor passes for one on it.
-            with mock.patch("ucx_cuda_rc.torch.operations.gpu_of", return_value=0):
-                dist.all_reduce(torch.ones(1, device=device), group=group)
+            dist.all_reduce(torch.ones(1, device=gpu), group=group)

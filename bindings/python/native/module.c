@@ -3,18 +3,21 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "group.h"
 #include "tensor.h"
 
 #include <ucs/sys/compiler_def.h>
 
 static PyObject *ucx_py_shutdown(PyObject *module, PyObject *unused)
 {
+    UCX_PY_WITHOUT_GIL(ucp_ext_coll_shutdown());
     UCX_PY_WITHOUT_GIL(ucp_ext_list_shutdown());
     Py_RETURN_NONE;
 }
 
 static PyMethodDef ucx_py_functions[] = {
         {"shutdown", ucx_py_shutdown, METH_NOARGS, NULL},
+        {"set_last_call", ucx_py_set_last_call, METH_O, NULL},
         {NULL},
 };
 
@@ -27,9 +30,11 @@ static PyModuleDef ucx_py_module = {
 
 static int ucx_py_add_classes(PyObject *module)
 {
-    ucx_py_class_t *classes[] = {&ucx_py_arrays_class, &ucx_py_listener_class,
-                                 &ucx_py_peer_class,   &ucx_py_request_class,
-                                 &ucx_py_waiter_class, &ucx_py_worker_class};
+    ucx_py_class_t *classes[] = {
+            &ucx_py_arrays_class, &ucx_py_listener_class,
+            &ucx_py_peer_class,   &ucx_py_request_class,
+            &ucx_py_waiter_class, &ucx_py_worker_class,
+            &ucx_py_group_class,  &ucx_py_collective_class};
 
     for (size_t i = 0; i < ucs_static_array_size(classes); ++i) {
         classes[i]->type = (PyTypeObject *)PyType_FromSpec(&classes[i]->spec);

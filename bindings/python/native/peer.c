@@ -27,6 +27,11 @@ PyObject *ucx_py_peer_new(ucp_ext_list_peer_h handle)
     return self;
 }
 
+ucp_ext_list_peer_h ucx_py_peer_handle(PyObject *peer)
+{
+    return UCX_PY_PEER(peer);
+}
+
 static void ucx_py_peer_dealloc(PyObject *self)
 {
     UCX_PY_WITHOUT_GIL(ucp_ext_list_peer_free(UCX_PY_PEER(self)));

@@ -11,4 +11,7 @@
 /* Takes the handle over */
 PyObject *ucx_py_peer_new(ucp_ext_list_peer_h handle);
 
+/* The object must be a Peer */
+ucp_ext_list_peer_h ucx_py_peer_handle(PyObject *peer);
+
 #endif

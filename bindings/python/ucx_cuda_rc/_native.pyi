@@ -1,7 +1,7 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""The binding to libucp_ext. Its import needs NVIDIA's driver, and its use a UCX."""
+"""The binding to libucp_ext. Its use needs a UCX."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, final
@@ -12,7 +12,10 @@ from _typeshed import FileDescriptorLike
 Description: TypeAlias = tuple[str, tuple[int, ...], tuple[int, ...] | None, int, bool]
 
 def shutdown() -> None:
-    """Close every worker, and end their threads."""
+    """Close every group and worker, and end their threads."""
+
+def set_last_call(text: str, /) -> None:
+    """Name what this process does now, for ranks that time out waiting for it."""
 
 @final
 class Worker:
@@ -140,3 +143,52 @@ class Waiter:
 
     def destroy(self) -> None:
         """Fail the waits that are left. No other call may follow."""
+
+@final
+class Group:
+    def __new__(
+        cls,
+        peers_tags_and_labels: list[tuple[Peer, int, int]],
+        rank: int,
+        name: str,
+        timeout: float,
+        /,
+    ) -> Group:
+        """Wait for the other ranks, as ucp_ext_coll_group_create(3) does."""
+
+    def start(
+        self,
+        kind: int,
+        op: int,
+        root: int,
+        inputs: list[tuple[int, int, bool, str, tuple[int, ...], Any]],
+        outputs: list[tuple[int, int, bool, str, tuple[int, ...], Any]],
+        context: int,
+        stream: int,
+        timeout: float,
+        flags: int,
+        /,
+    ) -> Collective | None:
+        """Queue a collective, or return None if an output overlaps an input.
+
+        An array is its address, its bytes, whether it is on a GPU, its dtype, its shape
+        and whatever the caller likes. The caller keeps its memory until the release.
+        With a context of 0 there is no stream.
+        """
+
+    def check(self, rank: int, /) -> None:
+        """Raise ConnectionError if the group has ended, or that rank has left it."""
+
+    def close(self, reason: str | None, /) -> None: ...
+
+@final
+class Collective:
+    def wait(self, timeout: float, /) -> bool:
+        """Block for that long at most, and tell whether it is done."""
+
+    def failure(self) -> tuple[str, bool] | None:
+        """Return the reason and whether that is a timeout, if it has failed."""
+
+    def is_released(self) -> bool: ...
+    def notify(self, callback: Callable[[], object], /) -> bool:
+        """Return True if it is done. Otherwise some thread calls back when it is."""

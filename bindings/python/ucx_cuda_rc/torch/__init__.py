@@ -23,7 +23,7 @@ def _create(setup: Any, _options: object) -> Group:
     # The default group comes with no list of ranks.
     members = setup.global_ranks_in_group or list(range(setup.group_size))
     timeout = setup.timeout.total_seconds()
-    links = Links(setup.store, setup.group_rank, members, timeout)
+    links = Links(setup.store, setup.group_id, setup.group_rank, members, timeout)
     return Group(links, gloos, bound_device)
 
 

@@ -29,6 +29,11 @@ class Future(torch.futures.Future[Any]):
     would come in a different order on each rank.
     """
 
+    def __init__(self, gpu: int | None) -> None:
+        # Its data is in memory when it ends, so it needs none of a GPU's events.
+        super().__init__()
+        self._gpu = gpu
+
     def fail(self, error: BaseException) -> None:
         """Make whoever waits for it raise the error's text."""
         self.set_exception(_FutureError(str(error)))
@@ -42,7 +47,13 @@ class Future(torch.futures.Future[Any]):
 
     def then(self, callback: Callable[[Any], Any]) -> Any:
         self._settle()
-        return super().then(callback)
+        if self._gpu is None:
+            return super().then(callback)
+
+        # A future that knows its GPU orders the kernels of its callbacks.
+        ordering = torch.futures.Future[Any](devices=[torch.device("cuda", self._gpu)])
+        ordering.set_result(None)
+        return ordering.then(lambda _: callback(self))
 
     def add_done_callback(self, callback: Callable[[Any], None]) -> None:
         self._settle()

@@ -12,31 +12,47 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ucx_cuda_rc.torch import tools
 from ucx_cuda_rc.torch.gloo import device_type
 from ucx_cuda_rc.torch.links import Links
 from ucx_cuda_rc.torch.operations import Operations
 from ucx_cuda_rc.torch.tracing import untraced
+from ucx_cuda_rc.torch.work import Batch, Work
 
 NAME = "ucxrc"
 
 
-def _operation(name: str, ours: str = "") -> Callable[..., Any]:
-    """Return a method that passes a call to gloo, or to Operations under our name."""
+def _operation(ours: str, operator: str = "", theirs: str = "") -> Callable[..., Any]:
+    """Return a method that passes a call to Operations, or to gloo under its name.
+
+    The dispatcher would see the call as this operator of c10d.
+    """
+    function = getattr(Operations, ours)
+    title = operator.strip("_") or ours
 
     def start(group: Group, /, *arguments: Any, **keywords: Any) -> Any:
-        if group._gloos:
-            device = device_type([*arguments, *keywords.values()]) or "cpu"
-            if name == "barrier" and group._bound_device is not None:
-                device = group._bound_device.type
-            if device in group._gloos:
-                return getattr(group._gloos[device], name)(*arguments, **keywords)
+        if group._gloos and (gloo := group._gloo_for(ours, arguments, keywords)):
+            return getattr(gloo, theirs or ours)(*arguments, **keywords)
         try:
-            return getattr(group._operations, ours or name)(*arguments, **keywords)
+            run = tools.profiled(title, function) if tools.is_profiling() else function
+            # Each read of a tensor's attribute would go through the program's modes.
+            with torch._C.DisableTorchFunction():
+                work = run(group._operations, *arguments, **keywords)
         except BaseException:
-            group._operations.forget_batch()
+            # PyTorch does not end coalescing after an exception.
+            group._batch = None
             raise
+        if operator and tools.has_modes():
+            tools.count(operator)
+        if group._batch is not None:
+            group._batch.append(work)
+        return work
 
     return start
+
+
+def _renamed(old: str, new: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _operation(old, f"{old}_"), _operation(old, f"{old}_", new)
 
 
 @untraced
@@ -56,45 +72,62 @@ class Group(dist.ProcessGroup):
         self._links, self._operations = links, Operations(links)
         self._name = self._description = ""
         self._gloos = gloos
+        self._batch: list[Work] | None = None
         # As bound_device_id, it would make PyTorch 2.11 split the group for a mesh.
         self._bound_device: torch.device | None = bound_device or getattr(
             dist.group.WORLD, "_bound_device", None
         )
+
+    def _gloo_for(
+        self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> dist.ProcessGroup | None:
+        if name == "barrier" and self._bound_device is not None:
+            return self._gloos.get(self._bound_device.type)
+        return self._gloos.get(device_type([*arguments, *keywords.values()]) or "cpu")
 
     send = _operation("send")
     recv = _operation("recv")
     recv_anysource = _operation("recv_anysource")
     barrier = _operation("barrier")
     monitored_barrier = _operation("monitored_barrier")
-    broadcast = _operation("broadcast")
-    gather = _operation("gather")
-    gather_single = _operation("gather_single")
-    scatter = _operation("scatter")
-    reduce = _operation("reduce")
-    allreduce = _operation("allreduce")
-    allreduce_coalesced = _operation("allreduce_coalesced")
-    allgather = _operation("allgather")
-    allgather_coalesced = _operation("allgather_coalesced")
-    alltoall = _operation("alltoall")
-    reduce_scatter = _operation("reduce_scatter")
-    alltoall_base = _operation("alltoall_base")
-    _allgather_base = _operation("_allgather_base")
-    _reduce_scatter_base = _operation("_reduce_scatter_base")
-    allgather_into_tensor_coalesced = _operation("allgather_into_tensor_coalesced")
-    reduce_scatter_tensor_coalesced = _operation("reduce_scatter_tensor_coalesced")
-    _start_coalescing = _operation("_start_coalescing")
-    _end_coalescing = _operation("_end_coalescing")
+    broadcast = _operation("broadcast", "broadcast_")
+    gather = _operation("gather", "gather_")
+    gather_single = _operation("gather_single", "gather_")
+    scatter = _operation("scatter", "scatter_")
+    reduce = _operation("reduce", "reduce_")
+    allreduce = _operation("allreduce", "allreduce_")
+    allreduce_coalesced = _operation("allreduce_coalesced", "allreduce_coalesced_")
+    allgather = _operation("allgather", "allgather_")
+    allgather_coalesced = _operation("allgather_coalesced", "allgather_coalesced_")
+    alltoall = _operation("alltoall", "alltoall_")
+    reduce_scatter = _operation("reduce_scatter", "reduce_scatter_")
 
-    # Later releases of PyTorch call these names.
-    all_to_all_single = _operation("all_to_all_single", "alltoall_base")
-    all_gather_single = _operation("all_gather_single", "_allgather_base")
-    reduce_scatter_single = _operation("reduce_scatter_single", "_reduce_scatter_base")
-    all_gather_single_coalesced = _operation(
-        "all_gather_single_coalesced", "allgather_into_tensor_coalesced"
+    # Later releases of PyTorch call the second name of each pair.
+    alltoall_base, all_to_all_single = _renamed("alltoall_base", "all_to_all_single")
+    _allgather_base, all_gather_single = _renamed(
+        "_allgather_base", "all_gather_single"
     )
-    reduce_scatter_single_coalesced = _operation(
-        "reduce_scatter_single_coalesced", "reduce_scatter_tensor_coalesced"
+    _reduce_scatter_base, reduce_scatter_single = _renamed(
+        "_reduce_scatter_base", "reduce_scatter_single"
     )
+    allgather_into_tensor_coalesced, all_gather_single_coalesced = _renamed(
+        "allgather_into_tensor_coalesced", "all_gather_single_coalesced"
+    )
+    reduce_scatter_tensor_coalesced, reduce_scatter_single_coalesced = _renamed(
+        "reduce_scatter_tensor_coalesced", "reduce_scatter_single_coalesced"
+    )
+
+    def _start_coalescing(self, device: torch.device) -> None:
+        if gloo := self._gloos.get(device.type):
+            gloo._start_coalescing(device)
+        else:
+            self._batch = []
+
+    def _end_coalescing(self, device: torch.device) -> dist.Work:
+        if gloo := self._gloos.get(device.type):
+            return gloo._end_coalescing(device)
+        works, self._batch = self._batch or [], None
+        return Batch(works)
 
     # What PyTorch's own groups leave to a backend object in C++
 

@@ -1,129 +1,55 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""PyTorch's calls, checked and turned into collectives."""
+"""PyTorch's calls, checked and turned into the collectives of libucp_ext."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import chain
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
-from ucx_cuda_rc.torch import calls, collectives
-from ucx_cuda_rc.torch.calls import Call, form_of_piece, forms, forms_of_list
-from ucx_cuda_rc.torch.collectives import cut, deal, only, route, route_shares
-from ucx_cuda_rc.torch.exchange import Exchange, Messages
-from ucx_cuda_rc.torch.links import NOTICE, Links
-from ucx_cuda_rc.torch.notices import Notices
-from ucx_cuda_rc.torch.reduction import Reduction
-from ucx_cuda_rc.torch.runner import Runner
-from ucx_cuda_rc.torch.streams import refuse_capture
-from ucx_cuda_rc.torch.tensors import (
-    as_rows,
-    check_pair,
-    copy_back,
-    flatten,
-    gpu_of,
-    plain,
-    record_if_pinned,
-    shaped,
+from ucx_cuda_rc.torch.collective import (
+    Array,
+    Collective,
+    Kind,
+    Queue,
+    equal_pieces,
+    pieces,
 )
-from ucx_cuda_rc.torch.threads import Threads
+from ucx_cuda_rc.torch.links import NUM_TAGS, Links
+from ucx_cuda_rc.torch.tensors import Shape, check_pair, piece_shape, squeezed
 from ucx_cuda_rc.torch.transfer import Transfer
-from ucx_cuda_rc.torch.work import Batch, Work, seconds
+from ucx_cuda_rc.torch.work import Work
 
 Tensors = list[Tensor]
-# A collective, which gets its outputs and its inputs as contiguous rows
-Body = Callable[[Exchange, Tensors, Tensors], None]
+# Either of the two methods by which a Collective takes a tensor
+Reader = Callable[[Tensor, Shape | None], Array]
 
-_AT_ONCE = SimpleNamespace(asyncOp=False)
+_BARRIER = Kind(0, "barrier")
+_BROADCAST = Kind(1, "broadcast")
+_REDUCE = Kind(2, "reduce", reduces=True)
+_ALL_REDUCE = Kind(3, "all_reduce", reduces=True)
+_GATHER = Kind(4, "gather")
+_ALL_GATHER = Kind(5, "all_gather")
+_SCATTER = Kind(6, "scatter")
+_REDUCE_SCATTER = Kind(7, "reduce_scatter", reduces=True)
+_ALL_TO_ALL = Kind(8, "all_to_all")
 
 
 class Operations:
-    """What a group does. The methods have the names that PyTorch calls."""
+    """What a group does. The methods have the names that PyTorch calls.
+
+    Arrays that meet must have one shape. Where PyTorch ignores a tensor's shape, its
+    array therefore takes that of the tensor that it meets on this rank.
+    """
 
     def __init__(self, links: Links) -> None:
         self._links, self._rank, self._size = links, links.rank, links.size
-        self._runner, self._notices = Runner(links), Notices(links)
-        self._threads = Threads()
-        self._roots = [f"root {name}" for name in links.names]
-        self._batch: list[Work] | None = None
-        # The rank that serves the store must stay until all have read from it.
-        try:
-            self._start(Call(("joining",)), _AT_ONCE, None, [], [])
-        except BaseException:
-            links.abort()
-            raise
-
-    # Running operations
-
-    def _start(
-        self,
-        call: Call,
-        opts: Any,
-        body: Body | None,
-        outputs: Tensors,
-        inputs: Tensors,
-        result: Any = None,
-        gpu: int | None = None,
-    ) -> Work:
-        self._links.check()
-        result = outputs if result is None else result
-        outputs = [plain(tensor) for tensor in outputs]
-        inputs = [plain(tensor) for tensor in inputs]
-        tensors = outputs + inputs
-        if gpu is None:
-            gpu = gpu_of(tensors)
-        refuse_capture(call.words[0], gpu)
-        timeout = seconds(getattr(opts, "timeout", None)) or self._links.timeout
-        is_on_gpu = bool(tensors) and gpu is not None
-        may_race = bool(tensors) and self._threads.note(is_on_gpu)
-        pinned_ready = record_if_pinned(tensors)
-
-        def task(number: int) -> None:
-            exchange = Exchange(
-                self._links, self._notices, call, number, timeout, is_on_gpu
-            )
-            if body is None or not tensors:
-                collectives.barrier(exchange, gpu)
-                return
-            if may_race:
-                exchange.refuse_gpu()
-            if pinned_ready is not None:
-                pinned_ready.synchronize()
-            rows = [flatten(tensor) for tensor in outputs]
-            body(exchange, rows, [flatten(tensor) for tensor in inputs])
-            copy_back(outputs, rows)
-
-        if getattr(opts, "asyncOp", True):
-            work = Work(result, gpu)
-            self._runner.submit(task, work, gpu)
-        else:
-            self._runner.run(task)
-            work = Work(result, gpu, done=True)
-        return self._started(work)
-
-    def _started(self, work: Work) -> Work:
-        if self._batch is not None:
-            self._batch.append(work)
-        return work
-
-    def _start_coalescing(self, _device: torch.device) -> None:
-        self._batch = []
-
-    def forget_batch(self) -> None:
-        """End coalescing after an exception, as PyTorch does not."""
-        self._batch = None
-
-    def _end_coalescing(self, _device: torch.device) -> Work:
-        works, self._batch = self._batch or [], None
-        return Batch(works)
+        self._queue = Queue(links)
 
     # Checking arguments
 
@@ -158,16 +84,29 @@ class Operations:
             raise ValueError(
                 f"ucxrc: cannot split {rows} rows into {splits} for {self._size} ranks"
             )
-        return [split * math.prod(tensor.shape[1:]) for split in splits]
+        row = math.prod(tensor.shape[1:])
+        return [split * row for split in splits]
+
+    def _read_lists(
+        self, lists: Sequence[Tensors], read_each: Reader, own: Tensors, read: Reader
+    ) -> tuple[list[Array], list[Array]]:
+        """Return the arrays of both. A list of equal tensors takes its own's shape."""
+        listed, single = [], []
+        for tensors, tensor in zip(lists, own, strict=True):
+            are_equal = len({squeezed(each.shape) for each in tensors}) == 1
+            shape = tensor.shape if are_equal else None
+            listed += [read_each(each, shape) for each in tensors]
+            single.append(
+                read(tensor, None if are_equal else tensors[self._rank].shape)
+            )
+        return listed, single
 
     # Point to point
 
     def _transfer(self, sends: bool, tensors: Tensors, rank: int, tag: int) -> Work:
-        self._links.check()
-        if not 0 <= tag < NOTICE:
+        if not 0 <= tag < NUM_TAGS:
             raise ValueError(f"ucxrc: the tag {tag} is not in 0 to 2**32 - 1")
-        self._check_rank(rank)
-        return self._started(Transfer(self._links, sends, tensors, rank, tag))
+        return Transfer(self._links, sends, tensors, self._check_rank(rank), tag)
 
     def send(self, tensors: Tensors, rank: int, tag: int = 0) -> Work:
         return self._transfer(True, tensors, rank, tag)
@@ -183,23 +122,41 @@ class Operations:
     def broadcast(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
         tensors = [tensors] if isinstance(tensors, Tensor) else tensors
         root = self._check_rank(getattr(opts, "rootRank", opts or 0))
+        work = Collective(self._queue, _BROADCAST, opts, tensors, tensors)
+        read = work.input if root == self._rank else work.output
+        arrays = [read(tensor) for tensor in tensors]
+        return work.start(arrays if root == self._rank else [], arrays, root)
 
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            collectives.broadcast(exchange, outs or ins, root)
+    def _gather_lists(
+        self, kind: Kind, lists: Sequence[Tensors], inputs: Tensors, opts: Any
+    ) -> Work:
+        outputs = self._join_lists(lists, inputs)
+        result = outputs if kind is _GATHER else lists
+        work = Collective(self._queue, kind, opts, outputs + inputs, result)
+        taken, given = self._read_lists(lists, work.output, inputs, work.input)
+        return work.start(given, taken, self._rank)
 
-        outputs, inputs = ([], tensors) if root == self._rank else (tensors, [])
-        call = Call(("broadcast", self._roots[root], *forms(tensors)))
-        return self._start(call, opts, body, outputs, inputs, tensors)
+    def _gather_wholes(
+        self, kind: Kind, outputs: Tensors, inputs: Tensors, opts: Any
+    ) -> Work:
+        self._check_wholes(outputs, inputs)
+        work = Collective(self._queue, kind, opts, outputs + inputs, outputs)
+        given, taken = [], []
+        for whole, part in zip(outputs, inputs, strict=True):
+            given.append(work.input(part))
+            taken += equal_pieces(work.output(whole, part.shape), self._size)
+        return work.start(given, taken, self._rank)
+
+    def _give_to_root(
+        self, kind: Kind, inputs: Tensors, opts: Any, result: Any
+    ) -> Work:
+        work = Collective(self._queue, kind, opts, inputs, result)
+        return work.start([work.input(each) for each in inputs], [], opts.rootRank)
 
     def allgather(
         self, lists: Sequence[Tensors], inputs: Tensors, opts: Any = None
     ) -> Work:
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            route(exchange, [ins] * self._size, deal(outs, self._size))
-
-        outputs = self._join_lists(lists, inputs)
-        call = Call(("all_gather", *chain(*map(forms_of_list, lists, inputs))))
-        return self._start(call, opts, body, outputs, inputs, lists)
+        return self._gather_lists(_ALL_GATHER, lists, inputs, opts)
 
     def allgather_coalesced(
         self, lists: Sequence[Tensors], inputs: Tensors, opts: Any = None
@@ -214,68 +171,44 @@ class Operations:
     def allgather_into_tensor_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            route(exchange, [ins] * self._size, cut(outs, self._size))
-
-        self._check_wholes(outputs, inputs)
-        call = Call(("all_gather", *forms(inputs)))
-        return self._start(call, opts, body, outputs, inputs)
+        return self._gather_wholes(_ALL_GATHER, outputs, inputs, opts)
 
     def _allgather_base(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
-        return self.allgather_into_tensor_coalesced([output], [input], opts)
+        return self._gather_wholes(_ALL_GATHER, [output], [input], opts)
 
     def gather(self, lists: Sequence[Tensors], inputs: Tensors, opts: Any) -> Work:
-        is_root = self._check_rank(opts.rootRank) == self._rank
-        outputs = self._join_lists(lists, inputs) if is_root else []
-        return self._gather(outputs, deal, lists, inputs, opts)
+        if self._check_rank(opts.rootRank) == self._rank:
+            return self._gather_lists(_GATHER, lists, inputs, opts)
+        return self._give_to_root(_GATHER, inputs, opts, [])
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work:
-        outputs = [output] if self._check_rank(opts.rootRank) == self._rank else []
-        self._check_wholes(outputs, [input] * len(outputs))
-        return self._gather(outputs, cut, [[input]], [input], opts)
-
-    def _gather(
-        self,
-        outputs: Tensors,
-        divide: Callable[[Tensors, int], Messages],
-        lists: Sequence[Tensors],
-        inputs: Tensors,
-        opts: Any,
-    ) -> Work:
-        root, size = opts.rootRank, self._size
-
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            route_shares(exchange, only(root, size, ins), divide(outs, size), root)
-
-        words = "gather", self._roots[root]
-        shares = calls.rooted_shares(lists, inputs, root, self._rank, size)
-        call = Call(words, taken=shares) if root == self._rank else Call(words, shares)
-        return self._start(call, opts, body, outputs, inputs)
+        if self._check_rank(opts.rootRank) == self._rank:
+            return self._gather_wholes(_GATHER, [output], [input], opts)
+        return self._give_to_root(_GATHER, [input], opts, [])
 
     def scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Any) -> Work:
-        root, size = self._check_rank(opts.rootRank), self._size
-
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            route_shares(exchange, deal(ins, size), only(root, size, outs), root)
-
-        inputs = self._join_lists(lists, outputs) if root == self._rank else []
-        words = "scatter", self._roots[root]
-        shares = calls.rooted_shares(lists, outputs, root, self._rank, size)
-        call = Call(words, shares) if root == self._rank else Call(words, taken=shares)
-        return self._start(call, opts, body, outputs, inputs)
+        is_root = self._check_rank(opts.rootRank) == self._rank
+        inputs = self._join_lists(lists, outputs) if is_root else []
+        work = Collective(self._queue, _SCATTER, opts, outputs + inputs, outputs)
+        if is_root:
+            given, taken = self._read_lists(lists, work.input, outputs, work.output)
+        else:
+            given, taken = [], [work.output(tensor) for tensor in outputs]
+        return work.start(given, taken, opts.rootRank)
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            # A rank sees whether the call reshapes only by its own share.
-            if own[0].numel() and own[0].shape == outputs[self._rank].shape:
-                ins, outs = shaped(ins, inputs), shaped(outs, outputs)
-            route_shares(exchange, deal(ins, self._size), deal(outs, self._size))
-
         own = inputs[self._rank : self._rank + 1]
         self._join_lists([inputs], own)
         self._join_lists([outputs], own)
-        call = calls.all_to_all(inputs, outputs)
-        return self._start(call, opts, body, outputs, inputs)
+        work = Collective(self._queue, _ALL_TO_ALL, opts, outputs + inputs, outputs)
+
+        # A rank sees whether the call reshapes only by its own share.
+        keeps = own[0].numel() and own[0].shape == outputs[self._rank].shape
+        given, taken = (
+            [read(each, None if keeps else (each.numel(),)) for each in tensors]
+            for read, tensors in ((work.input, inputs), (work.output, outputs))
+        )
+        return work.start(given, taken)
 
     def alltoall_base(
         self,
@@ -285,32 +218,25 @@ class Operations:
         input_splits: Sequence[int],
         opts: Any = None,
     ) -> Work:
-        taken = self._lengths(output, output_splits)
-        given = self._lengths(input, input_splits)
-        if taken[self._rank] != given[self._rank] or output.dtype != input.dtype:
-            raise ValueError(
-                f"ucxrc: this rank sends itself {given[self._rank]} of {input.dtype},"
-                f" but expects {taken[self._rank]} of {output.dtype}"
-            )
+        # A flat share matches any shape, as it must if the call reshapes.
+        row = input.shape[1:] if input.shape[1:] == output.shape[1:] else ()
+        width = math.prod(row) or 1
 
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            # A flat share matches any shape, as it must if the call reshapes.
-            row = input.shape[1:] if input.shape[1:] == output.shape[1:] else ()
-            sends, receives = (
-                [[as_rows(piece, row)] for piece in whole.split(lengths)]
-                for whole, lengths in ((ins[0], given), (outs[0], taken))
-            )
-            route_shares(exchange, sends, receives)
+        def shares(read: Reader, tensor: Tensor, splits: Sequence[int]) -> list[Array]:
+            counts, size = self._lengths(tensor, splits), tensor.element_size()
+            shapes = [(count // width, *row) for count in counts]
+            return pieces(read(tensor, None), shapes, [n * size for n in counts])
 
-        call = calls.all_to_all_single(input.dtype, given, taken)
-        return self._start(call, opts, body, [output], [input])
+        work = Collective(self._queue, _ALL_TO_ALL, opts, [output, input], [output])
+        taken = shares(work.output, output, output_splits)
+        return work.start(shares(work.input, input, input_splits), taken)
 
     def barrier(self, opts: Any = None) -> Work:
         gpu = None
         if torch.cuda.is_initialized():
             gpus = getattr(opts, "device_ids", None) or [torch.cuda.current_device()]
             gpu = gpus[0]
-        return self._start(Call(("barrier",)), opts, None, [], [], gpu=gpu)
+        return Collective(self._queue, _BARRIER, opts, [], [], gpu).start([], [])
 
     def monitored_barrier(self, *_arguments: Any, **_keywords: Any) -> NoReturn:
         raise ValueError('ucxrc: monitored_barrier needs "cpu:gloo,cuda:ucxrc"')
@@ -319,49 +245,35 @@ class Operations:
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
         tensors = [tensors] if isinstance(tensors, Tensor) else tensors
-        reduction = _reduction(opts, tensors)
-
-        def body(exchange: Exchange, outs: Tensors, _ins: Tensors) -> None:
-            collectives.all_reduce(exchange, outs, reduction)
-
-        call = Call(("all_reduce", reduction.name, *forms(tensors)))
-        return self._start(call, opts, body, tensors, [])
+        work = Collective(self._queue, _ALL_REDUCE, opts, tensors, tensors)
+        return work.start(*work.in_place(tensors))
 
     def reduce(self, tensors: Tensors, opts: Any) -> Work:
-        root, reduction = self._check_rank(opts.rootRank), _reduction(opts, tensors)
-
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            collectives.reduce(exchange, outs or ins, root, reduction)
-
-        outputs, inputs = (tensors, []) if root == self._rank else ([], tensors)
-        call = Call(("reduce", self._roots[root], reduction.name, *forms(tensors)))
-        return self._start(call, opts, body, outputs, inputs, tensors)
+        if self._check_rank(opts.rootRank) != self._rank:
+            return self._give_to_root(_REDUCE, tensors, opts, tensors)
+        work = Collective(self._queue, _REDUCE, opts, tensors, tensors)
+        return work.start(*work.in_place(tensors), self._rank)
 
     def reduce_scatter(
         self, outputs: Tensors, lists: Sequence[Tensors], opts: Any = None
     ) -> Work:
-        reduction = _reduction(opts, outputs)
-
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            collectives.reduce_scatter(exchange, outs, deal(ins, self._size), reduction)
-
         inputs = self._join_lists(lists, outputs)
-        named = chain(*(forms_of_list(tensors, tensors[0]) for tensors in lists))
-        call = Call(("reduce_scatter", reduction.name, *named))
-        return self._start(call, opts, body, outputs, inputs)
+        work = Collective(self._queue, _REDUCE_SCATTER, opts, outputs + inputs, outputs)
+        pairs = zip(outputs, lists, strict=True)
+        taken = [work.output(out, tensors[self._rank].shape) for out, tensors in pairs]
+        return work.start([work.input(tensor) for tensor in inputs], taken)
 
     def reduce_scatter_tensor_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
-        reduction = _reduction(opts, outputs)
-
-        def body(exchange: Exchange, outs: Tensors, ins: Tensors) -> None:
-            collectives.reduce_scatter(exchange, outs, cut(ins, self._size), reduction)
-
         self._check_wholes(inputs, outputs)
-        pieces = [form_of_piece(whole, self._size) for whole in inputs]
-        call = Call(("reduce_scatter", reduction.name, *pieces))
-        return self._start(call, opts, body, outputs, inputs)
+        work = Collective(self._queue, _REDUCE_SCATTER, opts, outputs + inputs, outputs)
+        given, taken = [], []
+        for whole, part in zip(inputs, outputs, strict=True):
+            shape = piece_shape(whole.shape, self._size)
+            given += equal_pieces(work.input(whole, shape), self._size)
+            taken.append(work.output(part, shape))
+        return work.start(given, taken)
 
     def _reduce_scatter_base(
         self, output: Tensor, input: Tensor, opts: Any = None
@@ -373,15 +285,7 @@ class Operations:
     # Closing
 
     def shutdown(self) -> None:
-        self._runner.stop()
-        self._links.close("was destroyed")
+        self._queue.close(None)
 
     def abort(self) -> None:
-        self._links.abort()
-        self._runner.stop()
-
-
-def _reduction(opts: Any, tensors: Tensors) -> Reduction:
-    """Read the options, for which a direct caller may give a ReduceOp or nothing."""
-    op = dist.ReduceOp.SUM if opts is None else getattr(opts, "reduceOp", opts)
-    return Reduction(op, tensors)
+        self._queue.close("it was aborted")

@@ -1,13 +1,18 @@
 # Copyright (c) 2026, the ucx-cuda-rc authors.
 # SPDX-License-Identifier: BSD-3-Clause
 
-"""Keep the backend's GPU work out of the program's CUDA graphs."""
+"""Find the program's streams, and keep the backend's work out of its CUDA graphs."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
+from ctypes import byref, c_void_p
 
 import torch
+
+from ucx_cuda_rc import driver
 
 
 def refuse_capture(what: str, gpu: int | None) -> None:
@@ -22,16 +27,28 @@ def refuse_capture(what: str, gpu: int | None) -> None:
         raise RuntimeError(f"ucxrc: a CUDA graph cannot capture {what}")
 
 
-def new_stream(gpu: int) -> torch.cuda.Stream:
+@functools.cache
+def context_of(gpu: int) -> int:
+    """Return the CUDA context that PyTorch uses there."""
+    driver.call("cuDevicePrimaryCtxRetain", byref(context := c_void_p()), gpu)
+    return context.value or 0
+
+
+@functools.cache
+def _side_stream(gpu: int) -> torch.cuda.Stream:
     """Return a stream from another pool than the one that graphs capture by default."""
     return torch.cuda.Stream(gpu, priority=-1)
 
 
-# For what ends a send or a receive, as the caller's stream may be capturing by then
-side_stream = functools.cache(new_stream)
-
-
-def adopt(stream: torch.cuda.Stream) -> None:
-    """Make the stream and its GPU current, in a thread of the backend's."""
-    torch.cuda.set_device(stream.device)
-    torch.cuda.set_stream(stream)
+@contextlib.contextmanager
+def aside(gpu: int | None) -> Iterator[None]:
+    """Give what ends an operation a stream, as the caller's may capture by then."""
+    if gpu is None:
+        yield
+        return
+    with (
+        torch.cuda.device(gpu),
+        driver.relaxed_capture(),
+        torch.cuda.stream(_side_stream(gpu)),
+    ):
+        yield

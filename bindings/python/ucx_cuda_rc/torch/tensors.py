@@ -5,14 +5,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+Shape = tuple[int, ...]
+
 
 def plain(tensor: Tensor) -> Tensor:
-    """Return an alias whose changes autograd does not see, as with other backends."""
+    """Return the tensor, if it has dense memory of its own on the CPU or a GPU."""
     if type(tensor) is not Tensor:
         # The result of a functional collective, which may still be under way
         if hasattr(tensor, "trigger_wait"):
@@ -26,24 +29,29 @@ def plain(tensor: Tensor) -> Tensor:
         raise ValueError(
             f"ucxrc: tensors must be on the CPU or a GPU, not {tensor.device}"
         )
-    return tensor.data
+    return tensor
 
 
 def gpu_of(tensors: Sequence[Tensor]) -> int | None:
     """Return the index of the tensors' GPU, if any is on one."""
-    gpus = {tensor.get_device() for tensor in tensors if tensor.is_cuda}
-    if len(gpus) > 1:
-        raise ValueError(f"ucxrc: one operation has tensors on GPUs {sorted(gpus)}")
-    return gpus.pop() if gpus else None
+    gpu = None
+    for tensor in tensors:
+        if (index := tensor.get_device()) >= 0:
+            if gpu not in (None, index):
+                raise ValueError(
+                    f"ucxrc: one operation has tensors on GPUs {gpu} and {index}"
+                )
+            gpu = index
+    return gpu
 
 
-def record_if_pinned(tensors: Sequence[Tensor]) -> torch.cuda.Event | None:
-    """Mark the current stream if a copy with non_blocking=True may be under way."""
-    on_host = [tensor for tensor in tensors if tensor.is_cpu]
-    if on_host and torch.cuda.is_initialized() and any(map(Tensor.is_pinned, on_host)):
-        event: torch.cuda.Event = torch.cuda.current_stream().record_event()
-        return event
-    return None
+@functools.cache
+def dtype_name(dtype: torch.dtype) -> str:
+    """Return the name by which libucp_ext knows it."""
+    name = str(dtype).removeprefix("torch.")
+    if name.startswith(("qint", "quint")):
+        raise ValueError("ucxrc: a tensor is quantized, and its scale would not travel")
+    return name
 
 
 def check_pair(whole: Tensor, part: Tensor, parts: int = 1) -> None:
@@ -57,36 +65,25 @@ def check_pair(whole: Tensor, part: Tensor, parts: int = 1) -> None:
         )
 
 
-def _travels(tensor: Tensor) -> bool:
+def travels(tensor: Tensor) -> bool:
+    """Tell whether its memory holds its elements in order."""
     return tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
 
 
 def dense(tensor: Tensor) -> Tensor:
-    """Return the tensor if its memory holds its elements in order, else a copy."""
-    if _travels(tensor):
-        return tensor
-    return tensor.resolve_conj().resolve_neg().contiguous()
+    """Return a copy that travels."""
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device).copy_(
+        tensor.data
+    )
 
 
-def flatten(tensor: Tensor) -> Tensor:
-    """Return the elements in a row: a view if possible, else a copy."""
-    # A tensor of one element counts as contiguous with any stride.
-    return dense(tensor).as_strided((tensor.numel(),), (1,))
+def squeezed(shape: Shape) -> Shape:
+    """Leave out what leaves the elements in their places."""
+    return tuple(size for size in shape if size != 1)
 
 
-def shaped(rows: Sequence[Tensor], tensors: Sequence[Tensor]) -> list[Tensor]:
-    """Give the results of flatten() their shapes back, without dimensions of 1."""
-    pairs = zip(rows, tensors, strict=True)
-    return [as_rows(row, tensor.shape[1:]) for row, tensor in pairs]
-
-
-def as_rows(flat: Tensor, row: Sequence[int]) -> Tensor:
-    """View the elements as rows of this shape, without dimensions of 1."""
-    return flat.view(-1, *row).squeeze() if row and flat.numel() > 1 else flat
-
-
-def copy_back(tensors: Sequence[Tensor], rows: Sequence[Tensor]) -> None:
-    """Fill the tensors for which dense() or flatten() made a copy."""
-    for tensor, row in zip(tensors, rows, strict=True):
-        if not _travels(tensor):
-            tensor.copy_(row.view(tensor.shape))
+@functools.lru_cache(4096)
+def piece_shape(whole: Shape, pieces: int) -> Shape:
+    """Return one shape whether the pieces are stacked or concatenated."""
+    first, *rest = squeezed(whole) or [1]
+    return whole if first % pieces else (first // pieces, *rest)

@@ -13,12 +13,17 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 from torch._C._distributed_c10d import WorkResult
 
-from ucx_cuda_rc.driver import relaxed_capture
 from ucx_cuda_rc.torch.futures import Future, completed_for_cpp, may_be_fp16_hook
-from ucx_cuda_rc.torch.streams import adopt, side_stream
+from ucx_cuda_rc.torch.streams import aside
+from ucx_cuda_rc.torch.tools import is_profiling, profiled
 from ucx_cuda_rc.torch.tracing import untraced
+
+
+class Late(dist.DistBackendError):
+    """The group's timeout has passed."""
 
 
 def seconds(timeout: timedelta | None) -> float | None:
@@ -31,29 +36,59 @@ def _outcome(error: BaseException | None) -> int:
     """Return the number of a WorkResult, as NCCL's futures hold it."""
     if error is None:
         return WorkResult.SUCCESS.value
-    is_late = isinstance(error.__cause__, TimeoutError)
+    is_late = isinstance(error, Late)
     return WorkResult.TIMEOUT.value if is_late else WorkResult.COMM_ERROR.value
 
 
 @untraced
 class Work(dist.Work):
-    """An operation, which whoever runs it ends with finish()."""
+    """An operation. The first thread to find that it is done ends it."""
 
-    def __init__(self, result: Any, gpu: int | None, done: bool = False) -> None:
+    _has_ended = _is_watched = False
+    _error: BaseException | None = None
+    # Each output that cannot travel, with the copy that does
+    _copies: tuple[tuple[Tensor, Tensor], ...] = ()
+
+    def __init__(self, result: Any, gpu: int | None) -> None:
         super().__init__()
         self._result, self._gpu = result, gpu
-        self._error: BaseException | None = None
         # The future of the tensors under True, and that of the outcome under False
         self._futures: dict[bool, Future] = {}
         self._lock = threading.Lock()
-        self._ended = None if done else threading.Event()
 
-    def finish(self, error: BaseException | None) -> None:
-        """End the operation. Its data must be in memory."""
-        assert self._ended is not None
+    def _await(self, timeout: float | None) -> bool:
+        """Wait, and tell whether it is done. Several threads may do so at once."""
+        raise NotImplementedError
+
+    def _conclude(self) -> None:
+        """Raise if it has failed, and otherwise put its data in place."""
+        raise NotImplementedError
+
+    def _watch(self) -> None:
+        """See to it that it ends although nobody waits."""
+        if not self._is_watched:
+            self._is_watched = True
+            threading.Thread(target=self.join, name="ucxrc-future", daemon=True).start()
+
+    def _copy_back(self) -> None:
+        # Only in this mode can every tensor be written to, inference tensors too.
+        with aside(self._gpu), torch.inference_mode():
+            for tensor, copy in self._copies:
+                tensor.data.copy_(copy)
+            if self._gpu is not None:
+                # The allocator does not know that this stream uses the copies.
+                torch.cuda.current_stream().synchronize()
+        self._copies = ()
+
+    def _end(self) -> None:
         with self._lock:
-            self._error, futures = error, dict(self._futures)
-            self._ended.set()
+            if self._has_ended:
+                return
+            try:
+                self._conclude()
+            except (RuntimeError, ValueError) as error:
+                self._error = error
+            self._has_ended, futures = True, self._futures.copy()
         for has_tensors, future in futures.items():
             self._resolve(future, has_tensors)
 
@@ -67,13 +102,18 @@ class Work(dist.Work):
 
     def join(self, timeout: float | None = None) -> bool:
         """Wait, and tell whether the operation has ended, in whichever way."""
-        return self._ended is None or self._ended.wait(timeout)
+        if not self._has_ended and self._await(timeout):
+            self._end()
+        return self._has_ended
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        if not self.join(seconds(timeout)):
-            raise dist.DistBackendError(
-                f"ucxrc: the operation is still under way after {seconds(timeout):g} s"
-            )
+        if not self._has_ended:
+            limit = seconds(timeout)
+            join = profiled("wait", self.join) if is_profiling() else self.join
+            if not join(limit):
+                raise dist.DistBackendError(
+                    f"ucxrc: the operation is still under way after {limit:g} s"
+                )
         if self._error is not None:
             raise self._error
         return True
@@ -85,7 +125,7 @@ class Work(dist.Work):
         self.wait()
 
     def is_completed(self) -> bool:
-        return self._ended is None or self._ended.is_set()
+        return self.join(0)
 
     def is_success(self) -> bool:
         return self.exception() is None
@@ -108,67 +148,19 @@ class Work(dist.Work):
 
     def _future(self, has_tensors: bool) -> Future:
         with self._lock:
-            if has_tensors not in self._futures:
-                # A future that knows its GPU orders the kernels of its callbacks.
-                gpus: list[int | str | torch.device] = []
-                if has_tensors and self._gpu is not None:
-                    gpus.append(torch.device("cuda", self._gpu))
-                future = self._futures[has_tensors] = Future(devices=gpus)
-                if Work.is_completed(self):
-                    self._resolve(future, has_tensors)
-                else:
-                    self._watch()
-            return self._futures[has_tensors]
-
-    def _watch(self) -> None:
-        """See to it that finish() is called although nobody waits."""
+            if has_tensors in self._futures:
+                return self._futures[has_tensors]
+            future = self._futures[has_tensors] = Future(self._gpu)
+            has_ended = self._has_ended
+        if has_ended:
+            self._resolve(future, has_tensors)
+        else:
+            self._watch()
+        return future
 
 
 @untraced
-class Driven(Work):
-    """An operation that no thread runs: the first to wait for it ends it."""
-
-    def __init__(self, result: Any, gpu: int | None) -> None:
-        super().__init__(result, gpu)
-        self._turn = threading.Lock()
-
-    def _ready(self) -> bool:
-        raise NotImplementedError
-
-    def _complete(self, timeout: float | None) -> None:
-        raise NotImplementedError
-
-    def join(self, timeout: float | None = None) -> bool:
-        if not self._turn.acquire(timeout=-1 if timeout is None else timeout):
-            return False
-        try:
-            if not super().is_completed():
-                try:
-                    self._complete(timeout)
-                except (RuntimeError, ValueError) as error:
-                    self.finish(error)
-                else:
-                    self.finish(None)
-        finally:
-            self._turn.release()
-        return True
-
-    def is_completed(self) -> bool:
-        return super().is_completed() or (self._ready() and self.join())
-
-    def _watch(self) -> None:
-        threading.Thread(target=self._drive, name="ucxrc-future", daemon=True).start()
-
-    def _drive(self) -> None:
-        with relaxed_capture():
-            if self._gpu is not None:
-                # The future records an event, which the legacy stream may not take.
-                adopt(side_stream(self._gpu))
-            self.join()
-
-
-@untraced
-class Batch(Driven):
+class Batch(Work):
     """The operations that were started under a coalescing manager."""
 
     def __init__(self, works: Sequence[Work]) -> None:
@@ -177,9 +169,9 @@ class Batch(Driven):
         super().__init__(results, gpus[0] if gpus else None)
         self._works = works
 
-    def _ready(self) -> bool:
-        return all(work.is_completed() for work in self._works)
+    def _await(self, timeout: float | None) -> bool:
+        return all(work.join(timeout) for work in self._works)
 
-    def _complete(self, timeout: float | None) -> None:
+    def _conclude(self) -> None:
         for work in self._works:
-            work.wait(timedelta(seconds=timeout or 0))
+            work.wait()
