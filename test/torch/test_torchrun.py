@@ -33,6 +33,8 @@ def in_rank(script):
     """
     path = [os.path.dirname(cli.__file__), *filter(None, [os.getenv("PYTHONPATH")])]
     variables = {"PYTHONPATH": os.pathsep.join(path), "LOCAL_WORLD_SIZE": "4"}
+    # With a real GPU, PyTorch would start CUDA and miss the second one.
+    variables["CUDA_VISIBLE_DEVICES"] = ""
     script = textwrap.dedent(prologue) + textwrap.dedent(script)
     result = call(sys.executable, "-c", script, env=os.environ | variables)
     assert result.returncode == 0, result.stderr
