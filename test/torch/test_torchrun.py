@@ -176,7 +176,9 @@ def test_ranks_and_their_children_keep_local_rank_and_sitecustomize(program, tmp
 
 
 def test_a_signal_reaches_the_ranks():
-    script = "trap 'echo ended; exit' TERM; echo ready; while :; do sleep 0.05; done"
+    # torchrun loses a rank if the signal comes just as it starts that one.
+    script = "trap 'echo ended; exit' TERM; sleep 2; echo ready"
+    script += "; while kill -0 $PPID; do sleep 0.05; done"
     command = [*COMMAND, *LOCAL, "--no-python", "sh", "-c", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout.readline() == "ready\n"
