@@ -69,7 +69,10 @@ class Side:
     def report(self, work: str, baseline: float, ours: float) -> None:
         """Print a row."""
         if self.is_sender:
-            print(f"| {work} | {baseline:.2f} | {ours:.2f} | {baseline / ours:.2f} |")
+            print(
+                f"| {work} | {baseline:.2f} | {ours:.2f} | {baseline / ours:.2f} |",
+                flush=True,
+            )
 
 
 def allocate(lengths: list[int]) -> list[Tensor]:
@@ -174,7 +177,10 @@ def play(rank: int, pipes: tuple[Connection, Connection], only_fresh: bool) -> N
     """Print the table."""
     side = Side(rank == 0, pipes[rank])
     if side.is_sender:
-        print("| Work | Baseline, ms | Worker, ms | Ratio |\n|---|--:|--:|--:|")
+        print(
+            "| Work | Baseline, ms | Worker, ms | Ratio |\n|---|--:|--:|--:|",
+            flush=True,
+        )
     fresh(side)
     if only_fresh:
         return
@@ -187,4 +193,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fresh", action="store_true", help="time only new memory")
     arguments = (multiprocessing.Pipe(), parser.parse_args().fresh)
-    multiprocessing.spawn(play, arguments, nprocs=2)
+    # CUDA has not started, and a fork spares two imports of PyTorch.
+    multiprocessing.start_processes(play, arguments, nprocs=2, start_method="fork")

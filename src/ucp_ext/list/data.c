@@ -37,10 +37,15 @@ static void ucp_ext_list_data_received(void *operation, ucs_status_t status,
 
 static ucp_request_param_t ucp_ext_list_data_param(ucp_ext_list_item_t *array)
 {
-    return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
-                                                 UCP_OP_ATTR_FIELD_USER_DATA,
-                                 .cb.send   = ucp_ext_list_data_moved,
-                                 .user_data = array};
+    /* Naming the type spares UCP a look-up, but only for host memory */
+    return (ucp_request_param_t){
+            .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
+                            UCP_OP_ATTR_FIELD_USER_DATA |
+                            (array->is_on_gpu ? 0 :
+                                                UCP_OP_ATTR_FIELD_MEMORY_TYPE),
+            .cb.send     = ucp_ext_list_data_moved,
+            .user_data   = array,
+            .memory_type = UCS_MEMORY_TYPE_HOST};
 }
 
 /* Returns the UCP request, if the operation is in flight */

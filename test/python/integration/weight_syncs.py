@@ -67,9 +67,9 @@ def play(rank, pipes):
     worker = ucx_cuda_rc.Worker()
     peer = worker.connect(swap(worker.address))
 
-    # The first syncs load kernels and make streams, which take memory for good.
-    before, start = free_memory_after(range(5)), time.monotonic()
-    held = before - free_memory_after(range(5, SYNCS))
+    # The first syncs load kernels and make streams and graphs, which take memory for good.
+    before, start = free_memory_after(range(20)), time.monotonic()
+    held = before - free_memory_after(range(20, SYNCS))
     seconds = time.monotonic() - start
 
     own = ucx_cuda_rc.counters()["bytes"]

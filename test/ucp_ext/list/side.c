@@ -5,8 +5,21 @@
 
 #include "side.h"
 
+#include <ucs/memory/memtype_cache.h>
+
 #include <stdlib.h>
 #include <string.h>
+
+void side_create(side_t *side)
+{
+    ucs_memory_info_t info;
+
+    UCS_CHECK(ucp_ext_list_worker_create(NULL, &side->worker));
+
+    /* UCX makes this cache at its first use, in a way that ThreadSanitizer
+     * takes for a race between two workers' threads */
+    (void)ucs_memtype_cache_lookup(side, 1, &info);
+}
 
 address_t side_address(const side_t *side)
 {
@@ -48,7 +61,7 @@ void side_connect_process(side_t *side, test_peer_t *process)
     address_t address;
 
     if (side->worker == NULL) {
-        UCS_CHECK(ucp_ext_list_worker_create(NULL, &side->worker));
+        side_create(side);
     }
 
     address = side_address(side);

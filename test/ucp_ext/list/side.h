@@ -24,6 +24,8 @@ typedef struct {
     uint8_t bytes[4096];
 } address_t;
 
+void side_create(side_t *side);
+
 address_t side_address(const side_t *side);
 
 ucs_status_t side_try_connect(side_t *side, const address_t *address);

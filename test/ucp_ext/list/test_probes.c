@@ -39,8 +39,8 @@ static void setup(void)
     ck_assert_ptr_nonnull(mkdtemp(directory));
     snprintf(path, sizeof(path), "%s/server", directory);
 
-    UCS_CHECK(ucp_ext_list_worker_create(NULL, &client.worker));
-    UCS_CHECK(ucp_ext_list_worker_create(NULL, &server.worker));
+    side_create(&client);
+    side_create(&server);
     UCS_CHECK(ucp_ext_list_listener_create(server.worker, path, &listener));
     UCS_CHECK(connect_client(0));
     UCS_CHECK(ucp_ext_list_listener_accept(listener, INFINITY, &server.peer));

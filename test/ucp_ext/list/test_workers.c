@@ -38,8 +38,8 @@ static void create_both(void)
 {
     test_require_tcp();
     test_use_device(0);
-    UCS_CHECK(ucp_ext_list_worker_create(NULL, &a.worker));
-    UCS_CHECK(ucp_ext_list_worker_create(NULL, &b.worker));
+    side_create(&a);
+    side_create(&b);
 }
 
 static void setup(void)
