@@ -45,8 +45,8 @@ with_ucx_of_nixl()
     local wheel=$other_ucx/nixl-$1 library
 
     # NIXL's libraries find their modules only under their own names.
-    mkdir -p "$wheel/lib"
-    ln -sfT "$other_ucx/conda-1.22/bin" "$wheel/bin"
+    mkdir -p "$wheel"/{bin,lib}
+    ln -sf "$other_ucx/conda-1.22/bin/ucx_perftest" "$wheel/bin"
     for library in "$wheel"/*.libs/libuc[mpst]-*; do
         ln -sf "$library" "$wheel/lib/$(basename "${library%-*}").so.0"
     done
