@@ -108,7 +108,7 @@ def time_step(
 
     step()
     loss = float(step())
-    return measure(step, 5, 0.25), loss
+    return measure(step, 3, 0.2), loss
 
 
 def main() -> None:

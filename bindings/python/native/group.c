@@ -5,6 +5,7 @@
 
 #include "group.h"
 #include "error.h"
+#include "group_arrays.h"
 #include "peer.h"
 
 typedef struct {
@@ -85,31 +86,6 @@ static void ucx_py_group_dealloc(PyObject *self)
     ucx_py_free(self);
 }
 
-/* The array has memory of its own for its shape, even after a failure */
-static int ucx_py_group_read_array(PyObject *tuple, ucp_ext_coll_array_t *array)
-{
-    PyObject *shape, *unused;
-    int64_t *extents;
-
-    if (!PyArg_ParseTuple(tuple, "O&npsO!O", ucx_py_to_pointer, &array->buffer,
-                          &array->length, &array->is_on_gpu, &array->dtype,
-                          &PyTuple_Type, &shape, &unused)) {
-        return 0;
-    }
-
-    array->ndim  = PyTuple_Size(shape);
-    array->shape = extents = PyMem_New(int64_t, array->ndim);
-    if (extents == NULL) {
-        PyErr_NoMemory();
-        return 0;
-    }
-
-    for (unsigned i = 0; i < array->ndim; ++i) {
-        extents[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
-    }
-    return !PyErr_Occurred();
-}
-
 static PyObject *ucx_py_group_post(PyObject *self,
                                    const ucp_ext_coll_params_t *params)
 {
@@ -137,46 +113,36 @@ static PyObject *ucx_py_group_start(PyObject *self, PyObject *args)
                           UCP_EXT_COLL_PARAM_FIELD_TIMEOUT |
                           UCP_EXT_COLL_PARAM_FIELD_FLAGS};
     PyObject *inputs, *outputs, *collective = NULL;
-    ucp_ext_coll_array_t *arrays;
-    size_t count, i;
-    int is_read = 1;
+    ucx_py_group_arrays_t arrays = {.owners = NULL};
 
-    if (!PyArg_ParseTuple(args, "iiIO!O!O&O&dI", &params.kind, &params.op,
-                          &params.root, &PyList_Type, &inputs, &PyList_Type,
-                          &outputs, ucx_py_to_pointer, &params.context,
+    if (!PyArg_ParseTuple(args, "(iiIO&O&dI)O!O!OO!", &params.kind, &params.op,
+                          &params.root, ucx_py_to_pointer, &params.context,
                           ucx_py_to_pointer, &params.stream, &params.timeout,
-                          &params.flags)) {
+                          &params.flags, &PyList_Type, &inputs, &PyList_Type,
+                          &outputs, &arrays.kind.describe, &PyList_Type,
+                          &arrays.owners)) {
         return NULL;
     }
 
     if (params.context != NULL) {
         params.field_mask |= UCP_EXT_COLL_PARAM_FIELD_STREAM;
     }
-    params.num_inputs  = PyList_Size(inputs);
-    params.num_outputs = PyList_Size(outputs);
-    count              = params.num_inputs + params.num_outputs;
-    arrays             = PyMem_Calloc(count, sizeof(*arrays));
-    if (arrays == NULL) {
-        return PyErr_NoMemory();
+
+    if (ucx_py_group_arrays_add(&arrays, outputs) == 0) {
+        params.num_outputs = arrays.count;
+        if ((inputs == outputs) ||
+            (ucx_py_group_arrays_add(&arrays, inputs) == 0)) {
+            const size_t first = (inputs == outputs) ? 0 : params.num_outputs;
+
+            params.outputs    = arrays.items;
+            params.num_inputs = arrays.count - first;
+            params.inputs     = (params.num_inputs > 0) ? &arrays.items[first] :
+                                                          NULL;
+            collective        = ucx_py_group_post(self, &params);
+        }
     }
 
-    for (i = 0; is_read && (i < count); ++i) {
-        is_read = ucx_py_group_read_array(
-                (i < params.num_inputs) ?
-                        PyList_GetItem(inputs, i) :
-                        PyList_GetItem(outputs, i - params.num_inputs),
-                &arrays[i]);
-    }
-    if (is_read) {
-        params.inputs  = arrays;
-        params.outputs = arrays + params.num_inputs;
-        collective     = ucx_py_group_post(self, &params);
-    }
-
-    while (i > 0) {
-        PyMem_Free((void *)arrays[--i].shape);
-    }
-    PyMem_Free(arrays);
+    ucx_py_group_arrays_cleanup(&arrays);
     return collective;
 }
 

@@ -144,6 +144,9 @@ class Waiter:
     def destroy(self) -> None:
         """Fail the waits that are left. No other call may follow."""
 
+# A kind, a reduction, a root, a context, a stream, a timeout and flags
+_Call: TypeAlias = tuple[int, int, int, int, int, float, int]
+
 @final
 class Group:
     def __new__(
@@ -158,22 +161,21 @@ class Group:
 
     def start(
         self,
-        kind: int,
-        op: int,
-        root: int,
-        inputs: list[tuple[int, int, bool, str, tuple[int, ...], Any]],
-        outputs: list[tuple[int, int, bool, str, tuple[int, ...], Any]],
-        context: int,
-        stream: int,
-        timeout: float,
-        flags: int,
+        call: _Call,
+        inputs: list[Any],
+        outputs: list[Any],
+        describe: Callable[[type, Any], tuple[type, Any, str, int, bool, Any]],
+        owners: list[Any],
         /,
     ) -> Collective | None:
         """Queue a collective, or return None if an output overlaps an input.
 
-        An array is its address, its bytes, whether it is on a GPU, its dtype, its shape
-        and whatever the caller likes. The caller keeps its memory until the release.
-        With a context of 0 there is no stream.
+        A part of the inputs or outputs is a contiguous tensor, or a tuple that cuts one
+        into several arrays. That has a shape and a number of equal pieces of that shape,
+        or the shape of a row and a list of each piece's elements.
+
+        With a context of 0 there is no stream. `describe` is as for Arrays. `owners`
+        gets what the caller must keep until the release.
         """
 
     def check(self, rank: int, /) -> None:

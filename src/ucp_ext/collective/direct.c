@@ -7,6 +7,7 @@
 #include "arithmetic.h"
 #include "reduce.h"
 
+#include <common/range.h>
 #include <ucp_ext/channel/transport.h>
 #include <ucp_ext/list/access.h>
 
@@ -53,7 +54,7 @@ static int ucp_ext_coll_export_slots(ucp_ext_coll_request_t *request)
     ucp_ext_desc_t *descs            = ucp_ext_coll_seat_descs(
                        ucp_ext_coll_seat_of(group, group->rank), group->size,
                        group->num_rounds);
-    ucp_ext_export_t *export;
+    ucp_ext_export_t *export = NULL;
 
     if (group->keys_gpu == NULL) {
         ucp_ext_coll_keys_init(group, request->gpu);
@@ -70,6 +71,17 @@ static int ucp_ext_coll_export_slots(ucp_ext_coll_request_t *request)
         if (slots[i].form.length == 0) {
             continue;
         }
+
+        /* The pieces of one array are mostly under one key */
+        if ((export != NULL) &&
+            ucx_cuda_range_contains(export->region.base, export->region.size,
+                                    slots[i].address, slots[i].form.length)) {
+            descs[i].offset = slots[i].address - export->region.base;
+            memcpy(&descs[i].region, &export->region,
+                   ucp_ext_region_length(&export->region));
+            continue;
+        }
+
         if (ucp_ext_keys_export(&group->ranks[group->rank].keys,
                                 slots[i].address, slots[i].form.length,
                                 &descs[i], &export) != UCS_OK) {

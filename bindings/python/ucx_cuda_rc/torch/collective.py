@@ -11,20 +11,21 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ucx_cuda_rc import _native
+from ucx_cuda_rc.arrays import _describe_tensors
 from ucx_cuda_rc.torch import reduction
 from ucx_cuda_rc.torch.links import Links
-from ucx_cuda_rc.torch.streams import context_of, refuse_capture
-from ucx_cuda_rc.torch.tensors import Shape, dense, dtype_name, gpu_of, plain, travels
+from ucx_cuda_rc.torch.streams import context_of, find_gpus, raw_stream, refuse_capture
+from ucx_cuda_rc.torch.tensors import Shape, dense, gpu_of, plain, travels
 from ucx_cuda_rc.torch.threads import Threads
 from ucx_cuda_rc.torch.tracing import untraced
 from ucx_cuda_rc.torch.work import Late, Work, seconds
 
-# As _native.Group.start() takes it. The last member is the tensor that it lies in.
-Array = tuple[int, int, bool, str, Shape, Tensor]
+# A tensor, or how to cut one into arrays, as _native.Group.start() takes it
+Part = Tensor | tuple[Tensor, Shape, int | list[int]]
 
 # ucp_ext_coll_flags
 _HOST_ONLY, _PREMUL = 1, 2
@@ -70,7 +71,7 @@ class Queue:
         """Let go of those whose tensors are free, which they become in order."""
         with self._lock:
             while self.works and self.works[0].is_over():
-                self.works.popleft().storages = []
+                self.works.popleft().owners = []
             self.has_copies &= bool(self.works)
 
     def join(self, is_wanted: Callable[[Collective], bool]) -> None:
@@ -88,135 +89,152 @@ class Queue:
         self.works.clear()
 
 
+def _tensors_of(parts: Sequence[Part]) -> list[Tensor]:
+    return [part[0] if isinstance(part, tuple) else part for part in parts]
+
+
+def _replaced(parts: Sequence[Part], replace: Callable[[Tensor], Tensor]) -> list[Part]:
+    return [
+        (replace(part[0]), part[1], part[2])
+        if isinstance(part, tuple)
+        else replace(part)
+        for part in parts
+    ]
+
+
 @untraced
 class Collective(Work):
-    """Takes its tensors by input() and output(), and is then started."""
+    """Queues itself, and waits unless its options say otherwise.
+
+    Each line that contiguous GPU tensors pass through shows in a small collective's time.
+    """
+
+    handle: _native.Collective
 
     def __init__(
         self,
         queue: Queue,
         kind: Kind,
         opts: Any,
-        tensors: Sequence[Tensor],
+        inputs: list[Any],
+        outputs: list[Any],
         result: Any,
-        gpu: int | None = None,
+        root: int = 0,
     ) -> None:
-        super().__init__(result, gpu_of(tensors) if gpu is None else gpu)
-        self._queue, self._kind, self._opts = queue, kind, opts
-        self._op, self._factor = reduction.read(opts) if kind.reduces else (0, None)
-        self.storages: list[torch.UntypedStorage] = []
-        refuse_capture(kind.name, self._gpu)
+        op, factor = reduction.read(opts) if kind.reduces else (0, None)
+        flags, parts = 0 if factor is None else _PREMUL, outputs or inputs
+        first: Any = parts[0] if parts else None
+        first = first[0] if type(first) is tuple else first
+        gpu = followed = first.get_device() if parts else -1
+        if gpu < 0:
+            # Where the first tensor is on a GPU, libucp_ext checks the rest.
+            gpu, followed = find_gpus(kind.name, opts, _tensors_of(outputs + inputs))
+        if parts and queue.threads.note(gpu is not None):
+            flags |= _HOST_ONLY
 
-        self._flags = 0 if self._factor is None else _PREMUL
-        if tensors and queue.threads.note(self._gpu is not None):
-            self._flags |= _HOST_ONLY
+        super().__init__(result, gpu)
+        self._queue = queue
+        self.owners: list[Any] = []
+        timeout = seconds(getattr(opts, "timeout", None)) or queue.links.timeout
+        call = (
+            kind.number,
+            op,
+            root,
+            0 if followed is None else context_of(followed),
+            0 if followed is None else raw_stream(followed),
+            timeout,
+            flags,
+        )
 
-        # A copy with non_blocking=True may still be under way.
-        self._followed = self._gpu
-        if (
-            self._gpu is None
-            and torch.cuda.is_initialized()
-            and any(map(Tensor.is_pinned, tensors))
-        ):
-            self._followed = torch.cuda.current_device()
-
-    def _hold(self, tensor: Tensor, is_copied: bool = False) -> torch.UntypedStorage:
-        # A tensor can get other memory meanwhile, as in model.half().
-        storage = tensor.untyped_storage()
-        if is_copied or self._queue.has_copies:
-            # A copy is made outside the order of the collectives on this memory.
-            self._queue.join(lambda work: any(s is storage for s in work.storages))
-        self.storages.append(storage)
-        return storage
-
-    def _array(self, tensor: Tensor, shape: Shape | None) -> Array:
-        storage, address, length = self._hold(tensor), tensor.data_ptr(), tensor.nbytes
-        if length and address + length > storage.data_ptr() + storage.nbytes():
-            raise ValueError(
-                "ucxrc: a tensor reaches past its storage, which was freed or shrunk"
-            )
-        shape = tensor.shape if shape is None else shape
-        return address, length, tensor.is_cuda, dtype_name(tensor.dtype), shape, tensor
-
-    def input(self, tensor: Tensor, shape: Shape | None = None) -> Array:
-        """Return the array of a tensor to read. It may count as of another shape."""
-        tensor = plain(tensor)
-        if self._factor is not None:
-            self._hold(tensor, is_copied=True)
-            tensor = reduction.scaled(tensor, self._factor)
-        elif not travels(tensor):
-            self._hold(tensor, is_copied=True)
-            tensor = dense(tensor)
-        return self._array(tensor, shape)
-
-    def output(self, tensor: Tensor, shape: Shape | None = None) -> Array:
-        """Do the same for a tensor to write."""
-        tensor = plain(tensor)
-        if not travels(tensor):
-            self._hold(tensor, is_copied=True)
-            self._copies += ((tensor, tensor := dense(tensor)),)
-        return self._array(tensor, shape)
-
-    def in_place(self, tensors: Sequence[Tensor]) -> tuple[list[Array], list[Array]]:
-        """Return the inputs and the outputs, for tensors that are both."""
-        outputs = [self.output(tensor) for tensor in tensors]
-        if self._factor is None:
-            return outputs, outputs
-        return [self.input(tensor) for tensor in tensors], outputs
-
-    def _apart(self, inputs: list[Array]) -> list[Array]:
-        """Return the same arrays in copies of their tensors."""
-        shifts = {}
-        for *_, tensor in inputs:
-            if tensor not in shifts:
-                self._hold(tensor, is_copied=True)
-                shifts[tensor] = self._array(dense(tensor), None)[0] - tensor.data_ptr()
-        return [(array[0] + shifts[array[-1]], *array[1:]) for array in inputs]
-
-    def start(self, inputs: list[Array], outputs: list[Array], root: int = 0) -> Work:
-        """Queue it, and wait for it unless the options say otherwise."""
-        queue, gpu, opts = self._queue, self._followed, self._opts
-        try:
-            handle = queue.links.group.start(
-                self._kind.number,
-                self._op,
-                root,
-                inputs,
-                outputs,
-                0 if gpu is None else context_of(gpu),
-                0 if gpu is None else torch._C._cuda_getCurrentRawStream(gpu),
-                seconds(getattr(opts, "timeout", None)) or queue.links.timeout,
-                self._flags,
-            )
-        except ValueError as error:
-            raise ValueError(f"ucxrc: {error}") from None
-        except (ConnectionError, RuntimeError) as error:
-            raise dist.DistBackendError(f"ucxrc: {error}") from None
+        handle = None
+        if factor is None and not queue.has_copies:
+            try:
+                handle = self._start(call, inputs, outputs)
+            except (TypeError, ValueError):
+                # Copies of the tensors may do. If not, the error comes again.
+                handle = None
         if handle is None:
-            return self.start(self._apart(inputs), outputs, root)
+            refuse_capture(kind.name, gpu)
+            inputs, outputs = self._travelling(kind, inputs, outputs, factor)
+            handle = self._start(call, inputs, outputs)
+            handle = handle or self._start(call, self._apart(inputs), outputs)
+            assert handle is not None
 
-        # Options that C++ has passed end with its call.
-        self.handle, self._opts = handle, None
+        self.handle = handle
         if not getattr(opts, "asyncOp", True):
             self._wait_or_abort()
-            return self
+            return
         queue.add(self, bool(self._copies))
         if self._copies:
             self._watch()
-        return self
+
+    def _start(
+        self, call: _native._Call, inputs: list[Part], outputs: list[Part]
+    ) -> _native.Collective | None:
+        group = self._queue.links.group
+        try:
+            return group.start(call, inputs, outputs, _describe_tensors, self.owners)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"ucxrc: {error}") from None
+        except (ConnectionError, RuntimeError) as error:
+            raise dist.DistBackendError(f"ucxrc: {error}") from None
+
+    def _follow_users(self, tensor: Tensor) -> None:
+        """Wait for the collectives on its memory, as a copy is outside their order."""
+        storage = tensor.untyped_storage()
+        self._queue.join(lambda work: any(each is storage for each in work.owners))
+        self.owners.append(storage)
+
+    def _travelling(
+        self,
+        kind: Kind,
+        inputs: list[Part],
+        outputs: list[Part],
+        factor: Tensor | float | None,
+    ) -> tuple[list[Part], list[Part]]:
+        """Return the same parts, with a copy of each tensor that needs one."""
+        gpu_of(_tensors_of(outputs + inputs))
+
+        def travelling(tensor: Tensor, is_written: bool = False) -> Tensor:
+            tensor = plain(tensor)
+            is_scaled = factor is not None and not is_written
+            if is_scaled or self._queue.has_copies or not travels(tensor):
+                self._follow_users(tensor)
+            if factor is not None and is_scaled:
+                return reduction.scaled(tensor, factor)
+            if travels(tensor):
+                return tensor
+            copy = dense(tensor)
+            self._copies += ((tensor, copy),) * is_written
+            return copy
+
+        if inputs is outputs and factor is None:
+            # The root of a broadcast writes nothing.
+            both = _replaced(outputs, lambda tensor: travelling(tensor, kind.reduces))
+            return both, both
+        written = _replaced(outputs, lambda tensor: travelling(tensor, is_written=True))
+        return _replaced(inputs, travelling), written
+
+    def _apart(self, inputs: list[Part]) -> list[Part]:
+        """Return copies of inputs that the outputs overlap."""
+        for tensor in _tensors_of(inputs):
+            self._follow_users(tensor)
+        return _replaced(inputs, dense)
 
     def _wait_or_abort(self) -> None:
         queue = self._queue
         try:
             self.handle.wait(math.inf)
-            self._conclude()
+            if self._copies or queue.works or self.handle.failure():
+                self._conclude()
         except BaseException as error:
             # The caller will take the tensors for its own again.
             self._copies = ()
             queue.add(self, has_copies=False)
             queue.links.group.close(f"{type(error).__name__} ended its call")
             raise
-        self._has_ended, self.storages = True, []
+        self._has_ended = True
+        self.owners.clear()
         if queue.has_copies:
             # An earlier one's result may not have been copied back yet.
             queue.join(lambda work: work.handle.is_released())
@@ -246,20 +264,3 @@ class Collective(Work):
             self._is_watched = True
             if self.handle.notify(self._end):
                 self._end()
-
-
-def pieces(
-    array: Array, shapes: Sequence[Shape], lengths: Sequence[int]
-) -> list[Array]:
-    """Cut an array into consecutive ones of so many bytes."""
-    address, _, is_on_gpu, dtype, _, tensor = array
-    arrays = []
-    for shape, length in zip(shapes, lengths, strict=True):
-        arrays.append((address, length, is_on_gpu, dtype, shape, tensor))
-        address += length
-    return arrays
-
-
-def equal_pieces(array: Array, count: int) -> list[Array]:
-    """Cut an array into so many, each of which takes its shape."""
-    return pieces(array, [array[4]] * count, [array[1] // count] * count)

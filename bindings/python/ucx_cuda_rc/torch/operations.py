@@ -6,28 +6,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
-import torch
 from torch import Tensor
 
-from ucx_cuda_rc.torch.collective import (
-    Array,
-    Collective,
-    Kind,
-    Queue,
-    equal_pieces,
-    pieces,
-)
+from ucx_cuda_rc.torch.collective import Collective, Kind, Part, Queue
 from ucx_cuda_rc.torch.links import NUM_TAGS, Links
 from ucx_cuda_rc.torch.tensors import Shape, check_pair, piece_shape, squeezed
 from ucx_cuda_rc.torch.transfer import Transfer
 from ucx_cuda_rc.torch.work import Work
 
 Tensors = list[Tensor]
-# Either of the two methods by which a Collective takes a tensor
-Reader = Callable[[Tensor, Shape | None], Array]
 
 _BARRIER = Kind(0, "barrier")
 _BROADCAST = Kind(1, "broadcast")
@@ -76,29 +66,33 @@ class Operations:
         for whole, part in zip(wholes, parts, strict=True):
             check_pair(whole, part, self._size)
 
-    def _lengths(self, tensor: Tensor, splits: Sequence[int]) -> list[int]:
+    def _lengths(self, shape: Shape, splits: Sequence[int]) -> list[int]:
         """Return how many elements each rank gets from splits of dimension 0."""
-        rows = tensor.shape[0] if tensor.dim() else 1
+        rows = shape[0] if shape else 1
         splits = list(splits) or [rows // self._size] * self._size
         if len(splits) != self._size or sum(splits) != rows or min(splits) < 0:
             raise ValueError(
                 f"ucxrc: cannot split {rows} rows into {splits} for {self._size} ranks"
             )
-        row = math.prod(tensor.shape[1:])
+        row = math.prod(shape[1:])
         return [split * row for split in splits]
 
-    def _read_lists(
-        self, lists: Sequence[Tensors], read_each: Reader, own: Tensors, read: Reader
-    ) -> tuple[list[Array], list[Array]]:
-        """Return the arrays of both. A list of equal tensors takes its own's shape."""
-        listed, single = [], []
+    def _parts_of_lists(
+        self, lists: Sequence[Tensors], own: Tensors
+    ) -> tuple[list[Part], list[Part]]:
+        """Return the parts of both. A list of equal tensors takes its own's shape."""
+        self._join_lists(lists, own)
+        listed: list[Part] = []
+        single: list[Part] = []
         for tensors, tensor in zip(lists, own, strict=True):
-            are_equal = len({squeezed(each.shape) for each in tensors}) == 1
-            shape = tensor.shape if are_equal else None
-            listed += [read_each(each, shape) for each in tensors]
-            single.append(
-                read(tensor, None if are_equal else tensors[self._rank].shape)
-            )
+            shapes = {each.shape for each in tensors}
+            if len(shapes) == 1 or len(set(map(squeezed, shapes))) == 1:
+                shape = tensor.shape
+                listed += [(each, shape, 1) for each in tensors]
+                single.append(tensor)
+            else:
+                listed += tensors
+                single.append((tensor, tensors[self._rank].shape, 1))
         return listed, single
 
     # Point to point
@@ -122,41 +116,30 @@ class Operations:
     def broadcast(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
         tensors = [tensors] if isinstance(tensors, Tensor) else tensors
         root = self._check_rank(getattr(opts, "rootRank", opts or 0))
-        work = Collective(self._queue, _BROADCAST, opts, tensors, tensors)
-        read = work.input if root == self._rank else work.output
-        arrays = [read(tensor) for tensor in tensors]
-        return work.start(arrays if root == self._rank else [], arrays, root)
-
-    def _gather_lists(
-        self, kind: Kind, lists: Sequence[Tensors], inputs: Tensors, opts: Any
-    ) -> Work:
-        outputs = self._join_lists(lists, inputs)
-        result = outputs if kind is _GATHER else lists
-        work = Collective(self._queue, kind, opts, outputs + inputs, result)
-        taken, given = self._read_lists(lists, work.output, inputs, work.input)
-        return work.start(given, taken, self._rank)
+        outputs = list(tensors)
+        inputs = outputs if root == self._rank else []
+        return Collective(self._queue, _BROADCAST, opts, inputs, outputs, tensors, root)
 
     def _gather_wholes(
         self, kind: Kind, outputs: Tensors, inputs: Tensors, opts: Any
     ) -> Work:
         self._check_wholes(outputs, inputs)
-        work = Collective(self._queue, kind, opts, outputs + inputs, outputs)
-        given, taken = [], []
-        for whole, part in zip(outputs, inputs, strict=True):
-            given.append(work.input(part))
-            taken += equal_pieces(work.output(whole, part.shape), self._size)
-        return work.start(given, taken, self._rank)
+        pairs = zip(outputs, inputs, strict=True)
+        taken = [(whole, part.shape, self._size) for whole, part in pairs]
+        return Collective(
+            self._queue, kind, opts, [*inputs], taken, outputs, self._rank
+        )
 
     def _give_to_root(
         self, kind: Kind, inputs: Tensors, opts: Any, result: Any
     ) -> Work:
-        work = Collective(self._queue, kind, opts, inputs, result)
-        return work.start([work.input(each) for each in inputs], [], opts.rootRank)
+        return Collective(self._queue, kind, opts, [*inputs], [], result, opts.rootRank)
 
     def allgather(
         self, lists: Sequence[Tensors], inputs: Tensors, opts: Any = None
     ) -> Work:
-        return self._gather_lists(_ALL_GATHER, lists, inputs, opts)
+        taken, given = self._parts_of_lists(lists, inputs)
+        return Collective(self._queue, _ALL_GATHER, opts, given, taken, lists)
 
     def allgather_coalesced(
         self, lists: Sequence[Tensors], inputs: Tensors, opts: Any = None
@@ -177,9 +160,11 @@ class Operations:
         return self._gather_wholes(_ALL_GATHER, [output], [input], opts)
 
     def gather(self, lists: Sequence[Tensors], inputs: Tensors, opts: Any) -> Work:
-        if self._check_rank(opts.rootRank) == self._rank:
-            return self._gather_lists(_GATHER, lists, inputs, opts)
-        return self._give_to_root(_GATHER, inputs, opts, [])
+        if self._check_rank(opts.rootRank) != self._rank:
+            return self._give_to_root(_GATHER, inputs, opts, [])
+        taken, given = self._parts_of_lists(lists, inputs)
+        result = [tensor for tensors in lists for tensor in tensors]
+        return Collective(self._queue, _GATHER, opts, given, taken, result, self._rank)
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work:
         if self._check_rank(opts.rootRank) == self._rank:
@@ -187,28 +172,26 @@ class Operations:
         return self._give_to_root(_GATHER, [input], opts, [])
 
     def scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Any) -> Work:
-        is_root = self._check_rank(opts.rootRank) == self._rank
-        inputs = self._join_lists(lists, outputs) if is_root else []
-        work = Collective(self._queue, _SCATTER, opts, outputs + inputs, outputs)
-        if is_root:
-            given, taken = self._read_lists(lists, work.input, outputs, work.output)
-        else:
-            given, taken = [], [work.output(tensor) for tensor in outputs]
-        return work.start(given, taken, opts.rootRank)
+        root = self._check_rank(opts.rootRank)
+        given, taken = (
+            self._parts_of_lists(lists, outputs)
+            if root == self._rank
+            else ([], [*outputs])
+        )
+        return Collective(self._queue, _SCATTER, opts, given, taken, outputs, root)
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         own = inputs[self._rank : self._rank + 1]
         self._join_lists([inputs], own)
         self._join_lists([outputs], own)
-        work = Collective(self._queue, _ALL_TO_ALL, opts, outputs + inputs, outputs)
 
         # A rank sees whether the call reshapes only by its own share.
         keeps = own[0].numel() and own[0].shape == outputs[self._rank].shape
         given, taken = (
-            [read(each, None if keeps else (each.numel(),)) for each in tensors]
-            for read, tensors in ((work.input, inputs), (work.output, outputs))
+            [each if keeps else (each, (each.numel(),), 1) for each in tensors]
+            for tensors in (inputs, outputs)
         )
-        return work.start(given, taken)
+        return Collective(self._queue, _ALL_TO_ALL, opts, given, taken, outputs)
 
     def alltoall_base(
         self,
@@ -219,24 +202,14 @@ class Operations:
         opts: Any = None,
     ) -> Work:
         # A flat share matches any shape, as it must if the call reshapes.
-        row = input.shape[1:] if input.shape[1:] == output.shape[1:] else ()
-        width = math.prod(row) or 1
-
-        def shares(read: Reader, tensor: Tensor, splits: Sequence[int]) -> list[Array]:
-            counts, size = self._lengths(tensor, splits), tensor.element_size()
-            shapes = [(count // width, *row) for count in counts]
-            return pieces(read(tensor, None), shapes, [n * size for n in counts])
-
-        work = Collective(self._queue, _ALL_TO_ALL, opts, [output, input], [output])
-        taken = shares(work.output, output, output_splits)
-        return work.start(shares(work.input, input, input_splits), taken)
+        taken_shape, given_shape = tuple(output.shape), tuple(input.shape)
+        row = given_shape[1:] if given_shape[1:] == taken_shape[1:] else ()
+        taken = output, row, self._lengths(taken_shape, output_splits)
+        given = input, row, self._lengths(given_shape, input_splits)
+        return Collective(self._queue, _ALL_TO_ALL, opts, [given], [taken], [output])
 
     def barrier(self, opts: Any = None) -> Work:
-        gpu = None
-        if torch.cuda.is_initialized():
-            gpus = getattr(opts, "device_ids", None) or [torch.cuda.current_device()]
-            gpu = gpus[0]
-        return Collective(self._queue, _BARRIER, opts, [], [], gpu).start([], [])
+        return Collective(self._queue, _BARRIER, opts, [], [], [])
 
     def monitored_barrier(self, *_arguments: Any, **_keywords: Any) -> NoReturn:
         raise ValueError('ucxrc: monitored_barrier needs "cpu:gloo,cuda:ucxrc"')
@@ -244,36 +217,35 @@ class Operations:
     # Collectives that reduce
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
-        tensors = [tensors] if isinstance(tensors, Tensor) else tensors
-        work = Collective(self._queue, _ALL_REDUCE, opts, tensors, tensors)
-        return work.start(*work.in_place(tensors))
+        both = [tensors] if isinstance(tensors, Tensor) else [*tensors]
+        return Collective(self._queue, _ALL_REDUCE, opts, both, both, both)
 
     def reduce(self, tensors: Tensors, opts: Any) -> Work:
         if self._check_rank(opts.rootRank) != self._rank:
             return self._give_to_root(_REDUCE, tensors, opts, tensors)
-        work = Collective(self._queue, _REDUCE, opts, tensors, tensors)
-        return work.start(*work.in_place(tensors), self._rank)
+        both = [*tensors]
+        return Collective(self._queue, _REDUCE, opts, both, both, both, self._rank)
 
     def reduce_scatter(
         self, outputs: Tensors, lists: Sequence[Tensors], opts: Any = None
     ) -> Work:
-        inputs = self._join_lists(lists, outputs)
-        work = Collective(self._queue, _REDUCE_SCATTER, opts, outputs + inputs, outputs)
-        pairs = zip(outputs, lists, strict=True)
-        taken = [work.output(out, tensors[self._rank].shape) for out, tensors in pairs]
-        return work.start([work.input(tensor) for tensor in inputs], taken)
+        given, pairs = (
+            self._join_lists(lists, outputs),
+            zip(outputs, lists, strict=True),
+        )
+        taken = [(output, tensors[self._rank].shape, 1) for output, tensors in pairs]
+        return Collective(self._queue, _REDUCE_SCATTER, opts, given, taken, outputs)
 
     def reduce_scatter_tensor_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
         self._check_wholes(inputs, outputs)
-        work = Collective(self._queue, _REDUCE_SCATTER, opts, outputs + inputs, outputs)
         given, taken = [], []
         for whole, part in zip(inputs, outputs, strict=True):
             shape = piece_shape(whole.shape, self._size)
-            given += equal_pieces(work.input(whole, shape), self._size)
-            taken.append(work.output(part, shape))
-        return work.start(given, taken)
+            given.append((whole, shape, self._size))
+            taken.append((part, shape, 1))
+        return Collective(self._queue, _REDUCE_SCATTER, opts, given, taken, outputs)
 
     def _reduce_scatter_base(
         self, output: Tensor, input: Tensor, opts: Any = None

@@ -9,10 +9,12 @@ import contextlib
 import functools
 from collections.abc import Iterator
 from ctypes import byref, c_void_p
+from typing import Any
 
 import torch
 
 from ucx_cuda_rc import driver
+from ucx_cuda_rc.torch.tensors import gpu_of
 
 
 def refuse_capture(what: str, gpu: int | None) -> None:
@@ -25,6 +27,27 @@ def refuse_capture(what: str, gpu: int | None) -> None:
             is_capturing = torch.cuda.is_current_stream_capturing()
     if is_capturing:
         raise RuntimeError(f"ucxrc: a CUDA graph cannot capture {what}")
+
+
+def find_gpus(
+    what: str, opts: Any, tensors: list[torch.Tensor]
+) -> tuple[int | None, int | None]:
+    """Return a collective's GPU, and the one whose current stream it follows."""
+    gpu = followed = gpu_of(tensors)
+    if gpu is None and torch.cuda.is_initialized():
+        if not tensors:
+            gpus = getattr(opts, "device_ids", None) or [torch.cuda.current_device()]
+            gpu = followed = gpus[0]
+        elif any(map(torch.Tensor.is_pinned, tensors)):
+            # A copy with non_blocking=True may still be under way.
+            followed = torch.cuda.current_device()
+    refuse_capture(what, gpu)
+    return gpu, followed
+
+
+def raw_stream(gpu: int) -> int:
+    """Return the current stream's handle, without making an object for it."""
+    return torch._C._cuda_getCurrentRawStream(gpu)
 
 
 @functools.cache

@@ -45,15 +45,6 @@ def gpu_of(tensors: Sequence[Tensor]) -> int | None:
     return gpu
 
 
-@functools.cache
-def dtype_name(dtype: torch.dtype) -> str:
-    """Return the name by which libucp_ext knows it."""
-    name = str(dtype).removeprefix("torch.")
-    if name.startswith(("qint", "quint")):
-        raise ValueError("ucxrc: a tensor is quantized, and its scale would not travel")
-    return name
-
-
 def check_pair(whole: Tensor, part: Tensor, parts: int = 1) -> None:
     """Raise unless the first tensor holds exactly that many of the second."""
     if whole.dtype != part.dtype:
