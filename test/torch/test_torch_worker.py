@@ -186,3 +186,11 @@ def test_the_data_feed_example(tmp_path):
     losses = [float(line.split()[-1]) for line in lines]
     assert len({line.split(":")[1].split("loss")[0] for line in lines}) > 1
     assert losses[-1] < losses[0] / 2
+
+
+def test_a_long_list_may_turn_from_tensors_to_other_arrays(peers, device):
+    tail = [numpy.ones(3, "f4"), *torch.ones(20, 3), torch.ones(0, device=device), b""]
+    sent = [*torch.ones(100, 3, device=device), *tail]
+    received = [torch.zeros(len(each), device=device) for each in sent]
+    move(peers, sent, received)
+    assert torch.cat(received).eq(1).all()

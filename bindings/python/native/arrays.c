@@ -9,18 +9,19 @@
 
 #define UCX_PY_ARRAYS(_self) ((ucx_py_arrays_t *)(_self))
 
-PyObject *ucx_py_arrays_new(PyObject *unused, PyObject *args)
-{
-    PyObject *objects, *names, *stream;
-    ucx_py_arrays_t *self;
-    int is_send;
+/* A shorter list is likely to be in the cache */
+#define UCX_PY_MIN_PREFETCHED 64
 
-    if (!PyArg_ParseTuple(args, "O!OpO", &PyTuple_Type, &objects, &names,
-                          &is_send, &stream) ||
-        ((self = ucx_py_new(&ucx_py_arrays_class)) == NULL)) {
+ucx_py_arrays_t *ucx_py_arrays_create(PyObject *objects, PyObject *names,
+                                      int is_send, PyObject *stream)
+{
+    ucx_py_arrays_t *self = ucx_py_new(&ucx_py_arrays_class);
+
+    if (self == NULL) {
         return NULL;
     }
 
+    self->gpu     = -1;
     self->is_send = is_send;
     self->objects = Py_NewRef(objects);
     self->names   = Py_NewRef(names);
@@ -28,9 +29,22 @@ PyObject *ucx_py_arrays_new(PyObject *unused, PyObject *args)
     self->items   = PyMem_Calloc(PyTuple_Size(objects), sizeof(*self->items));
     if ((self->owners == NULL) || (self->items == NULL)) {
         Py_DECREF(&self->base);
-        return PyErr_NoMemory();
+        PyErr_NoMemory();
+        return NULL;
     }
-    return &self->base;
+    return self;
+}
+
+PyObject *ucx_py_arrays_new(PyObject *unused, PyObject *args)
+{
+    PyObject *objects, *names, *stream;
+    int is_send;
+
+    return PyArg_ParseTuple(args, "O!OpO", &PyTuple_Type, &objects, &names,
+                            &is_send, &stream) ?
+                   (PyObject *)ucx_py_arrays_create(objects, names, is_send,
+                                                    stream) :
+                   NULL;
 }
 
 static void ucx_py_arrays_dealloc(PyObject *self)
@@ -144,33 +158,50 @@ static PyObject *ucx_py_arrays_add_capsule(PyObject *self, PyObject *args)
     return ucx_py_arrays_add(self, args, ucx_py_capsule_read);
 }
 
-static PyObject *ucx_py_arrays_add_tensors(PyObject *self, PyObject *args)
+Py_ssize_t ucx_py_arrays_read_tensors(ucx_py_arrays_t *self, PyTypeObject *type,
+                                      PyObject *describe, int needs_gpu)
 {
-    PyObject *objects         = UCX_PY_ARRAYS(self)->objects;
-    ucx_py_tensor_kind_t kind = {0};
+    const Py_ssize_t first = self->count, end = PyTuple_Size(self->objects);
+    ucx_py_tensor_kind_t kind = {.describe = describe};
     ucx_py_view_t view        = {0};
     Py_ssize_t num_on_gpu     = 0;
-    PyTypeObject *type;
-    int result = 0;
+    int result = 0, prefetches = 0;
 
-    if (!PyArg_ParseTuple(args, "O!O", &PyType_Type, &type, &kind.describe)) {
-        return NULL;
-    }
-
-    for (Py_ssize_t i = UCX_PY_ARRAYS(self)->count;
-         (result == 0) && (i < PyTuple_Size(objects)); ++i) {
-        PyObject *tensor = PyTuple_GetItem(objects, i);
+    for (Py_ssize_t i = first;
+         (result == 0) && (i < end) && !(needs_gpu && (view.gpu < 0)); ++i) {
+        PyObject *tensor = PyTuple_GetItem(self->objects, i);
 
         if (!PyObject_TypeCheck(tensor, type)) {
             break;
         }
-        result = ucx_py_arrays_take(self, &view,
-                                    ucx_py_tensor_read(&view, tensor, &kind));
+        if (prefetches) {
+            ucx_py_tensor_prefetch(self->objects, i, type);
+        }
+
+        result = ucx_py_tensor_read(&view, tensor, &kind);
+        if ((result == 0) && (i == first + UCX_PY_MIN_PREFETCHED)) {
+            prefetches = ucx_py_tensor_can_prefetch(tensor, view.owner);
+        }
+        result    = ucx_py_arrays_take(&self->base, &view, result);
+        self->gpu = (view.size > 0) ? view.gpu : self->gpu;
         num_on_gpu += view.is_on_gpu;
     }
 
     Py_XDECREF(kind.traits);
-    return (result == 0) ? PyLong_FromSsize_t(num_on_gpu) : NULL;
+    return (result == 0) ? num_on_gpu : -1;
+}
+
+static PyObject *ucx_py_arrays_add_tensors(PyObject *self, PyObject *args)
+{
+    Py_ssize_t num_on_gpu;
+    PyTypeObject *type;
+    PyObject *describe;
+
+    return (PyArg_ParseTuple(args, "O!O", &PyType_Type, &type, &describe) &&
+            ((num_on_gpu = ucx_py_arrays_read_tensors(UCX_PY_ARRAYS(self), type,
+                                                      describe, 0)) >= 0)) ?
+                   PyLong_FromSsize_t(num_on_gpu) :
+                   NULL;
 }
 
 static PyObject *ucx_py_arrays_has_bytes(PyObject *self, PyObject *unused)

@@ -68,11 +68,22 @@ static PyObject *ucx_py_peer_close(PyObject *self, PyObject *text)
     return ucx_py_check(status);
 }
 
+/* `params` has all but the field mask and the header's length */
+static PyObject *ucx_py_peer_start(PyObject *self, ucx_py_arrays_t *arrays,
+                                   ucp_ext_list_params_t *params,
+                                   Py_ssize_t header_length)
+{
+    params->header_length = header_length;
+    params->field_mask    = UCP_EXT_LIST_PARAM_FIELD_TAG |
+                         UCP_EXT_LIST_PARAM_FIELD_STREAMS |
+                         (arrays->is_send ? UCP_EXT_LIST_PARAM_FIELD_HEADER :
+                                            UCP_EXT_LIST_PARAM_FIELD_PROBE);
+    return ucx_py_request_post(UCX_PY_PEER(self), arrays, params);
+}
+
 static PyObject *ucx_py_peer_post(PyObject *self, PyObject *args)
 {
-    ucp_ext_list_params_t params = {
-            .field_mask = UCP_EXT_LIST_PARAM_FIELD_TAG |
-                          UCP_EXT_LIST_PARAM_FIELD_STREAMS};
+    ucp_ext_list_params_t params = {0};
     PyObject *handles, *request = NULL;
     ucx_py_arrays_t *arrays;
     CUstream *streams;
@@ -84,10 +95,7 @@ static PyObject *ucx_py_peer_post(PyObject *self, PyObject *args)
         return NULL;
     }
 
-    params.field_mask |= arrays->is_send ? UCP_EXT_LIST_PARAM_FIELD_HEADER :
-                                           UCP_EXT_LIST_PARAM_FIELD_PROBE;
-    params.header_length = length;
-    params.num_streams   = PyTuple_Size(handles);
+    params.num_streams = PyTuple_Size(handles);
     params.streams = streams = PyMem_New(CUstream, params.num_streams);
     if (streams == NULL) {
         return PyErr_NoMemory();
@@ -98,10 +106,80 @@ static PyObject *ucx_py_peer_post(PyObject *self, PyObject *args)
             goto out;
         }
     }
-    request = ucx_py_request_post(UCX_PY_PEER(self), arrays, &params);
+    request = ucx_py_peer_start(self, arrays, &params, length);
 
 out:
     PyMem_Free(streams);
+    return request;
+}
+
+/* Returns NULL, with or without an exception, unless all are on a GPU */
+static ucx_py_arrays_t *ucx_py_peer_read_tensors(PyObject *value, int is_send,
+                                                 PyTypeObject *type,
+                                                 PyObject *describe)
+{
+    PyObject *objects       = (PyList_Check(value) || PyTuple_Check(value)) ?
+                                      PySequence_Tuple(value) :
+                                      PyTuple_Pack(1, value);
+    ucx_py_arrays_t *arrays = (objects != NULL) ?
+                                      ucx_py_arrays_create(objects, Py_None,
+                                                           is_send, Py_None) :
+                                      NULL;
+
+    if ((arrays != NULL) &&
+        ((ucx_py_arrays_read_tensors(arrays, type, describe, 1) !=
+          PyTuple_Size(objects)) ||
+         (arrays->gpu < 0))) {
+        Py_DECREF(&arrays->base);
+        arrays = NULL;
+    }
+    Py_XDECREF(objects);
+    return arrays;
+}
+
+static PyObject *ucx_py_peer_post_tensors(PyObject *self, PyObject *args)
+{
+    PyObject *value, *describe, *get_stream, *mark_written, *result;
+    ucp_ext_list_params_t params = {.num_streams = 1};
+    PyObject *request            = NULL;
+    ucx_py_arrays_t *arrays;
+    PyTypeObject *type;
+    Py_ssize_t length;
+    CUstream stream;
+    int is_send;
+
+    if (!PyArg_ParseTuple(args, "OpKy#O&(O!OOO)", &value, &is_send, &params.tag,
+                          &params.header, &length, ucx_py_to_request,
+                          &params.probe, &PyType_Type, &type, &describe,
+                          &get_stream, &mark_written)) {
+        return NULL;
+    }
+
+    arrays = ucx_py_peer_read_tensors(value, is_send, type, describe);
+    if (arrays == NULL) {
+        if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
+            return NULL;
+        }
+        PyErr_Clear();
+        Py_RETURN_NONE;
+    }
+
+    result = PyObject_CallFunction(get_stream, "i", arrays->gpu);
+    if ((result != NULL) && ucx_py_to_pointer(result, &stream)) {
+        params.streams = &stream;
+        request        = ucx_py_peer_start(self, arrays, &params, length);
+    }
+    Py_XDECREF(result);
+
+    if ((request != NULL) && !is_send) {
+        result = PyObject_CallFunctionObjArgs(mark_written, arrays->objects,
+                                              NULL);
+        if (result == NULL) {
+            Py_CLEAR(request);
+        }
+        Py_XDECREF(result);
+    }
+    Py_DECREF(&arrays->base);
     return request;
 }
 
@@ -135,6 +213,7 @@ static PyMethodDef ucx_py_peer_methods[] = {
         {"close", ucx_py_peer_close, METH_O, NULL},
         {"new_arrays", ucx_py_arrays_new, METH_VARARGS, NULL},
         {"post", ucx_py_peer_post, METH_VARARGS, NULL},
+        {"post_tensors", ucx_py_peer_post_tensors, METH_VARARGS, NULL},
         {"probe", ucx_py_peer_probe, METH_O, NULL},
         {"reject", ucx_py_peer_reject, METH_VARARGS, NULL},
         {NULL},

@@ -7,10 +7,15 @@
 
 /* clang-format off */
 #define UCX_PY_TENSOR_NAMES(_each) \
-    _each(data_ptr) _each(dtype) _each(is_conj) _each(is_cpu) \
+    _each(_cdata) _each(data_ptr) _each(dtype) _each(is_conj) _each(is_cpu) \
     _each(is_cuda) _each(is_neg) _each(is_nested) _each(layout) \
     _each(nbytes) _each(shape) _each(stride) _each(untyped_storage)
 /* clang-format on */
+
+/* How many tensors ahead each step of a prefetch is */
+#define UCX_PY_PREFETCH_STEP 3
+
+#define UCX_PY_CACHE_LINE 64
 
 #define UCX_PY_DECLARE_NAME(_name) static PyObject *ucx_py_name_##_name;
 #define UCX_PY_INTERN_NAME(_name) \
@@ -165,6 +170,7 @@ static int ucx_py_tensor_exchange(ucx_py_view_t *view, PyObject *tensor,
 
     view->address   = (char *)described.data + described.byte_offset;
     view->is_on_gpu = (described.device.device_type == kDLCUDA);
+    view->gpu       = view->is_on_gpu ? described.device.device_id : -1;
     ucx_py_view_set_strides(view, described.strides, view->item_size);
     return 1;
 }
@@ -212,6 +218,7 @@ int ucx_py_tensor_read(ucx_py_view_t *view, PyObject *tensor,
 
     view->dtype     = Py_NewRef(kind->dtype_name);
     view->item_size = kind->item_size;
+    view->gpu       = -1;
     return ((ucx_py_tensor_exchange(view, tensor, kind->exchange) ||
              ucx_py_tensor_ask(view, tensor)) &&
             ucx_py_expect(UCX_PY_CALL(tensor, is_neg), 0, is_lazy) &&
@@ -219,4 +226,60 @@ int ucx_py_tensor_read(ucx_py_view_t *view, PyObject *tensor,
              ucx_py_expect(UCX_PY_CALL(tensor, is_conj), 0, is_lazy))) ?
                    ucx_py_tensor_keep_storage(view, tensor) :
                    -1;
+}
+
+/* A tensor's first member points to its TensorImpl. That has a table of methods
+ * and its reference counts, and then points to its StorageImpl. */
+static char *ucx_py_tensor_impl(PyObject *tensor)
+{
+    return *(char **)(tensor + 1);
+}
+
+static char *ucx_py_storage_impl(const char *tensor_impl)
+{
+    return ((char *const *)tensor_impl)[2];
+}
+
+int ucx_py_tensor_can_prefetch(PyObject *tensor, PyObject *storage)
+{
+    char *impl, *storage_impl;
+
+    if (!ucx_py_take_pointer(UCX_PY_GET(tensor, _cdata), &impl) ||
+        !ucx_py_take_pointer(UCX_PY_GET(storage, _cdata), &storage_impl)) {
+        PyErr_Clear();
+        return 0;
+    }
+    return (impl != NULL) && (impl == ucx_py_tensor_impl(tensor)) &&
+           (storage_impl == ucx_py_storage_impl(impl));
+}
+
+static void ucx_py_prefetch(const char *address, size_t num_lines)
+{
+    for (size_t i = 0; i < num_lines; ++i) {
+        __builtin_prefetch(address + (i * UCX_PY_CACHE_LINE));
+    }
+}
+
+/* Each step follows a pointer that the one before has fetched */
+void ucx_py_tensor_prefetch(PyObject *tuple, Py_ssize_t index,
+                            PyTypeObject *type)
+{
+    PyObject *ahead[3];
+
+    for (int i = 0; i < 3; ++i) {
+        index += UCX_PY_PREFETCH_STEP;
+        if (index >= PyTuple_Size(tuple)) {
+            return;
+        }
+        ahead[i] = PyTuple_GetItem(tuple, index);
+    }
+
+    ucx_py_prefetch((char *)ahead[2], 1);
+    if (PyObject_TypeCheck(ahead[1], type)) {
+        ucx_py_prefetch(ucx_py_tensor_impl(ahead[1]), 4);
+    }
+    if (PyObject_TypeCheck(ahead[0], type) &&
+        (ucx_py_tensor_impl(ahead[0]) != NULL)) {
+        ucx_py_prefetch(ucx_py_storage_impl(ucx_py_tensor_impl(ahead[0])), 2);
+    }
 }

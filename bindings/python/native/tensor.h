@@ -31,4 +31,13 @@ int ucx_py_tensor_init(void);
 int ucx_py_tensor_read(ucx_py_view_t *view, PyObject *tensor,
                        ucx_py_tensor_kind_t *kind);
 
+/* Most of a long list's time goes to cache misses, unless what a tensor points
+ * to is fetched ahead. This tells whether PyTorch's private layout allows that.
+ */
+int ucx_py_tensor_can_prefetch(PyObject *tensor, PyObject *storage);
+
+/* For the tensors of this class that soon follow the one at `index` */
+void ucx_py_tensor_prefetch(PyObject *tuple, Py_ssize_t index,
+                            PyTypeObject *type);
+
 #endif

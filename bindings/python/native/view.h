@@ -16,6 +16,7 @@ typedef struct {
     Py_ssize_t item_size;
     Py_ssize_t size; /* In bytes */
     int is_on_gpu;
+    int gpu; /* Of a tensor, if its GPU is known. Otherwise -1. */
     int is_read_only;
     PyObject *dtype; /* Its name. A reference of the view's own, or NULL. */
     PyObject *owner; /* Likewise, of what keeps the memory in place */

@@ -63,6 +63,22 @@ class Peer:
     ) -> Request:
         """Only a send takes the header, and only a receive the probe."""
 
+    def post_tensors(
+        self,
+        value: object,
+        is_send: bool,
+        tag: int,
+        header: bytes,
+        probe: Request | None,
+        torch: tuple[type, Any, Callable[[int], int] | None, Callable[[Any], None]],
+        /,
+    ) -> Request | None:
+        """Post a fit GPU tensor or a flat list of them, or else return None.
+
+        `torch` has the arguments of add_tensors(), the call that gives a GPU's current
+        stream, and the one that tells autograd of a write.
+        """
+
     def probe(self, tag: int, /) -> Request: ...
     def reject(self, probe: Request, reason: bytes, /) -> None: ...
 

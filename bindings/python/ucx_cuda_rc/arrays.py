@@ -49,6 +49,28 @@ def _describe_tensors(kind: Any, dtype: Any) -> tuple[type, Any, str, int, bool,
     return kind, dtype, name, dtype.itemsize, dtype.is_complex, exchange
 
 
+@functools.cache
+def _torch_calls(torch: Any) -> Any:
+    # current_stream() would take a tenth of a whole transfer.
+    get_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    mark_written = torch.autograd.graph.increment_version
+    return torch.Tensor, _describe_tensors, get_stream, mark_written
+
+
+def post_tensors(
+    peer: _native.Peer,
+    value: Any,
+    is_send: bool,
+    tag: int,
+    header: bytes = b"",
+    probe: _native.Request | None = None,
+) -> _native.Request | None:
+    """Start a transfer of GPU tensors alone, in C. Any other needs a Transfer."""
+    if (torch := sys.modules.get("torch")) is None:
+        return None
+    return peer.post_tensors(value, is_send, tag, header, probe, _torch_calls(torch))
+
+
 class Transfer:
     """A send or a receive, from its arrays to its request."""
 
@@ -100,8 +122,7 @@ class Transfer:
 
         for tensor in self._tensors if self._num_gpu_tensors else ():
             if (gpu := tensor.get_device()) >= 0:
-                # current_stream() takes a tenth of a whole transfer.
-                self._streams.add(self._torch._C._cuda_getCurrentRawStream(gpu))
+                self._streams.add(_torch_calls(self._torch)[2](gpu))
                 break
         if (
             self._num_gpu_tensors < len(self._tensors)

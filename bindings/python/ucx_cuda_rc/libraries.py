@@ -33,6 +33,11 @@ if TYPE_CHECKING:
 _TYPESTR = re.compile(r"[<>|][biufcmMSUV]\d+(\[\w+\])?")
 
 
+@functools.cache
+def _module(name: str) -> Any:
+    return importlib.import_module(name)
+
+
 def _dtype_tree(dtype: Any) -> Any:
     if dtype.isbuiltin == dtypes.USER_DEFINED:
         return dtype.name
@@ -68,12 +73,12 @@ def _is_plain(descr: Any) -> bool:
 
 
 def _numpy_dtype(tree: Any, description: Description) -> Any:
-    numpy: Any = importlib.import_module("numpy")
+    numpy = _module("numpy")
     try:
         if _is_plain(descr := nesting.build(tree, iter(()))):
             dtype = numpy.lib.format.descr_to_dtype(descr)
         else:
-            scalar = vars(importlib.import_module("ml_dtypes"))[descr]
+            scalar = vars(_module("ml_dtypes"))[descr]
             dtype = numpy.dtype(scalar if issubclass(scalar, numpy.generic) else "none")
     except (ImportError, KeyError, TypeError) as error:
         raise ValueError(f"NumPy and ml_dtypes have no dtype {tree!r:.99}") from error
@@ -94,8 +99,8 @@ def _torch_stream(gpu: int) -> Any:
 
 @functools.cache
 def _cupy_stream(gpu: int) -> Any:
-    with sys.modules["cupy"].cuda.Device(gpu):
-        return sys.modules["cupy"].cuda.Stream(non_blocking=True)
+    """Make one on the current GPU, which is that one."""
+    return sys.modules["cupy"].cuda.Stream(non_blocking=True)
 
 
 class _Loan:
@@ -122,7 +127,7 @@ class Allocation(contextlib.ExitStack):
 
     def __init__(self, gpu: int, context: int | None) -> None:
         super().__init__()
-        self._gpu, self._context = gpu, context
+        self._gpu, self._context = (gpu, context) if context else driver.current_gpu()
         self._libraries: set[str] = set()
 
     def make(self, kind: Any, description: Description) -> Made:
@@ -142,27 +147,29 @@ class Allocation(contextlib.ExitStack):
                 return self._jax(_numpy_dtype(tree, description), description)
         raise ValueError("an array is of no known library")
 
-    def _use(self, library: str, switches: Callable[[], list[Any]]) -> None:
-        if library not in self._libraries:
-            self._libraries.add(library)
-            self.enter_context(driver.relaxed_capture())
-            if self._context and self._context != driver.current_context():
-                # Otherwise a library would go back to GPU 0, and start a context there.
-                self.enter_context(driver.entered(self._context))
-            for switch in switches():
-                self.enter_context(switch)
+    def _enter(self, library: str) -> bool:
+        """Prepare for the GPU, and tell whether this is the library's first array there."""
+        if library in self._libraries:
+            return False
+        self._libraries.add(library)
+        self.enter_context(driver.relaxed_capture())
+        if self._context and self._context != driver.current_context():
+            # Otherwise a library would go back to GPU 0, and start a context there.
+            self.enter_context(driver.entered(self._context))
+        return True
 
     def _torch(self, description: Description) -> Made:
-        torch: Any = importlib.import_module("torch")
+        torch = _module("torch")
         name, shape, strides, _, is_on_gpu = description
         if not isinstance(dtype := vars(torch).get(name), torch.dtype):
             raise ValueError(f"PyTorch has no dtype {name}")
         _check_size(dtype.itemsize, description)
 
-        gpu, device = self._gpu, torch.device("cpu")
-        if is_on_gpu:
-            device = torch.device("cuda", gpu)
-            self._use("torch", lambda: [torch.cuda.stream(_torch_stream(gpu))])
+        gpu = self._gpu
+        device = torch.device("cuda", gpu) if is_on_gpu else "cpu"
+        if is_on_gpu and self._enter("torch"):
+            self.callback(torch.cuda.set_stream, torch.cuda.current_stream(gpu))
+            torch.cuda.set_stream(_torch_stream(gpu))
         if strides is None:
             tensor = torch.empty(shape, dtype=dtype, device=device)
         else:
@@ -182,9 +189,10 @@ class Allocation(contextlib.ExitStack):
         return numpy.ndarray(description[1], dtype, strides=description[2])
 
     def _cupy(self, dtype: Any, description: Description) -> Made:
-        cupy: Any = importlib.import_module("cupy")
+        cupy = _module("cupy")
         (_, shape, strides, size, _), gpu = description, self._gpu
-        self._use("cupy", lambda: [cupy.cuda.Device(gpu), _cupy_stream(gpu)])
+        if self._enter("cupy"):
+            self.enter_context(_cupy_stream(gpu))
         if size == 0:
             array = cupy.empty(shape, dtype)
             return array, lambda: array
@@ -200,7 +208,7 @@ class Allocation(contextlib.ExitStack):
         return array, deliver
 
     def _jax(self, dtype: Any, description: Description) -> Made:
-        jax: Any = importlib.import_module("jax")
+        jax = _module("jax")
         _, shape, _, size, is_on_gpu = description
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
             raise ValueError(f"JAX has no {dtype} without jax_enable_x64")

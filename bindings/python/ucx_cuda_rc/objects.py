@@ -19,7 +19,7 @@ from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING, Any
 
 from ucx_cuda_rc import driver, libraries, nesting
-from ucx_cuda_rc.arrays import Transfer
+from ucx_cuda_rc.arrays import Transfer, post_tensors
 from ucx_cuda_rc.request import Eventfd
 
 if TYPE_CHECKING:
@@ -34,9 +34,10 @@ def send(peer: _native.Peer, value: Any, tag: int, stream: Any) -> _native.Reque
     tree = walk.tree(value)
     kinds = list(map(libraries.kind_of, walk.arrays, walk.names))
     header = walk.text([tree, kinds])
-    return Transfer(peer, tuple(walk.arrays), tuple(walk.names), True, stream).post(
-        tag, header
-    )
+    arrays = tuple(walk.arrays)
+    if stream is None and (request := post_tensors(peer, arrays, True, tag, header)):
+        return request
+    return Transfer(peer, arrays, tuple(walk.names), True, stream).post(tag, header)
 
 
 def _parse(header: bytes, count: int) -> tuple[Any, list[Any]]:
@@ -117,8 +118,11 @@ class Receive:
         with libraries.Allocation(*self._gpu) as allocation:
             made = list(map(allocation.make, kinds, descriptions))
             arrays = tuple(array for array, _ in made)
-            transfer = Transfer(self._peer, arrays, None, False, None)
-            self._request = transfer.post(0, probe=self._probe)
+            self._request = post_tensors(
+                self._peer, arrays, False, 0, probe=self._probe
+            ) or Transfer(self._peer, arrays, None, False, None).post(
+                0, b"", self._probe
+            )
         self._deliveries = [deliver for _, deliver in made]
 
     def _end_probing(self) -> None:

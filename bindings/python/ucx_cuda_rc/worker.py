@@ -16,7 +16,7 @@ import weakref
 from typing import TYPE_CHECKING, Any, Self
 
 from ucx_cuda_rc import nesting, objects
-from ucx_cuda_rc.arrays import Transfer
+from ucx_cuda_rc.arrays import Transfer, post_tensors
 from ucx_cuda_rc.loading import finder
 from ucx_cuda_rc.request import Request
 
@@ -56,8 +56,10 @@ class Peer:
         self._handle, self._allocator = handle, allocator
 
     def _post(self, value: Any, tag: int, stream: Any, is_send: bool) -> Request:
-        tag, (arrays, names) = _checked(tag), nesting.flatten(value)
-        handle = Transfer(self._handle, arrays, names, is_send, stream).post(tag)
+        peer, tag = self._handle, _checked(tag)
+        handle = post_tensors(peer, value, is_send, tag) if stream is None else None
+        if handle is None:
+            handle = Transfer(peer, *nesting.flatten(value), is_send, stream).post(tag)
         return Request(self._handle, handle, is_send, tag)
 
     def send(self, arrays: Any, tag: int = 0, stream: Any = None) -> Request:

@@ -159,3 +159,14 @@ def test_an_object_neither_waits_for_a_busy_stream_nor_harms_its_work(
     gate.open()
     torch.cuda.synchronize()
     assert all((each == index).all() for index, each in enumerate(sums))
+
+
+@pytest.mark.parametrize("library", [torch, cupy], ids=["torch", "cupy"])
+def test_an_object_arrives_on_the_gpu_while_nobody_waits(peers, library):
+    sent = torch.arange(6, device="cuda") if library is torch else cupy.arange(6)
+    before = torch.cuda.current_stream(), cupy.cuda.get_current_stream()
+    receive = peers[1].recv_object()
+    peers[0].send_object([sent, sent]).wait(LONG)
+    assert [each.tolist() for each in receive.wait(LONG)] == [sent.tolist()] * 2
+    assert across(peers, sent).device == sent.device
+    assert before == (torch.cuda.current_stream(), cupy.cuda.get_current_stream())
