@@ -5,8 +5,11 @@
 
 import asyncio
 import collections
+import contextlib
+import gc
 import json
 import sys
+import weakref
 from concurrent.futures import CancelledError
 from random import Random
 
@@ -173,6 +176,23 @@ def test_a_close_ends_a_receive_that_nobody_waits_for(peers):
     peers[0].close("enough")
     eventually(request.done)
     both_raise([request], "enough", ConnectionError)
+
+
+def test_a_failed_receive_keeps_none_of_its_callers_arrays(peers):
+    def fail():
+        array, request = Array(8), peers[1].recv_object(0)
+        with contextlib.suppress(ValueError):
+            request.wait(LONG)
+        return weakref.ref(array)
+
+    # The send is there first, so this thread meets the error.
+    peers[0].send([])
+    wait_all(peers[0].send([], 1), peers[1].recv([], 1))
+    gc.disable()
+    try:
+        assert fail()() is None
+    finally:
+        gc.enable()
 
 
 def test_a_program_may_exit_under_a_receive(start):

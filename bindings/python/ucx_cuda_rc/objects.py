@@ -142,8 +142,9 @@ class Receive:
                 self._probe.result()
                 self._receive()
             except Exception as error:  # noqa: BLE001 - result() raises it.
-                # Without the traceback, which would keep the callers' arrays
-                self._error = copy.copy(error)
+                # A traceback would keep the callers' arrays, in a cycle through this.
+                error.__cause__ = error.__context__ = None
+                self._error = error.with_traceback(None)
                 reason = f"the receiver cannot take the object: {error}"
                 with contextlib.suppress(ConnectionError):
                     self._peer.reject(
