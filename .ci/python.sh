@@ -72,7 +72,7 @@ test_python()
     export PATH=$venv/bin:$PATH
     pytest --quiet test/bench test/python/{integration,test_plugin.py}
     PYTHONPATH=$venv/dask-$newest_dask pytest --quiet test/python/integration/test_comm.py
-    PYTHONPATH=$venv/ucx-$oldest_ucx pytest --quiet test/python/test_{worker,process_state}.py
+    PYTHONPATH=$venv/ucx-$oldest_ucx pytest --quiet test/python/test_{worker,process_state,random_values}.py
     PYTHONPATH=$venv/from-git pytest --quiet test/python/test_waiter.py
     PYTHONPATH=$venv/from-git python -m ucx_cuda_rc perftest --check
 )

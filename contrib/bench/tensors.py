@@ -141,7 +141,7 @@ def fresh(side: Side) -> None:
         return elapsed * 1e3
 
     ours, baseline = (
-        statistics.median(lap_ms(move) for _ in range(15))
+        statistics.median(lap_ms(move) for _ in range(7))
         for move in (side.move, by_ipc)
     )
     side.report("256 MiB, newly allocated", baseline, ours)
