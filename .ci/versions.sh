@@ -46,7 +46,9 @@ with_ucx_of_nixl()
 
     # NIXL's libraries find their modules only under their own names.
     mkdir -p "$wheel"/{bin,lib}
-    ln -sf "$other_ucx/conda-1.22/bin/ucx_perftest" "$wheel/bin"
+
+    # A copy, so that its run path leads to these libraries
+    cp --remove-destination "$other_ucx/conda-1.22/bin/ucx_perftest" "$wheel/bin"
     for library in "$wheel"/*.libs/libuc[mpst]-*; do
         ln -sf "$library" "$wheel/lib/$(basename "${library%-*}").so.0"
     done
