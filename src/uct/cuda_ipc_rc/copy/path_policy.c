@@ -110,6 +110,11 @@ static void uct_cuda_rc_path_policy_end_probe(uct_cuda_rc_path_policy_t *policy)
     policy->slow_kernels += (policy->slow_kernels <
                              UCT_CUDA_RC_MAX_SLOW_KERNELS);
     policy->budget = policy->saving << policy->slow_kernels;
+
+    /* Two processes with equal budgets would go on probing in turn, and each
+     * would always find the GPU with the other. The clock's low bits vary it.
+     */
+    policy->budget -= (policy->budget * (policy->probe.busy_at % 251)) / 512;
 }
 
 /* The detour's time beyond that of a kernel launch, or UINT64_MAX if the detour
