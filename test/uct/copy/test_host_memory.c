@@ -14,7 +14,7 @@
 #include <string.h>
 
 #define MIB       ((size_t)1 << 20)
-#define LONG      ((9 * MIB) + 5)
+#define LONG      ((17 * MIB) + 5)
 #define PAGE      32768
 #define NUM_PAGES 100
 

@@ -12,7 +12,7 @@
 
 #include "ring.h"
 
-#define UCT_CUDA_RC_SLICE_SIZE (2 * UCS_MBYTE)
+#define UCT_CUDA_RC_SLICE_SIZE (8 * UCS_MBYTE)
 
 /* Cuts the next memcpy off the front of `rest`. The slice is the whole copy,
  * unless a side is pageable. */
