@@ -180,25 +180,34 @@ def worker() -> Rows:
     yield from _gains(measure)
 
 
+def handover() -> Rows:
+    """Hand over each kind of memory, and objects."""
+    yield ["Baseline → `Worker`, µs", "Taking turns", "Under MPS"]
+    yield from _gains(lambda: cells_of(output_of(*_python("bench/handover.py")))[1:])
+
+
 def torch() -> Rows:
-    """Run collectives on two ranks."""
+    """Train and reduce on four ranks."""
     torchrun = sys.executable, "-m", "torch.distributed.run", "--standalone"
     run = functools.partial(
-        output_of, *torchrun, "--local-addr=127.0.0.1", "--nproc-per-node=2"
+        output_of, *torchrun, "--local-addr=127.0.0.1", "--nproc-per-node=4"
     )
 
     def measure() -> list[list[str]]:
-        nccl, ours = (
-            cells_of(run("contrib/bench/collectives.py", "--backend", backend))[1:]
-            for backend in ("nccl", "ucxrc")
-        )
-        return [[*theirs, row[1]] for theirs, row in zip(nccl, ours, strict=True)]
+        return [
+            [title.format(name), *times]
+            for program, title in (
+                ("training_steps", "A step of {}, ms"),
+                ("collectives", "{}, µs"),
+            )
+            for name, *times in cells_of(run(f"contrib/bench/{program}.py"))[1:]
+        ]
 
-    yield ["NCCL → `ucxrc`, µs", "Taking turns", "Under MPS"]
+    yield ["NCCL → `ucxrc`", "Taking turns", "Under MPS"]
     yield from _gains(measure)
 
 
 PARTS = {
     part.__name__: part
-    for part in (vllm, nixl, ucxx, mpi, dask, worker, torch, headline, errors)
+    for part in (vllm, nixl, ucxx, mpi, dask, worker, handover, torch, headline, errors)
 }
