@@ -61,7 +61,7 @@ static PyObject *ucx_py_group_new(PyTypeObject *type, PyObject *args,
     }
 
     params.size    = PyList_Size(list);
-    params.members = members = PyMem_New(ucp_ext_coll_member_t, params.size);
+    params.members = members = PyMem_Calloc(params.size, sizeof(*members));
     if (members == NULL) {
         return PyErr_NoMemory();
     }

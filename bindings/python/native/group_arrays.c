@@ -9,7 +9,7 @@
 
 static int ucx_py_group_arrays_append(ucx_py_group_arrays_t *arrays,
                                       const ucx_py_view_t *view,
-                                      const int64_t *shape, unsigned ndim,
+                                      const int64_t *shape, size_t ndim,
                                       size_t offset, size_t length)
 {
     ucp_ext_coll_array_t *items = arrays->items;
@@ -79,8 +79,9 @@ static int ucx_py_group_arrays_read(ucx_py_group_arrays_t *arrays,
 {
     PyObject *tensor = part, *shape = NULL, *cut;
 
-    if ((PyTuple_Check(part) && !PyArg_ParseTuple(part, "OO!O", &tensor,
-                                                  &PyTuple_Type, &shape, &cut)) ||
+    if ((PyTuple_Check(part) &&
+         !PyArg_ParseTuple(part, "OO!O", &tensor, &PyTuple_Type, &shape,
+                           &cut)) ||
         (ucx_py_tensor_read(view, tensor, &arrays->kind) < 0) ||
         (PyList_Append(arrays->owners, view->owner) < 0) ||
         (PyList_Append(arrays->owners, view->dtype) < 0)) {
@@ -90,9 +91,10 @@ static int ucx_py_group_arrays_read(ucx_py_group_arrays_t *arrays,
         return ucx_py_view_refuse("is not contiguous");
     }
 
-    return (shape != NULL) ? ucx_py_group_arrays_cut(arrays, view, shape, cut) :
-                             ucx_py_group_arrays_append(arrays, view, view->shape,
-                                                        view->ndim, 0, view->size);
+    return (shape != NULL) ?
+                   ucx_py_group_arrays_cut(arrays, view, shape, cut) :
+                   ucx_py_group_arrays_append(arrays, view, view->shape,
+                                              view->ndim, 0, view->size);
 }
 
 /* A reader's text lacks its subject */
@@ -118,7 +120,8 @@ int ucx_py_group_arrays_add(ucx_py_group_arrays_t *arrays, PyObject *parts)
     for (Py_ssize_t i = 0; (result == 0) && (i < PyList_Size(parts)); ++i) {
         view.dtype = view.owner = NULL;
         view.has_strides        = 0;
-        result = ucx_py_group_arrays_read(arrays, PyList_GetItem(parts, i), &view);
+        result = ucx_py_group_arrays_read(arrays, PyList_GetItem(parts, i),
+                                          &view);
         Py_XDECREF(view.dtype);
         Py_XDECREF(view.owner);
     }

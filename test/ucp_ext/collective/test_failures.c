@@ -244,6 +244,7 @@ static void give_up_on_a_kernel(void)
     }
 
     request = job_start(job.group, params);
+    CU_CHECK(cuStreamSynchronize(job.stream));
     job_barrier();
     for (int turn = 0; turn < 2; ++turn) {
         UCS_EXPECT(ucp_ext_coll_request_wait(request, 5 * EXT_GRACE_MS / 1e3),

@@ -280,13 +280,13 @@ static void arrive_in_turn(void)
         CU_CHECK(cuMemcpyAsync((CUdeviceptr)array.buffer,
                                (CUdeviceptr)fresh.buffer, array.length,
                                slow.stream));
+        params.stream = slow.stream;
+        request       = job_start(job.group, params);
         if (job.rank != late) {
             test_gate_open(&slow.gate);
             CU_CHECK(cuStreamSynchronize(slow.stream));
         }
 
-        params.stream = slow.stream;
-        request       = job_start(job.group, params);
         job_barrier();
         UCS_EXPECT(ucp_ext_coll_request_wait(request, EXT_GRACE_MS / 1e3),
                    UCS_INPROGRESS);
