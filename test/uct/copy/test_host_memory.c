@@ -36,7 +36,7 @@ static void alloc_host(host_kind_t kind)
         return;
     }
 
-    host = aligned_alloc(MIB, 10 * MIB);
+    host = aligned_alloc(MIB, ((LONG / MIB) + 1) * MIB);
     if (kind != PAGEABLE) {
         CU_CHECK(cuMemHostRegister(
                 host + ((kind == PINNED_IN_ITS_MIDDLE) * MIB), 3 * MIB, 0));
