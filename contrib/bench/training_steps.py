@@ -90,7 +90,12 @@ def time_step(
     with torch.device(options.device):
         layers = nn.Sequential(*(Layer(options.width) for _ in range(LAYERS)))
         inputs = torch.randn(BATCH, options.width // 2, options.width).bfloat16()
-    model = WAYS[way](layers.bfloat16(), DeviceMesh.from_group(group, options.device))
+
+    # DTensor caches by a mesh's ranks and names, and would reuse the other's group.
+    mesh = DeviceMesh.from_group(
+        group, options.device, mesh_dim_names=(group.group_name,)
+    )
+    model = WAYS[way](layers.bfloat16(), mesh)
     if WAYS[way] is not tensor_parallel:
         inputs = inputs.chunk(group.size())[group.rank()]
 
