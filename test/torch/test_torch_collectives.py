@@ -405,14 +405,30 @@ def test_follows_the_current_stream(job, gpu, queued):
 
 
 @both_modes
-def test_a_pinned_tensor_follows_the_current_stream(job, gpu, queued):
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_pinned_tensor_follows_the_current_stream(job, gpu, queued, step):
     ones, tensor = torch.ones(9, device=gpu), torch.zeros(9, pin_memory=True)
     ones.sum().item()
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(100_000_000)
         tensor.copy_(ones, non_blocking=True)
-        call(dist.all_reduce, queued, tensor)
-    same(tensor, ones * job.size)
+        call(dist.all_reduce, queued, tensor[::step])
+    same(tensor[::step], ones[::step] * job.size)
+
+
+def test_a_callbacks_kernels_keep_a_result_from_the_allocator(job, gpu):
+    total = torch.zeros(2**20, device=gpu)
+
+    def read_late(future):
+        torch.cuda._sleep(100_000_000)
+        total.copy_(future.value()[0])
+
+    work = dist.all_reduce(torch.ones_like(total), async_op=True)
+    done = work.get_future().then(read_late)
+    del work
+    torch.full_like(total, -1)
+    done.wait()
+    same(total, torch.full_like(total, job.size))
 
 
 @both_modes

@@ -38,21 +38,22 @@ class Future(torch.futures.Future[Any]):
         """Make whoever waits for it raise the error's text."""
         self.set_exception(_FutureError(str(error)))
 
-    def _settle(self) -> None:
+    def _settle(self) -> Any:
         try:
-            self.wait()
+            return self.wait()
         except RuntimeError:
             # The callback gets the error from the future.
-            return
+            return None
 
     def then(self, callback: Callable[[Any], Any]) -> Any:
-        self._settle()
+        value = self._settle()
         if self._gpu is None:
             return super().then(callback)
 
-        # A future that knows its GPU orders the kernels of its callbacks.
+        # A future that knows its GPU orders the kernels of its callbacks, and keeps the
+        # allocator from reusing its value's tensors before those kernels have run.
         ordering = torch.futures.Future[Any](devices=[torch.device("cuda", self._gpu)])
-        ordering.set_result(None)
+        ordering.set_result(value)
         return ordering.then(lambda _: callback(self))
 
     def add_done_callback(self, callback: Callable[[Any], None]) -> None:

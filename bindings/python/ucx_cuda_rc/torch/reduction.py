@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.distributed import ReduceOp
 
+from ucx_cuda_rc.torch.tensors import readable
+
 # In the order of ucp_ext_coll_op_t
 _NAMES = "SUM", "AVG", "PRODUCT", "MIN", "MAX", "BAND", "BOR", "BXOR"
 _KINDS: Any = ReduceOp.RedOpType.__members__
@@ -32,7 +34,7 @@ def read(opts: Any) -> tuple[int, Tensor | float | None]:
 
 def scaled(tensor: Tensor, factor: Tensor | float) -> Tensor:
     """Return what this rank puts into a PREMUL_SUM."""
-    wide = tensor.data
+    wide = readable(tensor)
     if tensor.is_floating_point():
         wide = wide if tensor.dtype == torch.float64 else wide.float()
     elif not tensor.is_complex():

@@ -61,10 +61,17 @@ def travels(tensor: Tensor) -> bool:
     return tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
 
 
+def readable(tensor: Tensor) -> Tensor:
+    """Return its data, once the current stream cannot write it under the CPU."""
+    if tensor.is_cpu and torch.cuda.is_initialized() and tensor.is_pinned():
+        torch.cuda.current_stream().synchronize()
+    return tensor.data
+
+
 def dense(tensor: Tensor) -> Tensor:
     """Return a copy that travels."""
     return torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device).copy_(
-        tensor.data
+        readable(tensor)
     )
 
 
