@@ -17,6 +17,8 @@ runs       = $(addsuffix .run,$(fuzzers))
 parser_dir = $(top_srcdir)/src/uct/cuda_ipc_rc
 list_dir   = $(top_srcdir)/src/ucp_ext/list
 
+list_kernel = $(top_builddir)/src/ucp_ext/list/strides_kernel.fatbin.h
+
 # A little more than the longest valid input, and that from the first run.
 fuzz_address_length = 64
 fuzz_channel_length = 1100
@@ -42,7 +44,10 @@ fuzz_list_address: $(list_dir)/address.c
 fuzz_list_manifest fuzz_list_message: $(list_dir)/*.h $(list_dir)/../base/log.c \
 	$(top_srcdir)/src/common/asan.c $(patsubst %,$(list_dir)/%.c,access address \
 	arrays buffer calls copier data format listener manifest match message path \
-	peer progress protocol queue request route staging strides)
+	peer progress protocol queue request route staging strides) $(list_kernel)
+
+$(list_kernel):
+	$(MAKE) -C $(top_builddir)/src/ucp_ext list/$(@F)
 
 # They move host arrays and name no stream, so they call neither CUDA nor a waiter.
 # UCS's lists compute their offsets from a null pointer.

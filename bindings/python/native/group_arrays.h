@@ -15,7 +15,8 @@
 /* It starts as zeros, but for `owners` and the kind's `describe` */
 typedef struct {
     ucx_py_tensor_kind_t kind;
-    PyObject *owners; /* A list, which gets the storages and the dtypes' names */
+    PyObject
+            *owners; /* A list, which gets the storages and the dtypes' names */
     ucp_ext_coll_array_t *items;
     size_t count;
     size_t capacity;
