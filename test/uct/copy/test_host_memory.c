@@ -13,10 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MIB       ((size_t)1 << 20)
-#define LONG      ((17 * MIB) + 5)
-#define PAGE      32768
-#define NUM_PAGES 100
+#define MIB          ((size_t)1 << 20)
+#define LONG         ((9 * MIB) + 5)
+#define THREE_SLICES ((17 * MIB) + 5)
+#define PAGE         32768
+#define NUM_PAGES    100
 
 typedef enum {
     PAGEABLE,
@@ -36,7 +37,7 @@ static void alloc_host(host_kind_t kind)
         return;
     }
 
-    host = aligned_alloc(MIB, ((LONG / MIB) + 1) * MIB);
+    host = aligned_alloc(MIB, 18 * MIB);
     if (kind != PAGEABLE) {
         CU_CHECK(cuMemHostRegister(
                 host + ((kind == PINNED_IN_ITS_MIDDLE) * MIB), 3 * MIB, 0));
@@ -227,16 +228,16 @@ END_TEST
 START_TEST(a_pageable_copy_takes_a_slice_in_each_call)
 {
     const bool is_freed      = _i;
-    const rc_remote_t remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_VMM, LONG,
-                                              4);
+    const rc_remote_t remote = rc_owner_alloc(&rc.owner, TEST_ALLOC_VMM,
+                                              THREE_SLICES, 4);
     uct_rkey_bundle_t rkey   = rc_unpack(&remote);
     rc_completion_t comp;
 
     alloc_host(PAGEABLE);
     rc_completion_init(&comp, 1);
-    UCS_EXPECT(
-            rc_get(rc.ep, (uintptr_t)host, LONG, remote.address, &rkey, &comp),
-            UCS_INPROGRESS);
+    UCS_EXPECT(rc_get(rc.ep, (uintptr_t)host, THREE_SLICES, remote.address,
+                      &rkey, &comp),
+               UCS_INPROGRESS);
     ck_assert_uint_eq(test_rc_counter("memcpy_launches"), 1);
     UCS_EXPECT(rc_put_at(rc.ep, 0, 1, NULL), UCS_ERR_NO_RESOURCE);
     uct_iface_progress(rc.node.iface);
@@ -248,7 +249,7 @@ START_TEST(a_pageable_copy_takes_a_slice_in_each_call)
         UCS_EXPECT(rc_node_wait(&rc.node, &comp), UCS_ERR_INVALID_ADDR);
     } else {
         UCS_CHECK(rc_node_wait(&rc.node, &comp));
-        expect_host(LONG, 4);
+        expect_host(THREE_SLICES, 4);
     }
     rc_release(&rkey);
 }
