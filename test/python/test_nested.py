@@ -143,6 +143,28 @@ def test_two_sides_may_each_wait_for_their_send_first(peers):
     assert [receive.wait(LONG) for receive in receives] == [b"1", b"0"]
 
 
+@pytest.mark.parametrize("awaits_again", [False, True])
+def test_an_object_that_beats_its_cancel_is_delivered_once(peers, awaits_again):
+    async def main():
+        receive = peers[1].recv_object()
+        task = asyncio.ensure_future(receive)
+        await asyncio.sleep(0.01)
+
+        # The loop is blocked meanwhile, as by a training step.
+        peers[0].send_object("first").wait(LONG)
+        assert receive.done(LONG)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+        second = peers[0].send_object("second")
+        assert await (receive if awaits_again else peers[1].recv_object()) == "first"
+        assert await peers[1].recv_object() == "second"
+        await second
+
+    asyncio.run(main())
+
+
 def test_objects_arrive_in_order_whichever_is_awaited_first(cuda, peers):
     async def main():
         receives = [peers[1].recv_object(7) for _ in range(20)]

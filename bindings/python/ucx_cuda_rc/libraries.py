@@ -103,23 +103,29 @@ def _cupy_stream(gpu: int) -> Any:
     return sys.modules["cupy"].cuda.Stream(non_blocking=True)
 
 
-class _Loan:
+class Loan:
     """CuPy's memory, kept from our stream's pool until the user's stream is past it."""
 
     _returned: ClassVar[collections.deque[tuple[Any, Any]]] = collections.deque()
 
     def __init__(self, cuda: Any, size: int) -> None:
         self.stream: Any = None
-        with contextlib.suppress(IndexError):
-            for _ in range(len(self._returned)):
-                if not (returned := self._returned.popleft())[0].done:
-                    self._returned.append(returned)
+        self.settle()
         self.memory = cuda.alloc(size)
+
+    @classmethod
+    def settle(cls) -> None:
+        """Give the pool back what the streams are past."""
+        with contextlib.suppress(IndexError):
+            for _ in range(len(cls._returned)):
+                if not (returned := cls._returned.popleft())[0].done:
+                    cls._returned.append(returned)
 
     def __del__(self) -> None:
         if self.stream is not None and not sys.is_finalizing():
             with self.memory.device:
                 self._returned.append((self.stream.record(), self.memory))
+                self.settle()
 
 
 class Allocation(contextlib.ExitStack):
@@ -197,7 +203,7 @@ class Allocation(contextlib.ExitStack):
             array = cupy.empty(shape, dtype)
             return array, lambda: array
 
-        loan = _Loan(cupy.cuda, size)
+        loan = Loan(cupy.cuda, size)
         memory = cupy.cuda.UnownedMemory(loan.memory.ptr, size, loan, gpu)
         array = cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
 

@@ -97,8 +97,15 @@ class Allocator:
 class Receive:
     """A probe and then its receive, which together act as one native request."""
 
-    def __init__(self, peer: _native.Peer, tag: int, allocator: Allocator) -> None:
+    def __init__(
+        self,
+        peer: _native.Peer,
+        tag: int,
+        allocator: Allocator,
+        unclaimed: dict[Receive, int],
+    ) -> None:
         self._peer, self._allocator, self._gpu = peer, allocator, driver.current_gpu()
+        self._tag, self._unclaimed = tag, unclaimed
         self._lock = threading.RLock()
         self._probe = self._request = peer.probe(tag)
         self._is_probing = True
@@ -110,7 +117,12 @@ class Receive:
         if not self._probe.is_done():
             allocator.add(self)
             self._probe.notify(allocator.eventfd)
-        self.advance()
+        try:
+            self.advance()
+        except BaseException:
+            # Nobody gets this request, so leave its send to the next.
+            self.withdraw()
+            raise
 
     def _receive(self) -> None:
         header, descriptions = self._probe.description()
@@ -146,7 +158,8 @@ class Receive:
                 error.__cause__ = error.__context__ = None
                 self._error = error.with_traceback(None)
                 reason = f"the receiver cannot take the object: {error}"
-                with contextlib.suppress(ConnectionError):
+                # An interrupted call may have used the probe already.
+                with contextlib.suppress(ConnectionError, ValueError):
                     self._peer.reject(
                         self._probe, reason.replace("\0", "").encode(errors="replace")
                     )
@@ -186,6 +199,11 @@ class Receive:
         self.withdraw()
         self._request.cancel()
 
+    def pass_on(self) -> None:
+        """Leave an object that came too soon for a cancel to its tag's next receive."""
+        if self.error_class() is None and self._deliveries is not None:
+            self._unclaimed[self] = self._tag
+
     def notify(self, eventfd: Eventfd) -> None:
         """Write to it when this becomes done."""
         self._eventfd = eventfd
@@ -207,6 +225,7 @@ class Receive:
         if self._error:
             raise copy.copy(self._error)
         self._request.result()
+        self._unclaimed.pop(self, None)
         with self._lock:
             if self._deliveries is not None:
                 arrays = [deliver() for deliver in self._deliveries]

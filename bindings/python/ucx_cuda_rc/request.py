@@ -136,6 +136,8 @@ class Request:
             finally:
                 if not self.done():
                     self._peer.close(_UNANSWERED)
+                elif hasattr(self._handle, "pass_on"):
+                    self._handle.pass_on()
             raise
         return self._handle.result()
 

@@ -15,7 +15,7 @@ import time
 import weakref
 from typing import TYPE_CHECKING, Any, Self
 
-from ucx_cuda_rc import nesting, objects
+from ucx_cuda_rc import libraries, nesting, objects
 from ucx_cuda_rc.arrays import Transfer, post_tensors
 from ucx_cuda_rc.loading import finder
 from ucx_cuda_rc.request import Request
@@ -54,6 +54,8 @@ class Peer:
 
     def __init__(self, handle: _native.Peer, allocator: objects.Allocator) -> None:
         self._handle, self._allocator = handle, allocator
+        # Objects whose tasks were cancelled too late, with their tags
+        self._unclaimed: dict[objects.Receive, int] = {}
 
     def _post(self, value: Any, tag: int, stream: Any, is_send: bool) -> Request:
         peer, tag = self._handle, _checked(tag)
@@ -77,7 +79,12 @@ class Peer:
 
     def recv_object(self, tag: int = 0) -> Request:
         """Receive what send_object() sends. The request's wait() returns it."""
-        handle = objects.Receive(self._handle, tag := _checked(tag), self._allocator)
+        tag, unclaimed = _checked(tag), self._unclaimed
+        for handle, its_tag in list(unclaimed.items()):
+            if its_tag == tag and unclaimed.pop(handle, None) is not None:
+                break
+        else:
+            handle = objects.Receive(self._handle, tag, self._allocator, unclaimed)
         return Request(self._handle, handle, False, tag)
 
     @property
@@ -204,6 +211,7 @@ class Worker:
         """Close its listeners and peers, and give back what it holds."""
         self._handle.close()
         self._allocator.stop()
+        libraries.Loan.settle()
         _open_workers.discard(self)
 
     def __enter__(self) -> Self:
