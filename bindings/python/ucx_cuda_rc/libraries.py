@@ -122,6 +122,7 @@ class Loan:
                     cls._returned.append(returned)
 
     def __del__(self) -> None:
+        """Mark the stream's place, which the memory has to outlast."""
         if self.stream is not None and not sys.is_finalizing():
             with self.memory.device:
                 self._returned.append((self.stream.record(), self.memory))
