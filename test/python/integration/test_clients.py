@@ -88,12 +88,12 @@ def test_nixl_moves_its_blocks_over_cuda_rc(options):
 
 
 @needs("nixl")
-def test_nixl_writes_lists_of_128_blocks_by_one_kernel_each():
+def test_nixl_writes_each_list_by_one_kernel():
     variables = {"NIXL_UCX_SGL_ENABLE": "1", "UCX_CUDA_IPC_RC_PRINT_COUNTERS": "y"}
     variables |= {"UCX_CUDA_IPC_RC_BATCH_SIZE": "1", "UCX_CUDA_IPC_RC_DETOUR": "off"}
     result = call("run", "--report", *client("nixl_blocks.py"), **variables)
     assert carried(result) == NIXL_BYTES
-    assert f"kernel_launches={2 * 2 + 2 * 256} " in result.stderr
+    assert f"kernel_launches={2 * 1 + 2 * 256} " in result.stderr
 
 
 @needs("nixl")

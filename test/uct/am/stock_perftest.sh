@@ -19,5 +19,8 @@ run -x cuda_rc -d memory -t am_lat -D short
 run -x cuda_rc -d memory -t am_bw -D bcopy -s 8256 -n 200
 run -e -t tag_bw -m cuda -s 4096
 run -e -t tag_lat -m cuda -s 512 -I -E sleep
+
+# These processes have no context, and UCX's cuda_copy then leaks.
+export ASAN_OPTIONS="${ASAN_OPTIONS-}:detect_leaks=0"
 run -e -t ucp_am_bw -s 100000
 run -e -t ucp_get -s 1000

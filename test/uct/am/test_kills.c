@@ -277,6 +277,8 @@ START_TEST(a_killed_peer_harms_only_its_own_endpoint)
         test_peer_start(&lanes[i].parent, start_victims, NULL);
     }
 
+    /* Without a context, UCX's cuda_copy leaks */
+    test_use_device(0);
     open_worker(false);
     num_descriptors = test_count_descriptors();
     for (size_t i = 0; i < NUM_LANES; ++i) {
