@@ -126,7 +126,8 @@ def test_the_package_can_be_moved_to_a_path_with_a_space(tmp_path):
 def test_it_starts_without_a_driver(tmp_path):
     # The first file of this name is the one that the dynamic linker fails on.
     (tmp_path / "libcuda.so.1").write_text("no library")
-    variables = {"LD_LIBRARY_PATH": str(tmp_path), "LD_PRELOAD": ""}
+    path = f"{tmp_path}:{os.getenv('LD_LIBRARY_PATH', '')}"
+    variables = {"LD_LIBRARY_PATH": path, "LD_PRELOAD": ""}
     for arguments in ["env"], ["run", "true"], ["run", "--report", "true"]:
         assert call(*arguments, **variables).returncode == 0
     check = call("check", **variables)
