@@ -282,7 +282,7 @@ START_TEST(a_flush_ends_once_the_peer_has_handled_its_messages_or_cannot)
     rc_completion_init(&comp, 1);
     UCS_CHECK(send_next(&stream));
     UCS_EXPECT(uct_ep_flush(stream.ep, 0, &comp.uct), UCS_INPROGRESS);
-    UCS_EXPECT(uct_iface_flush(sender.iface, 0, NULL), UCS_INPROGRESS);
+    UCS_CHECK(uct_iface_flush(sender.iface, 0, NULL));
     fall_asleep(&sender);
     ck_assert_uint_eq(comp.num_calls, 0);
 
@@ -301,7 +301,6 @@ START_TEST(a_flush_ends_once_the_peer_has_handled_its_messages_or_cannot)
         UCS_EXPECT(comp.uct.status, UCS_ERR_CANCELED);
     }
 
-    rc_node_flush(&sender);
     rc_node_close(&receiver);
     open_node(&receiver);
 }

@@ -123,7 +123,6 @@ ucs_status_t uct_cuda_rc_am_ep_create(const uct_ep_params_t *params,
     memcpy(&ep->peer, params->iface_addr, sizeof(ep->peer));
     ucs_list_head_init(&ep->pending);
     ucs_list_head_init(&ep->waiting_link);
-    ucs_list_head_init(&ep->unflushed_link);
     ucs_list_head_init(&ep->failed_link);
 
     /* Also for a peer that is gone, so that the error handler tells of it */

@@ -53,7 +53,6 @@ void uct_cuda_rc_am_flushes_cancel(uct_cuda_rc_am_ep_t *ep)
     uct_cuda_rc_am_flush_t *flush, *next;
     UCS_LIST_HEAD(ended);
 
-    uct_cuda_rc_am_list_leave(&ep->unflushed_link);
     ucs_list_for_each_safe (flush, next, &iface->flushes, link) {
         if (flush->ep == ep) {
             flush->status = UCS_ERR_CANCELED;
@@ -132,19 +131,10 @@ ucs_status_t uct_cuda_rc_am_ep_flush(uct_ep_h uct_ep, unsigned flags,
 ucs_status_t uct_cuda_rc_am_iface_flush(uct_iface_h uct_iface, unsigned flags,
                                         uct_completion_t *comp)
 {
-    uct_cuda_rc_am_iface_t *iface = uct_cuda_rc_am_iface_of(uct_iface);
-    uct_cuda_rc_am_ep_t *ep, *next;
+    const uct_cuda_rc_am_iface_t *iface = uct_cuda_rc_am_iface_of(uct_iface);
 
     if (comp != NULL) {
         return UCS_ERR_UNSUPPORTED;
-    }
-
-    /* The error handler tells of an endpoint that has failed */
-    ucs_list_for_each_safe (ep, next, &iface->unflushed_eps, unflushed_link) {
-        if (uct_cuda_rc_am_window_await(ep, 0)) {
-            return UCS_INPROGRESS;
-        }
-        uct_cuda_rc_am_list_leave(&ep->unflushed_link);
     }
 
     return ucs_list_is_empty(&iface->waiting_eps) ? UCS_OK : UCS_INPROGRESS;

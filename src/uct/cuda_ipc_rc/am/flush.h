@@ -6,8 +6,9 @@
 #ifndef UCT_CUDA_RC_AM_FLUSH_H_
 #define UCT_CUDA_RC_AM_FLUSH_H_
 
-/* A flush waits until the peer has handled the messages, as tcp's does. UCP
- * drops what arrives after a connection manager's disconnect. */
+/* Both flushes are as tcp's. An endpoint's waits until the peer has handled the
+ * messages, since UCP drops what arrives after a connection manager's
+ * disconnect. An interface's does not, since that peer may be in a barrier. */
 
 #include "types.h"
 

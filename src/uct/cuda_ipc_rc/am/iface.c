@@ -198,7 +198,6 @@ ucs_status_t uct_cuda_rc_am_iface_open(uct_md_h md, uct_worker_h worker,
     ucs_list_head_init(&iface->active_senders);
     ucs_list_head_init(&iface->idle_senders);
     ucs_list_head_init(&iface->waiting_eps);
-    ucs_list_head_init(&iface->unflushed_eps);
     ucs_list_head_init(&iface->flushes);
     ucs_list_head_init(&iface->failed_eps);
 

@@ -39,13 +39,7 @@ static ucs_status_t uct_cuda_rc_am_reserve(uct_cuda_rc_am_ep_t *ep, uint8_t id,
 static void uct_cuda_rc_am_commit(uct_cuda_rc_am_ep_t *ep, uint8_t id,
                                   size_t length)
 {
-    uct_cuda_rc_am_iface_t *iface = uct_cuda_rc_am_iface_of(ep->super.iface);
-
     UCX_CUDA_ASSERT(length <= UCT_CUDA_RC_AM_MAX_LENGTH);
-    if (ucs_list_is_empty(&ep->unflushed_link)) {
-        ucs_list_add_tail(&iface->unflushed_eps, &ep->unflushed_link);
-    }
-
     ep->head = uct_cuda_rc_queue_push(ep->conn.queue, ep->head, id, length);
     if (uct_cuda_rc_queue_take_request(&ep->conn.queue->wants_message)) {
         uct_cuda_rc_am_conn_wake(&ep->conn);

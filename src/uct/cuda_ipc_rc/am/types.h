@@ -29,7 +29,6 @@ typedef struct {
 
     /* Linked to themselves, unless they are in the interface's lists */
     ucs_list_link_t waiting_link;
-    ucs_list_link_t unflushed_link;
     ucs_list_link_t failed_link;
 } uct_cuda_rc_am_ep_t;
 
@@ -60,8 +59,6 @@ typedef struct {
     ucs_list_link_t idle_senders;
 
     ucs_list_link_t waiting_eps; /* Those with pending requests */
-    ucs_list_link_t
-            unflushed_eps; /* Those that have sent since its last flush */
     ucs_list_link_t flushes;
     ucs_list_link_t failed_eps; /* Those whose error handler is yet to run */
     uct_cuda_rc_am_ep_t
