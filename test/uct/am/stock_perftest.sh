@@ -16,7 +16,7 @@ run()
 }
 
 run -x cuda_rc -d memory -t am_lat -D short
-run -x cuda_rc -d memory -t am_bw -D bcopy -s 8256 -n 200
+run -x cuda_rc -d memory -t am_bw -D bcopy -s 16640 -n 200
 run -e -t tag_bw -m cuda -s 4096
 run -e -t tag_lat -m cuda -s 512 -I -E sleep
 

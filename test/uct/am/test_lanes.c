@@ -135,6 +135,46 @@ START_TEST(a_flush_of_the_worker_needs_no_progress_of_its_peer)
 }
 END_TEST
 
+/* The sender dies while its queue is full. A first message of this length moves
+ * the place at which that happens. */
+static size_t first_length;
+
+static void receive_from_dead_sender(test_ucp_t *ucp)
+{
+    static char buffer[16 << 10];
+    ucs_status_ptr_t request;
+
+    test_peer_barrier(ucp->peer);
+    if (!ucp->is_first) {
+        for (request = start(ucp, buffer, first_length); request == NULL;) {
+            request = start(ucp, buffer, sizeof(buffer));
+        }
+        (void)raise(SIGSTOP);
+        return;
+    }
+
+    ck_assert_int_eq(waitpid(ucp->peer->pid, NULL, WUNTRACED), ucp->peer->pid);
+    test_ucp_kill_peer(ucp);
+    while (ucp->error == UCS_OK) {
+        ucp_worker_progress(ucp->worker);
+    }
+
+    /* UCP neither ends nor cancels a receive that has some of its fragments */
+    for (request = NULL; request == NULL;) {
+        request = start(ucp, buffer, sizeof(buffer));
+    }
+    ucp_request_cancel(ucp->worker, request);
+    UCS_EXPECT(ucp_request_check_status(request), UCS_ERR_CANCELED);
+    ucp_request_free(request);
+}
+
+START_TEST(a_dead_sender_leaves_no_part_of_a_16_kib_message)
+{
+    first_length = _i ? (8 << 10) : 1;
+    test_ucp_run_pair(&setups[0].options, receive_from_dead_sender);
+}
+END_TEST
+
 /* Through a listener. The first process is the server. */
 
 static ucp_ep_h joined;
@@ -327,6 +367,8 @@ int main(void)
     tcase_add_test(lanes,
                    a_short_gpu_message_is_copied_directly_in_peer_error_mode);
     tcase_add_test(lanes, a_flush_of_the_worker_needs_no_progress_of_its_peer);
+    tcase_add_loop_test(lanes, a_dead_sender_leaves_no_part_of_a_16_kib_message,
+                        0, 2);
     tcase_add_test(lanes, a_listeners_client_loses_no_message_to_its_close);
     tcase_add_test(lanes,
                    a_listeners_dead_client_fails_the_sends_that_wait_for_room);

@@ -239,7 +239,7 @@ START_TEST(a_message_past_the_limits_is_refused)
 
     UCS_EXPECT(uct_ep_am_short(stream.ep, AM_ID, 0, payload, sizeof(payload)),
                UCS_ERR_INVALID_PARAM);
-    test_log_expect("at most 8256 bytes");
+    test_log_expect("at most 16640 bytes");
     UCS_EXPECT(uct_ep_am_short(stream.ep, UCT_AM_ID_MAX, 0, NULL, 0),
                UCS_ERR_INVALID_PARAM);
     test_log_expect("an id below 32");

@@ -23,9 +23,8 @@
 /* UCP gives the lane to the lowest latency plus twice the overhead. These lose
  * to sm's 80 and 10 ns wherever that may be used, and beat any network.
  *
- * The bandwidth is understated, to just above tcp's, so that rendezvous starts
- * about where it does there. Below that, UCP never ends a tag receive whose
- * sender dies between fragments. */
+ * The bandwidth is understated, to just above tcp's, so that eager messages of
+ * several fragments are no longer than there (queue.h). */
 static const uct_cuda_rc_cost_t uct_cuda_rc_am_cost = {.overhead  = 10e-9,
                                                        .latency   = 100e-9,
                                                        .bandwidth = 2400.0 *

@@ -19,9 +19,9 @@
 #define UCT_CUDA_RC_QUEUE_SIZE (256 * 1024)
 #define UCT_CUDA_RC_QUEUE_LINE 64
 
-/* As sm's, so that UCP picks the same protocols in and out of peer error mode
- */
-#define UCT_CUDA_RC_AM_MAX_LENGTH 8256
+/* What UCP sends whole over tcp: 16 KiB, and headers. It never ends a tag
+ * receive whose sender dies between fragments. */
+#define UCT_CUDA_RC_AM_MAX_LENGTH 16640
 
 /* A record is a word with the id and the length, and then the payload */
 #define UCT_CUDA_RC_RECORD_SIZE(_length) \
