@@ -421,7 +421,8 @@ def test_a_callbacks_kernels_keep_a_result_from_the_allocator(job, gpu):
 
     def read_late(future):
         torch.cuda._sleep(100_000_000)
-        total.copy_(future.value()[0])
+        # A wait follows a callback's kernels only if it returns a tensor.
+        return total.copy_(future.value()[0])
 
     work = dist.all_reduce(torch.ones_like(total), async_op=True)
     done = work.get_future().then(read_late)
