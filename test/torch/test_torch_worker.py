@@ -14,6 +14,7 @@ import torch
 from torch.testing._internal.two_tensor import TwoTensor
 
 from ucx_cuda_rc import Worker
+from ucx_cuda_rc.torch.streams import aside
 
 
 def test_a_request_keeps_the_memory_that_a_parameter_gives_up(device):
@@ -170,6 +171,20 @@ def test_an_object_keeps_each_tensors_dtype_device_and_dense_strides(peers, devi
     torch.testing.assert_close(received, sent, rtol=0, atol=0)
     assert received["images"].stride() == sent["images"].stride()
     assert all(view.is_contiguous() for view in received["views"])
+
+
+def test_our_streams_are_none_that_the_program_can_get(peers, gpu):
+    peers[0].send_object(torch.ones(4, device=gpu))
+    address = peers[1].recv_object().wait(30).data_ptr()
+    (allocating,) = [
+        segment["stream"]
+        for segment in torch.cuda.memory_snapshot()
+        if 0 <= address - segment["address"] < segment["total_size"]
+    ]
+    with aside(0):
+        copying = torch.cuda.current_stream().cuda_stream
+    streams = [torch.cuda.Stream(priority=priority) for priority in (0, -1) * 32]
+    assert not {allocating, copying} & {0, *(each.cuda_stream for each in streams)}
 
 
 def test_the_data_feed_example(tmp_path):

@@ -15,6 +15,7 @@ from ctypes import byref, c_void_p
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
 _NOT_INITIALIZED = 3
+_STREAM_NON_BLOCKING = 1
 _EVENT_DISABLE_TIMING = 2
 _CAPTURE_MODE_RELAXED = 2
 
@@ -77,13 +78,32 @@ def entered(context: int) -> Iterator[None]:
         call("cuCtxPopCurrent_v2", byref(c_void_p()))
 
 
+def _retain_context(gpu: int) -> int:
+    call("cuInit", 0)
+    call("cuDevicePrimaryCtxRetain", byref(context := c_void_p()), gpu)
+    return context.value or 0
+
+
+# The primary context, which PyTorch uses
+context_of = functools.cache(_retain_context)
+
+
 def start_context() -> None:
     """Give a thread without a context the first visible GPU's, as Dask does."""
     if current_context() is None:
-        context = c_void_p()
-        call("cuInit", 0)
-        call("cuDevicePrimaryCtxRetain", byref(context), 0)
-        call("cuCtxSetCurrent", context)
+        call("cuCtxSetCurrent", c_void_p(_retain_context(0)))
+
+
+def new_stream(gpu: int) -> int:
+    """Return a stream of high priority, which is never destroyed.
+
+    torch.cuda.Stream() hands a few streams out in turn, so one of those may also be
+    the program's, and busy or capturing.
+    """
+    stream = c_void_p()
+    with entered(context_of(gpu)):
+        call("cuStreamCreateWithPriority", byref(stream), _STREAM_NON_BLOCKING, -1)
+    return stream.value or 0
 
 
 def synchronize_context(context: int) -> None:

@@ -94,7 +94,7 @@ def _check_size(item_size: int, description: Description) -> None:
 
 @functools.cache
 def _torch_stream(gpu: int) -> Any:
-    return sys.modules["torch"].cuda.Stream(gpu)
+    return sys.modules["torch"].cuda.ExternalStream(driver.new_stream(gpu), gpu)
 
 
 @functools.cache

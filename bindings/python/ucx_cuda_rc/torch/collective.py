@@ -16,9 +16,10 @@ from torch import Tensor
 
 from ucx_cuda_rc import _native
 from ucx_cuda_rc.arrays import _describe_tensors
+from ucx_cuda_rc.driver import context_of
 from ucx_cuda_rc.torch import reduction
 from ucx_cuda_rc.torch.links import Links
-from ucx_cuda_rc.torch.streams import context_of, find_gpus, raw_stream, refuse_capture
+from ucx_cuda_rc.torch.streams import find_gpus, raw_stream, refuse_capture
 from ucx_cuda_rc.torch.tensors import Shape, dense, gpu_of, plain, travels
 from ucx_cuda_rc.torch.threads import Threads
 from ucx_cuda_rc.torch.tracing import untraced

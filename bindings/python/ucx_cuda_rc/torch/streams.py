@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator
-from ctypes import byref, c_void_p
 from typing import Any
 
 import torch
@@ -51,16 +50,8 @@ def raw_stream(gpu: int) -> int:
 
 
 @functools.cache
-def context_of(gpu: int) -> int:
-    """Return the CUDA context that PyTorch uses there."""
-    driver.call("cuDevicePrimaryCtxRetain", byref(context := c_void_p()), gpu)
-    return context.value or 0
-
-
-@functools.cache
 def _side_stream(gpu: int) -> torch.cuda.Stream:
-    """Return a stream from another pool than the one that graphs capture by default."""
-    return torch.cuda.Stream(gpu, priority=-1)
+    return torch.cuda.ExternalStream(driver.new_stream(gpu), gpu)
 
 
 @contextlib.contextmanager
