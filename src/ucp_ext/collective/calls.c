@@ -6,6 +6,7 @@
 /* The public calls on requests */
 
 #include "arguments.h"
+#include "direct.h"
 #include "ending.h"
 #include "progress.h"
 #include "registry.h"
@@ -192,7 +193,9 @@ ucs_status_t ucp_ext_coll_request_query(ucp_ext_coll_request_h request,
     }
 
     if (attr->field_mask & UCP_EXT_COLL_REQUEST_ATTR_FIELD_RELEASED) {
-        attr->is_released = request->is_released;
+        attr->is_released = request->is_released &&
+                            !(request->may_have_kernel &&
+                              ucp_ext_coll_direct_is_running(request->group));
     }
     if (attr->field_mask & UCP_EXT_COLL_REQUEST_ATTR_FIELD_REASON) {
         attr->reason = reason;

@@ -304,6 +304,14 @@ unsigned ucp_ext_coll_direct_outcome(const ucp_ext_coll_group_t *group)
                    UCP_EXT_COLL_NUM_OUTCOMES;
 }
 
+int ucp_ext_coll_direct_is_running(const ucp_ext_coll_group_t *group)
+{
+    return (group->state == UCP_EXT_COLL_ARRIVED) &&
+           ucp_ext_coll_is_claimed(group->board->arrivals, group->size,
+                                   group->num_direct_rounds) &&
+           (ucp_ext_coll_direct_outcome(group) == UCP_EXT_COLL_NUM_OUTCOMES);
+}
+
 void ucp_ext_coll_direct_end(ucp_ext_coll_group_t *group)
 {
     while (group->num_exports > 0) {
@@ -324,12 +332,19 @@ void ucp_ext_coll_direct_cleanup(ucp_ext_coll_group_t *group)
         return;
     }
 
-    /* If the worker was closed first, the keys have gone with its UCP */
-    ucp_ext_coll_direct_end(group);
-    for (unsigned rank = 0; (rank < group->size) && (worker->worker != NULL);
-         ++rank) {
-        ucp_ext_keys_cleanup(&group->ranks[rank].keys);
+    worker->num_copies -= group->holds_worker;
+    group->holds_worker = (group->state == UCP_EXT_COLL_LAUNCHED);
+    worker->num_copies += group->holds_worker;
+
+    if (!group->holds_worker) {
+        /* If the worker was closed first, the keys have gone with its UCP */
+        ucp_ext_coll_direct_end(group);
+        for (unsigned rank = 0;
+             (rank < group->size) && (worker->worker != NULL); ++rank) {
+            ucp_ext_keys_cleanup(&group->ranks[rank].keys);
+        }
+        group->keys_gpu = NULL;
+        ucp_ext_list_wake_thread(worker);
     }
-    group->keys_gpu = NULL;
     ucp_ext_list_unlock(worker);
 }

@@ -7,7 +7,7 @@
  * on the board, and arrives there once its stream is ready. The last to arrive
  * still has the GPU, and launches one kernel for all.
  *
- * The request's context must be current, except for the last two calls. */
+ * The request's context must be current to export and to arrive. */
 
 #ifndef UCP_EXT_COLL_DIRECT_H_
 #define UCP_EXT_COLL_DIRECT_H_
@@ -32,10 +32,14 @@ void ucp_ext_coll_direct_finish(ucp_ext_coll_group_t *group, unsigned outcome);
  */
 unsigned ucp_ext_coll_direct_outcome(const ucp_ext_coll_group_t *group);
 
+/* Whether a rank has claimed the round's kernel, and not yet finished it. Once
+ * a failed group's queue is empty, this needs no lock. */
+int ucp_ext_coll_direct_is_running(const ucp_ext_coll_group_t *group);
+
 /* Lets the round's keys be evicted */
 void ucp_ext_coll_direct_end(ucp_ext_coll_group_t *group);
 
-/* No kernel of ours may be running */
+/* While our kernel runs, this only keeps the worker's UCP for a later call */
 void ucp_ext_coll_direct_cleanup(ucp_ext_coll_group_t *group);
 
 #endif

@@ -207,18 +207,17 @@ void ucp_ext_coll_group_close(ucp_ext_coll_group_h group, const char *reason)
             "rank %u closed the group%s%s", group->members[group->rank].label,
             (reason != NULL) ? ": " : "", (reason != NULL) ? reason : "");
 
-    while ((group->is_busy || !ucp_ext_coll_notices_have_gone(group)) &&
+    while ((group->is_busy || ucp_ext_coll_direct_is_running(group) ||
+            !ucp_ext_coll_notices_have_gone(group)) &&
            ((now = ucx_cuda_now()) < deadline)) {
         ucp_ext_coll_unlock(group);
         ucp_ext_coll_poll_or_pause(group, now);
         pthread_mutex_lock(&group->lock);
     }
 
-    /* What is still in use goes with the last reference */
-    if (group->state != UCP_EXT_COLL_LAUNCHED) {
-        ucp_ext_coll_direct_cleanup(group);
-    }
-    if (ucs_list_is_empty(&group->queue)) {
+    /* Scratch that is still in use goes with the last reference */
+    ucp_ext_coll_direct_cleanup(group);
+    if (!group->is_busy) {
         ucp_ext_coll_passes_cleanup(group);
     }
     ucp_ext_coll_unlock(group);

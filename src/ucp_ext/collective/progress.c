@@ -233,30 +233,21 @@ static ucs_status_t ucp_ext_coll_await_pass(ucp_ext_coll_request_t *request)
                    UCS_OK;
 }
 
-/* Releases a failed request, once no copy or kernel can touch its arrays. A
- * dead launcher's kernel may yet run, and nothing would tell of its end. */
+/* Ends a failed request's work on this rank. Another rank's kernel is not
+ * awaited, since nothing would tell of its end if that rank died. */
 static ucs_status_t ucp_ext_coll_settle(ucp_ext_coll_request_t *request)
 {
     ucp_ext_coll_group_t *group = request->group;
-    unsigned launcher;
 
     if ((ucp_ext_coll_await_event(request) == UCS_INPROGRESS) ||
         (ucp_ext_coll_transfers_poll(group) == UCS_INPROGRESS)) {
         return UCS_INPROGRESS;
     }
 
-    if ((group->state == UCP_EXT_COLL_ARRIVED) &&
-        ucp_ext_coll_is_claimed(group->board->arrivals, group->size,
-                                group->num_direct_rounds)) {
-        launcher       = (uint8_t)group->board->arrivals % group->size;
-        group->is_busy = (launcher == group->rank) ||
-                         (ucp_ext_list_peer_check_status(
-                                  group->members[launcher].peer) == UCS_OK);
-        if (ucp_ext_coll_direct_outcome(group) == UCP_EXT_COLL_NUM_OUTCOMES) {
-            return UCS_INPROGRESS;
-        }
+    if (group->is_closed) {
+        ucp_ext_coll_direct_cleanup(group);
     }
-
+    request->may_have_kernel = (group->state == UCP_EXT_COLL_ARRIVED);
     ucp_ext_coll_request_release(request);
     return UCS_OK;
 }

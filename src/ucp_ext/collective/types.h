@@ -84,7 +84,7 @@ struct ucp_ext_coll_group {
     _Atomic uint64_t active_at;
 
     pthread_mutex_t lock;
-    ucs_list_link_t queue;     /* Requests, until they are released */
+    ucs_list_link_t queue;     /* Requests, until this rank releases them */
     ucs_list_link_t to_notify; /* Done, and their callbacks are due */
     uint64_t num_calls;
     char last_call[UCP_EXT_COLL_CALL_SIZE]; /* The latest that all have made */
@@ -105,6 +105,7 @@ struct ucp_ext_coll_group {
 
     /* For direct rounds */
     const ucp_ext_coll_gpu_t *keys_gpu; /* NULL while there are no keys */
+    int holds_worker;                   /* Closed, with our kernel under way */
     ucp_ext_export_t **exports;
     unsigned num_exports;
     ucp_ext_coll_use_t *uses;
@@ -133,8 +134,9 @@ struct ucp_ext_coll_request {
     ucp_ext_coll_group_t *group;
     atomic_int refcount; /* The program, the queue and a callback */
     _Atomic ucs_status_t status;
-    atomic_int is_released;
-    char *reason; /* Set before the status. NULL without memory. */
+    atomic_int is_released; /* By this rank */
+    int may_have_kernel;    /* Another rank's. Set before `is_released`. */
+    char *reason;           /* Set before the status. NULL without memory. */
     ucp_ext_coll_callback_t callback;
     void *arg;
 

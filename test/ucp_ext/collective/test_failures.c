@@ -8,6 +8,7 @@
 
 #include "job.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -226,20 +227,19 @@ START_TEST(no_kernel_starts_after_a_rank_has_given_up)
 }
 END_TEST
 
-/* Rank 1 launches, and its kernel is held up. In variant 2 it then dies. */
-static void give_up_on_a_kernel(void)
+/* Rank 1 launches, and the gate holds its kernel up */
+static ucp_ext_coll_request_h hold_a_kernel(const ucp_ext_coll_array_t *array,
+                                            test_gate_t *gate)
 {
-    const ucp_ext_coll_array_t array = job_array(true, 4, 1);
-    ucp_ext_coll_params_t params     = job_all_reduce(&array, 1);
+    ucp_ext_coll_params_t params = job_all_reduce(array, 1);
     ucp_ext_coll_request_h request;
     ext_slow_t slow;
-    test_gate_t gate;
 
     job_check_group(job.group, job.size, true);
-    test_gate_init(&gate);
+    test_gate_init(gate);
     slow = ext_slow_create();
     if (job.rank == 1) {
-        test_gate_park(&gate, job_library_stream());
+        test_gate_park(gate, job_library_stream());
         params.stream = slow.stream;
     }
 
@@ -253,6 +253,37 @@ static void give_up_on_a_kernel(void)
         test_gate_open(&slow.gate);
         CU_CHECK(cuStreamSynchronize(slow.stream));
     }
+    return request;
+}
+
+static void await_release(ucp_ext_coll_request_h request)
+{
+    const double deadline = ext_deadline(EXT_PATIENCE_MS);
+
+    while (!job_is_released(request)) {
+        ck_assert_msg(test_time_seconds() < deadline, "rank %u", job.rank);
+        test_sleep_ms(1);
+    }
+    ucp_ext_coll_request_free(request);
+}
+
+/* The library's thread may have a reference to the group for a moment */
+static void await_no_board(void)
+{
+    const double deadline = ext_deadline(EXT_PATIENCE_MS);
+
+    while (test_count_memory_maps("*ucp_ext-group*") > 0) {
+        ck_assert(test_time_seconds() < deadline);
+        test_sleep_ms(1);
+    }
+}
+
+/* In variant 2, the launcher dies */
+static void give_up_on_a_kernel(void)
+{
+    const ucp_ext_coll_array_t array = job_array(true, 4, 1);
+    test_gate_t gate;
+    ucp_ext_coll_request_h request = hold_a_kernel(&array, &gate);
 
     if ((job.variant == 2) && (job.rank == 1)) {
         job_die();
@@ -271,19 +302,62 @@ static void give_up_on_a_kernel(void)
     test_gate_open(&gate);
     if (job.variant == 2) {
         ucp_ext_coll_request_free(request);
+        ucp_ext_coll_group_destroy(job.group);
+        job.group = NULL;
+        await_no_board();
         return;
     }
 
-    while (!job_is_released(request)) {
-        test_sleep_ms(1);
-    }
+    await_release(request);
     job_array_expect(&array, 3, 3);
-    ucp_ext_coll_request_free(request);
 }
 
 START_TEST(arrays_stay_in_use_while_a_kernel_may_write_them)
 {
     run(2 * _i, _i, give_up_on_a_kernel);
+}
+END_TEST
+
+static void *close_worker(void *unused)
+{
+    (void)ucp_ext_list_worker_close(job.worker);
+    return NULL;
+}
+
+/* The variant is the rank that closes */
+static void close_under_a_kernel(void)
+{
+    const ucp_ext_coll_array_t array = job_array(true, 4, 1);
+    const unsigned leaver            = job.variant;
+    test_gate_t gate;
+    ucp_ext_coll_request_h request = hold_a_kernel(&array, &gate);
+    pthread_t thread;
+
+    if (job.rank == leaver) {
+        ucp_ext_coll_group_close(job.group, "enough");
+        ck_assert_int_eq(pthread_create(&thread, NULL, close_worker, NULL), 0);
+    }
+    while ((job.rank != leaver) &&
+           (ucp_ext_list_peer_check_status(job.peers[leaver]) == UCS_OK)) {
+        test_sleep_ms(1);
+    }
+
+    test_sleep_ms(10 * EXT_GRACE_MS);
+    ck_assert(!job_is_released(request));
+    job_barrier();
+    test_gate_open(&gate);
+    await_release(request);
+    job_array_expect(&array, 3, 3);
+    if (job.rank == leaver) {
+        pthread_join(thread, NULL);
+        ck_assert(!test_is_emulator() ||
+                  (test_emulator()->num_objects(EMU_OBJECT_IPC_MAPPING) == 0));
+    }
+}
+
+START_TEST(a_worker_that_closes_under_a_kernel_keeps_no_memory)
+{
+    job_run((job_options_t){.size = 3}, _i, close_under_a_kernel);
 }
 END_TEST
 
@@ -442,6 +516,8 @@ int main(void)
     tcase = test_add_case(suite, "endings", test_require_tcp, NULL);
     tcase_add_loop_test(tcase, arrays_stay_in_use_while_a_kernel_may_write_them,
                         0, 2);
+    tcase_add_loop_test(
+            tcase, a_worker_that_closes_under_a_kernel_keeps_no_memory, 0, 2);
     tcase_add_loop_test(tcase, a_dead_rank_is_named_and_other_groups_go_on, 0,
                         4);
     tcase_add_loop_test(tcase, a_rank_that_has_left_fails_only_what_needs_it, 0,
