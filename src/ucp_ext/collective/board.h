@@ -41,10 +41,12 @@ typedef struct __attribute__((aligned(64))) {
     _Atomic uint64_t finished;
 } ucp_ext_coll_board_t;
 
-/* A page has a descriptor for each slot, and then the record */
+/* A page has the round's keys, each slot's address, and the record. A slot is
+ * under the key of the one before if that holds it, and else under the next. */
 static inline size_t ucp_ext_coll_page_size(unsigned size)
 {
-    return ((ucp_ext_coll_max_slots(size) * sizeof(ucp_ext_desc_t)) +
+    return ((ucp_ext_coll_max_slots(size) *
+             (sizeof(ucp_ext_desc_t) + sizeof(uint64_t))) +
             ucp_ext_coll_record_room(size) + 63) &
            ~(size_t)63;
 }
@@ -75,11 +77,19 @@ static inline ucp_ext_desc_t *ucp_ext_coll_seat_descs(ucp_ext_coll_seat_t *seat,
                     ((round % 2) * ucp_ext_coll_page_size(size)));
 }
 
+static inline volatile uint64_t *
+ucp_ext_coll_seat_addresses(ucp_ext_coll_seat_t *seat, unsigned size,
+                            uint64_t round)
+{
+    return (void *)(ucp_ext_coll_seat_descs(seat, size, round) +
+                    ucp_ext_coll_max_slots(size));
+}
+
 static inline ucp_ext_coll_record_t *
 ucp_ext_coll_seat_record(ucp_ext_coll_seat_t *seat, unsigned size,
                          uint64_t round)
 {
-    return (void *)(ucp_ext_coll_seat_descs(seat, size, round) +
+    return (void *)(ucp_ext_coll_seat_addresses(seat, size, round) +
                     ucp_ext_coll_max_slots(size));
 }
 

@@ -45,8 +45,8 @@ static ucs_status_t ucp_ext_coll_request_mark(ucp_ext_coll_request_t *request,
 
     if (((status = ucp_ext_coll_gpu_get(&request->gpu)) != UCS_OK) ||
         ((status = ucp_ext_coll_arguments_locate(request)) != UCS_OK) ||
-        ((status = UCX_CUDA_CALL(cuEventCreate, &request->event,
-                                 CU_EVENT_DISABLE_TIMING)) != UCS_OK)) {
+        ((status = ucp_ext_coll_event_get(request->gpu, &request->event)) !=
+         UCS_OK)) {
         return status;
     }
     return UCX_CUDA_CALL(cuEventRecord, request->event, stream);
@@ -164,9 +164,7 @@ ucs_status_t ucp_ext_coll_start(ucp_ext_coll_group_h group,
 
     if (((status = ucp_ext_coll_request_follow(request, params)) != UCS_OK) ||
         ((status = ucp_ext_coll_request_queue(request)) != UCS_OK)) {
-        if (request->event != NULL) {
-            UCX_CUDA_CLEANUP(cuEventDestroy, request->event);
-        }
+        ucp_ext_coll_event_put(request->gpu, request->event);
         free(request);
         return status;
     }

@@ -4,7 +4,6 @@
  */
 
 #include "direct.h"
-#include "arithmetic.h"
 #include "reduce.h"
 
 #include <common/range.h>
@@ -51,9 +50,11 @@ static int ucp_ext_coll_export_slots(ucp_ext_coll_request_t *request)
 {
     const ucp_ext_coll_slot_t *slots = ucp_ext_coll_round_slots(request);
     ucp_ext_coll_group_t *group      = request->group;
-    ucp_ext_desc_t *descs            = ucp_ext_coll_seat_descs(
-                       ucp_ext_coll_seat_of(group, group->rank), group->size,
-                       group->num_rounds);
+    ucp_ext_coll_seat_t *seat        = ucp_ext_coll_seat_of(group, group->rank);
+    ucp_ext_desc_t *desc         = ucp_ext_coll_seat_descs(seat, group->size,
+                                                           group->num_rounds);
+    volatile uint64_t *addresses = ucp_ext_coll_seat_addresses(
+            seat, group->size, group->num_rounds);
     ucp_ext_export_t *export = NULL;
 
     if (group->keys_gpu == NULL) {
@@ -68,23 +69,17 @@ static int ucp_ext_coll_export_slots(ucp_ext_coll_request_t *request)
     }
 
     for (unsigned i = 0; i < group->num_items * request->plan.num_slots; ++i) {
-        if (slots[i].form.length == 0) {
-            continue;
-        }
-
-        /* The pieces of one array are mostly under one key */
-        if ((export != NULL) &&
-            ucx_cuda_range_contains(export->region.base, export->region.size,
-                                    slots[i].address, slots[i].form.length)) {
-            descs[i].offset = slots[i].address - export->region.base;
-            memcpy(&descs[i].region, &export->region,
-                   ucp_ext_region_length(&export->region));
+        addresses[i] = slots[i].address;
+        if ((slots[i].form.length == 0) ||
+            ((export != NULL) &&
+             ucx_cuda_range_contains(export->region.base, export->region.size,
+                                     slots[i].address, slots[i].form.length))) {
             continue;
         }
 
         if (ucp_ext_keys_export(&group->ranks[group->rank].keys,
-                                slots[i].address, slots[i].form.length,
-                                &descs[i], &export) != UCS_OK) {
+                                slots[i].address, slots[i].form.length, desc++,
+                                &export) != UCS_OK) {
             return 0;
         }
 
@@ -133,114 +128,121 @@ int ucp_ext_coll_direct_is_possible(const ucp_ext_coll_group_t *group)
     return 1;
 }
 
-/* A step without its pointers. The records agree, so any rank's form will do.
- */
-static ucp_ext_coll_task_t
-ucp_ext_coll_step_task(ucp_ext_coll_request_t *request,
-                       const ucp_ext_coll_step_t *step)
+/* Where our kernel finds a rank's arrays, by slot */
+static uint64_t *ucp_ext_coll_mapped(const ucp_ext_coll_group_t *group,
+                                     unsigned rank)
 {
-    const ucp_ext_coll_group_t *group = request->group;
-    const int reduces                 = request->plan.reduces;
-    const ucp_ext_coll_form_t *form   = &ucp_ext_coll_record_of(
-                                                 &group->records,
-                                               reduces ? group->rank :
-                                                           step->source)
-                                               ->forms[step->input];
-
-    return (ucp_ext_coll_task_t){
-            .length      = form->length,
-            .num_sources = reduces ? group->size : 1,
-            .num_targets = (step->target == UCP_EXT_COLL_ALL) ? group->size : 1,
-            .type = reduces ? ucp_ext_coll_dtype_find(form->dtype)->type :
-                              UCP_EXT_COLL_UINT8,
-            .op   = request->header->op};
+    return &group->addresses[(size_t)rank *
+                             ucp_ext_coll_max_slots(group->size)];
 }
 
-/* Returns where our kernel finds a rank's array, or zero. `latest` is the
- * rank's previous import in this round, which most often serves again. */
-static uint64_t ucp_ext_coll_import(ucp_ext_coll_group_t *group, unsigned rank,
-                                    unsigned slot, uint64_t length,
-                                    const ucp_ext_import_t **latest)
+static int ucp_ext_coll_import_holds(const ucp_ext_import_t *import,
+                                     uint64_t address, uint64_t length)
 {
-    const ucp_ext_desc_t *desc = &ucp_ext_coll_seat_descs(
-            ucp_ext_coll_seat_of(group, rank), group->size,
-            group->num_rounds)[slot];
-    const uint64_t offset   = *(const volatile uint64_t *)&desc->offset;
-    ucp_ext_coll_use_t *use = &group->uses[group->num_uses];
+    return (import != NULL) &&
+           ucx_cuda_range_contains(import->remote_base, import->size, address,
+                                   length);
+}
 
-    if ((*latest == NULL) || ((*latest)->id != desc->region.id)) {
-        if (ucp_ext_keys_import(&group->ranks[rank].keys, &desc->region,
-                                &use->import, &use->pin) != UCS_OK) {
-            return 0;
+static int ucp_ext_coll_import_slots(ucp_ext_coll_group_t *group, unsigned rank,
+                                     unsigned count)
+{
+    const ucp_ext_coll_form_t *forms =
+            ucp_ext_coll_record_of(&group->records, rank)->forms;
+    ucp_ext_coll_seat_t *seat  = ucp_ext_coll_seat_of(group, rank);
+    const ucp_ext_desc_t *desc = ucp_ext_coll_seat_descs(seat, group->size,
+                                                         group->num_rounds);
+    const volatile uint64_t *addresses = ucp_ext_coll_seat_addresses(
+            seat, group->size, group->num_rounds);
+    uint64_t *mapped               = ucp_ext_coll_mapped(group, rank);
+    const ucp_ext_import_t *import = NULL;
+
+    for (unsigned i = 0; i < count; ++i) {
+        const uint64_t address = addresses[i];
+
+        if (forms[i].length == 0) {
+            continue;
         }
-        *latest = use->import;
-        ++group->num_uses;
-    }
 
-    return ucp_ext_region_holds((*latest)->size, offset, length) ?
-                   ((*latest)->base + offset) :
-                   0;
+        if (!ucp_ext_coll_import_holds(import, address, forms[i].length)) {
+            ucp_ext_coll_use_t *use = &group->uses[group->num_uses];
+
+            if (ucp_ext_keys_import(&group->ranks[rank].keys, &desc++->region,
+                                    &use->import, &use->pin) != UCS_OK) {
+                return 0;
+            }
+
+            ++group->num_uses;
+            import = use->import;
+            if (!ucp_ext_coll_import_holds(import, address, forms[i].length)) {
+                return 0;
+            }
+        }
+        mapped[i] = import->base + (address - import->remote_base);
+    }
+    return 1;
 }
 
-/* Fills in the group's `addresses`, and returns whether it could */
 static int ucp_ext_coll_import_all(ucp_ext_coll_request_t *request)
 {
-    const ucp_ext_import_t *latest[UCP_EXT_COLL_MAX_RANKS] = {NULL};
     const ucp_ext_coll_slot_t *own = ucp_ext_coll_round_slots(request);
     ucp_ext_coll_group_t *group    = request->group;
-    uint64_t *address              = group->addresses;
+    const unsigned count           = group->num_items * request->plan.num_slots;
 
-    for (unsigned i = 0; i < group->num_items * request->plan.num_steps; ++i) {
-        const ucp_ext_coll_step_t step = ucp_ext_coll_plan_step(&request->plan,
-                                                                i);
-        const ucp_ext_coll_task_t task = ucp_ext_coll_step_task(request, &step);
-
-        for (int is_output = 0; (is_output < 2) && (task.length > 0);
-             ++is_output) {
-            const unsigned end  = is_output ? step.target : step.source;
-            const unsigned slot = is_output ? step.output : step.input;
-
-            ucp_ext_coll_for_each_rank (rank, end, group->size) {
-                *address = (rank == group->rank) ?
-                                   own[slot].address :
-                                   ucp_ext_coll_import(group, rank, slot,
-                                                       task.length,
-                                                       &latest[rank]);
-                if ((*address == 0) ||
-                    (*address++ % ucp_ext_coll_type_size(task.type) != 0)) {
-                    return 0;
-                }
-            }
+    for (unsigned i = 0; i < count; ++i) {
+        ucp_ext_coll_mapped(group, group->rank)[i] = own[i].address;
+    }
+    ucp_ext_coll_for_each_other (rank, group) {
+        if (!ucp_ext_coll_import_slots(group, rank, count)) {
+            return 0;
         }
     }
     return 1;
+}
+
+static void ucp_ext_coll_launch_step(ucp_ext_coll_request_t *request,
+                                     const ucp_ext_coll_step_t *step,
+                                     ucp_ext_coll_launch_t *launch)
+{
+    const ucp_ext_coll_group_t *group = request->group;
+    const int reduces                 = request->plan.reduces;
+
+    /* The records agree, so any source's form will do */
+    const ucp_ext_coll_form_t *form = &ucp_ext_coll_record_of(
+                                               &group->records,
+                                               reduces ? group->rank :
+                                                         step->source)
+                                               ->forms[step->input];
+    ucp_ext_coll_task_t task = {
+            .length = form->length,
+            .type   = reduces ? ucp_ext_coll_dtype_find(form->dtype)->type :
+                                UCP_EXT_COLL_UINT8,
+            .op     = request->header->op};
+    uint64_t pointers[2 * UCP_EXT_COLL_MAX_RANKS];
+
+    ucp_ext_coll_for_each_rank (rank, step->source, group->size) {
+        pointers[task.num_sources++] = ucp_ext_coll_mapped(group,
+                                                           rank)[step->input];
+    }
+    ucp_ext_coll_for_each_rank (rank, step->target, group->size) {
+        const uint64_t target = ucp_ext_coll_mapped(group, rank)[step->output];
+
+        /* A copy in place has nothing to do */
+        if (reduces || (target != pointers[0])) {
+            pointers[task.num_sources + task.num_targets++] = target;
+        }
+    }
+    ucp_ext_coll_launch_add(launch, task, pointers);
 }
 
 static ucs_status_t ucp_ext_coll_launch_all(ucp_ext_coll_request_t *request)
 {
     ucp_ext_coll_launch_t launch = {.gpu = request->gpu};
     ucp_ext_coll_group_t *group  = request->group;
-    uint64_t *next               = group->addresses;
+    ucp_ext_coll_step_t step;
 
-    for (unsigned i = 0; i < group->num_items * request->plan.num_steps; ++i) {
-        const ucp_ext_coll_step_t step = ucp_ext_coll_plan_step(&request->plan,
-                                                                i);
-        ucp_ext_coll_task_t task       = ucp_ext_coll_step_task(request, &step);
-        uint64_t *pointers             = next;
-
-        if (task.length == 0) {
-            continue;
-        }
-
-        /* A copy in place has nothing to do */
-        next += task.num_sources + task.num_targets;
-        for (unsigned j = task.num_targets; !request->plan.reduces && (j > 0);
-             --j) {
-            if (pointers[j] == pointers[0]) {
-                pointers[j] = pointers[task.num_targets--];
-            }
-        }
-        ucp_ext_coll_launch_add(&launch, task, pointers);
+    ucp_ext_coll_for_each_step (step, &request->plan, group->num_items) {
+        ucp_ext_coll_launch_step(request, &step, &launch);
     }
 
     group->awaits_event = 1;

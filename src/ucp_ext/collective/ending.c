@@ -24,10 +24,7 @@ void ucp_ext_coll_request_release(ucp_ext_coll_request_t *request)
 {
     ucp_ext_coll_group_t *group = request->group;
 
-    if (request->event != NULL) {
-        UCX_CUDA_CLEANUP(cuEventDestroy, request->event);
-    }
-
+    ucp_ext_coll_event_put(request->gpu, request->event);
     ucs_list_del(&request->link);
     group->is_busy       = !ucs_list_is_empty(&group->queue);
     request->is_released = 1;

@@ -8,6 +8,8 @@
 
 #include "coll_kernel.fatbin.h"
 
+#include <ucp_ext/base/log.h>
+
 static ucs_status_t ucp_ext_coll_gpu_init(ucx_cuda_context_t *entry)
 {
     static const char *const name = UCP_EXT_COLL_KERNEL_NAME;
@@ -37,7 +39,7 @@ static ucs_status_t ucp_ext_coll_gpu_init(ucx_cuda_context_t *entry)
     return status;
 }
 
-ucs_status_t ucp_ext_coll_gpu_get(const ucp_ext_coll_gpu_t **gpu_p)
+ucs_status_t ucp_ext_coll_gpu_get(ucp_ext_coll_gpu_t **gpu_p)
 {
     static ucx_cuda_context_cache_t cache = {
             .entry_size = sizeof(ucp_ext_coll_gpu_t),
@@ -50,6 +52,22 @@ ucs_status_t ucp_ext_coll_gpu_get(const ucp_ext_coll_gpu_t **gpu_p)
     return (status == UCS_OK) ? ucx_cuda_context_cache_get(&cache, context, id,
                                                            (void **)gpu_p) :
                                 status;
+}
+
+ucs_status_t ucp_ext_coll_event_get(ucp_ext_coll_gpu_t *gpu, CUevent *event_p)
+{
+    *event_p = atomic_exchange(&gpu->spare_event, NULL);
+    return (*event_p != NULL) ? UCS_OK :
+                                UCX_CUDA_CALL(cuEventCreate, event_p,
+                                              CU_EVENT_DISABLE_TIMING);
+}
+
+void ucp_ext_coll_event_put(ucp_ext_coll_gpu_t *gpu, CUevent event)
+{
+    if ((event != NULL) &&
+        ((event = atomic_exchange(&gpu->spare_event, event)) != NULL)) {
+        UCX_CUDA_CLEANUP(cuEventDestroy, event);
+    }
 }
 
 static void ucp_ext_coll_launch_flush(ucp_ext_coll_launch_t *launch)
@@ -87,6 +105,12 @@ void ucp_ext_coll_launch_add(ucp_ext_coll_launch_t *launch,
     for (unsigned i = 0; i < count; ++i) {
         launch->batch.pointers[launch->num_pointers++] = pointers[i];
         all_bits |= pointers[i];
+    }
+
+    /* Each rank has checked its own, and this would ruin the context */
+    if (all_bits & (ucp_ext_coll_type_size(task.type) - 1)) {
+        launch->status = ucp_ext_fail(UCS_ERR_INVALID_ADDR,
+                                      "another rank's address is damaged");
     }
 
     task.by_words = (all_bits % UCP_EXT_COLL_WORD_SIZE == 0) &&

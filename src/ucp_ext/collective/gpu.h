@@ -13,12 +13,13 @@
 
 #include <common/context_cache.h>
 
-/* Constant, and never freed */
+/* Never freed, and constant but for the event */
 typedef struct {
     ucx_cuda_context_t super;
     CUuuid uuid;
     CUfunction kernel;
     CUstream stream; /* It gets only work that is ready, and so never waits */
+    _Atomic(CUevent) spare_event; /* Or NULL */
 } ucp_ext_coll_gpu_t;
 
 /* Tasks on their way to the stream. Start it with only its GPU set. */
@@ -31,7 +32,12 @@ typedef struct {
 } ucp_ext_coll_launch_t;
 
 /* The first call for a context loads the kernel, which waits for its work */
-ucs_status_t ucp_ext_coll_gpu_get(const ucp_ext_coll_gpu_t **gpu_p);
+ucs_status_t ucp_ext_coll_gpu_get(ucp_ext_coll_gpu_t **gpu_p);
+
+ucs_status_t ucp_ext_coll_event_get(ucp_ext_coll_gpu_t *gpu, CUevent *event_p);
+
+/* It needs no context, and takes NULL */
+void ucp_ext_coll_event_put(ucp_ext_coll_gpu_t *gpu, CUevent event);
 
 /* Takes all of the task but its place, and the pointers that it counts */
 void ucp_ext_coll_launch_add(ucp_ext_coll_launch_t *launch,

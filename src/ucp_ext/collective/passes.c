@@ -262,29 +262,27 @@ ucs_status_t ucp_ext_coll_passes_begin(ucp_ext_coll_request_t *request)
     const ucp_ext_coll_slot_t *slots = ucp_ext_coll_round_slots(request);
     ucp_ext_coll_group_t *group      = request->group;
     const uint64_t length            = ucp_ext_coll_pass_length(group);
-    ucs_status_t status              = UCS_OK;
+    ucp_ext_coll_step_t step;
+    ucs_status_t status;
 
     group->pass       = 0;
     group->num_passes = 1;
-    for (unsigned i = 0; request->plan.reduces && (status == UCS_OK) &&
-                         (i < group->num_items * request->plan.num_steps);
-         ++i) {
-        const ucp_ext_coll_step_t step = ucp_ext_coll_plan_step(&request->plan,
-                                                                i);
-        const unsigned first           = (step.target == UCP_EXT_COLL_ALL) ? 0 :
-                                                                             step.target;
+    ucp_ext_coll_for_each_step (step, &request->plan,
+                                request->plan.reduces ? group->num_items : 0) {
+        const unsigned first = (step.target == UCP_EXT_COLL_ALL) ? 0 :
+                                                                   step.target;
         const uint64_t longest =
                 ucp_ext_coll_owned(request, &step, first).length;
 
         group->num_passes = ucs_max(group->num_passes,
                                     (longest + length - 1) / length);
-        if (ucp_ext_coll_owned(request, &step, group->rank).length > 0) {
-            status = ucp_ext_coll_scratch_get(request,
-                                              slots[step.output].is_on_gpu);
+        if ((ucp_ext_coll_owned(request, &step, group->rank).length > 0) &&
+            ((status = ucp_ext_coll_scratch_get(
+                      request, slots[step.output].is_on_gpu)) != UCS_OK)) {
+            return status;
         }
     }
-
-    return (status == UCS_OK) ? ucp_ext_coll_gather(request) : status;
+    return ucp_ext_coll_gather(request);
 }
 
 ucs_status_t ucp_ext_coll_passes_next(ucp_ext_coll_request_t *request)

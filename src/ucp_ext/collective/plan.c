@@ -34,40 +34,8 @@ ucp_ext_coll_plan_t ucp_ext_coll_plan(ucp_ext_coll_kind_t kind, unsigned root,
     plan.num_inputs      = (plan.takers == UCP_EXT_COLL_BY_EACH) ? size : 1;
     plan.num_outputs     = (plan.givers == UCP_EXT_COLL_BY_EACH) ? size : 1;
     plan.num_slots       = plan.num_inputs + plan.num_outputs;
-    plan.num_steps       = plan.num_inputs * plan.num_outputs;
     plan.items_per_round = (plan.num_slots < UCP_EXT_COLL_ROUND_SLOTS) ?
                                    (UCP_EXT_COLL_ROUND_SLOTS / plan.num_slots) :
                                    1;
     return plan;
-}
-
-static unsigned ucp_ext_coll_plan_end(const ucp_ext_coll_plan_t *plan,
-                                      ucp_ext_coll_role_t role, unsigned each)
-{
-    if (role == UCP_EXT_COLL_BY_EACH) {
-        return each;
-    }
-    return (role == UCP_EXT_COLL_BY_ROOT) ? plan->root : UCP_EXT_COLL_ALL;
-}
-
-ucp_ext_coll_step_t ucp_ext_coll_plan_between(const ucp_ext_coll_plan_t *plan,
-                                              unsigned item, unsigned from,
-                                              unsigned to)
-{
-    const unsigned first = item * plan->num_slots;
-
-    return (ucp_ext_coll_step_t){
-            .source = ucp_ext_coll_plan_end(plan, plan->givers, from),
-            .target = ucp_ext_coll_plan_end(plan, plan->takers, to),
-            .item   = item,
-            .input  = first + (to % plan->num_inputs),
-            .output = first + plan->num_inputs + (from % plan->num_outputs)};
-}
-
-ucp_ext_coll_step_t ucp_ext_coll_plan_step(const ucp_ext_coll_plan_t *plan,
-                                           unsigned index)
-{
-    return ucp_ext_coll_plan_between(plan, index / plan->num_steps,
-                                     index % plan->num_steps / plan->num_inputs,
-                                     index % plan->num_inputs);
 }

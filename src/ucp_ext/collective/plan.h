@@ -39,7 +39,6 @@ typedef struct {
     unsigned num_inputs; /* This and the rest are for each item */
     unsigned num_outputs;
     unsigned num_slots;
-    unsigned num_steps;
     unsigned items_per_round;
 } ucp_ext_coll_plan_t;
 
@@ -55,13 +54,41 @@ typedef struct {
 ucp_ext_coll_plan_t ucp_ext_coll_plan(ucp_ext_coll_kind_t kind, unsigned root,
                                       unsigned size);
 
-ucp_ext_coll_step_t ucp_ext_coll_plan_step(const ucp_ext_coll_plan_t *plan,
-                                           unsigned index);
+static inline unsigned ucp_ext_coll_plan_end(const ucp_ext_coll_plan_t *plan,
+                                             ucp_ext_coll_role_t role,
+                                             unsigned each)
+{
+    if (role == UCP_EXT_COLL_BY_EACH) {
+        return each;
+    }
+    return (role == UCP_EXT_COLL_BY_ROOT) ? plan->root : UCP_EXT_COLL_ALL;
+}
 
 /* The only step of an item that may take data from one rank to another */
-ucp_ext_coll_step_t ucp_ext_coll_plan_between(const ucp_ext_coll_plan_t *plan,
-                                              unsigned item, unsigned from,
-                                              unsigned to);
+static inline ucp_ext_coll_step_t
+ucp_ext_coll_plan_between(const ucp_ext_coll_plan_t *plan, unsigned item,
+                          unsigned from, unsigned to)
+{
+    const unsigned first = item * plan->num_slots;
+
+    return (ucp_ext_coll_step_t){
+            .source = ucp_ext_coll_plan_end(plan, plan->givers, from),
+            .target = ucp_ext_coll_plan_end(plan, plan->takers, to),
+            .item   = item,
+            .input  = first + ((plan->num_inputs > 1) ? to : 0),
+            .output = first + plan->num_inputs +
+                      ((plan->num_outputs > 1) ? from : 0)};
+}
+
+/* Loops over the steps of so many items. The body must not `break`. */
+#define ucp_ext_coll_for_each_step(_step, _plan, _num_items) \
+    for (unsigned _item = 0; _item < (_num_items); ++_item) \
+        for (unsigned _from = 0; _from < (_plan)->num_outputs; ++_from) \
+            for (unsigned _to = 0; (_to < (_plan)->num_inputs) && \
+                                   ((_step) = ucp_ext_coll_plan_between( \
+                                            _plan, _item, _from, _to), \
+                                   1); \
+                 ++_to)
 
 /* A rank's own slot in a step. It has a part in each step to itself. */
 static inline unsigned ucp_ext_coll_step_slot(const ucp_ext_coll_step_t *step,

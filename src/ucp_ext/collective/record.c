@@ -199,10 +199,10 @@ static int ucp_ext_coll_headers_agree(const ucp_ext_coll_records_t *all,
 }
 
 /* Compares the arrays at one end of a step with its first source */
-static int ucp_ext_coll_end_agrees(const ucp_ext_coll_records_t *all,
-                                   const ucp_ext_coll_step_t *step,
-                                   unsigned end, unsigned slot,
-                                   ucp_ext_coll_text_t *text)
+static inline int ucp_ext_coll_end_agrees(const ucp_ext_coll_records_t *all,
+                                          const ucp_ext_coll_step_t *step,
+                                          unsigned end, unsigned slot,
+                                          ucp_ext_coll_text_t *text)
 {
     const unsigned source = (step->source == UCP_EXT_COLL_ALL) ? 0 :
                                                                  step->source;
@@ -225,19 +225,18 @@ int ucp_ext_coll_records_agree(const ucp_ext_coll_records_t *all,
 {
     const ucp_ext_coll_record_t *first = ucp_ext_coll_record_of(all, 0);
     ucp_ext_coll_plan_t plan;
-    unsigned num_steps;
+    ucp_ext_coll_step_t step;
+    unsigned num_items;
 
     if (!ucp_ext_coll_headers_agree(all, text)) {
         return 0;
     }
 
     plan      = ucp_ext_coll_plan(first->kind, first->root, all->size);
-    num_steps = ucp_ext_coll_record_items(first, all->size) * plan.num_steps;
-    for (unsigned i = 0; i < num_steps; ++i) {
-        const ucp_ext_coll_step_t step = ucp_ext_coll_plan_step(&plan, i);
-
-        if (!ucp_ext_coll_end_agrees(all, &step, step.source, step.input,
-                                     text) ||
+    num_items = ucp_ext_coll_record_items(first, all->size);
+    ucp_ext_coll_for_each_step (step, &plan, num_items) {
+        if ((plan.reduces && !ucp_ext_coll_end_agrees(all, &step, step.source,
+                                                      step.input, text)) ||
             !ucp_ext_coll_end_agrees(all, &step, step.target, step.output,
                                      text)) {
             return 0;

@@ -14,7 +14,7 @@
 #include "text.h"
 
 /* Raise it when a record, a notice or the board changes */
-#define UCP_EXT_COLL_VERSION 1
+#define UCP_EXT_COLL_VERSION 2
 
 #define UCP_EXT_COLL_DTYPE_SIZE 24
 #define UCP_EXT_COLL_SHOWN_DIMS 5

@@ -110,7 +110,7 @@ struct ucp_ext_coll_group {
     unsigned num_exports;
     ucp_ext_coll_use_t *uses;
     unsigned num_uses;
-    uint64_t *addresses; /* Of every step's arrays in turn */
+    uint64_t *addresses; /* As our kernel sees them, by rank and slot */
 
     /* For list transfers, which reduce a long array in several passes */
     uint64_t pass;
@@ -148,7 +148,7 @@ struct ucp_ext_coll_request {
     uint64_t timeout;
     char call[UCP_EXT_COLL_CALL_SIZE];
 
-    const ucp_ext_coll_gpu_t *gpu; /* NULL without a stream */
+    ucp_ext_coll_gpu_t *gpu; /* NULL without a stream */
     CUevent event; /* Follows the caller's stream, and later our own work */
     int is_ready;  /* The caller's stream has come that far */
 

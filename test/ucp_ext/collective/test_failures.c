@@ -8,6 +8,8 @@
 
 #include "job.h"
 
+#include <ucp_ext/collective/types.h>
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -446,6 +448,47 @@ START_TEST(a_failure_on_one_rank_reaches_all)
 }
 END_TEST
 
+/* Rank 2's address leaves its key, or in variant 1 its alignment */
+static void damage_an_address(void)
+{
+    ucp_ext_coll_array_t array   = job_array(true, 8, 1);
+    ucp_ext_coll_params_t params = job_all_reduce(&array, 1);
+    ucp_ext_coll_request_h request;
+    ext_slow_t slow;
+
+    job_check_group(job.group, job.size, true);
+    slow          = ext_slow_create();
+    params.stream = (job.rank == 1) ? slow.stream : job.stream;
+    array.length /= 2;
+    request = job_start(job.group, params);
+    if (job.rank == 2) {
+        ucp_ext_coll_seat_addresses(
+                ucp_ext_coll_seat_of(job.group, 2), job.size,
+                job.group->num_rounds)[0] += job.variant ? 1 : (1 << 30);
+    }
+
+    /* So that rank 1 launches */
+    while (job.group->board->arrivals / UCP_EXT_COLL_BOARD_ARRIVAL <
+           (2 * job.size) - 1) {
+        test_sleep_ms(1);
+    }
+    job_barrier();
+    ext_slow_finish(&slow);
+    if (job.variant) {
+        job_finish(request, UCS_ERR_CONNECTION_RESET, "address is damaged");
+        job_array_expect(&array, 1, 1);
+    } else {
+        job_finish(request, UCS_OK, "");
+        job_array_expect(&array, 3, 3);
+    }
+}
+
+START_TEST(no_kernel_gets_a_damaged_address)
+{
+    job_run((job_options_t){.size = 3}, _i, damage_an_address);
+}
+END_TEST
+
 static void fork_a_child(void)
 {
     const ucp_ext_coll_array_t array = job_array(false, 4, 1);
@@ -506,6 +549,7 @@ int main(void)
     tcase_add_loop_test(tcase, no_data_moves_between_ranks_that_disagree, 0, 2);
     tcase_add_test(tcase, a_call_for_the_host_alone_meets_no_gpu_array);
     tcase_add_loop_test(tcase, a_failure_on_one_rank_reaches_all, 0, 2);
+    tcase_add_loop_test(tcase, no_kernel_gets_a_damaged_address, 0, 2);
     tcase_add_test(tcase, a_forked_child_is_refused_and_harms_nothing);
 
     tcase = test_add_case(suite, "timeouts", test_require_tcp, NULL);

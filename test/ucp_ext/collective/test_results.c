@@ -312,6 +312,45 @@ START_TEST(the_last_rank_to_arrive_launches_the_only_kernel)
 }
 END_TEST
 
+/* The pieces of an all_to_all lie in two arrays. Each is longer than a key's
+ * page in variant 1, so that the pieces need keys of their own. */
+static void exchange_pieces(void)
+{
+    const size_t count                  = job.variant ? 600000 : 10;
+    const ucp_ext_coll_array_t wholes[] = {
+            job_array(true, count * job.size, (int32_t)job.rank),
+            job_array(true, count * job.size, -1)};
+    ucp_ext_coll_array_t pieces[2][JOB_MAX_RANKS];
+    ucp_ext_coll_params_t params = job_all_reduce(pieces[0], job.size);
+    uint64_t events;
+
+    for (unsigned i = 0; i < 2 * job.size; ++i) {
+        ucp_ext_coll_array_t *piece = &pieces[i % 2][i / 2];
+
+        *piece        = wholes[i % 2];
+        piece->length = count * sizeof(int32_t);
+        piece->buffer = (char *)piece->buffer + (i / 2 * piece->length);
+    }
+
+    params.kind    = UCP_EXT_COLL_ALL_TO_ALL;
+    params.outputs = pieces[1];
+    job_check_group(job.group, job.size, true);
+    events = count_calls("cuEventCreate");
+    job_do(params);
+    ck_assert_uint_eq(count_calls("cuEventCreate"), events);
+    ck_assert_uint_eq(job_sum(test_rc_counter("copies")), 0);
+    for (unsigned rank = 0; rank < job.size; ++rank) {
+        job_array_expect(&pieces[1][rank], (int32_t)(rank + (job.rank * count)),
+                         1);
+    }
+}
+
+START_TEST(pieces_share_keys_and_collectives_share_an_event)
+{
+    job_run(options_for(WAY_DIRECT), _i, exchange_pieces);
+}
+END_TEST
+
 static void wait_for_the_late_stream(void)
 {
     ext_slow_t slow                    = ext_slow_create();
@@ -513,6 +552,8 @@ int main(void)
     tcase = test_add_case(suite, "memory", test_require_tcp, NULL);
     tcase_add_loop_test(tcase, every_allocator_serves_and_may_free, 0,
                         TEST_ALLOC_LAST);
+    tcase_add_loop_test(tcase, pieces_share_keys_and_collectives_share_an_event,
+                        0, 2);
     tcase_add_test(tcase,
                    a_launcher_that_cannot_map_leaves_it_to_list_transfers);
     return test_run_suite(suite);
