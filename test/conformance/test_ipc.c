@@ -6,6 +6,7 @@
 #include "conformance.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Large enough to stand out from the driver's own use of memory */
 #define SHARED_SIZE (512 * MIB)
@@ -199,6 +200,24 @@ START_TEST(a_module_variable_cannot_be_shared)
 }
 END_TEST
 
+START_TEST(a_buffer_has_a_dmabuf)
+{
+    int has_dmabufs, fd;
+
+    test_use_device(0);
+    CU_CHECK(cuDeviceGetAttribute(&has_dmabufs,
+                                  CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 0));
+    if (!has_dmabufs) {
+        test_skip("this driver has no dmabufs");
+    }
+
+    CU_CHECK(cuMemGetHandleForAddressRange(&fd, new_buffer(2 * MIB), 2 * MIB,
+                                           CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD,
+                                           0));
+    ck_assert_int_eq(close(fd), 0);
+}
+END_TEST
+
 static void own_until_killed(test_peer_t *importer, void *visible_devices)
 {
     CUdeviceptr buffer;
@@ -275,6 +294,7 @@ void add_ipc_tests(Suite *suite)
     tcase_add_test(tcase, mapping_outlives_the_free);
     tcase_add_test(tcase, small_buffers_share_a_block);
     tcase_add_test(tcase, a_module_variable_cannot_be_shared);
+    tcase_add_test(tcase, a_buffer_has_a_dmabuf);
     tcase_add_test(tcase, killed_owner_leaves_nothing);
     tcase_add_loop_test(tcase, other_gpu_needs_peer_access, 0, 2);
 }

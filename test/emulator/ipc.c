@@ -15,6 +15,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -52,6 +53,22 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *opaque, CUdeviceptr address)
                             region->slab->fd};
     memset(opaque, 0, sizeof(*opaque));
     memcpy(opaque, &handle, sizeof(handle));
+    return CUDA_SUCCESS;
+}
+
+/* No device could import the dmabuf, so any descriptor stands for it */
+CUresult cuMemGetHandleForAddressRange(void *fd_p, CUdeviceptr address,
+                                       size_t size, CUmemRangeHandleType type,
+                                       unsigned long long flags)
+{
+    EMU_CALL(cuMemGetHandleForAddressRange, EMU_NEEDS_HEALTH);
+    const emu_region_t *region = emu_region_find(address);
+
+    EMU_REQUIRE_ARG((fd_p != NULL) && (region != NULL) &&
+                    (region->kind == EMU_REGION_DEVICE) &&
+                    (type == CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD));
+    *(int *)fd_p = eventfd(0, EFD_CLOEXEC);
+    EMU_REQUIRE(*(int *)fd_p >= 0, CUDA_ERROR_OPERATING_SYSTEM);
     return CUDA_SUCCESS;
 }
 

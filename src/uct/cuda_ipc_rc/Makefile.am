@@ -111,6 +111,7 @@ libuct_cudarc_la_SOURCES = \
 	import/reservation.c import/reservation.h \
 	loader/mode.c loader/mode.h \
 	loader/tls_reader.c loader/tls_reader.h \
+	md/cuda_copy.c md/cuda_copy.h \
 	md/cuda_ipc.c md/cuda_ipc.h \
 	md/devices.c md/devices.h \
 	md/md.c md/md.h \

@@ -15,6 +15,7 @@
 #include <uct/cuda_ipc_rc/base/log.h>
 #include <uct/cuda_ipc_rc/base/report.h>
 #include <uct/cuda_ipc_rc/iface/lifecycle.h>
+#include <uct/cuda_ipc_rc/md/cuda_copy.h>
 #include <uct/cuda_ipc_rc/md/devices.h>
 #include <uct/cuda_ipc_rc/md/md.h>
 #include <uct/cuda_ipc_rc/md/rkey.h>
@@ -91,6 +92,7 @@ uct_cuda_rc_query_resources(uct_component_h component,
                      " must be on, exclusive or stock");
         }
     } else {
+        uct_cuda_rc_cuda_copy_spare_dmabufs(uct_cuda_rc_ucx_of(component));
         return uct_cuda_rc_md_query_resources(component, resources_p, count_p);
     }
 

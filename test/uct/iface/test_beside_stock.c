@@ -31,6 +31,7 @@ typedef struct {
     _Atomic uint64_t calls[MAX_CALLS];
     _Atomic uint64_t rc_bytes;
     _Atomic uint64_t staging_copies;
+    _Atomic uint64_t dmabufs;
     _Atomic size_t num_held; /* Freed buffers that the GPU does not have back */
 } report_t;
 
@@ -347,6 +348,39 @@ START_TEST(beside_rdma_or_gdr_copy_it_stages_only_if_told)
 }
 END_TEST
 
+static void count_dmabufs(test_ucp_t *ucp)
+{
+    move_data(ucp);
+    report->dmabufs += test_emulator()->num_calls(
+            "cuMemGetHandleForAddressRange");
+}
+
+static bool exports_dmabufs(void)
+{
+    return run_job((rc_job_t){{.tls = "sysv,cuda_copy,cuda_ipc,cuda_rc"},
+                              count_dmabufs})
+                   ->dmabufs > 0;
+}
+
+START_TEST(cuda_copy_exports_dmabufs_only_beside_rdma_or_if_told)
+{
+    test_require_emulator();
+    rc_mount_empty("/sys/class");
+    rc_mount_empty("/dev");
+    ck_assert_int_eq(mkdir("/dev/shm", 0700), 0);
+    setenv("UCX_CUDA_COPY_DMABUF", "try", 1);
+    if (!exports_dmabufs()) {
+        test_skip("this UCX exports no dmabuf to find a memory type");
+    }
+
+    unsetenv("UCX_CUDA_COPY_DMABUF");
+    ck_assert(!exports_dmabufs());
+    ck_assert_int_eq(mkdir("/sys/class/infiniband", 0700), 0);
+    ck_assert_int_eq(mkdir("/sys/class/infiniband/mlx5_0", 0700), 0);
+    ck_assert(exports_dmabufs());
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite   = suite_create("beside stock");
@@ -363,6 +397,8 @@ int main(void)
                         0, 4);
     tcase_add_loop_test(network, beside_rdma_or_gdr_copy_it_stages_only_if_told,
                         0, 2);
+    tcase_add_test(network,
+                   cuda_copy_exports_dmabufs_only_beside_rdma_or_if_told);
     tcase_add_loop_test(set_up, without_its_kernel_it_copies_by_memcpy, 0,
                         TEST_ARRAY_SIZE(kernel_failures));
     tcase_add_test(set_up,

@@ -47,8 +47,7 @@ static int uct_cuda_rc_avoids_fabric(const uct_cuda_rc_md_config_t *config)
     return 1;
 }
 
-/* The stager would take over the staging copies of RDMA and gdr_copy traffic */
-static int uct_cuda_rc_has_rdma_or_gdr_copy(void)
+int uct_cuda_rc_has_rdma_or_gdr_copy(void)
 {
     glob_t found;
     const int result = glob("{/sys/class/infiniband/*,/dev/gdrdr[v]}",
@@ -113,6 +112,7 @@ int uct_cuda_rc_stager_is_wanted(uct_md_h md)
     const ucs_on_off_auto_value_t staging =
             ucs_derived_of(md, uct_cuda_rc_md_t)->config.staging;
 
+    /* It would take over the staging copies of RDMA and gdr_copy traffic */
     return uct_cuda_rc_ucx_of(md->component)->takes_stager &&
            ((staging == UCS_CONFIG_AUTO) ? !uct_cuda_rc_has_rdma_or_gdr_copy() :
                                            (staging == UCS_CONFIG_ON));

@@ -26,6 +26,8 @@ uct_cuda_rc_am_query_devices(uct_md_h md,
                              struct uct_tl_device_resource **devices_p,
                              unsigned *count_p);
 
+int uct_cuda_rc_has_rdma_or_gdr_copy(void);
+
 /* If not, its device is offered all the same, but nothing can reach it */
 int uct_cuda_rc_stager_is_wanted(uct_md_h md);
 
