@@ -16,40 +16,27 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 __typeof__(ucp_put_nbx) __real_ucp_put_nbx, __wrap_ucp_put_nbx;
-
-/* The first measurement of a cell has 5 windows of 64, with its checks */
-#define FIRST_MEASUREMENT_PUTS (5 * 64)
 
 /* Returns the bytes to put. Only the compared runs have a UCX_TLS. */
 static size_t spoil_pair(size_t count)
 {
-    static unsigned num_puts;
     const char *fault = getenv("FAULT_PAIR");
     const char *tls   = getenv("UCX_TLS");
     CUdevice device;
 
-    if ((fault == NULL) || (tls == NULL) ||
+    if ((fault == NULL) || (tls == NULL) || (strstr(tls, "cuda_rc") == NULL) ||
         (cuCtxGetDevice(&device) != CUDA_SUCCESS) || (device != 0)) {
         return count;
     }
 
-    /* Stock is held back less, so that cuda_rc wins once it has recovered */
-    if (strstr(tls, "cuda_rc") == NULL) {
-        if (strcmp(fault, "hiccup") == 0) {
-            usleep(1000);
-        }
-    } else if (strcmp(fault, "short") == 0) {
+    if (strcmp(fault, "short") == 0) {
         return count - 1;
     } else if (strcmp(fault, "crash") == 0) {
         raise(SIGKILL);
     } else if (strcmp(fault, "hang") == 0) {
         raise(SIGSTOP);
-    } else if ((strcmp(fault, "slow") == 0) ||
-               (++num_puts <= FIRST_MEASUREMENT_PUTS)) {
-        usleep(3000);
     }
 
     return count;

@@ -11,7 +11,8 @@
  *   infiniband           UCP's first context, with all transports, has more.
  *   plain-only           The GPUs have no other allocator.
  *
- * The cells of --all-gpus are always cut down, to keep the tests quick.
+ * The cells of --all-gpus are always cut down, to keep the tests quick. With
+ * SLOW_RUNS=N, the first N runs over cuda_rc report 2 us, and all others 1 us.
  */
 
 #include <tools/perf/control/runner.h>
@@ -82,9 +83,21 @@ CUresult __wrap_cuDeviceGetAttribute(int *value, CUdevice_attribute name,
 int __wrap_perf_runner_run(perf_runner_t *runner, const perf_case_t *params,
                            perf_record_t *record)
 {
-    perf_case_t cut = *params;
+    static unsigned long num_runs;
+    const char *slow_runs = getenv("SLOW_RUNS");
+    perf_case_t cut       = *params;
+    perf_field_t *time;
 
     cut.size        = (cut.size < MAX_CELL_SIZE) ? cut.size : MAX_CELL_SIZE;
     cut.duration_ms = 1;
-    return __real_perf_runner_run(runner, &cut, record);
+    if (!__real_perf_runner_run(runner, &cut, record)) {
+        return 0;
+    }
+
+    if (slow_runs != NULL) {
+        time = (perf_field_t *)perf_record_find(record, "latency_avg_us");
+        time->number = 1 + ((strcmp(runner->variant, "cuda_rc") == 0) &&
+                            (++num_runs <= strtoul(slow_runs, NULL, 10)));
+    }
+    return 1;
 }

@@ -41,14 +41,15 @@ expect_row "0, 0" pool " FAILED .* signal 9"
 expect_text "$out" '^Result +FAILED'
 
 export FAULT=plain-only
-expect 0 env FAULT_PAIR=slow "${check[@]}"
-expect_row "0, 0" plain " $figures SLOW \|"
+expect 0 env SLOW_RUNS=3 "${check[@]}"
+expect_row "0, 0" plain ' 0.50x \(2.00\) SLOW \| 1.00x \(1.00\) \|'
 expect_row "0, 0" vmm ".* skipped: a GPU lacks this allocator"
-expect_text "$out" '^Summary: 5 cells measured, [1-5] over 15% .*skipped: 2$'
+expect_text "$out" '^Summary: 5 cells measured, 1 over 15% .*skipped: 2$'
 expect_text "$out" '^Warning .*SLOW'
 
-expect 0 env FAULT_PAIR=hiccup "${check[@]}"
-expect_row "0, 0" plain " $figures \|"
+# A cell that recovers in its third measurement is not slow.
+expect 0 env SLOW_RUNS=2 "${check[@]}"
+expect_row "0, 0" plain ' 1.00x \(1.00\) \|'
 
 expect 1 env UCX_RNDV_THRESH=64k "${check[@]}"
 expect_text "$out" '^Summary: .* 1 indirect, 0 failed'

@@ -32,13 +32,14 @@ expect 0 ucx_cuda_perftest --compare --verify --json -E sleep -t compute_send \
 expect_json 'length == 4 and all(.size == 65536 and .messages > 0 and
     .verified_messages >= 8 and .transport == .variant)'
 
+# The run fails as soon as the data arrives, so the longest kernel costs nothing.
 expect 1 env FAULT=no-wait ./faulty_perftest -l --verify -t compute_send -T 1 \
-    --sync aware --kernel 1000000 -O 1 -n 1 -w 0
+    --sync aware --kernel 10000000 -O 1 -n 1 -w 0
 expect_text "$err" "server: wrong data: byte .* of a kernel's output"
 
 expect 0 ucx_cuda_perftest -l --verify --json -n 2 -w 0 -s 20001 \
     -t send_call,beside_kernel,many_waiting --long-kernel 50 \
-    --operations 10,40 --busy-streams 4
+    --operations 4,10 --busy-streams 4
 expect_json '.[0] as $call |
     ["idle_synced", "idle_per_thread", "idle_launched", "busy",
      "busy_progress"] | all(
@@ -48,7 +49,7 @@ expect_json '.[0] as $call |
     ($call[. + "_stream_sync_us"] != null) == startswith("idle"))'
 expect_json '.[1] | .verified_messages == 6 and
     (.device_p50_us / .aware_p50_us / .times_sooner - 1 | fabs < 1e-6)'
-expect_json '.[2:] | map(.operations) == [10, 40] and all(
+expect_json '.[2:] | map(.operations) == [4, 10] and all(
     .verified_messages >= 2 * .operations and .post_p50_us > 0 and
     .drain_p50_us > 0 and .empty_progress_p50_us > 0)'
 

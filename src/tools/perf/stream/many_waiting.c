@@ -15,7 +15,7 @@
 #include <tools/perf/rank/samples.h>
 #include <tools/perf/rank/scope.h>
 
-#define PERF_WAITING_PROGRESS_CALLS 1000
+#define PERF_WAITING_PROGRESS_CALLS 1024
 #define PERF_WAITING_MAX_BYTES      (UINT64_C(1) << 30)
 
 /* The kernels' length doubles until they outlast the measurement */
@@ -90,15 +90,24 @@ static void perf_waiting_post(perf_waiting_t *waiting)
     }
 }
 
+/* On a busy machine it makes fewer calls, so as not to outlast the kernels. The
+ * count doubles between two looks at the clock, which then costs nothing. */
 static double perf_waiting_time_progress(perf_waiting_t *waiting)
 {
-    uint64_t start_ns = perf_time_ns();
+    const uint64_t start_ns = perf_time_ns();
+    uint64_t elapsed_ns     = 0;
+    unsigned count          = 0;
 
-    for (unsigned i = 0; i < PERF_WAITING_PROGRESS_CALLS; ++i) {
-        ucp_ext_worker_progress(waiting->conn.ext);
+    for (unsigned end = 1; (end <= PERF_WAITING_PROGRESS_CALLS) &&
+                           (elapsed_ns < PERF_WAITING_HOLD_NS / 4);
+         end *= 2) {
+        for (; count < end; ++count) {
+            ucp_ext_worker_progress(waiting->conn.ext);
+        }
+        elapsed_ns = perf_time_ns() - start_ns;
     }
 
-    return (double)(perf_time_ns() - start_ns) / PERF_WAITING_PROGRESS_CALLS;
+    return (double)elapsed_ns / count;
 }
 
 /* Returns whether every send was still waiting when the progress was timed */
