@@ -51,3 +51,60 @@ int ucx_cuda_libraries_visit(const char *name,
 
     return result;
 }
+
+/* glibc has added the library's base to the entries that are addresses */
+static uintptr_t ucx_cuda_dynamic_entry(const struct link_map *library,
+                                        ElfW(Sxword) tag)
+{
+    for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag != DT_NULL;
+         ++entry) {
+        if (entry->d_tag == tag) {
+            return entry->d_un.d_val;
+        }
+    }
+
+    return 0;
+}
+
+static void **ucx_cuda_got_find(const struct link_map *library,
+                                ElfW(Sxword) table_tag, ElfW(Sxword) size_tag,
+                                const char *name)
+{
+    const ElfW(Rela) *table  = (void *)ucx_cuda_dynamic_entry(library,
+                                                              table_tag);
+    const ElfW(Sym) *symbols = (void *)ucx_cuda_dynamic_entry(library,
+                                                              DT_SYMTAB);
+    const char *names  = (void *)ucx_cuda_dynamic_entry(library, DT_STRTAB);
+    const size_t count = ucx_cuda_dynamic_entry(library, size_tag) /
+                         sizeof(*table);
+
+    if ((table == NULL) || (symbols == NULL) || (names == NULL)) {
+        return NULL;
+    }
+
+    for (size_t i = 0; i < count; ++i) {
+        if (strcmp(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name,
+                   name) == 0) {
+            return (void **)(library->l_addr + table[i].r_offset);
+        }
+    }
+
+    return NULL;
+}
+
+void **ucx_cuda_library_got_entry(const void *address, const char *name)
+{
+    struct link_map *library;
+    void **entry;
+    Dl_info info;
+
+    if (!dladdr1(address, &info, (void **)&library, RTLD_DL_LINKMAP)) {
+        return NULL;
+    }
+
+    /* The second table is for a library that was compiled with -fno-plt */
+    entry = ucx_cuda_got_find(library, DT_JMPREL, DT_PLTRELSZ, name);
+    return (entry != NULL) ?
+                   entry :
+                   ucx_cuda_got_find(library, DT_RELA, DT_RELASZ, name);
+}

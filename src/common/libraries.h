@@ -18,4 +18,8 @@
 int ucx_cuda_libraries_visit(const char *name,
                              int (*visit)(void *library, void *arg), void *arg);
 
+/* Where the library that holds the address keeps that of a function which it
+ * imports, or NULL */
+void **ucx_cuda_library_got_entry(const void *address, const char *name);
+
 #endif

@@ -8,7 +8,8 @@ LDADD        = librcfixture.la ../common/libtestucx.la \
                $(top_builddir)/src/tools/perf/gpu/libtestkernels.la \
                -lucp -luct -lucs $(CUDA_LIBS)
 
-check_LTLIBRARIES = librcfixture.la abi/libucp.la abi/liblist_components.la
+check_LTLIBRARIES = librcfixture.la abi/libucp.la abi/libother_uct.la \
+	abi/liblist_components.la
 
 librcfixture_la_SOURCES = \
 	common/rc_fixture.c common/rc_fixture.h \
@@ -61,6 +62,9 @@ suites = \
 abi_libucp_la_SOURCES = abi/other_ucp.c
 abi_libucp_la_LDFLAGS = $(UCX_LDFLAGS) -rpath $(abs_builddir) \
 	-Wl,--no-as-needed,-luct
+
+abi_libother_uct_la_SOURCES = abi/other_uct.c
+abi_libother_uct_la_LDFLAGS = -rpath $(abs_builddir)
 
 abi_liblist_components_la_SOURCES  = abi/list_components.c
 abi_liblist_components_la_CPPFLAGS = $(AM_CPPFLAGS)

@@ -52,6 +52,11 @@ plugin=./.libs/liblist_components.so
 expect 1 LD_PRELOAD="$loader" ./open_libraries "$plugin"
 expect 1 LD_PRELOAD="$loader" ./open_libraries "$libuct" "$work/libuct.so.0" "$plugin"
 
+# As when MPI starts after NIXL: a caller keeps the UCX that it is bound to.
+other=./.libs/libother_uct.so
+expect 1 LD_PRELOAD="$loader" ./open_libraries "$plugin" +$other
+expect 0 LD_PRELOAD="$loader" ./open_libraries +$other "$plugin"
+
 for minor in 18 24; do
     expect 0 UCP_MINOR=$minor LD_PRELOAD="./.libs/libucp.so.0 $loader" ./list_components
     expect_one_warning "it serves UCX 1.19 to 1.23, and .* is 1.$minor.1"

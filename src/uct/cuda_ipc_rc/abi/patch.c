@@ -5,8 +5,9 @@
 
 #include "patch.h"
 
+#include <common/libraries.h>
+
 #include <dlfcn.h>
-#include <link.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -71,65 +72,19 @@ ucs_status_t uct_cuda_rc_patch_code(const uct_cuda_rc_ucx_t *ucx, void *library,
     return status;
 }
 
-/* glibc has added the library's base to the entries that are addresses */
-static uintptr_t uct_cuda_rc_dynamic_entry(const struct link_map *library,
-                                           ElfW(Sxword) tag)
-{
-    for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag != DT_NULL;
-         ++entry) {
-        if (entry->d_tag == tag) {
-            return entry->d_un.d_val;
-        }
-    }
-
-    return 0;
-}
-
-static void **uct_cuda_rc_got_find(const struct link_map *library,
-                                   ElfW(Sxword) table_tag,
-                                   ElfW(Sxword) size_tag, const char *name)
-{
-    const ElfW(Rela) *table  = (void *)uct_cuda_rc_dynamic_entry(library,
-                                                                 table_tag);
-    const ElfW(Sym) *symbols = (void *)uct_cuda_rc_dynamic_entry(library,
-                                                                 DT_SYMTAB);
-    const char *names  = (void *)uct_cuda_rc_dynamic_entry(library, DT_STRTAB);
-    const size_t count = uct_cuda_rc_dynamic_entry(library, size_tag) /
-                         sizeof(*table);
-
-    if ((table == NULL) || (symbols == NULL) || (names == NULL)) {
-        return NULL;
-    }
-
-    for (size_t i = 0; i < count; ++i) {
-        if (strcmp(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name,
-                   name) == 0) {
-            return (void **)(library->l_addr + table[i].r_offset);
-        }
-    }
-
-    return NULL;
-}
-
 ucs_status_t uct_cuda_rc_patch_calls(const void *address,
                                      const uct_cuda_rc_patch_t *patch)
 {
-    struct link_map *library;
-    void **entry, *real;
+    void **entry = ucx_cuda_library_got_entry(address, patch->name);
     Dl_info info;
+    void *real;
 
-    if (!dladdr1(address, &info, (void **)&library, RTLD_DL_LINKMAP)) {
+    if ((entry == NULL) || !dladdr(address, &info)) {
         return UCS_ERR_NO_ELEM;
     }
 
-    /* The second table is for a library that was compiled with -fno-plt */
-    entry = uct_cuda_rc_got_find(library, DT_JMPREL, DT_PLTRELSZ, patch->name);
-    if (entry == NULL) {
-        entry = uct_cuda_rc_got_find(library, DT_RELA, DT_RELASZ, patch->name);
-    }
-
     real = dlsym(dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD), patch->name);
-    if ((entry == NULL) || (real == NULL) ||
+    if ((real == NULL) ||
         (mprotect((char *)entry - ((uintptr_t)entry % getpagesize()), 1,
                   PROT_READ | PROT_WRITE) != 0)) {
         return UCS_ERR_NO_ELEM;

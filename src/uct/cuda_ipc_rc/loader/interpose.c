@@ -24,13 +24,30 @@ static int uct_cuda_rc_take_first(void *library, void *library_p)
     return 1;
 }
 
-/* Searches as the dynamic linker does: the global scope, then the caller's */
+/* NULL unless the caller is bound to the function already */
+static void *uct_cuda_rc_bound(const void *caller, const char *name)
+{
+    void **entry   = ucx_cuda_library_got_entry(caller, name);
+    void *function = (entry != NULL) ? *entry : NULL;
+    Dl_info info;
+
+    return (dladdr(function, &info) && (info.dli_saddr == function)) ?
+                   function :
+                   NULL;
+}
+
+/* A binding stands even if another UCX has become global since. Without one,
+ * this searches as the dynamic linker does: the global scope, then the
+ * caller's. */
 void *uct_cuda_rc_interposed(const char *library, const char *name,
                              const char *witness, void *caller)
 {
-    void *symbol = dlsym(RTLD_DEFAULT, witness);
+    void *symbol = uct_cuda_rc_bound(caller, witness);
     void *handle = uct_cuda_rc_library_of(caller);
 
+    if (symbol == NULL) {
+        symbol = dlsym(RTLD_DEFAULT, witness);
+    }
     if ((symbol == NULL) && (handle != NULL)) {
         symbol = dlsym(handle, witness);
     }

@@ -10,7 +10,8 @@
  * later */
 
 /* The function `name` that `caller` would have called without us. `witness` is
- * another function of the same library, and `library` is its name. */
+ * another function of the same library, which such callers use too, and
+ * `library` is its name. */
 void *uct_cuda_rc_interposed(const char *library, const char *name,
                              const char *witness, void *caller);
 

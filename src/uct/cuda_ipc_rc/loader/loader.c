@@ -165,7 +165,7 @@ static const uct_cuda_rc_call_site_t *uct_cuda_rc_call_site_get(void *address)
     }
 
 #define UCT_CUDA_RC_FIND(_name) \
-    uct_cuda_rc_interposed("libucp", #_name, "ucp_config_read", address)
+    uct_cuda_rc_interposed("libucp", #_name, "ucp_worker_get_efd", address)
     *site = (uct_cuda_rc_call_site_t){
             .address   = address,
             .is_in_ucp = uct_cuda_rc_is_in_ucp(address),
