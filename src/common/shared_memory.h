@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,6 +41,14 @@ static inline void *ucx_cuda_shared_create(const char *name, size_t size,
                                            int *fd_p)
 {
     void *memory = NULL;
+    struct rlimit limit;
+
+    /* Past that, ftruncate() would kill the process with SIGXFSZ */
+    if ((getrlimit(RLIMIT_FSIZE, &limit) == 0) && (size > limit.rlim_cur)) {
+        *fd_p = -1;
+        errno = EFBIG;
+        return NULL;
+    }
 
     *fd_p = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (*fd_p < 0) {

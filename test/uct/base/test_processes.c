@@ -10,6 +10,7 @@
 #include <tools/perf/gpu/test_kernels.h>
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -65,6 +66,13 @@ static void close_node(void)
     rc_node_close(&rc.node);
 }
 
+/* ASan's allocator stays locked in a child if another thread was in it, so let
+ * the new threads start and the first watches go out */
+static void await_quiet_threads(void)
+{
+    test_sleep_ms(500);
+}
+
 static void exit_at_once(test_peer_t *parent, void *unused)
 {
 }
@@ -90,6 +98,34 @@ static void fork_a_sleeper(rc_node_t *node, void *pid_p)
     *(pid_t *)pid_p = pid;
 }
 
+/* UCX still has handlers for the parent's descriptors, by their numbers */
+static void look_for_transports(test_peer_t *parent, void *node)
+{
+    uct_component_attr_t attr = {
+            .field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+
+    ck_assert_int_ge(fcntl(((rc_node_t *)node)->event_fd, F_GETFD), 0);
+    UCS_CHECK(uct_component_query(rc.node.component, &attr));
+    ck_assert_uint_eq(attr.md_resource_count, 0);
+
+    /* A leak checker would miss the parent's threads */
+    _exit(EXIT_SUCCESS);
+}
+
+START_TEST(a_child_that_starts_ucx_anew_finds_no_cuda_rc)
+{
+    test_peer_t child;
+    rc_node_t node;
+
+    rc_node_open_am(&node);
+    await_quiet_threads();
+    test_peer_start(&child, look_for_transports, &node);
+    test_peer_join(&child);
+    rc_node_close(&node);
+    rc_teardown();
+}
+END_TEST
+
 START_TEST(a_child_neither_disturbs_its_parent_nor_hides_its_death)
 {
     const test_peer_func_t children[] = {exit_at_once, clean_up_and_exit};
@@ -107,9 +143,7 @@ START_TEST(a_child_neither_disturbs_its_parent_nor_hides_its_death)
     UCS_EXPECT(rc_put_at(rc.ep, 0, LENGTH, &comp), UCS_INPROGRESS);
     UCS_CHECK(rc_node_arm(&rc.node));
 
-    /* ASan's allocator stays locked in a child if another thread was in it, so
-     * let the new threads start and the first watches go out */
-    test_sleep_ms(500);
+    await_quiet_threads();
     for (size_t i = 0; i < TEST_ARRAY_SIZE(children); ++i) {
         test_peer_start(&child, children[i], NULL);
         test_peer_join(&child);
@@ -284,6 +318,28 @@ START_TEST(descriptors_run_out_and_come_back)
 }
 END_TEST
 
+/* Then it has no table, and only cuMemAlloc memory needs none */
+START_TEST(an_owner_survives_a_limit_on_file_size)
+{
+    rc_remote_t own[RC_NUM_KINDS];
+    struct rlimit usual;
+
+    alloc_own(own);
+    ck_assert_int_eq(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    ck_assert_int_eq(
+            setrlimit(RLIMIT_FSIZE, &(struct rlimit){16 << 20, usual.rlim_max}),
+            0);
+    pack_each_kind(own);
+    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    ck_assert_int_eq(rc_kinds[0], TEST_ALLOC_PLAIN);
+    UCS_CHECK(rc_owner_fetch(&rc.owner, &own[0], SEED));
+
+    rc_owner_stop(&rc.owner);
+    rc_await_open_mappings(0);
+    close_node();
+}
+END_TEST
+
 /* The importer leaves a silent owner alone for 10 s, too long for a GPU */
 static void setup_emulator(void)
 {
@@ -332,6 +388,8 @@ int main(void)
 
     tcase_add_test(processes,
                    a_child_neither_disturbs_its_parent_nor_hides_its_death);
+    tcase_add_test(processes, a_child_that_starts_ucx_anew_finds_no_cuda_rc);
+    tcase_add_test(processes, an_owner_survives_a_limit_on_file_size);
     tcase_add_test(processes, an_importer_exits_with_copies_in_flight);
     tcase_add_test(processes, descriptors_run_out_and_come_back);
     tcase_add_loop_test(silence, a_silent_owner_is_unreachable_until_it_answers,

@@ -11,6 +11,8 @@
 #include <ucs/debug/log_def.h>
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #define UCT_CUDA_RC_SOCKET_PREFIX "ucx-cuda-rc"
@@ -37,13 +39,25 @@ static void uct_cuda_rc_sockets_thaw(void)
     pthread_mutex_unlock(&uct_cuda_rc_sockets_lock);
 }
 
+static void uct_cuda_rc_socket_replace(int fd, int blank)
+{
+    if (dup3(blank, fd, O_CLOEXEC) < 0) {
+        close(fd);
+    }
+}
+
+/* The numbers stay taken, as UCX's handlers and our own structs still have them
+ */
 static void uct_cuda_rc_sockets_disown(void)
         UCX_CUDA_RELEASES(uct_cuda_rc_sockets_lock)
 {
+    const int blank = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     int fd;
 
-    kh_foreach_key (&uct_cuda_rc_sockets, fd, close(fd))
+    kh_foreach_key (&uct_cuda_rc_sockets, fd,
+                    uct_cuda_rc_socket_replace(fd, blank))
         ;
+    close(blank);
     kh_clear(uct_cuda_rc_fds, &uct_cuda_rc_sockets);
     uct_cuda_rc_sockets_thaw();
 }

@@ -88,7 +88,9 @@ uct_cuda_rc_md_query_resources(uct_component_h component,
 {
     const uct_cuda_rc_ucx_t *ucx = uct_cuda_rc_ucx_of(component);
 
-    if ((uct_cuda_rc_gpu_count() == 0) || !uct_cuda_rc_driver_is_supported()) {
+    /* A forked child inherits the count, but CUDA fails there */
+    if ((UCX_CUDA_CALL_LOG(UCS_LOG_LEVEL_DEBUG, cuInit, 0) != UCS_OK) ||
+        (uct_cuda_rc_gpu_count() == 0) || !uct_cuda_rc_driver_is_supported()) {
         return ucx->uct_md_query_empty_md_resource(resources_p, count_p);
     }
 
