@@ -51,7 +51,7 @@ ucs_status_t ucp_ext_list_worker_get_address(ucp_ext_list_worker_h worker,
 
 /**
  * Close every listener and peer, and wait for up to 5 s for the other sides to
- * answer. It may be called again.
+ * answer. Data that they send later is dropped. It may be called again.
  *
  * @return UCS_OK if every request is released, or UCS_INPROGRESS if the
  *         worker's thread goes on waiting.

@@ -30,12 +30,13 @@ def stop(process):
 def test_a_stopped_peer_keeps_the_arrays_until_it_answers_or_dies(
     start, worker, is_send, ending
 ):
-    process, peer = start("peer.send(bytes(2**22)); peer.send([], 1); input()")
+    process, peer = start("peer.send(b'x' * 2**22); peer.send([], 1); input()")
     peer.recv([], 1).wait(LONG)
     stop(process)
 
     # The other side can touch a receive's arrays only from host to host.
-    array = Array(2**22) if is_send else numpy.zeros(2**22, "u1")
+    memory = numpy.zeros(2**22, "u1")
+    array = Array(2**22) if is_send else memory[:]
     reference, request = (
         weakref.ref(array),
         (peer.send if is_send else peer.recv)(array),
@@ -48,6 +49,7 @@ def test_a_stopped_peer_keeps_the_arrays_until_it_answers_or_dies(
 
     process.send_signal(ending)
     eventually(lambda: request.done() and reference() is None)
+    assert not memory.any(), "written after the worker's close"
 
 
 @pytest.mark.parametrize("kind", ["bytearray(SIZE)", "Array(SIZE, managed(SIZE))"])

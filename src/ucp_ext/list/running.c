@@ -7,8 +7,10 @@
 #include "access.h"
 #include "fork.h"
 #include "listener.h"
+#include "operation.h"
 #include "path.h"
 #include "peer.h"
+#include "progress.h"
 
 #include <common/clock.h>
 #include <common/thread.h>
@@ -19,6 +21,9 @@
 /* Copies may be stuck behind the program's kernels, and a peer may be stopped
  */
 #define UCP_EXT_LIST_WORKER_CLOSE_TIMEOUT (5 * UCX_CUDA_SEC)
+
+/* For UCP to drop its receives, which needs nothing of the other side */
+#define UCP_EXT_LIST_DROP_TIMEOUT UCX_CUDA_SEC
 
 pthread_mutex_t ucp_ext_list_create_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -129,6 +134,37 @@ static void ucp_ext_list_worker_await_close(ucp_ext_list_worker_t *worker)
     }
 }
 
+/* Fails the peers that still await data, and returns whether there are any. A
+ * get over a GPU lane awaits nothing of the sender. */
+static int ucp_ext_list_worker_fail_readers(ucp_ext_list_worker_t *worker)
+        UCX_CUDA_REQUIRES(worker->lock)
+{
+    ucp_ext_list_peer_t *peer;
+    int has_readers = 0;
+
+    ucs_list_for_each (peer, &worker->peers, link) {
+        if ((peer->num_tag_receives > 0) ||
+            ((peer->num_gets > 0) && !peer->has_gpu_lane)) {
+            ucp_ext_list_note_failure(peer, UCS_ERR_TIMED_OUT);
+            has_readers = 1;
+        }
+    }
+    return has_readers;
+}
+
+/* Otherwise a stopped sender's data would land after the close has returned */
+static void ucp_ext_list_worker_drop_receives(ucp_ext_list_worker_t *worker)
+        UCX_CUDA_REQUIRES(worker->lock)
+{
+    const uint64_t end = ucx_cuda_now() + UCP_EXT_LIST_DROP_TIMEOUT;
+
+    while (!worker->is_finished && ucp_ext_list_worker_fail_readers(worker) &&
+           (ucx_cuda_now() < end)) {
+        ucp_ext_list_progress(worker);
+        ucp_ext_list_wake_thread(worker);
+    }
+}
+
 ucs_status_t ucp_ext_list_worker_close(ucp_ext_list_worker_h worker)
 {
     UCS_LIST_HEAD(finished);
@@ -145,6 +181,7 @@ ucs_status_t ucp_ext_list_worker_close(ucp_ext_list_worker_h worker)
 
     ucp_ext_list_worker_begin_close(worker);
     ucp_ext_list_worker_await_close(worker);
+    ucp_ext_list_worker_drop_receives(worker);
     status = (worker->num_requests == 0) ? UCS_OK : UCS_INPROGRESS;
     ucp_ext_list_unlock(worker);
 
