@@ -66,6 +66,22 @@ def test_a_sender_without_a_context_starts_none(start):
     assert holds(received, 1) and output_of(process)[-1] == "None"
 
 
+@pytest.mark.parametrize("is_send", [False, True])
+def test_a_memcpy_of_an_early_worker_waits_for_no_other_stream(start, is_send):
+    """A worker that was made before the context has loaded no kernel."""
+    script = f"""
+    import gates
+    driver.start_context()
+    array = pinned(CHUNK) if {is_send} else Array(100)
+    gates.Gate("gate"), gates.park("gate", gates.new_stream())
+    (peer.send if {is_send} else peer.recv)(array).wait(LONG)
+    gates.open_all()
+    """
+    process, peer = start(script, before="")
+    (peer.recv(Array(CHUNK)) if is_send else peer.send(bytes(100))).wait(LONG)
+    output_of(process)
+
+
 def test_memory_that_is_only_partly_pinned_arrives(peers):
     sent, received = bytearray(pattern(SIZE, 1)), Array(SIZE)
     start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(sent)))

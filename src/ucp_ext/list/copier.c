@@ -19,50 +19,55 @@
 /* A longer copy is worth a call of the driver */
 #define UCP_EXT_LIST_MAX_BATCHED (4 * UCS_MBYTE)
 
-/* Constant, and never freed */
+/* These two are constant, and never freed */
 typedef struct ucp_ext_list_gpu {
     ucx_cuda_context_t super;
-    ucx_cuda_copy_kernel_t batch_kernel;
-    CUfunction strided_kernel;
     CUstream stream;
-    CUdeviceptr counters; /* A batch writes two, which nobody reads */
 } ucp_ext_list_gpu_t;
+
+/* Apart from the stream, so that a memcpy does not wait for their load */
+typedef struct {
+    ucx_cuda_context_t super;
+    ucx_cuda_copy_kernel_t batch;
+    CUfunction strided;
+    CUdeviceptr counters; /* A batch writes two, which nobody reads */
+} ucp_ext_list_kernels_t;
 
 static ucs_status_t ucp_ext_list_gpu_init(ucx_cuda_context_t *entry)
 {
-    static const char *const name = UCP_EXT_LIST_KERNEL_NAME;
-    ucp_ext_list_gpu_t *gpu       = ucs_derived_of(entry, ucp_ext_list_gpu_t);
+    /* The driver takes this for its highest priority */
+    return UCX_CUDA_TRY(cuStreamCreateWithPriority,
+                        &ucs_derived_of(entry, ucp_ext_list_gpu_t)->stream,
+                        CU_STREAM_NON_BLOCKING, INT_MIN);
+}
+
+static ucs_status_t ucp_ext_list_kernels_init(ucx_cuda_context_t *entry)
+{
+    static const char *const name   = UCP_EXT_LIST_KERNEL_NAME;
+    ucp_ext_list_kernels_t *kernels = ucs_derived_of(entry,
+                                                     ucp_ext_list_kernels_t);
     ucs_status_t status;
     CUmodule module;
 
-    /* The driver takes this for its highest priority */
-    status = UCX_CUDA_TRY(cuStreamCreateWithPriority, &gpu->stream,
-                          CU_STREAM_NON_BLOCKING, INT_MIN);
+    status = ucx_cuda_kernels_load(strides_kernel_fatbin, &name, 1, &module,
+                                   &kernels->strided);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = ucx_cuda_kernels_load(strides_kernel_fatbin, &name, 1, &module,
-                                   &gpu->strided_kernel);
-    if (status != UCS_OK) {
-        goto err_destroy_stream;
-    }
-
-    status = UCX_CUDA_TRY(cuMemAlloc, &gpu->counters, 2 * sizeof(uint32_t));
+    status = UCX_CUDA_TRY(cuMemAlloc, &kernels->counters, 2 * sizeof(uint32_t));
     if (status != UCS_OK) {
         goto err_unload;
     }
 
-    status = ucx_cuda_copy_kernel_load(&gpu->batch_kernel);
+    status = ucx_cuda_copy_kernel_load(&kernels->batch);
     if (status == UCS_OK) {
         return UCS_OK;
     }
 
-    UCX_CUDA_CLEANUP(cuMemFree, gpu->counters);
+    UCX_CUDA_CLEANUP(cuMemFree, kernels->counters);
 err_unload:
     UCX_CUDA_CLEANUP(cuModuleUnload, module);
-err_destroy_stream:
-    UCX_CUDA_CLEANUP(cuStreamDestroy, gpu->stream);
     return status;
 }
 
@@ -80,22 +85,42 @@ static ucs_status_t ucp_ext_list_gpu_get(const ucp_ext_list_gpu_t **gpu_p)
                                 status;
 }
 
+static ucs_status_t
+ucp_ext_list_kernels_get(const ucp_ext_list_gpu_t *gpu,
+                         const ucp_ext_list_kernels_t **kernels_p)
+{
+    static ucx_cuda_context_cache_t cache = {sizeof(ucp_ext_list_kernels_t),
+                                             ucp_ext_list_kernels_init,
+                                             PTHREAD_MUTEX_INITIALIZER, NULL};
+
+    return ucx_cuda_context_cache_get(&cache, gpu->super.handle, gpu->super.id,
+                                      (void **)kernels_p);
+}
+
 void ucp_ext_list_copier_preload(void)
 {
+    const ucp_ext_list_kernels_t *kernels;
     const ucp_ext_list_gpu_t *gpu;
 
     /* The first copy tries again, and reports a failure */
-    (void)ucp_ext_list_gpu_get(&gpu);
+    if (ucp_ext_list_gpu_get(&gpu) == UCS_OK) {
+        (void)ucp_ext_list_kernels_get(gpu, &kernels);
+    }
 }
 
 static ucs_status_t ucp_ext_list_copier_launch(ucp_ext_list_copier_t *copier)
 {
-    const ucp_ext_list_gpu_t *gpu = copier->gpu;
+    const ucp_ext_list_kernels_t *kernels;
+    const ucs_status_t status = ucp_ext_list_kernels_get(copier->gpu, &kernels);
 
-    copier->batch.blocks_done  = gpu->counters;
-    copier->batch.comp_counter = gpu->counters + sizeof(uint32_t);
-    return ucx_cuda_copy_batch_launch(&copier->batch, &gpu->batch_kernel,
-                                      gpu->stream);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    copier->batch.blocks_done  = kernels->counters;
+    copier->batch.comp_counter = kernels->counters + sizeof(uint32_t);
+    return ucx_cuda_copy_batch_launch(&copier->batch, &kernels->batch,
+                                      copier->gpu->stream);
 }
 
 static ucs_status_t
@@ -192,15 +217,19 @@ ucp_ext_list_copier_strided(const ucp_ext_list_copier_t *copier,
                             const ucp_ext_list_piece_t *piece)
 {
     const int is_send = copier->request->is_send;
+    const ucp_ext_list_kernels_t *kernels;
     ucp_ext_list_strided_t copy;
     void *params[]      = {&copy};
-    ucs_status_t status = is_send ? UCS_OK :
-                                    ucp_ext_list_copier_relay(copier, piece);
+    ucs_status_t status = ucp_ext_list_kernels_get(copier->gpu, &kernels);
+
+    if (!is_send && (status == UCS_OK)) {
+        status = ucp_ext_list_copier_relay(copier, piece);
+    }
 
     ucp_ext_list_piece_describe(piece, copier->on_gpu, &copy);
     if (status == UCS_OK) {
         status = UCX_CUDA_CALL(
-                cuLaunchKernel, copier->gpu->strided_kernel,
+                cuLaunchKernel, kernels->strided,
                 ucs_div_round_up(copy.count, UCP_EXT_LIST_KERNEL_THREADS), 1, 1,
                 UCP_EXT_LIST_KERNEL_THREADS, 1, 1, 0, copier->gpu->stream,
                 params, NULL);
