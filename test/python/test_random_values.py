@@ -65,6 +65,8 @@ def test_a_cancelled_transfer_is_whole_or_withdrawn_or_closes_the_peer(cuda, is_
                 sent, received, pairs = values.transfer(random, sources, targets)
                 requests = [peers[0].send(sent), peers[1].recv(received)]
             time.sleep(random.choice((0, 0, 1e-4, 1e-3)))
+            if seed % 3 == 0:
+                random.choice(peers).close()
             for request in random.sample(requests, 2):
                 request.cancel()
 

@@ -5,6 +5,8 @@
 
 import asyncio
 import gc
+import itertools
+import os
 import random
 import threading
 import time
@@ -28,7 +30,12 @@ from pairs import (
     wait_all,
 )
 
-from ucx_cuda_rc import Worker, counters, driver
+from ucx_cuda_rc import Request, Worker, counters, driver
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    monkeypatch.setattr("ucx_cuda_rc.request._CANCEL_TIMEOUT", LONG)
 
 
 def parked_stream(cuda, name="gate"):
@@ -194,33 +201,47 @@ def test_a_cancel_before_the_start_leaves_the_peer_open(cuda, peers, kind):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_both_sides_agree_on_a_cancel_that_races_the_transfer(cuda, seed):
+def test_both_sides_agree_on_a_cancel_that_races_the_transfer(peers, patient, seed):
     rng = random.Random(seed)
     sent, received = filled(2**22, 1), Array(2**22)
-    with Worker() as first, Worker() as second:
-        for _ in range(15):
-            ends = first.connect(second.address), second.connect(first.address)
-            received.write(bytes(2**22))
-            requests = ends[0].send(sent), ends[1].recv(received)
-            threading.Event().wait(rng.random() * 0.003)
-            side = rng.randrange(2)
-            if requests[side].cancel():
-                assert requests[1 - side].cancel() and not ends[0].closed
-                continue
-            try:
-                wait_all(*requests)
-                assert holds(received, 1)
-            except ConnectionError as error:
-                assert "after it had started" in str(error)
-                eventually(lambda ends=ends: ends[0].closed and ends[1].closed)
-                # A copy may still be under way.
-                received = Array(2**22)
+    for _ in range(15):
+        received.write(bytes(2**22))
+        requests = peers[0].send(sent), peers[1].recv(received)
+        threading.Event().wait(rng.random() * 0.003)
+        side = rng.randrange(2)
+        if requests[side].cancel():
+            assert requests[1 - side].cancel()
+        else:
+            wait_all(*requests)
+            assert holds(received, 1)
+
+
+@pytest.mark.parametrize("is_awaited", [False, True])
+def test_a_timeout_lets_a_started_transfer_end(cuda, peers, patient, is_awaited):
+    async def main():
+        async with asyncio.timeout(0):
+            await peers[1].recv(received)
+
+    sent, received = pattern(2**25, 1), bytearray(2**25)
+    peers[0].send(sent)
+    wait_all(peers[0].send([], 1), peers[1].recv([], 1))
+    if is_awaited:
+        cuda.run(main())
+    else:
+        peers[1].recv(received).wait(0)
+    assert received == sent and not peers[1].closed
 
 
 def test_a_timeout_cancels(peers):
     with pytest.raises(TimeoutError, match=r"receive with tag 5 .* 0.01 s.* cancelled"):
         peers[1].recv(bytearray(1), 5).wait(0.01)
     assert stays_pending(peers[0].send(b"x", 5))
+
+
+def test_a_timeout_does_not_hide_a_mismatch(peers, patient):
+    peers[1].recv(bytearray(1))
+    with pytest.raises(ValueError, match="2 bytes"):
+        peers[0].send(b"xy").wait(0)
 
 
 def test_a_close_fails_both_sides_and_they_can_connect_again(cuda):
@@ -318,6 +339,62 @@ def test_requests_are_awaited(cuda, peers):
             await peers[1].recv(bytearray(1))
 
     cuda.run(main())
+
+
+@pytest.mark.parametrize("is_send", [False, True])
+@pytest.mark.parametrize("by", ["timeout", "cancel", "both"])
+def test_a_transfer_that_beats_its_cancel_returns(cuda, peers, is_send, by):
+    steps, calls = [], (peers[0].recv, peers[1].send)
+    own, other = calls[::-1] if is_send else calls
+    request, limit = own(bytearray(1)), None
+
+    async def transfer():
+        nonlocal limit
+        async with asyncio.timeout(None) as limit:
+            await request
+        steps.append("moved")
+        await asyncio.sleep(0)
+        steps.append("went on")
+
+    async def main():
+        task = asyncio.create_task(transfer())
+        await asyncio.sleep(0)
+
+        # The loop is blocked meanwhile, as by a training step.
+        wait_all(other(bytearray(1)), request)
+        if by != "cancel":
+            limit.reschedule(0)
+        if by != "timeout":
+            asyncio.get_running_loop().call_soon(task.cancel)
+        await asyncio.wait([task])
+        assert steps == ["moved", "went on"][: 1 + (by == "timeout")]
+        assert task.cancelled() == (by != "timeout")
+
+    cuda.run(main())
+
+
+def test_a_completion_does_not_poll_every_awaited_request(cuda, peers, monkeypatch):
+    count, polls, done = 2000, itertools.count(), Request.done
+
+    def counted(request):
+        next(polls)
+        return done(request)
+
+    async def main():
+        await asyncio.gather(peers[0].send([]), peers[1].recv([]))
+        descriptors = len(os.listdir("/proc/self/fd"))
+        tasks = [asyncio.ensure_future(peers[1].recv([])) for _ in range(count)]
+        await asyncio.sleep(0)
+        for task in tasks:
+            peers[0].send([])
+            await task
+        tasks.clear()
+        gc.collect()
+        assert len(os.listdir("/proc/self/fd")) <= descriptors + 1
+
+    monkeypatch.setattr(Request, "done", counted)
+    cuda.run(main())
+    assert next(polls) < 300 * count
 
 
 def test_bad_arguments_are_named(peers, worker):

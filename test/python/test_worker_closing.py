@@ -77,8 +77,7 @@ def test_nothing_writes_to_an_array_that_was_let_go(start, kind):
     del view
     while not (any(first.read()) or request.done()):
         pass
-    with contextlib.suppress(TimeoutError):
-        request.wait(0)
+    peer.close()
     while not (request.done() and reference() is None):
         pass
 

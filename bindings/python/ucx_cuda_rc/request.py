@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from ucx_cuda_rc import _native
     from ucx_cuda_rc.objects import Receive
 
-# For the other side to answer a cancel
+# For the other side to answer a cancel, or for a transfer that has started to end
 _CANCEL_TIMEOUT = 1.0
-_UNANSWERED = "the other side did not answer a cancel in time, which closed the peer"
+_TOO_LATE = "a request did not end soon after its cancel, which closed the peer"
 
 
 class Eventfd:
@@ -38,6 +38,9 @@ class Eventfd:
 class _Notifier:
     """Wakes the tasks of one event loop whose requests are done."""
 
+    # A wake-up polls them all, so a loop takes another notifier after this many.
+    CAPACITY = 256
+
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.eventfd = Eventfd()
         self.futures: dict[Request, asyncio.Future[None]] = {}
@@ -47,10 +50,21 @@ class _Notifier:
         os.eventfd_read(self.eventfd.fileno())
         for request in [request for request in self.futures if request.done()]:
             self.futures.pop(request).set_result(None)
+        loop = asyncio.get_running_loop()
+        if not self.futures and _notifiers[loop] is not self:
+            loop.remove_reader(self.eventfd)
 
 
+# Each loop's latest
 _notifiers: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Notifier]
 _notifiers = weakref.WeakKeyDictionary()
+
+
+def _cancel_again(task: asyncio.Task[Any], num_earlier: int, message: Any) -> None:
+    """Pass a cancel on to the task's next await, unless its timeout block has ended."""
+    if task.cancelling() > num_earlier:
+        task.uncancel()
+        task.cancel(*message)
 
 
 class Request:
@@ -64,7 +78,7 @@ class Request:
         tag: int,
     ) -> None:
         self._peer, self._handle, self._is_send, self._tag = peer, handle, is_send, tag
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._future: asyncio.Future[None] | None = None
 
     def _name(self) -> str:
         return f"the {'send' if self._is_send else 'receive'} with tag {self._tag}"
@@ -93,7 +107,7 @@ class Request:
         """
         if not self._handle.wait(math.inf if timeout is None else timeout):
             outcome = "it was cancelled" if self.cancel() else "the peer is closed"
-            if self._handle.error_class():
+            if self._handle.error_class() in (CancelledError, ConnectionError):
                 raise TimeoutError(
                     f"{self._name()} did not complete in {timeout:g} s, and {outcome}"
                 )
@@ -102,11 +116,11 @@ class Request:
     def cancel(self) -> bool:
         """End it, and tell whether it was withdrawn before its transfer started.
 
-        If the transfer has started and cannot complete at once, this closes the peer.
+        A transfer that has started gets a second to end. Then this closes the peer.
         """
-        self._handle.cancel()
+        self._handle.withdraw()
         if not self._handle.wait(_CANCEL_TIMEOUT):
-            self._peer.close(_UNANSWERED)
+            self._peer.close(_TOO_LATE)
         return self._handle.error_class() is CancelledError
 
     def withdraw(self) -> None:
@@ -115,30 +129,40 @@ class Request:
 
     async def _until_done(self, seconds: float | None) -> None:
         loop = asyncio.get_running_loop()
-        if self._loop not in (None, loop) and not self._loop.is_closed():
+        if self._future is None or self._future.get_loop().is_closed():
+            notifier = _notifiers.get(loop)
+            if notifier is None or len(notifier.futures) == notifier.CAPACITY:
+                notifier = _notifiers[loop] = _Notifier(loop)
+            self._handle.notify(notifier.eventfd)
+            if self.done():
+                return
+            self._future = notifier.futures[self] = loop.create_future()
+        elif self._future.get_loop() is not loop:
             raise RuntimeError(f"{self._name()} is awaited in another event loop")
-        if loop not in _notifiers:
-            _notifiers[loop] = _Notifier(loop)
-
-        self._loop, notifier = loop, _notifiers[loop]
-        self._handle.notify(notifier.eventfd)
         if not self.done():
-            future = notifier.futures.setdefault(self, loop.create_future())
-            await asyncio.wait([future], timeout=seconds)
+            await asyncio.wait([self._future], timeout=seconds)
 
     async def _awaited(self) -> Any:
+        task = asyncio.current_task()
+        num_earlier = task.cancelling() if task else 0
         try:
             await self._until_done(None)
-        except asyncio.CancelledError:
-            self._handle.cancel()
+        except asyncio.CancelledError as cancel:
+            self._handle.withdraw()
+            pass_on = getattr(self._handle, "pass_on", None)
             try:
                 await self._until_done(_CANCEL_TIMEOUT)
             finally:
                 if not self.done():
-                    self._peer.close(_UNANSWERED)
-                elif hasattr(self._handle, "pass_on"):
-                    self._handle.pass_on()
-            raise
+                    self._peer.close(_TOO_LATE)
+                elif pass_on:
+                    pass_on()
+            if self._handle.error_class() or pass_on or not task:
+                raise
+
+            # The data has moved, and raising would hide that from the program.
+            num_earlier = min(num_earlier, task.cancelling() - 1)
+            task.get_loop().call_soon(_cancel_again, task, num_earlier, cancel.args)
         return self._handle.result()
 
     def __await__(self) -> Generator[Any, None, Any]:
