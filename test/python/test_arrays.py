@@ -115,6 +115,7 @@ def freed():
         (lambda: numpy.array(["text"], "T"), ValueError, "holds Python objects"),
         (lambda: (ctypes.py_object * 1)(None), ValueError, "holds Python objects"),
         (lambda: numpy.float64(0), ValueError, "is read-only"),
+        (lambda: numpy.zeros(2, "i4,i4")[["f0"]], ValueError, "has only some fields"),
         (lambda: JaxLike(Array(8), driver.LEGACY_STREAM), ValueError, "is read-only"),
         (lambda: numpy.ma.array([1, 2], mask=[0, 1]), ValueError, "has a mask"),
         (lambda: Array(8, shape=(-2, -4)), ValueError, "has a negative"),

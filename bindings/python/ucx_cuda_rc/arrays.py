@@ -31,6 +31,18 @@ def _refuse_mask(array: object, interface: dict[str, Any]) -> None:
         raise ValueError("has a mask")
 
 
+def _refuse_some_fields(array: Any) -> None:
+    """NumPy calls the other fields padding, which a receive would overwrite."""
+    own, whole = (
+        set(getattr(getattr(each, "dtype", None), "names", None) or ())
+        for each in (array, getattr(array, "base", None))
+    )
+    if own and own < whole:
+        raise ValueError(
+            "has only some fields of its base, and cannot be received into"
+        )
+
+
 @functools.lru_cache(maxsize=256)
 def _describe_tensors(kind: Any, dtype: Any) -> tuple[type, Any, str, int, bool, Any]:
     torch, name = sys.modules["torch"], str(dtype).removeprefix("torch.")
@@ -171,6 +183,8 @@ class Transfer:
         self, array: Any, interface: dict[str, Any], is_on_gpu: bool
     ) -> None:
         _refuse_mask(array, interface)
+        if not self._is_send and "V" in interface["typestr"]:
+            _refuse_some_fields(array)
         (address, is_read_only), strides = interface["data"], interface.get("strides")
         self._read.add_interface(
             interface,
