@@ -12,6 +12,7 @@ import sys
 import weakref
 from concurrent.futures import CancelledError
 from random import Random
+from unittest import mock
 
 import numpy
 import pytest
@@ -20,6 +21,7 @@ from scripts import output_of
 
 from ucx_cuda_rc import nesting
 from ucx_cuda_rc.arrays import Transfer
+from ucx_cuda_rc.objects import Receive
 
 
 def both_raise(requests, message, error=ValueError):
@@ -113,6 +115,30 @@ def across(peers, value):
 
 def test_a_value_at_the_limit_of_depth_arrives(peers):
     assert across(peers, nested(64)) == nested(64)
+
+
+@pytest.mark.parametrize("value", [numpy.str_(""), numpy.bytes_(b"")], ids=repr)
+def test_an_empty_numpy_string_arrives(peers, value):
+    received = across(peers, value)
+    assert (type(received), received) == (type(value), value)
+
+
+def test_an_object_does_not_poll_every_pending_receive(peers):
+    pending = [peers[1].recv_object(tag) for tag in range(1, 2000)]
+    receive = peers[1].recv_object()
+    with mock.patch.object(
+        Receive, "advance", autospec=True, side_effect=Receive.advance
+    ) as advance:
+        peers[0].send_object(b"data").wait(LONG)
+    assert 0 < advance.call_count < len(pending) / 2
+    assert receive.wait(LONG) == b"data"
+
+    # Nobody waits for these, whichever eventfd they have.
+    for tag in range(1, 2000, 100):
+        peers[0].send_object(tag, tag).wait(LONG)
+        assert pending[tag - 1].wait(LONG) == tag
+    for request in pending:
+        request.withdraw()
 
 
 def test_subclasses_of_containers_arrive_as_their_bases(peers):

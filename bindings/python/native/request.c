@@ -270,15 +270,6 @@ static PyObject *ucx_py_request_description(PyObject *self, PyObject *unused)
                          arrays);
 }
 
-static PyObject *ucx_py_request_cancel(PyObject *self, PyObject *unused)
-{
-    ucs_status_t status;
-
-    UCX_PY_WITHOUT_GIL(
-            status = ucp_ext_list_request_cancel(UCX_PY_REQUEST(self)->handle));
-    return ucx_py_check(status);
-}
-
 static PyObject *ucx_py_request_withdraw(PyObject *self, PyObject *unused)
 {
     ucs_status_t status;
@@ -317,7 +308,6 @@ static PyMethodDef ucx_py_request_methods[] = {
         {"result", ucx_py_request_result, METH_NOARGS, NULL},
         {"times", ucx_py_request_times, METH_NOARGS, NULL},
         {"description", ucx_py_request_description, METH_NOARGS, NULL},
-        {"cancel", ucx_py_request_cancel, METH_NOARGS, NULL},
         {"withdraw", ucx_py_request_withdraw, METH_NOARGS, NULL},
         {"notify", ucx_py_request_notify, METH_O, NULL},
         {NULL},

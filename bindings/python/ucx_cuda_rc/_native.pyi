@@ -137,7 +137,6 @@ class Request:
     def times(self) -> tuple[float, float]:
         """Return the seconds until the transfer's start, and from there to its end."""
 
-    def cancel(self) -> None: ...
     def withdraw(self) -> None: ...
     def notify(self, eventfd: FileDescriptorLike | None, /) -> None:
         """Write to it when this becomes done, and keep it alive meanwhile."""

@@ -49,7 +49,8 @@ def kind_of(array: Any, name: str) -> list[Any]:
     if is_instance(array, "torch", "Tensor"):
         return ["torch"]
     if is_instance(array, "numpy", "generic"):
-        return ["scalar", _dtype_tree(array.dtype)]
+        # An empty string has a size of 0, and the array that travels has 1.
+        return ["scalar", _dtype_tree(array.__array__().dtype)]
     if isinstance(array, bytes | bytearray):
         return ["bytes" if isinstance(array, bytes) else "bytearray"]
     for module, kind in ("numpy", "ndarray"), ("cupy", "ndarray"), ("jax", "Array"):

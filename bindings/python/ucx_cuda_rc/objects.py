@@ -55,6 +55,18 @@ def _parse(header: bytes, count: int) -> tuple[Any, list[Any]]:
     raise ValueError("the object's description is malformed")
 
 
+class _Group:
+    """Receives that share an eventfd."""
+
+    def __init__(self) -> None:
+        self.eventfd = Eventfd()
+        self.receives: dict[Receive, None] = {}
+
+    def advance(self) -> None:
+        for receive in list(self.receives):
+            receive.advance()
+
+
 class Allocator:
     """A thread that gives receives their arrays while nobody waits for them.
 
@@ -62,36 +74,46 @@ class Allocator:
     """
 
     def __init__(self) -> None:
-        self.eventfd = Eventfd()
-        self.receives: dict[Receive, None] = {}
-        self._is_stopped = False
+        self._epoll = select.epoll()
+        self._groups: dict[int, _Group] = {}
+        self._lock, self._is_stopped = threading.Lock(), False
         self._thread = threading.Thread(target=self._run, name="ucxrc objects")
         self._thread.daemon = True
-        self._first_use = threading.Lock()
 
-    def add(self, receive: Receive) -> None:
-        """Advance it whenever the eventfd is written, until it removes itself."""
-        self.receives[receive] = None
-        if self._first_use.acquire(blocking=False):
+    def _new_group(self) -> _Group:
+        group = _Group()
+        self._epoll.register(group.eventfd, select.EPOLLIN)
+        self._groups[group.eventfd.fileno()] = group
+        if len(self._groups) == 1:
             self._thread.start()
+        return group
+
+    def add(self, receive: Receive) -> _Group:
+        """Advance it at each write to its group's eventfd, until it leaves the group."""
+        with self._lock:
+            for group in reversed(self._groups.values()):
+                if len(group.receives) < Eventfd.CAPACITY:
+                    break
+            else:
+                group = self._new_group()
+            group.receives[receive] = None
+        return group
 
     def _run(self) -> None:
-        (poll := select.poll()).register(self.eventfd, select.POLLIN)
-        while poll.poll() and not self._is_stopped:
-            os.eventfd_read(self.eventfd.fileno())
-            self._advance_all()
-
-    def _advance_all(self) -> None:
-        for receive in list(self.receives):
-            receive.advance()
+        while not self._is_stopped:
+            for descriptor, _ in self._epoll.poll():
+                os.eventfd_read(descriptor)
+                self._groups[descriptor].advance()
 
     def stop(self) -> None:
         """End the thread of a worker that has closed, and so failed the receives."""
         self._is_stopped = True
         if self._thread.is_alive():
-            os.eventfd_write(self.eventfd.fileno(), 1)
+            descriptors = list(self._groups)
+            os.eventfd_write(descriptors[0], 1)
             self._thread.join()
-            self._advance_all()
+            for descriptor in descriptors:
+                self._groups[descriptor].advance()
 
 
 class Receive:
@@ -104,7 +126,7 @@ class Receive:
         allocator: Allocator,
         unclaimed: dict[Receive, int],
     ) -> None:
-        self._peer, self._allocator, self._gpu = peer, allocator, driver.current_gpu()
+        self._peer, self._gpu = peer, driver.current_gpu()
         self._tag, self._unclaimed = tag, unclaimed
         self._lock = threading.RLock()
         self._probe = self._request = peer.probe(tag)
@@ -114,10 +136,12 @@ class Receive:
         self._tree: Any = None
         self._deliveries: list[Callable[[], Any]] | None = None
         self._value: Any = None
-        if not self._probe.is_done():
-            allocator.add(self)
-            self._probe.notify(allocator.eventfd)
+        self._group: _Group | None = None
         try:
+            if not self._probe.is_done():
+                with self._lock:
+                    self._group = allocator.add(self)
+                self._probe.notify(self._group.eventfd)
             self.advance()
         except BaseException:
             # Nobody gets this request, so leave its send to the next.
@@ -139,7 +163,8 @@ class Receive:
 
     def _end_probing(self) -> None:
         self._is_probing = False
-        self._allocator.receives.pop(self, None)
+        if self._group is not None:
+            self._group.receives.pop(self, None)
         if self._eventfd is not None:
             self.notify(self._eventfd)
             if self._request.is_done():
@@ -171,7 +196,7 @@ class Receive:
 
     def wait(self, timeout: float) -> bool:
         """Block for that long at most, and return is_done()."""
-        if not self._is_probing:
+        if not self._is_probing or self._group is None:
             return self._request.wait(timeout)
 
         # This thread gets to it sooner, and the other would contend for the GIL.
@@ -180,7 +205,7 @@ class Receive:
         try:
             self._probe.wait(timeout)
         finally:
-            self._probe.notify(self._allocator.eventfd)
+            self._probe.notify(self._group.eventfd)
             self.advance()
         left = max(0, timeout - (time.monotonic() - start))
         return not self._is_probing and self._request.wait(left)
@@ -193,11 +218,6 @@ class Receive:
                 if self._probe.error_class() is None:
                     self._error = CancelledError("the request was cancelled")
                 self._end_probing()
-
-    def cancel(self) -> None:
-        """Withdraw it, or else close the peer."""
-        self.withdraw()
-        self._request.cancel()
 
     def pass_on(self) -> None:
         """Leave an object that came too soon for a cancel to its tag's next receive."""

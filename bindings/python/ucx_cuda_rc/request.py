@@ -26,6 +26,9 @@ _TOO_LATE = "a request did not end soon after its cancel, which closed the peer"
 class Eventfd:
     """A descriptor that stays open for as long as a request may write to it."""
 
+    # Of requests that share one, since a wake-up polls them all
+    CAPACITY = 256
+
     def __init__(self) -> None:
         self._descriptor = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         weakref.finalize(self, os.close, self._descriptor).atexit = False
@@ -37,9 +40,6 @@ class Eventfd:
 
 class _Notifier:
     """Wakes the tasks of one event loop whose requests are done."""
-
-    # A wake-up polls them all, so a loop takes another notifier after this many.
-    CAPACITY = 256
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.eventfd = Eventfd()
@@ -131,7 +131,7 @@ class Request:
         loop = asyncio.get_running_loop()
         if self._future is None or self._future.get_loop().is_closed():
             notifier = _notifiers.get(loop)
-            if notifier is None or len(notifier.futures) == notifier.CAPACITY:
+            if notifier is None or len(notifier.futures) == Eventfd.CAPACITY:
                 notifier = _notifiers[loop] = _Notifier(loop)
             self._handle.notify(notifier.eventfd)
             if self.done():
