@@ -161,6 +161,27 @@ def test_a_forked_child_is_refused_and_harms_nothing(start):
     assert "fork," in output_of(process)
 
 
+@pytest.mark.parametrize("is_open", [True, False])
+def test_a_forked_childs_own_worker_works_or_is_refused(start, is_open):
+    script = f"""
+    if not {is_open}:
+        worker.close()
+    if os.fork() == 0:
+        try:
+            own = type(worker)()
+            peer = own.connect(own.address)
+            peer.send_object("works")
+            print(peer.recv_object().wait(LONG), flush=True)
+        except RuntimeError as error:
+            print(error, flush=True)
+        finally:
+            os._exit(0)
+    os.wait()
+    """
+    process, _ = start(script)
+    assert ("spawn" if is_open else "works") in output_of(process)
+
+
 def test_with_no_ucx_the_error_names_the_pip_command():
     script = (
         "from ucx_cuda_rc.worker import Worker, finder\n"

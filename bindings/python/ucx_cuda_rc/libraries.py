@@ -74,15 +74,15 @@ def _is_plain(descr: Any) -> bool:
 
 
 def _numpy_dtype(tree: Any, description: Description) -> Any:
-    numpy = _module("numpy")
+    numpy, descr = _module("numpy"), nesting.build(tree, iter(()))
     try:
-        if _is_plain(descr := nesting.build(tree, iter(()))):
+        if _is_plain(descr):
             dtype = numpy.lib.format.descr_to_dtype(descr)
         else:
             scalar = vars(_module("ml_dtypes"))[descr]
             dtype = numpy.dtype(scalar if issubclass(scalar, numpy.generic) else "none")
     except (ImportError, KeyError, TypeError) as error:
-        raise ValueError(f"NumPy and ml_dtypes have no dtype {tree!r:.99}") from error
+        raise ValueError(f"NumPy and ml_dtypes have no dtype {descr!r:.99}") from error
     _check_size(dtype.itemsize, description)
     return dtype
 

@@ -31,6 +31,9 @@ pthread_mutex_t ucp_ext_list_create_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t ucp_ext_list_running_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(ucp_ext_list_running);
 
+/* Whether this process was forked while a worker ran */
+static int ucp_ext_list_lacks_ucx_thread;
+
 static void ucp_ext_list_running_before_fork(void)
         UCX_CUDA_ACQUIRES(ucp_ext_list_running_lock)
                 UCX_CUDA_ACQUIRES(ucp_ext_list_paths_lock)
@@ -55,6 +58,7 @@ static void ucp_ext_list_running_in_child(void)
 
     ucs_list_for_each (worker, &ucp_ext_list_running, link) {
         ucp_ext_list_fork_drop_sockets(worker);
+        ucp_ext_list_lacks_ucx_thread |= !worker->is_finished;
     }
     ucp_ext_list_paths_in_child();
 
@@ -72,6 +76,16 @@ static void ucp_ext_list_running_init(void)
         (atexit(ucp_ext_list_shutdown) != 0)) {
         ucs_warn("no memory for the handlers of fork() and exit()");
     }
+}
+
+ucs_status_t ucp_ext_list_running_check_fork(void)
+{
+    return ucp_ext_list_lacks_ucx_thread ?
+                   ucp_ext_fail(UCS_ERR_REJECTED,
+                                "UCX cannot work in a child that was forked "
+                                "while a worker was open; fork before making "
+                                "one, or spawn the process") :
+                   UCS_OK;
 }
 
 void ucp_ext_list_running_add(ucp_ext_list_worker_t *worker)

@@ -15,6 +15,10 @@
  * and counts the interfaces that cuda_rc opens */
 extern pthread_mutex_t ucp_ext_list_create_lock;
 
+/* Fails in a child that was forked while a worker ran. UCX takes its own thread
+ * for alive there, so nothing would accept a connection. */
+ucs_status_t ucp_ext_list_running_check_fork(void);
+
 /* Holds a reference until the worker's thread has been joined */
 void ucp_ext_list_running_add(ucp_ext_list_worker_t *worker);
 

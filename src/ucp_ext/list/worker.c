@@ -234,6 +234,11 @@ ucp_ext_list_worker_create(const ucp_ext_list_worker_params_t *params,
         return UCS_ERR_INVALID_PARAM;
     }
 
+    status = ucp_ext_list_running_check_fork();
+    if (status != UCS_OK) {
+        return status;
+    }
+
     worker = calloc(1, sizeof(*worker));
     if (worker == NULL) {
         return ucp_ext_list_no_memory();
