@@ -85,6 +85,22 @@ def test_each_way_to_ask_for_nccl_gets_ucxrc():
     """)
 
 
+def test_objects_travel_at_the_highest_debug_level():
+    in_rank("""
+        import torch.distributed as dist
+
+        dist.set_debug_level(dist.DebugLevel.DETAIL)
+        dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+        objects = [None]
+        dist.all_gather_object(objects, "mine")
+        assert objects == ["mine"]
+
+        # It is resized if another rank's is longer.
+        c10d = dist.distributed_c10d
+        c10d._object_to_tensor("mine", "cpu", None)[0].resize_(1000)
+    """)
+
+
 def test_each_way_to_name_a_device_gets_a_real_gpu():
     in_rank("""
         import threading

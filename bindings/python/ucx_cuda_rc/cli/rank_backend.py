@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import zlib
 from typing import Any
 
+import torch
 from torch.distributed import distributed_c10d as c10d
 
 
@@ -24,6 +26,12 @@ def _without_nccl(backend: Any) -> str | None:
     if len(chosen) == 1:
         return "ucxrc"
     return ",".join(f"{device}:{name}" for device, name in chosen.items())
+
+
+def _hash_objects(tensors: list[torch.Tensor]) -> int:
+    # Copies, because numpy() keeps a tensor from being resized
+    copies = (each.to("cpu", copy=True) for each in tensors)
+    return zlib.crc32(b"".join(each.numpy().tobytes() for each in copies))
 
 
 def install() -> None:
@@ -49,3 +57,7 @@ def install() -> None:
         return group, store
 
     c10d._new_process_group_helper = make_with_ucxrc
+
+    # With TORCH_DISTRIBUTED_DEBUG=DETAIL, PyTorch hashes the objects that an "nccl"
+    # group sends. It would copy them from the GPU, but ours stay on the CPU.
+    torch._C._distributed_c10d._hash_tensors = _hash_objects
