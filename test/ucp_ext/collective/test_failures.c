@@ -333,7 +333,7 @@ static void close_under_a_kernel(void)
     const unsigned leaver            = job.variant;
     test_gate_t gate;
     ucp_ext_coll_request_h request = hold_a_kernel(&array, &gate);
-    pthread_t thread;
+    pthread_t thread               = 0;
 
     if (job.rank == leaver) {
         ucp_ext_coll_group_close(job.group, "enough");
