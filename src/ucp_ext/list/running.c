@@ -15,6 +15,7 @@
 #include <common/clock.h>
 #include <common/thread.h>
 #include <ucp_ext/base/check.h>
+#include <ucp_ext/base/log.h>
 
 #include <stdlib.h>
 
