@@ -80,7 +80,7 @@ struct ucp_ext_list_worker {
      * answer a get that comes over TCP. */
     CUcontext cuda_context;
     uint64_t num_requests;
-    uint64_t num_copies; /* Waits for the copier's stream */
+    uint64_t num_copies; /* Unfinished on the GPU, with collectives' kernels */
     uint64_t last_id;
     khash_t(ucp_ext_list_generations) generations; /* By the other's id */
     ucs_list_link_t peers;
