@@ -8,7 +8,6 @@ import dataclasses
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 import test_torch_collectives as collectives
@@ -25,12 +24,12 @@ both_orders = pytest.mark.parametrize("backend", [USUAL, "cuda:ucxrc,cpu:gloo"])
 
 @contextlib.contextmanager
 def default_group(job, backend, **options):
-    """Replace the job's group. Gloo needs a store without an earlier group's keys."""
+    """Replace the job's group. PyTorch's gloo would dial an old store's addresses."""
     dist.broadcast_object_list(names := [uuid.uuid4().hex])
     dist.destroy_process_group()
     fresh = dataclasses.replace(job, store=f"{job.store}-{names[0]}")
     fresh.join(backend=backend, **options)
-    yield Path(f"{fresh.store}-files")
+    yield fresh
     dist.barrier()
     dist.destroy_process_group()
     job.join()
@@ -106,8 +105,25 @@ def test_a_barrier_goes_to_the_bound_device(job, gpu):
         assert not is_ours(dist.barrier(async_op=True))
 
 
+def test_our_gloo_takes_no_address_of_an_earlier_attempt(job):
+    # In this order, PyTorch starts no gloo of its own.
+    backend = "cuda:ucxrc,cpu:gloo"
+    with default_group(job, backend) as fresh:
+        store = dist.FileStore(fresh.store)
+        dist.barrier()
+        keys = [key for key in store.list_keys() if "gloo" in key]
+        # Without addresses, a failure dials nothing.
+        for key in keys:
+            store.set(key, "old")
+        dist.barrier()
+        dist.destroy_process_group()
+        fresh.join(backend=backend)
+        assert set(store.multi_get(keys)) == {b"old"}
+
+
 def test_async_save_runs_beside_training(job, device):
-    with default_group(job, USUAL) as folder:
+    with default_group(job, USUAL) as fresh:
+        folder = f"{fresh.store}-files"
         name, weights = f"rank {job.rank}", torch.full((9,), job.rank, device=device)
         saved = dcp.async_save({name: weights}, checkpoint_id=folder)
         ours = dist.group.WORLD if weights.is_cuda else dist.group.WORLD._operations

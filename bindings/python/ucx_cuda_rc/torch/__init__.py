@@ -18,13 +18,13 @@ def _create(setup: Any, _options: object) -> Group:
     backends, bound_device = gloo.requested()
     if others := set(backends.values()) - {NAME, "gloo"}:
         raise ValueError(f"ucxrc: only gloo can share its group, not {others.pop()}")
-    gloos = gloo.start(setup, [kind for kind in backends if backends[kind] == "gloo"])
 
     # The default group comes with no list of ranks.
     members = setup.global_ranks_in_group or list(range(setup.group_size))
     timeout = setup.timeout.total_seconds()
     links = Links(setup.store, setup.group_id, setup.group_rank, members, timeout)
-    return Group(links, gloos, bound_device)
+    gloo_devices = [kind for kind in backends if backends[kind] == "gloo"]
+    return Group(links, gloo_devices, bound_device)
 
 
 def register() -> None:

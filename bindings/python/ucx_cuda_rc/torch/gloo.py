@@ -12,11 +12,14 @@ from __future__ import annotations
 import sys
 import traceback
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from ucx_cuda_rc.torch.links import Links
 
 
 def requested() -> tuple[dict[str, str], torch.device | None]:
@@ -29,14 +32,15 @@ def requested() -> tuple[dict[str, str], torch.device | None]:
     return {}, None
 
 
-def start(setup: Any, devices: Iterable[str]) -> dict[str, dist.ProcessGroup]:
+def start_gloo(links: Links, devices: list[str]) -> dict[str, dist.ProcessGroup]:
     """Return a group of gloo's under the name of each of these device types."""
     if not devices:
         return {}
-    store = dist.PrefixStore("gloo", setup.store)
-    place = store, setup.group_rank, setup.group_size
+    # Gloo would dial an earlier attempt's addresses, as after a restart.
+    store = dist.PrefixStore(f"gloo/{links.digest}", links.store)
+    place = store, links.rank, links.size
     group, kind = dist.ProcessGroup(*place), dist.ProcessGroup.BackendType.GLOO
-    backend = dist.ProcessGroupGloo(*place, timeout=setup.timeout)
+    backend = dist.ProcessGroupGloo(*place, timeout=timedelta(seconds=links.timeout))
     group._set_default_backend(kind)
     for device in devices:
         group._register_backend(torch.device(device), kind, backend)

@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 from ucx_cuda_rc.torch import tools
-from ucx_cuda_rc.torch.gloo import device_type
+from ucx_cuda_rc.torch.gloo import device_type, start_gloo
 from ucx_cuda_rc.torch.links import Links
 from ucx_cuda_rc.torch.operations import Operations
 from ucx_cuda_rc.torch.tracing import untraced
@@ -63,15 +63,16 @@ class Group(dist.ProcessGroup):
     supports_splitting = False
 
     def __init__(
-        self,
-        links: Links,
-        gloos: dict[str, dist.ProcessGroup],
-        bound_device: torch.device | None,
+        self, links: Links, gloo_devices: list[str], bound_device: torch.device | None
     ) -> None:
         super().__init__(links.rank, links.size)
+        try:
+            self._gloos = start_gloo(links, gloo_devices)
+        except BaseException:
+            links.close("its gloo did not start")
+            raise
         self._links, self._operations = links, Operations(links)
         self._name = self._description = ""
-        self._gloos = gloos
         self._batch: list[Work] | None = None
         # As bound_device_id, it would make PyTorch 2.11 split the group for a mesh.
         self._bound_device: torch.device | None = bound_device or getattr(

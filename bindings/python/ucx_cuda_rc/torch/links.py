@@ -72,7 +72,8 @@ class Links:
         self._prune_at = 0
         worker, first_tag = _shared.enter(self)
         try:
-            published = self._swap(_FIRST_TAG.pack(first_tag) + worker.address)
+            address = _FIRST_TAG.pack(first_tag) + worker.address
+            published, self.digest = self._swap(address)
             self._tags = [_FIRST_TAG.unpack_from(each)[0] for each in published]
             self._peers = [
                 worker.connect(each[_FIRST_TAG.size :]) for each in published
@@ -97,8 +98,8 @@ class Links:
         keys = [f"ucxrc/{name}/{rank}" for rank in range(self.size)]
         return [self.store.get(key) if self.store.check([key]) else b"" for key in keys]
 
-    def _swap(self, address: bytes) -> list[bytes]:
-        """Return every rank's address, once all ranks have seen the same ones.
+    def _swap(self, address: bytes) -> tuple[list[bytes], str]:
+        """Return every rank's address and their digest, once all ranks have the same.
 
         A store may still hold an earlier attempt's addresses, as after a restart. Only a
         living rank can publish a digest that covers this rank's new one.
@@ -114,7 +115,7 @@ class Links:
             digests = zip(self.names, self._read_all("digest"), strict=True)
             absent = [name for name, other in digests if other != digest]
             if not absent:
-                return addresses
+                return addresses, digest.hex()
             if time.monotonic() > deadline:
                 raise dist.DistBackendError(
                     f"ucxrc: {' and '.join(absent)} did not join the group"
