@@ -341,6 +341,33 @@ def test_requests_are_awaited(cuda, peers):
     cuda.run(main())
 
 
+def test_a_task_that_never_ran_cancels_its_request(cuda, peers):
+    async def main():
+        for receive in lambda: peers[1].recv(bytearray(1)), peers[1].recv_object:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(request := receive(), 0)
+            assert request.done()
+
+        sent, received = peers[0].send(b"x"), peers[1].recv(array := bytearray(1))
+        wait_all(sent, received)
+        await asyncio.wait_for(received, 0)
+        assert array == b"x"
+
+    cuda.run(main())
+
+
+def test_several_tasks_may_run_one_request(cuda, peers):
+    async def main():
+        request = peers[1].recv_object()
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(request) for _ in range(2)]
+            assert await cuda.is_pending(tasks[0])
+            group.create_task(peers[0].send_object("text"))
+        assert [task.result() for task in tasks] == ["text", "text"]
+
+    cuda.run(main())
+
+
 @pytest.mark.parametrize("is_send", [False, True])
 @pytest.mark.parametrize("by", ["timeout", "cancel", "both"])
 def test_a_transfer_that_beats_its_cancel_returns(cuda, peers, is_send, by):

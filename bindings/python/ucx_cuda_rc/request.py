@@ -9,6 +9,7 @@ import asyncio
 import math
 import os
 import weakref
+from collections.abc import Coroutine
 from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING, Any
 
@@ -67,7 +68,7 @@ def _cancel_again(task: asyncio.Task[Any], num_earlier: int, message: Any) -> No
         task.cancel(*message)
 
 
-class Request:
+class Request(Coroutine[Any, Any, Any]):
     """A send or a receive. It keeps its arrays alive, and goes on if it is dropped."""
 
     def __init__(
@@ -79,6 +80,7 @@ class Request:
     ) -> None:
         self._peer, self._handle, self._is_send, self._tag = peer, handle, is_send, tag
         self._future: asyncio.Future[None] | None = None
+        self._coroutines: dict[object, Coroutine[Any, Any, Any]] = {}  # By their tasks
 
     def _name(self) -> str:
         return f"the {'send' if self._is_send else 'receive'} with tag {self._tag}"
@@ -142,10 +144,12 @@ class Request:
         if not self.done():
             await asyncio.wait([self._future], timeout=seconds)
 
-    async def _awaited(self) -> Any:
+    async def _awaited(self, early_error: BaseException | None = None) -> Any:
         task = asyncio.current_task()
         num_earlier = task.cancelling() if task else 0
         try:
+            if early_error:
+                raise early_error
             await self._until_done(None)
         except asyncio.CancelledError as cancel:
             self._handle.withdraw()
@@ -168,3 +172,26 @@ class Request:
     def __await__(self) -> Generator[Any, None, Any]:
         """Wait as wait() does. Cancelling the task cancels the request."""
         return self._awaited().__await__()
+
+    # Tasks call the rest. Around a mere awaitable, asyncio would put a coroutine of its
+    # own, which keeps a cancel before its first step from the request.
+
+    def _step(self, error: BaseException | None) -> Any:
+        task = asyncio.current_task()
+        if (coroutine := self._coroutines.pop(task, None)) is None:
+            coroutine, error = self._awaited(error), None
+        future = coroutine.throw(error) if error else coroutine.send(None)
+        self._coroutines[task] = coroutine
+        return future
+
+    def send(self, _: Any, /) -> Any:
+        """Resume the current task's wait, as a coroutine does."""
+        return self._step(None)
+
+    def throw(self, error: Any, /, *_: Any) -> Any:
+        """Raise this in the current task's wait, as a coroutine does."""
+        return self._step(error)
+
+    def close(self) -> None:
+        """Drop the tasks' waits, as a coroutine does. The transfer goes on."""
+        self._coroutines.clear()
