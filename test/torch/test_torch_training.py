@@ -6,6 +6,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -19,6 +20,35 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.mark.parametrize("way", training.WAYS)
 def test_reaches_the_loss_of_one_process(job, way, device):
     assert f"{job.size} ranks on {device}" in training.compare(way, device)
+
+
+splits = pytest.mark.skipif(
+    torch.__version__ < "2.16", reason="PyTorch splits no Python backend"
+)
+
+
+@splits
+@pytest.mark.parametrize("backend", ["ucxrc", "cuda:ucxrc,cpu:gloo"])
+def test_a_split_keeps_the_order_of_its_ranks(job, device, backend):
+    parent = dist.new_group(range(job.size)[::-1], backend=backend, sort_ranks=False)
+    group = dist.split_group(parent, [list(range(1, job.size))])
+    if job.rank == job.size - 1:
+        assert group == dist.GroupMember.NON_GROUP_MEMBER
+    else:
+        ranks = torch.empty(job.size - 1, dtype=int, device=device)
+        dist.all_gather_single(ranks, torch.tensor([job.rank], device=device), group)
+        assert ranks.tolist() == list(range(job.size - 1))[::-1]
+        assert ("gloo" in backend) == (group._get_backend(torch.device("cpu")) != group)
+        dist.destroy_process_group(group)
+    dist.destroy_process_group(parent)
+
+
+@splits
+def test_a_pipeline_may_have_a_group_for_each_edge(job, device):
+    with mock.patch("torch.distributed.config.pipeline_per_edge_p2p", True):
+        num_groups = dist.get_pg_count()
+        assert f"{job.size} ranks" in training.compare("pipelining", device)
+        assert dist.get_pg_count() > num_groups
 
 
 def assert_averages_gradients(job, model, device, dtype=torch.float32):

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import Backend
 
 from ucx_cuda_rc.torch import tools
 from ucx_cuda_rc.torch.gloo import device_type, start_gloo
@@ -60,7 +61,7 @@ class Group(dist.ProcessGroup):
     """A group of the backend. Its methods have the names that PyTorch calls."""
 
     supports_coalescing = False
-    supports_splitting = False
+    supports_splitting = True
 
     def __init__(
         self, links: Links, gloo_devices: list[str], bound_device: torch.device | None
@@ -130,7 +131,33 @@ class Group(dist.ProcessGroup):
         works, self._batch = self._batch or [], None
         return Batch(works)
 
+    def split_group(  # type: ignore[override]
+        self,
+        ranks: list[int],
+        timeout: timedelta,
+        group_name: str,
+        group_desc: str | None,
+        **_: object,
+    ) -> Group | None:
+        if self.rank() not in ranks:
+            return None
+        store = dist.PrefixStore(f"{group_name}/", self._links.store)
+        members = [dist.get_global_rank(self, rank) for rank in ranks]
+        rank = ranks.index(self.rank())
+        links = Links(store, group_name, rank, members, timeout.total_seconds())
+        group = Group(links, list(self._gloos), self._bound_device)
+        group._name, group._description = group_name, group_desc or ""
+        return group
+
     # What PyTorch's own groups leave to a backend object in C++
+
+    def eager_connect_single_device(self, device: torch.device) -> None:
+        """Do nothing, as a group is connected from the start."""
+
+    @property
+    def options(self) -> Backend.Options:
+        """The timeout, which a pipeline gives to the groups that it splits off."""
+        return Backend.Options(NAME, timedelta(seconds=self._links.timeout))
 
     @property
     def _device_types(self) -> list[torch.device]:
