@@ -22,7 +22,8 @@ from torch import Tensor
 
 SIZES = {"4 B": 4, "4 KiB": 2**12, "1 MiB": 2**20, "64 MiB": 2**26, "1 GiB": 2**30}
 
-# A call, its input and its output. Then what that holds if each input held its rank + 1.
+# A call, its input and its output. Then what that holds if each input held its rank + 1,
+# which is empty on a rank that gets no result.
 Case = tuple[Callable[[], object], Tensor, Tensor, list[float]]
 
 
@@ -32,7 +33,7 @@ def cases(group: dist.ProcessGroup, length: int, device: str) -> dict[str, Case]
     part = torch.empty(max(length // 4 // size, 1), device=device)
     whole, other = torch.empty(2, size * len(part), device=device)
     one, parts = whole[: length // 4], None if rank else list(whole.chunk(size))
-    each, own = [float(index + 1) for index in range(size)], [rank + 1.0]
+    each = [float(index + 1) for index in range(size)]
 
     def case(
         name: str, arguments: tuple[object, ...], *rest: Tensor, result: list[float]
@@ -44,19 +45,13 @@ def cases(group: dist.ProcessGroup, length: int, device: str) -> dict[str, Case]
         [
             case("all_reduce", (one,), one, one, result=[sum(each)]),
             case("broadcast", (one, 0), one, one, result=[1.0]),
-            case("reduce", (one, 0), one, one, result=own if rank else [sum(each)]),
+            case("reduce", (one, 0), one, one, result=[] if rank else [sum(each)]),
             case("all_gather_into_tensor", (whole, part), part, whole, result=each),
             case(
                 "reduce_scatter_tensor", (part, whole), whole, part, result=[sum(each)]
             ),
             case("all_to_all_single", (other, whole), whole, other, result=each),
-            case(
-                "gather",
-                (part, parts, 0),
-                part,
-                part if rank else whole,
-                result=own if rank else each,
-            ),
+            case("gather", (part, parts, 0), part, whole, result=[] if rank else each),
             case("scatter", (part, parts, 0), whole, part, result=[1.0]),
         ]
     )
@@ -68,7 +63,7 @@ def checked(name: str, case: Case) -> Callable[[], object]:
     given.fill_(dist.get_rank() + 1)
     call()
     expected = torch.tensor(result, device=taken.device)[:, None]
-    if not taken.view(len(result), -1).eq(expected).all():
+    if result and not taken.view(len(result), -1).eq(expected).all():
         raise SystemExit(f"{name} gave wrong data")
 
     # Sums of zeros stay finite.
