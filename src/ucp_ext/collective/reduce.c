@@ -20,6 +20,9 @@ _Static_assert(UCP_EXT_COLL_SAME_OP(SUM) && UCP_EXT_COLL_SAME_OP(AVG) &&
 #define UCP_EXT_COLL_FLOAT_OPS   UCS_MASK(UCP_EXT_COLL_BAND)
 #define UCP_EXT_COLL_INTEGER_OPS UCS_MASK(UCP_EXT_COLL_NUM_OPS)
 
+/* The elements that the host sums at a time */
+#define UCP_EXT_COLL_BLOCK 256
+
 /* The most used come first */
 static const ucp_ext_coll_dtype_t ucp_ext_coll_dtypes[] = {
         {"float32", UCP_EXT_COLL_FLOAT32, 4, UCP_EXT_COLL_FLOAT_OPS},
@@ -62,15 +65,56 @@ const char *ucp_ext_coll_op_name(ucp_ext_coll_op_t op)
     return names[op];
 }
 
+/* Compilers vectorize these loops, whose length is fixed and whose totals
+ * overlap nothing. The order of operations is that of a single element. */
+UCP_EXT_COLL_INLINE void ucp_ext_coll_sum_block(unsigned type, float factor,
+                                                const uint64_t *sources,
+                                                unsigned count, uint64_t target,
+                                                size_t offset)
+{
+    const size_t size = ucp_ext_coll_type_size(type);
+    float totals[UCP_EXT_COLL_BLOCK];
+
+    /* Adding to it changes no value, not even the sign of a zero */
+    for (size_t i = 0; i < UCP_EXT_COLL_BLOCK; ++i) {
+        totals[i] = -0.0F;
+    }
+
+    for (unsigned source = 0; source < count; ++source) {
+        const uint64_t start = sources[source] + offset;
+
+        for (size_t i = 0; i < UCP_EXT_COLL_BLOCK; ++i) {
+            totals[i] += ucp_ext_coll_widen(
+                    type,
+                    (uint32_t)ucp_ext_coll_load(start + (i * size), size));
+        }
+    }
+
+    for (size_t i = 0; i < UCP_EXT_COLL_BLOCK; ++i) {
+        ucp_ext_coll_store(target + offset + (i * size), size,
+                           ucp_ext_coll_narrow(type, totals[i] * factor));
+    }
+}
+
 UCP_EXT_COLL_INLINE void ucp_ext_coll_reduce_all(unsigned type, unsigned op,
-                                                 double factor,
                                                  const uint64_t *sources,
                                                  unsigned count,
                                                  uint64_t target, size_t length)
 {
-    const unsigned size = ucp_ext_coll_type_size(type);
+    const double factor = ucp_ext_coll_factor(op, count);
+    const size_t size   = ucp_ext_coll_type_size(type);
+    const size_t block  = size * UCP_EXT_COLL_BLOCK;
+    size_t offset       = 0;
 
-    for (size_t offset = 0; offset < length; offset += size) {
+    if ((op <= UCP_EXT_COLL_AVG) && (type >= UCP_EXT_COLL_FLOAT16) &&
+        (type <= UCP_EXT_COLL_FLOAT32)) {
+        for (; offset + block <= length; offset += block) {
+            ucp_ext_coll_sum_block(type, (float)factor, sources, count, target,
+                                   offset);
+        }
+    }
+
+    for (; offset < length; offset += size) {
         ucp_ext_coll_store(target + offset, size,
                            ucp_ext_coll_reduce_element(type, op, sources, count,
                                                        offset, factor));
@@ -81,17 +125,20 @@ void ucp_ext_coll_reduce(ucp_ext_coll_type_t type, ucp_ext_coll_op_t op,
                          const uint64_t *sources, unsigned count,
                          uint64_t target, size_t length)
 {
-    const double factor = ucp_ext_coll_factor(op, count);
+    /* With a constant, the usual types are not decided for each element */
+#define UCP_EXT_COLL_CASE(_type) \
+    case _type: \
+        ucp_ext_coll_reduce_all(_type, op, sources, count, target, length); \
+        break;
 
-    /* With constants, the usual sums decide nothing for each element */
-    if ((op <= UCP_EXT_COLL_AVG) && (type == UCP_EXT_COLL_FLOAT32)) {
-        ucp_ext_coll_reduce_all(UCP_EXT_COLL_FLOAT32, UCP_EXT_COLL_SUM, factor,
-                                sources, count, target, length);
-    } else if ((op <= UCP_EXT_COLL_AVG) && (type == UCP_EXT_COLL_BFLOAT16)) {
-        ucp_ext_coll_reduce_all(UCP_EXT_COLL_BFLOAT16, UCP_EXT_COLL_SUM, factor,
-                                sources, count, target, length);
-    } else {
-        ucp_ext_coll_reduce_all(type, op, factor, sources, count, target,
-                                length);
+    switch (type) {
+        UCP_EXT_COLL_CASE(UCP_EXT_COLL_FLOAT32)
+        UCP_EXT_COLL_CASE(UCP_EXT_COLL_BFLOAT16)
+        UCP_EXT_COLL_CASE(UCP_EXT_COLL_FLOAT16)
+        UCP_EXT_COLL_CASE(UCP_EXT_COLL_FLOAT64)
+        UCP_EXT_COLL_CASE(UCP_EXT_COLL_INT64)
+        UCP_EXT_COLL_CASE(UCP_EXT_COLL_INT32)
+    default:
+        ucp_ext_coll_reduce_all(type, op, sources, count, target, length);
     }
 }
