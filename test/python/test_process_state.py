@@ -60,6 +60,11 @@ def test_a_worker_without_tcp_warns_of_nothing():
     assert output_of(popen(script, UCX_TLS="^tcp")) == []
 
 
+def test_a_worker_starts_with_a_small_tcp_segment():
+    script = "import ucx_cuda_rc; ucx_cuda_rc.Worker()"
+    assert output_of(popen(script, UCX_TCP_RX_SEG_SIZE="16k")) == []
+
+
 def num_callbacks():
     """Ask the emulator how many stream callbacks wait. emulator.h has these numbers."""
     control = (ctypes.c_void_p * 3).in_dll(driver._library(), "cuda_emulator_control")

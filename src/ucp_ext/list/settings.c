@@ -64,6 +64,11 @@ ucs_status_t ucp_ext_list_settings_read(int needs_cuda_ipc,
         /* UCX leaks the socket of a blocking connect that is refused */
         status = ucp_ext_list_setting_default(*config_p, "TCP_CONN_NB", "y");
     }
+    if ((status == UCS_OK) && !ucp_ext_list_setting_is_set("TCP_RX_SEG_SIZE")) {
+        /* The most that TCP receives by default. It sends an eighth of it. */
+        status = ucp_ext_list_setting_default(*config_p, "TCP_TX_SEG_SIZE",
+                                              "64k");
+    }
     if (status == UCS_OK) {
         /* One fragment. UCP never ends the receive of a longer eager message
          * whose sender dies. */
