@@ -23,7 +23,7 @@ from torch import Tensor
 SIZES = {"4 B": 4, "4 KiB": 2**12, "1 MiB": 2**20, "64 MiB": 2**26, "1 GiB": 2**30}
 
 # A call, its input and its output. Then what that holds if each input held its rank + 1,
-# which is empty on a rank that gets no result.
+# which is empty where a backend may leave anything, as gloo does in a reduce.
 Case = tuple[Callable[[], object], Tensor, Tensor, list[float]]
 
 
@@ -51,7 +51,13 @@ def cases(group: dist.ProcessGroup, length: int, device: str) -> dict[str, Case]
                 "reduce_scatter_tensor", (part, whole), whole, part, result=[sum(each)]
             ),
             case("all_to_all_single", (other, whole), whole, other, result=each),
-            case("gather", (part, parts, 0), part, whole, result=[] if rank else each),
+            case(
+                "gather",
+                (part, parts, 0),
+                part,
+                part if rank else whole,
+                result=[rank + 1.0] if rank else each,
+            ),
             case("scatter", (part, parts, 0), whole, part, result=[1.0]),
         ]
     )
