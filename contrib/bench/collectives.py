@@ -119,9 +119,10 @@ def main() -> None:
         else all_laps(group, options.device, options.all or list(SIZES))
         for group in groups.values()
     ]
-    effort = (5, 0.04) if options.all is None else (3, 0.005)
+    effort = (9, 0.02) if options.all is None else (5, 0.005)
     for row in zip(*columns, strict=True):
-        print_row(row[0][0], [f"{measure(lap, *effort) * 1e6:.1f}" for _, lap in row])
+        times = measure([lap for _, lap in row], *effort)
+        print_row(row[0][0], [f"{seconds * 1e6:.1f}" for seconds in times])
     dist.destroy_process_group()
 
 

@@ -9,7 +9,7 @@ import argparse
 import os
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import cast
 
@@ -58,15 +58,26 @@ def _batch(lap: Callable[[], object], laps: int) -> float:
     return float(seconds)
 
 
-def measure(lap: Callable[[], object], batches: int, batch_seconds: float) -> float:
-    """Warm up, and return the seconds of a lap in the median batch."""
+def _warm_up(lap: Callable[[], object], batch_seconds: float) -> int:
+    """Return how many laps fill a batch."""
     lap()
     seconds = _batch(lap, 1)
     for _ in range(2):
         if laps := round(batch_seconds / seconds):
             seconds = _batch(lap, laps)
-    laps = max(round(batch_seconds / seconds), 1)
-    return statistics.median(_batch(lap, laps) for _ in range(batches))
+    return max(round(batch_seconds / seconds), 1)
+
+
+def measure(
+    laps: Sequence[Callable[[], object]], batches: int, batch_seconds: float
+) -> list[float]:
+    """Return each lap's seconds in its median batch.
+
+    Their batches alternate, since the CPU's speed drifts.
+    """
+    counts = [_warm_up(lap, batch_seconds) for lap in laps]
+    rounds = [list(map(_batch, laps, counts)) for _ in range(batches)]
+    return list(map(statistics.median, zip(*rounds, strict=True)))
 
 
 def print_head(title: str, groups: Groups) -> None:

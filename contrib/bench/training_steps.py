@@ -15,6 +15,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import math
+from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
@@ -82,10 +83,10 @@ def tensor_parallel(model: nn.Sequential, mesh: DeviceMesh) -> nn.Module:
 WAYS = {"DDP": ddp, "FSDP2": fsdp2, "Tensor parallel": tensor_parallel}
 
 
-def time_step(
+def make_step(
     way: str, group: dist.ProcessGroup, options: argparse.Namespace
-) -> tuple[float, float]:
-    """Return the seconds of a step, and the loss of the second one."""
+) -> Callable[[], Tensor]:
+    """Return a call that trains a new model for a step, and gives the loss."""
     torch.manual_seed(0)
     with torch.device(options.device):
         layers = nn.Sequential(*(Layer(options.width) for _ in range(LAYERS)))
@@ -112,8 +113,7 @@ def time_step(
         return loss.detach()
 
     step()
-    loss = float(step())
-    return measure(step, 3, 0.2), loss
+    return step
 
 
 def main() -> None:
@@ -123,12 +123,11 @@ def main() -> None:
     options, groups = start(parser)
     print_head("A step, ms", groups)
     for way in WAYS:
-        results = [time_step(way, group, options) for group in groups.values()]
-        if not all(
-            math.isclose(loss, results[0][1], rel_tol=0.01) for _, loss in results
-        ):
-            raise SystemExit(f"{way}: the backends' losses differ: {results}")
-        print_row(way, [f"{seconds * 1e3:.1f}" for seconds, _ in results])
+        steps = [make_step(way, group, options) for group in groups.values()]
+        losses = [float(step()) for step in steps]
+        if not all(math.isclose(loss, losses[0], rel_tol=0.01) for loss in losses):
+            raise SystemExit(f"{way}: the backends' losses differ: {losses}")
+        print_row(way, [f"{seconds * 1e3:.1f}" for seconds in measure(steps, 7, 0.2)])
     dist.destroy_process_group()
 
 
