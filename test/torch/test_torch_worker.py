@@ -187,6 +187,24 @@ def test_our_streams_are_none_that_the_program_can_get(peers, gpu):
     assert not {allocating, copying} & {0, *(each.cuda_stream for each in streams)}
 
 
+def test_an_objects_memory_outlasts_its_use_on_the_current_stream(peers, gpu):
+    def passed(tensor):
+        peers[0].send_object(tensor, stream=idle)
+        return peers[1].recv_object().wait(30)
+
+    ones, zeros = torch.ones(2**20, device=gpu), torch.zeros(2**20, device=gpu)
+    idle, busy = torch.cuda.Stream(), torch.cuda.Stream()
+    ones.sum().item()
+    with torch.cuda.stream(busy):
+        first = passed(ones)
+        assert torch.cuda.current_stream() == busy
+        torch.cuda._sleep(10**9)
+        total = first.sum()
+        del first
+        second = passed(zeros)
+        assert (total.item(), second.sum().item()) == (2**20, 0)
+
+
 def test_the_data_feed_example(tmp_path):
     command = [sys.executable, Path(__file__).parents[2] / "examples/data_feed.py"]
     with subprocess.Popen([*command, "loader", tmp_path / "feed"]) as loader:

@@ -9,7 +9,7 @@ import contextlib
 import ctypes
 import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from ctypes import byref, c_void_p
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
@@ -37,18 +37,26 @@ def call(name: str, *arguments: object) -> None:
         raise CudaError(f"{name} failed: {(text.value or b'').decode()} ({result})")
 
 
+def relax_capture() -> Callable[[], object]:
+    """Let this thread wait and allocate without invalidating a graph's capture.
+
+    Return the call that undoes that.
+    """
+    exchange = _library().cuThreadExchangeStreamCaptureMode
+    mode = byref(ctypes.c_int(_CAPTURE_MODE_RELAXED))
+    # It fails until the driver is initialized, and till then nothing captures.
+    is_relaxed = exchange(mode) == 0
+    return lambda: is_relaxed and exchange(mode)
+
+
 @contextlib.contextmanager
 def relaxed_capture() -> Iterator[None]:
-    """Let this thread wait and allocate without invalidating a graph's capture."""
-    exchange = _library().cuThreadExchangeStreamCaptureMode
-    mode = ctypes.c_int(_CAPTURE_MODE_RELAXED)
-    # It fails until the driver is initialized, and till then nothing captures.
-    is_relaxed = exchange(byref(mode)) == 0
+    """Do the same for a block."""
+    undo = relax_capture()
     try:
         yield
     finally:
-        if is_relaxed:
-            exchange(byref(mode))
+        undo()
 
 
 def current_context() -> int | None:
@@ -62,10 +70,11 @@ def current_context() -> int | None:
 def current_gpu() -> tuple[int, int | None]:
     """Return this thread's GPU and context. Without one, that is the first GPU."""
     gpu = ctypes.c_int()
-    with contextlib.suppress(OSError):
-        if _library().cuCtxGetDevice(byref(gpu)) == 0:
-            return gpu.value, current_context()
-    return 0, None
+    try:
+        has_context = _library().cuCtxGetDevice(byref(gpu)) == 0
+    except OSError:
+        has_context = False
+    return (gpu.value, current_context()) if has_context else (0, None)
 
 
 @contextlib.contextmanager

@@ -94,8 +94,19 @@ def _check_size(item_size: int, description: Description) -> None:
 
 
 @functools.cache
-def _torch_stream(gpu: int) -> Any:
-    return sys.modules["torch"].cuda.ExternalStream(driver.new_stream(gpu), gpu)
+def _torch_stream(gpu: int) -> tuple[int, int, int]:
+    """Return the numbers by which PyTorch knows a new stream."""
+    cuda = sys.modules["torch"].cuda
+    cuda.init()
+    stream = cuda.ExternalStream(driver.new_stream(gpu), gpu)
+    return stream.stream_id, stream.device_index, stream.device_type
+
+
+@functools.lru_cache(maxsize=256)
+def _torch_stream_of(number: int, gpu: int, kind: int) -> Any:
+    return sys.modules["torch"].cuda.Stream(
+        stream_id=number, device_index=gpu, device_type=kind
+    )
 
 
 @functools.cache
@@ -130,13 +141,26 @@ class Loan:
                 self.settle()
 
 
-class Allocation(contextlib.ExitStack):
-    """Makes one object's arrays. Until its exit, their streams are the current ones."""
+class Allocation:
+    """Makes one object's arrays. Until its close, their streams are the current ones.
+
+    It runs once a step, and so from cold caches. An ExitStack and torch.cuda's calls on
+    streams would then take as long as a small transfer.
+    """
 
     def __init__(self, gpu: int, context: int | None) -> None:
-        super().__init__()
         self._gpu, self._context = (gpu, context) if context else driver.current_gpu()
         self._libraries: set[str] = set()
+        self._undos: list[Callable[[], object]] = []
+
+    def close(self) -> None:
+        """Give the thread its streams, context and mode of capture back."""
+        while self._undos:
+            self._undos.pop()()
+
+    def _hold(self, manager: contextlib.AbstractContextManager[object]) -> None:
+        manager.__enter__()
+        self._undos.append(lambda: manager.__exit__(None, None, None))
 
     def make(self, kind: Any, description: Description) -> Made:
         """Make an array from what a peer has said of it."""
@@ -160,10 +184,10 @@ class Allocation(contextlib.ExitStack):
         if library in self._libraries:
             return False
         self._libraries.add(library)
-        self.enter_context(driver.relaxed_capture())
+        self._undos.append(driver.relax_capture())
         if self._context and self._context != driver.current_context():
             # Otherwise a library would go back to GPU 0, and start a context there.
-            self.enter_context(driver.entered(self._context))
+            self._hold(driver.entered(self._context))
         return True
 
     def _torch(self, description: Description) -> Made:
@@ -173,11 +197,12 @@ class Allocation(contextlib.ExitStack):
             raise ValueError(f"PyTorch has no dtype {name}")
         _check_size(dtype.itemsize, description)
 
-        gpu = self._gpu
-        device = torch.device("cuda", gpu) if is_on_gpu else "cpu"
+        gpu, calls = self._gpu, torch._C
+        device = gpu if is_on_gpu else "cpu"
         if is_on_gpu and self._enter("torch"):
-            self.callback(torch.cuda.set_stream, torch.cuda.current_stream(gpu))
-            torch.cuda.set_stream(_torch_stream(gpu))
+            ours, theirs = _torch_stream(gpu), calls._cuda_getCurrentStream(gpu)
+            self._undos.append(lambda: calls._cuda_setStream(*theirs))
+            calls._cuda_setStream(*ours)
         if strides is None:
             tensor = torch.empty(shape, dtype=dtype, device=device)
         else:
@@ -186,7 +211,8 @@ class Allocation(contextlib.ExitStack):
 
         def deliver() -> Any:
             if is_on_gpu:
-                tensor.record_stream(torch.cuda.current_stream(gpu))
+                current = calls._cuda_getCurrentStream(gpu)
+                tensor.record_stream(_torch_stream_of(*current))
             return tensor
 
         return tensor, deliver
@@ -200,7 +226,7 @@ class Allocation(contextlib.ExitStack):
         cupy = _module("cupy")
         (_, shape, strides, size, _), gpu = description, self._gpu
         if self._enter("cupy"):
-            self.enter_context(_cupy_stream(gpu))
+            self._hold(_cupy_stream(gpu))
         if size == 0:
             array = cupy.empty(shape, dtype)
             return array, lambda: array

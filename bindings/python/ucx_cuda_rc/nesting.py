@@ -15,6 +15,7 @@ MAX_VALUES = 2**20
 MAX_TEXT = 2**24
 
 _PLAIN = frozenset((type(None), bool, int, float, str))
+_SEQUENCES = list, tuple
 
 # A tree is a plain value, or a list that begins with one of these.
 _ARRAY, _LIST, _TUPLE, _DICT = range(4)
@@ -24,6 +25,7 @@ _is_container: Callable[[Any], bool] = functools.lru_cache(maxsize=256)(
     lambda kind: issubclass(kind, list | tuple | Mapping)
 )
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_from_json = json.JSONDecoder().raw_decode
 
 
 class Walk:
@@ -52,7 +54,7 @@ class Walk:
     def add_arrays(self, value: Any, name: str = "", depth: int = 0) -> None:
         """Take all but the containers for arrays."""
         self._enter(value, depth)
-        is_sequence = isinstance(value, list | tuple)
+        is_sequence = isinstance(value, _SEQUENCES)
         for key, member in enumerate(value) if is_sequence else value.items():
             if _is_container(type(member)):
                 self.add_arrays(member, f"{name}[{key!r}]", depth + 1)
@@ -72,7 +74,7 @@ class Walk:
             return [_ARRAY]
 
         self._enter(value, depth)
-        if isinstance(value, list | tuple):
+        if isinstance(value, _SEQUENCES):
             tree: list[Any] = [_LIST if isinstance(value, list) else _TUPLE]
             for index, member in enumerate(value):
                 tree.append(self.tree(member, f"{name}[{index}]", depth + 1))
@@ -96,13 +98,21 @@ def flatten(value: Any) -> tuple[tuple[Any, ...], tuple[str, ...] | None]:
     """Return the arrays, and their names unless the value is a plain list of them."""
     if not _is_container(type(value)):
         return (value,), None
-    if isinstance(value, list | tuple) and not any(
+    if isinstance(value, _SEQUENCES) and not any(
         map(_is_container, set(map(type, value)))
     ):
         return tuple(value), None
 
     (walk := Walk()).add_arrays(value)
     return tuple(walk.arrays), tuple(walk.names)
+
+
+def read(text: bytes) -> Any:
+    """Return the trees of a Walk's text. Raise ValueError unless that is JSON."""
+    trees, end = _from_json(text.decode("ascii"))
+    if end != len(text):
+        raise ValueError("more follows the trees")
+    return trees
 
 
 def _pairs(members: Sequence[Any]) -> dict[Any, Any]:

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import json
 import os
 import select
 import threading
@@ -45,7 +44,7 @@ def _parse(header: bytes, count: int) -> tuple[Any, list[Any]]:
     if not header:
         raise ValueError("the send is not from send_object()")
     try:
-        tree, kinds = json.loads(header)
+        tree, kinds = nesting.read(header)
         places = iter(range(count))
         nesting.build(tree, places)
         if len(kinds) == count and next(places, None) is None:
@@ -151,14 +150,17 @@ class Receive:
     def _receive(self) -> None:
         header, descriptions = self._probe.description()
         self._tree, kinds = _parse(header, len(descriptions))
-        with libraries.Allocation(*self._gpu) as allocation:
+        allocation = libraries.Allocation(*self._gpu)
+        try:
             made = list(map(allocation.make, kinds, descriptions))
-            arrays = tuple(array for array, _ in made)
+            arrays = tuple([array for array, _ in made])
             self._request = post_tensors(
                 self._peer, arrays, False, 0, probe=self._probe
             ) or Transfer(self._peer, arrays, None, False, None).post(
                 0, b"", self._probe
             )
+        finally:
+            allocation.close()
         self._deliveries = [deliver for _, deliver in made]
 
     def _end_probing(self) -> None:
