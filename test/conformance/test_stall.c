@@ -51,6 +51,11 @@ static void launch_first_time(void)
     CU_CHECK(cuStreamSynchronize(idle));
 }
 
+static void change_flags(void)
+{
+    CU_CHECK(cuCtxSetFlags(CU_CTX_SYNC_MEMOPS));
+}
+
 static void overfill_queue(void)
 {
     for (int i = 0; i < BEYOND_QUEUE_SIZE; ++i) {
@@ -138,6 +143,22 @@ START_TEST(calls_that_stall)
 }
 END_TEST
 
+START_TEST(only_a_change_of_flags_stalls)
+{
+    test_gate_t gate;
+
+    set_up();
+    expect_stall("change of flags", change_flags, false);
+
+    /* A stall here ends the test at its time limit */
+    test_gate_init(&gate);
+    test_gate_park(&gate, parked);
+    change_flags();
+    CU_EXPECT(cuStreamQuery(parked), CUDA_ERROR_NOT_READY);
+    test_gate_cleanup(&gate);
+}
+END_TEST
+
 static void export_buffer(test_peer_t *importer, void *unused)
 {
     CUipcMemHandle handle;
@@ -201,6 +222,7 @@ void add_stall_tests(Suite *suite)
     TCase *tcase = test_add_case(suite, "stall", NULL, NULL);
 
     tcase_add_test(tcase, calls_that_stall);
+    tcase_add_test(tcase, only_a_change_of_flags_stalls);
     tcase_add_test(tcase, open_goes_on_and_close_stalls);
     tcase_add_test(tcase, eight_parked_streams_stall_the_rest);
 }

@@ -303,6 +303,7 @@ EMU_PATCHABLE(cuCtxSetFlags)(unsigned flags)
     EMU_REQUIRE_ARG(!(flags & ~CU_CTX_FLAGS_MASK));
     if (flags != emu_context_current()->flags) {
         EMU_TRY(emu_capture_check_context_wait(emu_context_current()));
+        emu_queue_stall(emu_context_current());
     }
     emu_context_current()->flags = flags;
     return CUDA_SUCCESS;

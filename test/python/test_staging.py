@@ -72,6 +72,7 @@ def test_a_memcpy_of_an_early_worker_waits_for_no_other_stream(start, is_send):
     script = f"""
     import gates
     driver.start_context()
+    driver.call("cuCtxSetFlags", 0x80)  # As UCX will, which waits for the GPU once
     array = pinned(CHUNK) if {is_send} else Array(100)
     gates.Gate("gate"), gates.park("gate", gates.new_stream())
     (peer.send if {is_send} else peer.recv)(array).wait(LONG)
@@ -79,6 +80,21 @@ def test_a_memcpy_of_an_early_worker_waits_for_no_other_stream(start, is_send):
     """
     process, peer = start(script, before="")
     (peer.recv(Array(CHUNK)) if is_send else peer.send(bytes(100))).wait(LONG)
+    output_of(process)
+
+
+@pytest.mark.parametrize("memory", ["Array(CHUNK)", "pinned(CHUNK)"])
+@pytest.mark.parametrize("is_send", [False, True])
+def test_a_first_transfer_waits_for_no_other_stream(start, memory, is_send):
+    script = f"""
+    import gates
+    array = {memory}
+    gates.Gate("gate"), gates.park("gate", gates.new_stream())
+    (peer.send if {is_send} else peer.recv)(array).wait(LONG)
+    gates.open_all()
+    """
+    process, peer = start(script)
+    (peer.recv if is_send else peer.send)(Array(CHUNK)).wait(LONG)
     output_of(process)
 
 
