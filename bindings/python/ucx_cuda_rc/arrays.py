@@ -156,6 +156,11 @@ class Transfer:
     def _add(self, array: Any) -> None:
         if interface := getattr(array, "__cuda_array_interface__", None):
             self._add_gpu_array(array, interface)
+        elif is_instance(array, "numpy", "generic"):
+            # A scalar's own interface differs between releases of NumPy.
+            (copy := array.__array__()).setflags(write=False)
+            interface = {**copy.__array_interface__, "owner": copy}
+            self._add_interface(copy, interface, is_on_gpu=False)
         elif (interface := getattr(array, "__array_interface__", None)) and isinstance(
             interface.get("data"), tuple
         ):
@@ -188,8 +193,7 @@ class Transfer:
         (address, is_read_only), strides = interface["data"], interface.get("strides")
         self._read.add_interface(
             interface,
-            # The interface of a NumPy scalar is that of a copy.
-            (address or 0, is_read_only or is_instance(array, "numpy", "generic")),
+            (address or 0, is_read_only),
             dtypes.of_interface(interface, getattr(array, "dtype", None)),
             tuple(interface["shape"]),
             None if strides is None else tuple(strides),
