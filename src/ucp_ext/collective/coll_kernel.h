@@ -14,7 +14,8 @@
 
 #define UCP_EXT_COLL_KERNEL_NAME "ucp_ext_coll_run"
 
-#define UCP_EXT_COLL_BATCH_TASKS    32
+/* One launch takes an all_to_all of 8 ranks */
+#define UCP_EXT_COLL_BATCH_TASKS    64
 #define UCP_EXT_COLL_BATCH_POINTERS 256
 
 /* A thread reduces this many elements, or words of them */
