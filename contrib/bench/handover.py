@@ -200,12 +200,11 @@ def _feed(side: Side, by_queue: bool) -> tuple[Callable[[Any], Any], Callable[[]
     )
 
 
-def _batch_time(side: Side, size: int, is_new: bool, by_queue: bool) -> float:
-    """Time how a batch is filled, sent, read and acknowledged."""
-    put, get = _feed(side, by_queue)
+def _batch_times(side: Side, size: int, is_new: bool) -> list[float]:
+    """Time how a batch is filled, sent, read and acknowledged, by Queue and by us."""
     kept = [on_gpu(size)] if side.is_sender and not is_new else []
 
-    def work() -> None:
+    def work(put: Callable[[Any], Any], get: Callable[[], Any]) -> None:
         if side.is_sender:
             put({"step": 7, "x": (kept[0] if kept else on_gpu(size)).fill_(7)})
             side.pipe.recv()
@@ -216,13 +215,18 @@ def _batch_time(side: Side, size: int, is_new: bool, by_queue: bool) -> float:
             del batch
             side.pipe.send(None)
 
-    times = []
-    for _ in range(11):
-        times.append(side.lap(work))
+    def lap(by_queue: bool) -> float:
+        elapsed = side.lap(functools.partial(work, *_feed(side, by_queue)))
         if is_new and side.is_sender:
             torch.cuda.ipc_collect()
             torch.cuda.empty_cache()
-    return statistics.median(times[2:])
+        return elapsed
+
+    # The two alternate, since the CPU's speed drifts.
+    times: dict[bool, list[float]] = {True: [], False: []}
+    for by_queue in [True, False] * 4:
+        times[by_queue] += [lap(by_queue) for _ in range(8)][2:]
+    return list(map(statistics.median, times.values()))
 
 
 def objects(side: Side) -> None:
@@ -233,9 +237,7 @@ def objects(side: Side) -> None:
         torch._C._accelerator_setAllocatorSettings(settings)
         for name, size in ("4 KiB", 4 * KIB), ("1 MiB", MIB), ("256 MiB", 256 * MIB):
             for age in "reused", "new":
-                times = [
-                    _batch_time(side, size, age == "new", q) for q in (True, False)
-                ]
+                times = _batch_times(side, size, age == "new")
                 side.report(f"A {age} batch of {name}{allocator} (`Queue`)", *times)
     torch._C._accelerator_setAllocatorSettings("expandable_segments:False")
 

@@ -71,8 +71,8 @@ def fresh() -> Rows:
         ("-s 8k --beside 1", ", 8 KiB in a shared block", {}),
         (
             "-s 8k --beside 1",
-            ", the same with `UCX_CUDA_COPY_DMABUF=n`",
-            {"UCX_CUDA_COPY_DMABUF": "n"},
+            ", the same with `UCX_CUDA_COPY_DMABUF=try`",
+            {"UCX_CUDA_COPY_DMABUF": "try"},
         ),
         (
             "--alloc vmm,pool",
