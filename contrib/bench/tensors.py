@@ -172,6 +172,9 @@ def beside_kernel(side: Side) -> None:
     ours = statistics.median(lap_ms(False) for _ in range(3))
     side.report("1 MiB beside a kernel of 1 s", baseline, ours)
 
+    # After a client has left under a kernel, MPS refuses the next ones for a while.
+    torch.cuda.synchronize()
+
 
 def play(rank: int, pipes: tuple[Connection, Connection], only_fresh: bool) -> None:
     """Print the table."""
