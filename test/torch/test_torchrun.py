@@ -149,6 +149,39 @@ def test_each_way_to_name_a_device_gets_a_real_gpu():
     """)
 
 
+def test_fsdp2_translates_the_programs_calls_and_not_its_own():
+    in_rank("""
+        import torch.distributed as dist
+        from torch.distributed.fsdp import fully_shard
+
+        from ucx_cuda_rc.cli.rank_devices import _RealDevices
+
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 4))
+        for module in *model, model:
+            fully_shard(module, mesh=dist.init_device_mesh("cpu", (1,)))
+
+        seen, called, translate = [], set(), _RealDevices.__torch_function__
+        def look(*_):
+            seen.append(torch.device("cuda:3").index)
+        def note(mode, func, *rest):
+            called.add(func)
+            return translate(mode, func, *rest)
+
+        model[1].register_forward_pre_hook(look)
+        output = model(torch.ones(4))
+        output.register_hook(look)
+        output.sum().backward()
+        look()
+        assert seen == [1, 1, 1]
+
+        _RealDevices.__torch_function__ = note
+        model(torch.ones(4)).sum().backward()
+        assert torch.nn.functional.linear in called
+        assert torch.Tensor.untyped_storage not in called
+    """)
+
+
 def test_a_compiled_function_gets_a_real_gpu_without_a_graph_break():
     in_rank("""
         def backend(graph, _inputs):

@@ -23,6 +23,8 @@ import torch
 import torch.distributed as dist
 from torch.overrides import TorchFunctionMode
 
+FSDP = "torch.distributed.fsdp._fully_shard._fsdp_param_group"
+
 _count_gpus = torch.cuda.device_count
 
 # These take a device as their second argument. All others take it by keyword.
@@ -90,6 +92,20 @@ def _in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _out_of_mode(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        # Beneath a mode of the program's, ours stays.
+        if torch.compiler.is_compiling() or not isinstance(
+            torch.overrides._get_current_function_mode(), _RealDevices
+        ):
+            return function(*arguments, **keywords)
+        with torch.overrides._pop_mode_temporarily():
+            return function(*arguments, **keywords)
+
+    return call
+
+
 def _with_real_index(get_index: Callable[..., int]) -> Callable[..., int]:
     @functools.wraps(get_index)
     def call(*arguments: Any, **keywords: Any) -> int:
@@ -139,3 +155,14 @@ def install() -> None:
     _wrap(torch.autograd.graph._engine_run_backward, _in_mode)
     thread: Any = threading.Thread
     thread._bootstrap_inner = _in_mode(thread._bootstrap_inner)
+
+
+def spare_fsdp() -> None:
+    """Keep the mode out of FSDP2's hooks, which have only real devices.
+
+    They make so many calls that it would add half to a small model's step.
+    """
+    hooks = "pre_forward post_forward pre_backward post_backward finalize_backward"
+    group = sys.modules[FSDP].FSDPParamGroup
+    for name in vars(group).keys() & {*hooks.split(), "unshard"}:
+        setattr(group, name, _out_of_mode(getattr(group, name)))

@@ -12,6 +12,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -27,15 +28,26 @@ def _adapt_torch() -> None:
 
     rank_backend.install()
     rank_devices.install()
+    _after_import(rank_devices.FSDP, rank_devices.spare_fsdp)
 
 
-class _TorchFinder:
-    """Find PyTorch as the other finders do, and adapt it once it has been imported."""
+def _after_import(name: str, adapt: Callable[[], None]) -> None:
+    if name in sys.modules:
+        adapt()
+    else:
+        sys.meta_path.insert(0, _Finder(name, adapt))
+
+
+class _Finder:
+    """Find a module as the other finders do, and adapt it once it has been imported."""
+
+    def __init__(self, name: str, adapt: Callable[[], None]) -> None:
+        self._name, self._adapt = name, adapt
 
     def find_spec(
         self, name: str, path: Any = None, target: Any = None
     ) -> ModuleSpec | None:
-        if name != "torch":
+        if name != self._name:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         found = (finder.find_spec(name, path, target) for finder in later)
@@ -50,7 +62,7 @@ class _TorchFinder:
             # Another import hook may have asked this one, which then wraps twice.
             if module.__name__ == name and self in sys.meta_path:
                 sys.meta_path.remove(self)
-                _adapt_torch()
+                self._adapt()
 
         loader.exec_module = exec_module
         return spec
@@ -68,8 +80,5 @@ def _run_the_users_sitecustomize() -> None:
 if __name__ == "sitecustomize":
     # The other files here must not hide the program's own modules.
     sys.path.remove(os.path.dirname(__file__))
-    if "torch" in sys.modules:
-        _adapt_torch()
-    else:
-        sys.meta_path.insert(0, _TorchFinder())
+    _after_import("torch", _adapt_torch)
     _run_the_users_sitecustomize()
