@@ -25,7 +25,7 @@ def call(*command, **options):
     )
 
 
-def in_rank(script):
+def in_rank(script, before=""):
     """Run a script as the last of four ranks would, on a machine with two GPUs."""
     prologue = """
         import torch
@@ -35,7 +35,7 @@ def in_rank(script):
     variables = {"PYTHONPATH": os.pathsep.join(path), "LOCAL_WORLD_SIZE": "4"}
     # With a real GPU, PyTorch would start CUDA and miss the second one.
     variables["CUDA_VISIBLE_DEVICES"] = ""
-    script = textwrap.dedent(prologue) + textwrap.dedent(script)
+    script = "".join(map(textwrap.dedent, (before, prologue, script)))
     result = call(sys.executable, "-c", script, env=os.environ | variables)
     assert result.returncode == 0, result.stderr
 
@@ -180,6 +180,25 @@ def test_fsdp2_translates_the_programs_calls_and_not_its_own():
         assert torch.nn.functional.linear in called
         assert torch.Tensor.untyped_storage not in called
     """)
+
+
+def test_an_import_hook_may_ask_all_the_others():
+    hook = """
+        import sys
+
+        class Hook:
+            def find_spec(self, *arguments):
+                others = (each for each in sys.meta_path if each is not self)
+                specs = (each.find_spec(*arguments) for each in others)
+                return next(filter(None, specs), None)
+
+        sys.meta_path.insert(0, Hook())
+    """
+    script = """
+        import torch.distributed.fsdp
+        assert torch.device("cuda:3").index == 1
+    """
+    in_rank(script, before=hook)
 
 
 def test_a_compiled_function_gets_a_real_gpu_without_a_graph_break():

@@ -198,7 +198,7 @@ class Allocation:
         _check_size(dtype.itemsize, description)
 
         gpu, calls = self._gpu, torch._C
-        device = gpu if is_on_gpu else "cpu"
+        device = torch.device("cuda", gpu) if is_on_gpu else "cpu"
         if is_on_gpu and self._enter("torch"):
             ours, theirs = _torch_stream(gpu), calls._cuda_getCurrentStream(gpu)
             self._undos.append(lambda: calls._cuda_setStream(*theirs))

@@ -42,16 +42,21 @@ class _Finder:
     """Find a module as the other finders do, and adapt it once it has been imported."""
 
     def __init__(self, name: str, adapt: Callable[[], None]) -> None:
-        self._name, self._adapt = name, adapt
+        self._name, self._adapt, self._is_asking = name, adapt, False
 
     def find_spec(
         self, name: str, path: Any = None, target: Any = None
     ) -> ModuleSpec | None:
-        if name != self._name:
+        # Another import hook may ask this one in turn.
+        if name != self._name or self._is_asking:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         found = (finder.find_spec(name, path, target) for finder in later)
-        spec = next(filter(None, found), None)
+        self._is_asking = True
+        try:
+            spec = next(filter(None, found), None)
+        finally:
+            self._is_asking = False
         if spec is None or spec.origin is None:
             return spec
         loader: Any = spec.loader
