@@ -211,6 +211,19 @@ def test_a_compiled_function_gets_a_real_gpu_without_a_graph_break():
     """)
 
 
+def test_a_call_that_dynamo_leaves_out_is_not_compiled_for_the_mode():
+    in_rank("""
+        graphs = []
+        def backend(graph, _inputs):
+            graphs.append(graph.code)
+            return graph
+
+        left_out = torch.compiler.disable(lambda x: x.cos(), recursive=False)
+        torch.compile(lambda x: left_out(x.sin()), backend=backend)(torch.zeros(1))
+        assert [("sin" in code, "cos" in code) for code in graphs] == [(True, False)]
+    """)
+
+
 PROGRAM = """
 import os, sys
 assert "torch" not in sys.modules and sys.modules["sitecustomize"].OWNER == "user"

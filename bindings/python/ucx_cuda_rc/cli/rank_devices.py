@@ -21,6 +21,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._dynamo import eval_frame
 from torch.overrides import TorchFunctionMode
 
 FSDP = "torch.distributed.fsdp._fully_shard._fsdp_param_group"
@@ -155,6 +156,14 @@ def install() -> None:
     _wrap(torch.autograd.graph._engine_run_backward, _in_mode)
     thread: Any = threading.Thread
     thread._bootstrap_inner = _in_mode(thread._bootstrap_inner)
+
+    # Dynamo may inline the mode. But after a graph break it would compile the mode by
+    # itself, with calls that PyTorch never meant to be compiled.
+    actions = eval_frame._FrameAction
+    eval_frame.set_code_exec_strategy(
+        _RealDevices.__torch_function__.__code__,
+        eval_frame._FrameExecStrategy(actions.SKIP, actions.DEFAULT),
+    )
 
 
 def spare_fsdp() -> None:
