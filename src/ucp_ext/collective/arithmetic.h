@@ -244,6 +244,13 @@ UCP_EXT_COLL_INLINE double ucp_ext_coll_factor(unsigned op, unsigned count)
     return (op == UCP_EXT_COLL_OP_AVG) ? (1.0 / count) : 1.0;
 }
 
+/* Sums and averages of 16- and 32-bit floats have faster code of their own */
+UCP_EXT_COLL_INLINE int ucp_ext_coll_is_float_sum(unsigned type, unsigned op)
+{
+    return (op <= UCP_EXT_COLL_OP_AVG) && (type >= UCP_EXT_COLL_FLOAT16) &&
+           (type <= UCP_EXT_COLL_FLOAT32);
+}
+
 UCP_EXT_COLL_INLINE uint64_t
 ucp_ext_coll_reduce_floats(unsigned type, unsigned op, const uint64_t *sources,
                            unsigned count, uint64_t offset, float factor)

@@ -115,9 +115,7 @@ void ucp_ext_coll_launch_add(ucp_ext_coll_launch_t *launch,
 
     task.by_words = (all_bits % UCP_EXT_COLL_WORD_SIZE == 0) &&
                     ((task.num_sources == 1) ||
-                     ((task.op <= UCP_EXT_COLL_OP_AVG) &&
-                      (task.type >= UCP_EXT_COLL_FLOAT16) &&
-                      (task.type <= UCP_EXT_COLL_FLOAT32)));
+                     ucp_ext_coll_is_float_sum(task.type, task.op));
     task.tile = UCX_CUDA_COPY_THREADS * UCP_EXT_COLL_UNROLL *
                 ((task.by_words || (task.num_sources == 1)) ?
                          UCP_EXT_COLL_WORD_SIZE :

@@ -106,8 +106,7 @@ UCP_EXT_COLL_INLINE void ucp_ext_coll_reduce_all(unsigned type, unsigned op,
     const size_t block  = size * UCP_EXT_COLL_BLOCK;
     size_t offset       = 0;
 
-    if ((op <= UCP_EXT_COLL_AVG) && (type >= UCP_EXT_COLL_FLOAT16) &&
-        (type <= UCP_EXT_COLL_FLOAT32)) {
+    if (ucp_ext_coll_is_float_sum(type, op)) {
         for (; offset + block <= length; offset += block) {
             ucp_ext_coll_sum_block(type, (float)factor, sources, count, target,
                                    offset);
