@@ -25,6 +25,14 @@ from torch._C._dynamo import eval_frame
 from torch.overrides import TorchFunctionMode
 
 FSDP = "torch.distributed.fsdp._fully_shard._fsdp_param_group"
+_FSDP_HOOKS = {
+    "unshard",
+    "pre_forward",
+    "post_forward",
+    "pre_backward",
+    "post_backward",
+    "finalize_backward",
+}
 
 _count_gpus = torch.cuda.device_count
 
@@ -171,7 +179,6 @@ def spare_fsdp() -> None:
 
     They make so many calls that it would add half to a small model's step.
     """
-    hooks = "pre_forward post_forward pre_backward post_backward finalize_backward"
     group = sys.modules[FSDP].FSDPParamGroup
-    for name in vars(group).keys() & {*hooks.split(), "unshard"}:
+    for name in vars(group).keys() & _FSDP_HOOKS:
         setattr(group, name, _out_of_mode(getattr(group, name)))
