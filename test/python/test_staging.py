@@ -66,18 +66,24 @@ def test_a_sender_without_a_context_starts_none(start):
     assert holds(received, 1) and output_of(process)[-1] == "None"
 
 
-@pytest.mark.parametrize("is_send", [False, True])
-def test_a_memcpy_of_an_early_worker_waits_for_no_other_stream(start, is_send):
-    """A worker that was made before the context has loaded no kernel."""
-    script = f"""
+def beside_a_parked_stream(memory, is_send):
+    """Return a script that moves this memory, and only then lets the stream go."""
+    return f"""
     import gates
-    driver.start_context()
-    driver.call("cuCtxSetFlags", 0x80)  # As UCX will, which waits for the GPU once
-    array = pinned(CHUNK) if {is_send} else Array(100)
+    array = {memory}
     gates.Gate("gate"), gates.park("gate", gates.new_stream())
     (peer.send if {is_send} else peer.recv)(array).wait(LONG)
     gates.open_all()
     """
+
+
+@pytest.mark.parametrize("is_send", [False, True])
+def test_a_memcpy_of_an_early_worker_waits_for_no_other_stream(start, is_send):
+    """A worker that was made before the context has loaded no kernel."""
+    script = """
+    driver.start_context()
+    driver.call("cuCtxSetFlags", 0x80)  # As UCX will, which waits for the GPU once
+    """ + beside_a_parked_stream("pinned(CHUNK)" if is_send else "Array(100)", is_send)
     process, peer = start(script, before="")
     (peer.recv(Array(CHUNK)) if is_send else peer.send(bytes(100))).wait(LONG)
     output_of(process)
@@ -86,14 +92,7 @@ def test_a_memcpy_of_an_early_worker_waits_for_no_other_stream(start, is_send):
 @pytest.mark.parametrize("memory", ["Array(CHUNK)", "pinned(CHUNK)"])
 @pytest.mark.parametrize("is_send", [False, True])
 def test_a_first_transfer_waits_for_no_other_stream(start, memory, is_send):
-    script = f"""
-    import gates
-    array = {memory}
-    gates.Gate("gate"), gates.park("gate", gates.new_stream())
-    (peer.send if {is_send} else peer.recv)(array).wait(LONG)
-    gates.open_all()
-    """
-    process, peer = start(script)
+    process, peer = start(beside_a_parked_stream(memory, is_send))
     (peer.recv if is_send else peer.send)(Array(CHUNK)).wait(LONG)
     output_of(process)
 
